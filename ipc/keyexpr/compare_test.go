@@ -160,3 +160,11 @@ func TestPathologicalInputs(t *testing.T) {
 		})
 	}
 }
+
+func TestMatcherWithoutExpressionMatchesNoKey(t *testing.T) {
+	for _, m := range []keyexpr.Matcher{{}, keyexpr.Compile("**/"), keyexpr.Compile("p*")} {
+		if m.Matches("p") {
+			t.Errorf("%+v matches a key", m)
+		}
+	}
+}
