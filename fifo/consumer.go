@@ -1,0 +1,61 @@
+package fifo
+
+import (
+	"context"
+
+	"github.com/samepage-ipc/samepage/internal/spsc"
+)
+
+// Consumer is the reading end of a FIFO.
+type Consumer[T any] struct {
+	r   spsc.Reader[T]
+	one [1]T
+}
+
+// NewConsumer attaches to memory formatted by [Init].
+func NewConsumer[T any](mem []byte) (*Consumer[T], error) {
+	c := new(Consumer[T])
+	if err := c.r.Attach(kind, mem); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// TryPop removes the oldest entry, or returns [ErrEmpty].
+func (c *Consumer[T]) TryPop() (T, error) { return c.result(c.r.Pop(c.takeOne)) }
+
+// Pop removes the oldest entry. While there is none it waits, until the context ends.
+func (c *Consumer[T]) Pop(ctx context.Context) (T, error) {
+	return c.result(c.r.AwaitPop(ctx, c.takeOne))
+}
+
+func (c *Consumer[T]) takeOne() bool {
+	if c.Peek(c.one[:]) == 0 {
+		return false
+	}
+	c.Take(1)
+	return true
+}
+
+func (c *Consumer[T]) result(err error) (entry T, _ error) {
+	if err == nil {
+		entry = c.one[0]
+	}
+	return entry, err
+}
+
+// Peek copies the oldest entries without removing them, and returns their number.
+func (c *Consumer[T]) Peek(into []T) int { return c.r.Peek(into) }
+
+// Take removes the first n of the entries that [Consumer.Peek] has just returned.
+func (c *Consumer[T]) Take(n int) { c.r.Advance(n) }
+
+// Len returns the number of unread entries.
+func (c *Consumer[T]) Len() int { return c.r.Len() }
+
+// Seal closes the FIFO only if it is empty, and reports whether it is closed.
+// Every push has then either been read or returned [ErrClosed].
+func (c *Consumer[T]) Seal() bool { return c.r.Seal() }
+
+// Close abandons what is unread, and makes pushing return [ErrClosed].
+func (c *Consumer[T]) Close() { c.r.Close() }

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package linuxonly
+
+var _ int = "samepage is Linux only"

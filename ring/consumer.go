@@ -1,0 +1,100 @@
+package ring
+
+import (
+	"context"
+
+	"github.com/samepage-ipc/samepage/internal/spsc"
+)
+
+// Consumer is the reading end of a ring.
+type Consumer[T any] struct {
+	r     spsc.Reader[T]
+	taken uint64
+	one   [1]T
+}
+
+// NewConsumer attaches to memory formatted by [Init].
+func NewConsumer[T any](mem []byte) (*Consumer[T], error) {
+	c := new(Consumer[T])
+	if err := c.r.Attach(kind, mem); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// TryPop removes the oldest entry, or returns [ErrEmpty].
+func (c *Consumer[T]) TryPop() (T, error) { return c.result(c.r.Pop(c.takeOne)) }
+
+// Pop removes the oldest entry. While there is none it waits, until the context ends.
+func (c *Consumer[T]) Pop(ctx context.Context) (T, error) {
+	return c.result(c.r.AwaitPop(ctx, c.takeOne))
+}
+
+func (c *Consumer[T]) takeOne() bool {
+	for c.Peek(c.one[:]) != 0 {
+		if c.Take(1) {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *Consumer[T]) result(err error) (entry T, _ error) {
+	if err == nil {
+		entry = c.one[0]
+	}
+	return entry, err
+}
+
+// Peek copies the oldest entries without removing them, and returns their
+// number. The copies can be trusted only once [Consumer.Take] succeeds.
+func (c *Consumer[T]) Peek(into []T) int {
+	// The cursor is loaded after the slots: a slot that had been lapped
+	// would otherwise pass for an empty one.
+	n := c.r.Peek(into)
+	for c.r.Follow() != 0 {
+		if n = c.r.Peek(into); n != 0 {
+			break // Take will tell
+		}
+	}
+	return n
+}
+
+// Take removes the first n of the entries that [Consumer.Peek] has just
+// returned. If the producer evicted any meanwhile it removes none and returns
+// false: peek again.
+func (c *Consumer[T]) Take(n int) bool {
+	if !c.r.Claim(n) {
+		c.r.AskToYield()
+		return false
+	}
+	c.taken += uint64(n)
+	return true
+}
+
+// Len returns the number of unread entries. It exceeds the capacity only while
+// the producer is within a commit. An earlier Peek no longer counts after it.
+func (c *Consumer[T]) Len() int {
+	c.r.Follow()
+	n := c.r.Len()
+	for c.r.Follow() != 0 {
+		if n = c.r.Len(); n != 0 {
+			break
+		}
+	}
+	return n
+}
+
+// Missed returns how many of the ring's entries this consumer did not get, up
+// to the one at which its last Pop, Peek or Len looked.
+func (c *Consumer[T]) Missed() uint64 { return c.r.Position() - c.taken }
+
+// Seal closes the ring only if it is empty, and reports whether it is closed.
+// Every push has then been read, been evicted or returned [ErrClosed].
+func (c *Consumer[T]) Seal() bool {
+	c.r.Follow()
+	return c.r.Seal()
+}
+
+// Close abandons what is unread, and makes pushing return [ErrClosed].
+func (c *Consumer[T]) Close() { c.r.Close() }

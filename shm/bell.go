@@ -1,0 +1,146 @@
+package shm
+
+import (
+	"context"
+	"runtime"
+	"structs"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Request is a word in shared memory by which one process asks another to do
+// something once, such as to wake it. Only the asker writes it; each answerer
+// remembers privately what it has answered. The zero value asks nothing.
+type Request struct {
+	_     structs.HostLayout
+	epoch atomic.Uint64 // odd while raised
+}
+
+// Raise makes a new request. It pairs with the load in Take: an asker that
+// raises and then looks, and a peer that stores atomically and then calls Take,
+// cannot both miss the other.
+func (r *Request) Raise() { r.epoch.Store((r.epoch.Load() + 1) | 1) }
+
+// Drop withdraws the request.
+func (r *Request) Drop() { r.epoch.Store((r.epoch.Load() + 1) &^ 1) }
+
+// Take reports whether a request stands that is not the one last answered, and
+// notes it as answered.
+func (r *Request) Take(answered *uint64) bool {
+	epoch := r.epoch.Load()
+	if epoch == *answered {
+		return false
+	}
+	*answered = epoch
+	return epoch&1 != 0
+}
+
+// Bell is a futex in shared memory with one sleeper at a time and any number of
+// ringers. The zero value is ready. Ringing makes no system call unless someone
+// sleeps.
+//
+// A ringer first changes the state that the sleeper waits for, with an atomic
+// operation, and then rings.
+type Bell struct {
+	_      structs.HostLayout
+	asleep Request       // writer: the sleeper
+	rings  atomic.Uint32 // writers: the ringers, by atomic add
+	_      uint32
+}
+
+// Ring wakes the sleeper, if there is one.
+func (b *Bell) Ring() {
+	var never uint64
+	b.RingOnce(&never)
+}
+
+// RingOnce is Ring for a hot path: it wakes each sleep once, however long the
+// sleeper takes to get up. The ringer keeps *answered, which starts at zero.
+func (b *Bell) RingOnce(answered *uint64) {
+	if b.asleep.epoch.Load() != *answered {
+		b.answer(answered)
+	}
+}
+
+func (b *Bell) answer(answered *uint64) {
+	if b.asleep.Take(answered) {
+		b.rings.Add(1) // pairs with the load in Sleep, which the kernel compares
+		futexWake(&b.rings)
+	}
+}
+
+// Sleeper sleeps on bells. The zero value is ready; use it from one goroutine
+// at a time. It stays registered with the last context that it was given, so
+// that sleeping allocates nothing until the context changes.
+type Sleeper struct {
+	watched <-chan struct{}
+	unwatch func() bool
+
+	mu   sync.Mutex
+	bell *Bell // nil while awake, when the bell may be unmapped
+}
+
+// Sleep blocks until ready reports true, the context ends or the deadline, if
+// not zero, passes. It calls ready before sleeping and after each ring, and
+// returns its last answer. The bell must stay mapped until Sleep returns.
+func (s *Sleeper) Sleep(ctx context.Context, bell *Bell, deadline time.Time, ready func() bool) bool {
+	s.watch(ctx)
+	s.setBell(bell)
+	defer s.setBell(nil)
+	defer bell.asleep.Drop()
+
+	// A thread in a system call keeps its P for a while, along with
+	// whatever goroutines are queued there.
+	runtime.Gosched()
+	for {
+		// Before Raise: a ringer that answers this request moves rings later.
+		rings := bell.rings.Load()
+		bell.asleep.Raise()
+		if ready() {
+			return true
+		}
+		var timeout time.Duration
+		if !deadline.IsZero() {
+			if timeout = time.Until(deadline); timeout <= 0 {
+				return false
+			}
+		}
+		if ctx.Err() != nil {
+			return false
+		}
+		futexWait(&bell.rings, rings, timeout)
+	}
+}
+
+// Forget lets go of the last context. The Sleeper stays usable.
+func (s *Sleeper) Forget() {
+	if s.unwatch != nil {
+		s.unwatch()
+	}
+	s.watched, s.unwatch = nil, nil
+}
+
+func (s *Sleeper) watch(ctx context.Context) {
+	if done := ctx.Done(); done != nil && done != s.watched {
+		s.Forget()
+		s.watched, s.unwatch = done, context.AfterFunc(ctx, s.interrupt)
+	}
+}
+
+func (s *Sleeper) setBell(bell *Bell) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.bell = bell
+}
+
+// interrupt ignores the sleeper's request word, so that a peer which has
+// scribbled on it cannot defeat a cancellation.
+func (s *Sleeper) interrupt() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.bell != nil {
+		s.bell.rings.Add(1)
+		futexWake(&s.bell.rings)
+	}
+}

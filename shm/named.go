@@ -1,0 +1,64 @@
+package shm
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// Create makes a named segment of size bytes, with exactly the permissions
+// given. It appears at path whole or not at all. If path exists, the error
+// matches [fs.ErrExist]. Remove it with [os.Remove].
+func Create(path string, format Format, size int, perm fs.FileMode) (*Segment, error) {
+	if err := checkRequest(format, size); err != nil {
+		return nil, err
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), ".segment-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.Remove(file.Name()) //nolint:errcheck // the link below is the name that matters
+
+	err = unix.EINTR
+	for errors.Is(err, unix.EINTR) {
+		err = unix.Fallocate(int(file.Fd()), 0, 0, int64(headerBytes+size))
+	}
+	if err != nil {
+		return nil, errors.Join(&os.PathError{Op: "allocate", Path: path, Err: err}, file.Close())
+	}
+	s, err := mapNew(file, format, size)
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	if err = file.Chmod(perm); err == nil {
+		err = os.Link(file.Name(), path)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// Open maps the named segment at path.
+func Open(path string, format Format, access Access) (*Segment, error) {
+	flag := os.O_RDONLY
+	if access == ReadWrite {
+		flag = os.O_RDWR
+	}
+	file, err := os.OpenFile(path, flag|unix.O_NONBLOCK, 0) // opening a pipe must not hang
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close() //nolint:errcheck // nothing was written through it
+	return OpenFile(file, format, access)
+}
+
+// OpenFile is [Open] for a named segment's descriptor, which the caller keeps.
+// Whoever can write that file can truncate it and so crash its users: between
+// processes that do not trust each other, use [New] and [Attach].
+func OpenFile(file *os.File, format Format, access Access) (*Segment, error) {
+	return mapExisting(file, format, access)
+}
