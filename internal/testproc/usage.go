@@ -1,0 +1,50 @@
+package testproc
+
+import (
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+)
+
+// Usage counts the resources that a process can leak.
+type Usage struct {
+	Descriptors int
+	Mappings    int // shared ones: a Go program has none but its segments
+	Goroutines  int
+}
+
+// Count returns what this process uses now.
+func Count() Usage {
+	// The runtime opens its poller's descriptors along with the first file.
+	maps := Must(os.ReadFile("/proc/self/maps"))
+	u := Usage{Descriptors: len(Must(os.ReadDir("/proc/self/fd"))), Goroutines: runtime.NumGoroutine()}
+	for line := range strings.Lines(string(maps)) {
+		if permissions := strings.Fields(line)[1]; strings.HasSuffix(permissions, "s") {
+			u.Mappings++
+		}
+	}
+	return u
+}
+
+// Settle waits until this process uses no more than it did before, and fails
+// the test if it never does.
+func Settle(t testing.TB, before Usage) {
+	t.Helper()
+	var now Usage
+	if !poll(func() bool {
+		now = Count()
+		return now.Descriptors <= before.Descriptors && now.Mappings <= before.Mappings &&
+			now.Goroutines <= before.Goroutines
+	}) {
+		t.Errorf("leak: the process used %+v, and now uses %+v", before, now)
+	}
+}
+
+// NoLeaks makes the test fail if it ends with more in use than now. Call it
+// first, in a test that is not parallel.
+func NoLeaks(t testing.TB) {
+	t.Helper()
+	before := Count()
+	t.Cleanup(func() { Settle(t, before) })
+}
