@@ -1,0 +1,30 @@
+package testproc
+
+import (
+	"errors"
+	"testing"
+)
+
+// OK stops the test if err is not nil.
+func OK(t testing.TB, err error) {
+	if err != nil {
+		t.Helper()
+		t.Fatal(err)
+	}
+}
+
+// Is stops the test unless err matches want.
+func Is(t testing.TB, err, want error) {
+	if !errors.Is(err, want) {
+		t.Helper()
+		t.Fatalf("got error %v, want %v", err, want)
+	}
+}
+
+// Equal stops the test unless got equals want.
+func Equal[T comparable](t testing.TB, what string, got, want T) {
+	if got != want {
+		t.Helper()
+		t.Fatalf("%s: got %v, want %v", what, got, want)
+	}
+}
