@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/samepage-ipc/samepage/internal/race"
 )
 
 // Request is a word in shared memory by which one process asks another to do
@@ -20,7 +22,18 @@ type Request struct {
 // Raise makes a new request. It pairs with the load in Take: an asker that
 // raises and then looks, and a peer that stores atomically and then calls Take,
 // cannot both miss the other.
-func (r *Request) Raise() { r.epoch.Store((r.epoch.Load() + 1) | 1) }
+func (r *Request) Raise() {
+	r.epoch.Store((r.epoch.Load() + 1) | 1)
+	fence()
+}
+
+// fence keeps an atomic store ahead of a later load. Go promises that order,
+// but under the race detector a store to mapped memory is only a release.
+func fence() {
+	if race.Enabled {
+		new(atomic.Uint32).Add(1)
+	}
+}
 
 // Drop withdraws the request.
 func (r *Request) Drop() { r.epoch.Store((r.epoch.Load() + 1) &^ 1) }
@@ -28,6 +41,7 @@ func (r *Request) Drop() { r.epoch.Store((r.epoch.Load() + 1) &^ 1) }
 // Take reports whether a request stands that is not the one last answered, and
 // notes it as answered.
 func (r *Request) Take(answered *uint64) bool {
+	fence()
 	epoch := r.epoch.Load()
 	if epoch == *answered {
 		return false
@@ -58,7 +72,7 @@ func (b *Bell) Ring() {
 // RingOnce is Ring for a hot path: it wakes each sleep once, however long the
 // sleeper takes to get up. The ringer keeps *answered, which starts at zero.
 func (b *Bell) RingOnce(answered *uint64) {
-	if b.asleep.epoch.Load() != *answered {
+	if race.Enabled || b.asleep.epoch.Load() != *answered { // Take has the fence
 		b.answer(answered)
 	}
 }
