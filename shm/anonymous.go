@@ -27,7 +27,7 @@ func New(format Format, size int, peers Access) (*Segment, error) {
 		return nil, errors.Join(err, file.Close())
 	}
 	seals := unix.F_SEAL_SHRINK | unix.F_SEAL_GROW | unix.F_SEAL_SEAL
-	if peers == ReadOnly {
+	if peers != ReadWrite {
 		seals |= unix.F_SEAL_FUTURE_WRITE // spares the mapping made above
 	}
 	if _, err := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, seals); err != nil {
@@ -40,6 +40,9 @@ func New(format Format, size int, peers Access) (*Segment, error) {
 // It refuses a file that could shrink under the mapping. The caller keeps the
 // descriptor and may close it at once.
 func Attach(file *os.File, format Format, access Access) (*Segment, error) {
+	if file == nil {
+		return nil, fmt.Errorf("%w: the file is nil", ErrInvalid)
+	}
 	seals, err := unix.FcntlInt(file.Fd(), unix.F_GET_SEALS, 0)
 	if err != nil || seals&unix.F_SEAL_SHRINK == 0 {
 		return nil, fmt.Errorf("%s: %w: it is not sealed against shrinking", file.Name(), ErrFormat)

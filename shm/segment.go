@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/edsrzf/mmap-go"
 	"golang.org/x/sys/unix"
@@ -14,7 +15,7 @@ import (
 // MaxSize is the size of the largest segment.
 const MaxSize = 1 << 40
 
-// ErrInvalid means that a size or a format name is out of range.
+// ErrInvalid means that a size or a format name is out of range, or a file is nil.
 var ErrInvalid = errors.New("shm: invalid argument")
 
 // Access says what may be done to a segment's bytes.
@@ -83,6 +84,9 @@ func checkRequest(format Format, size int) error {
 	}
 	if limit := len(header{}.name); len(format.Name) > limit {
 		return fmt.Errorf("%w: format name %q is longer than %d bytes", ErrInvalid, format.Name, limit)
+	}
+	if strings.ContainsRune(format.Name, 0) {
+		return fmt.Errorf("%w: format name %q contains a NUL", ErrInvalid, format.Name)
 	}
 	return nil
 }
