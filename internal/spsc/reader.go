@@ -25,6 +25,11 @@ func (r *Reader[T]) Attach(kind Kind, mem []byte) (err error) {
 	}
 	r.closed = r.header.readerClosed.Load() != 0
 	r.tail = r.header.tail.Load()
+	// An earlier consumer may have died within Seal, or before it could ring.
+	if atomic.LoadUint64(&r.slot(r.tail).stamp) == (r.tail+1)|sealed {
+		r.Close()
+	}
+	r.header.drained.Ring()
 	return nil
 }
 
@@ -116,6 +121,7 @@ func (r *Reader[T]) Pop(take func() bool) error {
 	case take():
 		return nil
 	case finished:
+		race.Acquire()
 		return ErrClosed
 	}
 	return ErrEmpty

@@ -35,6 +35,7 @@ func (w *Writer[T]) Attach(kind Kind, mem []byte) (err error) {
 	if w.header.writerClosed.Load() != 0 {
 		w.err = ErrClosed
 	}
+	w.header.filled.Ring() // an earlier producer may have died before it could
 	return nil
 }
 
@@ -83,6 +84,8 @@ func (w *Writer[T]) Commit() error {
 	// full barrier it also precedes the look at the bell. Dying before it
 	// leaves the whole batch invisible.
 	if atomic.SwapUint64(&w.slot(w.head).stamp, w.head+1) == (w.head+1)|sealed {
+		// Put the seal back, or an end attached later would count these entries.
+		atomic.StoreUint64(&w.slot(w.head).stamp, (w.head+1)|sealed)
 		w.next, w.err = w.head, ErrClosed
 		return ErrClosed
 	}
@@ -120,6 +123,7 @@ func (w *Writer[T]) Await(ctx context.Context, ready func() bool) error {
 func (w *Writer[T]) Close() {
 	if w.err == nil {
 		w.err = ErrClosed
+		race.Release()
 		w.header.writerClosed.Store(1) // pairs with the load in Reader.Pop
 		w.header.filled.Ring()
 	}
