@@ -1,0 +1,51 @@
+package spin
+
+import (
+	"testing"
+	"time"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+)
+
+// skips counts the waits that p sits out, and then lets it spin once.
+func skips(p *Policy, win bool) int {
+	for skipped := 0; ; skipped++ {
+		polled := false
+		p.Until(func() bool {
+			polled = true
+			return win
+		})
+		if polled {
+			return skipped
+		}
+	}
+}
+
+func TestUntilStopsAtTheFirstSuccess(t *testing.T) {
+	polls := 0
+	testproc.Equal(t, "done", new(Policy).Until(func() bool {
+		polls++
+		return polls == pollsPerClock+1
+	}), true)
+	testproc.Equal(t, "polls", polls, pollsPerClock+1)
+}
+
+func TestLossesBackOffUntilAWin(t *testing.T) {
+	var p Policy
+	for _, want := range []int{0, 0, 1, 3, 7, 15, 31, 63, 127, maxRest, maxRest} {
+		testproc.Equal(t, "skipped waits", skips(&p, false), want)
+	}
+	skips(&p, true)
+	for _, want := range []int{0, 0, 1} {
+		testproc.Equal(t, "skipped waits after a win", skips(&p, false), want)
+	}
+}
+
+func TestSpinsLastTheirTime(t *testing.T) {
+	start := time.Now()
+	testproc.Equal(t, "done", new(Policy).Until(func() bool { return false }), false)
+	testproc.Equal(t, "Until gave up early", time.Since(start) < budget, false)
+	start = time.Now()
+	For(time.Millisecond)
+	testproc.Equal(t, "For returned early", time.Since(start) < time.Millisecond, false)
+}

@@ -1,0 +1,197 @@
+package pool_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/pool"
+)
+
+// holding is what the model knows of one loan, and of the buffer it becomes.
+type holding struct {
+	loan                    pool.Loan
+	buffer                  *pool.Buffer
+	offset, size, footprint int
+	references              int
+}
+
+// model runs random operations on a pool, and keeps a map of who owns what.
+type model struct {
+	t       *testing.T
+	random  *rand.Rand
+	mem     []byte
+	pool    *pool.Pool
+	slots   int // of a fixed pool
+	largest int
+
+	held    []*holding
+	ended   []pool.Loan
+	owned   []bool // for each Align bytes
+	touched int    // the end of the highest page ever lent
+	peak    int
+}
+
+func TestAgainstModel(t *testing.T) {
+	run := func(name string, seed, size, slots, largest int, create func([]byte) (*pool.Pool, error)) {
+		t.Run(name, func(t *testing.T) {
+			mem := make([]byte, size)
+			m := &model{
+				t: t, random: rand.New(rand.NewPCG(uint64(seed), 5)), mem: mem, pool: testproc.Must(create(mem)),
+				slots: slots, largest: largest, owned: make([]bool, size/pool.Align),
+			}
+			m.run()
+		})
+	}
+	for seed, pages := range []int{1, 2, 7, 32, 100} {
+		run(fmt.Sprint(pages, " pages"), seed, pages*pool.PageSize, 0, pages*pool.PageSize, pool.New)
+	}
+	for seed, fixed := range [][2]int{{1, 1}, {63, 100}, {64, 64}, {65, 2100}, {130, 65}, {9, 4090}, {5, 10000}} {
+		slots, size := fixed[0], fixed[1]
+		run(fmt.Sprint(slots, " slots of ", size), seed, pool.FixedSize(slots, size), slots, size,
+			func(mem []byte) (*pool.Pool, error) { return pool.NewFixed(mem, slots, size) })
+	}
+}
+
+func (m *model) run() {
+	for step := range 4000 {
+		// Filling and draining by turns visits both a full pool and an empty one.
+		if lendPercent := []int{70, 15}[step/500%2]; len(m.held) == 0 || m.random.IntN(100) < lendPercent {
+			m.lend()
+		} else {
+			m.advance(m.random.IntN(len(m.held)))
+		}
+		m.compare()
+	}
+	for len(m.held) > 0 {
+		m.advance(0)
+	}
+	m.compare()
+	for range max(m.slots, 1) {
+		testproc.Must(m.pool.Loan(m.largest))
+	}
+	testproc.Equal(m.t, "in use when full", m.pool.InUse(), m.pool.Size())
+	if slices.Max(m.mem) != 0 {
+		m.t.Error("the pool wrote to its memory")
+	}
+}
+
+func (m *model) lend() {
+	size := m.random.IntN(min(m.largest, 1<<m.random.IntN(17)) + 1)
+	loan, reused := m.pool.Reuse(size)
+	if !reused {
+		testproc.Equal(m.t, "Reuse passed over free memory", m.mustFit(size, m.touched), false)
+		var err error
+		if loan, err = m.pool.Loan(size); err != nil {
+			testproc.Is(m.t, err, pool.ErrExhausted)
+			testproc.Equal(m.t, "Loan passed over free memory", m.mustFit(size, len(m.mem)), false)
+			return
+		}
+	}
+	h := &holding{loan: loan, offset: offsetIn(m.mem, loan), size: size, footprint: m.pool.Footprint(size)}
+	testproc.Equal(m.t, "length and capacity", [2]int{len(loan.Bytes()), cap(loan.Bytes())}, [2]int{size, size})
+	m.held = append(m.held, h)
+	if size == 0 { // an empty slice has no address to go by
+		m.share(h)
+		h.offset = h.buffer.Offset()
+	}
+	if h.footprint < size || h.offset%pool.Align != 0 || size >= pool.PageSize && h.offset%pool.PageSize != 0 {
+		m.t.Fatalf("%d bytes got %d at offset %d", size, h.footprint, h.offset)
+	}
+	if reused && m.slots == 0 && h.offset+h.footprint > m.touched {
+		m.t.Fatalf("Reuse lent up to %d, beyond %d", h.offset+h.footprint, m.touched)
+	}
+	m.mark(h.offset, h.footprint, true)
+	m.touched, m.peak = max(m.touched, wholePages(h.offset+h.footprint)), max(m.peak, len(m.held))
+}
+
+// mustFit reports whether there is a free slot, or enough free pages in a row below limit.
+func (m *model) mustFit(size, limit int) bool {
+	if m.slots > 0 {
+		return len(m.held) < m.slots
+	}
+	free := 0
+	for page := range slices.Chunk(m.owned[:limit/pool.Align], pool.PageSize/pool.Align) {
+		if slices.Contains(page, true) {
+			free = 0
+		} else if free += pool.PageSize; free >= size {
+			return true
+		}
+	}
+	return false
+}
+
+func (m *model) mark(offset, size int, owned bool) {
+	for unit := offset / pool.Align; unit < (offset+size)/pool.Align; unit++ {
+		if m.owned[unit] == owned {
+			m.t.Fatalf("two buffers overlap at offset %d", unit*pool.Align)
+		}
+		m.owned[unit] = owned
+	}
+}
+
+// advance takes a holding one step through its life.
+func (m *model) advance(i int) {
+	h := m.held[i]
+	switch choice := m.random.IntN(5); {
+	case h.buffer == nil && choice == 0:
+		h.size = m.random.IntN(h.size + 1)
+		h.loan.Truncate(h.size)
+		return
+	case h.buffer == nil && choice <= 2:
+		m.share(h)
+		testproc.Equal(m.t, "offset", h.buffer.Offset(), h.offset)
+		return
+	case h.buffer == nil:
+		h.loan.Discard()
+		m.ended = append(m.ended, h.loan)
+	case choice == 0:
+		h.buffer.Retain()
+		h.references++
+		return
+	default:
+		h.references--
+		testproc.Equal(m.t, "freed", h.buffer.Release(), h.references == 0)
+		if h.references > 0 {
+			return
+		}
+		testproc.Equal(m.t, "a freed buffer", m.pool.Buffer(h.buffer.ID()), nil)
+	}
+	m.mark(h.offset, h.footprint, false)
+	m.held = slices.Delete(m.held, i, i+1)
+}
+
+func (m *model) share(h *holding) {
+	h.buffer, h.references = h.loan.Share(), 1
+	m.ended = append(m.ended, h.loan)
+	if needed := wholePages(max(h.size, 1)); m.slots == 0 && needed < h.footprint {
+		m.mark(h.offset+needed, h.footprint-needed, false)
+		h.footprint = needed
+	}
+}
+
+func (m *model) compare() {
+	if len(m.ended) > 0 { // its buffer may well be on loan again
+		stale := m.ended[m.random.IntN(len(m.ended))]
+		stale.Discard()
+		testproc.Equal(m.t, "a stale loan's buffer", stale.Share(), nil)
+	}
+	inUse, loans := 0, 0
+	for _, h := range m.held {
+		inUse += h.footprint
+		b := h.buffer
+		testproc.Equal(m.t, "stale", h.loan.Stale(), b != nil)
+		if b == nil {
+			loans++
+			continue
+		}
+		testproc.Equal(m.t, "length, footprint and references",
+			[3]int{len(b.Bytes()), b.Footprint(), b.References()}, [3]int{h.size, h.footprint, h.references})
+		testproc.Equal(m.t, "buffer by ID", m.pool.Buffer(b.ID()), b)
+		testproc.Equal(m.t, "ID below the peak", int(b.ID()) < m.peak, true)
+	}
+	testproc.Equal(m.t, "in use", m.pool.InUse(), inUse)
+	testproc.Equal(m.t, "loans", m.pool.Loans(), loans)
+}

@@ -1,0 +1,148 @@
+package pool_test
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"unsafe"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/pool"
+)
+
+func offsetIn(mem []byte, loan pool.Loan) int {
+	return int(uintptr(unsafe.Pointer(unsafe.SliceData(loan.Bytes()))) - uintptr(unsafe.Pointer(&mem[0])))
+}
+
+func wholePages(size int) int { return (size + pool.PageSize - 1) / pool.PageSize * pool.PageSize }
+
+func errOf[T any](_ T, err error) error { return err }
+
+func newPool(size int) *pool.Pool { return testproc.Must(pool.New(make([]byte, size))) }
+
+func TestBadGeometryIsRefused(t *testing.T) {
+	for _, size := range []int{0, 1, pool.PageSize - 1, pool.PageSize + 1} {
+		testproc.Is(t, errOf(pool.New(make([]byte, size))), pool.ErrInvalid)
+	}
+	mem := make([]byte, pool.PageSize)
+	for _, bad := range [][2]int{
+		{0, 1}, {1, 0}, {-1, 1}, {1, -1}, {-1, -1}, {math.MaxInt, 1}, {1, math.MaxInt}, {1 << 32, 1 << 32}, {2, pool.MaxBytes},
+	} {
+		testproc.Equal(t, "size", pool.FixedSize(bad[0], bad[1]), 0)
+		testproc.Is(t, errOf(pool.NewFixed(mem, bad[0], bad[1])), pool.ErrInvalid)
+	}
+	testproc.Is(t, errOf(pool.NewFixed(mem, 65, 64)), pool.ErrInvalid)
+}
+
+func TestBadSizesAreRefused(t *testing.T) {
+	fixed := testproc.Must(pool.NewFixed(make([]byte, 8192), 4, 100))
+	for p, largest := range map[*pool.Pool]int{newPool(8192): 8192, fixed: 100} {
+		for size, want := range map[int]error{
+			-1: pool.ErrInvalid, math.MinInt: pool.ErrInvalid, largest + 1: pool.ErrTooLarge, math.MaxInt: pool.ErrTooLarge,
+		} {
+			testproc.Is(t, errOf(p.Loan(size)), want)
+			_, reused := p.Reuse(size)
+			testproc.Equal(t, "reused", reused, false)
+		}
+		testproc.Equal(t, "in use", p.InUse(), 0)
+		testproc.Equal(t, "an unknown buffer", p.Buffer(math.MaxUint32), nil)
+	}
+}
+
+func TestMisusePanicsWithTheCause(t *testing.T) {
+	p := newPool(8192)
+	stale := testproc.Must(p.Loan(10))
+	freed := stale.Share()
+	live := testproc.Must(p.Loan(10))
+	freed.Release()
+	for i, test := range []struct {
+		misuse func()
+		want   string
+	}{
+		{func() { stale.Bytes() }, "shared or discarded"},
+		{func() { stale.Truncate(0) }, "shared or discarded"},
+		{func() { pool.Loan{}.Bytes() }, "never made"},
+		{func() { live.Truncate(11) }, "10 bytes to 11"},
+		{func() { live.Truncate(-1) }, "10 bytes to -1"},
+		{func() { freed.Retain() }, "after its last Release"},
+		{func() { freed.Release() }, "after its last Release"},
+	} {
+		func() {
+			defer func() {
+				if got := fmt.Sprint(recover()); !strings.Contains(got, test.want) {
+					t.Errorf("misuse %d: got panic %q, want %q", i, got, test.want)
+				}
+			}()
+			test.misuse()
+		}()
+	}
+	live.Discard()
+	testproc.Equal(t, "in use", p.InUse(), 0)
+}
+
+func TestEverySizeFillsThePool(t *testing.T) {
+	const pages = 2
+	p := newPool(pages * pool.PageSize)
+	for size := range pool.PageSize + 1 {
+		var loans []pool.Loan
+		for loan, err := p.Loan(size); err == nil; loan, err = p.Loan(size) {
+			loans = append(loans, loan)
+		}
+		aligned := max((size+pool.Align-1)/pool.Align, 1) * pool.Align
+		testproc.Equal(t, fmt.Sprint("loans of ", size), len(loans), pages*(pool.PageSize/aligned))
+		for _, loan := range loans {
+			loan.Discard()
+		}
+	}
+}
+
+func TestMixedSizesCostAboutTheirSum(t *testing.T) {
+	mem := testproc.Share(t, 1<<30).Bytes
+	p, random := testproc.Must(pool.New(mem)), rand.New(rand.NewPCG(6, 6))
+	var (
+		loans            [500]pool.Loan
+		sum, peak, reach int
+	)
+	for range 50000 {
+		loan := &loans[random.IntN(len(loans))]
+		if !loan.Stale() {
+			sum -= len(loan.Bytes())
+			loan.Discard()
+		}
+		size := 1 + random.IntN(64<<random.IntN(15))
+		*loan = testproc.Must(p.Loan(size))
+		sum += size
+		peak, reach = max(peak, sum), max(reach, offsetIn(mem, *loan)+size)
+	}
+	if reach > peak*5/4 {
+		t.Errorf("at most %d bytes at once spread over %d", peak, reach)
+	}
+}
+
+func TestSteadyStateAllocatesNothing(t *testing.T) {
+	p := newPool(1 << 20)
+	testproc.Equal(t, "allocations", testing.AllocsPerRun(100, func() {
+		var buffers [6]*pool.Buffer
+		for i, size := range [...]int{0, 64, 1000, 2049, 4096, 100000} {
+			loan := testproc.Must(p.Loan(size))
+			loan.Truncate(size / 2)
+			buffers[i] = loan.Share()
+		}
+		for _, i := range [...]int{4, 0, 2, 5, 1, 3} {
+			buffers[i].Release()
+		}
+	}), 0)
+}
+
+func BenchmarkLoanShareRelease(b *testing.B) {
+	for _, size := range []int{64, 4 << 20} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			p := newPool(8 << 20)
+			for b.Loop() {
+				testproc.Must(p.Loan(size)).Share().Release()
+			}
+		})
+	}
+}

@@ -1,0 +1,26 @@
+package shm_test
+
+import (
+	"testing"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/shm"
+)
+
+var format = shm.Format{Name: "test", Version: 3}
+
+func TestMain(m *testing.M) {
+	testproc.Main(m, testproc.Roles{
+		"reader":        readerRole,
+		"named-writer":  namedWriterRole,
+		"small-quota":   smallQuotaRole,
+		"bell-returner": bellReturnerRole,
+	})
+}
+
+func closing(t *testing.T, segment *shm.Segment) *shm.Segment {
+	t.Cleanup(func() { testproc.OK(t, segment.Close()) })
+	return segment
+}
+
+func errOf(_ *shm.Segment, err error) error { return err }
