@@ -41,6 +41,7 @@ func (l Loan) Share() *Buffer {
 	b.generation++
 	b.references = 1
 	b.pool.loans--
+	b.pool.loaned -= b.footprint
 	if b.slab == nil {
 		b.pool.shrink(b)
 	}

@@ -24,6 +24,7 @@ type Pool struct {
 	largest int
 	inUse   int
 	loans   int
+	loaned  int
 	slots   *class // the only class of a fixed pool
 	classes [len(classSize)]class
 	pages   pages
@@ -86,6 +87,9 @@ func (p *Pool) InUse() int { return p.inUse }
 
 // Loans returns the number of loans that are neither shared nor discarded.
 func (p *Pool) Loans() int { return p.loans }
+
+// Loaned returns the bytes that those loans occupy.
+func (p *Pool) Loaned() int { return p.loaned }
 
 // Footprint returns the bytes that a loan of a valid size occupies.
 func (p *Pool) Footprint(size int) int {
@@ -153,6 +157,7 @@ func (p *Pool) lend(size int, grow bool) (Loan, bool) {
 	b.offset, b.size, b.footprint, b.slab, b.bit = offset, size, footprint, s, bit
 	p.inUse += footprint
 	p.loans++
+	p.loaned += footprint
 	return Loan{b, b.generation}, true
 }
 

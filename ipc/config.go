@@ -1,0 +1,185 @@
+package ipc
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/domain"
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/pool"
+)
+
+// Limits on arguments.
+const (
+	MaxCapacity   = lane.MaxCapacity // of a queue, and of MaxHeld and History
+	MaxPoolBytes  = pool.MaxBytes
+	MaxPriority   = 32767
+	MaxEncoding   = 4096
+	MaxAttachment = 1 << 20
+	maxName       = 255
+)
+
+const (
+	defaultPoolBytes = 256 << 20
+	defaultCapacity  = 256
+	defaultMaxHeld   = 1024
+)
+
+// Config configures a session. The zero value is the default.
+type Config struct {
+	// Dir is the domain: sessions that open the same directory see each other.
+	// The default is $SAMEPAGE_DIR, or else /dev/shm/samepage-<uid>.
+	Dir string
+	// Name identifies the session to its peers. The default is the program's name.
+	Name string
+	// PoolBytes is the budget behind [Session.Put]. The default is 256 MiB.
+	PoolBytes int
+	// Logger is told of losses and of peers that misbehave. The default is [slog.Default].
+	Logger *slog.Logger
+}
+
+// Locality restricts matching by session, not by process.
+type Locality uint8
+
+// Both sides must allow a pair for it to match.
+const (
+	Anywhere     Locality = iota
+	SessionLocal          // only within the same session
+	Remote                // only with other sessions
+)
+
+func (l Locality) allows(local bool) bool { return l == Anywhere || local == (l == SessionLocal) }
+
+// PublisherConfig configures a publisher. The zero value is the default.
+type PublisherConfig struct {
+	// PoolBytes is the budget for all payloads that are loaned, queued, held or
+	// kept as history, and so the largest payload. Memory is used only as it is
+	// touched. The default is 256 MiB.
+	PoolBytes int
+	// Slots and SlotBytes ask instead for a fixed pool, allocated and touched at
+	// once, in which each loan takes one slot.
+	Slots, SlotBytes int
+	// Destination says which subscribers may match.
+	Destination Locality
+	// Encoding is given to samples that have no [WithEncoding].
+	Encoding string
+	// History is how many samples of each key are kept, to be given first to a
+	// subscriber that comes later.
+	History int
+	// Timestamps gives every sample a [Sample.Time].
+	Timestamps bool
+	// Exclusive promises that no two calls on the publisher or its loans overlap,
+	// except Close and Stats. They then take no lock.
+	Exclusive bool
+}
+
+func (c *PublisherConfig) check() error {
+	if err := errors.Join(
+		checkRange("PoolBytes", c.PoolBytes, 0, MaxPoolBytes),
+		checkRange("History", c.History, 0, MaxCapacity),
+		checkRange("Destination", int(c.Destination), 0, int(Remote)),
+		checkRange("the length of Encoding", len(c.Encoding), 0, MaxEncoding),
+	); err != nil || c.Slots == 0 && c.SlotBytes == 0 {
+		return err
+	}
+	if err := errors.Join(
+		checkRange("Slots", c.Slots, 1, MaxCapacity),
+		checkRange("SlotBytes", c.SlotBytes, 1, MaxPoolBytes),
+	); err != nil {
+		return err
+	}
+	var system unix.Sysinfo_t
+	if err := unix.Sysinfo(&system); err != nil {
+		return err
+	}
+	switch size, memory := pool.FixedSize(c.Slots, c.SlotBytes), int(system.Totalram)*int(system.Unit); {
+	case c.PoolBytes != 0:
+		return fmt.Errorf("%w: set either PoolBytes, or Slots and SlotBytes", ErrInvalid)
+	case c.History >= c.Slots:
+		return fmt.Errorf("%w: a History of %d would take all %d Slots", ErrInvalid, c.History, c.Slots)
+	case size == 0 || size > memory:
+		return twoKinds{fmt.Errorf("%w: %d Slots of %d bytes exceed the %d that a fixed pool can have on this machine",
+			ErrInvalid, c.Slots, c.SlotBytes, min(memory, MaxPoolBytes)), ErrLimit}
+	}
+	return nil
+}
+
+// Queue says how a subscriber's unread samples are kept. Make one with [Ring] or [FIFO].
+type Queue struct {
+	kind     lane.Kind
+	capacity int
+	bounded  bool
+	patience time.Duration
+}
+
+// Ring keeps the newest capacity samples of each priority, across all
+// publishers, and counts the rest as missed. It never holds up a publisher: one
+// that is short of memory takes back unread samples too. Capacity 0 is like 1.
+func Ring(capacity int) Queue { return Queue{kind: lane.Ring, capacity: capacity} }
+
+// FIFO loses nothing. Each publisher may have capacity unread samples of each
+// priority in it, and then waits. Capacity 0 is a rendezvous: Publish returns
+// once the sample has been received.
+func FIFO(capacity int) Queue { return Queue{kind: lane.FIFO, capacity: capacity} }
+
+// BlockAtMost bounds a publisher's wait for this FIFO; zero never waits. After
+// that the new sample is missed here, and the publish succeeds. A publisher that
+// has missed ten times in a row stops waiting until the subscriber receives
+// again. Such a FIFO also counts as full once it has half a publisher's pool.
+func (q Queue) BlockAtMost(d time.Duration) Queue {
+	q.bounded, q.patience = true, d
+	return q
+}
+
+// SubscriberConfig configures a subscriber. The zero value is the default.
+type SubscriberConfig struct {
+	// Queue keeps unread samples. The default is Ring(256), with its first loss logged.
+	Queue Queue
+	// Origin says which publishers may match.
+	Origin Locality
+	// RetainPayload makes [Subscriber.Samples] leave releasing to the caller.
+	RetainPayload bool
+	// ReportEnds makes receiving return an [*EndError] for each publisher that
+	// goes. A Ring then also discards, as missed, what a dead publisher left.
+	ReportEnds bool
+	// Timestamps asks publishers for a [Sample.Time].
+	Timestamps bool
+	// MaxHeld is the most samples received and not yet released. The default is
+	// 1024. Beyond two, a subscriber also holds at most three quarters of any pool.
+	MaxHeld int
+	// Exclusive promises that no two calls on the subscriber or its samples
+	// overlap, except Close and Stats. They then take no lock.
+	Exclusive bool
+}
+
+// declaration checks the configuration and returns what publishers need of it.
+func (c *SubscriberConfig) declaration() (domain.Endpoint, error) {
+	q := c.Queue
+	err := errors.Join(
+		checkRange("the queue's capacity", q.capacity, 0, MaxCapacity),
+		checkRange("MaxHeld", c.MaxHeld, 0, MaxCapacity),
+		checkRange("Origin", int(c.Origin), 0, int(Remote)),
+	)
+	switch {
+	case q.bounded && q.kind != lane.FIFO:
+		err = fmt.Errorf("%w: BlockAtMost applies to a FIFO; a Ring never blocks", ErrInvalid)
+	case q.patience < 0:
+		err = fmt.Errorf("%w: BlockAtMost(%v) is negative", ErrInvalid, q.patience)
+	case q.kind == "":
+		q = Ring(defaultCapacity)
+	case q.kind == lane.FIFO && q.capacity == 0:
+		q.kind = lane.Rendezvous
+	}
+	if !q.bounded {
+		q.patience = -1
+	}
+	return domain.Endpoint{
+		Role: domain.Subscriber, Locality: uint8(c.Origin), Queue: q.kind, Capacity: max(q.capacity, 1),
+		Patience: q.patience, MaxHeld: cmp.Or(c.MaxHeld, defaultMaxHeld), Timestamps: c.Timestamps,
+	}, err
+}

@@ -1,0 +1,133 @@
+package ipc
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/domain"
+	"github.com/samepage-ipc/samepage/ipc/internal/errs"
+	"github.com/samepage-ipc/samepage/ipc/internal/merge"
+	"github.com/samepage-ipc/samepage/ipc/keyexpr"
+)
+
+// Errors wrap these, and name the key, the cause and the remedy. Match them
+// with [errors.Is].
+var (
+	// ErrInvalid means a bad argument.
+	ErrInvalid = errs.Invalid
+	// ErrInvalidKey means a key or key expression that breaks the grammar, or
+	// that its publisher cannot publish.
+	ErrInvalidKey = keyexpr.ErrInvalid
+	// ErrTooLarge means a payload or attachment that could never fit.
+	ErrTooLarge = errs.TooLarge
+	// ErrLimit means a stated limit, or a shortage of descriptors, memory or
+	// space in the domain. Nothing was lost, and the call can be made again.
+	ErrLimit = errs.Limit
+
+	// ErrClosed means that the handle has been closed.
+	ErrClosed = errs.Closed
+	// ErrDisconnected means that a subscriber will get nothing more, because it
+	// was drained or its session was closed. See also [EndError].
+	ErrDisconnected = errs.Disconnected
+	// ErrStale means a loan that has already been published or discarded.
+	ErrStale = errs.Stale
+
+	// ErrEmpty means that no sample is waiting. It is returned bare.
+	ErrEmpty = errs.Empty
+	// ErrFull means that a publish gave up on a FIFO without room.
+	ErrFull = errs.Full
+	// ErrExhausted means that the pool has no room until something is released.
+	ErrExhausted = errs.Exhausted
+	// ErrHeldLimit means that a subscriber must release before it receives more.
+	ErrHeldLimit = errs.HeldLimit
+
+	// ErrPartial means that a failed publish did reach some subscribers, so
+	// sending it again would give them a duplicate.
+	ErrPartial = errs.Partial
+	// ErrIndeterminate means that a subscriber corrupted its lane during the
+	// publish, and may or may not have the sample.
+	ErrIndeterminate = errs.Indeterminate
+	// ErrIncompatible means a peer with another format version or payload type.
+	ErrIncompatible = errs.Incompatible
+)
+
+// Cause is why a publisher went.
+type Cause uint8
+
+// The causes.
+const (
+	Ended  = Cause(merge.Ended)  // it called End
+	Closed = Cause(merge.Closed) // it was closed without End
+	Died   = Cause(merge.Died)   // its process exited or was killed first
+)
+
+func (c Cause) String() string {
+	switch c {
+	case Ended:
+		return "ended"
+	case Closed:
+		return "closed"
+	case Died:
+		return "died"
+	}
+	return fmt.Sprintf("Cause(%d)", uint8(c))
+}
+
+// EndError tells a subscriber with ReportEnds that a publisher has gone. It
+// follows that publisher's last sample, and the subscriber stays usable.
+//
+// When no publisher remains it matches [io.EOF] if the cause is [Ended], and
+// otherwise [ErrDisconnected].
+type EndError struct {
+	Key       string
+	Source    Source
+	Cause     Cause
+	Remaining int // publishers that match, and whose end has not been reported
+}
+
+func (e *EndError) Error() string {
+	return fmt.Sprintf("ipc: the publisher of %q %s; %d remain", e.Key, e.Cause, e.Remaining)
+}
+
+// Unwrap returns what the end means for the stream as a whole, if anything.
+func (e *EndError) Unwrap() error {
+	switch {
+	case e.Remaining > 0:
+		return nil
+	case e.Cause == Ended:
+		return io.EOF
+	}
+	return ErrDisconnected
+}
+
+// twoKinds is an error that belongs under a second sentinel too.
+type twoKinds struct {
+	error
+	second error
+}
+
+func (e twoKinds) Unwrap() []error { return []error{e.error, e.second} }
+
+func checkRange(name string, value, low, high int) error {
+	if low <= value && value <= high {
+		return nil
+	}
+	err := fmt.Errorf("%w: %s is %d, and must be between %d and %d", ErrInvalid, name, value, low, high)
+	if value > high {
+		return twoKinds{err, ErrLimit}
+	}
+	return err
+}
+
+// failed says what could not be done, and marks a shortage as [ErrLimit].
+func failed(err error, format string, args ...any) error {
+	if err == nil {
+		return nil
+	}
+	what := fmt.Sprintf(format, args...)
+	if domain.Scarce(err) && !errors.Is(err, ErrLimit) {
+		return fmt.Errorf("%w: %s: %w", ErrLimit, what, err)
+	}
+	return fmt.Errorf("%s: %w", what, err)
+}

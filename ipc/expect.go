@@ -1,0 +1,72 @@
+package ipc
+
+import (
+	"github.com/samepage-ipc/samepage/ipc/internal/domain"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/merge"
+)
+
+// expectation is the publishers of one session that a subscriber has matched and
+// whose links have not come yet, as when that session is stopped. They count as
+// its publishers, and the connection tells it if they die first.
+//
+// Changing one needs both the session's lock and the subscriber's gate.
+type expectation struct {
+	subscriber *Subscriber
+	conn       *link.Conn
+	keys       map[uint64]string // by source
+}
+
+// expect takes over conn.
+func (s *Subscriber) expect(conn *link.Conn, publishers []domain.Claim) (err error) {
+	e := &expectation{s, conn, map[uint64]string{}}
+	s.change(func() {
+		s.queue.CatchUp(s.queue.Seen)
+		for _, p := range publishers {
+			if !p.Everything && s.expected[p.ID] == nil {
+				e.keys[p.ID] = p.Key
+			}
+		}
+		for hello := range s.queue.Publishers() {
+			delete(e.keys, hello.Source)
+		}
+		if len(e.keys) > 0 {
+			err = s.session.poller.Watch(conn, func(bool) { s.session.bereaved = append(s.session.bereaved, e) })
+		}
+		if len(e.keys) == 0 || err != nil {
+			conn.Close()
+			return
+		}
+		for source := range e.keys {
+			s.expected[source] = e
+		}
+	})
+	return err
+}
+
+func (s *Subscriber) stopExpecting(source uint64) {
+	if e := s.expected[source]; e != nil {
+		delete(s.expected, source)
+		if delete(e.keys, source); len(e.keys) == 0 {
+			e.conn.Close()
+		}
+	}
+}
+
+// mourn reports the expected publishers whose sessions have gone without
+// linking, once every link that they did send has been attached.
+func (s *Session) mourn() {
+	if s.accept(true); s.accepting != nil {
+		return
+	}
+	for _, e := range s.bereaved {
+		sub := e.subscriber
+		sub.change(func() {
+			for source, key := range e.keys {
+				sub.stopExpecting(source)
+				sub.queue.Report(merge.End{Key: key, Source: source, Cause: merge.Died})
+			}
+		})
+	}
+	s.bereaved = nil
+}

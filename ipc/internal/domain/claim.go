@@ -1,0 +1,81 @@
+package domain
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/keyexpr"
+)
+
+// The declarations file is JSON, a value a line: a header, and from
+// header.Start on, records.
+const (
+	magic   = "samepage/declarations"
+	version = 1
+	maxLine = 8 * keyexpr.MaxLen // escapes take up to six bytes for one
+
+	// MaxClaims is the number of key expressions that a session can declare.
+	MaxClaims = 1 << 17
+)
+
+type header struct {
+	Magic   string `json:"magic"`
+	Version int    `json:"version"`
+	// Start is where the records begin, or zero for right after the header.
+	// Compaction leaves a hole up to the old file's end, so the size never
+	// shrinks and a reader that finds it unchanged has missed nothing.
+	Start int64  `json:"start"`
+	Name  string `json:"name"`
+	PID   int    `json:"pid"` // for display only
+}
+
+func (h header) who() string { return fmt.Sprintf("%q (pid %d)", h.Name, h.PID) }
+
+type record struct {
+	Claim
+	Retracted bool `json:"retracted,omitempty"`
+}
+
+// Role tells publishers from subscribers.
+type Role string
+
+// The roles.
+const (
+	Publisher  Role = "publisher"
+	Subscriber Role = "subscriber"
+)
+
+// Endpoint is what peers need to know about a publisher or subscriber.
+type Endpoint struct {
+	ID       uint64 `json:"id"`
+	Role     Role   `json:"role"`
+	Slot     uint16 `json:"slot"` // on the session's board
+	Locality uint8  `json:"locality,omitempty"`
+
+	// Everything marks the publisher behind Session.Put, which matches any key.
+	Everything bool `json:"everything,omitempty"`
+
+	Queue      lane.Kind     `json:"queue,omitempty"`
+	Capacity   int           `json:"capacity,omitempty"`
+	Patience   time.Duration `json:"patience,omitempty"` // negative: without end
+	MaxHeld    int           `json:"maxHeld,omitempty"`
+	Timestamps bool          `json:"timestamps,omitempty"`
+}
+
+// Claim says that an endpoint publishes or subscribes to a key expression.
+type Claim struct {
+	Endpoint
+	Key string `json:"key"`
+}
+
+func (c Claim) check() error {
+	switch {
+	case c.Role == Publisher:
+	case c.Role != Subscriber:
+		return fmt.Errorf("unknown role %q", c.Role)
+	case !c.Queue.Valid(), c.Capacity < 1, c.Capacity > lane.MaxCapacity, c.MaxHeld < 1, c.MaxHeld > lane.MaxCapacity:
+		return fmt.Errorf("impossible queue for %q", c.Key)
+	}
+	return keyexpr.Validate(c.Key)
+}

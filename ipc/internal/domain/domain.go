@@ -1,0 +1,142 @@
+// Package domain is the directory in which sessions find each other.
+//
+// Each session has an entry: a directory with its declarations, its bell and
+// its socket. The session holds a lock on the bell for as long as it lives, and
+// an entry whose lock is free may be swept away by anyone.
+package domain
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/errs"
+)
+
+// An entry's name is its ID and one of these.
+const (
+	making = ".new"
+	live   = ".session"
+	swept  = ".old"
+)
+
+// The parts of an entry.
+const (
+	bellName         = "bell"
+	socketName       = "socket"
+	declarationsName = "declarations"
+)
+
+// entryName keeps sweeping away from anything else that is in the directory.
+var entryName = regexp.MustCompile(`^[0-9a-f]{16}\.(new|session|old)$`)
+
+// Domain is a directory that is fit for use.
+type Domain struct {
+	Path string
+	// A domain that its group can write is shared with that group.
+	group             int
+	dirMode, fileMode fs.FileMode
+}
+
+// Open checks the directory at path, or the default one if path is empty, and
+// creates it if it is missing.
+func Open(path string) (*Domain, error) {
+	if path == "" {
+		path = os.Getenv("SAMEPAGE_DIR")
+	}
+	isDefault := path == ""
+	if isDefault {
+		path = fmt.Sprintf("/dev/shm/samepage-%d", os.Geteuid())
+	}
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return nil, err
+	}
+	stat := os.Stat
+	if isDefault {
+		stat = os.Lstat
+	}
+	info, err := stat(path)
+	if err != nil {
+		return nil, err
+	}
+	owner := info.Sys().(*syscall.Stat_t)
+	if isDefault && (!info.IsDir() || int(owner.Uid) != os.Geteuid()) {
+		// Anyone can plant that name in /dev/shm, and would then hear everything.
+		return nil, fmt.Errorf("%w: %s is a symbolic link or belongs to another user; "+
+			"remove it, or choose a directory with SAMEPAGE_DIR", fs.ErrPermission, path)
+	}
+	d := &Domain{Path: path, group: -1, dirMode: 0o700, fileMode: 0o600}
+	if info.Mode()&0o070 == 0o070 {
+		d.group, d.dirMode, d.fileMode = int(owner.Gid), 0o770|fs.ModeSetgid, 0o660
+	}
+	return d, nil
+}
+
+// entries lists the names of all entries, in any state.
+func (d *Domain) entries() ([]string, error) {
+	found, err := os.ReadDir(d.Path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	names := make([]string, 0, len(found))
+	for _, entry := range found {
+		if entry.IsDir() && entryName.MatchString(entry.Name()) {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, err
+}
+
+// Sweep removes the entries of dead sessions, as far as it may.
+func (d *Domain) Sweep() {
+	names, _ := d.entries()
+	for _, name := range names {
+		if path := filepath.Join(d.Path, name); filepath.Ext(name) == swept || dead(path) {
+			remove(path)
+		}
+	}
+}
+
+// dead reports whether the kernel says that nobody holds an entry. One that is
+// still being made counts as dead; its maker then starts again.
+func dead(entry string) bool {
+	fd, err := unix.Open(filepath.Join(entry, bellName), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return errors.Is(err, unix.ENOENT)
+	}
+	defer unix.Close(fd) //nolint:errcheck // only probed
+	probe := unix.Flock_t{Type: unix.F_WRLCK}
+	return unix.FcntlFlock(uintptr(fd), unix.F_OFD_GETLK, &probe) == nil && probe.Type == unix.F_UNLCK
+}
+
+// remove renames before it deletes, so that an entry is whole or absent, and so
+// that it cannot take parts from one whose maker has just renamed it in.
+func remove(entry string) {
+	trash := withState(entry, swept)
+	_ = unix.Rename(entry, trash)
+	_ = os.RemoveAll(trash) // what is left, the next sweep takes
+}
+
+func withState(entry, state string) string {
+	return entry[:len(entry)-len(filepath.Ext(entry))] + state
+}
+
+// Scarce reports whether err is a shortage that may pass.
+func Scarce(err error) bool {
+	for _, errno := range []unix.Errno{unix.EMFILE, unix.ENFILE, unix.ENOMEM, unix.ENOSPC, unix.EDQUOT, unix.ENOBUFS} {
+		if errors.Is(err, errno) {
+			return true
+		}
+	}
+	return errors.Is(err, errs.Limit)
+}

@@ -1,0 +1,117 @@
+package domain
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/wait"
+)
+
+// maxAttempts is far above the number of sweeps that can hit one maker in a row.
+const maxAttempts = 1000
+
+// Entry is a session's own entry.
+type Entry struct {
+	Board    *wait.Board
+	Listener *link.Conn
+
+	domain *Domain
+	path   string
+	// lock is apart from the board's descriptor, which goes to peers and would
+	// take the lock with it.
+	lock *os.File
+	journal
+}
+
+// Enter adds an entry for a session of that name.
+func (d *Domain) Enter(name string) (e *Entry, err error) {
+	for range maxAttempts {
+		e = &Entry{domain: d, path: filepath.Join(d.Path, fmt.Sprintf("%016x", rand.Uint64())+making)}
+		if err := os.Mkdir(e.path, 0o700); err != nil {
+			return nil, err
+		}
+		if err = e.make(name); err == nil {
+			return e, nil
+		}
+		e.Leave()
+		_ = e.closeBoard()
+		if !errors.Is(err, fs.ErrNotExist) { // else a sweep took it
+			break
+		}
+	}
+	return nil, err
+}
+
+func (e *Entry) make(name string) (err error) {
+	// The group may be one that this user is not in; then the entry stays private.
+	mode := e.domain.dirMode
+	if e.domain.group >= 0 && os.Chown(e.path, -1, e.domain.group) != nil {
+		mode = 0o700
+	}
+	if err := os.Chmod(e.path, mode); err != nil {
+		return err
+	}
+	if e.Board, err = wait.CreateBoard(e.part(bellName), e.domain.fileMode); err != nil {
+		return err
+	}
+	if e.lock, err = os.OpenFile(e.part(bellName), os.O_RDWR, 0); err != nil {
+		return err
+	}
+	if err := e.setLock(unix.F_WRLCK); err != nil {
+		return err
+	}
+	if e.Listener, err = link.Listen(e.part(socketName)); err != nil {
+		return err
+	}
+	if err := os.Chmod(e.part(socketName), e.domain.fileMode); err != nil {
+		return err
+	}
+	e.journal = journal{header: header{magic, version, 0, name, os.Getpid()}, claims: map[Claim]struct{}{}}
+	if err := e.rewrite(); err != nil {
+		return err
+	}
+	final := withState(e.path, live)
+	if err := os.Rename(e.path, final); err != nil {
+		return err
+	}
+	e.path = final
+	return nil
+}
+
+func (e *Entry) part(name string) string { return filepath.Join(e.path, name) }
+
+func (e *Entry) setLock(kind int16) error {
+	return os.NewSyscallError("fcntl(F_OFD_SETLK)", unix.FcntlFlock(e.lock.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: kind}))
+}
+
+// Who names the session in messages.
+func (e *Entry) Who() string { return e.header.who() }
+
+// Leave removes the entry. The board stays mapped, for the session to close.
+func (e *Entry) Leave() {
+	remove(e.path)
+	if e.Listener != nil {
+		e.Listener.Close()
+	}
+	if e.lock != nil {
+		_ = e.setLock(unix.F_UNLCK) // a child between fork and exec would keep it
+		_ = e.lock.Close()
+	}
+	if e.file != nil {
+		_ = e.file.Close()
+	}
+}
+
+func (e *Entry) closeBoard() error {
+	if e.Board == nil {
+		return nil
+	}
+	return e.Board.Close()
+}

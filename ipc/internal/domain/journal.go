@@ -1,0 +1,107 @@
+package domain
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"os"
+	"slices"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/errs"
+)
+
+// minGarbage is the number of dead records that are not worth a compaction.
+const minGarbage = 256
+
+// journal is the writing side of a declarations file. Readers ignore a last
+// line without its newline, so the writer may stop or die at any point.
+type journal struct {
+	file    *os.File
+	header  header
+	size    int64
+	records int
+	claims  map[Claim]struct{}
+}
+
+// Declare publishes a claim to the domain.
+func (e *Entry) Declare(claim Claim) error {
+	if len(e.claims) >= MaxClaims {
+		return fmt.Errorf("%w: a session declares at most %d key expressions", errs.Limit, MaxClaims)
+	}
+	if err := e.append([]Claim{claim}, false); err != nil {
+		return err
+	}
+	e.claims[claim] = struct{}{}
+	return nil
+}
+
+// Retract withdraws claims.
+func (e *Entry) Retract(claims ...Claim) error {
+	if err := e.append(claims, true); err != nil {
+		return err
+	}
+	for _, claim := range claims {
+		delete(e.claims, claim)
+	}
+	if e.records > 2*len(e.claims)+minGarbage {
+		_ = e.rewrite() // the old file stays good
+	}
+	return nil
+}
+
+func (e *Entry) append(claims []Claim, retracted bool) error {
+	text := encode(slices.Values(claims), retracted)
+	if _, err := e.file.WriteAt(text, e.size); err != nil {
+		// Whole lines may have been read already, so they stay.
+		if info, statErr := e.file.Stat(); statErr == nil && info.Size() > e.size {
+			e.size += int64(bytes.LastIndexByte(text[:min(info.Size()-e.size, int64(len(text)))], '\n') + 1)
+		}
+		return errors.Join(fmt.Errorf("writing to the domain %s: %w", e.domain.Path, err), e.file.Truncate(e.size))
+	}
+	e.size += int64(len(text))
+	e.records += len(claims)
+	return nil
+}
+
+func encode(claims iter.Seq[Claim], retracted bool) (text []byte) {
+	for claim := range claims {
+		text = appendLine(text, record{claim, retracted})
+	}
+	return text
+}
+
+func appendLine(text []byte, value any) []byte {
+	line, _ := json.Marshal(value) // numbers and strings cannot fail
+	return append(append(text, line...), '\n')
+}
+
+// rewrite replaces the file with one that holds only the live claims.
+func (e *Entry) rewrite() error {
+	name := e.part(declarationsName)
+	file, err := os.OpenFile(name+making, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	header := e.header
+	header.Start = e.size
+	first, records := appendLine(nil, header), encode(maps.Keys(e.claims), false)
+	start := max(header.Start, int64(len(first)))
+	_, errFirst := file.Write(first)
+	_, errRecords := file.WriteAt(records, start)
+	size := start + int64(len(records))
+	if err = errors.Join(errFirst, errRecords, file.Truncate(size), file.Chmod(e.domain.fileMode)); err == nil {
+		err = os.Rename(file.Name(), name)
+	}
+	if err != nil {
+		_ = os.Remove(file.Name())
+		return errors.Join(err, file.Close())
+	}
+	if e.file != nil {
+		_ = e.file.Close()
+	}
+	e.file, e.size, e.records = file, size, len(e.claims)
+	return nil
+}

@@ -1,0 +1,221 @@
+package domain
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/errs"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/wait"
+)
+
+// Peer is a session in the domain, possibly the viewer's own. Its methods and
+// exported fields are safe for concurrent use.
+type Peer struct {
+	Who   string
+	Local bool
+
+	path    string
+	offset  int64 // of the first unread record
+	claims  map[Claim]struct{}
+	ignored bool
+}
+
+// Dial connects to the peer's socket.
+func (p *Peer) Dial() (*link.Conn, error) { return link.Dial(filepath.Join(p.path, socketName)) }
+
+// OpenBoard maps the peer's board. The error is [errs.Gone] if it has left.
+func (p *Peer) OpenBoard() (*wait.Board, error) {
+	board, err := wait.OpenBoard(filepath.Join(p.path, bellName))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, errs.Gone
+	}
+	return board, err
+}
+
+// Event is a kind of change.
+type Event uint8
+
+// A claim Vanishes when its entry is deleted or unreadable, which does not prove
+// that its session is dead.
+const (
+	Declared Event = iota
+	Retracted
+	Vanished
+)
+
+// Change is something that happened to a claim.
+type Change struct {
+	Peer *Peer
+	Claim
+	Event Event
+}
+
+// View is one session's knowledge of everyone's claims.
+type View struct {
+	entry *Entry
+	peers map[string]*Peer
+	// Ignoring is told, once, why a live peer's entry cannot be used.
+	Ignoring func(err error)
+}
+
+// NewView returns a view that knows nothing yet.
+func NewView(own *Entry) *View { return &View{entry: own, peers: map[string]*Peer{}} }
+
+// Claims returns the claims known at the last Refresh.
+func (v *View) Claims() iter.Seq2[*Peer, Claim] {
+	return func(yield func(*Peer, Claim) bool) {
+		for _, peer := range v.peers {
+			for claim := range peer.claims {
+				if !yield(peer, claim) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Refresh reads what has changed. After an error the changes returned still
+// count, and the next call goes on from there.
+func (v *View) Refresh() (changes []Change, err error) {
+	names, err := v.entry.domain.entries()
+	if err != nil {
+		return nil, err
+	}
+	missing := maps.Clone(v.peers)
+	for _, name := range names {
+		if filepath.Ext(name) != live {
+			continue
+		}
+		delete(missing, name)
+		peer := v.peers[name]
+		if peer == nil {
+			path := filepath.Join(v.entry.domain.Path, name)
+			peer = &Peer{Local: path == v.entry.path, path: path, claims: map[Claim]struct{}{}}
+			v.peers[name] = peer
+		}
+		if peer.ignored {
+			continue
+		}
+		switch err := peer.read(&changes); {
+		case err == nil:
+		case Scarce(err):
+			return changes, err
+		default:
+			peer.ignored = true
+			peer.replace(nil, Vanished, &changes)
+			if !errors.Is(err, fs.ErrNotExist) && !dead(peer.path) {
+				v.Ignoring(err)
+			}
+		}
+	}
+	for name, peer := range missing {
+		peer.replace(nil, Vanished, &changes)
+		delete(v.peers, name)
+	}
+	return changes, nil
+}
+
+func (p *Peer) read(changes *[]Change) error {
+	name := filepath.Join(p.path, declarationsName)
+	if info, err := os.Stat(name); err != nil || info.Size() == p.offset {
+		return err
+	}
+	file, err := os.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close() //nolint:errcheck // only read
+	if err := p.parse(file, changes); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
+func (p *Peer) parse(file io.ReaderAt, changes *[]Change) error {
+	lines := bufio.NewReaderSize(io.NewSectionReader(file, 0, maxLine), maxLine)
+	var h header
+	size, err := decodeLine(lines, &h)
+	switch {
+	case h.Magic == magic && h.Version != version:
+		return fmt.Errorf("%w: session %s uses format version %d and this program version %d; "+
+			"build both with one release of samepage, or give each a domain of its own",
+			errs.Incompatible, h.who(), h.Version, version)
+	case err != nil:
+		return err
+	case h.Magic != magic:
+		return errors.New("not a declarations file")
+	}
+	if p.Who == "" {
+		p.Who = h.who()
+	}
+
+	// Past a compaction the records cannot be followed, only compared.
+	offset, claims := p.offset, p.claims
+	start := max(h.Start, size)
+	compacted := offset < start
+	if compacted {
+		offset, claims = start, map[Claim]struct{}{}
+	}
+	lines.Reset(io.NewSectionReader(file, offset, math.MaxInt64-offset))
+	for {
+		var r record
+		size, err := decodeLine(lines, &r)
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err = errors.Join(err, r.check()); err != nil {
+			return err
+		}
+		offset += size
+		_, known := claims[r.Claim]
+		event := Declared
+		if r.Retracted {
+			event = Retracted
+			delete(claims, r.Claim)
+		} else if claims[r.Claim] = struct{}{}; len(claims) > MaxClaims {
+			return errors.New("too many declarations")
+		}
+		if !compacted && known == r.Retracted {
+			*changes = append(*changes, Change{p, r.Claim, event})
+		}
+	}
+	if compacted {
+		p.replace(claims, Retracted, changes)
+	}
+	p.offset = offset
+	return nil
+}
+
+func decodeLine(lines *bufio.Reader, into any) (size int64, err error) {
+	line, err := lines.ReadSlice('\n')
+	if err != nil {
+		return 0, err
+	}
+	return int64(len(line)), json.Unmarshal(line, into)
+}
+
+func (p *Peer) replace(claims map[Claim]struct{}, loss Event, changes *[]Change) {
+	for claim := range claims {
+		if _, known := p.claims[claim]; !known {
+			*changes = append(*changes, Change{p, claim, Declared})
+		}
+	}
+	for claim := range p.claims {
+		if _, kept := claims[claim]; !kept {
+			*changes = append(*changes, Change{p, claim, loss})
+		}
+	}
+	p.claims = claims
+}

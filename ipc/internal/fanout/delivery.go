@@ -1,0 +1,252 @@
+package fanout
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/samepage-ipc/samepage/internal/clock"
+	"github.com/samepage-ipc/samepage/ipc/internal/errs"
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/pool"
+)
+
+// maxStrikes is the number of misses in a row after which a lane of bounded
+// patience is no longer waited for.
+const maxStrikes = 10
+
+// Delivery is a sample that some lane could not take at once. Deliveries queue
+// for each lane in order of sequence, and any caller of Advance moves them all.
+type Delivery struct {
+	Outcome
+	Done bool
+	// Signal gets a token when Done becomes true.
+	Signal chan struct{}
+
+	buffer *pool.Buffer
+	began  int64
+	stops  []stop
+	missed []*Link // applied at the end, since a publish that fails misses nobody
+}
+
+// stop is a lane that a delivery waits for.
+type stop struct {
+	lane    *Lane
+	offered bool // it lies in a rendezvous
+}
+
+// Begin starts to publish a sample, and takes over the caller's reference.
+func (f *Fanout) Begin(b *pool.Buffer, m *Message) *Delivery {
+	if len(f.spare) == 0 {
+		f.spare = append(f.spare, &Delivery{Signal: make(chan struct{}, 1)})
+	}
+	d := f.spare[len(f.spare)-1]
+	f.spare = f.spare[:len(f.spare)-1]
+	d.Outcome, d.Done, d.buffer, d.began = Outcome{}, false, b, 0
+	f.number(b, m)
+	for _, ln := range m.Route {
+		d.waitFor(ln)
+	}
+	f.pending = append(f.pending, d)
+	f.Advance()
+	return d
+}
+
+func (d *Delivery) waitFor(ln *Lane) {
+	ln.waiting++
+	ln.credit = 0 // keeps later samples from passing
+	d.stops = append(d.stops, stop{lane: ln})
+}
+
+// End recycles a delivery that is done.
+func (f *Fanout) End(d *Delivery) Outcome {
+	select {
+	case <-d.Signal:
+	default:
+	}
+	f.spare = append(f.spare, d)
+	return d.Outcome
+}
+
+// Advance delivers whatever has become possible. It returns how long it is
+// until some lane's patience runs out, or zero if none will.
+func (f *Fanout) Advance() (soonest time.Duration) {
+	f.pass++
+	pass := f.pass
+	pending := f.pending[:0]
+	for _, d := range f.pending {
+		stops := d.stops[:0]
+		for _, s := range d.stops {
+			left, waits := f.attempt(d, &s, pass)
+			if !waits {
+				s.lane.waiting--
+				continue
+			}
+			s.lane.blockedIn = pass
+			stops = append(stops, s)
+			if left > 0 && (soonest == 0 || left < soonest) {
+				soonest = left
+			}
+		}
+		if d.stops = stops; len(stops) > 0 {
+			pending = append(pending, d)
+		} else {
+			f.complete(d)
+		}
+	}
+	f.pending = pending
+	return soonest
+}
+
+// attempt tries one stop. If the delivery still waits for it, left is the
+// lane's remaining patience, or zero if that has no end.
+func (f *Fanout) attempt(d *Delivery, s *stop, pass uint64) (left time.Duration, waits bool) {
+	ln, l := s.lane, s.lane.link
+	impatient := l.patience == 0 || ln.strikes >= maxStrikes
+	switch {
+	case s.offered:
+		if l.target == nil || ln.out.Len() == 0 {
+			f.withdraw(d, s)
+			return 0, false
+		}
+	case l.target == nil:
+		return 0, false
+	case ln.blockedIn != pass && f.room(ln) > 0:
+		var order int64
+		if !l.sender.Solo() {
+			order = clock.Machine()
+		}
+		reached, strikes := d.Reached, ln.strikes
+		f.push(ln, []*pool.Buffer{d.buffer}, order, &d.Outcome)
+		f.sent(d.buffer)
+		// With no patience a rendezvous keeps the sample, as a queue of one would.
+		if d.Reached == reached || l.kind != lane.Rendezvous || impatient {
+			return 0, false
+		}
+		d.Reached, ln.strikes, s.offered = reached, strikes, true
+	}
+	if l.patience < 0 {
+		return 0, l.target != nil || s.offered
+	}
+	if !impatient {
+		now := clock.Now()
+		if d.began == 0 {
+			d.began = now
+		}
+		if left = l.patience - time.Duration(now-d.began); left > 0 {
+			return left, true
+		}
+	}
+	if !s.offered || f.withdraw(d, s) {
+		ln.strikes++
+		d.missed = append(d.missed, l)
+	}
+	return 0, false
+}
+
+// withdraw ends an offer and reports whether it came back. If the subscriber
+// took it first, that is a delivery.
+func (f *Fanout) withdraw(d *Delivery, s *stop) bool {
+	ln, l := s.lane, s.lane.link
+	s.offered = false
+	var skipped uint32
+	if ln.out.Len() > 0 {
+		skipped = ln.out.At(0).Skipped
+	}
+	withdrawn := !l.cut && ln.out.Ring.Keep(0) > 0
+	switch f.checkLane(ln); {
+	case l.cut:
+		d.Err = f.indeterminate(l)
+		return false
+	case withdrawn:
+		l.skipped += uint64(skipped)
+		l.sender.Signal()
+	default:
+		ln.strikes = 0
+		d.Reached++
+	}
+	return withdrawn
+}
+
+// Abandon stops waiting for a delivery, and gives its error a cause, if any.
+func (f *Fanout) Abandon(d *Delivery, cause error) {
+	at := slices.Index(f.pending, d)
+	f.pending = slices.Delete(f.pending, at, at+1)
+	var full *Link
+	for _, s := range d.stops {
+		s.lane.waiting--
+		if l := s.lane.link; (!s.offered || f.withdraw(d, &s)) && l.target != nil {
+			full = l
+			d.missed = append(d.missed, l)
+		}
+	}
+	d.stops = d.stops[:0]
+	if full == nil {
+		f.complete(d)
+		return
+	}
+	if full.full == nil {
+		full.full = fmt.Errorf("%w: key %q: %s has no room; have it receive sooner, or give it a larger FIFO or a Ring",
+			errs.Full, f.config.Key, full.who)
+	}
+	err := full.full
+	if cause != nil {
+		err = fmt.Errorf("%w: %w", err, cause)
+	}
+	switch {
+	case d.Err != nil:
+		d.Err = errors.Join(d.Err, err)
+		f.complete(d)
+	case d.Reached > 0:
+		d.Err = fmt.Errorf("%w, to %d: %w", errs.Partial, d.Reached, err)
+		f.complete(d)
+	default:
+		d.Err, d.Refused = err, true
+		f.unnumber(d, f.pending[at:])
+		f.Release(d.buffer)
+		d.finish()
+	}
+}
+
+// unnumber gives a failed delivery's number to the next, unless someone has
+// already seen a later one.
+func (f *Fanout) unnumber(d *Delivery, later []*Delivery) {
+	if f.sequence-f.samples[d.buffer.ID()].sequence != uint64(len(later)) || slices.ContainsFunc(later, (*Delivery).exposed) {
+		f.wasted++
+		return
+	}
+	f.sequence--
+	for _, other := range later {
+		f.samples[other.buffer.ID()].sequence--
+	}
+}
+
+func (d *Delivery) exposed() bool {
+	return d.Reached > 0 || d.Err != nil || slices.ContainsFunc(d.stops, func(s stop) bool { return s.offered })
+}
+
+func (f *Fanout) complete(d *Delivery) {
+	for _, l := range d.missed {
+		if l.target != nil {
+			l.skip()
+		}
+	}
+	f.conclude(d.buffer)
+	d.finish()
+}
+
+func (d *Delivery) finish() {
+	d.Done, d.buffer, d.missed = true, nil, d.missed[:0]
+	d.Signal <- struct{}{}
+}
+
+func (l *Link) skip() {
+	l.skipped++
+	l.sender.Skip()
+}
+
+func (f *Fanout) indeterminate(l *Link) error {
+	return fmt.Errorf("%w: key %q: %s corrupted its lane and was cut off; it may have the sample",
+		errs.Indeterminate, f.config.Key, l.who)
+}

@@ -1,0 +1,178 @@
+// Package fanout is the inside of a publisher: its pool, its links, and the
+// ledger of what each link owes. It never blocks, and every call needs the
+// publisher's gate.
+//
+// Nothing that a subscriber writes is trusted. A token is checked against the
+// ledger and a cursor against the lane, and a subscriber that fails a check is
+// cut off.
+package fanout
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/errs"
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/pool"
+	"github.com/samepage-ipc/samepage/shm"
+)
+
+const (
+	minEnvelopeBytes = 16 << 20
+	maxEnvelopeBytes = 1 << 30
+)
+
+// Config describes a publisher.
+type Config struct {
+	Key      string
+	Wildcard bool // each sample names its key
+	Lazy     bool // link to a subscriber only when there is a sample for it
+
+	PoolBytes        int
+	Slots, SlotBytes int // if set, instead of PoolBytes
+	History          int
+	Timestamps       bool
+
+	// Connect sends a new link to a target. It returns [errs.Gone] if there is no such session.
+	Connect func(t *Target, l *Link, geometry lane.Geometry) (*lane.Sender, error)
+	// CutOff reports a subscriber that will get nothing more.
+	CutOff func(who string)
+}
+
+// Fanout hands one publisher's samples to its subscribers.
+type Fanout struct {
+	config    Config
+	segment   *shm.Segment
+	payloads  *pool.Pool
+	envelopes *pool.Pool // after the payloads, so that they take none of the budget
+	largest   int
+	samples   []sample // by the payload's ID
+	sequence  uint64   // the last number given out
+	wasted    uint64   // numbers of failed publishes that could not be taken back
+	closed    bool
+
+	targets
+	links      []*Link // every link that may owe something
+	priorities []int   // all that have been used
+	history    history
+
+	pending []*Delivery // in order of sequence
+	spare   []*Delivery
+
+	unharvested int // the weight of what was sent since the last harvest
+	tokens      [lane.MaxBatch]lane.Token
+	pass        uint64 // tells one walk's marks from the last one's
+	cursors     []cursor
+	exhaustion  exhaustion
+}
+
+// sample is the private record of a shared payload.
+type sample struct {
+	envelope *pool.Buffer
+	sequence uint64
+	time     int64
+	priority int
+
+	// For choosing what to evict.
+	seenIn uint64
+	seen   int
+}
+
+// New makes the pool.
+func New(config Config) (*Fanout, error) {
+	f := &Fanout{config: config, largest: config.PoolBytes}
+	size := config.PoolBytes
+	if config.Slots > 0 {
+		f.largest, size = config.SlotBytes, pool.FixedSize(config.Slots, config.SlotBytes)
+	}
+	size = wholePages(size)
+	var err error
+	f.segment, err = shm.New(lane.PoolFormat, size+wholePages(min(max(size/4, minEnvelopeBytes), maxEnvelopeBytes)), shm.ReadOnly)
+	if err != nil {
+		return nil, err
+	}
+	mem := f.segment.Bytes()
+	if config.Slots == 0 {
+		f.payloads, err = pool.New(mem[:size])
+	} else if err = f.segment.Touch(size); err == nil {
+		f.payloads, err = pool.NewFixed(mem, config.Slots, config.SlotBytes)
+	}
+	if err == nil {
+		f.envelopes, err = pool.New(mem[size:])
+	}
+	if err != nil {
+		return nil, errors.Join(err, f.segment.Close())
+	}
+	return f, nil
+}
+
+func wholePages(n int) int { return (n + pool.PageSize - 1) &^ (pool.PageSize - 1) }
+
+// Pool returns the segment that subscribers map, and how much of it is for payloads.
+func (f *Fanout) Pool() (segment *shm.Segment, payloadBytes int) {
+	return f.segment, f.payloads.Size()
+}
+
+// Closed reports whether Close has been called.
+func (f *Fanout) Closed() bool { return f.closed }
+
+// Published returns the number of samples published.
+func (f *Fanout) Published() uint64 {
+	published := f.sequence - f.wasted
+	for _, d := range f.pending {
+		if d.Reached == 0 {
+			published--
+		}
+	}
+	return published
+}
+
+// BytesInUse returns how much of the budget is loaned, queued, held or kept.
+func (f *Fanout) BytesInUse() int {
+	f.harvest()
+	return f.payloads.InUse()
+}
+
+// Release drops a reference to a shared payload.
+func (f *Fanout) Release(b *pool.Buffer) {
+	if b.Release() {
+		f.dropEnvelope(b.ID())
+	}
+}
+
+func (f *Fanout) dropEnvelope(id pool.ID) {
+	if int(id) < len(f.samples) && f.samples[id].envelope != nil {
+		f.samples[id].envelope.Release()
+		f.samples[id].envelope = nil
+	}
+}
+
+// Close gives up on pending deliveries and finishes every link with state.
+func (f *Fanout) Close(state lane.State) {
+	f.Advance()
+	for len(f.pending) > 0 {
+		f.Abandon(f.pending[len(f.pending)-1], f.ClosedError())
+	}
+	f.closed = true
+	for len(f.links) > 0 {
+		l := f.links[len(f.links)-1]
+		f.finish(l, state)
+		f.disconnect(l)
+	}
+	f.targets = targets{}
+	f.forgetHistory()
+	_ = f.segment.CloseFile()
+	f.Tidy()
+}
+
+// Tidy unmaps a closed publisher's pool once its last loan has ended.
+func (f *Fanout) Tidy() {
+	if f.closed && f.payloads.Loans() == 0 {
+		_ = f.segment.Close()
+	}
+}
+
+// ClosedError returns the error for a call on a closed publisher.
+func (f *Fanout) ClosedError() error {
+	return fmt.Errorf("%w: the publisher of %q, or its session, has been closed", errs.Closed, f.config.Key)
+}

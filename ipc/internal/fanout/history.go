@@ -1,0 +1,109 @@
+package fanout
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/pool"
+)
+
+// history holds a reference to the last few samples of each key.
+type history struct {
+	byKey map[string]*kept
+	bytes int
+}
+
+// kept is a circular buffer.
+type kept struct {
+	buffers []*pool.Buffer
+	oldest  int
+}
+
+// keyOf reads a wildcard publisher's key back from the envelope, which
+// subscribers cannot write.
+func (f *Fanout) keyOf(b *pool.Buffer) []byte {
+	if !f.config.Wildcard {
+		return nil
+	}
+	return lane.EnvelopeKey(f.samples[b.ID()].envelope.Bytes())
+}
+
+func (f *Fanout) remember(b *pool.Buffer) {
+	h := &f.history
+	k := h.byKey[string(f.keyOf(b))]
+	if k == nil {
+		if h.byKey == nil {
+			h.byKey = map[string]*kept{}
+		}
+		k = new(kept)
+		h.byKey[string(f.keyOf(b))] = k
+	}
+	b.Retain()
+	h.bytes += b.Footprint()
+	if len(k.buffers) < f.config.History {
+		k.buffers = append(k.buffers, b)
+		return
+	}
+	old := k.buffers[k.oldest]
+	k.buffers[k.oldest], k.oldest = b, (k.oldest+1)%len(k.buffers)
+	h.bytes -= old.Footprint()
+	f.Release(old)
+}
+
+func (f *Fanout) forgetHistory() {
+	for _, k := range f.history.byKey {
+		for _, b := range k.buffers {
+			f.Release(b)
+		}
+	}
+	f.history = history{}
+}
+
+// historyFor returns the kept samples of the wanted keys, oldest first.
+func (f *Fanout) historyFor(wanted func(key string) bool) (buffers []*pool.Buffer) {
+	for key, k := range f.history.byKey {
+		if !f.config.Wildcard || wanted(key) {
+			buffers = append(buffers, k.buffers...)
+		}
+	}
+	slices.SortFunc(buffers, func(a, b *pool.Buffer) int {
+		return cmp.Compare(f.samples[a.ID()].sequence, f.samples[b.ID()].sequence)
+	})
+	return buffers
+}
+
+// replay gives a link history. A new link's lanes are made to fit it; on an old
+// one, what does not fit is missed, oldest first.
+func (f *Fanout) replay(l *Link, buffers []*pool.Buffer, wanted func(key string) bool) {
+	f.harvestLink(l)
+	left := map[int]int{}
+	for _, b := range buffers {
+		left[f.samples[b.ID()].priority]++
+	}
+	for _, b := range buffers {
+		priority := f.samples[b.ID()].priority
+		ln := f.laneOf(l, priority)
+		switch {
+		case ln == nil:
+			return
+		case l.buffer(b.ID()) != nil: // it still has this one
+		case l.kind != lane.Ring && (ln.waiting > 0 || left[priority] > l.laneCapacity-ln.out.Len()):
+			l.skip()
+		default:
+			f.push(ln, []*pool.Buffer{b}, 0, new(Outcome))
+			f.sent(b)
+		}
+		left[priority]--
+	}
+	// A sample on its way would otherwise reach this subscriber neither as
+	// history nor live, and leave it with a stale last value.
+	for _, d := range f.pending {
+		if f.config.History > 0 && (!f.config.Wildcard || wanted(string(f.keyOf(d.buffer)))) && l.buffer(d.buffer.ID()) == nil {
+			ln := f.laneOf(l, f.samples[d.buffer.ID()].priority)
+			if ln != nil && !slices.ContainsFunc(d.stops, func(s stop) bool { return s.lane == ln }) {
+				d.waitFor(ln)
+			}
+		}
+	}
+}

@@ -1,0 +1,195 @@
+package fanout
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/errs"
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/pool"
+)
+
+// Link is the way to one subscriber. It outlives its target until its
+// connection closes, because the subscriber may still hold samples.
+type Link struct {
+	ledger
+	sender       *lane.Sender
+	target       *Target // nil once nothing more is sent
+	who          string
+	kind         lane.Kind
+	capacity     int
+	laneCapacity int // also has room for history
+	patience     time.Duration
+	timestamps   bool
+	lanes        []*Lane
+	skipped      uint64 // not yet reported in a descriptor
+	finished     bool   // the subscriber has been told that nothing will follow
+	abandoned    bool   // the subscriber has closed, and its unread samples are back
+	cut          bool   // what it owes stays reserved until it disconnects
+	index        int    // in Fanout.links; negative unless connected
+	full         error
+}
+
+// Lane is one priority of a link.
+type Lane struct {
+	out       lane.Out
+	link      *Link
+	priority  int
+	credit    int // pushes known to fit
+	waiting   int // deliveries that wait for this lane
+	strikes   int // misses in a row
+	blockedIn uint64
+}
+
+func (f *Fanout) connect(t *Target) error {
+	l := &Link{
+		ledger: ledger{payloads: f.payloads}, target: t, index: -1, who: t.Who, kind: t.Queue,
+		capacity: min(t.Capacity, f.maxBuffers()), patience: t.Patience, timestamps: t.Timestamps,
+	}
+	replay := f.historyFor(t.matches)
+	geometry := lane.Geometry{Kind: l.kind, Capacity: l.capacity}
+	if l.kind != lane.Ring {
+		geometry.Capacity += len(replay)
+	}
+	l.laneCapacity = geometry.Capacity
+	// With room for all that the link can owe, a release never waits.
+	geometry.Returns = min(geometry.Capacity+t.MaxHeld+lane.MaxBatch+maxUnharvested, f.maxBuffers())
+
+	var err error
+	if l.sender, err = f.config.Connect(t, l, geometry); errors.Is(err, errs.Gone) {
+		f.drop(t)
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("%w: key %q: cannot link to %s: %w", errs.Limit, f.config.Key, t.Who, err)
+	}
+	t.link, l.index = l, len(f.links)
+	f.links = append(f.links, l)
+	delete(f.unlinked, t)
+	f.reroute()
+	f.replay(l, replay, t.matches)
+	return nil
+}
+
+func (f *Fanout) maxBuffers() int {
+	if f.config.Slots > 0 {
+		return f.config.Slots
+	}
+	return f.payloads.Size() / pool.Align
+}
+
+// laneOf returns a link's lane for a priority, or nil if the link takes no more.
+func (f *Fanout) laneOf(l *Link, priority int) *Lane {
+	if l.target == nil {
+		return nil
+	}
+	for _, ln := range l.lanes {
+		if ln.priority == priority {
+			return ln
+		}
+	}
+	out, err := l.sender.AddLane(uint16(priority), func(d *lane.Descriptor) { f.settle(l, d.Token) })
+	if err != nil {
+		f.cutOff(l)
+		return nil
+	}
+	ln := &Lane{out: out, link: l, priority: priority}
+	l.lanes = append(l.lanes, ln)
+	if l.sender.SubscriberState() != lane.Open {
+		f.retire(l)
+		return nil
+	}
+	return ln
+}
+
+// finish tells the subscriber that nothing will follow, and stops sending.
+func (f *Fanout) finish(l *Link, state lane.State) {
+	if t := l.target; t != nil {
+		t.link, l.target = nil, nil
+		f.reroute()
+	}
+	if !l.finished {
+		l.finished = true
+		l.sender.Finish(state)
+	}
+}
+
+// retire finishes a link whose subscriber is not to be linked again.
+func (f *Fanout) retire(l *Link) {
+	if l.target != nil {
+		f.drop(l.target)
+	}
+}
+
+func (f *Fanout) cutOff(l *Link) {
+	if !l.cut {
+		l.cut = true
+		f.retire(l)
+		f.config.CutOff(l.who)
+	}
+}
+
+// checkLane cuts a subscriber off if it was caught with an impossible cursor.
+func (f *Fanout) checkLane(ln *Lane) {
+	if err := ln.out.Commit(); errors.Is(err, lane.ErrCursor) {
+		f.cutOff(ln.link)
+	}
+}
+
+// Review looks at each subscriber's state. It follows a flag.
+func (f *Fanout) Review() {
+	for _, l := range f.links {
+		if l.cut || l.abandoned {
+			continue
+		}
+		switch l.sender.SubscriberState() {
+		case lane.Open:
+		case lane.Draining:
+			f.retire(l)
+		case lane.Closed:
+			f.retire(l)
+			f.Advance() // decides a rendezvous before its offer is taken back
+			f.takeBackUnread(l)
+		default:
+			f.cutOff(l)
+		}
+	}
+}
+
+func (f *Fanout) takeBackUnread(l *Link) {
+	l.abandoned = true
+	for _, ln := range l.lanes {
+		if ln.out.Ring != nil {
+			ln.out.Ring.Keep(0)
+			continue
+		}
+		for i := range ln.out.Len() {
+			f.settle(l, ln.out.At(i).Token)
+		}
+	}
+}
+
+// Heard follows an event on a link's connection, over which a subscriber has
+// nothing to say but to hang up.
+func (f *Fanout) Heard(l *Link, hangup bool) {
+	switch {
+	case l.index < 0:
+	case hangup:
+		f.disconnect(l)
+	default:
+		f.cutOff(l)
+		f.Advance()
+	}
+}
+
+// disconnect frees all that a link owes.
+func (f *Fanout) disconnect(l *Link) {
+	f.retire(l)
+	f.Advance() // while the lanes are still mapped
+	f.settleAll(l)
+	l.sender.Close()
+	last := f.links[len(f.links)-1]
+	f.links[l.index], last.index = last, l.index
+	f.links, l.index = slices.Delete(f.links, len(f.links)-1, len(f.links)), -1
+}

@@ -1,0 +1,140 @@
+package fanout
+
+import (
+	"fmt"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/errs"
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/pool"
+)
+
+// Reuse is the fast path of Loan.
+func (f *Fanout) Reuse(size int) (pool.Loan, bool) {
+	if size > f.largest || f.closed {
+		return pool.Loan{}, false
+	}
+	return f.payloads.Reuse(size)
+}
+
+// Grow lends a payload of a size that Loan has just accepted, without evicting.
+func (f *Fanout) Grow(size int) (pool.Loan, bool) { return f.grow(f.payloads, size) }
+
+// Loan lends a payload, evicting from rings if it must. With no loan and no
+// error, the pool is short until something is released.
+func (f *Fanout) Loan(size int) (l pool.Loan, ok bool, err error) {
+	switch {
+	case f.closed:
+		return l, false, f.ClosedError()
+	case size < 0:
+		return l, false, fmt.Errorf("%w: key %q: size %d is negative", errs.Invalid, f.config.Key, size)
+	case size > f.largest:
+		return l, false, fmt.Errorf("%w: key %q: %d bytes exceed the publisher's %d; raise %s",
+			errs.TooLarge, f.config.Key, size, f.largest, f.setting("SlotBytes"))
+	}
+	if l, ok = f.lend(f.payloads, size); !ok && f.payloads.InUse() == f.history.bytes {
+		return l, false, f.Exhausted(size) // no release would help
+	}
+	return l, ok, nil
+}
+
+// Envelope stores an envelope and returns it with one reference, or nil and no
+// error if there is no room until something is released.
+func (f *Fanout) Envelope(e *lane.Envelope) (*pool.Buffer, error) {
+	if f.closed {
+		return nil, f.ClosedError()
+	}
+	l, ok := f.lend(f.envelopes, e.Size())
+	if ok {
+		e.Encode(l.Bytes())
+		return l.Share(), nil
+	}
+	if f.payloads.InUse() > 0 && f.owed() == 0 && len(f.pending) == 0 && f.history.bytes > 0 {
+		return nil, f.EnvelopesExhausted()
+	}
+	return nil, nil
+}
+
+func (f *Fanout) lend(from *pool.Pool, size int) (pool.Loan, bool) {
+	if l, ok := from.Reuse(size); ok {
+		return l, true
+	}
+	for {
+		if l, ok := f.grow(from, size); ok || !f.evict(from, size) {
+			return l, ok
+		}
+	}
+}
+
+// grow touches new pages only after taking back what has been returned.
+func (f *Fanout) grow(from *pool.Pool, size int) (pool.Loan, bool) {
+	f.harvest()
+	l, err := from.Loan(size)
+	return l, err == nil
+}
+
+// Arm asks every subscriber to flag the publisher when it takes or releases.
+func (f *Fanout) Arm() {
+	for _, l := range f.links {
+		l.sender.Arm()
+	}
+}
+
+func (f *Fanout) owed() (bytes int) {
+	for _, l := range f.links {
+		bytes += l.bytes
+	}
+	return bytes
+}
+
+func (f *Fanout) setting(ifFixed string) string {
+	if f.config.Slots > 0 {
+		return ifFixed
+	}
+	return "PoolBytes"
+}
+
+// holder is whoever has the most of the pool.
+type holder struct {
+	who, remedy string
+	bytes       int
+}
+
+func (f *Fanout) largestHolder() holder {
+	largest := holder{"its history", "lower History", f.history.bytes}
+	for _, l := range f.links {
+		if l.bytes > largest.bytes {
+			largest = holder{l.who, "have it receive and release sooner", l.bytes}
+		}
+	}
+	if loaned := f.payloads.Loaned(); loaned > largest.bytes {
+		largest = holder{"the publisher itself, in loans,", "publish or discard them", loaned}
+	}
+	if largest.bytes == 0 {
+		largest = holder{"a publish that waits for room", "have subscribers receive sooner", f.payloads.InUse()}
+	}
+	return largest
+}
+
+// exhaustion keeps the last error, since a caller may poll TryLoan.
+type exhaustion struct {
+	holder
+	size int
+	err  error
+}
+
+// Exhausted returns the error for a loan that found no room.
+func (f *Fanout) Exhausted(size int) error {
+	h := f.largestHolder()
+	if e := &f.exhaustion; e.err == nil || e.holder != h || e.size != size {
+		*e = exhaustion{h, size, fmt.Errorf("%w: key %q: no room for %d bytes: %s holds %d of %d; %s, or raise %s",
+			errs.Exhausted, f.config.Key, size, h.who, h.bytes, f.payloads.Size(), h.remedy, f.setting("Slots"))}
+	}
+	return f.exhaustion.err
+}
+
+// EnvelopesExhausted returns the error for an envelope that found no room.
+func (f *Fanout) EnvelopesExhausted() error {
+	h := f.largestHolder()
+	return fmt.Errorf("%w: key %q: keys and attachments fill their %d bytes, and %s holds the most; %s",
+		errs.Exhausted, f.config.Key, f.envelopes.Size(), h.who, h.remedy)
+}

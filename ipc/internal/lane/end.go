@@ -1,0 +1,57 @@
+package lane
+
+import (
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/wait"
+	"github.com/samepage-ipc/samepage/shm"
+)
+
+// Hello is the one message on a link's connection, from publisher to
+// subscriber, as JSON. With it go the link, the pool and the publisher's board.
+type Hello struct {
+	Subscriber   uint64   `json:"subscriber"`
+	Source       uint64   `json:"source"`
+	Slot         uint16   `json:"slot"` // on the publisher's board
+	Who          string   `json:"who"`
+	Key          string   `json:"key"`
+	Everything   bool     `json:"everything,omitempty"`
+	Encoding     []byte   `json:"encoding,omitempty"`
+	PayloadBytes int      `json:"payloadBytes"` // the rest of the pool is for envelopes
+	Geometry     Geometry `json:"geometry"`
+}
+
+// Bucket returns the flag by which a publisher gets its subscribers' attention.
+func Bucket(source uint64) uint8 { return uint8(source % wait.Buckets) }
+
+// end is what both ends of a link hold.
+type end struct {
+	header   *header
+	answered uint64 // the peer's last request for a signal
+	geometry Geometry
+	segment  *shm.Segment
+	conn     *link.Conn
+	board    *wait.Board // the peer's
+	slot     uint16
+	bucket   uint8
+}
+
+func (e *end) flag() { e.board.Flag(e.slot, e.bucket) }
+
+// signal follows an atomic store to a lane, and pairs with the Raise by which
+// the peer stopped looking at it.
+func (e *end) signal(request *shm.Request) {
+	if request.Take(&e.answered) {
+		e.flag()
+	}
+}
+
+// HangUp closes the connection and keeps the memory.
+func (e *end) HangUp() { e.conn.Close() }
+
+// close unmaps before it hangs up, since the peer then reuses the buffers.
+func (e *end) close() {
+	_ = e.segment.Close()
+	_ = e.board.Close()
+	e.conn.Close()
+	census.leave()
+}

@@ -1,0 +1,153 @@
+// Package lane is the format of a link: the memory that joins one publisher to
+// one subscriber. It holds a lane for each priority in use, and a lane is a
+// queue of descriptors one way and a queue of returned tokens the other.
+package lane
+
+import (
+	"errors"
+	"structs"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/samepage-ipc/samepage/fifo"
+	"github.com/samepage-ipc/samepage/pool"
+	"github.com/samepage-ipc/samepage/ring"
+	"github.com/samepage-ipc/samepage/shm"
+)
+
+const (
+	// MaxLanes is the number of priorities that a publisher can use.
+	MaxLanes = 64
+	// MaxCapacity bounds a subscriber's queue and its holding limit.
+	MaxCapacity = 1 << 24
+	// MaxBatch is the most descriptors that move at once.
+	MaxBatch = ring.MaxBatch
+	// Unit is the unit of offsets and footprints.
+	Unit = pool.Align
+)
+
+// The two segments that travel with a link.
+var (
+	linkFormat = shm.Format{Name: "samepage/link", Version: 1}
+	PoolFormat = shm.Format{Name: "samepage/pool", Version: 1}
+)
+
+var (
+	// ErrCorrupt means that the peer wrote something impossible.
+	ErrCorrupt = errors.New("it corrupted its link")
+	// ErrCursor is what a commit returns after an impossible read cursor.
+	ErrCursor = ring.ErrCorrupt
+)
+
+// State is how far one end of a link has got. It only moves away from Open.
+type State uint32
+
+// The states.
+const (
+	Open     State = iota
+	Closed         // either end: Close
+	Ended          // publisher: End
+	Unlinked       // publisher: the subscriber no longer matches, or was cut off
+	Draining       // subscriber: it reads what is there and wants no more
+)
+
+// header starts a link.
+//
+//	byte                           writer
+//	  0 +-----------+---------+
+//	    | publisher | lanes   |    publisher: its state after its last push, the count after a lane's set-up
+//	  8 +-----------+---------+
+//	    | wantRoom            |    publisher, before it sleeps
+//	128 +---------------------+
+//	    | skipped             |    publisher
+//	256 +------------+--------+
+//	    | subscriber |        |    subscriber: its state
+//	264 +------------+--------+
+//	    | wantData            |    subscriber, when it stops watching the link
+//	272 +---------------------+
+//	    | solo                |    subscriber
+//	384 +---------------------+
+//	    | priorities          |    publisher, each before the count that covers it
+//	512 +---------------------+    lanes follow, from 4096
+type header struct {
+	_          structs.HostLayout
+	publisher  atomic.Uint32
+	lanes      atomic.Uint32
+	wantRoom   shm.Request
+	_          [112]byte
+	skipped    atomic.Uint64 // samples that were meant for the subscriber and never queued
+	_          [120]byte
+	subscriber atomic.Uint32
+	_          uint32
+	wantData   shm.Request
+	solo       atomic.Uint64 // a value of the subscriber's news at which it had no other link
+	_          [104]byte
+	priorities [MaxLanes]uint16
+}
+
+// Descriptor says where a sample is. With its stamp it fills one cache line.
+type Descriptor struct {
+	_            structs.HostLayout
+	Sequence     uint64
+	Order        int64 // machine-wide monotonic time; zero sorts first
+	Time         int64 // Unix nanoseconds, or zero
+	Size         uint64
+	Offset       uint32 // in Units, as are the next three
+	Footprint    uint32
+	Envelope     uint32
+	EnvelopeSize uint32 // zero if there is no envelope
+	Token        Token
+	Skipped      uint32 // since the link's previous descriptor
+}
+
+// Token is what a subscriber hands back when it has finished with a sample.
+type Token = pool.ID
+
+// Changing these numbers requires a new version.
+var (
+	_ [128]byte = [unsafe.Offsetof(header{}.skipped)]byte{}
+	_ [256]byte = [unsafe.Offsetof(header{}.subscriber)]byte{}
+	_ [384]byte = [unsafe.Offsetof(header{}.priorities)]byte{}
+	_ [56]byte  = [unsafe.Sizeof(Descriptor{})]byte{}
+)
+
+func headerOf(segment *shm.Segment) *header { return (*header)(unsafe.Pointer(&segment.Bytes()[0])) }
+
+// Kind is a subscriber's kind of queue.
+type Kind string
+
+// A Rendezvous is stored as a ring, so that an offer can be withdrawn.
+const (
+	Ring       Kind = "ring"
+	FIFO       Kind = "fifo"
+	Rendezvous Kind = "rendezvous"
+)
+
+// Valid reports whether k is one of the kinds.
+func (k Kind) Valid() bool { return k == Ring || k == FIFO || k == Rendezvous }
+
+// Geometry gives the size of each of a link's lanes.
+type Geometry struct {
+	Kind     Kind `json:"kind"`
+	Capacity int  `json:"capacity"`
+	Returns  int  `json:"returns"`
+}
+
+func (g Geometry) queueSize() int {
+	if g.Kind == FIFO {
+		return fifo.Size[Descriptor](g.Capacity)
+	}
+	return ring.Size[Descriptor](g.Capacity)
+}
+
+func (g Geometry) stride() int {
+	return (g.queueSize() + fifo.Size[Token](g.Returns) + pool.PageSize - 1) &^ (pool.PageSize - 1)
+}
+
+func (g Geometry) size() int { return pool.PageSize + MaxLanes*g.stride() }
+
+// lane returns the memory of the ith lane's two queues.
+func (g Geometry) lane(segment *shm.Segment, i int) (queue, returns []byte) {
+	mem := segment.Bytes()[pool.PageSize+i*g.stride():][:g.stride()]
+	return mem[:g.queueSize()], mem[g.queueSize():]
+}

@@ -1,0 +1,150 @@
+package lane
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/samepage-ipc/samepage/fifo"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/wait"
+	"github.com/samepage-ipc/samepage/ipc/keyexpr"
+	"github.com/samepage-ipc/samepage/ring"
+	"github.com/samepage-ipc/samepage/shm"
+)
+
+// Receiver is the subscriber's end of a link.
+type Receiver struct {
+	end
+	Pool  []byte // read-only
+	Hello Hello
+	pool  *shm.Segment
+	lanes int
+}
+
+// Accept maps a link that has arrived. On success the receiver owns conn.
+func Accept(conn *link.Conn, message []byte, files []*os.File) (*Receiver, error) {
+	r := new(Receiver)
+	if err := errors.Join(json.Unmarshal(message, &r.Hello), keyexpr.Validate(r.Hello.Key)); err != nil || len(files) != 3 {
+		return nil, errors.Join(link.ErrMalformed, err)
+	}
+	g := r.Hello.Geometry
+	segment, errLink := shm.Attach(files[0], linkFormat, shm.ReadWrite)
+	pool, errPool := shm.Attach(files[1], PoolFormat, shm.ReadOnly)
+	board, err := wait.AttachBoard(files[2])
+	if err = errors.Join(errLink, errPool, err); err == nil {
+		if !g.Kind.Valid() || len(segment.Bytes()) != g.size() || r.Hello.PayloadBytes < 0 || r.Hello.PayloadBytes > len(pool.Bytes()) {
+			err = fmt.Errorf("%w: its sizes do not match its segments", link.ErrMalformed)
+		}
+	}
+	if err != nil {
+		for _, s := range []*shm.Segment{segment, pool} {
+			if s != nil {
+				_ = s.Close()
+			}
+		}
+		if board != nil {
+			_ = board.Close()
+		}
+		return nil, err
+	}
+	census.join()
+	r.end = end{header: headerOf(segment), geometry: g, segment: segment, conn: conn, board: board, slot: r.Hello.Slot}
+	r.Pool, r.pool = pool.Bytes(), pool
+	return r, nil
+}
+
+// Signal follows a take or a return.
+func (r *Receiver) Signal() { r.signal(&r.header.wantRoom) }
+
+// Arm asks to be flagged at the publisher's next push.
+func (r *Receiver) Arm() { r.header.wantData.Raise() }
+
+// GrantSolo lets the publisher omit the order while the session's news is as given.
+func (r *Receiver) GrantSolo(news uint64) { r.header.solo.Store(news) }
+
+// Skipped returns the samples that were meant for this link and never queued.
+func (r *Receiver) Skipped() uint64 { return r.header.skipped.Load() }
+
+// PublisherState returns the other end's state. Load it before the lanes.
+func (r *Receiver) PublisherState() State { return State(r.header.publisher.Load()) }
+
+// Finish tells the publisher that this end is Draining or Closed. Once it is
+// Closed, the publisher takes back whatever is unread.
+func (r *Receiver) Finish(state State) {
+	r.header.subscriber.Store(uint32(state))
+	r.flag()
+}
+
+// Close releases the link. No sample from it may be in use.
+func (r *Receiver) Close() {
+	_ = r.pool.Close()
+	r.close()
+}
+
+// In is the subscriber's end of a lane. It has either a Ring or a FIFO.
+type In struct {
+	Ring     *ring.Consumer[Descriptor]
+	FIFO     *fifo.Consumer[Descriptor]
+	Returns  *fifo.Producer[Token]
+	Priority int
+}
+
+// NextLane attaches to a lane that the publisher has added, if there is one.
+func (r *Receiver) NextLane() (in In, found bool, err error) {
+	switch count := r.header.lanes.Load(); {
+	case count > MaxLanes:
+		return In{}, false, ErrCorrupt
+	case int(count) <= r.lanes:
+		return In{}, false, nil
+	}
+	queue, returns := r.geometry.lane(r.segment, r.lanes)
+	if r.geometry.Kind == FIFO {
+		in.FIFO, err = fifo.NewConsumer[Descriptor](queue)
+	} else {
+		in.Ring, err = ring.NewConsumer[Descriptor](queue)
+	}
+	if err == nil {
+		in.Returns, err = fifo.NewProducer[Token](returns)
+	}
+	if err != nil {
+		return In{}, false, errors.Join(ErrCorrupt, err)
+	}
+	in.Priority = int(r.header.priorities[r.lanes])
+	r.lanes++
+	return in, true, nil
+}
+
+// Peek copies the oldest descriptors, which can be trusted once Take succeeds.
+func (in *In) Peek(into []Descriptor) int {
+	if in.FIFO != nil {
+		return in.FIFO.Peek(into)
+	}
+	return in.Ring.Peek(into)
+}
+
+// Take removes descriptors, unless the publisher got to them first.
+func (in *In) Take(n int) bool {
+	if in.FIFO != nil {
+		in.FIFO.Take(n)
+		return true
+	}
+	return in.Ring.Take(n)
+}
+
+// Len returns the number of unread descriptors. Peek again after it.
+func (in *In) Len() int {
+	if in.FIFO != nil {
+		return in.FIFO.Len()
+	}
+	return in.Ring.Len()
+}
+
+// Seal closes the lane if it is empty.
+func (in *In) Seal() bool {
+	if in.FIFO != nil {
+		return in.FIFO.Seal()
+	}
+	return in.Ring.Seal()
+}

@@ -1,0 +1,181 @@
+// Package link is the sockets between sessions. A connection carries at most
+// one message, with descriptors, and its closing is the notice that its process
+// has let go of the link, by choice or by death.
+package link
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+
+	_ "github.com/samepage-ipc/samepage/internal/linuxonly" // a plain error elsewhere
+	"github.com/samepage-ipc/samepage/ipc/internal/errs"
+)
+
+const (
+	backlog    = 4096
+	maxMessage = 64 << 10
+	maxFiles   = 4
+)
+
+var (
+	// ErrNothing means that no message or connection has arrived yet.
+	ErrNothing = errors.New("link: nothing yet")
+	// ErrMalformed means that the peer sent what no session would.
+	ErrMalformed = errors.New("link: malformed message")
+)
+
+// Conn is a socket that never blocks. Close must not overlap its other methods.
+type Conn struct {
+	fd     int
+	poller *Poller
+	token  int32
+}
+
+// atSocket makes a socket and calls use with it and with a short name for path,
+// since an address holds only 107 bytes.
+func atSocket(op, path string, use func(fd int, address unix.Sockaddr) error) (*Conn, error) {
+	dir, err := unix.Open(filepath.Dir(path), unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &os.PathError{Op: op, Path: path, Err: err}
+	}
+	defer unix.Close(dir) //nolint:errcheck // only a name
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("socket", err)
+	}
+	if err := use(fd, &unix.SockaddrUnix{Name: fmt.Sprintf("/proc/self/fd/%d/%s", dir, filepath.Base(path))}); err != nil {
+		return nil, errors.Join(&os.PathError{Op: op, Path: path, Err: err}, unix.Close(fd))
+	}
+	return &Conn{fd: fd}, nil
+}
+
+// Listen binds a listener at path.
+func Listen(path string) (*Conn, error) {
+	return atSocket("listen", path, func(fd int, address unix.Sockaddr) error {
+		if err := unix.Bind(fd, address); err != nil {
+			return err
+		}
+		return unix.Listen(fd, backlog)
+	})
+}
+
+// Dial connects to a listener, whose process need not be running. The error
+// matches [errs.Gone] if there is none.
+func Dial(path string) (*Conn, error) {
+	c, err := atSocket("connect", path, unix.Connect)
+	switch {
+	case errors.Is(err, unix.ECONNREFUSED), errors.Is(err, unix.ENOENT):
+		return nil, errs.Gone
+	case errors.Is(err, unix.EAGAIN):
+		return nil, fmt.Errorf("its backlog of connections is full, so it is probably stopped: %w", err)
+	}
+	return c, err
+}
+
+// Accept returns the next connection to a listener, or [ErrNothing].
+func (c *Conn) Accept() (*Conn, error) {
+	// Out of descriptors, accept fails even when nobody is waiting.
+	if !c.ready(unix.POLLIN) {
+		return nil, ErrNothing
+	}
+	fd, _, err := unix.Accept4(c.fd, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("accept", err)
+	}
+	return &Conn{fd: fd}, nil
+}
+
+func (c *Conn) ready(events int16) bool {
+	for {
+		n, err := unix.Poll([]unix.PollFd{{Fd: int32(c.fd), Events: events}}, 0)
+		if !errors.Is(err, unix.EINTR) {
+			return n != 0 // on an error, the caller's own call will say more
+		}
+	}
+}
+
+// Send sends the connection's message. The kernel keeps it, and the files, even
+// if this process exits before it is read.
+func (c *Conn) Send(message []byte, files ...*os.File) error {
+	fds := make([]int, len(files))
+	for i, file := range files {
+		fds[i] = int(file.Fd())
+	}
+	defer runtime.KeepAlive(files)
+	err := unix.Sendmsg(c.fd, message, unix.UnixRights(fds...), nil, unix.MSG_NOSIGNAL)
+	switch {
+	case errors.Is(err, unix.EPIPE), errors.Is(err, unix.ECONNRESET):
+		return errs.Gone
+	case errors.Is(err, unix.ETOOMANYREFS):
+		return fmt.Errorf("this user has more descriptors in flight than RLIMIT_NOFILE allows: %w", err)
+	}
+	return os.NewSyscallError("sendmsg", err)
+}
+
+// Receiver reads messages. It holds the buffer for them.
+type Receiver struct{ buffer [maxMessage]byte }
+
+// Receive gives a connection's message to use, and consumes it only if use
+// succeeds, so that a process short of descriptors or memory can try again. The
+// arguments are valid during the call. If there is no message the error is
+// [ErrNothing], or [io.EOF] if there never will be.
+func (r *Receiver) Receive(c *Conn, use func(message []byte, files []*os.File) error) error {
+	control := make([]byte, unix.CmsgSpace(4*maxFiles))
+	n, controlLen, flags, _, err := unix.Recvmsg(c.fd, r.buffer[:], control, unix.MSG_PEEK|unix.MSG_CMSG_CLOEXEC)
+	switch {
+	case errors.Is(err, unix.EAGAIN):
+		return ErrNothing
+	case errors.Is(err, unix.ECONNRESET):
+		return io.EOF
+	case err != nil:
+		return os.NewSyscallError("recvmsg", err)
+	}
+	files := filesIn(control[:controlLen])
+	for _, file := range files {
+		defer file.Close() //nolint:errcheck // never written
+	}
+	switch {
+	case n == 0:
+		return io.EOF
+	case flags&unix.MSG_TRUNC != 0 || len(files) == maxFiles:
+		return ErrMalformed
+	case flags&unix.MSG_CTRUNC != 0:
+		return os.NewSyscallError("recvmsg", unix.EMFILE)
+	}
+	if err := use(r.buffer[:n], files); err != nil {
+		return err
+	}
+	_, _ = unix.Read(c.fd, r.buffer[:1]) // cannot fail after the peek; drops the rest
+	return nil
+}
+
+func filesIn(control []byte) (files []*os.File) {
+	messages, _ := unix.ParseSocketControlMessage(control) // the kernel wrote it
+	for i := range messages {
+		fds, _ := unix.ParseUnixRights(&messages[i])
+		for _, fd := range fds {
+			files = append(files, os.NewFile(uintptr(fd), "received descriptor"))
+		}
+	}
+	return files
+}
+
+// Close hangs up. It may be called twice.
+func (c *Conn) Close() {
+	if c.fd < 0 {
+		return
+	}
+	if c.poller != nil {
+		c.poller.forget(c)
+	}
+	// A child between fork and exec shares the socket, and would delay the notice.
+	_ = unix.Shutdown(c.fd, unix.SHUT_RDWR)
+	_ = unix.Close(c.fd)
+	c.fd = -1
+}

@@ -1,0 +1,202 @@
+package merge
+
+import (
+	"math/bits"
+	"slices"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+)
+
+// Link is the way from one publisher. It stays mapped past its retirement for as
+// long as any of its samples is held.
+type Link struct {
+	receiver *lane.Receiver
+	queue    *Queue
+	lanes    []*Lane
+	filled   int // lanes with a sample in sight
+
+	watched  bool
+	idle     int  // polls since it last brought anything
+	finished bool // its publisher pushes no more
+	cause    Cause
+	retired  bool
+	index    int // in Queue.links
+
+	unreported uint64 // missed since the last sample handed out
+
+	held                       int
+	heldPayload, heldEnvelopes int // in lane.Units
+	maxPayload, maxEnvelopes   int
+}
+
+// Lane is one priority of a link.
+type Lane struct {
+	in      lane.In
+	link    *Link
+	evicted uint64 // as last counted
+	plain   *Topic // of samples without an envelope
+	last    *Topic
+	topics  map[string]*Topic // by label
+
+	// Outside solo mode.
+	level   *level
+	head    [1]lane.Descriptor
+	index   int // in the level's heap; negative while the lane looks empty
+	waiting int // at least, as last counted
+}
+
+// Attach adds a link that has arrived.
+func (q *Queue) Attach(r *lane.Receiver) *Link {
+	l := &Link{
+		receiver: r, queue: q, index: len(q.links),
+		maxPayload:   r.Hello.PayloadBytes / lane.Unit * 3 / 4,
+		maxEnvelopes: (len(r.Pool) - r.Hello.PayloadBytes) / lane.Unit * 3 / 4,
+	}
+	q.links = append(q.links, l)
+	bucket := &q.buckets[lane.Bucket(r.Hello.Source)]
+	*bucket = append(*bucket, l)
+	q.chooseMode()
+	q.review(l)
+	return l
+}
+
+// CatchUp follows the session's catching up with news, and takes the flags.
+func (q *Queue) CatchUp(news uint64) {
+	if q.Seen != news {
+		q.Seen = news
+		q.grantSolo()
+	}
+	for flags := q.config.Point.TakeFlags(); flags != 0; flags &= flags - 1 {
+		// Backwards, since reviewing a link can remove it.
+		bucket := &q.buckets[bits.TrailingZeros32(flags)]
+		for i := len(*bucket) - 1; i >= 0; i-- {
+			q.review((*bucket)[i])
+		}
+	}
+}
+
+// grantSolo is sound because every link announced up to Seen has been attached.
+func (q *Queue) grantSolo() {
+	if len(q.links) == 1 {
+		q.links[0].receiver.GrantSolo(q.Seen)
+	}
+}
+
+// review reads a link's state and then its lanes, and watches it again: it may
+// have answered its arming.
+func (q *Queue) review(l *Link) {
+	switch l.receiver.PublisherState() {
+	case lane.Open:
+	case lane.Ended:
+		l.finish(Ended)
+	case lane.Closed:
+		l.finish(Closed)
+	case lane.Unlinked:
+		l.finish(0)
+	default:
+		q.CutOff(l, lane.ErrCorrupt)
+		return
+	}
+	if err := q.addLanes(l); err != nil {
+		q.CutOff(l, err)
+		return
+	}
+	q.watch(l)
+	q.chooseMode()
+}
+
+func (l *Link) finish(cause Cause) {
+	if !l.finished {
+		l.finished, l.cause = true, cause
+	}
+}
+
+func (q *Queue) addLanes(l *Link) error {
+	for {
+		in, found, err := l.receiver.NextLane()
+		if !found {
+			return err
+		}
+		ln := &Lane{in: in, link: l, index: -1, level: q.joinLevel(in.Priority)}
+		ln.plain = ln.newTopic(lane.Envelope{})
+		ln.last = ln.plain
+		l.lanes = append(l.lanes, ln)
+	}
+}
+
+// HangUp follows the closing of a link's connection by its publisher.
+func (q *Queue) HangUp(l *Link) {
+	l.receiver.HangUp()
+	if !l.retired {
+		q.review(l)
+	}
+	if l.retired {
+		return
+	}
+	if l.finish(Died); l.cause == Died && q.config.ReportEnds && q.config.Kind == lane.Ring {
+		q.abandon(l)
+	}
+	q.chooseMode()
+	q.Settle() // so that a subscriber that never reads does not collect links
+}
+
+// CutOff drops a link whose publisher broke the rules.
+func (q *Queue) CutOff(l *Link, cause error) {
+	if !l.retired {
+		q.config.CutOff(l.receiver.Hello.Who, cause)
+		l.finished, l.cause = true, Died
+		q.abandon(l)
+	}
+}
+
+// abandon retires a link, and counts what is unread as missed.
+func (q *Queue) abandon(l *Link) {
+	_ = q.addLanes(l)
+	for _, ln := range l.lanes {
+		q.missed += uint64(q.count(ln))
+	}
+	l.receiver.Finish(lane.Closed)
+	q.retire(l)
+}
+
+func (q *Queue) retire(l *Link) {
+	l.retired = true
+	q.missed += l.receiver.Skipped()
+	for _, ln := range l.lanes {
+		q.empty(ln)
+		q.leaveLevel(ln.level)
+		ln.topics = nil
+	}
+	last := q.links[len(q.links)-1]
+	q.links[l.index], last.index = last, l.index
+	q.links = slices.Delete(q.links, len(q.links)-1, len(q.links))
+	bucket := &q.buckets[lane.Bucket(l.receiver.Hello.Source)]
+	*bucket = slices.DeleteFunc(*bucket, func(other *Link) bool { return other == l })
+	if l.cause != 0 {
+		q.Report(End{l.receiver.Hello.Key, l.receiver.Hello.Source, l.cause})
+	}
+	q.chooseMode()
+	q.grantSolo()
+	q.config.Point.Notify()
+	if l.held == 0 {
+		l.receiver.Close()
+	}
+}
+
+// chooseMode enters or leaves solo mode.
+func (q *Queue) chooseMode() {
+	var solo *Lane
+	if len(q.links) == 1 && len(q.ends) == 0 && !q.draining {
+		if l := q.links[0]; len(l.lanes) == 1 && !l.finished {
+			solo = l.lanes[0]
+		}
+	}
+	if old := q.solo; old != solo {
+		if q.solo = solo; solo != nil {
+			q.empty(solo)
+		}
+		if old != nil && !old.link.retired {
+			q.watch(old.link)
+		}
+	}
+}

@@ -1,0 +1,157 @@
+// Package merge is the inside of a subscriber: its links, the order in which
+// their samples come out, and what it holds. It never blocks, and every call
+// needs the subscriber's gate.
+//
+// Nothing that a publisher writes is trusted. Each descriptor is checked against
+// the pool's bounds, and a publisher that fails a check is cut off.
+package merge
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/wait"
+)
+
+// Config describes a subscriber.
+type Config struct {
+	Kind       lane.Kind
+	Capacity   int
+	MaxHeld    int
+	ReportEnds bool
+	Point      *wait.Point
+	// CutOff reports a publisher from which nothing more will be taken.
+	CutOff func(who string, cause error)
+}
+
+// Queue merges a subscriber's links.
+type Queue struct {
+	// Owner lets a sample find the gate that guards it.
+	Owner any
+	// Seen is the session's news at the subscriber's last look.
+	Seen uint64
+
+	config Config
+	// solo is the lane of a queue that has only one, with nothing else to attend
+	// to. The levels and the watch list are out of use meanwhile.
+	solo    *Lane
+	links   []*Link
+	buckets [wait.Buckets][]*Link
+	watched []*Link  // the links that are polled; the rest are armed
+	levels  []*level // highest priority first
+	ends    []End
+
+	received, missed uint64
+	held             int
+	draining         bool
+
+	claimed     *Lane
+	unreported  uint64 // missed before the first sample claimed
+	descriptors [lane.MaxBatch]lane.Descriptor
+	returning   *Lane // has staged tokens
+	overflowed  bool
+	spare       *Held
+	topicBytes  int
+}
+
+// Cause is why a publisher went. Its values are those of ipc.Cause.
+type Cause uint8
+
+// The causes.
+const (
+	Ended Cause = iota + 1
+	Closed
+	Died
+)
+
+// End is a publisher's going, waiting to be reported.
+type End struct {
+	Key    string
+	Source uint64
+	Cause  Cause
+}
+
+// New returns a queue without links.
+func New(config Config, owner any) *Queue { return &Queue{config: config, Owner: owner} }
+
+// Stats is a subscriber's counts.
+type Stats struct {
+	Received, Missed uint64
+	Waiting, Held    int
+}
+
+// Stats brings the counts up to date.
+func (q *Queue) Stats() Stats {
+	q.Settle()
+	stats := Stats{Received: q.received, Held: q.held}
+	for _, l := range q.links {
+		stats.Missed += l.receiver.Skipped()
+		for _, ln := range l.lanes {
+			stats.Waiting += q.count(ln)
+			q.look(ln)
+		}
+	}
+	stats.Missed += q.missed
+	return stats
+}
+
+// Lossy reports whether a ring has dropped a sample.
+func (q *Queue) Lossy() bool { return q.missed != 0 }
+
+// Publishers returns the publishers that have a link with samples still to come,
+// and whether each has gone.
+func (q *Queue) Publishers() iter.Seq2[*lane.Hello, bool] {
+	return func(yield func(*lane.Hello, bool) bool) {
+		for _, l := range q.links {
+			if (!l.finished || l.cause != 0) && !yield(&l.receiver.Hello, l.finished) {
+				return
+			}
+		}
+	}
+}
+
+// Report adds an end, if the subscriber wants them.
+func (q *Queue) Report(end End) {
+	if q.config.ReportEnds {
+		q.ends = append(q.ends, end)
+		q.chooseMode()
+	}
+}
+
+// Ends returns the number of ends that wait to be reported.
+func (q *Queue) Ends() int { return len(q.ends) }
+
+// NextEnd removes the oldest end.
+func (q *Queue) NextEnd() End {
+	end := q.ends[0]
+	q.ends = q.ends[1:]
+	q.chooseMode()
+	return end
+}
+
+// Draining reports whether the queue takes no new samples.
+func (q *Queue) Draining() bool { return q.draining }
+
+// Drain makes every link finish once it is empty.
+func (q *Queue) Drain() {
+	q.draining = true
+	q.chooseMode()
+	for _, l := range slices.Clone(q.links) {
+		l.receiver.Finish(lane.Draining)
+		q.review(l)
+	}
+	q.Settle()
+}
+
+// Discard drops all that is unread, as missed, and all links.
+func (q *Queue) Discard() {
+	q.draining = true
+	q.chooseMode()
+	for len(q.links) > 0 {
+		l := q.links[len(q.links)-1]
+		l.cause = 0
+		q.abandon(l)
+	}
+	q.ends = nil
+}

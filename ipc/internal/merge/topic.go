@@ -1,0 +1,66 @@
+package merge
+
+import (
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+)
+
+// A subscriber keeps each distinct topic, so that receiving allocates nothing,
+// and starts afresh once they take this much.
+const (
+	maxTopicBytes = 32 << 20
+	topicOverhead = 128
+)
+
+// Topic is what many samples have in common. It never changes.
+type Topic struct {
+	Key, Encoding string
+	Source        uint64
+	Priority      int
+	Delete        bool
+	label         string
+}
+
+func (ln *Lane) newTopic(e lane.Envelope) *Topic {
+	hello := &ln.link.receiver.Hello
+	t := &Topic{Key: e.Key, Encoding: e.Encoding, Source: hello.Source, Priority: ln.in.Priority, Delete: e.Delete}
+	if t.Key == "" {
+		t.Key = hello.Key
+	}
+	if !e.HasEncoding && !e.Delete {
+		t.Encoding = string(hello.Encoding)
+	}
+	return t
+}
+
+// open reads an envelope.
+func (q *Queue) open(ln *Lane, envelope []byte) (topic *Topic, attachment []byte) {
+	label, attachment, ok := lane.SplitEnvelope(envelope)
+	if !ok {
+		q.CutOff(ln.link, lane.ErrCorrupt)
+		return ln.plain, nil
+	}
+	if string(label) != ln.last.label {
+		if ln.last = ln.topics[string(label)]; ln.last == nil {
+			ln.last = q.intern(ln, string(label))
+		}
+	}
+	return ln.last, attachment
+}
+
+func (q *Queue) intern(ln *Lane, label string) *Topic {
+	if q.topicBytes += len(label) + topicOverhead; q.topicBytes > maxTopicBytes {
+		q.topicBytes = 0
+		for _, l := range q.links {
+			for _, other := range l.lanes {
+				other.topics = nil
+			}
+		}
+	}
+	if ln.topics == nil {
+		ln.topics = map[string]*Topic{}
+	}
+	topic := ln.newTopic(lane.ParseLabel(label))
+	topic.label = label
+	ln.topics[label] = topic
+	return topic
+}

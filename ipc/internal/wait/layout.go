@@ -1,0 +1,144 @@
+// Package wait is how sessions get each other's attention, and how any number
+// of goroutines sleep on one futex.
+//
+// Each session has a [Board] in a file. A peer that has changed a link raises a
+// flag for the endpoint concerned, and one that has changed a declaration or
+// sent a link bumps the news counter. Either then rings the bell.
+package wait
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"structs"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/samepage-ipc/samepage/shm"
+)
+
+// Slots is the number of endpoints that a session can have at once.
+const Slots = 8192
+
+// Buckets is the number of flags that each endpoint has.
+const Buckets = 32
+
+var format = shm.Format{Name: "samepage/bell", Version: 1}
+
+// board is the content of a session's bell file.
+//
+//	byte                    writer
+//	  0 +--------------+
+//	    | news         |    peers, by atomic add
+//	  8 +--------------+
+//	    | declarations |    peers, by atomic add, before news
+//	 16 +--------------+
+//	    | crowded      |    owner
+//	128 +--------------+
+//	    | bell         |    the owner sleeps, peers ring
+//	256 +--------------+
+//	    | flags        |    a word per endpoint: peers set bits, the owner clears
+//	    +--------------+
+type board struct {
+	_            structs.HostLayout
+	news         atomic.Uint64
+	declarations atomic.Uint64
+	crowded      atomic.Uint32
+	_            [108]byte
+	bell         shm.Bell
+	_            [112]byte
+	flags        [Slots]atomic.Uint32
+}
+
+// Changing these numbers requires a new version.
+var (
+	_ [128]byte = [unsafe.Offsetof(board{}.bell)]byte{}
+	_ [256]byte = [unsafe.Offsetof(board{}.flags)]byte{}
+)
+
+// flagsOf gives the first endpoints a cache line each.
+func (b *board) flagsOf(slot uint16) *atomic.Uint32 {
+	const perLine, lines = 16, Slots / 16
+	i := int(slot) % Slots
+	return &b.flags[i%lines*perLine+i/lines]
+}
+
+// Board is a mapping of some session's bell file.
+type Board struct {
+	segment *shm.Segment
+	shared  *board
+}
+
+// CreateBoard makes a session's own board.
+func CreateBoard(path string, perm fs.FileMode) (*Board, error) {
+	b, err := newBoard(shm.Create(path, format, int(unsafe.Sizeof(board{})), perm))
+	if err == nil {
+		b.shared.news.Store(1) // zero is left to mean "never"
+	}
+	return b, err
+}
+
+// OpenBoard maps a peer's board by name.
+func OpenBoard(path string) (*Board, error) { return newBoard(shm.Open(path, format, shm.ReadWrite)) }
+
+// AttachBoard maps a peer's board from its descriptor.
+func AttachBoard(file *os.File) (*Board, error) {
+	return newBoard(shm.OpenFile(file, format, shm.ReadWrite))
+}
+
+func newBoard(segment *shm.Segment, err error) (*Board, error) {
+	if err != nil {
+		return nil, err
+	}
+	mem := segment.Bytes()
+	if len(mem) != int(unsafe.Sizeof(board{})) {
+		return nil, errors.Join(fmt.Errorf("%w: a bell file of %d bytes", shm.ErrFormat, len(mem)), segment.Close())
+	}
+	return &Board{segment, (*board)(unsafe.Pointer(&mem[0]))}, nil
+}
+
+// File returns the descriptor of a session's own board.
+func (b *Board) File() *os.File { return b.segment.File() }
+
+// Close unmaps the board.
+func (b *Board) Close() error { return b.segment.Close() }
+
+// News returns a counter that moves when the session has something to catch up on.
+func (b *Board) News() uint64 { return b.shared.news.Load() }
+
+// Declarations returns a counter that moves when that includes declarations.
+func (b *Board) Declarations() uint64 { return b.shared.declarations.Load() }
+
+// AnnounceLink follows the sending of a link. It pairs with the load of the news
+// in every publish and receive.
+func (b *Board) AnnounceLink() {
+	b.shared.news.Add(1)
+	b.shared.bell.Ring()
+}
+
+// AnnounceDeclaration follows a change to the caller's declarations. It pairs
+// with the loads in catching up, which come in the opposite order.
+func (b *Board) AnnounceDeclaration() {
+	b.shared.declarations.Add(1)
+	b.AnnounceLink()
+}
+
+// Flag tells an endpoint to look at the links in one bucket. It pairs with
+// [Point.TakeFlags].
+func (b *Board) Flag(slot uint16, bucket uint8) {
+	b.shared.flagsOf(slot).Or(1 << (bucket % Buckets))
+	b.shared.bell.Ring()
+}
+
+// Crowded reports whether the session's process wants no more links.
+func (b *Board) Crowded() bool { return b.shared.crowded.Load() != 0 }
+
+// SetCrowded is for the owner.
+func (b *Board) SetCrowded(crowded bool) {
+	var word uint32
+	if crowded {
+		word = 1
+	}
+	b.shared.crowded.Store(word)
+}

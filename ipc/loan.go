@@ -1,0 +1,134 @@
+package ipc
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/samepage-ipc/samepage/pool"
+)
+
+// Loan is a piece of a publisher's pool, to be filled and then published or
+// discarded. It is a small value, and once any copy has been used up all copies
+// are stale.
+type Loan struct {
+	publisher *Publisher
+	loan      pool.Loan
+}
+
+// Bytes returns the memory, which is not zeroed. It is aligned to 64 bytes, and
+// to 4 KiB if at least that long. Bytes panics if the loan is stale.
+func (l Loan) Bytes() []byte { return l.loan.Bytes() }
+
+// Truncate makes only the first n bytes be published. It panics if the loan is
+// stale or shorter than n.
+func (l Loan) Truncate(n int) { l.loan.Truncate(n) }
+
+// Discard gives the memory back unpublished. On a stale loan it does nothing,
+// so it can be deferred.
+func (l Loan) Discard() {
+	if p := l.publisher; p != nil {
+		p.gate.Enter()
+		l.loan.Discard()
+		p.leaveFreed()
+	}
+}
+
+// leaveFreed leaves the gate after something that may have freed memory.
+func (p *Publisher) leaveFreed() {
+	if p.borrowers > 0 {
+		p.point.Notify()
+	}
+	p.out.Tidy()
+	p.gate.Leave()
+}
+
+// Loan returns size bytes of the pool. If the pool is short it takes back unread
+// samples from Rings, and failing that waits for subscribers to release. If the
+// context ends first, the error wraps its error and [ErrExhausted].
+func (p *Publisher) Loan(ctx context.Context, size int) (Loan, error) {
+	p.gate.Enter()
+	l, ok := p.out.Reuse(size)
+	if ok {
+		p.gate.Leave()
+		return Loan{p, l}, nil
+	}
+	defer p.gate.Leave()
+	return p.borrow(ctx, size)
+}
+
+// noWait stands in for the context of a call that never waits.
+var noWait context.Context
+
+// TryLoan is [Publisher.Loan] without the wait. Its [ErrExhausted] names who
+// holds the pool.
+func (p *Publisher) TryLoan(size int) (Loan, error) { return p.Loan(noWait, size) }
+
+// LoanBatch fills the start of into with loans of size bytes, and returns their
+// number. It waits only for the first.
+func (p *Publisher) LoanBatch(ctx context.Context, size int, into []Loan) (n int, err error) {
+	if len(into) == 0 {
+		return 0, fmt.Errorf("%w: LoanBatch needs room for at least one loan", ErrInvalid)
+	}
+	p.gate.Enter()
+	defer p.gate.Leave()
+	if into[0], err = p.borrow(ctx, size); err != nil {
+		return 0, err
+	}
+	for n = 1; n < len(into); n++ {
+		l, ok := p.out.Reuse(size)
+		if !ok {
+			// No eviction: the caller may not need the whole batch.
+			if l, ok = p.out.Grow(size); !ok {
+				break
+			}
+		}
+		into[n] = Loan{p, l}
+	}
+	return n, nil
+}
+
+func (p *Publisher) borrow(ctx context.Context, size int) (Loan, error) {
+	l, ok, err := p.out.Loan(size)
+	if !ok && err == nil {
+		if ok, err = p.awaitMemory(ctx, func() (ok bool, err error) {
+			l, ok, err = p.out.Loan(size)
+			return ok, err
+		}); !ok && err == nil {
+			err = gaveUp(ctx, p.out.Exhausted(size))
+		}
+	}
+	if err != nil {
+		return Loan{}, err
+	}
+	return Loan{p, l}, nil
+}
+
+// awaitMemory calls try until it succeeds or fails, or the context ends.
+func (p *Publisher) awaitMemory(ctx context.Context, try func() (bool, error)) (ok bool, err error) {
+	done := func() bool {
+		_ = p.sync(p.gate.Owner()) // a subscriber that has closed frees its queue
+		ok, err = try()
+		return ok || err != nil
+	}
+	if done() || !mayWait(ctx) || p.spinUntil(pollPause, done) {
+		return ok, err
+	}
+	p.borrowers++
+	_ = p.sleepUntil(ctx, p.gate.Owner(), p.out.Arm, func() (bool, time.Time) { return done(), time.Time{} })
+	p.borrowers--
+	return ok, err
+}
+
+// pollPause keeps a waiting publisher off the cache lines that its subscriber
+// has to write, so that room comes in batches.
+const pollPause = 300 * time.Nanosecond
+
+func mayWait(ctx context.Context) bool { return ctx != noWait && ctx.Err() == nil }
+
+func gaveUp(ctx context.Context, err error) error {
+	if ctx == noWait {
+		return err
+	}
+	return fmt.Errorf("%w: %w", err, ctx.Err())
+}

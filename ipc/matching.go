@@ -1,0 +1,166 @@
+package ipc
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/domain"
+	"github.com/samepage-ipc/samepage/ipc/internal/errs"
+	"github.com/samepage-ipc/samepage/ipc/internal/fanout"
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/keyexpr"
+)
+
+// Whoever changes a claim writes it and then reads everyone's, so of two that
+// race at least one sees the other. A publisher acts on what it reads. A
+// subscriber cannot, so it tells the publishers' sessions to read again.
+//
+// Everything here but connect needs the session's lock.
+
+func matches(publisher, subscriber *domain.Claim, local bool) bool {
+	return publisher.Role == domain.Publisher && subscriber.Role == domain.Subscriber &&
+		Locality(publisher.Locality).allows(local) && Locality(subscriber.Locality).allows(local) &&
+		(publisher.Everything || intersects(publisher.Key, subscriber.Key))
+}
+
+func intersects(a, b string) bool {
+	return a == b || (strings.Contains(a, "*") || strings.Contains(b, "*")) && keyexpr.Intersects(a, b)
+}
+
+// refresh reads the domain's declarations and passes the changes to the publishers.
+func (s *Session) refresh() error {
+	changes, err := s.view.Refresh()
+	changes = slices.DeleteFunc(changes, func(c domain.Change) bool { return c.Role != domain.Subscriber })
+	if len(changes) == 0 {
+		return err
+	}
+	for _, p := range s.publishers {
+		var relevant []domain.Change
+		for i := range changes {
+			if c := &changes[i]; matches(&p.claim, &c.Claim, c.Peer.Local) {
+				relevant = append(relevant, *c)
+			}
+		}
+		p.apply(relevant)
+	}
+	return err
+}
+
+// introduce gives a new publisher the subscribers that are already known.
+func (s *Session) introduce(p *Publisher) {
+	var relevant []domain.Change
+	for peer, claim := range s.view.Claims() {
+		if matches(&p.claim, &claim, peer.Local) {
+			relevant = append(relevant, domain.Change{Peer: peer, Claim: claim, Event: domain.Declared})
+		}
+	}
+	p.apply(relevant)
+}
+
+func (p *Publisher) apply(changes []domain.Change) {
+	if len(changes) > 0 {
+		p.change(func() {
+			p.out.Apply(changes)
+			p.out.Advance()
+		})
+	}
+}
+
+// connect sends a link to a subscriber. It runs within the publisher's gate.
+func (p *Publisher) connect(t *fanout.Target, l *fanout.Link, geometry lane.Geometry) (sender *lane.Sender, err error) {
+	to := lane.Address{Slot: t.Slot}
+	if to.Board, err = t.Peer.OpenBoard(); err != nil {
+		return nil, err
+	}
+	if to.Conn, err = t.Peer.Dial(); err != nil {
+		return nil, errors.Join(err, to.Board.Close())
+	}
+	entry := p.session.entry
+	segment, payloadBytes := p.out.Pool()
+	err = p.session.poller.Watch(to.Conn, func(hangup bool) {
+		p.change(func() { p.out.Heard(l, hangup) })
+	})
+	if err == nil {
+		sender, err = lane.Connect(to, lane.Hello{
+			Subscriber: t.ID, Source: p.claim.ID, Slot: p.claim.Slot, Who: entry.Who(),
+			Key: p.claim.Key, Everything: p.claim.Everything, Encoding: []byte(p.encoding),
+			PayloadBytes: payloadBytes, Geometry: geometry,
+		}, segment, entry.Board)
+	}
+	if err != nil {
+		to.Conn.Close()
+		return nil, errors.Join(err, to.Board.Close())
+	}
+	return sender, nil
+}
+
+// announce follows a change to subscribers' claims. For each other session with
+// publishers that they meet, it passes those and a connection to reached, which
+// then owns it.
+func (s *Session) announce(claims []domain.Claim, reached func(*link.Conn, []domain.Claim) error) error {
+	if err := s.refresh(); err != nil {
+		return err
+	}
+	audience := map[*domain.Peer][]domain.Claim{}
+	for peer, publisher := range s.view.Claims() {
+		if peer.Local || publisher.Role != domain.Publisher {
+			continue
+		}
+		if slices.ContainsFunc(claims, func(c domain.Claim) bool { return matches(&publisher, &c, false) }) {
+			audience[peer] = append(audience[peer], publisher)
+		}
+	}
+	var failures error
+	for peer, publishers := range audience {
+		board, err := peer.OpenBoard()
+		if err == nil {
+			board.AnnounceDeclaration()
+			err = board.Close()
+		}
+		if domain.Scarce(err) {
+			failures = errors.Join(failures, err)
+		} else if err != nil && !errors.Is(err, errs.Gone) {
+			s.warn("ipc: cannot talk to a session in the domain", "session", peer.Who, "cause", err)
+		}
+		// The news is enough for a publish. The connection wakes a session that
+		// is idle, and one that cannot take it is far from idle.
+		if conn, err := peer.Dial(); err == nil {
+			failures = errors.Join(failures, reached(conn, publishers))
+		}
+	}
+	return failures
+}
+
+// retract withdraws subscribers' claims.
+func (s *Session) retract(claims []domain.Claim) error {
+	if len(claims) == 0 {
+		return nil
+	}
+	return errors.Join(s.entry.Retract(claims...), s.announce(claims, func(conn *link.Conn, _ []domain.Claim) error {
+		conn.Close()
+		return nil
+	}))
+}
+
+// withdraw retracts all of some subscribers' claims and accepts their last
+// links. A link that comes later carries nothing: its publisher looks at the
+// news between sending it and pushing.
+func (s *Session) withdraw(subscribers []*Subscriber) error {
+	var claims []domain.Claim
+	for _, sub := range subscribers {
+		if !sub.withdrawn {
+			for key := range sub.exprs {
+				claims = append(claims, sub.claim(key))
+			}
+		}
+	}
+	if err := errors.Join(s.retract(claims), s.catchUpLocked(true).accepting); err != nil {
+		return failed(err, "ipc: withdrawing a subscription")
+	}
+	for _, sub := range subscribers {
+		sub.withdrawn = true
+	}
+	return nil
+}

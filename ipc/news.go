@@ -1,0 +1,156 @@
+package ipc
+
+import (
+	"errors"
+	"io"
+	"os"
+	"time"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/domain"
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/merge"
+)
+
+// retryAfter is how soon a session tries again after a shortage.
+const retryAfter = 100 * time.Millisecond
+
+// newsState is how far a session has caught up with its peers.
+type newsState struct {
+	news, declarations uint64 // the board's counters, as last caught up with
+	backlog
+	retry    *time.Timer
+	receiver link.Receiver
+	greeting map[*link.Conn]struct{} // accepted, and no link has come over them
+	bereaved []*expectation
+}
+
+// backlog says what a shortage has kept the session from doing.
+type backlog struct {
+	reading   error // declarations, so publishers may not know their subscribers
+	accepting error // links, so subscribers may not have their oldest samples
+}
+
+// catchUp acts on all that peers announced before the call. If forced, it also
+// handles what they did not announce, such as their deaths.
+func (s *Session) catchUp(force bool) backlog {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.catchUpLocked(force)
+}
+
+func (s *Session) catchUpLocked(force bool) backlog {
+	if s.closed {
+		return backlog{}
+	}
+	// Loaded before the work and stored after it, so that whoever finds it
+	// stored finds the work done.
+	news := s.entry.Board.News()
+	if !force && news == s.news && s.reading == nil && s.accepting == nil {
+		return backlog{}
+	}
+	if declarations := s.entry.Board.Declarations(); declarations != s.declarations || s.reading != nil {
+		s.reading = failed(s.refresh(), "reading the domain %s", s.domain.Path)
+		s.declarations = declarations
+	}
+	s.accept(s.accepting != nil)
+	s.poller.Dispatch()
+	if len(s.bereaved) > 0 {
+		s.mourn()
+	}
+	s.news = news
+
+	if s.reading != nil || s.accepting != nil {
+		if s.retry == nil {
+			s.retry = time.AfterFunc(retryAfter, func() { s.catchUp(true) })
+		}
+		s.retry.Reset(retryAfter)
+	}
+	return s.backlog
+}
+
+// accept takes new connections, and with again set retries those taken before.
+func (s *Session) accept(again bool) {
+	if again {
+		s.accepting = nil
+		for conn := range s.greeting {
+			s.greet(conn)
+		}
+	}
+	for s.accepting == nil {
+		conn, err := s.entry.Listener.Accept()
+		if err != nil {
+			s.stall(err)
+			return
+		}
+		s.greeting[conn] = struct{}{}
+		s.greet(conn)
+	}
+}
+
+func (s *Session) stall(err error) {
+	if !errors.Is(err, link.ErrNothing) {
+		s.accepting = twoKinds{failed(err, "accepting a publisher's link"), ErrLimit}
+	}
+}
+
+// greet attaches the link that a connection brings, once it has come.
+func (s *Session) greet(conn *link.Conn) {
+	var receiver *lane.Receiver
+	err := s.poller.Watch(conn, func(bool) { s.greet(conn) })
+	if err == nil {
+		err = s.receiver.Receive(conn, func(message []byte, files []*os.File) (err error) {
+			receiver, err = lane.Accept(conn, message, files)
+			return err
+		})
+	}
+	if errors.Is(err, link.ErrNothing) || domain.Scarce(err) {
+		s.stall(err)
+		return
+	}
+	delete(s.greeting, conn)
+	if err != nil {
+		if !errors.Is(err, io.EOF) { // a peer that only came to wake the session
+			s.warn("ipc: refused a connection", "cause", err)
+		}
+		conn.Close()
+		return
+	}
+	if sub := s.subscribers[receiver.Hello.Subscriber]; sub != nil {
+		sub.attach(conn, receiver)
+	} else {
+		receiver.Close()
+	}
+}
+
+// attach needs the session's lock.
+func (s *Subscriber) attach(conn *link.Conn, receiver *lane.Receiver) {
+	s.change(func() {
+		if s.queue.Draining() { // its publisher learns of that before it pushes
+			receiver.Close()
+			return
+		}
+		s.stopExpecting(receiver.Hello.Source)
+		var l *merge.Link
+		_ = s.session.poller.Watch(conn, func(hangup bool) {
+			s.change(func() {
+				if hangup {
+					s.queue.HangUp(l)
+				} else {
+					s.queue.CutOff(l, link.ErrMalformed)
+				}
+			})
+		})
+		l = s.queue.Attach(receiver)
+	})
+}
+
+func (s *Session) stopListening() {
+	if s.retry != nil {
+		s.retry.Stop()
+	}
+	for conn := range s.greeting {
+		conn.Close()
+	}
+	clear(s.greeting)
+}

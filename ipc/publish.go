@@ -1,0 +1,262 @@
+package ipc
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/fanout"
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/pool"
+)
+
+// Publish gives a loan's bytes to every subscriber that matches, and returns how
+// many that was. It uses up the loan, whatever it returns.
+//
+// Subscribers with room get the sample at once, and Publish waits for the rest.
+// One that closes or dies meanwhile is left out. If the context ends first, the
+// error wraps its error and [ErrFull]. Then, if reached is 0, nothing was
+// published, numbered or missed, and it is safe to send again; otherwise the error
+// also wraps [ErrPartial], and the subscribers without room count a miss.
+func (p *Publisher) Publish(ctx context.Context, l Loan, opts ...Option) (reached int, err error) {
+	if l.publisher != p {
+		return 0, p.refuse(l)
+	}
+	var r *request
+	if len(opts) > 0 || p.wildcard {
+		parsed, err := p.parse(request{}, opts)
+		if err != nil {
+			l.Discard()
+			return 0, err
+		}
+		r = &parsed
+	}
+	p.gate.Enter()
+	o := p.publish(ctx, l.loan, r)
+	p.leaveFreed()
+	return o.Reached, o.Err
+}
+
+// TryPublish is [Publisher.Publish] without the wait.
+func (p *Publisher) TryPublish(l Loan, opts ...Option) (reached int, err error) {
+	return p.Publish(noWait, l, opts...)
+}
+
+// Put copies a payload into a loan and publishes it.
+func (p *Publisher) Put(ctx context.Context, payload []byte, opts ...Option) (reached int, err error) {
+	if len(opts) == 0 && !p.wildcard {
+		return p.put(ctx, payload, nil)
+	}
+	r, err := p.parse(request{}, opts)
+	if err != nil {
+		return 0, err
+	}
+	return p.put(ctx, payload, &r)
+}
+
+// maxCopyInGate is the largest payload that is quicker to copy than to leave the gate for.
+const maxCopyInGate = 2048
+
+func (p *Publisher) put(ctx context.Context, payload []byte, r *request) (int, error) {
+	p.gate.Enter()
+	l, ok := p.out.Reuse(len(payload))
+	if !ok {
+		borrowed, err := p.borrow(ctx, len(payload))
+		if err != nil {
+			p.gate.Leave()
+			return 0, err
+		}
+		l = borrowed.loan
+	}
+	if into := l.Bytes(); len(payload) <= maxCopyInGate {
+		copy(into, payload)
+	} else {
+		p.gate.Leave()
+		copy(into, payload)
+		p.gate.Enter()
+	}
+	o := p.publish(ctx, l, r)
+	p.leaveFreed()
+	return o.Reached, o.Err
+}
+
+// PublishBatch publishes loans in order, all with the same options, at less cost
+// than one by one. It uses up all of them, whatever it returns. After an error,
+// the first published of them have gone out, the last perhaps with [ErrPartial].
+func (p *Publisher) PublishBatch(ctx context.Context, loans []Loan, opts ...Option) (published int, err error) {
+	r, err := p.parse(request{}, opts)
+	for _, l := range loans {
+		if l.publisher != p && err == nil {
+			err = p.refuse(l)
+		}
+	}
+	if err == nil {
+		p.gate.Enter()
+		published, err = p.publishAll(ctx, loans, &r)
+		p.leaveFreed()
+	}
+	for _, l := range loans[published:] {
+		l.Discard()
+	}
+	return published, err
+}
+
+func (p *Publisher) publishAll(ctx context.Context, loans []Loan, r *request) (published int, err error) {
+	for _, l := range loans {
+		if l.loan.Stale() {
+			return 0, p.staleError()
+		}
+	}
+	var chunk [lane.MaxBatch]*pool.Buffer
+	for published < len(loans) && err == nil {
+		buffers := chunk[:0]
+		for _, l := range loans[published:min(published+len(chunk), len(loans))] {
+			b := l.loan.Share()
+			if b == nil { // it was in the batch twice
+				err = p.staleError()
+				break
+			}
+			buffers = append(buffers, b)
+		}
+		n, o := p.send(ctx, buffers, r)
+		if published += n; o.Err != nil {
+			err = o.Err
+		}
+	}
+	return published, err
+}
+
+// refuse uses up a loan that is not this publisher's.
+func (p *Publisher) refuse(l Loan) error {
+	if l.publisher == nil {
+		return twoKinds{fmt.Errorf("%w: key %q: the zero Loan cannot be published", ErrStale, p.claim.Key), ErrInvalid}
+	}
+	l.Discard()
+	return fmt.Errorf("%w: key %q: the loan came from another publisher, of %q, and has been discarded",
+		ErrInvalid, p.claim.Key, l.publisher.claim.Key)
+}
+
+func (p *Publisher) staleError() error {
+	return fmt.Errorf("%w: key %q: it has been published or discarded already; take a new one", ErrStale, p.claim.Key)
+}
+
+func (p *Publisher) publish(ctx context.Context, l pool.Loan, r *request) fanout.Outcome {
+	buffers := [1]*pool.Buffer{l.Share()}
+	if buffers[0] == nil {
+		return fanout.Outcome{Err: p.staleError()}
+	}
+	_, o := p.send(ctx, buffers[:], r)
+	return o
+}
+
+// send publishes buffers until one fails, and takes over the references to all.
+// It returns how many went out, and how the last one fared. A nil request has no
+// options.
+func (p *Publisher) send(ctx context.Context, buffers []*pool.Buffer, r *request) (sent int, o fanout.Outcome) {
+	var (
+		m   fanout.Message
+		key string
+	)
+	if r != nil {
+		if m.Priority, key = r.priority, r.envelope.Key; !r.envelope.Empty() {
+			m.Envelope, o.Err = p.storeEnvelope(ctx, &r.envelope)
+		}
+	}
+	for len(buffers) > 0 && o.Err == nil {
+		if m.Route = p.out.PlainRoute(); m.Route == nil || m.Priority != 0 || !p.point.Quiet(p.seen) {
+			if m.Route, o.Err = p.route(key, m.Priority); o.Err != nil {
+				break
+			}
+		}
+		n := p.out.Room(m.Route, len(buffers))
+		if n > 0 {
+			o = p.out.Send(buffers[:n], &m)
+		} else {
+			n, o = 1, p.deliver(ctx, buffers[0], &m)
+		}
+		if buffers = buffers[n:]; !o.Refused {
+			sent += n
+		}
+	}
+	for _, b := range buffers {
+		p.out.Release(b)
+	}
+	if m.Envelope != nil {
+		m.Envelope.Release()
+	}
+	return sent, o
+}
+
+func (p *Publisher) storeEnvelope(ctx context.Context, e *lane.Envelope) (*pool.Buffer, error) {
+	b, err := p.out.Envelope(e)
+	if b != nil || err != nil {
+		return b, err
+	}
+	if _, err = p.awaitMemory(ctx, func() (_ bool, err error) {
+		b, err = p.out.Envelope(e)
+		return b != nil, err
+	}); b == nil && err == nil {
+		err = gaveUp(ctx, p.out.EnvelopesExhausted())
+	}
+	return b, err
+}
+
+// route returns the lanes for a sample, with no news left over from making them.
+func (p *Publisher) route(key string, priority int) ([]*fanout.Lane, error) {
+	for {
+		if err := p.sync(p.gate.Owner()); err != nil {
+			return nil, err
+		}
+		route, err := p.out.Route(key, priority)
+		if err != nil || p.point.Quiet(p.seen) {
+			return route, err
+		}
+	}
+}
+
+// deliver publishes a sample for which some lane has no room.
+func (p *Publisher) deliver(ctx context.Context, b *pool.Buffer, m *fanout.Message) fanout.Outcome {
+	d := p.out.Begin(b, m)
+	if !d.Done && mayWait(ctx) {
+		p.awaitDelivery(ctx, d)
+	}
+	if !d.Done {
+		var cause error
+		if ctx != noWait {
+			cause = ctx.Err()
+		}
+		p.out.Abandon(d, cause)
+		p.nudgeDriver()
+	}
+	return p.out.End(d)
+}
+
+// nudgeDriver makes the goroutine that has the turn look at the deliveries again.
+func (p *Publisher) nudgeDriver() {
+	if len(p.turn) > 0 {
+		p.point.Notify()
+	}
+}
+
+func (p *Publisher) awaitDelivery(ctx context.Context, d *fanout.Delivery) {
+	var patience time.Duration
+	done := func() bool {
+		_ = p.sync(p.gate.Owner()) // closing abandons the delivery
+		patience = p.out.Advance()
+		return d.Done
+	}
+	if len(p.turn) == 0 && p.spinUntil(pollPause, done) {
+		return
+	}
+	p.nudgeDriver()
+	if !p.takeTurn(ctx, d.Signal) {
+		return
+	}
+	defer p.endTurn()
+	_ = p.sleepUntil(ctx, p.gate.Owner(), p.out.Arm, func() (bool, time.Time) {
+		if done() || patience == 0 {
+			return d.Done, time.Time{}
+		}
+		return false, time.Now().Add(patience)
+	})
+}

@@ -1,0 +1,193 @@
+package ipc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/domain"
+	"github.com/samepage-ipc/samepage/ipc/internal/fanout"
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/keyexpr"
+)
+
+// Publisher sends samples to every subscriber that matches its key.
+type Publisher struct {
+	endpoint
+	// Within the gate.
+	out       *fanout.Fanout
+	seen      uint64 // the session's news at the last look
+	borrowers int    // goroutines that wait for memory
+
+	claim    domain.Claim
+	encoding string
+	wildcard bool
+	matcher  keyexpr.Matcher
+}
+
+// PublisherStats is a publisher's counts.
+type PublisherStats struct {
+	Published   uint64
+	Subscribers int
+	BytesInUse  int // of the pool: loaned, queued, held or kept as history
+}
+
+// DeclarePublisher returns a publisher for a key. If the key has wildcards,
+// each publish must name a concrete one with [WithKey].
+func (s *Session) DeclarePublisher(key string, cfg PublisherConfig) (*Publisher, error) {
+	key, err := keyexpr.Canonize(key)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.declarePublisher(key, cfg, false)
+}
+
+func (s *Session) declarePublisher(key string, cfg PublisherConfig, everything bool) (*Publisher, error) {
+	p := &Publisher{encoding: cfg.Encoding, wildcard: !keyexpr.IsConcrete(key), matcher: keyexpr.Compile(key)}
+	p.claim.Key = key
+	p.claim.Endpoint = domain.Endpoint{Role: domain.Publisher, Locality: uint8(cfg.Destination), Everything: everything}
+	if err := p.declare(s, cfg); err != nil {
+		return nil, failed(err, "declaring a publisher of %q", key)
+	}
+	return p, nil
+}
+
+func (p *Publisher) declare(s *Session, cfg PublisherConfig) (err error) {
+	if err := cfg.check(); err != nil {
+		return err
+	}
+	if err := p.init(s, &p.claim.Endpoint, cfg.Exclusive); err != nil {
+		return err
+	}
+	p.out, err = fanout.New(fanout.Config{
+		Key: p.claim.Key, Wildcard: p.wildcard, Lazy: p.claim.Everything,
+		PoolBytes: cmp.Or(cfg.PoolBytes, defaultPoolBytes), Slots: cfg.Slots, SlotBytes: cfg.SlotBytes,
+		History: cfg.History, Timestamps: cfg.Timestamps,
+		Connect: p.connect,
+		CutOff: func(who string) {
+			s.warn("ipc: cut off a subscriber that corrupted its link", "key", p.claim.Key, "subscriber", who)
+		},
+	})
+	if err != nil {
+		p.point.Detach()
+		return err
+	}
+	if err = s.entry.Declare(p.claim); err == nil {
+		err = s.refresh()
+	}
+	s.publishers[p.claim.ID] = p
+	if err != nil {
+		_ = s.closePublishers([]*Publisher{p}, lane.Closed) // it could only say the same
+		return err
+	}
+	s.introduce(p)
+	return nil
+}
+
+// Key returns the publisher's key, in canonical form.
+func (p *Publisher) Key() string { return p.claim.Key }
+
+// Source returns what [Sample.Source] gives for this publisher's samples.
+func (p *Publisher) Source() Source { return Source(p.claim.ID) }
+
+// sync acts on news and flags until there are none. It may leave the gate.
+func (p *Publisher) sync(lock sync.Locker) (err error) {
+	for !p.point.Quiet(p.seen) && !p.out.Closed() && err == nil {
+		if p.point.News() != p.seen {
+			news, behind := p.catchUp(lock)
+			if err = behind.reading; err == nil {
+				p.seen = news
+			}
+		}
+		if p.point.TakeFlags() != 0 {
+			p.out.Review()
+			p.out.Advance()
+		}
+	}
+	if p.out.Closed() {
+		return p.out.ClosedError()
+	}
+	return err
+}
+
+// HasSubscribers reports whether any subscriber matches.
+func (p *Publisher) HasSubscribers() bool {
+	p.gate.Enter()
+	defer p.gate.Leave()
+	_ = p.sync(p.gate.Owner()) // the count is still the best that is known
+	return p.out.Subscribers() > 0
+}
+
+// WaitSubscribers waits until at least n subscribers match.
+func (p *Publisher) WaitSubscribers(ctx context.Context, n int) (err error) {
+	if n < 0 {
+		return fmt.Errorf("%w: cannot wait for %d subscribers", ErrInvalid, n)
+	}
+	p.gate.Enter()
+	defer p.gate.Leave()
+	if cause := p.sleepUntil(ctx, p.gate.Owner(), func() {}, func() (bool, time.Time) {
+		err = p.sync(p.gate.Owner())
+		return err != nil || p.out.Subscribers() >= n, time.Time{}
+	}); cause != nil {
+		return fmt.Errorf("ipc: key %q has %d of %d subscribers: %w", p.claim.Key, p.out.Subscribers(), n, cause)
+	}
+	return err
+}
+
+// Stats returns the publisher's counts. It makes a few system calls.
+func (p *Publisher) Stats() PublisherStats {
+	p.session.catchUp(true)
+	p.gate.Lock()
+	defer p.gate.Unlock()
+	_ = p.sync(&p.gate) // the counts are still the best that is known
+	return PublisherStats{Published: p.out.Published(), Subscribers: p.out.Subscribers(), BytesInUse: p.out.BytesInUse()}
+}
+
+// End closes the publisher and marks the end of its stream, which subscribers
+// with ReportEnds see after its last sample. It never waits. If the publisher
+// was closed already, no end was marked and the error is [ErrClosed].
+func (p *Publisher) End() error { return p.close(lane.Ended) }
+
+// Close closes the publisher. What it has published is still delivered. Waits
+// end with [ErrClosed], and loans stay mapped until published or discarded.
+func (p *Publisher) Close() error { return p.close(lane.Closed) }
+
+func (p *Publisher) close(state lane.State) error {
+	s := p.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.publishers[p.claim.ID] != nil:
+		return s.closePublishers([]*Publisher{p}, state)
+	case state == lane.Ended:
+		return p.out.ClosedError()
+	}
+	return nil
+}
+
+// closePublishers links to the last subscribers too, since they may have seen
+// the claims and be waiting for an end.
+func (s *Session) closePublishers(publishers []*Publisher, state lane.State) error {
+	if len(publishers) == 0 {
+		return nil
+	}
+	claims := make([]domain.Claim, len(publishers))
+	for i, p := range publishers {
+		claims[i] = p.claim
+	}
+	err := errors.Join(s.entry.Retract(claims...), s.refresh())
+	for _, p := range publishers {
+		delete(s.publishers, p.claim.ID)
+		p.change(func() {
+			err = errors.Join(err, p.out.Link())
+			p.out.Close(state)
+			p.point.Detach()
+		})
+	}
+	return failed(err, "ipc: closing the publisher of %q", claims[0].Key)
+}

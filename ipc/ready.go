@@ -1,0 +1,57 @@
+package ipc
+
+import (
+	"context"
+	"time"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/merge"
+)
+
+// Ready returns a channel, for use in a select, that can be received from for as
+// long as TryRecv has a sample or an error to return. It may also be ready when
+// TryRecv then finds nothing. It is the same channel each time, and is closed
+// once the subscriber is drained, closed or disconnected.
+func (s *Subscriber) Ready() <-chan struct{} {
+	s.gate.Enter()
+	defer s.gate.Leave()
+	if s.ready == nil {
+		s.ready = make(chan struct{}, 1)
+		go s.keepReady()
+	}
+	// So that a select which follows sees the present state, and not the one
+	// that the goroutine last saw.
+	switch _, status, _ := s.poll(s.gate.Owner(), 0); {
+	case s.queue.Draining():
+	case status == merge.Empty:
+		for len(s.ready) > 0 {
+			select {
+			case <-s.ready:
+			default:
+			}
+		}
+	default:
+		select {
+		case s.ready <- struct{}{}:
+		default:
+		}
+	}
+	return s.ready
+}
+
+func (s *Subscriber) keepReady() {
+	// Ready sends only before the subscriber stops, within the gate.
+	defer s.change(func() { close(s.ready) })
+	for {
+		s.gate.Lock()
+		_ = s.sleepUntil(context.Background(), &s.gate, s.queue.Arm, func() (bool, time.Time) {
+			_, status, _ := s.poll(&s.gate, 0)
+			return status != merge.Empty, time.Time{}
+		})
+		s.gate.Unlock()
+		select {
+		case s.ready <- struct{}{}:
+		case <-s.stopped:
+			return
+		}
+	}
+}

@@ -1,0 +1,185 @@
+package ipc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"sync"
+	"time"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/merge"
+)
+
+// releaseWait is how long a receive at the holding limit waits for a release.
+const releaseWait = time.Second
+
+// Recv returns the next sample, waiting for one if need be. A context that has
+// ended always fails it. At the holding limit it waits up to a second for a
+// release, and then returns [ErrHeldLimit].
+func (s *Subscriber) Recv(ctx context.Context) (Sample, error) {
+	if err := ctx.Err(); err != nil {
+		return Sample{}, err
+	}
+	return s.receive(ctx)
+}
+
+// TryRecv is [Subscriber.Recv] without the wait. With no sample it returns [ErrEmpty].
+func (s *Subscriber) TryRecv() (Sample, error) { return s.receive(noWait) }
+
+func (s *Subscriber) receive(ctx context.Context) (sample Sample, err error) {
+	s.gate.Enter()
+	if _, status := s.queue.Claim(1); status == merge.Empty && ctx == noWait {
+		s.gate.Leave()
+		return Sample{}, ErrEmpty
+	} else if status != merge.OK {
+		if _, err := s.await(ctx, 1); err != nil {
+			s.gate.Leave()
+			return Sample{}, err
+		}
+	}
+	sample = s.sample(0)
+	s.leaveReceived()
+	return sample, nil
+}
+
+// RecvBatch fills the start of into with samples and returns their number, at
+// less cost than receiving them one by one. It waits only for the first, and
+// returns either samples or an error.
+func (s *Subscriber) RecvBatch(ctx context.Context, into []Sample) (n int, err error) {
+	if len(into) == 0 {
+		return 0, fmt.Errorf("%w: RecvBatch needs room for at least one sample", ErrInvalid)
+	}
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	s.gate.Enter()
+	claimed, err := s.await(ctx, min(len(into), lane.MaxBatch))
+	for claimed > 0 {
+		for i := range claimed {
+			into[n+i] = s.sample(i)
+		}
+		if n += claimed; n == len(into) {
+			break
+		}
+		claimed, _ = s.queue.Claim(min(len(into)-n, lane.MaxBatch))
+	}
+	s.leaveReceived()
+	return n, err
+}
+
+// Samples receives in a loop, and releases each sample after the loop's body
+// unless the subscriber has RetainPayload. It yields any error, and goes on
+// only after an [*EndError].
+func (s *Subscriber) Samples(ctx context.Context) iter.Seq2[Sample, error] {
+	return func(yield func(Sample, error) bool) {
+		var sample Sample
+		release := func() {
+			if !s.retain {
+				sample.Release()
+			}
+		}
+		defer release() // also if the body panics
+		for {
+			var err error
+			if sample, err = s.Recv(ctx); !yield(sample, err) {
+				return
+			}
+			if err == nil {
+				release()
+			} else if _, isEnd := errors.AsType[*EndError](err); !isEnd {
+				return
+			}
+		}
+	}
+}
+
+func (s *Subscriber) leaveReceived() {
+	if !s.logLoss || !s.queue.Lossy() {
+		s.gate.Leave()
+		return
+	}
+	s.logLoss = false
+	s.gate.Leave()
+	s.session.config.Logger.Warn("ipc: a subscriber fell behind and lost samples; "+
+		"receive sooner, or choose a FIFO or a Ring in its SubscriberConfig. Further losses are only counted",
+		"key", s.key)
+}
+
+// poll is Claim, after any catching up that it asks for.
+func (s *Subscriber) poll(lock sync.Locker, limit int) (int, merge.Status, error) {
+	for {
+		if n, status := s.queue.Claim(limit); status != merge.Behind {
+			return n, status, nil
+		}
+		if err := s.sync(lock); err != nil {
+			return 0, merge.Behind, err
+		}
+	}
+}
+
+// await claims up to limit samples. If there are none it waits, unless the
+// context is noWait.
+func (s *Subscriber) await(ctx context.Context, limit int) (n int, err error) {
+	var status merge.Status
+	done := func() bool {
+		n, status, err = s.poll(s.gate.Owner(), limit)
+		return status != merge.Empty && status != merge.HoldsTooMany && status != merge.HoldsTooMuch
+	}
+	if !done() && ctx != noWait && (status != merge.Empty || len(s.turn) > 0 || !s.spinUntil(0, done)) {
+		if cause := s.sleep(ctx, &status, done); cause != nil {
+			return 0, cause
+		}
+	}
+	if status == merge.OK || err != nil {
+		return n, err
+	}
+	return 0, s.explain(status)
+}
+
+func (s *Subscriber) sleep(ctx context.Context, status *merge.Status, done func() bool) error {
+	var deadline time.Time
+	try := func() (bool, time.Time) {
+		switch {
+		case done():
+			return true, deadline
+		case *status == merge.Empty:
+			deadline = time.Time{}
+		case deadline.IsZero():
+			deadline = time.Now().Add(releaseWait)
+		}
+		s.limited = !deadline.IsZero()
+		return s.limited && !time.Now().Before(deadline), deadline
+	}
+	if *status != merge.Empty {
+		deadline = time.Now().Add(releaseWait) // the wait for the turn counts
+	}
+	if !s.takeTurn(ctx, nil) {
+		return ctx.Err()
+	}
+	defer s.endTurn()
+	return s.sleepUntil(ctx, s.gate.Owner(), s.queue.Arm, try)
+}
+
+func (s *Subscriber) explain(status merge.Status) error {
+	switch {
+	case status == merge.Empty:
+		return ErrEmpty
+	case status == merge.AtEnd:
+		end := s.queue.NextEnd()
+		open, gone := s.publishers()
+		return &EndError{Key: end.Key, Source: Source(end.Source), Cause: Cause(end.Cause), Remaining: open + gone}
+	case status == merge.HoldsTooMany:
+		return fmt.Errorf("%w: the subscriber to %q holds %d samples; release some, or raise MaxHeld",
+			ErrHeldLimit, s.key, s.declaration.MaxHeld)
+	case status == merge.HoldsTooMuch:
+		hello, bytes := s.queue.Limiting()
+		return fmt.Errorf("%w: the subscriber to %q holds %d of the %d bytes that the publisher of %q in session %s has; "+
+			"release some samples, or give that publisher a larger pool",
+			ErrHeldLimit, s.key, bytes, hello.PayloadBytes, hello.Key, hello.Who)
+	case s.closed:
+		return s.closedError()
+	}
+	return s.disconnectedError()
+}

@@ -1,0 +1,175 @@
+package ipc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/domain"
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/wait"
+)
+
+// Session is one process's membership of a domain. A process may have several.
+type Session struct {
+	config     Config
+	domain     *domain.Domain
+	entry      *domain.Entry
+	hub        *wait.Hub
+	poller     *link.Poller
+	unregister func()
+	background sync.WaitGroup
+	closeOnce  sync.Once
+	putter     atomic.Pointer[Publisher]
+
+	// mu guards the rest. It is taken before an endpoint's gate, never within one.
+	mu          sync.Mutex
+	closed      bool
+	view        *domain.View
+	publishers  map[uint64]*Publisher
+	subscribers map[uint64]*Subscriber
+	newsState
+}
+
+// Open joins a domain, creating its directory if need be, and removes what dead
+// sessions have left in it.
+func Open(cfg Config) (*Session, error) {
+	if err := errors.Join(
+		checkRange("PoolBytes", cfg.PoolBytes, 0, MaxPoolBytes),
+		checkRange("the length of Name", len(cfg.Name), 0, maxName),
+	); err != nil {
+		return nil, err
+	}
+	if cfg.Name == "" && len(os.Args) > 0 {
+		cfg.Name = filepath.Base(os.Args[0])
+	}
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	s := &Session{config: cfg, publishers: map[uint64]*Publisher{}, subscribers: map[uint64]*Subscriber{}}
+	s.greeting = map[*link.Conn]struct{}{}
+
+	var err error
+	if s.domain, err = domain.Open(cfg.Dir); err != nil {
+		return nil, failed(err, "ipc: opening the domain")
+	}
+	if err := s.enter(); err != nil {
+		return nil, failed(err, "ipc: entering the domain %s", s.domain.Path)
+	}
+	return s, nil
+}
+
+func (s *Session) enter() (err error) {
+	s.domain.Sweep()
+	if s.poller, err = link.NewPoller(); err != nil {
+		return err
+	}
+	if s.entry, err = s.domain.Enter(s.config.Name); err != nil {
+		s.poller.Close()
+		return err
+	}
+	s.hub = wait.NewHub(s.entry.Board)
+	s.unregister = lane.Register(s.entry.Board)
+	s.view = domain.NewView(s.entry)
+
+	var incompatible error
+	s.view.Ignoring = func(err error) {
+		if errors.Is(err, ErrIncompatible) {
+			incompatible = err
+		}
+		s.warn("ipc: cannot talk to a session in the domain", "cause", err)
+	}
+	_, err = s.view.Refresh()
+	// Every catching up accepts, so the event needs no handling of its own.
+	if err = errors.Join(err, incompatible, s.poller.Watch(s.entry.Listener, func(bool) {})); err != nil {
+		return errors.Join(err, s.Close())
+	}
+	s.background.Go(func() { s.poller.Run(func() { s.catchUp(true) }) })
+	return nil
+}
+
+// warn logs from a goroutine of its own, since callers hold locks that a
+// handler which publishes would need.
+func (s *Session) warn(message string, args ...any) {
+	go s.config.Logger.Warn(message, args...)
+}
+
+func (s *Session) closedError() error {
+	return fmt.Errorf("%w: session %q has been closed", ErrClosed, s.config.Name)
+}
+
+// Put copies a payload into the session's own pool and publishes it under a
+// concrete key, as [Publisher.Put] does. All of a session's Puts and Deletes
+// have one [Source].
+func (s *Session) Put(ctx context.Context, key string, payload []byte, opts ...Option) (reached int, err error) {
+	return s.put(ctx, key, payload, opts, false)
+}
+
+// Delete publishes an empty sample of [KindDelete].
+func (s *Session) Delete(ctx context.Context, key string, opts ...Option) (reached int, err error) {
+	return s.put(ctx, key, nil, opts, true)
+}
+
+func (s *Session) put(ctx context.Context, key string, payload []byte, opts []Option, isDelete bool) (int, error) {
+	p := s.putter.Load()
+	if p == nil {
+		var err error
+		if p, err = s.declarePutter(); err != nil {
+			return 0, err
+		}
+	}
+	r, err := p.parse(request{envelope: lane.Envelope{Key: key, Delete: isDelete}, hasKey: true}, opts)
+	if err != nil {
+		return 0, err
+	}
+	return p.put(ctx, payload, &r)
+}
+
+func (s *Session) declarePutter() (*Publisher, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p := s.putter.Load(); p != nil {
+		return p, nil
+	}
+	p, err := s.declarePublisher("**", PublisherConfig{PoolBytes: s.config.PoolBytes}, true)
+	s.putter.Store(p)
+	return p, err
+}
+
+// Close closes the session's publishers and disconnects its subscribers. A FIFO
+// still hands over what it holds and a Ring discards it; then both return
+// [ErrDisconnected]. Loans and samples stay valid. Close never waits for a peer.
+func (s *Session) Close() (err error) {
+	s.closeOnce.Do(func() {
+		err = s.leave()
+		s.poller.Close()
+		s.background.Wait()
+		s.hub.Close()
+		s.unregister()
+		err = errors.Join(err, s.entry.Board.Close())
+		s.domain.Sweep()
+	})
+	return err
+}
+
+func (s *Session) leave() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	errPublishers := s.closePublishers(slices.Collect(maps.Values(s.publishers)), lane.Closed)
+	subscribers := slices.Collect(maps.Values(s.subscribers))
+	errSubscribers := s.withdraw(subscribers)
+	for _, sub := range subscribers {
+		sub.disconnect(sub.declaration.Queue == lane.Ring)
+	}
+	s.closed = true
+	s.stopListening()
+	s.entry.Leave()
+	return errors.Join(errPublishers, errSubscribers)
+}

@@ -1,0 +1,256 @@
+package ipc
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/domain"
+	"github.com/samepage-ipc/samepage/ipc/internal/merge"
+	"github.com/samepage-ipc/samepage/ipc/keyexpr"
+)
+
+// Subscriber receives, in one queue, the samples of every publisher that matches
+// any of its key expressions.
+type Subscriber struct {
+	endpoint
+	// Within the gate.
+	queue   *merge.Queue
+	closed  bool
+	logLoss bool
+	limited bool // a receive waits for a release
+	ready   chan struct{}
+
+	// Changing these needs the session's lock too.
+	exprs    map[string]struct{}
+	expected map[uint64]*expectation // by source
+
+	withdrawn bool // under the session's lock
+
+	declaration domain.Endpoint
+	key         string // the first expression, for messages
+	retain      bool
+	stopped     chan struct{} // closed once no new sample can come
+}
+
+// SubscriberStats is a subscriber's counts. Received, Missed and Waiting add up
+// to what has been published to it.
+type SubscriberStats struct {
+	Received, Missed          uint64
+	Waiting, Held, Publishers int
+}
+
+// DeclareSubscriber returns a subscriber to a key expression. It gets whatever is
+// published after DeclareSubscriber returns.
+func (s *Session) DeclareSubscriber(keyExpr string, cfg SubscriberConfig) (*Subscriber, error) {
+	key, err := keyexpr.Canonize(keyExpr)
+	if err != nil {
+		return nil, err
+	}
+	sub := &Subscriber{
+		key: key, retain: cfg.RetainPayload, logLoss: cfg.Queue == Queue{}, stopped: make(chan struct{}),
+		exprs: map[string]struct{}{}, expected: map[uint64]*expectation{},
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := sub.declare(s, cfg); err != nil {
+		return nil, failed(err, "declaring a subscriber to %q", key)
+	}
+	return sub, nil
+}
+
+func (s *Subscriber) declare(session *Session, cfg SubscriberConfig) (err error) {
+	d := &s.declaration
+	if *d, err = cfg.declaration(); err != nil {
+		return err
+	}
+	if err := s.init(session, d, cfg.Exclusive); err != nil {
+		return err
+	}
+	s.queue = merge.New(merge.Config{
+		Kind: d.Queue, Capacity: d.Capacity, MaxHeld: d.MaxHeld, ReportEnds: cfg.ReportEnds, Point: s.point,
+		CutOff: func(who string, cause error) {
+			session.warn("ipc: cut off a publisher", "key", s.key, "session", who, "cause", cause)
+		},
+	}, s)
+	session.subscribers[d.ID] = s
+	if err = s.add(s.key); err != nil {
+		s.disconnect(true)
+	}
+	return err
+}
+
+func (s *Subscriber) claim(key string) domain.Claim {
+	return domain.Claim{Endpoint: s.declaration, Key: key}
+}
+
+// Add subscribes to one more key expression. A sample that matches several is
+// delivered once, and adding one that is there already does nothing.
+func (s *Subscriber) Add(keyExpr string) error { return s.edit("adding", keyExpr, s.add) }
+
+// Remove unsubscribes from a key expression. Samples that are waiting stay.
+func (s *Subscriber) Remove(keyExpr string) error { return s.edit("removing", keyExpr, s.remove) }
+
+func (s *Subscriber) edit(doing, keyExpr string, edit func(key string) error) error {
+	key, err := keyexpr.Canonize(keyExpr)
+	if err != nil {
+		return err
+	}
+	s.session.mu.Lock()
+	defer s.session.mu.Unlock()
+	switch {
+	case s.session.subscribers[s.declaration.ID] == nil:
+		return s.closedError()
+	case s.withdrawn:
+		return s.disconnectedError()
+	}
+	return failed(edit(key), "%s the subscription to %q", doing, key)
+}
+
+func (s *Subscriber) add(key string) error {
+	if _, present := s.exprs[key]; present {
+		return nil
+	}
+	if err := s.session.entry.Declare(s.claim(key)); err != nil {
+		return err
+	}
+	s.change(func() { s.exprs[key] = struct{}{} })
+	err := s.session.announce([]domain.Claim{s.claim(key)}, s.expect)
+	if err != nil {
+		_ = s.remove(key) // it could only say the same
+	}
+	return err
+}
+
+func (s *Subscriber) remove(key string) error {
+	if _, present := s.exprs[key]; !present {
+		return fmt.Errorf("%w: there is none; give the expression as it was declared or added", ErrInvalid)
+	}
+	if err := s.session.retract([]domain.Claim{s.claim(key)}); err != nil {
+		return err
+	}
+	s.change(func() {
+		delete(s.exprs, key)
+		for source, e := range s.expected {
+			if !s.wants(e.keys[source]) {
+				s.stopExpecting(source)
+			}
+		}
+	})
+	return nil
+}
+
+func (s *Subscriber) wants(publisherKey string) bool {
+	if _, present := s.exprs[publisherKey]; present {
+		return true
+	}
+	for key := range s.exprs {
+		if intersects(publisherKey, key) {
+			return true
+		}
+	}
+	return false
+}
+
+// publishers counts those that match and are open, and those that have gone and
+// whose end is still to come.
+func (s *Subscriber) publishers() (open, gone int) {
+	for hello, hasGone := range s.queue.Publishers() {
+		if hasGone {
+			gone++
+		} else if !s.queue.Draining() && (hello.Everything && len(s.exprs) > 0 || s.wants(hello.Key)) {
+			open++
+		}
+	}
+	return open + len(s.expected), gone + s.queue.Ends()
+}
+
+// sync acts on news and flags. It may leave the gate.
+func (s *Subscriber) sync(lock sync.Locker) error {
+	news := s.point.News()
+	if news != s.queue.Seen {
+		var behind backlog
+		if news, behind = s.catchUp(lock); behind.accepting != nil && !s.queue.Draining() {
+			// Delivering anyway could put a sample ahead of an earlier one.
+			return fmt.Errorf("subscriber to %q: %w", s.key, behind.accepting)
+		}
+	}
+	s.queue.CatchUp(news)
+	return nil
+}
+
+// Stats returns the subscriber's counts. It makes a few system calls.
+func (s *Subscriber) Stats() SubscriberStats {
+	s.session.catchUp(true)
+	s.gate.Lock()
+	defer s.gate.Unlock()
+	_ = s.sync(&s.gate) // the counts are still the best that is known
+	stats := s.queue.Stats()
+	open, _ := s.publishers()
+	return SubscriberStats{stats.Received, stats.Missed, stats.Waiting, stats.Held, open}
+}
+
+// Drain stops new samples from coming. Receiving returns those that wait, and
+// then [ErrDisconnected]. Every publish that counted this subscriber as reached
+// is among them.
+func (s *Subscriber) Drain() error {
+	s.session.mu.Lock()
+	defer s.session.mu.Unlock()
+	if s.session.subscribers[s.declaration.ID] == nil {
+		if s.closed {
+			return s.closedError()
+		}
+		return nil // closing the session did as much
+	}
+	if err := s.session.withdraw([]*Subscriber{s}); err != nil {
+		return err
+	}
+	s.change(func() { s.stop(false) })
+	return nil
+}
+
+// Close drops the samples that wait and ends all waits with [ErrClosed].
+// Samples that are held stay valid until they are released.
+func (s *Subscriber) Close() (err error) {
+	s.session.mu.Lock()
+	defer s.session.mu.Unlock()
+	s.change(func() {
+		s.closed = true
+		s.stop(true)
+	})
+	if s.session.subscribers[s.declaration.ID] != nil {
+		err = s.session.withdraw([]*Subscriber{s})
+		s.disconnect(true)
+	}
+	return err
+}
+
+// disconnect parts the subscriber from its session, whose lock it needs.
+func (s *Subscriber) disconnect(discard bool) {
+	delete(s.session.subscribers, s.declaration.ID)
+	s.change(func() {
+		s.stop(discard)
+		s.point.Detach()
+	})
+}
+
+func (s *Subscriber) stop(discard bool) {
+	if !s.queue.Draining() {
+		close(s.stopped)
+		for source := range s.expected {
+			s.stopExpecting(source)
+		}
+	}
+	if discard {
+		s.queue.Discard()
+	} else {
+		s.queue.Drain()
+	}
+}
+
+func (s *Subscriber) closedError() error {
+	return fmt.Errorf("%w: the subscriber to %q, or its session, has been closed", ErrClosed, s.key)
+}
+
+func (s *Subscriber) disconnectedError() error {
+	return fmt.Errorf("%w: the subscriber to %q has been drained, or its session closed", ErrDisconnected, s.key)
+}
