@@ -1,0 +1,57 @@
+package main
+
+import (
+	"log/slog"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "shmctl",
+		Short: "Publish, subscribe and measure over shared memory",
+		Long: `shmctl is the command line of samepage: zero-copy publish/subscribe between
+processes on one Linux machine, with no daemon.
+
+The exit status is 0 for success, 1 for failure and 2 for wrong usage.`,
+		Args:                       cobra.ArbitraryArgs,
+		RunE:                       rejectCommand,
+		SuggestionsMinimumDistance: 2,
+		SilenceErrors:              true,
+		SilenceUsage:               true,
+	}
+	root.PersistentFlags().String("dir", "",
+		"the domain's `directory` (default $SAMEPAGE_DIR, or /dev/shm/samepage-<uid>)")
+	cobra.CheckErr(root.MarkPersistentFlagDirname("dir"))
+	root.AddCommand(
+	// Each subcommand has a file of its own.
+	)
+	return root
+}
+
+// rejectCommand runs when no subcommand matches.
+func rejectCommand(root *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		root.Print(root.UsageString(), "\n")
+		return usagef("no command given")
+	}
+	if similar := root.SuggestionsFor(args[0]); len(similar) > 0 {
+		return usagef("unknown command %q; did you mean %s?", args[0], strings.Join(similar, " or "))
+	}
+	return usagef("unknown command %q", args[0])
+}
+
+// domainDir returns --dir, which is empty for the default domain.
+func domainDir(cmd *cobra.Command) string { return cmd.Flag("dir").Value.String() }
+
+// openSession joins the domain of --dir, under the command's name.
+func openSession(cmd *cobra.Command) (*ipc.Session, error) {
+	return ipc.Open(ipc.Config{
+		Dir:    domainDir(cmd),
+		Name:   cmd.CommandPath(),
+		Logger: slog.New(slog.NewTextHandler(noteWriter{cmd}, nil)),
+	})
+}
