@@ -27,7 +27,8 @@ The exit status is 0 for success, 1 for failure and 2 for wrong usage.`,
 		"the domain's `directory` (default $SAMEPAGE_DIR, or /dev/shm/samepage-<uid>)")
 	cobra.CheckErr(root.MarkPersistentFlagDirname("dir"))
 	root.AddCommand(
-	// Each subcommand has a file of its own.
+		newPubCommand(),
+		newSubCommand(),
 	)
 	return root
 }

@@ -54,7 +54,7 @@ func onStart(cmd *cobra.Command, hook func()) {
 
 // notef writes one line to standard error, with control characters escaped.
 func notef(cmd *cobra.Command, format string, args ...any) {
-	cmd.PrintErrf("%s: %s\n", cmd.CommandPath(), appendEscaped(nil, fmt.Appendf(nil, format, args...)))
+	cmd.PrintErrf("%s: %s\n", cmd.CommandPath(), textEscaper.escape(fmt.Sprintf(format, args...)))
 }
 
 // noteWriter turns each write, such as a log record, into a note.
@@ -63,4 +63,15 @@ type noteWriter struct{ cmd *cobra.Command }
 func (w noteWriter) Write(line []byte) (int, error) {
 	notef(w.cmd, "%s", strings.TrimSuffix(string(line), "\n"))
 	return len(line), nil
+}
+
+// checkFlagRange returns a usage error unless a flag's value is from low to high.
+func checkFlagRange(name string, value, low, high int) error {
+	switch {
+	case value < low:
+		return usagef("--%s is %d, and must be at least %d", name, value, low)
+	case value > high:
+		return usagef("--%s is %d, and must be at most %d", name, value, high)
+	}
+	return nil
 }
