@@ -1,0 +1,106 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/creack/pty"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+)
+
+// The benchmark starts its own binary again, which here is the test's.
+func init() {
+	if len(os.Args) > 1 && os.Args[1] == "bench" {
+		main()
+	}
+}
+
+func benchCommand(t *testing.T, dir string, args ...string) *exec.Cmd {
+	if os.Getenv("SAMEPAGE_TEST_EXEC") != "" {
+		t.Skip("an emulated program cannot start itself again")
+	}
+	args = append([]string{"bench", "--dir", dir}, args...)
+	cmd := exec.CommandContext(testproc.Context(t), testproc.Must(os.Executable()), args...)
+	cmd.Stderr = new(bytes.Buffer)
+	return cmd
+}
+
+func TestBenchJSON(t *testing.T) {
+	dir, profile := t.TempDir(), filepath.Join(t.TempDir(), "cpu")
+	cmd := benchCommand(t, dir, "--json", "--duration=1ms", "--only=^socket/64B$", "--cpuprofile", profile)
+	out, err := cmd.Output()
+	testproc.OK(t, err)
+	var report struct {
+		CPUs []int
+		Rows []struct {
+			Name, Kind string
+			All        map[string]float64
+		}
+	}
+	testproc.OK(t, json.Unmarshal(out, &report))
+	testproc.Equal(t, "CPUs", len(report.CPUs), 2)
+	testproc.Equal(t, "rows", len(report.Rows), 1)
+	row := report.Rows[0]
+	testproc.Equal(t, "row", row.Name+" "+row.Kind, "socket/64B latency")
+	for _, field := range []string{"slices", "messages", "mean_ns", "samples", "p50_ns"} {
+		testproc.Equal(t, field+" is positive", row.All[field] > 0, true)
+	}
+	testproc.Equal(t, "standard error", cmd.Stderr.(*bytes.Buffer).String(), "shmctl bench: measuring for 1ms\n")
+	testproc.Equal(t, "files left", len(testproc.Must(os.ReadDir(dir))), 0)
+	for _, path := range []string{profile, profile + ".echo"} {
+		testproc.Equal(t, path+" has content", len(testproc.Must(os.ReadFile(path))) > 0, true)
+	}
+}
+
+func TestBenchTablesFitATerminal(t *testing.T) {
+	out, err := benchCommand(t, t.TempDir(), "--duration=1ms", "--only=^socket/4MiB|batch64|futex").Output()
+	testproc.OK(t, err)
+	for _, name := range []string{"socket/4MiB", "stream/exclusive/batch64", "paced/futex"} {
+		testproc.Equal(t, name+" is shown", strings.Contains(string(out), "\n "+name+" "), true)
+	}
+	for line := range strings.SplitSeq(string(out), "\n") {
+		if utf8.RuneCountInString(line) > 80 {
+			t.Errorf("too wide: %s", line)
+		}
+	}
+}
+
+func TestBenchShowsProgressAndCleansUpOnInterrupt(t *testing.T) {
+	dir := t.TempDir()
+	cmd := benchCommand(t, dir, "--duration=1h", "--only=paced")
+	screen, terminal, err := pty.Open()
+	testproc.OK(t, err)
+	defer func() { testproc.OK(t, screen.Close()) }()
+	cmd.Stderr = terminal
+	testproc.OK(t, cmd.Start())
+	testproc.OK(t, terminal.Close())
+
+	testproc.Eventually(t, func() bool { return len(testproc.Must(filepath.Glob(dir+"/*/*"))) > 0 })
+	testproc.OK(t, cmd.Process.Signal(syscall.SIGINT))
+	shown, _ := io.ReadAll(screen) // ends with EIO
+	_ = cmd.Wait()
+	testproc.Equal(t, "exit status", cmd.ProcessState.ExitCode(), exitFailure)
+	if !bytes.Contains(shown, []byte("0%")) || !bytes.Contains(shown, []byte("interrupted")) {
+		t.Errorf("the terminal got %q, want a bar and then the cause", shown)
+	}
+	testproc.Equal(t, "files left", len(testproc.Must(os.ReadDir(dir))), 0)
+}
+
+func TestBenchRejectsBadFlags(t *testing.T) {
+	for _, flag := range []string{"--duration=0", "--duration=-1s", "--duration=25h", "--only=(", "--only=nothing"} {
+		cmd := benchCommand(t, t.TempDir(), flag)
+		_ = cmd.Run()
+		testproc.Equal(t, "exit status for "+flag, cmd.ProcessState.ExitCode(), exitUsage)
+		name, _, _ := strings.Cut(flag, "=")
+		testproc.Equal(t, name+" is named", strings.Contains(cmd.Stderr.(*bytes.Buffer).String(), name), true)
+	}
+}

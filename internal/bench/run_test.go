@@ -1,0 +1,145 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+)
+
+func TestMain(m *testing.M) {
+	if len(os.Args) == 3 && os.Args[1] == "worker" {
+		testproc.Check(Work(os.Args[2], os.Stdout))
+		return
+	}
+	testproc.Main(m, testproc.Roles{"run": func(p *testproc.Parent) error {
+		_, err := Run(context.Background(), options(p.Args[0], "paced", time.Hour))
+		return err
+	}})
+}
+
+func options(dir, only string, duration time.Duration) Options {
+	worker := append(strings.Fields(os.Getenv("SAMEPAGE_TEST_EXEC")), testproc.Must(os.Executable()), "worker")
+	return Options{Worker: worker, Dir: dir, Duration: duration, Only: regexp.MustCompile(only)}
+}
+
+// workers returns the live processes whose job lies under dir.
+func workers(dir string) (pids []int) {
+	for _, path := range testproc.Must(filepath.Glob("/proc/[0-9]*/cmdline")) {
+		if line, _ := os.ReadFile(path); strings.Contains(string(line), `"Dir":"`+dir) {
+			pids = append(pids, testproc.Must(strconv.Atoi(filepath.Base(filepath.Dir(path)))))
+		}
+	}
+	return pids
+}
+
+func awaitWorkers(t *testing.T, dir string) (pids []int) {
+	t.Helper()
+	testproc.Eventually(t, func() bool { pids = workers(dir); return len(pids) == 2 })
+	return pids
+}
+
+func checkNothingLeft(t *testing.T, dir string) {
+	t.Helper()
+	testproc.Equal(t, "files left", len(testproc.Must(os.ReadDir(dir))), 0)
+	testproc.Equal(t, "processes left", len(workers(dir)), 0)
+}
+
+// checkRows checks that each row was either measured or skipped.
+func checkRows(t *testing.T, report Report) {
+	t.Helper()
+	var names []string
+	for _, row := range report.Rows {
+		names = append(names, row.Name)
+		f := row.All
+		sane := f.Slices > 0 && f.Messages > 0 && f.Mean > 0 &&
+			(f.PerSecond > 0) == (row.Kind == Throughput) &&
+			(f.P50 > 0) == (row.Kind != Throughput) && (f.P99 == 0 || f.P99 >= f.P50)
+		if !sane {
+			t.Errorf("%s has figures %+v", row.Name, f)
+		}
+	}
+	for _, skipped := range report.Skipped {
+		names = slices.Concat(skipped.Names[1:], names) // after the floor
+	}
+	testproc.Equal(t, "rows", fmt.Sprint(names), fmt.Sprint(Names(regexp.MustCompile(""))))
+}
+
+func TestRunMeasuresEveryRow(t *testing.T) {
+	dir := t.TempDir()
+	report, err := Run(t.Context(), options(dir, "", time.Millisecond))
+	testproc.OK(t, err)
+	checkRows(t, report)
+	testproc.Equal(t, "CPUs differ", report.CPUs[0] != report.CPUs[1], runtime.NumCPU() > 1)
+	checkNothingLeft(t, dir)
+}
+
+func TestOneCPULeavesOutPolling(t *testing.T) {
+	cpu := testproc.Must(pickCPUs())[0]
+	testproc.OK(t, pinThread(cpu))
+	dir := t.TempDir()
+	report, err := Run(t.Context(), options(dir, "", time.Millisecond))
+	testproc.OK(t, err)
+
+	testproc.Equal(t, "CPUs", report.CPUs, [2]int{cpu, cpu})
+	testproc.Equal(t, "reasons for skipping", len(report.Skipped), 1)
+	testproc.Equal(t, "skipped", fmt.Sprint(report.Skipped[0].Names[1:]), fmt.Sprint(Names(regexp.MustCompile("^poll/"))))
+	checkRows(t, report)
+	checkNothingLeft(t, dir)
+}
+
+// startRun starts a run that would take an hour, and waits for its processes.
+func startRun(ctx context.Context, t *testing.T, dir string) (pids []int, result <-chan error) {
+	done := make(chan error, 1)
+	go func() {
+		_, err := Run(ctx, options(dir, "paced", time.Hour))
+		done <- err
+	}()
+	return awaitWorkers(t, dir), done
+}
+
+func TestCancellingLeavesNothing(t *testing.T) {
+	dir := t.TempDir()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	pids, result := startRun(ctx, t, dir)
+	for _, pid := range pids {
+		var set unix.CPUSet
+		testproc.OK(t, unix.SchedGetaffinity(pid, &set))
+		testproc.Equal(t, "CPUs allowed to a side", set.Count(), 1)
+	}
+	cancel()
+	testproc.Is(t, <-result, context.Canceled)
+	checkNothingLeft(t, dir)
+}
+
+func TestDeathOfASideFailsTheRun(t *testing.T) {
+	dir := t.TempDir()
+	pids, result := startRun(t.Context(), t, dir)
+	testproc.OK(t, syscall.Kill(pids[1], syscall.SIGKILL))
+	if err := <-result; err == nil || errors.Is(err, context.Canceled) || !strings.Contains(err.Error(), "killed") {
+		t.Errorf("got %v, want an error that says a process was killed", err)
+	}
+	checkNothingLeft(t, dir)
+}
+
+func TestSidesDieWithTheirParent(t *testing.T) {
+	dir := t.TempDir()
+	parent := testproc.Start(t, "run", dir)
+	awaitWorkers(t, dir)
+	parent.Kill()
+	testproc.Eventually(t, func() bool { return len(workers(dir)) == 0 })
+}
