@@ -52,7 +52,7 @@ type request struct {
 // parse clones any text that goes into an error, so that callers' keys and
 // attachments can stay on their stacks.
 func (p *Publisher) parse(r request, opts []Option) (request, error) {
-	e := &r.envelope
+	e := r.envelope // not a pointer: what is stored through one escapes
 	for i := range opts {
 		switch o := &opts[i]; o.kind {
 		case keyOption:
@@ -83,6 +83,7 @@ func (p *Publisher) parse(r request, opts []Option) (request, error) {
 	if !p.wildcard {
 		e.Key = "" // the link says it
 	}
+	r.envelope = e
 	return r, nil
 }
 
