@@ -46,7 +46,7 @@ type Lane struct {
 func (f *Fanout) connect(t *Target) error {
 	l := &Link{
 		ledger: ledger{payloads: f.payloads}, target: t, index: -1, who: t.Who, kind: t.Queue,
-		capacity: min(t.Capacity, f.maxBuffers()), patience: t.Patience, timestamps: t.Timestamps,
+		capacity: min(t.Capacity, f.maxBuffers()), patience: t.Patience, timestamps: t.Timestamps || f.config.Timestamps,
 	}
 	replay := f.historyFor(t.matches)
 	geometry := lane.Geometry{Kind: l.kind, Capacity: l.capacity}

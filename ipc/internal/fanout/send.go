@@ -95,7 +95,7 @@ func (f *Fanout) number(b *pool.Buffer, m *Message) {
 		m.Envelope.Retain()
 		s.envelope = m.Envelope
 	}
-	if f.config.Timestamps {
+	if f.config.Timestamps || f.config.History > 0 { // a late subscriber may ask
 		s.time = time.Now().UnixNano()
 	}
 }
@@ -113,12 +113,16 @@ func (f *Fanout) push(ln *Lane, buffers []*pool.Buffer, order int64, o *Outcome)
 			return
 		}
 		s := &f.samples[b.ID()]
-		if l.timestamps && s.time == 0 {
-			s.time = time.Now().UnixNano()
+		var stamp int64
+		if l.timestamps {
+			if s.time == 0 {
+				s.time = time.Now().UnixNano()
+			}
+			stamp = s.time
 		}
 		skipped := min(l.skipped, math.MaxUint32)
 		l.skipped -= skipped
-		d.Sequence, d.Order, d.Time, d.Size = s.sequence, order, s.time, uint64(b.Len())
+		d.Sequence, d.Order, d.Time, d.Size = s.sequence, order, stamp, uint64(b.Len())
 		d.Offset, d.Footprint = uint32(b.Offset()/lane.Unit), uint32(b.Footprint()/lane.Unit)
 		d.Token, d.Skipped, d.EnvelopeSize = b.ID(), uint32(skipped), 0
 		if e := s.envelope; e != nil {
