@@ -43,12 +43,25 @@ func (f *Fanout) remember(b *pool.Buffer) {
 	h.bytes += b.Footprint()
 	if len(k.buffers) < f.config.History {
 		k.buffers = append(k.buffers, b)
-		return
+	} else {
+		old := b
+		if f.earlier(k.buffers[k.oldest], b) {
+			old = k.buffers[k.oldest]
+			k.buffers[k.oldest], k.oldest = b, (k.oldest+1)%len(k.buffers)
+		}
+		h.bytes -= old.Footprint()
+		f.Release(old)
 	}
-	old := k.buffers[k.oldest]
-	k.buffers[k.oldest], k.oldest = b, (k.oldest+1)%len(k.buffers)
-	h.bytes -= old.Footprint()
-	f.Release(old)
+	// A publish that had to wait may have been overtaken.
+	for i := len(k.buffers) - 1; i > 0 && f.earlier(*k.at(i), *k.at(i - 1)); i-- {
+		*k.at(i), *k.at(i - 1) = *k.at(i - 1), *k.at(i)
+	}
+}
+
+func (k *kept) at(i int) **pool.Buffer { return &k.buffers[(k.oldest+i)%len(k.buffers)] }
+
+func (f *Fanout) earlier(a, b *pool.Buffer) bool {
+	return f.samples[a.ID()].sequence < f.samples[b.ID()].sequence
 }
 
 func (f *Fanout) forgetHistory() {
