@@ -103,6 +103,9 @@ func (f *Fanout) Advance() (soonest time.Duration) {
 // lane's remaining patience, or zero if that has no end.
 func (f *Fanout) attempt(d *Delivery, s *stop, pass uint64) (left time.Duration, waits bool) {
 	ln, l := s.lane, s.lane.link
+	if ln.strikes > 0 && ln.out.Len() < ln.unread {
+		ln.strikes = 0
+	}
 	impatient := l.patience == 0 || ln.strikes >= maxStrikes
 	switch {
 	case s.offered:
@@ -120,11 +123,15 @@ func (f *Fanout) attempt(d *Delivery, s *stop, pass uint64) (left time.Duration,
 		reached, strikes := d.Reached, ln.strikes
 		f.push(ln, []*pool.Buffer{d.buffer}, order, &d.Outcome)
 		f.sent(d.buffer)
-		// With no patience a rendezvous keeps the sample, as a queue of one would.
-		if d.Reached == reached || l.kind != lane.Rendezvous || impatient {
+		if d.Reached == reached || l.kind != lane.Rendezvous {
 			return 0, false
 		}
-		d.Reached, ln.strikes, s.offered = reached, strikes, true
+		ln.strikes = strikes // room in a rendezvous is no sign of its subscriber
+		if impatient {       // it keeps the sample, as a queue of one would
+			ln.unread = 1
+			return 0, false
+		}
+		d.Reached, s.offered = reached, true
 	}
 	if l.patience < 0 {
 		return 0, l.target != nil || s.offered
@@ -139,7 +146,7 @@ func (f *Fanout) attempt(d *Delivery, s *stop, pass uint64) (left time.Duration,
 		}
 	}
 	if !s.offered || f.withdraw(d, s) {
-		ln.strikes++
+		ln.strikes, ln.unread = ln.strikes+1, ln.out.Len()
 		d.missed = append(d.missed, l)
 	}
 	return 0, false

@@ -40,6 +40,7 @@ type Lane struct {
 	credit    int // pushes known to fit
 	waiting   int // deliveries that wait for this lane
 	strikes   int // misses in a row
+	unread    int // at the last of them; fewer means that the subscriber has taken one
 	blockedIn uint64
 }
 
