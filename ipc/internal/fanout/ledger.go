@@ -22,6 +22,8 @@ type ledger struct {
 	payloads *pool.Pool
 	owes     []uint64 // a bit for each ID
 	bytes    int
+	// envelopeBytes counts a batch's envelope once for each of its samples.
+	envelopeBytes int
 }
 
 func (l *ledger) charge(b *pool.Buffer) {
@@ -51,6 +53,9 @@ func (f *Fanout) settle(l *Link, token lane.Token) {
 	}
 	l.owes[token/64] &^= 1 << (token % 64)
 	l.bytes -= b.Footprint()
+	if l.envelopeBytes != 0 && f.samples[token].envelope != nil {
+		l.envelopeBytes -= f.samples[token].envelope.Footprint()
+	}
 	f.Release(b)
 }
 

@@ -63,7 +63,9 @@ func (f *Fanout) room(ln *Lane) int {
 	return room
 }
 
-func (f *Fanout) pinsHalf(l *Link) bool { return 2*l.bytes >= f.payloads.Size() }
+func (f *Fanout) pinsHalf(l *Link) bool {
+	return 2*l.bytes >= f.payloads.Size() || 2*l.envelopeBytes >= f.envelopes.Size()
+}
 
 // Send publishes at most [lane.MaxBatch] samples for which there is Room, and
 // takes over the caller's reference to each.
@@ -128,6 +130,7 @@ func (f *Fanout) push(ln *Lane, buffers []*pool.Buffer, order int64, o *Outcome)
 		if e := s.envelope; e != nil {
 			d.Envelope = uint32((wholePages(f.payloads.Size()) + e.Offset()) / lane.Unit)
 			d.EnvelopeSize = uint32(e.Footprint() / lane.Unit)
+			l.envelopeBytes += e.Footprint()
 		}
 		l.charge(b)
 	}
