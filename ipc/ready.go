@@ -21,7 +21,7 @@ func (s *Subscriber) Ready() <-chan struct{} {
 	// So that a select which follows sees the present state, and not the one
 	// that the goroutine last saw.
 	switch _, status, _ := s.poll(s.gate.Owner(), 0); {
-	case s.queue.Draining():
+	case s.readyClosed:
 	case status == merge.Empty:
 		for len(s.ready) > 0 {
 			select {
@@ -39,8 +39,10 @@ func (s *Subscriber) Ready() <-chan struct{} {
 }
 
 func (s *Subscriber) keepReady() {
-	// Ready sends only before the subscriber stops, within the gate.
-	defer s.change(func() { close(s.ready) })
+	defer s.change(func() {
+		close(s.ready)
+		s.readyClosed = true
+	})
 	for {
 		s.gate.Lock()
 		_ = s.sleepUntil(context.Background(), &s.gate, s.queue.Arm, func() (bool, time.Time) {

@@ -18,7 +18,9 @@ type Subscriber struct {
 	closed  bool
 	logLoss bool
 	limited bool // a receive waits for a release
-	ready   chan struct{}
+
+	ready       chan struct{}
+	readyClosed bool
 
 	// Changing these needs the session's lock too.
 	exprs    map[string]struct{}
