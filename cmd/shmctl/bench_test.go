@@ -17,19 +17,12 @@ import (
 	"github.com/samepage-ipc/samepage/internal/testproc"
 )
 
-// The benchmark starts its own binary again, which here is the test's.
-func init() {
-	if len(os.Args) > 1 && os.Args[1] == "bench" {
-		main()
-	}
-}
-
 func benchCommand(t *testing.T, dir string, args ...string) *exec.Cmd {
 	if os.Getenv("SAMEPAGE_TEST_EXEC") != "" {
 		t.Skip("an emulated program cannot start itself again")
 	}
 	args = append([]string{"bench", "--dir", dir}, args...)
-	cmd := exec.CommandContext(testproc.Context(t), testproc.Must(os.Executable()), args...)
+	cmd := exec.CommandContext(testproc.Context(t), "shmctl", args...)
 	cmd.Stderr = new(bytes.Buffer)
 	return cmd
 }
