@@ -88,8 +88,10 @@ func (q *Queue) Stats() Stats {
 	for _, l := range q.links {
 		stats.Missed += l.receiver.Skipped()
 		for _, ln := range l.lanes {
-			stats.Waiting += q.count(ln)
-			q.look(ln)
+			waiting := uint64(q.count(ln))
+			evicted := ln.evicted
+			q.look(ln) // may find that some of them have been evicted since
+			stats.Waiting += int(waiting - min(waiting, ln.evicted-evicted))
 		}
 	}
 	stats.Missed += q.missed
