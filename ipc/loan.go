@@ -89,14 +89,13 @@ func (p *Publisher) LoanBatch(ctx context.Context, size int, into []Loan) (n int
 }
 
 func (p *Publisher) borrow(ctx context.Context, size int) (Loan, error) {
-	l, ok, err := p.out.Loan(size)
+	var l pool.Loan
+	ok, err := p.awaitMemory(ctx, func() (ok bool, err error) {
+		l, ok, err = p.out.Loan(size)
+		return ok, err
+	})
 	if !ok && err == nil {
-		if ok, err = p.awaitMemory(ctx, func() (ok bool, err error) {
-			l, ok, err = p.out.Loan(size)
-			return ok, err
-		}); !ok && err == nil {
-			err = gaveUp(ctx, p.out.Exhausted(size))
-		}
+		err = gaveUp(ctx, p.out.Exhausted(size))
 	}
 	if err != nil {
 		return Loan{}, err
@@ -107,7 +106,7 @@ func (p *Publisher) borrow(ctx context.Context, size int) (Loan, error) {
 // awaitMemory calls try until it succeeds or fails, or the context ends.
 func (p *Publisher) awaitMemory(ctx context.Context, try func() (bool, error)) (ok bool, err error) {
 	done := func() bool {
-		_ = p.sync(p.gate.Owner()) // a subscriber that has closed frees its queue
+		_ = p.sync(p.gate.Owner()) // a subscriber that has closed frees its queue, which spares an eviction
 		ok, err = try()
 		return ok || err != nil
 	}

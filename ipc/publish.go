@@ -187,11 +187,7 @@ func (p *Publisher) send(ctx context.Context, buffers []*pool.Buffer, r *request
 	return sent, o
 }
 
-func (p *Publisher) storeEnvelope(ctx context.Context, e *lane.Envelope) (*pool.Buffer, error) {
-	b, err := p.out.Envelope(e)
-	if b != nil || err != nil {
-		return b, err
-	}
+func (p *Publisher) storeEnvelope(ctx context.Context, e *lane.Envelope) (b *pool.Buffer, err error) {
 	if _, err = p.awaitMemory(ctx, func() (_ bool, err error) {
 		b, err = p.out.Envelope(e)
 		return b != nil, err
