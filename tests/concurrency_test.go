@@ -1,0 +1,236 @@
+package tests
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+// crowd runs n goroutines, and returns a function that waits for them.
+func crowd(t *testing.T, n int, work func(id int) error) (wait func()) {
+	var group sync.WaitGroup
+	errs := make([]error, n)
+	for id := range n {
+		group.Go(func() { errs[id] = work(id) })
+	}
+	return func() {
+		t.Helper()
+		group.Wait()
+		testproc.OK(t, errors.Join(errs...))
+	}
+}
+
+func TestManyGoroutinesOnEachHandle(t *testing.T) {
+	const goroutines, each = 8, 1500
+	for name, cfg := range map[string]ipc.PublisherConfig{"full queue": {}, "short pool": {Slots: 3, SlotBytes: 64}} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			sub, pub := f.subscriber("k", fifoOf(4)), f.publisher("k", cfg)
+			var seen, numbered [goroutines * each]atomic.Bool
+			sent := crowd(t, goroutines, func(id int) error {
+				for i := range each {
+					reached, err := pub.Put(f.ctx, binary.LittleEndian.AppendUint32(nil, uint32(id*each+i)))
+					if err != nil || reached != 1 {
+						return fmt.Errorf("reached %d: %w", reached, err)
+					}
+				}
+				return nil
+			})
+			crowd(t, goroutines, func(int) error {
+				var last uint64
+				for n := 0; n < each; {
+					s, err := sub.Recv(f.ctx)
+					if errors.Is(err, ipc.ErrHeldLimit) { // the others were held up
+						continue
+					} else if err != nil {
+						return err
+					}
+					id := binary.LittleEndian.Uint32(s.Payload())
+					if s.Release(); s.Sequence() <= last || seen[id].Swap(true) || numbered[s.Sequence()-1].Swap(true) {
+						return fmt.Errorf("message %d, number %d after %d, is repeated or out of order", id, s.Sequence(), last)
+					}
+					last, n = s.Sequence(), n+1
+				}
+				return nil
+			})()
+			sent()
+			f.expectCounts(sub, ipc.SubscriberStats{Received: goroutines * each, Publishers: 1})
+			f.expectInUse(pub, 0)
+		})
+	}
+}
+
+func TestImpatientPublishersKeepTheBooks(t *testing.T) {
+	const goroutines, each = 6, 500
+	f := newFixture(t)
+	subs := []*ipc.Subscriber{f.subscriber("k", fifoOf(1)), f.subscriber("k", fifoOf(3))}
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	read := crowd(t, len(subs), func(id int) error {
+		var last uint64
+		for s, err := range subs[id].Samples(f.ctx) {
+			switch {
+			case err != nil || len(s.Payload()) > 0:
+				return err
+			case s.Sequence() <= last:
+				return fmt.Errorf("number %d came after %d", s.Sequence(), last)
+			}
+			last = s.Sequence()
+		}
+		return nil
+	})
+	var published, delivered atomic.Uint64
+	crowd(t, goroutines, func(int) error {
+		for i := range each {
+			ctx, cancel := context.WithTimeout(f.ctx, time.Duration(i%50)*time.Microsecond)
+			reached, err := pub.Put(ctx, nil)
+			if cancel(); (err == nil) != (reached == 2) || errors.Is(err, ipc.ErrPartial) != (reached == 1) {
+				return fmt.Errorf("reached %d, with error %w", reached, err)
+			}
+			published.Add(uint64(min(reached, 1)))
+			delivered.Add(uint64(reached))
+		}
+		return nil
+	})()
+	f.put(pub, "last", 2)
+	read()
+	a, b := subs[0].Stats(), subs[1].Stats()
+	testproc.Equal(t, "received", a.Received+b.Received, delivered.Load()+2)
+	testproc.Equal(t, "accounted for by one", a.Received+a.Missed, published.Load()+1)
+	testproc.Equal(t, "accounted for by the other", b.Received+b.Missed, published.Load()+1)
+	testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: published.Load() + 1, Subscribers: 2})
+}
+
+func TestRingRacesWithEviction(t *testing.T) {
+	const publishers, count = 3, 20_000
+	for _, capacity := range []int{2, 1000} {
+		f := newFixture(t)
+		sub := f.subscriber("k", ringOf(capacity))
+		for range publishers {
+			f.remotePublisher("k", 1<<20).Send("send", 1, count, mixed)
+		}
+		last, batch := map[ipc.Source]uint64{}, make([]ipc.Sample, 3)
+		for stats := sub.Stats(); stats.Received+stats.Missed < publishers*count; stats = sub.Stats() {
+			n, err := sub.RecvBatch(f.ctx, batch)
+			testproc.OK(t, err)
+			for _, s := range batch[:n] {
+				testproc.OK(t, intact(s, sized))
+				testproc.Equal(t, "sequence", s.Sequence(), last[s.Source()]+s.Missed()+1)
+				last[s.Source()] = s.Sequence()
+			}
+			ipc.ReleaseAll(batch[:n])
+		}
+		f.expectEmpty(sub)
+	}
+}
+
+func TestStatsCountEachSampleOnceDuringEviction(t *testing.T) {
+	f := newFixture(t)
+	sub, pub := f.subscriber("k", ringOf(8)), f.publisher("k", fourPages["budget"])
+	f.publisher("k", ipc.PublisherConfig{}) // a lone link takes a shorter path
+	var (
+		begun, returned atomic.Uint64
+		finished        atomic.Bool
+	)
+	sent := crowd(t, 1, func(int) error {
+		for !finished.Load() {
+			begun.Add(4)
+			testproc.Must(send(f.ctx, pub, 1, 4, always(1)))
+			returned.Add(4)
+			for range 50 { // the first evicts all four
+				testproc.Must(pub.TryLoan(4 * page)).Discard()
+			}
+		}
+		return nil
+	})
+	defer sent()
+	defer finished.Store(true)
+	for range 100_000 {
+		least, stats, most := returned.Load(), sub.Stats(), begun.Load()
+		if sum := stats.Missed + uint64(stats.Waiting); sum < least || sum > most {
+			t.Fatalf("the stats are %+v with %d to %d published", stats, least, most)
+		}
+	}
+}
+
+func TestExclusiveHandlesAllowStatsFromOthers(t *testing.T) {
+	const count = 30_000
+	f := newFixture(t)
+	pub := f.publisher("k", ipc.PublisherConfig{PoolBytes: 256 << 10, Exclusive: true})
+	sub := f.subscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(16), Exclusive: true})
+	visitors := f.open()
+	var finished atomic.Bool
+	watched := crowd(t, 1, func(int) error {
+		for !finished.Load() {
+			before, stats, after := pub.Stats().Published, sub.Stats(), pub.Stats().Published
+			if given := stats.Received + uint64(stats.Waiting); given < before || given > after || stats.Held > 1 {
+				return fmt.Errorf("the stats are %+v with %d to %d published", stats, before, after)
+			}
+			// This brings in the sessions' own goroutines too.
+			if err := testproc.Must(visitors.DeclarePublisher("k", ipc.PublisherConfig{})).Close(); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	sent := crowd(t, 1, func(int) error { return errOf(send(f.ctx, pub, 1, count, sized)) })
+	err := consume(f.ctx, sub, 1, count, sized)
+	finished.Store(true)
+	watched()
+	testproc.OK(t, err)
+	sent()
+}
+
+// Only the race detector can fail the handover itself.
+func TestPublishingHandsOverHeapData(t *testing.T) {
+	const count = 2000
+	for name, cfg := range map[string]ipc.SubscriberConfig{"fifo": fifoOf(4), "ring": ringOf(count)} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			sub, pub := f.subscriber("k", cfg), f.publisher("k", ipc.PublisherConfig{})
+			values := make([]int, count)
+			sent := crowd(t, 1, func(int) error {
+				for i := range values {
+					values[i] = i + 1
+					if _, err := pub.Put(f.ctx, nil); err != nil {
+						return err
+					}
+				}
+				return nil
+			})
+			for i := range values {
+				testproc.Must(sub.Recv(f.ctx)).Release()
+				testproc.Equal(t, "value", values[i], i+1)
+			}
+			sent()
+		})
+	}
+}
+
+func TestBlockedReceiversShareAThread(t *testing.T) {
+	const receivers = 300
+	threads := func() int { return len(testproc.Must(os.ReadDir("/proc/self/task"))) }
+	f := newFixture(t)
+	session := f.open()
+	before := threads()
+	var calls []pending
+	for range receivers {
+		sub := f.subscriberIn(session, "k", fifoOf(1))
+		calls = append(calls, blocked(f.ctx, t, func(ctx context.Context) error { return consume(ctx, sub, 1, 1, sized) }))
+	}
+	if added := threads() - before; added > receivers/10 {
+		t.Errorf("%d blocked receivers took %d threads", receivers, added)
+	}
+	f.send(f.publisher("k", ipc.PublisherConfig{}), 1, 1, mixed, receivers)
+	for _, call := range calls {
+		testproc.OK(t, call.wait())
+	}
+}

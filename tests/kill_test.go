@@ -1,0 +1,204 @@
+package tests
+
+import (
+	"context"
+	"errors"
+	"syscall"
+	"testing"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+func TestKilledSubscriberFreesABlockedPublish(t *testing.T) {
+	testproc.NoLeaks(t)
+	f := newFixture(t)
+	session := f.open()
+	pub, survivor := f.publisherIn(session, "k", ipc.PublisherConfig{}), f.subscriberIn(session, "k", fifoOf(8))
+	victim := f.remoteSubscriber("k", "fifo", 2)
+	f.send(pub, 1, 2, page, 2)
+	victim.do("hold", 1, 2)
+	f.send(pub, 3, 4, page, 2)
+	var reached int
+	publishing := blocked(f.ctx, t, func(ctx context.Context) (err error) {
+		reached, err = send(ctx, pub, 5, 5, always(page))
+		return err
+	})
+	victim.Kill()
+	testproc.OK(t, publishing.wait())
+	testproc.Equal(t, "reached", reached, 1)
+	f.consume(survivor, 1, 5, page)
+	testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: 5, Subscribers: 1})
+	testproc.OK(t, session.Close())
+	f.expectEntries(0)
+}
+
+func TestKilledSubscriberFreesABlockedLoan(t *testing.T) {
+	f := newFixture(t)
+	pub := f.publisher("k", ipc.PublisherConfig{PoolBytes: 4 * page})
+	victim := f.remoteSubscriber("k", "fifo", 8)
+	f.send(pub, 1, 4, page, 1)
+	victim.do("hold", 1, 3)
+	borrowing := blocked(f.ctx, t, func(ctx context.Context) error {
+		l, err := pub.Loan(ctx, 4*page)
+		l.Discard()
+		return err
+	})
+	victim.Kill()
+	testproc.OK(t, borrowing.wait())
+	f.expectInUse(pub, 0)
+}
+
+func TestSubscriberKilledBeforeItTookItsLink(t *testing.T) {
+	f := newFixture(t)
+	victim := f.remoteSubscriber("k", "fifo", 2)
+	victim.Stop()
+	session := f.open()
+	pub := f.publisherIn(session, "k", ipc.PublisherConfig{})
+	f.send(pub, 1, 2, page, 1)
+	victim.Kill()
+	testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: 2})
+
+	// Its entry is still there, and means nothing.
+	late := f.publisherIn(session, "k", ipc.PublisherConfig{})
+	testproc.Equal(t, "HasSubscribers", late.HasSubscribers(), false)
+	f.send(late, 1, 5, page, 0)
+}
+
+func TestSamplesOutliveAKilledPublisher(t *testing.T) {
+	for name, cfg := range map[string]ipc.SubscriberConfig{"fifo": fifoOf(8), "ring": ringOf(8)} {
+		t.Run(name, func(t *testing.T) {
+			testproc.NoLeaks(t)
+			f := newFixture(t)
+			session := f.open()
+			sub := f.subscriberIn(session, "k", cfg)
+			victim := f.remotePublisher("k", 8*page)
+			victim.do("send", 1, 6, page)
+			held := f.take(sub)
+			victim.Kill()
+			f.expectCounts(sub, ipc.SubscriberStats{Received: 1, Waiting: 5, Held: 1})
+
+			successor := f.remotePublisher("k", 8*page)
+			successor.do("send", 1, 3, 100)
+			successor.Kill()
+			f.consume(sub, 2, 6, page)
+			if f.take(sub).Source() == held.Source() {
+				t.Error("a restarted publisher has the same Source")
+			}
+			f.consume(sub, 2, 3, 100)
+			testproc.OK(t, intact(held, always(page)))
+			f.expectCounts(sub, ipc.SubscriberStats{Received: 9, Held: 2})
+			testproc.OK(t, session.Close())
+			f.expectEntries(0)
+		})
+	}
+}
+
+func TestPublisherKilledBeforeItLinked(t *testing.T) {
+	f := newFixture(t)
+	victim := f.remotePublisher("k", 0)
+	victim.Stop()
+	sub := f.subscriber("k", fifoOf(1))
+	victim.Kill()
+	f.expectCounts(sub, ipc.SubscriberStats{})
+	f.expectEmpty(sub)
+}
+
+func TestOpenSweepsTheDeadOnly(t *testing.T) {
+	f := newFixture(t)
+	f.remoteSubscriber("k", "ring", 1).Stop()
+	f.remoteSubscriber("k", "ring", 1).Kill()
+	f.open()
+	f.expectEntries(2)
+}
+
+func TestPublishersKilledMidStream(t *testing.T) {
+	for name, cfg := range map[string]ipc.SubscriberConfig{"fifo": fifoOf(16), "ring": ringOf(16)} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			sub := f.subscriber("k", cfg)
+			mappings := testproc.Count().Mappings
+			var published uint64
+			for round := range 15 {
+				victim := f.remotePublisher("k", 256<<10)
+				victim.Send("send", 1, 1<<40, mixed)
+				var last uint64
+				check := func(s ipc.Sample, err error) {
+					testproc.OK(t, err)
+					testproc.OK(t, intact(s, sized))
+					testproc.Equal(t, "sequence", s.Sequence(), last+s.Missed()+1)
+					last = s.Sequence()
+					s.Release()
+				}
+				for range 1 + sized(round+1) {
+					check(sub.Recv(f.ctx))
+				}
+				victim.Kill()
+				for s, err := sub.TryRecv(); !errors.Is(err, ipc.ErrEmpty); s, err = sub.TryRecv() {
+					check(s, err)
+				}
+				stats := sub.Stats()
+				if published += last; stats.Received+stats.Missed != published || stats.Waiting+stats.Publishers != 0 {
+					t.Fatalf("after %d samples the stats are %+v", published, stats)
+				}
+				testproc.Equal(t, "mappings", testproc.Count().Mappings, mappings)
+			}
+		})
+	}
+}
+
+func TestSubscribersKilledMidStream(t *testing.T) {
+	f := newFixture(t)
+	pub := f.publisher("k", ipc.PublisherConfig{PoolBytes: 256 << 10})
+	mappings := testproc.Count().Mappings
+	next := 1
+	for round := range 15 {
+		victim := f.remoteSubscriber("k", "fifo", 4)
+		victim.Send("consume", next, 1<<40, mixed)
+		f.send(pub, next, next+10+sized(round+1), mixed, 1)
+		next += 11 + sized(round+1)
+		victim.Signal(syscall.SIGKILL)
+		testproc.Must(send(f.ctx, pub, next, next+99, sized))
+		next += 100
+		victim.Wait()
+		testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: uint64(next - 1)})
+		testproc.Equal(t, "mappings", testproc.Count().Mappings, mappings)
+	}
+}
+
+var churn = role("churn", func(p *testproc.Parent) error {
+	for {
+		s := join(p)
+		sub := testproc.Must(s.DeclareSubscriber("down", fifoOf(1)))
+		pub := testproc.Must(s.DeclarePublisher("up", ipc.PublisherConfig{}))
+		testproc.Must(send(context.Background(), pub, 1, 2, sized))
+		p.Send("joined")
+		if err := errors.Join(sub.Close(), s.Close()); err != nil {
+			return err
+		}
+	}
+})
+
+func TestKillWhileJoiningAndLeaving(t *testing.T) {
+	testproc.NoLeaks(t)
+	f := newFixture(t)
+	session := f.open()
+	pub, sub := f.publisherIn(session, "down", ipc.PublisherConfig{}), f.subscriberIn(session, "up", ringOf(64))
+	for round := range 25 {
+		victim := f.start(churn)
+		victim.Expect("joined")
+		testproc.Must(send(f.ctx, pub, 1, round*round*4, always(8)))
+		victim.Kill()
+		testproc.Must(send(f.ctx, pub, 1, 3, always(8)))
+		for range sub.Stats().Waiting {
+			s := f.take(sub)
+			testproc.OK(t, intact(s, sized))
+			s.Release()
+		}
+		testproc.Equal(t, "publishers", sub.Stats().Publishers, 0)
+		testproc.Equal(t, "subscribers", pub.Stats().Subscribers, 0)
+		f.expectInUse(pub, 0)
+	}
+	testproc.OK(t, session.Close())
+	f.expectEntries(0)
+}

@@ -1,0 +1,220 @@
+package tests
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+// everyOrder calls run with each permutation of the numbers below n.
+func everyOrder(n int, run func(order []int)) {
+	order := make([]int, n)
+	for i := range order {
+		order[i] = i
+	}
+	var permute func(int)
+	permute = func(at int) {
+		if at == n {
+			run(order)
+		}
+		for i := at; i < n; i++ {
+			order[at], order[i] = order[i], order[at]
+			permute(at + 1)
+			order[at], order[i] = order[i], order[at]
+		}
+	}
+	permute(0)
+}
+
+func TestAnyStartOrder(t *testing.T) {
+	everyOrder(4, func(order []int) {
+		t.Run(fmt.Sprint(order), func(t *testing.T) {
+			f := newFixture(t)
+			var (
+				shared = f.open()
+				pubs   []*ipc.Publisher
+				subs   []*ipc.Subscriber
+			)
+			for _, step := range order {
+				session := shared
+				if step >= 2 {
+					session = f.open()
+				}
+				if step%2 == 0 {
+					pubs = append(pubs, f.publisherIn(session, "k", ipc.PublisherConfig{}))
+				} else {
+					subs = append(subs, f.subscriberIn(session, "k", fifoOf(1)))
+				}
+				for _, pub := range pubs {
+					f.put(pub, fmt.Sprint(step), len(subs))
+					for _, sub := range subs {
+						f.expect(sub, fmt.Sprint(step))
+					}
+				}
+			}
+		})
+	})
+}
+
+func TestRacingDeclarationsMeet(t *testing.T) {
+	f := newFixture(t)
+	from, to := f.open(), f.open()
+	for range 200 {
+		var (
+			declaring sync.WaitGroup
+			sub       *ipc.Subscriber
+		)
+		declaring.Go(func() { sub = testproc.Must(to.DeclareSubscriber("k", fifoOf(1))) })
+		pub := f.publisherIn(from, "k", ipc.PublisherConfig{})
+		declaring.Wait()
+		f.put(pub, "x", 1)
+		f.expect(sub, "x")
+		f.expectCounts(sub, ipc.SubscriberStats{Received: 1, Publishers: 1})
+		declaring.Go(func() { testproc.Check(sub.Close()) })
+		testproc.OK(t, pub.Close())
+		declaring.Wait()
+	}
+}
+
+func TestRacingSessionsMeet(t *testing.T) {
+	const sessions = 8
+	for range 10 {
+		f := newFixture(t)
+		var (
+			opening sync.WaitGroup
+			pubs    [sessions]*ipc.Publisher
+		)
+		for i := range pubs {
+			opening.Go(func() {
+				s := f.open()
+				f.subscriberIn(s, "k", ringOf(1))
+				pubs[i] = f.publisherIn(s, "k", ipc.PublisherConfig{})
+			})
+		}
+		opening.Wait()
+		for _, pub := range pubs {
+			f.put(pub, "x", sessions)
+		}
+	}
+}
+
+func TestWildcardSubscribers(t *testing.T) {
+	f := newFixture(t)
+	keys := []string{"cam", "cam/left", "cam/right", "cam/left/raw", "imu/left", "cam/@private"}
+	want := map[string][]string{
+		"cam/left":     {"cam/left"},
+		"cam/*":        {"cam/left", "cam/right"},
+		"cam/**":       {"cam", "cam/left", "cam/right", "cam/left/raw"},
+		"cam/**/**":    {"cam", "cam/left", "cam/right", "cam/left/raw"},
+		"*/left":       {"cam/left", "imu/left"},
+		"cam/r$*":      {"cam/right"},
+		"cam/@private": {"cam/@private"},
+		"gps/**":       nil,
+	}
+	subs, reached := map[string]*ipc.Subscriber{}, map[string]int{}
+	for expr, matched := range want {
+		subs[expr] = f.subscriber(expr, fifoOf(1))
+		for _, key := range matched {
+			reached[key]++
+		}
+	}
+	for _, key := range keys {
+		f.put(f.publisher(key, ipc.PublisherConfig{}), key, reached[key])
+	}
+	for expr, sub := range subs {
+		f.expectCounts(sub, ipc.SubscriberStats{Waiting: len(want[expr]), Publishers: len(want[expr])})
+		for _, key := range want[expr] {
+			s := f.take(sub)
+			testproc.Equal(t, "key for "+expr, s.Key(), key)
+			testproc.Equal(t, "payload for "+expr, string(s.Payload()), key)
+		}
+		f.expectEmpty(sub)
+	}
+}
+
+func TestSubscriberCountIsCurrent(t *testing.T) {
+	f := newFixture(t)
+	pub, session := f.publisher("k", ipc.PublisherConfig{}), f.open()
+	for range 100 {
+		sub := f.subscriberIn(session, "k", fifoOf(1))
+		testproc.Equal(t, "HasSubscribers", pub.HasSubscribers(), true)
+		f.expectCounts(sub, ipc.SubscriberStats{Publishers: 1})
+		testproc.OK(t, sub.Close())
+		testproc.Equal(t, "HasSubscribers", pub.HasSubscribers(), false)
+		f.put(pub, "x", 0)
+	}
+}
+
+func TestWaitSubscribers(t *testing.T) {
+	f := newFixture(t)
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	testproc.OK(t, pub.WaitSubscribers(cancelled(), 0))
+	waiting := blocked(f.ctx, t, func(ctx context.Context) error { return pub.WaitSubscribers(ctx, 2) })
+	f.remoteSubscriber("k", "ring", 1)
+	testproc.Is(t, pub.WaitSubscribers(cancelled(), 2), context.Canceled)
+	f.remoteSubscriber("*", "ring", 1)
+	testproc.OK(t, waiting.wait())
+	f.put(pub, "x", 2)
+}
+
+func TestDomainsAreApart(t *testing.T) {
+	f, other := newFixture(t), newFixture(t)
+	other.subscriber("**", fifoOf(1))
+	f.put(f.publisher("k", ipc.PublisherConfig{}), "x", 0)
+}
+
+func TestDeepMissingDirectory(t *testing.T) {
+	f := newFixture(t)
+	f.dir = filepath.Join(f.dir, strings.Repeat(strings.Repeat("d", 200)+"/", 10))
+	sub := f.subscriber("k", fifoOf(4))
+	f.remotePublisher("k", 0).do("send", 1, 3, mixed)
+	f.consume(sub, 1, 3, mixed)
+	testproc.Equal(t, "permissions", testproc.Must(os.Stat(f.dir)).Mode().Perm(), 0o700)
+}
+
+func TestDirectoryFromTheEnvironment(t *testing.T) {
+	f := newFixture(t)
+	t.Setenv("SAMEPAGE_DIR", f.dir)
+	s := testproc.Must(ipc.Open(ipc.Config{}))
+	f.expectEntries(1)
+	testproc.OK(t, s.Close())
+	f.expectEntries(0)
+}
+
+func TestDeclarationsAreCompacted(t *testing.T) {
+	f := newFixture(t)
+	session := f.open()
+	kept, dropped := f.subscriberIn(session, "k", fifoOf(4)), f.subscriberIn(session, "k", fifoOf(1))
+	pub := f.remotePublisher("k", 0)
+	pub.Stop() // it reads nothing until several compactions have passed
+	testproc.OK(t, dropped.Close())
+	added := f.subscriberIn(session, "k", fifoOf(4))
+	long := strings.Repeat("x", 1000)
+	for i := range 1500 {
+		testproc.OK(t, testproc.Must(session.DeclareSubscriber(fmt.Sprint(long, i), ringOf(1))).Close())
+	}
+	var used int64
+	testproc.OK(t, filepath.Walk(f.dir, func(_ string, info fs.FileInfo, err error) error {
+		if err == nil {
+			used += info.Sys().(*syscall.Stat_t).Blocks * 512
+		}
+		return err
+	}))
+	if used > 1<<20 {
+		t.Errorf("the domain takes %d bytes for three declarations", used)
+	}
+	pub.Continue()
+	pub.do("send", 1, 3, mixed)
+	f.consume(kept, 1, 3, mixed)
+	f.consume(added, 1, 3, mixed)
+	f.put(f.publisher("k", ipc.PublisherConfig{}), "x", 2)
+}

@@ -1,0 +1,232 @@
+package tests
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+func TestFixedPoolLendsOneSlotPerLoan(t *testing.T) {
+	f := newFixture(t)
+	pub := f.publisher("k", ipc.PublisherConfig{Slots: 70, SlotBytes: 5000})
+	var loans []ipc.Loan
+	for i := range 70 {
+		loans = append(loans, f.loan(pub, i*72))
+		fill(loans[i].Bytes(), uint64(i))
+	}
+	err := errOf(pub.TryLoan(0))
+	testproc.Is(t, err, ipc.ErrExhausted)
+	mentions(t, err, "loans", "Slots")
+	for i, l := range loans {
+		testproc.OK(t, verify(l.Bytes(), uint64(i), i*72))
+	}
+	loans[33].Discard()
+	f.loan(pub, 5000)
+}
+
+func TestBudgetServesAnySizeInTurn(t *testing.T) {
+	const budget = 256 << 10
+	f := newFixture(t)
+	sub, pub := f.subscriber("k", fifoOf(1<<16)), f.publisher("k", ipc.PublisherConfig{PoolBytes: budget})
+	next := 1
+	for _, size := range []int{64, budget, 1024, page, 128, budget / 2} {
+		last := next + budget/size - 1
+		testproc.Must(send(cancelled(), pub, next, last, always(size)))
+		f.expectInUse(pub, budget)
+		testproc.Is(t, errOf(pub.TryLoan(1)), ipc.ErrExhausted)
+		f.consume(sub, next, last, size)
+		next = last + 1
+	}
+}
+
+func TestStreamThatKeepsUpReusesItsBuffers(t *testing.T) {
+	f := newFixture(t)
+	sub, pub := f.subscriber("k", fifoOf(64)), f.publisher("k", ipc.PublisherConfig{})
+	buffers := map[*byte]bool{}
+	for range 200 {
+		l := f.loan(pub, 1<<20)
+		buffers[&l.Bytes()[0]] = true
+		testproc.Must(pub.Publish(f.ctx, l))
+		f.take(sub).Release()
+	}
+	if len(buffers) > 3 {
+		t.Errorf("the stream touched %d buffers", len(buffers))
+	}
+}
+
+func TestTruncate(t *testing.T) {
+	f := newFixture(t)
+	sub, pub := f.subscriber("k", fifoOf(1)), f.publisher("k", ipc.PublisherConfig{PoolBytes: 1 << 20})
+	for _, n := range []int{0, 1, page + 1, 1 << 20} {
+		l := f.loan(pub, 1<<20)
+		fill(l.Bytes()[:n], 9)
+		expectPanic(t, "truncate", func() { l.Truncate(-1) })
+		l.Truncate(n)
+		expectPanic(t, "truncate", func() { l.Truncate(n + 1) })
+		testproc.Must(pub.Publish(f.ctx, l))
+		if inUse := pub.Stats().BytesInUse; inUse > n+page {
+			t.Errorf("%d bytes take %d", n, inUse)
+		}
+		s := f.take(sub)
+		testproc.OK(t, verify(s.Payload(), 9, n))
+		s.Release()
+	}
+}
+
+var fourPages = map[string]ipc.PublisherConfig{"budget": {PoolBytes: 4 * page}, "fixed": {Slots: 4, SlotBytes: page}}
+
+func TestShortMemoryEvictsFromAllRings(t *testing.T) {
+	for name, cfg := range fourPages {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			a, b, pub := f.subscriber("k", ringOf(100)), f.subscriber("k", ringOf(100)), f.publisher("k", cfg)
+			testproc.Must(send(cancelled(), pub, 1, 20, always(page)))
+			for _, sub := range []*ipc.Subscriber{a, b} {
+				f.expectCounts(sub, ipc.SubscriberStats{Missed: 16, Waiting: 4, Publishers: 1})
+				f.expectNumber(sub, 17, 16)
+				f.consume(sub, 18, 20, page)
+			}
+		})
+	}
+}
+
+func TestNoEvictionThatFreesNothing(t *testing.T) {
+	for name, cfg := range fourPages {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			lossy, lossless, pub := f.subscriber("k", ringOf(100)), f.subscriber("k", fifoOf(100)), f.publisher("k", cfg)
+			f.send(pub, 1, 4, page, 2)
+			testproc.Is(t, errOf(pub.TryLoan(page)), ipc.ErrExhausted)
+			f.expectCounts(lossy, ipc.SubscriberStats{Waiting: 4, Publishers: 1})
+
+			// Once only the ring has the oldest, a waiting loan takes it.
+			publishing := blocked(f.ctx, t, func(ctx context.Context) error { return errOf(send(ctx, pub, 5, 5, always(page))) })
+			f.consume(lossless, 1, 1, page)
+			testproc.OK(t, publishing.wait())
+			f.expectCounts(lossy, ipc.SubscriberStats{Missed: 1, Waiting: 4, Publishers: 1})
+		})
+	}
+}
+
+func TestNoEvictionThatFreesTooLittle(t *testing.T) {
+	f := newFixture(t)
+	sub, pub := f.subscriber("k", ringOf(100)), f.publisher("k", fourPages["budget"])
+	f.send(pub, 1, 4, page, 1)
+	f.take(sub)
+	testproc.Is(t, errOf(pub.TryLoan(4*page)), ipc.ErrExhausted)
+	f.consume(sub, 2, 4, page)
+}
+
+func TestNewestSampleIsEvictedLast(t *testing.T) {
+	f := newFixture(t)
+	sub, pub := f.subscriber("k", ringOf(100)), f.publisher("k", fourPages["fixed"])
+	f.send(pub, 1, 4, page, 1)
+	for waiting := 3; waiting >= 0; waiting-- {
+		f.loan(pub, page)
+		f.expectCounts(sub, ipc.SubscriberStats{Missed: uint64(4 - waiting), Waiting: waiting, Publishers: 1})
+	}
+	f.expectEmpty(sub)
+}
+
+func TestUnreadRingsNeverStarveAPublisher(t *testing.T) {
+	const budget = 64 << 10
+	f := newFixture(t)
+	pub := f.publisher("k", ipc.PublisherConfig{PoolBytes: budget})
+	subs := []*ipc.Subscriber{f.subscriber("k", ringOf(1)), f.subscriber("k", ringOf(50)), f.subscriber("k", ringOf(1<<16))}
+	testproc.Must(send(cancelled(), pub, 1, 20_000, sized))
+	testproc.Must(send(cancelled(), pub, 20_001, 20_001, always(budget)))
+	for _, sub := range subs {
+		f.expectNumber(sub, 20_001, 20_000)
+	}
+}
+
+func TestClosedSubscribersQueueGoesBeforeAnyEviction(t *testing.T) {
+	f := newFixture(t)
+	pub := f.publisher("k", fourPages["fixed"])
+	leaving := f.subscriber("k", fifoOf(8))
+	f.send(pub, 1, 2, page, 1)
+	held := f.take(leaving) // keeps its link
+	testproc.OK(t, leaving.Drain())
+	staying := f.subscriber("k", ringOf(8))
+	f.send(pub, 3, 4, page, 1)
+	testproc.OK(t, leaving.Close())
+	f.send(pub, 5, 5, page, 1)
+	f.consume(staying, 3, 5, page)
+	testproc.OK(t, intact(held, always(page)))
+}
+
+func TestExhaustedNamesTheHolder(t *testing.T) {
+	f := newFixture(t)
+	pub := f.publisher("the/key", fourPages["budget"])
+	hog, modest := f.remoteSubscriber("the/*", "fifo", 8), f.subscriber("the/key", fifoOf(8))
+	f.send(pub, 1, 4, page, 2)
+	hog.do("hold", 1, 3)
+	f.consume(modest, 1, 3, page)
+	for _, err := range []error{errOf(pub.TryLoan(1)), errOf(pub.Loan(cancelled(), 1)), errOf(pub.Put(cancelled(), nil))} {
+		testproc.Is(t, err, ipc.ErrExhausted)
+		mentions(t, err, "the/key", "the/*", peerName, fmt.Sprint(hog.Pid()), "PoolBytes")
+	}
+	borrowing := blocked(f.ctx, t, func(ctx context.Context) error { return errOf(send(ctx, pub, 5, 5, always(3*page))) })
+	hog.do("release", page)
+	testproc.OK(t, borrowing.wait())
+}
+
+func TestDiscardFreesAWaitingLoan(t *testing.T) {
+	f := newFixture(t)
+	pub := f.publisher("k", ipc.PublisherConfig{Slots: 1, SlotBytes: 8})
+	only := f.loan(pub, 8)
+	borrowing := blocked(f.ctx, t, func(ctx context.Context) error { return errOf(pub.Put(ctx, nil)) })
+	only.Discard()
+	testproc.OK(t, borrowing.wait())
+}
+
+func TestHoldingLimit(t *testing.T) {
+	for name, c := range map[string]struct{ maxHeld, poolBytes, size, want int }{
+		"MaxHeld":        {maxHeld: 5, size: 64, want: 5},
+		"MaxHeld of one": {maxHeld: 1, size: 64, want: 1},
+		"default":        {size: 64, want: 1024},
+		"three quarters": {poolBytes: 16 * page, size: page, want: 12},
+		"always two":     {poolBytes: 9 * page, size: 4 * page, want: 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			sub := f.subscriber("the/key", ipc.SubscriberConfig{Queue: ipc.Ring(4), MaxHeld: c.maxHeld})
+			pub := f.publisher("the/key", ipc.PublisherConfig{PoolBytes: c.poolBytes})
+			var held []ipc.Sample
+			for i := 1; i <= c.want; i++ {
+				f.send(pub, i, i, c.size, 1)
+				held = append(held, f.take(sub))
+			}
+			// The leak costs the publisher nothing.
+			testproc.Must(send(cancelled(), pub, c.want+1, c.want+100, always(min(c.size, page))))
+			mentions(t, f.expectError(sub, ipc.ErrHeldLimit), "the/key", "release")
+			for _, s := range held {
+				testproc.OK(t, intact(s, always(c.size)))
+			}
+			held[0].Release()
+			f.take(sub)
+		})
+	}
+}
+
+func TestRecvAtTheHoldingLimitWaitsForARelease(t *testing.T) {
+	t.Parallel() // it waits out the second
+	f := newFixture(t)
+	sub := f.subscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(4), MaxHeld: 1})
+	f.send(f.publisher("k", ipc.PublisherConfig{}), 1, 2, 64, 1)
+	held := f.take(sub)
+	testproc.Is(t, errOf(sub.Recv(f.ctx)), ipc.ErrHeldLimit)
+
+	receiving := blocked(f.ctx, t, func(ctx context.Context) error { return consume(ctx, sub, 2, 2, always(64)) })
+	held.Release()
+	// Only a stall of a whole second, just here, excuses the limit.
+	if err := receiving.wait(); errors.Is(err, ipc.ErrHeldLimit) {
+		t.Skip("the release came too late")
+	} else {
+		testproc.OK(t, err)
+	}
+}

@@ -1,0 +1,196 @@
+package tests
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+// expectNumber takes and releases a sample with that sequence number and missed count.
+func (f *fixture) expectNumber(sub *ipc.Subscriber, sequence, missed uint64) {
+	f.t.Helper()
+	s := f.take(sub)
+	testproc.Equal(f.t, "sequence and missed", [2]uint64{s.Sequence(), s.Missed()}, [2]uint64{sequence, missed})
+	s.Release()
+}
+
+func TestRingKeepsTheNewest(t *testing.T) {
+	for _, capacity := range []int{1, 3, 8, 100} {
+		f := newFixture(t)
+		pub := f.publisher("k", ipc.PublisherConfig{})
+		f.send(pub, 1, 5, 64, 0) // not meant for it, so not missed
+		sub := f.subscriber("k", ringOf(capacity))
+		f.send(pub, 6, 305, 64, 1)
+		missed := uint64(300 - capacity)
+		f.expectCounts(sub, ipc.SubscriberStats{Missed: missed, Waiting: capacity, Publishers: 1})
+		f.expectInUse(pub, 64*capacity)
+		f.expectNumber(sub, 6+missed, missed)
+		f.consume(sub, 307-capacity, 305, 64)
+		f.expectEmpty(sub)
+	}
+}
+
+func TestRingCapacityIsAcrossPublishers(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("*", ringOf(3))
+	a, b := f.publisher("a", ipc.PublisherConfig{}), f.publisher("b", ipc.PublisherConfig{})
+	for i := range 5 {
+		f.put(a, fmt.Sprint("a", i), 1)
+		f.put(b, fmt.Sprint("b", i), 1)
+	}
+	f.expectCounts(sub, ipc.SubscriberStats{Missed: 7, Waiting: 3, Publishers: 2})
+	f.expectNumber(sub, 4, 3)
+	f.expectNumber(sub, 5, 4)
+	f.expect(sub, "b4")
+	f.expectInUse(a, 0)
+	f.expectInUse(b, 0)
+}
+
+func TestDefaultQueueLogsItsFirstLoss(t *testing.T) {
+	var log bytes.Buffer
+	f := newFixture(t)
+	session := f.openWith(ipc.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	sub, chosen := f.subscriberIn(session, "the/key", ipc.SubscriberConfig{}), f.subscriberIn(session, "the/key", ringOf(256))
+	pub := f.publisher("the/key", ipc.PublisherConfig{})
+	f.send(pub, 1, 257, 8, 2)
+	f.expectNumber(sub, 2, 1)
+	f.send(pub, 258, 260, 8, 2)
+	f.expectNumber(sub, 5, 2)
+	f.expectNumber(chosen, 5, 4)
+	testproc.Equal(t, "warnings", strings.Count(log.String(), "the/key"), 1)
+}
+
+func TestFIFOCapacityIsPerPublisher(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("k", fifoOf(3))
+	for range 2 {
+		pub := f.publisher("k", ipc.PublisherConfig{})
+		f.send(pub, 1, 3, 8, 1)
+		testproc.Is(t, errOf(pub.TryPublish(f.loan(pub, 8))), ipc.ErrFull)
+	}
+	f.consume(sub, 1, 3, 8)
+	f.consume(sub, 1, 3, 8)
+	f.expectEmpty(sub)
+}
+
+// giveUps are the ways in which a publish fails on a full FIFO.
+var giveUps = map[string]func(*fixture, *ipc.Publisher) (int, error){
+	"try": func(f *fixture, pub *ipc.Publisher) (int, error) { return pub.TryPublish(f.loan(pub, 64)) },
+	"cancelled before": func(f *fixture, pub *ipc.Publisher) (int, error) {
+		reached, err := pub.Put(cancelled(), nil)
+		testproc.Is(f.t, err, context.Canceled)
+		return reached, err
+	},
+	"cancelled while waiting": func(f *fixture, pub *ipc.Publisher) (reached int, err error) {
+		ctx, cancel := context.WithCancel(f.ctx)
+		publishing := blocked(ctx, f.t, func(ctx context.Context) (err error) {
+			reached, err = pub.Put(ctx, nil)
+			return err
+		})
+		cancel()
+		err = publishing.wait()
+		testproc.Is(f.t, err, context.Canceled)
+		return reached, err
+	},
+}
+
+func TestFailedPublishLeavesNoTrace(t *testing.T) {
+	for name, giveUp := range giveUps {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			sub, pub := f.subscriber("the/key", fifoOf(1)), f.publisher("the/key", ipc.PublisherConfig{})
+			f.send(pub, 1, 1, 64, 1)
+			reached, err := giveUp(f, pub)
+			testproc.Is(t, err, ipc.ErrFull)
+			mentions(t, err, "the/key")
+			testproc.Equal(t, "reached", reached, 0)
+			testproc.Equal(t, "partial", errors.Is(err, ipc.ErrPartial), false)
+			testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: 1, Subscribers: 1, BytesInUse: 64})
+			f.consume(sub, 1, 1, 64)
+			f.send(pub, 2, 2, 64, 1)
+			f.consume(sub, 2, 2, 64)
+			f.expectCounts(sub, ipc.SubscriberStats{Received: 2, Publishers: 1})
+		})
+	}
+}
+
+func TestPartialPublishCountsAMiss(t *testing.T) {
+	for name, giveUp := range giveUps {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			full, roomy := f.subscriber("k", fifoOf(1)), f.subscriber("k", fifoOf(8))
+			pub := f.publisher("k", ipc.PublisherConfig{})
+			f.send(pub, 1, 1, 64, 2)
+			reached, err := giveUp(f, pub)
+			testproc.Is(t, err, ipc.ErrFull)
+			testproc.Is(t, err, ipc.ErrPartial)
+			testproc.Equal(t, "reached", reached, 1)
+			f.expectCounts(full, ipc.SubscriberStats{Missed: 1, Waiting: 1, Publishers: 1})
+			f.expectNumber(full, 1, 0)
+			f.send(pub, 3, 3, 64, 2)
+			f.expectNumber(full, 3, 1)
+			for sequence := range uint64(3) {
+				f.expectNumber(roomy, sequence+1, 0)
+			}
+			testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: 3, Subscribers: 2})
+		})
+	}
+}
+
+func TestThoseWithRoomDoNotWaitForTheRest(t *testing.T) {
+	f := newFixture(t)
+	slow, closing, quick := f.subscriber("k", fifoOf(1)), f.subscriber("k", fifoOf(1)), f.subscriber("k", fifoOf(2))
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	f.put(pub, "one", 3)
+	var reached int
+	publishing := blocked(f.ctx, t, func(ctx context.Context) (err error) {
+		reached, err = pub.Put(ctx, []byte("two"))
+		return err
+	})
+	f.expect(quick, "one", "two")
+	testproc.OK(t, closing.Close())
+	f.expect(slow, "one")
+	testproc.OK(t, publishing.wait())
+	testproc.Equal(t, "reached", reached, 2)
+	f.expect(slow, "two")
+}
+
+func TestCancelledContext(t *testing.T) {
+	f := newFixture(t)
+	sub, pub := f.subscriber("k", fifoOf(1)), f.publisher("k", ipc.PublisherConfig{})
+	testproc.Equal(t, "reached without waiting", testproc.Must(send(cancelled(), pub, 1, 1, sized)), 1)
+	testproc.Is(t, errOf(sub.Recv(cancelled())), context.Canceled)
+	testproc.Is(t, errOf(sub.RecvBatch(cancelled(), make([]ipc.Sample, 1))), context.Canceled)
+	f.consume(sub, 1, 1, mixed)
+}
+
+func TestSamplesReleasesAfterEachBody(t *testing.T) {
+	for retain, wantHeld := range map[bool]int{false: 0, true: 3} {
+		f := newFixture(t)
+		sub := f.subscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(8), RetainPayload: retain})
+		f.send(f.publisher("k", ipc.PublisherConfig{}), 1, 4, mixed, 1)
+		var seen []ipc.Sample
+		for s, err := range sub.Samples(f.ctx) {
+			testproc.OK(t, err)
+			testproc.OK(t, intact(s, sized))
+			if seen = append(seen, s); len(seen) == 3 {
+				break
+			}
+		}
+		var errs []error
+		for _, err := range sub.Samples(cancelled()) {
+			errs = append(errs, err)
+		}
+		testproc.Equal(t, "errors yielded", len(errs), 1)
+		testproc.Is(t, errs[0], context.Canceled)
+		f.expectCounts(sub, ipc.SubscriberStats{Received: 3, Waiting: 1, Held: wantHeld, Publishers: 1})
+		ipc.ReleaseAll(seen)
+	}
+}

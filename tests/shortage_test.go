@@ -1,0 +1,101 @@
+package tests
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+// useUpDescriptors leaves the process only so many, until restore is called.
+func useUpDescriptors(spare int) (restore func()) {
+	var taken []int
+	for fd, err := unix.Dup(0); err == nil; fd, err = unix.Dup(0) {
+		taken = append(taken, fd)
+	}
+	giveBack := func(n int) {
+		for _, fd := range taken[len(taken)-n:] {
+			testproc.Check(unix.Close(fd))
+		}
+		taken = taken[:len(taken)-n]
+	}
+	giveBack(spare)
+	return func() { giveBack(len(taken)) }
+}
+
+// shortOfDescriptors runs two sessions' lives with descriptors short from one
+// step on. A step may then fail with ErrLimit, and must succeed once they are back.
+func shortOfDescriptors(dir string, from, spare int) error {
+	var (
+		ctx    = context.Background()
+		a, b   *ipc.Session
+		pub    *ipc.Publisher
+		sub    *ipc.Subscriber
+		relief = func() {}
+	)
+	for i, step := range []func() error{
+		func() (err error) { a, err = ipc.Open(ipc.Config{Dir: dir}); return err },
+		func() (err error) { b, err = ipc.Open(ipc.Config{Dir: dir}); return err },
+		func() (err error) { pub, err = a.DeclarePublisher("k", ipc.PublisherConfig{}); return err },
+		func() (err error) { sub, err = b.DeclareSubscriber("k", fifoOf(4)); return err },
+		func() error {
+			reached, err := send(ctx, pub, 1, 1, sized)
+			if err == nil && reached != 1 {
+				return fmt.Errorf("reached %d subscribers", reached)
+			}
+			return err
+		},
+		func() error {
+			s, err := sub.TryRecv()
+			if err != nil {
+				return err
+			}
+			defer s.Release()
+			return intact(s, sized)
+		},
+		func() error { return sub.Close() },
+		func() error { return errOf(send(cancelled(), pub, 2, 10, sized)) },
+		func() error { return a.Close() },
+		func() error { return b.Close() },
+	} {
+		if i == from {
+			relief = useUpDescriptors(spare)
+		}
+		err := step()
+		if errors.Is(err, ipc.ErrLimit) {
+			relief()
+			err = step()
+		}
+		if err != nil {
+			return fmt.Errorf("step %d, with %d descriptors from step %d: %w", i, spare, from, err)
+		}
+	}
+	relief()
+	return nil
+}
+
+var starved = role("starved", func(p *testproc.Parent) error {
+	testproc.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 64, Max: 64}))
+	before := testproc.Count()
+	for from := range 10 {
+		for spare := range 9 {
+			testproc.Check(shortOfDescriptors(p.Args[0], from, spare))
+			if now := testproc.Count(); now.Descriptors != before.Descriptors || now.Mappings != before.Mappings {
+				return fmt.Errorf("with %d descriptors from step %d, %+v became %+v", spare, from, before, now)
+			}
+		}
+	}
+	return nil
+})
+
+func TestRunningOutOfDescriptorsLosesNothing(t *testing.T) {
+	f := newFixture(t)
+	f.start(starved).Finish()
+	f.open() // sweeps what could not be deleted at the time
+	f.expectEntries(1)
+}

@@ -1,0 +1,203 @@
+package tests
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"testing"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/samepage-ipc/samepage/internal/race"
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+// warmUp is enough rounds for every queue to wrap and every list to reach its size.
+const warmUp = 2000
+
+// steadyRound declares publishers and subscribers, and returns a function that
+// uses every way to send and receive between them, without having to wait.
+func steadyRound(ctx context.Context, from, to *ipc.Session, publishers int, exclusive bool) func() {
+	var (
+		pubs    []*ipc.Publisher
+		subs    []*ipc.Subscriber
+		loans   = make([]ipc.Loan, 4)
+		samples = make([]ipc.Sample, 4)
+		payload = make([]byte, 3*page)
+	)
+	for range publishers {
+		pubs = append(pubs, testproc.Must(from.DeclarePublisher("k", ipc.PublisherConfig{PoolBytes: 1 << 20, Exclusive: exclusive})))
+	}
+	// Nobody reads the last two: one overflows, and one is evicted from.
+	for _, queue := range []ipc.Queue{ipc.FIFO(8), ipc.Ring(8), ipc.Ring(2), ipc.Ring(1 << 16)} {
+		subs = append(subs, testproc.Must(to.DeclareSubscriber("k", ipc.SubscriberConfig{Queue: queue, Exclusive: exclusive})))
+	}
+	return func() {
+		for _, pub := range pubs {
+			testproc.Must(pub.Publish(ctx, testproc.Must(pub.Loan(ctx, 64))))
+			testproc.Must(pub.TryPublish(testproc.Must(pub.TryLoan(64))))
+			testproc.Must(pub.Put(ctx, payload))
+			testproc.Must(pub.PublishBatch(ctx, loans[:testproc.Must(pub.LoanBatch(ctx, 100, loans))]))
+			testproc.Must(pub.TryLoan(64)).Discard()
+			pub.HasSubscribers()
+			for _, sub := range subs[:2] {
+				testproc.Must(sub.Recv(ctx)).Release()
+				testproc.Must(sub.TryRecv()).Release()
+				testproc.Must(sub.Recv(ctx)).Release()
+				ipc.ReleaseAll(samples[:testproc.Must(sub.RecvBatch(ctx, samples))])
+				if _, err := sub.TryRecv(); !errors.Is(err, ipc.ErrEmpty) {
+					panic("a sample is left over")
+				}
+			}
+		}
+	}
+}
+
+func expectNoAllocation(t *testing.T, round func()) {
+	t.Helper()
+	for range warmUp {
+		round()
+	}
+	// The mean is rounded down, so this also catches one in fifty rounds.
+	testproc.Equal(t, "allocations", testing.AllocsPerRun(20, func() {
+		for range 50 {
+			round()
+		}
+	}), 0)
+}
+
+func TestSteadyStateDoesNotAllocate(t *testing.T) {
+	for publishers, exclusive := range map[int]bool{1: true, 4: false} {
+		f := newFixture(t)
+		expectNoAllocation(t, steadyRound(f.ctx, f.open(), f.open(), publishers, exclusive))
+	}
+}
+
+func TestBlockingDoesNotAllocate(t *testing.T) {
+	for name, cfg := range map[string]ipc.PublisherConfig{"full queue": {}, "short pool": {Slots: 1, SlotBytes: 64}} {
+		t.Run(name, func(t *testing.T) {
+			// On one processor a spin cannot succeed, so both sides really sleep.
+			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+			f := newFixture(t)
+			sub, pub := f.subscriber("k", fifoOf(1)), f.publisher("k", cfg)
+			ctx, cancel := context.WithCancel(f.ctx)
+			defer cancel()
+			sent := crowd(t, 1, func(int) error {
+				if _, err := send(ctx, pub, 1, 1<<40, always(64)); !errors.Is(err, context.Canceled) {
+					return err
+				}
+				return nil
+			})
+			expectNoAllocation(t, func() { testproc.Must(sub.Recv(f.ctx)).Release() })
+			cancel()
+			sent()
+		})
+	}
+}
+
+// activity sums up how much a process has run.
+func activity(pid int) (summary string) {
+	for _, thread := range testproc.Must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid))) {
+		status, _ := os.ReadFile(thread) // it may have ended
+		for line := range strings.Lines(string(status)) {
+			if strings.HasPrefix(line, "State:") || strings.Contains(line, "ctxt_switches") {
+				summary += line
+			}
+		}
+	}
+	return summary
+}
+
+func TestWaitingProcessesComeToRest(t *testing.T) {
+	f := newFixture(t)
+	sub, full, short := f.remoteSubscriber("idle", "ring", 1), f.remotePublisher("k", 0), f.remotePublisher("k", page)
+	f.put(f.publisher("idle", ipc.PublisherConfig{}), "x", 1)
+	unread := f.subscriber("k", fifoOf(2))
+	sub.Send("hold", 1, 2)
+	full.Send("send", 1, 3, page)
+	short.Send("send", 1, 2, page)
+	testproc.Eventually(t, func() bool { return unread.Stats().Waiting == 3 })
+	all := func() string { return activity(sub.Pid()) + activity(full.Pid()) + activity(short.Pid()) }
+	testproc.Eventually(t, func() bool {
+		before := all()
+		time.Sleep(200 * time.Millisecond) // the span in which no thread may run
+		return all() == before && !strings.Contains(before, "running")
+	})
+}
+
+// forbidSystemCalls makes the calling thread die of SIGSYS on any system call but
+// those that Go's scheduler makes. Its futexes are private, and ipc's are not.
+func forbidSystemCalls() error {
+	const (
+		load, jumpIfEqual, jumpIfSet = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ, unix.BPF_JMP | unix.BPF_JSET
+		number, secondArgument       = 0, 24 // in struct seccomp_data
+		futexPrivate                 = 128
+	)
+	allow, kill := unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW}, unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_KILL_PROCESS}
+	filter := []unix.SockFilter{{Code: load, K: number}}
+	for _, call := range []uint32{
+		unix.SYS_RT_SIGRETURN, unix.SYS_SCHED_YIELD, unix.SYS_NANOSLEEP, unix.SYS_CLOCK_GETTIME, unix.SYS_EXIT_GROUP,
+		unix.SYS_WRITE, unix.SYS_MMAP, unix.SYS_MADVISE, unix.SYS_PRCTL, // to wake its poller, or make a thread's stack
+	} {
+		filter = append(filter, unix.SockFilter{Code: jumpIfEqual, K: call, Jf: 1}, allow)
+	}
+	filter = append(filter,
+		unix.SockFilter{Code: jumpIfEqual, K: unix.SYS_FUTEX, Jf: 3},
+		unix.SockFilter{Code: load, K: secondArgument},
+		unix.SockFilter{Code: jumpIfSet, K: futexPrivate, Jf: 1}, allow, kill)
+	if err := errors.Join(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0), unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)); err != nil {
+		return err
+	}
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	if _, _, errno := unix.Syscall(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(&program))); errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+const noSeccomp = "cannot filter system calls"
+
+var confined = role("confined", func(p *testproc.Parent) error {
+	debug.SetGCPercent(-1)
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	from := join(p)
+	round := steadyRound(ctx, from, join(p), p.Int(1), p.Int(1) == 1)
+	for range warmUp {
+		round()
+	}
+	runtime.LockOSThread()
+	if err := forbidSystemCalls(); err != nil {
+		return errors.Join(errors.New(noSeccomp), err)
+	}
+	for range warmUp {
+		round()
+	}
+	if p.Args[2] == "control" {
+		return from.Close()
+	}
+	return nil
+})
+
+func TestSteadyStateMakesNoSystemCall(t *testing.T) {
+	if race.Enabled {
+		t.Skip("the race detector makes system calls of its own")
+	}
+	control := newFixture(t).start(confined, 1, "control")
+	status := control.Wait()
+	if strings.Contains(control.Stderr(), noSeccomp) {
+		t.Skip(control.Stderr())
+	}
+	testproc.Equal(t, "what ends a child that does make one", status.Signal(), unix.SIGSYS)
+	for _, publishers := range []int{1, 4} {
+		newFixture(t).start(confined, publishers, "steady").Finish()
+	}
+}

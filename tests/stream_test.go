@@ -1,0 +1,163 @@
+package tests
+
+import (
+	"fmt"
+	"os"
+	"runtime/debug"
+	"strings"
+	"testing"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+func TestMillionMixedMessagesThroughSmallFIFO(t *testing.T) {
+	const count = 1_000_000
+	f := newFixture(t)
+	sub := f.subscriber("stream", fifoOf(32))
+	pub := f.remotePublisher("stream", 256<<10)
+	pub.Send("send", 1, count, mixed)
+	// A loaded machine may need longer than the fixture's patience.
+	testproc.OK(t, consume(t.Context(), sub, 1, count, sized))
+	pub.done()
+	f.expectCounts(sub, ipc.SubscriberStats{Received: count, Publishers: 1})
+}
+
+func TestOnePublisherToSeveralProcesses(t *testing.T) {
+	const count = 5000
+	f := newFixture(t)
+	pub := f.publisher("stream", ipc.PublisherConfig{PoolBytes: 256 << 10})
+	var subs []peer
+	for _, capacity := range []int{1, 7, 4096} {
+		sub := f.remoteSubscriber("stream", "fifo", capacity)
+		sub.Send("consume", 1, count, mixed)
+		subs = append(subs, sub)
+	}
+	f.send(pub, 1, count, mixed, len(subs))
+	for _, sub := range subs {
+		sub.done()
+	}
+	testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: count, Subscribers: len(subs)})
+}
+
+func TestSeveralProcessesToOneSubscriber(t *testing.T) {
+	const publishers, count = 4, 10_000
+	f := newFixture(t)
+	sub := f.subscriber("stream/*", fifoOf(8))
+	for i := range publishers {
+		f.remotePublisher(fmt.Sprint("stream/", i), 256<<10).Send("send", 1, count, mixed)
+	}
+	last := map[string]uint64{}
+	for range publishers * count {
+		s, err := sub.Recv(f.ctx)
+		testproc.OK(t, err)
+		last[s.Key()]++
+		testproc.Equal(t, "sequence", s.Sequence(), last[s.Key()])
+		testproc.OK(t, intact(s, sized))
+		s.Release()
+	}
+	f.expectCounts(sub, ipc.SubscriberStats{Received: publishers * count, Publishers: publishers})
+}
+
+func TestOrderHoldsAcrossProcesses(t *testing.T) {
+	const publishers, rounds = 4, 300
+	for name, cfg := range map[string]ipc.SubscriberConfig{"fifo": fifoOf(rounds), "ring": ringOf(rounds)} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			eager, idle := f.subscriber("turns/*", cfg), f.subscriber("turns/*", cfg)
+			check := func(sub *ipc.Subscriber) error {
+				for i := range uint64(rounds) {
+					s, err := sub.Recv(f.ctx)
+					if err != nil {
+						return err
+					}
+					err = verify(s.Payload(), i, 16)
+					if s.Release(); err != nil {
+						return fmt.Errorf("out of order: %w", err)
+					}
+				}
+				return nil
+			}
+			read := crowd(t, 1, func(int) error { return check(eager) })
+			var pubs []peer
+			for i := range rounds {
+				if i%(rounds/publishers) == 0 { // they join while the stream runs
+					pubs = append(pubs, f.remotePublisher(fmt.Sprint("turns/", i), 0))
+				}
+				pubs[sized(i)%len(pubs)].do("send", i, i, 16)
+			}
+			read()
+			testproc.OK(t, check(idle))
+		})
+	}
+}
+
+func TestSamplesOutliveAPublisherThatExitsAtOnce(t *testing.T) {
+	for _, how := range []string{"close", "exit"} {
+		for _, queue := range []string{"ring", "fifo"} {
+			t.Run(how+"/"+queue, func(t *testing.T) {
+				f := newFixture(t)
+				sub := f.remoteSubscriber("brief", queue, 8)
+				sub.Stop() // so it cannot take the link while the publisher lives
+				pub := f.remotePublisher("brief", 0)
+				pub.do("send", 1, 5, mixed)
+				if how == "close" {
+					pub.do("close")
+				}
+				pub.Send("exit")
+				pub.Finish()
+				sub.Continue()
+				sub.do("consume", 1, 5, mixed)
+			})
+		}
+	}
+}
+
+func TestWritingToAPayloadFaults(t *testing.T) {
+	f := newFixture(t)
+	writer, witness := f.remoteSubscriber("sealed", "fifo", 1), f.subscriber("sealed", fifoOf(1))
+	f.send(f.publisher("sealed", ipc.PublisherConfig{}), 1, 1, page, 2)
+	writer.do("hold", 1, 1)
+	writer.Send("scribble")
+	if writer.Wait() == 0 || !strings.Contains(writer.Stderr(), "SIGSEGV") {
+		t.Fatal("the write did not fault")
+	}
+	f.consume(witness, 1, 1, page)
+}
+
+func TestPayloadIsReadOnlyWithinOneSession(t *testing.T) {
+	f := newFixture(t)
+	s := f.open()
+	sub := f.subscriberIn(s, "sealed", fifoOf(1))
+	f.send(f.publisherIn(s, "sealed", ipc.PublisherConfig{}), 1, 1, os.Getpagesize(), 1)
+	payload := f.take(sub).Payload()
+	testproc.Is(t, unix.Mprotect(payload, unix.PROT_READ|unix.PROT_WRITE), unix.EACCES)
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	expectPanic(t, "invalid memory address", func() { payload[0]++ })
+}
+
+func TestSubscriberReadsThePublishersOwnBytes(t *testing.T) {
+	f := newFixture(t)
+	sub, pub := f.subscriber("same", fifoOf(1)), f.publisher("same", ipc.PublisherConfig{})
+	for _, size := range []int{1, 64, 100, page - 1, page, 4 << 20} {
+		l := f.loan(pub, size)
+		written := l.Bytes()
+		testproc.Equal(t, "capacity of a loan", cap(written), size)
+		testproc.Must(pub.Publish(f.ctx, l))
+		s := f.take(sub)
+		read := s.Payload()
+		testproc.Equal(t, "capacity of a payload", cap(read), size)
+
+		fill(written, 7) // after the publish, so a copy would not show it
+		testproc.OK(t, verify(read, 7, size))
+		alignment := uintptr(64)
+		if size >= page {
+			alignment = page
+		}
+		testproc.Equal(t, "misalignment", uintptr(unsafe.Pointer(&read[0]))%alignment, 0)
+		s.Release()
+	}
+}
