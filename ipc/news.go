@@ -49,12 +49,14 @@ func (s *Session) catchUpLocked(force bool) backlog {
 	if !force && news == s.news && s.reading == nil && s.accepting == nil {
 		return backlog{}
 	}
+	s.accept(s.accepting != nil)
+	s.poller.Dispatch()
+	// After the sockets: a peer announces and then connects, and taking its
+	// connection uses up the wake-up.
 	if declarations := s.entry.Board.Declarations(); declarations != s.declarations || s.reading != nil {
 		s.reading = failed(s.refresh(), "reading the domain %s", s.domain.Path)
 		s.declarations = declarations
 	}
-	s.accept(s.accepting != nil)
-	s.poller.Dispatch()
 	if len(s.bereaved) > 0 {
 		s.mourn()
 	}

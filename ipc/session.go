@@ -87,8 +87,7 @@ func (s *Session) enter() (err error) {
 		s.warn("ipc: cannot talk to a session in the domain", "cause", err)
 	}
 	_, err = s.view.Refresh()
-	// Every catching up accepts, so the event needs no handling of its own.
-	if err = errors.Join(err, incompatible, s.poller.Watch(s.entry.Listener, func(bool) {})); err != nil {
+	if err = errors.Join(err, incompatible, s.poller.Watch(s.entry.Listener, func(bool) { s.accept(false) })); err != nil {
 		return errors.Join(err, s.Close())
 	}
 	s.background.Go(func() { s.poller.Run(func() { s.catchUp(true) }) })
