@@ -20,9 +20,9 @@ type lineInput struct {
 	limit  int
 
 	reader *bufio.Reader
-	number int    // of the last line read
-	long   []byte // a line that outgrew the reader's buffer
-	ended  bool   // a terminal says so only once
+	number int      // of the last line read
+	parts  [][]byte // of that line
+	ended  bool     // a terminal says so only once
 }
 
 func (l *lineInput) largest() int { return l.limit }
@@ -45,7 +45,7 @@ func (l *lineInput) sendNext(ctx context.Context, out *outbox) error {
 	if err != nil {
 		return err
 	}
-	return out.put(ctx, line)
+	return out.put(ctx, line...)
 }
 
 // start obeys a byte order mark. BOMOverride waits for three bytes, which would
@@ -62,47 +62,36 @@ func (l *lineInput) start(r io.Reader) error {
 	return err
 }
 
-// next returns a line without its ending, valid until the next call. A
-// bufio.Scanner would take quadratic time over a long line from a pipe.
-func (l *lineInput) next() ([]byte, error) {
+// next returns a line without its ending, valid until the next call. A line that
+// outgrows the buffer comes in parts, so that it is only joined in its loan; a
+// bufio.Scanner would take quadratic time over it.
+func (l *lineInput) next() ([][]byte, error) {
 	if l.ended {
 		return nil, errInputEnded
 	}
 	l.number++
-	line, err := l.reader.ReadSlice('\n')
-	if err != nil {
-		if line, err = l.finish(line, err); err != nil {
+	clear(l.parts)
+	l.parts = l.parts[:0]
+	for size, more := 0, true; more; {
+		part, err := l.reader.ReadSlice('\n')
+		switch more = err != nil && errors.Is(err, bufio.ErrBufferFull); {
+		case err == nil:
+			part = bytes.TrimSuffix(part[:len(part)-1], []byte("\r"))
+		case more:
+			// The last byte goes with the next part, so a CRLF is never split.
+			part = bytes.Clone(part[:len(part)-1])
+			_ = l.reader.UnreadByte() // cannot fail after a read
+		case !errors.Is(err, io.EOF):
 			return nil, err
+		case len(part) == 0:
+			return nil, errInputEnded
+		default:
+			l.ended = true
 		}
-	}
-	if body, ok := bytes.CutSuffix(line, []byte("\n")); ok {
-		line = bytes.TrimSuffix(body, []byte("\r"))
-	}
-	if len(line) > l.limit {
-		return nil, l.tooLong()
-	}
-	return line, nil
-}
-
-// finish reads the rest of a line whose first part came with err.
-func (l *lineInput) finish(part []byte, err error) ([]byte, error) {
-	l.long = append(l.long[:0], part...)
-	for errors.Is(err, bufio.ErrBufferFull) {
-		if len(l.long) > l.limit+len("\r") {
-			return nil, l.tooLong()
+		if size += len(part); size > l.limit {
+			return nil, fmt.Errorf("line %d is longer than the limit of %d bytes; send it with --file", l.number, l.limit)
 		}
-		part, err = l.reader.ReadSlice('\n')
-		l.long = append(l.long, part...)
+		l.parts = append(l.parts, part)
 	}
-	if l.ended = errors.Is(err, io.EOF); !l.ended {
-		return l.long, err
-	}
-	if len(l.long) == 0 {
-		return nil, errInputEnded
-	}
-	return l.long, nil
-}
-
-func (l *lineInput) tooLong() error {
-	return fmt.Errorf("line %d is longer than the limit of %d bytes; send it with --file", l.number, l.limit)
+	return l.parts, nil
 }

@@ -25,13 +25,21 @@ type outbox struct {
 	published int
 }
 
-func (o *outbox) put(ctx context.Context, payload []byte) error {
-	loan, err := o.loan(ctx, len(payload))
+// put adds one message, joined from parts.
+func (o *outbox) put(ctx context.Context, parts ...[]byte) error {
+	size := 0
+	for _, part := range parts {
+		size += len(part)
+	}
+	loan, err := o.loan(ctx, size)
 	if err != nil {
 		return err
 	}
-	copy(loan.Bytes(), payload)
-	return o.add(ctx, loan, len(payload))
+	into := loan.Bytes()
+	for _, part := range parts {
+		into = into[copy(into, part):]
+	}
+	return o.add(ctx, loan, size)
 }
 
 // loan waits until the next message is due, and there is memory for it.

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"log/slog"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -29,6 +28,7 @@ The exit status is 0 for success, 1 for failure and 2 for wrong usage.`,
 	root.AddCommand(
 		newPubCommand(),
 		newSubCommand(),
+		newBenchCommand(),
 	)
 	return root
 }
@@ -53,6 +53,6 @@ func openSession(cmd *cobra.Command) (*ipc.Session, error) {
 	return ipc.Open(ipc.Config{
 		Dir:    domainDir(cmd),
 		Name:   cmd.CommandPath(),
-		Logger: slog.New(slog.NewTextHandler(noteWriter{cmd}, nil)),
+		Logger: newLogger(cmd),
 	})
 }

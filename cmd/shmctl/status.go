@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -50,19 +49,6 @@ func onStart(cmd *cobra.Command, hook func()) {
 	for _, child := range cmd.Commands() {
 		onStart(child, hook)
 	}
-}
-
-// notef writes one line to standard error, with control characters escaped.
-func notef(cmd *cobra.Command, format string, args ...any) {
-	cmd.PrintErrf("%s: %s\n", cmd.CommandPath(), textEscaper.escape(fmt.Sprintf(format, args...)))
-}
-
-// noteWriter turns each write, such as a log record, into a note.
-type noteWriter struct{ cmd *cobra.Command }
-
-func (w noteWriter) Write(line []byte) (int, error) {
-	notef(w.cmd, "%s", strings.TrimSuffix(string(line), "\n"))
-	return len(line), nil
 }
 
 // checkFlagRange returns a usage error unless a flag's value is from low to high.
