@@ -1,0 +1,172 @@
+package tests
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"testing"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+var allCauses = []ipc.Cause{ipc.Ended, ipc.Closed, ipc.Died}
+
+func reportingEnds(queue ipc.Queue) ipc.SubscriberConfig {
+	return ipc.SubscriberConfig{Queue: queue, ReportEnds: true}
+}
+
+// awaitEnd receives an end, and checks what it says and what it matches.
+func (f *fixture) awaitEnd(sub *ipc.Subscriber, want ipc.EndError) {
+	f.t.Helper()
+	sample, err := sub.Recv(f.ctx)
+	sample.Release()
+	end, ok := errors.AsType[*ipc.EndError](err)
+	if !ok {
+		f.t.Fatalf("got sample %d and error %v, want %v", sample.Sequence(), err, &want)
+	}
+	testproc.Equal(f.t, "end", *end, want)
+	testproc.Equal(f.t, "is EOF", errors.Is(err, io.EOF), want.Remaining == 0 && want.Cause == ipc.Ended)
+	testproc.Equal(f.t, "is ErrDisconnected", errors.Is(err, ipc.ErrDisconnected), want.Remaining == 0 && want.Cause != ipc.Ended)
+}
+
+// awaitNoPublishers returns once the subscriber's session has learnt of a death.
+func (f *fixture) awaitNoPublishers(sub *ipc.Subscriber) {
+	f.t.Helper()
+	testproc.Eventually(f.t, func() bool { return sub.Stats().Publishers == 0 })
+}
+
+func TestEndFollowsTheLastSample(t *testing.T) {
+	for _, cause := range allCauses {
+		t.Run(cause.String(), func(t *testing.T) {
+			f := newFixture(t)
+			fifo, ring := f.subscriber("*", reportingEnds(ipc.FIFO(2))), f.subscriber("*", reportingEnds(ipc.Ring(2)))
+			quietFIFO, quietRing := f.subscriber("*", fifoOf(2)), f.subscriber("*", ringOf(2))
+			pub := f.farPublisher("k", 0)
+			pub.put(4, "1", "2") // all are full, and the end displaces nothing
+			pub.goes(cause)
+			for _, sub := range []*ipc.Subscriber{fifo, ring, quietFIFO, quietRing} {
+				f.awaitNoPublishers(sub)
+				if sub == ring && cause == ipc.Died {
+					f.expectTally(sub, 0, 2, 0)
+				} else {
+					f.expect(sub, "1", "2")
+				}
+				if sub == fifo || sub == ring {
+					f.awaitEnd(sub, ipc.EndError{Key: "k", Source: pub.source, Cause: cause})
+				}
+				f.expectEmpty(sub)
+			}
+			restarted := f.farPublisher("k", 0)
+			restarted.put(4, "again")
+			sample := f.take(ring)
+			testproc.Equal(t, "source", sample.Source(), restarted.source)
+			testproc.Equal(t, "same source as before", sample.Source() == pub.source, false)
+			testproc.Equal(t, "sequence", sample.Sequence(), 1)
+		})
+	}
+}
+
+func TestEndOfAPublisherThatSentNothingWakesRecv(t *testing.T) {
+	for _, cause := range allCauses {
+		f := newFixture(t)
+		sub := f.subscriber("k", reportingEnds(ipc.FIFO(0)))
+		pub := f.farPublisher("k", 0)
+		recv := f.stuckRecv(sub, "")
+		pub.goes(cause)
+		end, ok := errors.AsType[*ipc.EndError](recv.wait())
+		testproc.Equal(t, "is an end", ok, true)
+		testproc.Equal(t, "cause", end.Cause, cause)
+	}
+}
+
+func TestEndOfAPublisherThatWasStoppedThroughout(t *testing.T) {
+	f := newFixture(t)
+	stopped := f.farPublisher("k", 0)
+	stopped.Stop()
+	sub := f.subscriber("k", reportingEnds(ipc.FIFO(1)))
+	running := f.publisher("k", ipc.PublisherConfig{})
+	testproc.OK(t, running.End())
+	f.awaitEnd(sub, ipc.EndError{Key: "k", Source: running.Source(), Cause: ipc.Ended, Remaining: 1})
+	f.expectEmpty(sub)
+	stopped.Kill()
+	f.awaitEnd(sub, ipc.EndError{Key: "k", Source: stopped.source, Cause: ipc.Died})
+	f.expectEmpty(sub)
+}
+
+// A loop that stops at io.EOF must not leave another publisher's backlog behind.
+func TestRemainingCountsPublishersWithABacklog(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("k/*", reportingEnds(ipc.FIFO(4)))
+	for i := range 3 {
+		pub := f.publisher(fmt.Sprint("k/", i), ipc.PublisherConfig{})
+		f.put(pub, "low", 1)
+		f.put(pub, "high", 1, ipc.WithPriority(1))
+		testproc.OK(t, pub.End())
+	}
+	var seen []string
+	for sample, err := range sub.Samples(f.ctx) {
+		if end, ok := errors.AsType[*ipc.EndError](err); ok {
+			seen = append(seen, fmt.Sprint(end.Key, ":", end.Remaining))
+		} else {
+			testproc.OK(t, err)
+			seen = append(seen, string(sample.Payload()))
+		}
+		if errors.Is(err, io.EOF) {
+			break
+		}
+	}
+	testproc.Equal(t, "stream", fmt.Sprint(seen), "[high high high low k/0:2 low k/1:1 low k/2:0]")
+}
+
+func TestRecvBatchKeepsSamplesAndEndsApart(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("k", reportingEnds(ipc.FIFO(8)))
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	f.putNumbers(pub, 1, 3, 1)
+	testproc.OK(t, pub.End())
+	batch := make([]ipc.Sample, 8)
+	defer ipc.ReleaseAll(batch)
+	testproc.Equal(t, "samples", testproc.Must(sub.RecvBatch(f.ctx, batch)), 3)
+	n, err := sub.RecvBatch(f.ctx, batch[3:])
+	testproc.Equal(t, "samples with the end", n, 0)
+	testproc.Is(t, err, io.EOF)
+}
+
+func TestEndNeverWaitsAndCloses(t *testing.T) {
+	f := newFixture(t)
+	sub := f.farSubscriber("k", "fifo")
+	sub.Stop()
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	f.putNumbers(pub, 1, 2, 1)
+	testproc.OK(t, pub.End())
+	_, err := pub.Put(f.ctx, nil)
+	testproc.Is(t, err, ipc.ErrClosed)
+	testproc.Is(t, pub.End(), ipc.ErrClosed)
+	sub.Continue()
+	sub.receives("1", 0)
+	sub.receives("2", 0)
+}
+
+func TestRemovedPublisherHasNoEnd(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("a", reportingEnds(ipc.FIFO(4)))
+	testproc.OK(t, sub.Add("b"))
+	a, b := f.publisher("a", ipc.PublisherConfig{}), f.publisher("b", ipc.PublisherConfig{})
+	f.put(a, "kept", 1)
+	testproc.OK(t, sub.Remove("a"))
+	testproc.OK(t, a.End())
+	f.expectOnly(sub, "kept")
+	testproc.OK(t, b.End())
+	f.awaitEnd(sub, ipc.EndError{Key: "b", Source: b.Source(), Cause: ipc.Ended})
+}
+
+func TestSessionPutEndsOnlyWhereItSent(t *testing.T) {
+	f := newFixture(t)
+	heard, other := f.subscriber("a", reportingEnds(ipc.FIFO(1))), f.subscriber("b", reportingEnds(ipc.FIFO(1)))
+	s := f.open()
+	f.putIn(s, "a", "x", 1)
+	testproc.OK(t, s.Close())
+	f.awaitEnd(heard, ipc.EndError{Key: "**", Source: f.take(heard).Source(), Cause: ipc.Closed})
+	f.expectEmpty(other)
+}

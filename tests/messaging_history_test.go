@@ -1,0 +1,127 @@
+package tests
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+func TestHistoryComesFirstAndOnce(t *testing.T) {
+	f := newFixture(t)
+	pub := f.farPublisher("k", 3)
+	pub.put(0, "1", "2", "3", "4", "5")
+	for _, cfg := range []ipc.SubscriberConfig{ringOf(8), fifoOf(8), fifoOf(1), fifoOf(0), blockingAtMost(1, 0)} {
+		sub := f.subscriber("k", cfg)
+		f.await(sub, "3", "4", "5") // from a publisher that makes no call
+		f.expectEmpty(sub)
+		f.expectTally(sub, 3, 0, 0)
+		testproc.OK(t, sub.Close())
+	}
+	pub.Stop()
+	sub := f.subscriber("k", fifoOf(8))
+	f.expectEmpty(sub)
+	pub.beginPut("6", 0)
+	pub.Continue()
+	pub.Expect(1)
+	pub.Kill()
+	f.expectOnly(sub, "3", "4", "5", "6")
+}
+
+func TestHistoryBeyondARingIsMissed(t *testing.T) {
+	f := newFixture(t)
+	pub := f.publisher("k", ipc.PublisherConfig{History: 5})
+	f.putNumbers(pub, 1, 5, 0)
+	sub := f.subscriber("k", ringOf(2))
+	f.put(pub, "6", 1)
+	f.expectOnly(sub, "5", "6")
+	f.expectTally(sub, 2, 4, 0)
+}
+
+func TestHistoryIsKeptForEachKey(t *testing.T) {
+	f := newFixture(t)
+	pub := f.publisher("k/*", ipc.PublisherConfig{History: 2})
+	for i, key := range "abcabcaa" {
+		f.put(pub, fmt.Sprint(i), 0, ipc.WithKey("k/"+string(key)), ipc.WithAttachment([]byte{byte(key)}))
+	}
+	f.await(f.subscriber("k/**", fifoOf(8)), "1", "2", "4", "5", "6", "7")
+
+	sub := f.subscriber("k/b", fifoOf(8))
+	f.await(sub, "1", "4")
+	testproc.OK(t, sub.Add("k/*"))
+	f.await(sub, "2", "5", "6")
+	last := testproc.Must(sub.Recv(f.ctx))
+	defer last.Release()
+	testproc.Equal(t, "key, attachment and sequence",
+		fmt.Sprintln(last.Key(), string(last.Attachment()), last.Sequence()), "k/a a 8\n")
+	f.expectEmpty(sub)
+}
+
+func TestHistorySurvivesEvictionAndCountsAsInUse(t *testing.T) {
+	f := newFixture(t)
+	pub := f.publisher("k", ipc.PublisherConfig{Slots: 3, SlotBytes: 64, History: 2})
+	unread := f.subscriber("k", ringOf(100))
+	f.putNumbers(pub, 1, 50, 1)
+	testproc.OK(t, unread.Close())
+	testproc.Equal(t, "bytes in use", pub.Stats().BytesInUse, 2*64)
+	f.await(f.subscriber("k", fifoOf(4)), "49", "50")
+}
+
+func TestHistoryThatFillsThePoolIsNamed(t *testing.T) {
+	f := newFixture(t)
+	pub := f.publisher("k/*", ipc.PublisherConfig{Slots: 2, SlotBytes: 64, History: 1})
+	f.put(pub, "a", 0, ipc.WithKey("k/a"))
+	f.put(pub, "b", 0, ipc.WithKey("k/b"))
+	_, err := pub.Put(f.ctx, nil, ipc.WithKey("k/c"))
+	testproc.Is(t, err, ipc.ErrExhausted)
+	mentions(t, err, "history")
+	testproc.OK(t, f.ctx.Err())
+}
+
+func TestHistoryIncludesAPublishThatIsStillWaiting(t *testing.T) {
+	f := newFixture(t)
+	full := f.subscriber("k", fifoOf(1))
+	pub := f.publisher("k", ipc.PublisherConfig{History: 1})
+	f.put(pub, "old", 1)
+	put := f.stuckPut(f.ctx, pub, "new", 2)
+	f.await(f.subscriber("k", fifoOf(4)), "old", "new")
+	f.await(full, "old", "new")
+	testproc.OK(t, put.wait())
+}
+
+func TestHistoryKeepsTheLastBySequence(t *testing.T) {
+	for history, want := range map[int][]uint64{1: {4}, 2: {3, 4}} {
+		f := newFixture(t)
+		full := f.subscriber("k", fifoOf(1))
+		pub := f.publisher("k", ipc.PublisherConfig{History: history})
+		f.put(pub, "1", 1)
+		overtaken := f.stuckPut(f.ctx, pub, "2", 1)
+		f.put(pub, "3", 1, ipc.WithPriority(2))
+		f.put(pub, "4", 1, ipc.WithPriority(1))
+		f.await(full, "3", "4", "1", "2")
+		testproc.OK(t, overtaken.wait())
+
+		late := f.subscriber("k", fifoOf(4))
+		testproc.Equal(t, "subscribers", pub.Stats().Subscribers, 2)
+		for _, sequence := range want {
+			testproc.Equal(t, "sequence", f.take(late).Sequence(), sequence)
+		}
+		f.expectEmpty(late)
+	}
+}
+
+// Each Add must wake the publisher's session, even one that is still busy with the last.
+func TestHistoryFollowsEveryAdd(t *testing.T) {
+	const keys = 1000
+	f := newFixture(t)
+	pub := f.publisher("k/*", ipc.PublisherConfig{History: 1})
+	for i := range keys {
+		f.put(pub, fmt.Sprint(i), 0, ipc.WithKey(fmt.Sprint("k/", i)))
+	}
+	sub := f.subscriber("none", fifoOf(1))
+	for i := range keys {
+		testproc.OK(t, sub.Add(fmt.Sprint("k/", i)))
+		f.await(sub, fmt.Sprint(i))
+	}
+}

@@ -1,0 +1,335 @@
+package tests
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+func TestHigherPriorityGoesFirstAcrossProcesses(t *testing.T) {
+	for _, cfg := range []ipc.SubscriberConfig{fifoOf(2), ringOf(2)} {
+		f := newFixture(t)
+		sub := f.subscriber("k", cfg)
+		pubs := [2]farPublisher{f.farPublisher("k", 0), f.farPublisher("k", 0)}
+		priorities := []int{0, 5, 32767, 0, 5, 32767}
+		for i, priority := range priorities {
+			pubs[i%2].beginPut(fmt.Sprint(i), priority)
+			pubs[i%2].Expect(1)
+		}
+		for _, i := range []int{2, 5, 1, 4, 0, 3} {
+			sample := f.take(sub)
+			testproc.Equal(t, "payload", string(sample.Payload()), fmt.Sprint(i))
+			testproc.Equal(t, "priority", sample.Priority(), priorities[i])
+			testproc.Equal(t, "missed", sample.Missed(), 0)
+		}
+	}
+}
+
+func TestPriorityLimits(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("k", fifoOf(1))
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	for _, priority := range []int{-1, 32768} {
+		_, err := pub.Put(f.ctx, nil, ipc.WithPriority(priority))
+		testproc.Is(t, err, ipc.ErrInvalid)
+	}
+	for i := range 64 {
+		f.put(pub, fmt.Sprint(i), 1, ipc.WithPriority(i*500))
+	}
+	_, err := pub.Put(f.ctx, nil, ipc.WithPriority(1))
+	testproc.Is(t, err, ipc.ErrLimit)
+	mentions(t, err, "64")
+	testproc.Equal(t, "published", pub.Stats().Published, 64)
+	for i := 63; i >= 0; i-- {
+		f.expect(sub, fmt.Sprint(i))
+	}
+	f.put(pub, "one in use", 1, ipc.WithPriority(500))
+}
+
+func TestFullFIFOBlocksOnlyThatPublisherAndPriority(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("k", fifoOf(1))
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	f.put(pub, "1", 1)
+	flood := f.stuckPut(f.ctx, pub, "2", 1)
+	f.put(pub, "urgent", 1, ipc.WithPriority(1))
+	f.farPublisher("k", 0).put(1, "other")
+	f.expect(sub, "urgent", "1")
+	testproc.OK(t, flood.wait())
+	f.expectOnly(sub, "other", "2")
+}
+
+func TestRingBoundHoldsAcrossPublishers(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("k", ringOf(4))
+	pubs := []farPublisher{f.farPublisher("k", 0), f.farPublisher("k", 0), f.farPublisher("k", 0)}
+	for i, who := range []int{0, 0, 0, 0, 0, 1, 2, 1, 0, 2, 2, 1} {
+		pubs[who].put(1, fmt.Sprint(i))
+	}
+	pubs[0].Kill()
+	pubs[1].Stop()
+	for i, missed := range []uint64{5, 1, 0, 2} {
+		sample := f.take(sub)
+		testproc.Equal(t, "payload", string(sample.Payload()), fmt.Sprint(8+i))
+		testproc.Equal(t, "missed from its source", sample.Missed(), missed)
+	}
+	f.expectEmpty(sub)
+	f.expectTally(sub, 4, 8, 0)
+}
+
+func TestOrderHoldsAcrossPublishersWhileSubscriberIsStopped(t *testing.T) {
+	f := newFixture(t)
+	sub := f.farSubscriber("k", "fifo")
+	first := f.publisher("k", ipc.PublisherConfig{})
+	f.put(first, "alone", 1)
+	sub.receives("alone", 0)
+	sub.Stop()
+	f.put(first, "1", 1)
+	second := f.farPublisher("k", 0)
+	second.put(1, "2")
+	f.put(first, "3", 1)
+	f.putIn(f.open(), "k", "4", 1)
+	second.put(1, "5")
+	second.Kill()
+	sub.Continue()
+	for i := 1; i <= 5; i++ {
+		sub.receives(fmt.Sprint(i), 0)
+	}
+}
+
+func blockingAtMost(capacity int, d time.Duration) ipc.SubscriberConfig {
+	return ipc.SubscriberConfig{Queue: ipc.FIFO(capacity).BlockAtMost(d)}
+}
+
+// putWaits publishes, and reports whether that had to wait.
+func (f *fixture) putWaits(pub *ipc.Publisher, size int) bool {
+	f.t.Helper()
+	// Only a publish that would have to wait fails for its context.
+	_, err := pub.Publish(cancelled(), f.loan(pub, size))
+	if err == nil {
+		return false
+	}
+	testproc.Is(f.t, err, ipc.ErrFull)
+	testproc.Equal(f.t, "reached after the wait", testproc.Must(pub.Publish(f.ctx, f.loan(pub, size))), 0)
+	return true
+}
+
+// waitsAmong publishes n samples and counts those that had to wait.
+func (f *fixture) waitsAmong(n int, pub *ipc.Publisher, size int) (waits int) {
+	f.t.Helper()
+	for range n {
+		if f.putWaits(pub, size) {
+			waits++
+		}
+	}
+	return waits
+}
+
+func TestBlockAtMostZeroMissesTheNewSample(t *testing.T) {
+	f := newFixture(t)
+	sub := f.farSubscriber("k", "impatient")
+	sub.Stop()
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	f.putNumbers(pub, 1, 2, 1)
+	f.putNumbers(pub, 3, 30, 0)
+	testproc.Equal(t, "published", pub.Stats().Published, 30)
+	sub.Continue()
+	sub.receives("1", 0)
+	f.put(pub, "31", 1)
+	sub.receives("2", 0)
+	sub.receives("31", 28)
+}
+
+func TestBlockAtMostWaitsForRoomOrItsTime(t *testing.T) {
+	const bound = 20 * time.Millisecond
+	f := newFixture(t)
+	brief, patient := f.subscriber("a", blockingAtMost(1, bound)), f.subscriber("b", blockingAtMost(1, time.Hour))
+	a, b := f.publisher("a", ipc.PublisherConfig{}), f.publisher("b", ipc.PublisherConfig{})
+	f.put(a, "1", 1)
+	began := time.Now()
+	f.put(a, "2", 0)
+	testproc.Equal(t, "waited its time", time.Since(began) >= bound, true)
+	f.expectTally(brief, 0, 1, 1)
+
+	f.put(b, "1", 1)
+	put := f.stuckPut(f.ctx, b, "2", 1)
+	f.await(patient, "1", "2")
+	testproc.OK(t, put.wait())
+}
+
+// shortBound keeps the tests that sit out many waits quick.
+const shortBound = time.Millisecond
+
+func TestBlockAtMostStopsWaitingAfterTenMisses(t *testing.T) {
+	for _, capacity := range []int{0, 1, 3} {
+		t.Run(fmt.Sprint(capacity), func(t *testing.T) {
+			f := newFixture(t)
+			sub := f.subscriber("k", blockingAtMost(capacity, shortBound))
+			pub := f.publisher("k", ipc.PublisherConfig{})
+			testproc.Equal(t, "waits", f.waitsAmong(40, pub, 1), 10)
+			f.take(sub)
+			testproc.Equal(t, "waits after a take", f.waitsAmong(40, pub, 1), 10)
+			f.expectTally(sub, 1, 79-max(capacity, 1), max(capacity, 1))
+		})
+	}
+}
+
+func TestBlockAtMostPinsAtMostHalfThePool(t *testing.T) {
+	for _, cfg := range []ipc.PublisherConfig{{Slots: 8, SlotBytes: 64 << 10}, {PoolBytes: 8 * 64 << 10}} {
+		f := newFixture(t)
+		sub := f.subscriber("k", blockingAtMost(100, shortBound))
+		pub := f.publisher("k", cfg)
+		testproc.Equal(t, "waits", f.waitsAmong(20, pub, 64<<10), 10)
+		f.expectTally(sub, 0, 16, 4)
+
+		held := f.take(sub) // a sign of life, though it frees nothing yet
+		testproc.Equal(t, "waits after a take", f.putWaits(pub, 64<<10), true)
+		held.Release()
+		testproc.Equal(t, "waits after a release", f.putWaits(pub, 64<<10), false)
+		f.expectTally(sub, 1, 17, 4)
+	}
+}
+
+func TestConcurrentBlockedPublishesKeepTheirOrder(t *testing.T) {
+	for _, capacity := range []int{0, 1} {
+		f := newFixture(t)
+		sub := f.subscriber("k", fifoOf(capacity))
+		pub := f.publisher("k", ipc.PublisherConfig{})
+		f.putNumbers(pub, 1, capacity, 1)
+		doomed, cancel := context.WithCancel(f.ctx)
+		var failing, succeeding []pending
+		for i := capacity + 1; i <= 20; i++ {
+			failing = append(failing, f.stuckPut(doomed, pub, "cancelled", 0))
+			succeeding = append(succeeding, f.stuckPut(f.ctx, pub, fmt.Sprint(i), 1))
+		}
+		cancel()
+		for _, put := range failing {
+			testproc.Is(t, put.wait(), context.Canceled)
+		}
+		for i := 1; i <= 20; i++ {
+			sample := testproc.Must(sub.Recv(f.ctx))
+			testproc.Equal(t, "payload, sequence and missed",
+				fmt.Sprintln(string(sample.Payload()), sample.Sequence(), sample.Missed()), fmt.Sprintln(i, i, 0))
+			sample.Release()
+		}
+		for _, put := range succeeding {
+			testproc.OK(t, put.wait())
+		}
+		testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: 20, Subscribers: 1})
+	}
+}
+
+func TestConcurrentBlockedPublishesAllEndWithThePublisher(t *testing.T) {
+	f := newFixture(t)
+	full := f.subscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(1), ReportEnds: true})
+	roomy := f.subscriber("k", ringOf(32))
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	f.put(pub, "fits", 2)
+	var puts []pending
+	for range 10 {
+		puts = append(puts, f.stuckPut(f.ctx, pub, "x", 1))
+	}
+	testproc.OK(t, pub.End())
+	for _, put := range puts {
+		err := put.wait()
+		testproc.Is(t, err, ipc.ErrClosed)
+		testproc.Is(t, err, ipc.ErrPartial)
+	}
+	f.expectTally(full, 0, 10, 1)
+	f.expectTally(roomy, 0, 0, 11)
+}
+
+// Goroutines share a publisher and give up at random, against every kind of queue.
+func TestConcurrentPublishesAreAllAccountedFor(t *testing.T) {
+	f := newFixture(t)
+	pub := f.publisher("k", ipc.PublisherConfig{Slots: 16, SlotBytes: 64})
+	var (
+		subs             []*ipc.Subscriber
+		readers, writers sync.WaitGroup
+	)
+	for _, cfg := range []ipc.SubscriberConfig{
+		fifoOf(0), fifoOf(2), ringOf(2), blockingAtMost(0, 20*time.Microsecond), blockingAtMost(1, 20*time.Microsecond),
+	} {
+		sub := f.subscriber("k", cfg)
+		subs = append(subs, sub)
+		readers.Go(func() {
+			var last [2]uint64
+			for sample, err := range sub.Samples(f.ctx) {
+				if err != nil {
+					if !errors.Is(err, ipc.ErrDisconnected) {
+						t.Error(err)
+					}
+					return
+				}
+				if sample.Sequence() <= last[sample.Priority()] {
+					t.Errorf("sample %d follows %d", sample.Sequence(), last[sample.Priority()])
+				}
+				last[sample.Priority()] = sample.Sequence()
+			}
+		})
+	}
+	for w := range 6 {
+		writers.Go(func() {
+			for i := range 400 {
+				ctx, cancel := context.WithTimeout(f.ctx, time.Duration(i%20*i%500)*time.Microsecond)
+				_, err := pub.Put(ctx, []byte("x"), ipc.WithPriority(w%2))
+				if cancel(); err != nil && !errors.Is(err, context.DeadlineExceeded) {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	writers.Wait()
+	for _, sub := range subs {
+		testproc.OK(t, sub.Drain())
+	}
+	readers.Wait()
+	for _, sub := range subs {
+		stats := sub.Stats()
+		testproc.Equal(t, "received and missed", stats.Received+stats.Missed, pub.Stats().Published)
+	}
+	testproc.Equal(t, "bytes in use", pub.Stats().BytesInUse, 0)
+}
+
+// Two publishers race a slow reader, so that both ends drop samples.
+func TestMissedIsExactlyTheGapInEachSequence(t *testing.T) {
+	const each = 20_000
+	for _, cfg := range []ipc.SubscriberConfig{ringOf(0), ringOf(8), blockingAtMost(4, 0), blockingAtMost(0, time.Microsecond)} {
+		f := newFixture(t)
+		cfg.ReportEnds = true
+		sub := f.subscriber("k", cfg)
+		var writers sync.WaitGroup
+		t.Cleanup(writers.Wait)
+		for _, pub := range []*ipc.Publisher{f.publisher("k", ipc.PublisherConfig{}), f.publisher("k", ipc.PublisherConfig{Slots: 6, SlotBytes: 8})} {
+			writers.Go(func() {
+				var err error
+				for i := 0; i < each && err == nil; i++ {
+					_, err = pub.Put(f.ctx, nil)
+				}
+				if err = errors.Join(err, pub.End()); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		last := map[ipc.Source]uint64{}
+		for sample, err := range sub.Samples(f.ctx) {
+			if errors.Is(err, io.EOF) {
+				break
+			} else if _, isEnd := errors.AsType[*ipc.EndError](err); isEnd {
+				continue
+			}
+			testproc.OK(t, err)
+			testproc.Equal(t, "missed", sample.Missed(), sample.Sequence()-last[sample.Source()]-1)
+			last[sample.Source()] = sample.Sequence()
+		}
+		stats := sub.Stats()
+		testproc.Equal(t, "received and missed", stats.Received+stats.Missed, 2*each)
+	}
+}

@@ -1,0 +1,340 @@
+package tests
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+func TestSessionPutAndDelete(t *testing.T) {
+	f := newFixture(t)
+	s := f.open()
+	f.putIn(s, "cfg/a", "unheard", 0)
+	sub := f.subscriber("cfg/*", fifoOf(4))
+	f.putIn(s, "other", "unheard", 0)
+	testproc.Equal(t, "publishers before anything is sent to it", sub.Stats().Publishers, 0)
+
+	f.putIn(s, "cfg/a", "1", 1, ipc.WithEncoding("text/plain;utf-8"))
+	testproc.Equal(t, "reached", testproc.Must(s.Delete(f.ctx, "cfg/a", ipc.WithAttachment([]byte("why")))), 1)
+	testproc.Equal(t, "publishers", sub.Stats().Publishers, 1)
+	testproc.OK(t, s.Close())
+
+	describe := func(s ipc.Sample) string {
+		return fmt.Sprintf("%d %v %s %q %q %q", s.Sequence(), s.Kind(), s.Key(), s.Payload(), s.Encoding(), s.Attachment())
+	}
+	put, deleted := f.take(sub), f.take(sub)
+	testproc.Equal(t, "put", describe(put), `3 put cfg/a "1" "text/plain;utf-8" ""`)
+	testproc.Equal(t, "delete", describe(deleted), `4 delete cfg/a "" "" "why"`)
+	testproc.Equal(t, "source", put.Source(), deleted.Source())
+
+	_, err := s.Put(f.ctx, "cfg/a", nil)
+	testproc.Is(t, err, ipc.ErrClosed)
+	_, err = s.Delete(f.ctx, "cfg/a")
+	testproc.Is(t, err, ipc.ErrClosed)
+}
+
+func TestSessionPutRefusesBadArguments(t *testing.T) {
+	f := newFixture(t)
+	s := f.openWith(ipc.Config{PoolBytes: 4096})
+	for _, key := range []string{"", "a/*", "**", "a/b$*", "/a", strings.Repeat("k", 4097)} {
+		_, err := s.Put(f.ctx, key, nil)
+		testproc.Is(t, err, ipc.ErrInvalidKey)
+		_, err = s.Delete(f.ctx, key)
+		testproc.Is(t, err, ipc.ErrInvalidKey)
+	}
+	_, err := s.Put(f.ctx, "a", nil, ipc.WithKey("b"))
+	testproc.Is(t, err, ipc.ErrInvalid)
+	_, err = s.Put(f.ctx, "a", make([]byte, 4097))
+	testproc.Is(t, err, ipc.ErrTooLarge)
+	f.putIn(s, "a", strings.Repeat("x", 4096), 0)
+}
+
+func TestSessionPutReachesAStoppedSubscriber(t *testing.T) {
+	f := newFixture(t)
+	s := f.open()
+	f.putIn(s, "k", "unheard", 0)
+	sub := f.farSubscriber("k", "fifo")
+	sub.Stop()
+	f.putIn(s, "k", "heard", 1)
+	testproc.OK(t, s.Close())
+	sub.Continue()
+	sub.receives("heard", 0)
+}
+
+func TestWildcardPublisherRoutesByKey(t *testing.T) {
+	f := newFixture(t)
+	pub := f.publisher("car/*/rpm", ipc.PublisherConfig{})
+	one, all := f.subscriber("car/1/**", fifoOf(4)), f.subscriber("**", fifoOf(4))
+	f.subscriber("car/1/speed", fifoOf(0))
+	testproc.Equal(t, "subscribers", pub.Stats().Subscribers, 2)
+	f.put(pub, "a", 1, ipc.WithKey("car/2/rpm"))
+	f.put(pub, "b", 2, ipc.WithKey("car/1/rpm"))
+
+	f.expectOnly(all, "a", "b")
+	sample := f.take(one)
+	testproc.Equal(t, "missed, of what was not meant for it", sample.Missed(), 0)
+	sample.Release()
+	testproc.Equal(t, "key after Release", sample.Key(), "car/1/rpm")
+	testproc.Equal(t, "sequence", sample.Sequence(), 2)
+}
+
+func TestWithKeyMustBeConcreteAndMatch(t *testing.T) {
+	f := newFixture(t)
+	wild, plain := f.publisher("a/*", ipc.PublisherConfig{}), f.publisher("a/b", ipc.PublisherConfig{})
+	for _, pub := range []*ipc.Publisher{wild, plain} {
+		for _, key := range []string{"", "a/*", "b/b", "a/b/c", "a/@v"} {
+			_, err := pub.Publish(f.ctx, f.loan(pub, 1), ipc.WithKey(key))
+			testproc.Is(t, err, ipc.ErrInvalidKey)
+		}
+		testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{})
+		f.put(pub, "x", 0, ipc.WithKey("a/b"))
+	}
+	_, err := wild.Put(f.ctx, nil)
+	mentions(t, err, "WithKey")
+	_, err = wild.PublishBatch(f.ctx, []ipc.Loan{f.loan(wild, 1)})
+	mentions(t, err, "WithKey")
+}
+
+func TestWildcardPublisherOverManyKeys(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("k/*", fifoOf(1))
+	pub := f.publisher("k/**", ipc.PublisherConfig{})
+	// Long enough to overflow any bounded cache of keys.
+	padding := strings.Repeat("x", 4000)
+	for i := range 9000 {
+		key := fmt.Sprint("k/", i%8500, padding)
+		f.put(pub, "", 1, ipc.WithKey(key))
+		sample := testproc.Must(sub.TryRecv())
+		sample.Release()
+		testproc.Equal(t, "key", sample.Key(), key)
+	}
+}
+
+func TestEncodingOverridesThePublishers(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("k", fifoOf(8))
+	pub := f.publisher("k", ipc.PublisherConfig{Encoding: "usual"})
+	for _, c := range []struct {
+		option ipc.Option
+		want   string
+	}{
+		{ipc.Option{}, "usual"},
+		{ipc.WithEncoding("application/cbor;v2"), "application/cbor;v2"},
+		{ipc.WithEncoding(""), ""},
+		{ipc.WithAttachment([]byte("x")), "usual"},
+		{ipc.WithEncoding("\xff\x00"), "\xff\x00"},
+		{ipc.Option{}, "usual"},
+	} {
+		f.put(pub, "x", 1, c.option)
+		sample := f.take(sub)
+		sample.Release()
+		testproc.Equal(t, "encoding after Release", sample.Encoding(), c.want)
+	}
+}
+
+func TestLongestKeyEncodingAndAttachment(t *testing.T) {
+	f := newFixture(t)
+	key, encoding := strings.Repeat("<", 4096), strings.Repeat("\xff", ipc.MaxEncoding)
+	sub := f.subscriber(key, fifoOf(1))
+	pub := f.publisher(key, ipc.PublisherConfig{Encoding: encoding})
+	f.put(pub, "x", 1, ipc.WithAttachment(pattern(1, ipc.MaxAttachment)))
+	sample := f.take(sub)
+	testproc.Equal(t, "key", sample.Key(), key)
+	testproc.Equal(t, "encoding", sample.Encoding(), encoding)
+	testproc.OK(t, verify(sample.Attachment(), 1, ipc.MaxAttachment))
+
+	for _, option := range []ipc.Option{ipc.WithEncoding(encoding + "x"), ipc.WithAttachment(make([]byte, ipc.MaxAttachment+1))} {
+		_, err := pub.Put(f.ctx, nil, option)
+		testproc.Is(t, err, ipc.ErrTooLarge)
+	}
+}
+
+func TestEmptyAttachmentDiffersFromNone(t *testing.T) {
+	f := newFixture(t)
+	s := f.open()
+	sub := f.subscriber("k", fifoOf(4))
+	pub := f.publisherIn(s, "k", ipc.PublisherConfig{})
+	for _, attachment := range [][]byte{nil, {}, []byte("abc"), nil} {
+		option, want := ipc.WithAttachment(attachment), fmt.Sprintf("%#v", attachment)
+		f.put(pub, "x", 1, option)
+		f.putIn(s, "k", "x", 1, option)
+		testproc.Must(s.Delete(f.ctx, "k", option))
+		clear(attachment) // it was copied
+		for range 3 {
+			testproc.Equal(t, "attachment", fmt.Sprintf("%#v", f.take(sub).Attachment()), want)
+		}
+	}
+}
+
+func TestAttachmentsTakeNoSlot(t *testing.T) {
+	const slots = 4
+	f := newFixture(t)
+	sub := f.subscriber("k/*", fifoOf(slots))
+	pub := f.publisher("k/*", ipc.PublisherConfig{Slots: slots, SlotBytes: 64})
+	for round := range uint64(100) {
+		for i := range uint64(slots) {
+			testproc.Must(pub.TryPublish(f.loan(pub, 64), ipc.WithKey("k/a"), ipc.WithAttachment(pattern(round+i, 50_000))))
+		}
+		_, err := pub.TryLoan(1)
+		testproc.Is(t, err, ipc.ErrExhausted)
+		for i := range uint64(slots) {
+			sample := f.take(sub)
+			testproc.OK(t, verify(sample.Attachment(), round+i, 50_000))
+			sample.Release()
+		}
+	}
+}
+
+// Attachments have room of their own, which a queue that never blocks must not
+// be able to use up.
+func TestUnreadAttachmentsBlockNobody(t *testing.T) {
+	const published = 40
+	attachment := ipc.WithAttachment(make([]byte, ipc.MaxAttachment))
+	for name, queue := range map[string]ipc.Queue{"ring": ipc.Ring(256), "impatient": ipc.FIFO(256).BlockAtMost(0)} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			sub := f.subscriber("k", ipc.SubscriberConfig{Queue: queue})
+			pub := f.publisher("k", ipc.PublisherConfig{PoolBytes: 1 << 20})
+			for range published {
+				_, err := pub.TryPublish(f.loan(pub, 1), attachment)
+				testproc.OK(t, err)
+			}
+			stats := sub.Stats()
+			testproc.Equal(t, "missed and waiting", int(stats.Missed)+stats.Waiting, published)
+			for range stats.Waiting {
+				f.take(sub).Release()
+			}
+			testproc.Equal(t, "reached once it has caught up", testproc.Must(pub.TryPublish(f.loan(pub, 1), attachment)), 1)
+		})
+	}
+}
+
+func TestOptionsAllocateNothing(t *testing.T) {
+	f := newFixture(t)
+	s := f.open()
+	sub := f.subscriber("k/*", ipc.SubscriberConfig{Queue: ipc.FIFO(4).BlockAtMost(time.Hour), Timestamps: true})
+	pub := f.publisherIn(s, "k/*", ipc.PublisherConfig{History: 2})
+	keys, turn := [2]string{"k/a", "k/b"}, 0
+	round := func() {
+		turn++
+		key, attachment := keys[turn%2], [8]byte{byte(turn)}
+		testproc.Must(pub.Put(f.ctx, attachment[:], ipc.WithKey(key), ipc.WithPriority(turn%3),
+			ipc.WithEncoding(key), ipc.WithAttachment(attachment[:])))
+		testproc.Must(s.Put(f.ctx, key, attachment[:], ipc.WithAttachment(attachment[:])))
+		testproc.Must(s.Delete(f.ctx, key))
+		for range 3 {
+			sample := testproc.Must(sub.Recv(f.ctx))
+			sample.Retain().Release()
+			sample.Release()
+		}
+	}
+	for range 1000 {
+		round()
+	}
+	testproc.Equal(t, "allocations", testing.AllocsPerRun(1000, round), 0)
+}
+
+func TestRetainGivesIndependentHandles(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("k", fifoOf(1))
+	pub := f.publisher("k", ipc.PublisherConfig{Slots: 1, SlotBytes: 64})
+	for _, order := range [][3]int{{0, 1, 2}, {2, 1, 0}, {1, 0, 2}} {
+		f.put(pub, "kept", 1, ipc.WithAttachment([]byte("too")))
+		handles := [3]ipc.Sample{f.take(sub)}
+		handles[1] = handles[0].Retain()
+		handles[2] = handles[1].Retain()
+		for _, i := range order {
+			testproc.Equal(t, "bytes", string(handles[i].Payload())+string(handles[i].Attachment()), "kepttoo")
+			testproc.Equal(t, "held", sub.Stats().Held, 1)
+			_, err := pub.TryLoan(1)
+			testproc.Is(t, err, ipc.ErrExhausted)
+			handles[i].Release()
+			handles[i].Release()
+		}
+		testproc.Equal(t, "held", sub.Stats().Held, 0)
+	}
+}
+
+func TestRetainedSampleOutlivesEverything(t *testing.T) {
+	testproc.NoLeaks(t)
+	f := newFixture(t)
+	s := f.open()
+	sub := f.subscriberIn(s, "k", ipc.SubscriberConfig{RetainPayload: true})
+	pub := f.farPublisher("k", 0)
+	pub.put(1, "kept")
+	var first ipc.Sample
+	for sample, err := range sub.Samples(f.ctx) {
+		testproc.OK(t, err)
+		first = sample
+		break
+	}
+	pub.Kill()
+	testproc.OK(t, sub.Close())
+	testproc.OK(t, s.Close())
+	second := first.Retain()
+	defer second.Release()
+	first.Release()
+
+	onward := f.subscriber("onward", fifoOf(1))
+	testproc.Must(f.open().Put(f.ctx, "onward", second.Payload()))
+	f.expect(onward, "kept")
+}
+
+func TestSamplesReleasesUnlessRetainPayload(t *testing.T) {
+	for retain, want := range map[bool]int{false: 0, true: 3} {
+		f := newFixture(t)
+		sub := f.subscriber("k", ipc.SubscriberConfig{RetainPayload: retain})
+		f.putNumbers(f.publisher("k", ipc.PublisherConfig{}), 1, 3, 1)
+		ctx, cancel := context.WithCancel(f.ctx)
+		var (
+			samples []ipc.Sample
+			last    error
+		)
+		for sample, err := range sub.Samples(ctx) {
+			if samples, last = append(samples, sample), err; len(samples) == 3 {
+				cancel()
+			}
+		}
+		cancel()
+		testproc.Is(t, last, context.Canceled)
+		testproc.Equal(t, "held", sub.Stats().Held, want)
+		ipc.ReleaseAll(samples)
+		testproc.Equal(t, "held after ReleaseAll", sub.Stats().Held, 0)
+	}
+}
+
+func stampedWithin(t *testing.T, sample ipc.Sample, from, to time.Time) {
+	t.Helper()
+	if at := sample.Time(); at.Before(from) || at.After(to) {
+		t.Fatalf("stamped %v, but published between %v and %v", at, from, to)
+	}
+}
+
+func TestTimestampsComeWhenEitherSideAsks(t *testing.T) {
+	for _, byPublisher := range []bool{false, true} {
+		f := newFixture(t)
+		asking := f.subscriber("k", ipc.SubscriberConfig{Timestamps: true})
+		pub := f.publisher("k", ipc.PublisherConfig{Timestamps: byPublisher})
+		other := f.subscriber("k", ipc.SubscriberConfig{})
+		from := time.Now()
+		f.put(pub, "x", 2)
+		stampedWithin(t, f.take(asking), from, time.Now())
+		testproc.Equal(t, "the other subscriber's is stamped", !f.take(other).Time().IsZero(), byPublisher)
+	}
+}
+
+func TestTimestampOfHistoryIsWhenItWasPublished(t *testing.T) {
+	f := newFixture(t)
+	pub := f.publisher("k", ipc.PublisherConfig{History: 1})
+	from := time.Now()
+	f.put(pub, "old", 0)
+	to := time.Now()
+	sub := f.subscriber("k", ipc.SubscriberConfig{Timestamps: true})
+	f.put(pub, "new", 1)
+	stampedWithin(t, f.take(sub), from, to)
+}

@@ -1,0 +1,267 @@
+package tests
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+func TestAddAndRemoveShareOneQueue(t *testing.T) {
+	f := newFixture(t)
+	s := f.open()
+	wild := f.publisherIn(s, "**", ipc.PublisherConfig{})
+	plain := map[string]*ipc.Publisher{}
+	for _, key := range []string{"a/x", "b"} {
+		plain[key] = f.publisherIn(s, key, ipc.PublisherConfig{})
+	}
+	for _, put := range []func(key, text string, reached int){
+		func(key, text string, reached int) { f.put(plain[key], text, reached) },
+		func(key, text string, reached int) { f.put(wild, text, reached, ipc.WithKey(key)) },
+		func(key, text string, reached int) { f.putIn(s, key, text, reached) },
+	} {
+		sub := f.subscriber("a/*", fifoOf(8))
+		put("b", "unheard", 0)
+		for _, expr := range []string{"b", "a/x", "a/$*"} {
+			testproc.OK(t, sub.Add(expr))
+		}
+		put("a/x", "1", 1)
+		put("b", "2", 1)
+		testproc.OK(t, sub.Remove("a/*"))
+		put("a/x", "3", 1)
+		testproc.OK(t, sub.Remove("a/x"))
+		put("a/x", "unheard", 0)
+		testproc.OK(t, sub.Remove("b"))
+		put("b", "unheard", 0)
+		testproc.Equal(t, "publishers", sub.Stats().Publishers, 0)
+		testproc.OK(t, sub.Add("b"))
+		put("b", "4", 1)
+		f.expectOnly(sub, "1", "2", "3", "4")
+		f.expectTally(sub, 4, 0, 0)
+		testproc.OK(t, sub.Close())
+	}
+}
+
+func TestAddAndRemoveRefusals(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("a/*", fifoOf(1))
+	testproc.Is(t, sub.Add("a//b"), ipc.ErrInvalidKey)
+	testproc.Is(t, sub.Remove("a/b"), ipc.ErrInvalid)
+	testproc.OK(t, sub.Drain())
+	testproc.Is(t, sub.Add("b"), ipc.ErrDisconnected)
+	testproc.OK(t, sub.Close())
+	testproc.Is(t, sub.Add("b"), ipc.ErrClosed)
+	testproc.Is(t, sub.Remove("a/*"), ipc.ErrClosed)
+	testproc.Is(t, sub.Drain(), ipc.ErrClosed)
+}
+
+func TestAddRemoveAndDrainNeedNoRunningPublisher(t *testing.T) {
+	f := newFixture(t)
+	pub := f.farPublisher("k", 0)
+	sub := f.subscriber("other", fifoOf(8))
+	for _, step := range []struct {
+		change  func() error
+		text    string
+		reached int
+	}{
+		{func() error { return sub.Add("k") }, "1", 1},
+		{func() error { return sub.Remove("k") }, "unheard", 0},
+		{func() error { return sub.Add("k") }, "2", 1},
+		{func() error { return errors.Join(sub.Remove("k"), sub.Add("k")) }, "3", 1},
+		{sub.Drain, "unheard", 0},
+	} {
+		pub.Stop()
+		testproc.OK(t, step.change())
+		testproc.Equal(t, "publishers", sub.Stats().Publishers, step.reached)
+		pub.beginPut(step.text, 0)
+		pub.Continue()
+		pub.Expect(step.reached)
+	}
+	pub.Stop()
+	f.expect(sub, "1", "2", "3")
+	_ = f.expectError(sub, ipc.ErrDisconnected)
+}
+
+func TestRemoveAndDrainFreeABlockedPublisher(t *testing.T) {
+	for name, leave := range map[string]func(*ipc.Subscriber) error{
+		"remove": func(sub *ipc.Subscriber) error { return sub.Remove("k/a") },
+		"drain":  (*ipc.Subscriber).Drain,
+	} {
+		for capacity := range 2 {
+			t.Run(fmt.Sprint(name, capacity), func(t *testing.T) {
+				f := newFixture(t)
+				sub := f.subscriber("k/a", fifoOf(capacity))
+				pub := f.publisher("k/*", ipc.PublisherConfig{})
+				f.putNumbers(pub, 1, capacity, 1, ipc.WithKey("k/a"))
+				put := f.stuckPut(f.ctx, pub, "unwanted", 0, ipc.WithKey("k/a"))
+				testproc.OK(t, leave(sub))
+				testproc.OK(t, put.wait())
+				f.expectTally(sub, 0, 0, capacity)
+			})
+		}
+	}
+}
+
+func TestDrainHandsOverARingAndWakesReceivers(t *testing.T) {
+	f := newFixture(t)
+	ring, idle := f.subscriber("k", ringOf(2)), f.subscriber("idle", fifoOf(2))
+	f.putNumbers(f.publisher("k", ipc.PublisherConfig{}), 1, 3, 1)
+	recv := f.stuckRecv(idle, "")
+	testproc.OK(t, errors.Join(ring.Drain(), ring.Drain(), idle.Drain()))
+	testproc.Is(t, recv.wait(), ipc.ErrDisconnected)
+	f.expect(ring, "2", "3")
+	_ = f.expectError(ring, ipc.ErrDisconnected)
+}
+
+// flatOutPublisher publishes to each round's subscriber until it has left, and
+// says how many publishes reached it. Priorities keep new lanes coming.
+var flatOutPublisher = role("flat-out-publisher", func(p *testproc.Parent) error {
+	s, ctx := join(p), context.Background()
+	pub := testproc.Must(s.DeclarePublisher("k", ipc.PublisherConfig{}))
+	put := func(priority ipc.Option) (int, error) { return pub.Put(ctx, nil, priority) }
+	if p.Args[1] == "session" {
+		put = func(priority ipc.Option) (int, error) { return s.Put(ctx, "k", nil, priority) }
+	}
+	for {
+		p.Expect("go")
+		total := 0
+		for testproc.Must(put(ipc.WithPriority(total/8%64))) == 1 {
+			total++
+		}
+		p.Send(total)
+	}
+})
+
+func TestLeavingLosesNothingToFlatOutPublishers(t *testing.T) {
+	f := newFixture(t)
+	pubs := []*testproc.Child{f.start(flatOutPublisher, "publisher"), f.start(flatOutPublisher, "session")}
+	queues := []ipc.SubscriberConfig{fifoOf(0), fifoOf(1), fifoOf(4096), ringOf(16), ringOf(1 << 20)}
+	for round := range 140 {
+		s := f.open()
+		cfg := queues[round%len(queues)]
+		sub := f.subscriberIn(s, "k", cfg)
+		for _, pub := range pubs {
+			pub.Send("go")
+		}
+		received := 0
+		for ; received < round%7*5; received++ {
+			testproc.Must(sub.Recv(f.ctx)).Release()
+		}
+		if round%2 == 0 && round%len(queues) < 3 {
+			testproc.OK(t, s.Close()) // for a FIFO it does as much
+		} else {
+			testproc.OK(t, sub.Drain())
+		}
+		for _, err := range sub.Samples(f.ctx) {
+			if err == nil {
+				received++
+			} else {
+				testproc.Is(t, err, ipc.ErrDisconnected)
+			}
+		}
+		reached := 0
+		for _, pub := range pubs {
+			var n int
+			pub.Scan(&n)
+			reached += n
+		}
+		if cfg == ringOf(16) {
+			received += int(sub.Stats().Missed)
+		}
+		testproc.Equal(t, fmt.Sprint("accounted for in round ", round), received, reached)
+		testproc.OK(t, s.Close())
+	}
+}
+
+func isReady(sub *ipc.Subscriber) bool {
+	select {
+	case <-sub.Ready():
+		return true
+	default:
+		return false
+	}
+}
+
+func (f *fixture) awaitReady(ready <-chan struct{}) {
+	f.t.Helper()
+	select {
+	case <-ready:
+	case <-f.ctx.Done():
+		f.t.Fatal("the subscriber never became ready")
+	}
+}
+
+func TestReadyIsLevelTriggered(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(4), ReportEnds: true})
+	pub := f.farPublisher("k", 0)
+	ready := sub.Ready()
+	testproc.Equal(t, "ready while empty", isReady(sub), false)
+	pub.put(1, "1", "2")
+	for _, text := range []string{"1", "2"} {
+		testproc.Equal(t, "ready at once", isReady(sub), true)
+		for range 5 {
+			f.awaitReady(ready)
+		}
+		f.expect(sub, text)
+	}
+	testproc.Eventually(t, func() bool { return !isReady(sub) })
+	pub.Kill()
+	for err := ipc.ErrEmpty; !errors.Is(err, ipc.ErrDisconnected); _, err = sub.TryRecv() {
+		f.awaitReady(ready)
+	}
+}
+
+func TestReadyLosesNoWakeUp(t *testing.T) {
+	f := newFixture(t)
+	subs := []*ipc.Subscriber{f.subscriber("k", fifoOf(0)), f.subscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(1), Exclusive: true})}
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	const samples = 2000
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		for i := 0; i < samples && err == nil; i++ {
+			_, err = pub.Put(f.ctx, nil)
+		}
+		done <- err
+	}()
+	first, second := subs[0].Ready(), subs[1].Ready()
+	for received := 0; received < 2*samples; {
+		sub := subs[0]
+		select {
+		case <-first:
+		case <-second:
+			sub = subs[1]
+		case <-f.ctx.Done():
+			t.Fatalf("stuck after %d samples", received)
+		}
+		if sample, err := sub.TryRecv(); err == nil {
+			sample.Release()
+			received++
+		}
+	}
+	testproc.OK(t, <-done)
+}
+
+func TestReadyFiresAndLeaksNothingOnceStopped(t *testing.T) {
+	testproc.NoLeaks(t)
+	f := newFixture(t)
+	s := f.open()
+	drained, closed, orphan := f.subscriberIn(s, "k", fifoOf(1)), f.subscriberIn(s, "k", fifoOf(1)), f.subscriberIn(s, "k", ringOf(1))
+	unasked := f.subscriberIn(s, "k", ringOf(1))
+	for _, c := range []struct {
+		sub  *ipc.Subscriber
+		stop func() error
+	}{{drained, drained.Drain}, {closed, closed.Close}, {orphan, s.Close}} {
+		ready := c.sub.Ready()
+		testproc.OK(t, c.stop())
+		testproc.Equal(t, "ready at once", isReady(c.sub), true)
+		for range 5 {
+			f.awaitReady(ready)
+		}
+	}
+	testproc.Equal(t, "ready when first asked afterwards", isReady(unasked), true)
+}

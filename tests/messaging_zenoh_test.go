@@ -1,0 +1,379 @@
+package tests
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+func TestDefaultQueueIsRingOf256ThatLogsItsFirstLoss(t *testing.T) {
+	f := newFixture(t)
+	var log bytes.Buffer
+	s := f.openWith(ipc.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	sub := f.subscriberIn(s, "k", ipc.SubscriberConfig{})
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	f.expectEmpty(sub)
+	f.putNumbers(pub, 1, 300, 1)
+	f.expectTally(sub, 0, 44, 256)
+	testproc.Equal(t, "missed", f.take(sub).Missed(), 44)
+	f.expect(sub, "46")
+	f.putNumbers(pub, 301, 310, 1)
+	f.expect(sub, "55")
+	testproc.Equal(t, "losses logged", strings.Count(log.String(), "lost samples"), 1)
+}
+
+func TestRingOfZeroKeepsTheNewest(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("k", ringOf(0))
+	a, b := f.farPublisher("k", 0), f.farPublisher("k", 0)
+	a.put(1, "1", "2")
+	f.expectOnly(sub, "2")
+	a.put(1, "3")
+	b.put(1, "4")
+	f.expectOnly(sub, "4")
+	f.expectTally(sub, 2, 2, 0)
+}
+
+func TestRingDropsOldestWhileItsProcessIsStopped(t *testing.T) {
+	f := newFixture(t)
+	sub := f.farSubscriber("k", "ring")
+	sub.Stop()
+	f.putNumbers(f.publisher("k", ipc.PublisherConfig{}), 1, 1000, 1)
+	sub.Continue()
+	sub.receives("999", 998)
+	sub.receives("1000", 0)
+}
+
+func TestFIFOBlocksWhileItsProcessIsStopped(t *testing.T) {
+	f := newFixture(t)
+	sub := f.farSubscriber("k", "fifo")
+	sub.Stop()
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	f.putNumbers(pub, 1, 2, 1)
+	third := f.stuckPut(f.ctx, pub, "3", 1)
+	sub.Continue()
+	sub.receives("1", 0)
+	testproc.OK(t, third.wait())
+	sub.receives("2", 0)
+	sub.receives("3", 0)
+}
+
+func TestRendezvousReturnsOnceTaken(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("k", fifoOf(0))
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	put := f.stuckPut(f.ctx, pub, "polled", 1)
+	f.expectOnly(sub, "polled")
+	testproc.OK(t, put.wait())
+}
+
+func TestRendezvousWithdrawsWhatWasNotTaken(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("k", fifoOf(0))
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	_, err := pub.TryPublish(f.loan(pub, 1))
+	testproc.Is(t, err, ipc.ErrFull)
+
+	ctx, cancel := context.WithCancel(f.ctx)
+	put := f.stuckPut(ctx, pub, "withdrawn", 0)
+	cancel()
+	testproc.Is(t, put.wait(), ipc.ErrFull)
+	f.expectEmpty(sub)
+	f.expectTally(sub, 0, 0, 0)
+	testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Subscribers: 1})
+
+	put = f.stuckPut(f.ctx, pub, "taken", 1)
+	testproc.Equal(t, "sequence", f.take(sub).Sequence(), 1)
+	testproc.OK(t, put.wait())
+}
+
+func TestRendezvousLeavesOutAKilledSubscriber(t *testing.T) {
+	f := newFixture(t)
+	sub := f.farSubscriber("k", "rendezvous")
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	put := f.stuckPut(f.ctx, pub, "x", 0)
+	sub.Kill()
+	testproc.OK(t, put.wait())
+	testproc.Equal(t, "bytes in use", pub.Stats().BytesInUse, 0)
+}
+
+func TestRendezvousOfferOutlivesItsPublisher(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("k", fifoOf(0))
+	pub := f.farPublisher("k", 0)
+	pub.beginPut("offered", 0)
+	f.awaitReady(sub.Ready())
+	pub.Kill()
+	f.expectOnly(sub, "offered")
+}
+
+// A publish that is cancelled just as the subscriber takes it must say which won.
+func TestRendezvousAgreesOnEveryCancelledPublish(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("k", fifoOf(0))
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	received := make(chan uint64)
+	go func() {
+		var n uint64
+		for sample, err := range sub.Samples(f.ctx) {
+			if err == nil {
+				if n++; sample.Sequence() != n || sample.Missed() != 0 {
+					t.Errorf("sample %d has sequence %d and missed %d", n, sample.Sequence(), sample.Missed())
+				}
+			}
+		}
+		received <- n
+	}()
+	var delivered uint64
+	for i := range 3000 {
+		ctx, cancel := context.WithTimeout(f.ctx, time.Duration(i%30)*time.Microsecond)
+		reached, err := pub.Put(ctx, nil)
+		cancel()
+		testproc.Equal(t, "failed", errors.Is(err, ipc.ErrFull), reached == 0)
+		delivered += uint64(reached)
+	}
+	f.put(pub, "last", 1)
+	testproc.OK(t, sub.Drain())
+	testproc.Equal(t, "received", <-received, delivered+1)
+}
+
+func TestTrapPublishingIntoOwnFullFIFO(t *testing.T) {
+	for _, capacity := range []int{0, 1} {
+		for _, how := range []string{"context", "publisher", "subscriber", "session"} {
+			t.Run(fmt.Sprint(how, capacity), func(t *testing.T) {
+				f := newFixture(t)
+				s := f.open()
+				sub := f.subscriberIn(s, "k", fifoOf(capacity))
+				pub := f.publisherIn(s, "k", ipc.PublisherConfig{})
+				f.putNumbers(pub, 1, capacity, 1)
+				ctx, cancel := context.WithCancel(f.ctx)
+				defer cancel()
+				put := f.stuckPut(ctx, pub, "overflow", 0)
+				way := map[string]struct {
+					end  func() error
+					want error
+				}{
+					"context":    {func() error { cancel(); return nil }, context.Canceled},
+					"publisher":  {pub.Close, ipc.ErrClosed},
+					"subscriber": {sub.Close, nil},
+					"session":    {s.Close, ipc.ErrClosed},
+				}[how]
+				testproc.OK(t, way.end())
+				testproc.Is(t, put.wait(), way.want)
+			})
+		}
+	}
+}
+
+func TestTrapSessionPutIntoOwnFullFIFO(t *testing.T) {
+	f := newFixture(t)
+	s := f.open()
+	sub := f.subscriberIn(s, "k", fifoOf(1))
+	f.putIn(s, "k", "kept", 1)
+	put := blocked(f.ctx, t, func(ctx context.Context) error {
+		_, err := s.Put(ctx, "k", nil)
+		return err
+	})
+	testproc.OK(t, s.Close())
+	testproc.Is(t, put.wait(), ipc.ErrClosed)
+	f.expect(sub, "kept")
+	_ = f.expectError(sub, ipc.ErrDisconnected)
+}
+
+func TestTrapClosingWithAnOverflowingFIFO(t *testing.T) {
+	for _, first := range []string{"session", "subscriber"} {
+		for _, stopped := range []bool{false, true} {
+			t.Run(fmt.Sprint(first, "/stopped=", stopped), func(t *testing.T) {
+				f := newFixture(t)
+				s := f.open()
+				sub := f.subscriberIn(s, "k", fifoOf(2))
+				witness := f.subscriber("k", ringOf(8))
+				pub := f.farPublisher("k", 0)
+				pub.put(2, "1", "2")
+				pub.beginPut("3", 0)
+				f.await(witness, "1", "2", "3") // so the publish has begun, and waits
+				if stopped {
+					pub.Stop()
+				}
+				if first == "subscriber" {
+					testproc.OK(t, sub.Close())
+				}
+				testproc.OK(t, s.Close())
+				pub.Continue()
+				pub.Expect(1)
+				pub.put(1, "4")
+				if first == "subscriber" {
+					_ = f.expectError(sub, ipc.ErrClosed)
+					return
+				}
+				f.expect(sub, "1", "2")
+				_ = f.expectError(sub, ipc.ErrDisconnected)
+			})
+		}
+	}
+}
+
+func TestTrapBlockingRecvOnARendezvous(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("k", fifoOf(0))
+	pub := f.farPublisher("k", 0)
+	for i := range 100 {
+		recv := f.stuckRecv(sub, fmt.Sprint(i))
+		pub.put(1, fmt.Sprint(i))
+		testproc.OK(t, recv.wait())
+	}
+}
+
+func TestSessionCloseByKindOfQueue(t *testing.T) {
+	f := newFixture(t)
+	s := f.open()
+	ring, fifo := f.subscriberIn(s, "k", ringOf(4)), f.subscriberIn(s, "k", fifoOf(4))
+	bounded := f.subscriberIn(s, "k", ipc.SubscriberConfig{Queue: ipc.FIFO(4).BlockAtMost(0)})
+	waits := []pending{
+		f.stuckRecv(f.subscriberIn(s, "idle", ringOf(1)), ""),
+		f.stuckRecv(f.subscriberIn(s, "idle", fifoOf(1)), ""),
+		f.stuckRecv(f.subscriberIn(s, "idle", fifoOf(0)), ""),
+	}
+	far := f.farPublisher("k", 0)
+	far.put(3, "1", "2")
+	f.putIn(s, "k", "3", 3)
+	held := f.take(ring)
+
+	testproc.OK(t, s.Close())
+	far.put(0, "late")
+	for _, recv := range waits {
+		testproc.Is(t, recv.wait(), ipc.ErrDisconnected)
+	}
+	_ = f.expectError(ring, ipc.ErrDisconnected)
+	f.expectTally(ring, 1, 2, 0)
+	testproc.Equal(t, "held payload", string(held.Payload()), "1")
+	f.expect(bounded, "1", "2", "3")
+	_ = f.expectError(bounded, ipc.ErrDisconnected)
+
+	f.expect(fifo, "1")
+	testproc.OK(t, fifo.Close()) // the rest can no longer be drained
+	_ = f.expectError(fifo, ipc.ErrClosed)
+}
+
+func TestPullSubscriberRefusesBadDeclarations(t *testing.T) {
+	f := newFixture(t)
+	s := f.open()
+	for _, queue := range []ipc.Queue{
+		ipc.Ring(-1), ipc.FIFO(-1), ipc.Ring(1<<24 + 1), ipc.FIFO(math.MaxInt),
+		ipc.Ring(1).BlockAtMost(0), ipc.FIFO(1).BlockAtMost(-1), ipc.Queue{}.BlockAtMost(1),
+	} {
+		_, err := s.DeclareSubscriber("k", ipc.SubscriberConfig{Queue: queue})
+		testproc.Is(t, err, ipc.ErrInvalid)
+	}
+	_, err := s.DeclareSubscriber("k", ipc.SubscriberConfig{Origin: ipc.Remote + 1})
+	testproc.Is(t, err, ipc.ErrInvalid)
+
+	before := testproc.Count()
+	for _, key := range []string{"", "/a", "a/", "a//b", "a#", "a?", "a$", "a*", "\xff"} {
+		_, err = s.DeclareSubscriber(key, ipc.SubscriberConfig{})
+		testproc.Is(t, err, ipc.ErrInvalidKey)
+	}
+	testproc.Settle(t, before)
+
+	testproc.OK(t, s.Close())
+	_, err = s.DeclareSubscriber("k", ipc.SubscriberConfig{})
+	testproc.Is(t, err, ipc.ErrClosed)
+}
+
+func TestLargestCapacityDelivers(t *testing.T) {
+	f := newFixture(t)
+	ring, fifo := f.subscriber("k", ringOf(1<<24)), f.subscriber("k", fifoOf(1<<24))
+	f.putNumbers(f.publisher("k", ipc.PublisherConfig{}), 1, 2, 2)
+	f.expectOnly(ring, "1", "2")
+	f.expectOnly(fifo, "1", "2")
+}
+
+func TestLocalityNeedsBothSides(t *testing.T) {
+	all := []ipc.Locality{ipc.Anywhere, ipc.SessionLocal, ipc.Remote}
+	f := newFixture(t)
+	home, away := f.open(), f.open() // one process: locality goes by session
+	for s, forbidding := range map[*ipc.Session]ipc.Locality{home: ipc.Remote, away: ipc.SessionLocal} {
+		for _, destination := range all {
+			for _, origin := range all {
+				early := f.subscriberIn(s, "k", ipc.SubscriberConfig{Origin: origin})
+				pub := f.publisherIn(home, "k", ipc.PublisherConfig{Destination: destination})
+				late := f.subscriberIn(s, "k", ipc.SubscriberConfig{Origin: origin})
+				var want []string
+				if destination != forbidding && origin != forbidding {
+					want = []string{"x"}
+				}
+				testproc.Equal(t, "has subscribers", pub.HasSubscribers(), len(want) > 0)
+				f.put(pub, "x", 2*len(want))
+				for _, sub := range []*ipc.Subscriber{early, late} {
+					testproc.Equal(t, "publishers", sub.Stats().Publishers, len(want))
+					f.expectOnly(sub, want...)
+					testproc.OK(t, sub.Close())
+				}
+				testproc.OK(t, pub.Close())
+			}
+		}
+	}
+}
+
+func TestOriginFiltersSessionPutAndOtherProcesses(t *testing.T) {
+	f := newFixture(t)
+	s := f.open()
+	local := f.subscriberIn(s, "k", ipc.SubscriberConfig{Origin: ipc.SessionLocal})
+	remote := f.subscriberIn(s, "k", ipc.SubscriberConfig{Origin: ipc.Remote})
+	f.putIn(s, "k", "own", 1)
+	f.putIn(f.open(), "k", "neighbour", 1)
+	f.farPublisher("k", 0).put(1, "far")
+	f.expectOnly(local, "own")
+	f.expectOnly(remote, "neighbour", "far")
+}
+
+func TestDeliveryFollowsKeyGrammar(t *testing.T) {
+	keys := []string{"a", "a/b", "a/xb", "a/b/c", "a/@v", "@v/b", "é/b"}
+	f := newFixture(t)
+	listener, s := f.open(), f.open()
+	for expr, want := range map[string][]string{
+		"a/*":     {"a/b", "a/xb"},
+		"a/$*":    {"a/b", "a/xb"},
+		"a/**/**": {"a", "a/b", "a/xb", "a/b/c"},
+		"a/**/*":  {"a/b", "a/xb", "a/b/c"},
+		"a/$*b":   {"a/b", "a/xb"},
+		"*/b":     {"a/b", "é/b"},
+		"**":      {"a", "a/b", "a/xb", "a/b/c", "é/b"},
+		"*/@v":    {"a/@v"},
+		"@v/**":   {"@v/b"},
+		"@$*/b":   nil,
+	} {
+		sub := f.subscriberIn(listener, expr, fifoOf(16))
+		for _, key := range keys {
+			pub := f.publisherIn(s, key, ipc.PublisherConfig{})
+			testproc.Must(pub.Put(f.ctx, []byte(key)))
+			testproc.OK(t, pub.Close())
+		}
+		f.expectOnly(sub, want...)
+		for _, key := range keys {
+			testproc.Must(s.Put(f.ctx, key, []byte(key)))
+		}
+		f.expectOnly(sub, want...)
+		testproc.OK(t, sub.Close())
+	}
+}
+
+func TestNothingIsReplayedByDefault(t *testing.T) {
+	f := newFixture(t)
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	early := f.subscriber("k", ipc.SubscriberConfig{RetainPayload: true})
+	f.put(pub, "before", 1)
+	f.take(early)
+	late := f.subscriber("k", fifoOf(4))
+	f.put(pub, "after", 2)
+	f.expectOnly(late, "after")
+}
