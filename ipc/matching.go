@@ -20,8 +20,7 @@ import (
 // Everything here but connect needs the session's lock.
 
 func matches(publisher, subscriber *domain.Claim, local bool) bool {
-	return publisher.Role == domain.Publisher && subscriber.Role == domain.Subscriber &&
-		Locality(publisher.Locality).allows(local) && Locality(subscriber.Locality).allows(local) &&
+	return Locality(publisher.Locality).allows(local) && Locality(subscriber.Locality).allows(local) &&
 		(publisher.Everything || intersects(publisher.Key, subscriber.Key))
 }
 
@@ -51,7 +50,7 @@ func (s *Session) refresh() error {
 // introduce gives a new publisher the subscribers that are already known.
 func (s *Session) introduce(p *Publisher) {
 	var relevant []domain.Change
-	for peer, claim := range s.view.Claims() {
+	for peer, claim := range s.view.Claims(domain.Subscriber) {
 		if matches(&p.claim, &claim, peer.Local) {
 			relevant = append(relevant, domain.Change{Peer: peer, Claim: claim, Event: domain.Declared})
 		}
@@ -77,17 +76,16 @@ func (p *Publisher) connect(t *fanout.Target, l *fanout.Link, geometry lane.Geom
 	if to.Conn, err = t.Peer.Dial(); err != nil {
 		return nil, errors.Join(err, to.Board.Close())
 	}
-	entry := p.session.entry
 	segment, payloadBytes := p.out.Pool()
 	err = p.session.poller.Watch(to.Conn, func(hangup bool) {
 		p.change(func() { p.out.Heard(l, hangup) })
 	})
 	if err == nil {
 		sender, err = lane.Connect(to, lane.Hello{
-			Subscriber: t.ID, Source: p.claim.ID, Slot: p.claim.Slot, Who: entry.Who(),
+			Subscriber: t.ID, Source: p.claim.ID, Slot: p.claim.Slot, Who: p.session.who,
 			Key: p.claim.Key, Everything: p.claim.Everything, Encoding: []byte(p.encoding),
 			PayloadBytes: payloadBytes, Geometry: geometry,
-		}, segment, entry.Board)
+		}, segment, p.session.board)
 	}
 	if err != nil {
 		to.Conn.Close()
@@ -104,11 +102,8 @@ func (s *Session) announce(claims []domain.Claim, reached func(*link.Conn, []dom
 		return err
 	}
 	audience := map[*domain.Peer][]domain.Claim{}
-	for peer, publisher := range s.view.Claims() {
-		if peer.Local || publisher.Role != domain.Publisher {
-			continue
-		}
-		if slices.ContainsFunc(claims, func(c domain.Claim) bool { return matches(&publisher, &c, false) }) {
+	for peer, publisher := range s.view.Claims(domain.Publisher) {
+		if !peer.Local && slices.ContainsFunc(claims, func(c domain.Claim) bool { return matches(&publisher, &c, false) }) {
 			audience[peer] = append(audience[peer], publisher)
 		}
 	}
@@ -128,6 +123,8 @@ func (s *Session) announce(claims []domain.Claim, reached func(*link.Conn, []dom
 		// is idle, and one that cannot take it is far from idle.
 		if conn, err := peer.Dial(); err == nil {
 			failures = errors.Join(failures, reached(conn, publishers))
+		} else if domain.Scarce(err) {
+			failures = errors.Join(failures, err)
 		}
 	}
 	return failures
@@ -138,10 +135,7 @@ func (s *Session) retract(claims []domain.Claim) error {
 	if len(claims) == 0 {
 		return nil
 	}
-	return errors.Join(s.entry.Retract(claims...), s.announce(claims, func(conn *link.Conn, _ []domain.Claim) error {
-		conn.Close()
-		return nil
-	}))
+	return errors.Join(s.undeclare(claims), s.announce(claims, hangUp))
 }
 
 // withdraw retracts all of some subscribers' claims and accepts their last

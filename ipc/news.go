@@ -19,7 +19,6 @@ const retryAfter = 100 * time.Millisecond
 type newsState struct {
 	news, declarations uint64 // the board's counters, as last caught up with
 	backlog
-	retry    *time.Timer
 	receiver link.Receiver
 	greeting map[*link.Conn]struct{} // accepted, and no link has come over them
 	bereaved []*expectation
@@ -45,28 +44,25 @@ func (s *Session) catchUpLocked(force bool) backlog {
 	}
 	// Loaded before the work and stored after it, so that whoever finds it
 	// stored finds the work done.
-	news := s.entry.Board.News()
+	news := s.hub.News()
 	if !force && news == s.news && s.reading == nil && s.accepting == nil {
 		return backlog{}
 	}
 	s.accept(s.accepting != nil)
 	s.poller.Dispatch()
-	// After the sockets: a peer announces and then connects, and taking its
-	// connection uses up the wake-up.
-	if declarations := s.entry.Board.Declarations(); declarations != s.declarations || s.reading != nil {
-		s.reading = failed(s.refresh(), "reading the domain %s", s.domain.Path)
-		s.declarations = declarations
-	}
 	if len(s.bereaved) > 0 {
 		s.mourn()
+	}
+	// After the sockets: a peer announces and then connects, and taking its
+	// connection uses up the wake-up.
+	if declarations := s.hub.Declarations(); declarations != s.declarations || s.reading != nil {
+		s.reading = failed(s.refresh(), "reading the domain %s", s.domain.Path)
+		s.declarations = declarations
 	}
 	s.news = news
 
 	if s.reading != nil || s.accepting != nil {
-		if s.retry == nil {
-			s.retry = time.AfterFunc(retryAfter, func() { s.catchUp(true) })
-		}
-		s.retry.Reset(retryAfter)
+		s.upkeep.Reset(retryAfter)
 	}
 	return s.backlog
 }
@@ -79,14 +75,16 @@ func (s *Session) accept(again bool) {
 			s.greet(conn)
 		}
 	}
-	for s.accepting == nil {
-		conn, err := s.entry.Listener.Accept()
-		if err != nil {
-			s.stall(err)
-			return
+	for _, entry := range s.entries {
+		for s.accepting == nil {
+			conn, err := entry.Listener.Accept()
+			if err != nil {
+				s.stall(err)
+				break
+			}
+			s.greeting[conn] = struct{}{}
+			s.greet(conn)
 		}
-		s.greeting[conn] = struct{}{}
-		s.greet(conn)
 	}
 }
 
@@ -134,7 +132,7 @@ func (s *Subscriber) attach(conn *link.Conn, receiver *lane.Receiver) {
 		}
 		s.stopExpecting(receiver.Hello.Source)
 		var l *merge.Link
-		_ = s.session.poller.Watch(conn, func(hangup bool) {
+		s.session.poller.HandOver(conn, func(hangup bool) {
 			s.change(func() {
 				if hangup {
 					s.queue.HangUp(l)
@@ -148,9 +146,7 @@ func (s *Subscriber) attach(conn *link.Conn, receiver *lane.Receiver) {
 }
 
 func (s *Session) stopListening() {
-	if s.retry != nil {
-		s.retry.Stop()
-	}
+	s.upkeep.Stop()
 	for conn := range s.greeting {
 		conn.Close()
 	}

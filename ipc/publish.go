@@ -204,7 +204,7 @@ func (p *Publisher) route(key string, priority int) ([]*fanout.Lane, error) {
 			return nil, err
 		}
 		route, err := p.out.Route(key, priority)
-		if err != nil || p.point.Quiet(p.seen) {
+		if err != nil || p.point.Quiet(p.seen) || !p.point.Behind(p.seen) {
 			return route, err
 		}
 	}

@@ -77,7 +77,7 @@ func (p *Publisher) declare(s *Session, cfg PublisherConfig) (err error) {
 		p.point.Detach()
 		return err
 	}
-	if err = s.entry.Declare(p.claim); err == nil {
+	if err = s.declare(p.claim); err == nil {
 		err = s.refresh()
 	}
 	s.publishers[p.claim.ID] = p
@@ -97,7 +97,7 @@ func (p *Publisher) Source() Source { return Source(p.claim.ID) }
 
 // sync acts on news and flags until there are none. It may leave the gate.
 func (p *Publisher) sync(lock sync.Locker) (err error) {
-	for !p.point.Quiet(p.seen) && !p.out.Closed() && err == nil {
+	for p.point.Behind(p.seen) && !p.out.Closed() && err == nil {
 		if p.point.News() != p.seen {
 			news, behind := p.catchUp(lock)
 			if err = behind.reading; err == nil {
@@ -179,8 +179,9 @@ func (s *Session) closePublishers(publishers []*Publisher, state lane.State) err
 	claims := make([]domain.Claim, len(publishers))
 	for i, p := range publishers {
 		claims[i] = p.claim
+		p.change(p.out.Stop) // without its claim it would not hear of a Drain
 	}
-	err := errors.Join(s.entry.Retract(claims...), s.refresh())
+	err := errors.Join(s.undeclare(claims), s.refresh())
 	for _, p := range publishers {
 		delete(s.publishers, p.claim.ID)
 		p.change(func() {

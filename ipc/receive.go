@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samepage-ipc/samepage/internal/clock"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/ipc/internal/merge"
 )
@@ -139,21 +140,17 @@ func (s *Subscriber) await(ctx context.Context, limit int) (n int, err error) {
 }
 
 func (s *Subscriber) sleep(ctx context.Context, status *merge.Status, done func() bool) error {
-	var deadline time.Time
+	began := clock.Now()
 	try := func() (bool, time.Time) {
-		switch {
-		case done():
-			return true, deadline
-		case *status == merge.Empty:
-			deadline = time.Time{}
-		case deadline.IsZero():
-			deadline = time.Now().Add(releaseWait)
+		if done() || *status == merge.Empty {
+			return *status != merge.Empty, time.Time{}
 		}
-		s.limited = !deadline.IsZero()
-		return s.limited && !time.Now().Before(deadline), deadline
-	}
-	if *status != merge.Empty {
-		deadline = time.Now().Add(releaseWait) // the wait for the turn counts
+		now := clock.Now()
+		if s.limitedSince == 0 {
+			s.limitedSince = now
+		}
+		left := releaseWait - time.Duration(now-max(began, s.limitedSince))
+		return left <= 0, time.Now().Add(left)
 	}
 	if !s.takeTurn(ctx, nil) {
 		return ctx.Err()

@@ -151,8 +151,8 @@ func ReleaseAll(samples []Sample) {
 
 func (s *Subscriber) leaveReleased() {
 	s.queue.Flush()
-	if s.limited {
-		s.limited = false
+	if s.limitedSince != 0 {
+		s.limitedSince = 0
 		s.point.Notify()
 	}
 	s.gate.Leave()

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
@@ -23,10 +24,10 @@ import (
 type Session struct {
 	config     Config
 	domain     *domain.Domain
-	entry      *domain.Entry
+	who        string
+	board      *wait.Board // the first entry's
 	hub        *wait.Hub
 	poller     *link.Poller
-	unregister func()
 	background sync.WaitGroup
 	closeOnce  sync.Once
 	putter     atomic.Pointer[Publisher]
@@ -34,6 +35,10 @@ type Session struct {
 	// mu guards the rest. It is taken before an endpoint's gate, never within one.
 	mu          sync.Mutex
 	closed      bool
+	entries     []*domain.Entry // all that it has had; the last is in the domain
+	unrestored  []domain.Claim  // of a deleted entry, and not yet announced anew
+	absent      bool            // the last attempt to restore them failed
+	upkeep      *time.Timer
 	view        *domain.View
 	publishers  map[uint64]*Publisher
 	subscribers map[uint64]*Subscriber
@@ -60,24 +65,24 @@ func Open(cfg Config) (*Session, error) {
 	if s.domain, err = domain.Open(cfg.Dir); err != nil {
 		return nil, failed(err, "ipc: opening the domain")
 	}
-	if err := s.enter(); err != nil {
+	if err := s.join(); err != nil {
 		return nil, failed(err, "ipc: entering the domain %s", s.domain.Path)
 	}
 	return s, nil
 }
 
-func (s *Session) enter() (err error) {
+func (s *Session) join() (err error) {
 	s.domain.Sweep()
 	if s.poller, err = link.NewPoller(); err != nil {
 		return err
 	}
-	if s.entry, err = s.domain.Enter(s.config.Name); err != nil {
+	entry, err := s.enter()
+	if err != nil {
 		s.poller.Close()
 		return err
 	}
-	s.hub = wait.NewHub(s.entry.Board)
-	s.unregister = lane.Register(s.entry.Board)
-	s.view = domain.NewView(s.entry)
+	s.who, s.board, s.hub = entry.Who(), entry.Board, wait.NewHub(entry.Board)
+	s.view = domain.NewView(s.domain, entry)
 
 	var incompatible error
 	s.view.Ignoring = func(err error) {
@@ -86,8 +91,12 @@ func (s *Session) enter() (err error) {
 		}
 		s.warn("ipc: cannot talk to a session in the domain", "cause", err)
 	}
+	s.mu.Lock()
 	_, err = s.view.Refresh()
-	if err = errors.Join(err, incompatible, s.poller.Watch(s.entry.Listener, func(bool) { s.accept(false) })); err != nil {
+	err = errors.Join(err, incompatible)
+	s.upkeep = time.AfterFunc(upkeepEvery, s.keepUp)
+	s.mu.Unlock()
+	if err != nil {
 		return errors.Join(err, s.Close())
 	}
 	s.background.Go(func() { s.poller.Run(func() { s.catchUp(true) }) })
@@ -151,8 +160,10 @@ func (s *Session) Close() (err error) {
 		s.poller.Close()
 		s.background.Wait()
 		s.hub.Close()
-		s.unregister()
-		err = errors.Join(err, s.entry.Board.Close())
+		for _, entry := range s.entries {
+			lane.Unregister(entry.Board)
+			err = errors.Join(err, entry.Board.Close())
+		}
 		s.domain.Sweep()
 	})
 	return err
@@ -169,6 +180,8 @@ func (s *Session) leave() error {
 	}
 	s.closed = true
 	s.stopListening()
-	s.entry.Leave()
+	for _, entry := range s.entries {
+		entry.Leave()
+	}
 	return errors.Join(errPublishers, errSubscribers)
 }

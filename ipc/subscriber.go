@@ -1,10 +1,12 @@
 package ipc
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/merge"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
@@ -17,7 +19,8 @@ type Subscriber struct {
 	queue   *merge.Queue
 	closed  bool
 	logLoss bool
-	limited bool // a receive waits for a release
+	// limitedSince is when a waiting receive met the holding limit, until a release.
+	limitedSince int64
 
 	ready       chan struct{}
 	readyClosed bool
@@ -112,11 +115,14 @@ func (s *Subscriber) add(key string) error {
 	if _, present := s.exprs[key]; present {
 		return nil
 	}
-	if err := s.session.entry.Declare(s.claim(key)); err != nil {
+	if err := s.session.declare(s.claim(key)); err != nil {
 		return err
 	}
-	s.change(func() { s.exprs[key] = struct{}{} })
-	err := s.session.announce([]domain.Claim{s.claim(key)}, s.expect)
+	var known map[uint64]bool
+	s.change(func() { s.exprs[key], known = struct{}{}, s.known() })
+	err := s.session.announce([]domain.Claim{s.claim(key)}, func(conn *link.Conn, publishers []domain.Claim) error {
+		return s.expect(conn, publishers, known)
+	})
 	if err != nil {
 		_ = s.remove(key) // it could only say the same
 	}
@@ -127,7 +133,8 @@ func (s *Subscriber) remove(key string) error {
 	if _, present := s.exprs[key]; !present {
 		return fmt.Errorf("%w: there is none; give the expression as it was declared or added", ErrInvalid)
 	}
-	if err := s.session.retract([]domain.Claim{s.claim(key)}); err != nil {
+	// Publishers only hear of it through an entry that they can read.
+	if err := errors.Join(s.session.restore(), s.session.retract([]domain.Claim{s.claim(key)})); err != nil {
 		return err
 	}
 	s.change(func() {

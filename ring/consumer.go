@@ -46,16 +46,15 @@ func (c *Consumer[T]) result(err error) (entry T, _ error) {
 	return entry, err
 }
 
-// Peek copies the oldest entries without removing them, and returns their
-// number. The copies can be trusted only once [Consumer.Take] succeeds.
+// Peek copies the oldest entries without removing them, and returns their number.
 func (c *Consumer[T]) Peek(into []T) int {
-	// The cursor is loaded after the slots: a slot that had been lapped
-	// would otherwise pass for an empty one.
+	// The cursor is loaded after the slots: if it has not moved, none was lapped.
 	n := c.r.Peek(into)
-	for c.r.Follow() != 0 {
-		if n = c.r.Peek(into); n != 0 {
-			break // Take will tell
+	for again := false; c.r.Follow() != 0; again = true {
+		if again {
+			c.r.AskToYield()
 		}
+		n = c.r.Peek(into)
 	}
 	return n
 }

@@ -6,6 +6,7 @@
 package domain
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -36,9 +37,10 @@ const (
 // entryName keeps sweeping away from anything else that is in the directory.
 var entryName = regexp.MustCompile(`^[0-9a-f]{16}\.(new|session|old)$`)
 
-// Domain is a directory that is fit for use.
+// Domain is a directory of entries.
 type Domain struct {
-	Path string
+	Path      string
+	isDefault bool
 	// A domain that its group can write is shared with that group.
 	group             int
 	dirMode, fileMode fs.FileMode
@@ -46,40 +48,56 @@ type Domain struct {
 
 // Open checks the directory at path, or the default one if path is empty, and
 // creates it if it is missing.
-func Open(path string) (*Domain, error) {
-	if path == "" {
-		path = os.Getenv("SAMEPAGE_DIR")
+func Open(path string) (d *Domain, err error) {
+	d = &Domain{Path: cmp.Or(path, os.Getenv("SAMEPAGE_DIR")), group: -1, dirMode: 0o700, fileMode: 0o600}
+	if d.isDefault = d.Path == ""; d.isDefault {
+		d.Path = fmt.Sprintf("/dev/shm/samepage-%d", os.Geteuid())
 	}
-	isDefault := path == ""
-	if isDefault {
-		path = fmt.Sprintf("/dev/shm/samepage-%d", os.Geteuid())
-	}
-	path, err := filepath.Abs(path)
-	if err != nil {
+	if d.Path, err = filepath.Abs(d.Path); err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(path, 0o700); err != nil {
-		return nil, err
-	}
+	return d, d.prepare()
+}
+
+// prepare makes the directory if it is missing. If it was there before, and
+// shared, it is shared again.
+func (d *Domain) prepare() error {
 	stat := os.Stat
-	if isDefault {
+	if d.isDefault {
 		stat = os.Lstat
 	}
-	info, err := stat(path)
+	info, err := stat(d.Path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err := os.MkdirAll(d.Path, 0o700); err != nil {
+			return err
+		}
+		_ = d.share(d.Path) // another session may have made it first
+		info, err = stat(d.Path)
+	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 	owner := info.Sys().(*syscall.Stat_t)
-	if isDefault && (!info.IsDir() || int(owner.Uid) != os.Geteuid()) {
+	switch {
+	case d.isDefault && (!info.IsDir() || int(owner.Uid) != os.Geteuid()):
 		// Anyone can plant that name in /dev/shm, and would then hear everything.
-		return nil, fmt.Errorf("%w: %s is a symbolic link or belongs to another user; "+
-			"remove it, or choose a directory with SAMEPAGE_DIR", fs.ErrPermission, path)
-	}
-	d := &Domain{Path: path, group: -1, dirMode: 0o700, fileMode: 0o600}
-	if info.Mode()&0o070 == 0o070 {
+		return fmt.Errorf("%w: %s is a symbolic link or belongs to another user; "+
+			"remove it, or choose a directory with SAMEPAGE_DIR", fs.ErrPermission, d.Path)
+	case !info.IsDir():
+		return &os.PathError{Op: "open", Path: d.Path, Err: unix.ENOTDIR}
+	case info.Mode()&0o070 == 0o070:
 		d.group, d.dirMode, d.fileMode = int(owner.Gid), 0o770|fs.ModeSetgid, 0o660
 	}
-	return d, nil
+	return nil
+}
+
+// share gives a new directory the domain's group and mode, whatever the umask.
+// If this user is not in that group, it stays private.
+func (d *Domain) share(dir string) error {
+	if d.group >= 0 && os.Chown(dir, -1, d.group) != nil {
+		return os.Chmod(dir, 0o700)
+	}
+	return os.Chmod(dir, d.dirMode)
 }
 
 // entries lists the names of all entries, in any state.

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -32,6 +34,9 @@ type Entry struct {
 
 // Enter adds an entry for a session of that name.
 func (d *Domain) Enter(name string) (e *Entry, err error) {
+	if err := d.prepare(); err != nil {
+		return nil, err
+	}
 	for range maxAttempts {
 		e = &Entry{domain: d, path: filepath.Join(d.Path, fmt.Sprintf("%016x", rand.Uint64())+making)}
 		if err := os.Mkdir(e.path, 0o700); err != nil {
@@ -50,12 +55,7 @@ func (d *Domain) Enter(name string) (e *Entry, err error) {
 }
 
 func (e *Entry) make(name string) (err error) {
-	// The group may be one that this user is not in; then the entry stays private.
-	mode := e.domain.dirMode
-	if e.domain.group >= 0 && os.Chown(e.path, -1, e.domain.group) != nil {
-		mode = 0o700
-	}
-	if err := os.Chmod(e.path, mode); err != nil {
+	if err := e.domain.share(e.path); err != nil {
 		return err
 	}
 	if e.Board, err = wait.CreateBoard(e.part(bellName), e.domain.fileMode); err != nil {
@@ -93,6 +93,22 @@ func (e *Entry) setLock(kind int16) error {
 
 // Who names the session in messages.
 func (e *Entry) Who() string { return e.header.who() }
+
+// Intact reports whether peers can still find every part of the entry.
+func (e *Entry) Intact() bool {
+	for _, name := range []string{bellName, socketName, declarationsName} {
+		if errors.Is(unix.Access(e.part(name), unix.F_OK), unix.ENOENT) {
+			return false
+		}
+	}
+	return true
+}
+
+// Abandon removes what is left of an entry that is not intact, and returns its claims.
+func (e *Entry) Abandon() []Claim {
+	remove(e.path)
+	return slices.Collect(maps.Keys(e.claims))
+}
 
 // Leave removes the entry. The board stays mapped, for the session to close.
 func (e *Entry) Leave() {

@@ -26,15 +26,18 @@ type journal struct {
 	claims  map[Claim]struct{}
 }
 
-// Declare publishes a claim to the domain.
-func (e *Entry) Declare(claim Claim) error {
-	if len(e.claims) >= MaxClaims {
+// Declare publishes claims to the domain.
+func (e *Entry) Declare(claims ...Claim) error {
+	claims = slices.DeleteFunc(slices.Clone(claims), func(c Claim) bool { _, made := e.claims[c]; return made })
+	if len(e.claims)+len(claims) > MaxClaims {
 		return fmt.Errorf("%w: a session declares at most %d key expressions", errs.Limit, MaxClaims)
 	}
-	if err := e.append([]Claim{claim}, false); err != nil {
+	if err := e.append(claims, false); err != nil {
 		return err
 	}
-	e.claims[claim] = struct{}{}
+	for _, claim := range claims {
+		e.claims[claim] = struct{}{}
+	}
 	return nil
 }
 

@@ -28,9 +28,14 @@ type Peer struct {
 
 	path    string
 	offset  int64 // of the first unread record
-	claims  map[Claim]struct{}
+	claims  claimSet
 	ignored bool
 }
+
+// claimSet keeps the roles apart, since each only ever looks for the other.
+type claimSet map[Role]map[Claim]bool
+
+func newClaimSet() claimSet { return claimSet{Publisher: {}, Subscriber: {}} }
 
 // Dial connects to the peer's socket.
 func (p *Peer) Dial() (*link.Conn, error) { return link.Dial(filepath.Join(p.path, socketName)) }
@@ -64,20 +69,26 @@ type Change struct {
 
 // View is one session's knowledge of everyone's claims.
 type View struct {
-	entry *Entry
-	peers map[string]*Peer
+	domain *Domain
+	own    string // the path of the viewer's entry
+	peers  map[string]*Peer
 	// Ignoring is told, once, why a live peer's entry cannot be used.
 	Ignoring func(err error)
 }
 
 // NewView returns a view that knows nothing yet.
-func NewView(own *Entry) *View { return &View{entry: own, peers: map[string]*Peer{}} }
+func NewView(d *Domain, own *Entry) *View {
+	return &View{domain: d, own: own.path, peers: map[string]*Peer{}}
+}
 
-// Claims returns the claims known at the last Refresh.
-func (v *View) Claims() iter.Seq2[*Peer, Claim] {
+// Own says that the viewer has a new entry.
+func (v *View) Own(e *Entry) { v.own = e.path }
+
+// Claims returns the claims of one role that were known at the last Refresh.
+func (v *View) Claims(role Role) iter.Seq2[*Peer, Claim] {
 	return func(yield func(*Peer, Claim) bool) {
 		for _, peer := range v.peers {
-			for claim := range peer.claims {
+			for claim := range peer.claims[role] {
 				if !yield(peer, claim) {
 					return
 				}
@@ -89,7 +100,7 @@ func (v *View) Claims() iter.Seq2[*Peer, Claim] {
 // Refresh reads what has changed. After an error the changes returned still
 // count, and the next call goes on from there.
 func (v *View) Refresh() (changes []Change, err error) {
-	names, err := v.entry.domain.entries()
+	names, err := v.domain.entries()
 	if err != nil {
 		return nil, err
 	}
@@ -101,8 +112,8 @@ func (v *View) Refresh() (changes []Change, err error) {
 		delete(missing, name)
 		peer := v.peers[name]
 		if peer == nil {
-			path := filepath.Join(v.entry.domain.Path, name)
-			peer = &Peer{Local: path == v.entry.path, path: path, claims: map[Claim]struct{}{}}
+			path := filepath.Join(v.domain.Path, name)
+			peer = &Peer{Local: path == v.own, path: path}
 			v.peers[name] = peer
 		}
 		if peer.ignored {
@@ -166,7 +177,7 @@ func (p *Peer) parse(file io.ReaderAt, changes *[]Change) error {
 	start := max(h.Start, size)
 	compacted := offset < start
 	if compacted {
-		offset, claims = start, map[Claim]struct{}{}
+		offset, claims = start, newClaimSet()
 	}
 	lines.Reset(io.NewSectionReader(file, offset, math.MaxInt64-offset))
 	for {
@@ -179,12 +190,12 @@ func (p *Peer) parse(file io.ReaderAt, changes *[]Change) error {
 			return err
 		}
 		offset += size
-		_, known := claims[r.Claim]
+		known := claims[r.Role][r.Claim]
 		event := Declared
 		if r.Retracted {
 			event = Retracted
-			delete(claims, r.Claim)
-		} else if claims[r.Claim] = struct{}{}; len(claims) > MaxClaims {
+			delete(claims[r.Role], r.Claim)
+		} else if claims[r.Role][r.Claim] = true; len(claims[r.Role]) > MaxClaims {
 			return errors.New("too many declarations")
 		}
 		if !compacted && known == r.Retracted {
@@ -206,16 +217,17 @@ func decodeLine(lines *bufio.Reader, into any) (size int64, err error) {
 	return int64(len(line)), json.Unmarshal(line, into)
 }
 
-func (p *Peer) replace(claims map[Claim]struct{}, loss Event, changes *[]Change) {
-	for claim := range claims {
-		if _, known := p.claims[claim]; !known {
-			*changes = append(*changes, Change{p, claim, Declared})
+func (p *Peer) replace(claims claimSet, loss Event, changes *[]Change) {
+	note := func(of, without claimSet, event Event) {
+		for role := range of {
+			for claim := range of[role] {
+				if !without[role][claim] {
+					*changes = append(*changes, Change{p, claim, event})
+				}
+			}
 		}
 	}
-	for claim := range p.claims {
-		if _, kept := claims[claim]; !kept {
-			*changes = append(*changes, Change{p, claim, loss})
-		}
-	}
+	note(claims, p.claims, Declared)
+	note(p.claims, claims, loss)
 	p.claims = claims
 }

@@ -116,12 +116,8 @@ func (f *Fanout) attempt(d *Delivery, s *stop, pass uint64) (left time.Duration,
 	case l.target == nil:
 		return 0, false
 	case ln.blockedIn != pass && f.room(ln) > 0:
-		var order int64
-		if !l.sender.Solo() {
-			order = clock.Machine()
-		}
 		reached, strikes := d.Reached, ln.strikes
-		f.push(ln, []*pool.Buffer{d.buffer}, order, &d.Outcome)
+		f.push(ln, []*pool.Buffer{d.buffer}, l.order(), &d.Outcome)
 		f.sent(d.buffer)
 		if d.Reached == reached || l.kind != lane.Rendezvous {
 			return 0, false

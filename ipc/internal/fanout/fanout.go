@@ -50,6 +50,7 @@ type Fanout struct {
 	sequence  uint64   // the last number given out
 	wasted    uint64   // numbers of failed publishes that could not be taken back
 	closed    bool
+	released  bool // no link needs the pool any more
 
 	targets
 	links      []*Link // every link that may owe something
@@ -113,7 +114,7 @@ func (f *Fanout) Pool() (segment *shm.Segment, payloadBytes int) {
 	return f.segment, f.payloads.Size()
 }
 
-// Closed reports whether Close has been called.
+// Closed reports whether Stop has been called.
 func (f *Fanout) Closed() bool { return f.closed }
 
 // Published returns the number of samples published.
@@ -147,13 +148,19 @@ func (f *Fanout) dropEnvelope(id pool.ID) {
 	}
 }
 
-// Close gives up on pending deliveries and finishes every link with state.
-func (f *Fanout) Close(state lane.State) {
+// Stop gives up on pending deliveries, and refuses loans and samples from now on.
+func (f *Fanout) Stop() {
 	f.Advance()
 	for len(f.pending) > 0 {
 		f.Abandon(f.pending[len(f.pending)-1], f.ClosedError())
 	}
 	f.closed = true
+	f.reroute()
+}
+
+// Close follows Stop, and finishes every link with state.
+func (f *Fanout) Close(state lane.State) {
+	f.released = true
 	for len(f.links) > 0 {
 		l := f.links[len(f.links)-1]
 		f.finish(l, state)
@@ -167,7 +174,7 @@ func (f *Fanout) Close(state lane.State) {
 
 // Tidy unmaps a closed publisher's pool once its last loan has ended.
 func (f *Fanout) Tidy() {
-	if f.closed && f.payloads.Loans() == 0 {
+	if f.released && f.payloads.Loans() == 0 {
 		_ = f.segment.Close()
 	}
 }

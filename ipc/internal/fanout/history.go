@@ -104,7 +104,7 @@ func (f *Fanout) replay(l *Link, buffers []*pool.Buffer, wanted func(key string)
 		case l.kind != lane.Ring && (ln.waiting > 0 || left[priority] > l.laneCapacity-ln.out.Len()):
 			l.skip()
 		default:
-			f.push(ln, []*pool.Buffer{b}, 0, new(Outcome))
+			f.push(ln, []*pool.Buffer{b}, l.order(), new(Outcome))
 			f.sent(b)
 		}
 		left[priority]--

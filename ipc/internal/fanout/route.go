@@ -70,7 +70,7 @@ func (f *Fanout) Apply(changes []domain.Change) {
 		case t == nil:
 		case c.Event == domain.Retracted:
 			f.remove(t, c.Key)
-		case t.link == nil: // a link outlives its subscriber's entry
+		case t.link == nil && t.Peer == c.Peer: // a link outlives its subscriber's entry
 			f.drop(t)
 		}
 	}
@@ -93,7 +93,7 @@ func (f *Fanout) add(t *Target, c domain.Change) {
 			f.reroute()
 		}
 	}
-	if t.exprs[c.Key] != nil {
+	if t.Peer = c.Peer; t.exprs[c.Key] != nil { // its session has entered the domain again
 		return
 	}
 	matcher := new(keyexpr.Compile(c.Key))
@@ -128,8 +128,11 @@ func (f *Fanout) remove(t *Target, expr string) {
 
 // drop forgets a target and finishes its link.
 func (f *Fanout) drop(t *Target) {
+	f.patterns = slices.DeleteFunc(f.patterns, func(p pattern) bool { return p.target == t })
 	for expr := range t.exprs {
-		f.remove(t, expr)
+		if keyexpr.IsConcrete(expr) {
+			f.remove(t, expr)
+		}
 	}
 	delete(f.byID, t.ID)
 	delete(f.unlinked, t)

@@ -75,8 +75,8 @@ func (f *Fanout) Send(buffers []*pool.Buffer, m *Message) (o Outcome) {
 	}
 	var order int64
 	for _, ln := range m.Route {
-		if order == 0 && !ln.link.sender.Solo() {
-			order = clock.Machine()
+		if order == 0 {
+			order = ln.link.order()
 		}
 		f.push(ln, buffers, order, &o)
 	}
@@ -84,6 +84,14 @@ func (f *Fanout) Send(buffers []*pool.Buffer, m *Message) (o Outcome) {
 		f.conclude(b)
 	}
 	return o
+}
+
+// order returns what places a sample among those of other links.
+func (l *Link) order() int64 {
+	if l.sender.Solo() {
+		return 0
+	}
+	return clock.Machine()
 }
 
 func (f *Fanout) number(b *pool.Buffer, m *Message) {

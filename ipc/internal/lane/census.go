@@ -22,18 +22,19 @@ type registry struct {
 	boards map[*wait.Board]struct{}
 }
 
-// Register keeps a session's board told whether the process is full, until
-// the returned function is called.
-func Register(own *wait.Board) (unregister func()) {
+// Register keeps a session's board told whether the process is full.
+func Register(own *wait.Board) {
 	census.mu.Lock()
 	defer census.mu.Unlock()
 	census.boards[own] = struct{}{}
 	own.SetCrowded(census.links >= MaxLinks)
-	return func() {
-		census.mu.Lock()
-		defer census.mu.Unlock()
-		delete(census.boards, own)
-	}
+}
+
+// Unregister must precede the unmapping of a registered board.
+func Unregister(own *wait.Board) {
+	census.mu.Lock()
+	defer census.mu.Unlock()
+	delete(census.boards, own)
 }
 
 func (r *registry) join()  { r.add(1) }

@@ -36,22 +36,35 @@ func NewPoller() (*Poller, error) {
 }
 
 // Watch makes Dispatch call handler, once for each event, until c is closed.
-// A second call replaces the handler and cannot fail.
+// It does nothing if c is watched already.
 func (p *Poller) Watch(c *Conn, handler Handler) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if c.poller == nil {
-		for p.next++; p.handlers[p.next] != nil; p.next++ {
-		}
-		// A token, because a descriptor can be reused while its event is in hand.
-		event := unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLET, Fd: p.next}
-		if err := unix.EpollCtl(p.fd, unix.EPOLL_CTL_ADD, c.fd, &event); err != nil {
-			return os.NewSyscallError("epoll_ctl", err)
-		}
-		c.poller, c.token = p, p.next
+	if c.poller != nil {
+		return nil
 	}
-	p.handlers[c.token] = handler
+	for p.next++; p.handlers[p.next] != nil; p.next++ {
+	}
+	if err := p.control(unix.EPOLL_CTL_ADD, c.fd, p.next); err != nil {
+		return err
+	}
+	c.poller, c.token, p.handlers[p.next] = p, p.next, handler
 	return nil
+}
+
+// HandOver gives a watched connection a new handler, which also hears of a
+// hang-up that the old one was told about.
+func (p *Poller) HandOver(c *Conn, handler Handler) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.handlers[c.token] = handler
+	_ = p.control(unix.EPOLL_CTL_MOD, c.fd, c.token) // allocates nothing, so cannot fail
+}
+
+// control uses a token, because a descriptor can be reused while its event is in hand.
+func (p *Poller) control(op, fd int, token int32) error {
+	event := unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLET, Fd: token}
+	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.fd, op, fd, &event))
 }
 
 func (p *Poller) forget(c *Conn) {
@@ -80,7 +93,7 @@ func (p *Poller) Dispatch() {
 				handler(event.Events&(unix.EPOLLRDHUP|unix.EPOLLHUP|unix.EPOLLERR) != 0)
 			}
 		}
-		if n < len(events) {
+		if n <= 0 { // a handler may have caused more
 			return
 		}
 	}

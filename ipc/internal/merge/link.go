@@ -77,7 +77,7 @@ func (q *Queue) CatchUp(news uint64) {
 
 // grantSolo is sound because every link announced up to Seen has been attached.
 func (q *Queue) grantSolo() {
-	if len(q.links) == 1 {
+	if len(q.links) == 1 && q.config.Point.OneBoard() {
 		q.links[0].receiver.GrantSolo(q.Seen)
 	}
 }
@@ -107,7 +107,7 @@ func (q *Queue) review(l *Link) {
 
 func (l *Link) finish(cause Cause) {
 	if !l.finished {
-		l.finished, l.cause = true, cause
+		l.finished, l.cause = true, max(cause, l.cause) // an unlinked one may have inherited a cause
 	}
 }
 
@@ -172,7 +172,11 @@ func (q *Queue) retire(l *Link) {
 	q.links = slices.Delete(q.links, len(q.links)-1, len(q.links))
 	bucket := &q.buckets[lane.Bucket(l.receiver.Hello.Source)]
 	*bucket = slices.DeleteFunc(*bucket, func(other *Link) bool { return other == l })
-	if l.cause != 0 {
+	// After Remove and Add a publisher has two links, and its end follows both.
+	twin := slices.IndexFunc(*bucket, func(other *Link) bool { return other.receiver.Hello.Source == l.receiver.Hello.Source })
+	if l.cause != 0 && twin >= 0 {
+		(*bucket)[twin].cause = l.cause
+	} else if l.cause != 0 {
 		q.Report(End{l.receiver.Hello.Key, l.receiver.Hello.Source, l.cause})
 	}
 	q.chooseMode()

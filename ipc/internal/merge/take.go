@@ -38,7 +38,7 @@ func (q *Queue) Claim(limit int) (int, Status) {
 		}
 		// After the lanes: a link or a lane that is not attached yet could
 		// hold something earlier than what was just seen.
-		if !q.config.Point.Quiet(q.Seen) {
+		if !q.config.Point.Quiet(q.Seen) && q.config.Point.Behind(q.Seen) {
 			return 0, Behind
 		}
 		if n == 0 || limit == 0 || len(q.ends) > 0 {

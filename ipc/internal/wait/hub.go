@@ -3,6 +3,7 @@ package wait
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 // leader, sleeps in the kernel and wakes the others, which park in Go.
 type Hub struct {
 	board *board
+	relays
 
 	mu        sync.Mutex
 	left      sync.Cond // the leader has left
@@ -34,7 +36,7 @@ type sleeper struct {
 }
 
 func (s *sleeper) due() bool {
-	return s.point.flags.Load() != 0 || s.point.pulse.Load() != s.ticket.pulse
+	return s.point.flagged() || s.point.pulse.Load() != s.ticket.pulse
 }
 
 func (s *sleeper) signal() {
@@ -48,6 +50,8 @@ func (s *sleeper) signal() {
 func NewHub(b *Board) *Hub {
 	h := &Hub{board: b.shared}
 	h.left.L = &h.mu
+	h.boards.Store(new([]*board))
+	h.ctx, h.cancel = context.WithCancel(context.Background())
 	return h
 }
 
@@ -69,8 +73,9 @@ func (h *Hub) NewPoint() (*Point, error) {
 	return &Point{news: &h.board.news, flags: h.board.flagsOf(slot), hub: h, slot: slot}, nil
 }
 
-// Close returns once nobody uses the board. Every point must be detached.
+// Close returns once nobody uses the boards. Every point must be detached.
 func (h *Hub) Close() {
+	h.stopRelays()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.closed = true
@@ -110,12 +115,14 @@ func (h *Hub) join(p *Point, ticket Ticket) *sleeper {
 	h.spare = h.spare[:len(h.spare)-1]
 	s.point, s.ticket, s.index = p, ticket, len(h.sleepers)
 	h.sleepers = append(h.sleepers, s)
+	p.sleepers = append(p.sleepers, s)
 	p.asleep.Add(1)
 	return s
 }
 
 func (h *Hub) leave(s *sleeper) {
 	s.point.asleep.Add(-1)
+	s.point.sleepers = slices.DeleteFunc(s.point.sleepers, func(other *sleeper) bool { return other == s })
 	s.point = nil
 	last := h.sleepers[len(h.sleepers)-1]
 	h.sleepers[s.index], last.index = last, s.index
@@ -148,7 +155,7 @@ func (h *Hub) relay(leader *sleeper) bool {
 			s.signal()
 		}
 	}
-	return h.closed || leader.due() || leader.point.news.Load() != leader.ticket.news
+	return h.closed || leader.due() || leader.point.News() != leader.ticket.news
 }
 
 // follow reports whether it was signalled.
@@ -171,12 +178,10 @@ func (h *Hub) follow(ctx context.Context, s *sleeper, deadline time.Time) bool {
 func (h *Hub) notify(p *Point) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, s := range h.sleepers {
-		switch {
-		case s.point != p:
-		case s == h.leader:
+	for _, s := range p.sleepers {
+		if s == h.leader {
 			h.board.bell.Ring()
-		default:
+		} else {
 			s.signal()
 		}
 	}

@@ -107,9 +107,6 @@ func (b *Board) Close() error { return b.segment.Close() }
 // News returns a counter that moves when the session has something to catch up on.
 func (b *Board) News() uint64 { return b.shared.news.Load() }
 
-// Declarations returns a counter that moves when that includes declarations.
-func (b *Board) Declarations() uint64 { return b.shared.declarations.Load() }
-
 // AnnounceLink follows the sending of a link. It pairs with the load of the news
 // in every publish and receive.
 func (b *Board) AnnounceLink() {

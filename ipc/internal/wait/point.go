@@ -18,24 +18,50 @@ type Point struct {
 	detached bool
 	pulse    atomic.Uint64 // counts calls to Notify
 	asleep   atomic.Int32
+	sleepers []*sleeper  // under hub.mu
 	kernel   shm.Sleeper // for the hub's leader
 }
 
 // Slot returns the number under which peers flag this endpoint.
 func (p *Point) Slot() uint16 { return p.slot }
 
-// News returns the session's news counter.
-func (p *Point) News() uint64 { return p.news.Load() }
+// later returns the boards of a session that has had to enter its domain again.
+func (p *Point) later() []*board {
+	if p.detached {
+		return nil
+	}
+	return p.hub.later()
+}
 
-// Quiet reports whether the news is still as seen and no flag is up.
+// OneBoard reports whether all peers see the same news counter.
+func (p *Point) OneBoard() bool { return len(p.later()) == 0 }
+
+// News returns a number that changes whenever the session has news.
+func (p *Point) News() uint64 { return p.news.Load() + laterNews(p.later()) }
+
+// Quiet is a quick and cautious opposite of Behind: true is always right.
 func (p *Point) Quiet(seen uint64) bool { return p.news.Load() == seen && p.flags.Load() == 0 }
+
+// Behind reports whether there is news beyond seen, or a flag is up.
+func (p *Point) Behind(seen uint64) bool { return p.News() != seen || p.flagged() }
+
+func (p *Point) flagged() bool {
+	flags := p.flags.Load()
+	for _, b := range p.later() {
+		flags |= b.flagsOf(p.slot).Load()
+	}
+	return flags != 0
+}
 
 // TakeFlags lowers the flags and returns those that were up.
 func (p *Point) TakeFlags() uint32 {
-	if p.flags.Load() == 0 {
+	if !p.flagged() {
 		return 0
 	}
 	flags := p.flags.Swap(0)
+	for _, b := range p.later() {
+		flags |= b.flagsOf(p.slot).Swap(0)
+	}
 	p.Notify() // a sleeper may have been counting on them
 	return flags
 }
@@ -44,7 +70,7 @@ func (p *Point) TakeFlags() uint32 {
 type Ticket struct{ pulse, news uint64 }
 
 // Ticket returns what to give to Sleep, if the next look finds nothing.
-func (p *Point) Ticket() Ticket { return Ticket{p.pulse.Load(), p.news.Load()} }
+func (p *Point) Ticket() Ticket { return Ticket{p.pulse.Load(), p.News()} }
 
 // Notify ends every Sleep whose ticket was taken before it.
 func (p *Point) Notify() {

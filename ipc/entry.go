@@ -1,0 +1,95 @@
+package ipc
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/domain"
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
+)
+
+// upkeepEvery is how often a session checks that its entry is still there.
+// systemd's RemoveIPC and cleaners of temporary files delete live ones.
+const upkeepEvery = time.Second
+
+// Everything here but keepUp needs the session's lock.
+
+func (s *Session) entry() *domain.Entry { return s.entries[len(s.entries)-1] }
+
+// enter makes a new entry, without declarations.
+func (s *Session) enter() (*domain.Entry, error) {
+	entry, err := s.domain.Enter(s.config.Name)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.poller.Watch(entry.Listener, func(bool) { s.accept(false) }); err != nil {
+		entry.Leave()
+		return nil, errors.Join(err, entry.Board.Close())
+	}
+	lane.Register(entry.Board)
+	s.entries = append(s.entries, entry)
+	return entry, nil
+}
+
+func (s *Session) keepUp() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return
+	}
+	s.upkeep.Reset(upkeepEvery)
+	err := s.restore()
+	if err != nil && !s.absent {
+		s.warn("ipc: cannot enter the domain again, and will keep trying", "dir", s.domain.Path, "cause", err)
+	}
+	s.absent = err != nil
+	if s.reading != nil || s.accepting != nil {
+		s.catchUpLocked(true)
+	}
+}
+
+// restore enters the domain again if any part of the entry has been deleted.
+// The old one's board and listener stay in use for peers that have them.
+func (s *Session) restore() error {
+	if old := s.entry(); !old.Intact() {
+		entry, err := s.enter()
+		if err != nil {
+			return err
+		}
+		s.warn("ipc: the session's entry was deleted, so it has entered the domain again", "dir", s.domain.Path)
+		s.hub.Add(entry.Board)
+		s.view.Own(entry)
+		s.unrestored = append(s.unrestored, old.Abandon()...)
+	}
+	if len(s.unrestored) == 0 {
+		return nil
+	}
+	if err := s.entry().Declare(s.unrestored...); err != nil {
+		return err
+	}
+	subscribers := slices.DeleteFunc(slices.Clone(s.unrestored), func(c domain.Claim) bool { return c.Role != domain.Subscriber })
+	if err := s.announce(subscribers, hangUp); err != nil {
+		return err
+	}
+	s.unrestored = nil
+	return nil
+}
+
+func hangUp(conn *link.Conn, _ []domain.Claim) error {
+	conn.Close()
+	return nil
+}
+
+func (s *Session) declare(claim domain.Claim) error {
+	if err := s.restore(); err != nil {
+		return err
+	}
+	return s.entry().Declare(claim)
+}
+
+func (s *Session) undeclare(claims []domain.Claim) error {
+	s.unrestored = slices.DeleteFunc(s.unrestored, func(c domain.Claim) bool { return slices.Contains(claims, c) })
+	return s.entry().Retract(claims...)
+}
