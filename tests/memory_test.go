@@ -230,3 +230,27 @@ func TestRecvAtTheHoldingLimitWaitsForARelease(t *testing.T) {
 		testproc.OK(t, err)
 	}
 }
+
+func TestWaitingReceiversMeetTheHoldingLimitTogether(t *testing.T) {
+	t.Parallel()
+	const receivers = 100 // a second each would outlast the fixture's patience
+	f := newFixture(t)
+	sub := f.subscriber("k", ipc.SubscriberConfig{MaxHeld: 1})
+	var calls []pending
+	for range receivers {
+		calls = append(calls, blocked(f.ctx, t, func(ctx context.Context) error {
+			s, err := sub.Recv(ctx)
+			t.Cleanup(s.Release)
+			return err
+		}))
+	}
+	f.send(f.publisher("k", ipc.PublisherConfig{}), 1, 2, 64, 1)
+	refused := 0
+	for _, call := range calls {
+		if err := call.wait(); err != nil {
+			testproc.Is(t, err, ipc.ErrHeldLimit)
+			refused++
+		}
+	}
+	testproc.Equal(t, "receivers refused", refused, receivers-1)
+}
