@@ -66,12 +66,19 @@ func expectNoAllocation(t *testing.T, round func()) {
 	for range warmUp {
 		round()
 	}
-	// The mean is rounded down, so this also catches one in fifty rounds.
-	testproc.Equal(t, "allocations", testing.AllocsPerRun(20, func() {
-		for range 50 {
-			round()
+	// A session's upkeep allocates once a second, so it spoils some spans. An
+	// allocation in the rounds would spoil them all.
+	var allocations float64
+	for range 20 {
+		if allocations = testing.AllocsPerRun(1, func() {
+			for range 100 {
+				round()
+			}
+		}); allocations == 0 {
+			return
 		}
-	}), 0)
+	}
+	t.Fatalf("100 rounds allocate %v times", allocations)
 }
 
 func TestSteadyStateDoesNotAllocate(t *testing.T) {
