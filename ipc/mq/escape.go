@@ -1,0 +1,70 @@
+package mq
+
+import (
+	"strings"
+	"unicode/utf8"
+)
+
+const (
+	escapeMark = '~' // ordinary in a key, so escaped keys are as quick to check as any
+	hexDigits  = "0123456789ABCDEF"
+	escapeLen  = 3
+)
+
+// isEscapable reports whether a byte is escaped in some position.
+func isEscapable(b byte) bool { return b >= utf8.RuneSelf || strings.IndexByte("#$*?@~", b) >= 0 }
+
+// leadingEscape returns the byte that an escape at the start of s stands for.
+func leadingEscape(s string) (b byte, ok bool) {
+	if len(s) < escapeLen || s[0] != escapeMark {
+		return 0, false
+	}
+	high, low := strings.IndexByte(hexDigits, s[1]), strings.IndexByte(hexDigits, s[2])
+	b = byte(high<<4 | low)
+	return b, high >= 0 && low >= 0 && isEscapable(b)
+}
+
+// appendEscaped escapes as little as it can, so that keys which were chosen with
+// no thought of topics are still the keys of their own spelling.
+func appendEscaped(out []byte, level string) []byte {
+	for i := 0; i < len(level); {
+		r, size := utf8.DecodeRuneInString(level[i:])
+		escape := false
+		switch r {
+		case '#', '$', '*', '?':
+			escape = true
+		case '@':
+			escape = i == 0 // wildcards would skip the level
+		case escapeMark:
+			_, escape = leadingEscape(level[i:])
+		case utf8.RuneError:
+			escape = size == 1
+		}
+		if b := level[i]; escape {
+			out = append(out, escapeMark, hexDigits[b>>4], hexDigits[b&15])
+		} else {
+			out = append(out, level[i:i+size]...)
+		}
+		i += size
+	}
+	return out
+}
+
+// unescape returns the level that escapes to chunk, or chunk if there is none.
+func unescape(chunk string) string {
+	decoded := make([]byte, 0, 64)
+	for i := 0; i < len(chunk); {
+		if b, ok := leadingEscape(chunk[i:]); ok {
+			decoded, i = append(decoded, b), i+escapeLen
+		} else {
+			decoded, i = append(decoded, chunk[i]), i+1
+		}
+	}
+	if len(decoded) == len(chunk) {
+		return chunk
+	}
+	if level := string(decoded); string(appendEscaped(make([]byte, 0, 64), level)) == chunk {
+		return level
+	}
+	return chunk
+}
