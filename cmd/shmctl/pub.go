@@ -10,11 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/samepage-ipc/samepage/ipc"
-	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
 type pubOptions struct {
-	file, encoding        string
+	key, file, encoding   string
 	lines, end            bool
 	count, wait, priority int
 	rate                  float64
@@ -25,7 +24,8 @@ func newPubCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "pub KEY [MESSAGE]",
 		Short: "Publish a message, a file or lines of standard input",
-		Long: `Publish MESSAGE, a --file or the --lines of standard input under KEY.
+		Long: `Publish MESSAGE, a --file or the --lines of standard input under KEY. A KEY that
+starts with / is an mq topic.
 
 Messages go to the subscribers that are there at the time, and outlive pub. If
 one reaches nobody, pub says so on standard error; --wait lets it start first.
@@ -72,8 +72,9 @@ func (o *pubOptions) check(cmd *cobra.Command, args []string) error {
 	case len(o.encoding) > ipc.MaxEncoding:
 		return usagef("--encoding is longer than %d bytes", ipc.MaxEncoding)
 	}
-	return cmp.Or(
-		keyexpr.ValidateKey(args[0]),
+	var err error
+	o.key, err = publishedKey(args[0])
+	return cmp.Or(err,
 		checkFlagRange("count", o.count, 0, math.MaxInt),
 		checkFlagRange("wait", o.wait, 0, math.MaxInt),
 		checkFlagRange("priority", o.priority, 0, ipc.MaxPriority),
@@ -112,7 +113,7 @@ func (o *pubOptions) publish(cmd *cobra.Command, args []string, out *outbox) (er
 		return err
 	}
 	defer func() { err = cmp.Or(err, session.Close()) }()
-	out.publisher, err = session.DeclarePublisher(args[0], ipc.PublisherConfig{
+	out.publisher, err = session.DeclarePublisher(o.key, ipc.PublisherConfig{
 		PoolBytes: poolBytesFor(in.largest()), Encoding: o.encoding, Exclusive: true,
 	})
 	if err != nil {

@@ -11,12 +11,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/samepage-ipc/samepage/ipc"
-	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
 const defaultFIFO = 16384
 
 type subOptions struct {
+	keyExpr             string
 	ring, fifo, count   int
 	timeout             time.Duration
 	raw, json, untilEnd bool
@@ -28,7 +28,8 @@ func newSubCommand() *cobra.Command {
 		Use:   "sub KEYEXPR",
 		Short: "Print the messages whose keys match an expression",
 		Long: `Print each message whose key matches KEYEXPR, as "key: payload" on one line.
-In KEYEXPR, * is one chunk of a key and ** is any number of them.
+In KEYEXPR, * is one chunk of a key and ** is any number of them. One that starts
+with / is an mq pattern, where + is one level and a final * is one or more.
 
 The default queue loses nothing, so publishers wait if the output is slow. To
 watch without holding them up, use --ring; its losses go to standard error.
@@ -63,7 +64,8 @@ func (o *subOptions) check(args []string) error {
 	case o.timeout < 0:
 		return usagef("--timeout is %v, and must not be negative", o.timeout)
 	}
-	_, err := keyexpr.Canonize(args[0])
+	var err error
+	o.keyExpr, err = subscribedKeyExpr(args[0])
 	return cmp.Or(err,
 		checkFlagRange("ring", o.ring, 0, ipc.MaxCapacity),
 		checkFlagRange("fifo", o.fifo, 0, ipc.MaxCapacity),
@@ -71,7 +73,7 @@ func (o *subOptions) check(args []string) error {
 	)
 }
 
-func (o *subOptions) run(cmd *cobra.Command, keyExpr string) (err error) {
+func (o *subOptions) run(cmd *cobra.Command, arg string) (err error) {
 	signal.Ignore(syscall.SIGPIPE) // so that the session is closed, and losses reported
 	session, err := openSession(cmd)
 	if err != nil {
@@ -82,13 +84,14 @@ func (o *subOptions) run(cmd *cobra.Command, keyExpr string) (err error) {
 	if cmd.Flags().Changed("ring") {
 		config.Queue = ipc.Ring(o.ring)
 	}
-	subscriber, err := session.DeclareSubscriber(keyExpr, config)
+	subscriber, err := session.DeclareSubscriber(o.keyExpr, config)
 	if err != nil {
 		return err
 	}
 	defer reportLosses(cmd, subscriber)()
 
 	out := newPrinter(cmd.Context(), cmd.OutOrStdout(), o.raw, o.json)
+	out.topics = isTopic(arg)
 	r := receiver{subOptions: o, subscriber: subscriber, out: out}
 	err = r.run(cmd.Context())
 	if err = cmp.Or(out.Flush(), err); errors.Is(err, syscall.EPIPE) {

@@ -7,11 +7,13 @@ import (
 	"io"
 	"os"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/term"
 
 	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/mq"
 )
 
 const outputBufferBytes = 64 << 10
@@ -20,7 +22,8 @@ const outputBufferBytes = 64 << 10
 // error, so only the last write of each sample is checked.
 type printer struct {
 	*bufio.Writer
-	print func(ipc.Sample) error
+	print  func(ipc.Sample) error
+	topics bool // show keys as mq topics
 
 	// Neighbouring samples mostly have the same head, so it is escaped once.
 	headOf sampleHead
@@ -61,11 +64,14 @@ func (p *printer) printEscaped(s ipc.Sample) error {
 }
 
 func (p *printer) printText(s ipc.Sample) error {
-	p.writeHead(sampleHead{key: s.Key(), kind: s.Kind()}, textHead)
+	p.writeHead(sampleHead{key: s.Key(), kind: s.Kind()}, p.textHead)
 	return p.printEscaped(s)
 }
 
-func textHead(h sampleHead) string {
+func (p *printer) textHead(h sampleHead) string {
+	if p.topics {
+		h.key = mq.Topic(h.key)
+	}
 	if h.kind == ipc.KindDelete {
 		return textEscaper.escape(h.key) + " (deleted)"
 	}
@@ -73,7 +79,7 @@ func textHead(h sampleHead) string {
 }
 
 func (p *printer) printJSON(s ipc.Sample) error {
-	p.writeHead(sampleHead{s.Key(), s.Encoding(), s.Source(), s.Kind(), s.Priority()}, jsonHead)
+	p.writeHead(sampleHead{s.Key(), s.Encoding(), s.Source(), s.Kind(), s.Priority()}, p.jsonHead)
 	numbers := strconv.AppendUint(append(p.AvailableBuffer(), `,"sequence":`...), s.Sequence(), 10)
 	_, _ = p.Write(strconv.AppendUint(append(numbers, `,"missed":`...), s.Missed(), 10))
 	p.writeJSONBytes(`,"payload`, s.Payload())
@@ -85,8 +91,12 @@ func (p *printer) printJSON(s ipc.Sample) error {
 }
 
 // jsonHead has the source as a string, since many readers round large numbers.
-func jsonHead(h sampleHead) string {
-	return `{"key":"` + jsonEscaper.escape(h.key) +
+func (p *printer) jsonHead(h sampleHead) string {
+	topic := ""
+	if p.topics {
+		topic = `","topic":"` + jsonEscaper.escape(strings.ToValidUTF8(mq.Topic(h.key), "\uFFFD"))
+	}
+	return `{"key":"` + jsonEscaper.escape(h.key) + topic +
 		`","kind":"` + h.kind.String() +
 		`","encoding":"` + jsonEscaper.escape(h.encoding) +
 		`","priority":` + strconv.Itoa(h.priority) +
