@@ -7,6 +7,7 @@ import (
 
 // jointContext ends when either of two contexts does. Linking contexts costs
 // several publishes, so that is put off until one has to sleep and asks for Done.
+// Only the publishing goroutine may use it until then.
 type jointContext struct {
 	context.Context
 	other context.Context
@@ -25,6 +26,9 @@ func joinContexts(ctx, other context.Context) *jointContext {
 }
 
 func (j *jointContext) Err() error {
+	if j.linked != nil {
+		return j.linked.Err()
+	}
 	if err := j.Context.Err(); err != nil {
 		return err
 	}
@@ -41,6 +45,14 @@ func (j *jointContext) Done() <-chan struct{} {
 		}
 	})
 	return j.linked.Done()
+}
+
+// Value lets package context find the linked context, and so watch it without a goroutine.
+func (j *jointContext) Value(key any) any {
+	if j.linked != nil {
+		return j.linked.Value(key)
+	}
+	return j.Context.Value(key)
 }
 
 func (j *jointContext) release() {

@@ -1,0 +1,197 @@
+package mq_test
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/mq"
+)
+
+func TestPublishersHearThemselves(t *testing.T) {
+	c := openClient(t, t.TempDir(), mq.Config{}, "/a")
+	publish(t, c, "/nobody", "m", 0, 0)
+	testproc.Must(c.Publish(t.Context(), "/a", nil, 0))
+	expectOnly(t, c, "/a  0")
+}
+
+func TestPayloadIsTheCallersOwn(t *testing.T) {
+	c := openClient(t, t.TempDir(), mq.Config{}, "/a")
+	publish(t, c, "/a", "first", 0, 1)
+	m := testproc.Must(c.Receive(t.Context()))
+	m.Payload[0] = 'F'
+	for range 2000 {
+		publish(t, c, "/a", "other", 0, 1)
+		expectOnly(t, c, "/a other 0")
+	}
+	testproc.Equal(t, "payload", string(m.Payload), "First")
+}
+
+func TestSubscriptionsOverlapAndStack(t *testing.T) {
+	c := openClient(t, t.TempDir(), mq.Config{}, "/a/+", "/a/+", "/*")
+	testproc.Is(t, c.Unsubscribe("/a/b"), syscall.ENOENT)
+	for _, pattern := range []string{"/*", "/a/+", "/a/+"} {
+		publish(t, c, "/a/b", pattern, 0, 1)
+		testproc.OK(t, c.Unsubscribe(pattern))
+	}
+	publish(t, c, "/a/b", "late", 0, 0)
+	testproc.Is(t, c.Unsubscribe("/a/+"), syscall.ENOENT)
+	expectOnly(t, c, "/a/b /* 0", "/a/b /a/+ 0", "/a/b /a/+ 0")
+}
+
+func TestPriorityThenOrderAcrossProcesses(t *testing.T) {
+	dir := t.TempDir()
+	c := openClient(t, dir, mq.Config{}, "/*")
+	senders := []*testproc.Child{testproc.Start(t, "client", dir), testproc.Start(t, "client", dir)}
+	for i, priority := range []int{0, 5, 5, 0, 32767, 5} {
+		senders[i%2].Send("publish /t", i, priority)
+		senders[i%2].Expect(1)
+	}
+	senders[0].Kill()
+	senders[1].Send("exit")
+	senders[1].Finish()
+	expectOnly(t, c, "/t 4 32767", "/t 1 5", "/t 2 5", "/t 5 5", "/t 0 0", "/t 3 0")
+}
+
+func TestStoppedClientMissesNewMessagesAndStaysSubscribed(t *testing.T) {
+	dir := t.TempDir()
+	child := testproc.Start(t, "client", dir)
+	child.Send("subscribe /t")
+	child.Expect(true)
+	child.Send("subscribe /+") // an overlap must not count a miss twice
+	child.Expect(true)
+	child.Stop()
+	c := openClient(t, dir, mq.Config{})
+	for _, payload := range []string{"a", "b", "c", "d"} {
+		publish(t, c, "/t", payload, 0, 1)
+	}
+	for range 20 {
+		publish(t, c, "/t", "lost", 0, 0)
+	}
+	publish(t, c, "/t", "urgent", 1, 1)
+	child.Continue()
+	for _, want := range []string{"urgent 1", "a 0", "b 0", "c 0", "d 0"} {
+		child.Send("receive")
+		child.Expect("/t", want)
+	}
+	child.Send("missed")
+	child.Expect(20)
+	publish(t, c, "/t", "again", 0, 1)
+}
+
+func TestFirstMissIsLogged(t *testing.T) {
+	for name, notice := range map[string]func(*testing.T, *mq.Client){
+		"receiving": func(t *testing.T, c *mq.Client) { expectOnly(t, c, "/t m 0", "/t m 0") },
+		"closing":   func(t *testing.T, c *mq.Client) { testproc.OK(t, c.Close()) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			var log bytes.Buffer
+			c := openClient(t, t.TempDir(), mq.Config{Depth: 2, Logger: slog.New(slog.NewTextHandler(&log, nil))}, "/t")
+			for _, reached := range []int{1, 1, 0, 0} {
+				publish(t, c, "/t", "m", 0, reached)
+			}
+			notice(t, c)
+			testproc.Equal(t, "lines logged", strings.Count(log.String(), "\n"), 1)
+			c.Stats()
+			testproc.Equal(t, "lines logged in the end", strings.Count(log.String(), "\n"), 1)
+		})
+	}
+}
+
+func TestReplyTimeoutRunsOut(t *testing.T) {
+	const timeout = 20 * time.Millisecond
+	c := openClient(t, t.TempDir(), mq.Config{Depth: 1, ReplyTimeout: timeout}, "/t")
+	publish(t, c, "/t", "kept", 0, 1)
+	began := time.Now()
+	publish(t, c, "/t", "lost", 0, 0)
+	testproc.Equal(t, "waited", time.Since(began) >= timeout, true)
+	expectOnly(t, c, "/t kept 0")
+	testproc.Equal(t, "missed", c.Stats().Missed, 1)
+}
+
+func TestReplyTimeoutHoldsAnotherProcessUntilThereIsRoom(t *testing.T) {
+	dir := t.TempDir()
+	c := openClient(t, dir, mq.Config{Depth: 1, ReplyTimeout: time.Hour}, "/t")
+	witness := openClient(t, dir, mq.Config{}, "/t")
+	child := testproc.Start(t, "client", dir)
+	for _, payload := range []string{"a", "b"} {
+		child.Send("publish /t", payload)
+		testproc.Must(witness.Receive(testproc.Context(t)))
+	}
+	for _, want := range []string{"/t a 0", "/t b 0"} {
+		testproc.Equal(t, "message", show(testproc.Must(c.Receive(testproc.Context(t)))), want)
+		child.Expect(2)
+	}
+}
+
+func TestWaitingPublishEnds(t *testing.T) {
+	for _, how := range []string{"close", "close, with no context", "cancel"} {
+		t.Run(how, func(t *testing.T) {
+			dir := t.TempDir()
+			openClient(t, dir, mq.Config{Depth: 1, ReplyTimeout: time.Hour}, "/t")
+			sender := openClient(t, dir, mq.Config{})
+			publish(t, sender, "/t", "fills", 0, 1)
+			witness := openClient(t, dir, mq.Config{}, "/t")
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			if how == "close, with no context" {
+				ctx = context.Background()
+			}
+			result := make(chan error)
+			go func() {
+				_, err := sender.Publish(ctx, "/t", nil, 0)
+				result <- err
+			}()
+			testproc.Must(witness.Receive(testproc.Context(t)))
+			if how == "cancel" {
+				cancel()
+				testproc.Is(t, <-result, context.Canceled)
+			} else {
+				testproc.OK(t, sender.Close())
+				testproc.Is(t, <-result, syscall.EBADF)
+			}
+		})
+	}
+}
+
+func TestDeadlineFailsOnlyAPublishThatWaits(t *testing.T) {
+	c := openClient(t, t.TempDir(), mq.Config{Depth: 1, ReplyTimeout: time.Hour}, "/t")
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+	defer cancel()
+	publish(t, c, "/t", "fills", 0, 1)
+	_, err := c.Publish(ctx, "/t", nil, 0)
+	testproc.Is(t, err, ipc.ErrFull)
+	testproc.Is(t, err, context.DeadlineExceeded)
+	expectOnly(t, c, "/t fills 0")
+	testproc.Equal(t, "reached", testproc.Must(c.Publish(ctx, "/t", nil, 0)), 1)
+}
+
+func TestCloseEndsAReceive(t *testing.T) {
+	testproc.NoLeaks(t)
+	c := openClient(t, t.TempDir(), mq.Config{})
+	go func() { _ = c.Close() }()
+	_, err := c.Receive(testproc.Context(t))
+	testproc.Is(t, err, syscall.EBADF)
+	testproc.Is(t, err, ipc.ErrClosed)
+}
+
+func TestClosedSessionHandsOverTheBacklog(t *testing.T) {
+	session := openSession(t, t.TempDir())
+	c := testproc.Must(mq.Open(session, mq.Config{}))
+	testproc.OK(t, c.Subscribe("/t"))
+	publish(t, c, "/t", "m", 0, 1)
+	testproc.OK(t, session.Close())
+	testproc.Equal(t, "message", show(testproc.Must(c.TryReceive())), "/t m 0")
+	_, err := c.TryReceive()
+	testproc.Is(t, err, syscall.EBADF)
+	_, err = c.Publish(t.Context(), "/t", nil, 0)
+	testproc.Is(t, err, syscall.EBADF)
+	testproc.Is(t, c.Subscribe("/t"), syscall.EBADF)
+	testproc.OK(t, c.Close())
+}

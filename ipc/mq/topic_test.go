@@ -1,0 +1,140 @@
+package mq_test
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/keyexpr"
+	"github.com/samepage-ipc/samepage/ipc/mq"
+)
+
+// psmqCases holds verdicts from psmq's own tests. It lies beside the repository.
+const psmqCases = "../../../shared/cases/psmq-topics.json"
+
+type matchCase struct {
+	Pattern, Topic string
+	Want           bool
+}
+
+func checkMatches(t *testing.T, cases []matchCase) {
+	dir := t.TempDir()
+	sender, receiver := openClient(t, dir, mq.Config{}), openClient(t, dir, mq.Config{})
+	for _, c := range cases {
+		testproc.OK(t, receiver.Subscribe(c.Pattern))
+		testproc.Must(sender.Publish(t.Context(), c.Topic, nil, 0))
+		if m, err := receiver.TryReceive(); (err == nil) != c.Want || c.Want && m.Topic != c.Topic {
+			t.Errorf("%q on %q: got %q, %v; want a match: %v", c.Topic, c.Pattern, m.Topic, err, c.Want)
+		}
+		testproc.OK(t, receiver.Unsubscribe(c.Pattern))
+	}
+}
+
+func TestPsmqCases(t *testing.T) {
+	data, err := os.ReadFile(psmqCases)
+	if errors.Is(err, fs.ErrNotExist) {
+		t.Skipf("%s is absent", psmqCases)
+	}
+	testproc.OK(t, err)
+	var cases struct {
+		Matches  []matchCase
+		Patterns []string `json:"invalid_patterns"`
+		Topics   []string `json:"invalid_topics"`
+	}
+	testproc.OK(t, json.Unmarshal(data, &cases))
+	testproc.Equal(t, "an empty list", min(len(cases.Matches), len(cases.Patterns), len(cases.Topics)) == 0, false)
+	checkMatches(t, cases.Matches)
+	c := openClient(t, t.TempDir(), mq.Config{})
+	for _, pattern := range cases.Patterns {
+		testproc.Is(t, c.Subscribe(pattern), ipc.ErrInvalidKey)
+	}
+	for _, topic := range cases.Topics {
+		_, err := c.Publish(t.Context(), topic, nil, 0)
+		testproc.Is(t, err, syscall.EBADMSG)
+	}
+}
+
+func TestOnlyWholeLevelsAndAFinalStarAreWildcards(t *testing.T) {
+	checkMatches(t, []matchCase{
+		{"/a/+", "/a/b", true}, {"/a/+", "/a", false}, {"/a/+", "/a/b/c", false},
+		{"/a/*", "/a/b", true}, {"/a/*", "/a/b/c", true}, {"/a/*", "/a", false},
+		{"/a/*/c", "/a/*/c", true}, {"/a/*/c", "/a/b/c", false},
+		{"/*/*", "/*/b/c", true}, {"/*/*", "/a/b", false},
+		{"/a+", "/a+", true}, {"/a+", "/ab", false},
+		{"/a*", "/a*", true}, {"/a*", "/ab", false},
+		{"/**", "/**", true}, {"/**", "/a", false}, {"/a$*", "/ab", false},
+		{"/+", "/@admin", true}, {"/*", "/a/@b/c", true}, {"/+", "/\xff#?", true},
+		{"/$", "/~24", false}, {"/~24", "/$", false},
+	})
+}
+
+func TestKeySpelling(t *testing.T) {
+	for topic, want := range map[string]string{
+		"/can/engine/rpm": "can/engine/rpm", "/+/a/*": "*/a/*/**", "/*/a": "~2A/a",
+		"/@a@/$#?": "~40a@/~24~23~3F", "/é\xe9\uFFFD": "é~E9\uFFFD", "/~a/~24/~41": "~a/~7E24/~41",
+	} {
+		testproc.Equal(t, topic, testproc.Must(mq.Key(topic)), want)
+	}
+}
+
+func TestAnyLevelRoundTrips(t *testing.T) {
+	pieces := []string{"~", "~", "2", "4", "7E", "2A", "C3", "F", "0", "@", "$", "*", "+", "é", "\xc3", "\uFFFD"}
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 50_000 {
+		level := ""
+		for range 1 + random.IntN(6) {
+			if b := byte(random.IntN(256)); random.IntN(4) == 0 && b != 0 && b != '/' {
+				level += string([]byte{b})
+			} else {
+				level += pieces[random.IntN(len(pieces))]
+			}
+		}
+		if level == "+" {
+			continue
+		}
+		topic := "/" + level + "/x"
+		key := testproc.Must(mq.Key(topic))
+		if err := keyexpr.ValidateKey(key); err != nil || mq.Topic(key) != topic || !keyexpr.Includes("*/x", key) {
+			t.Fatalf("%q has the key %q (%v), which gives %q", topic, key, err, mq.Topic(key))
+		}
+	}
+}
+
+func TestKeyLengthCountsEscapes(t *testing.T) {
+	testproc.Must(mq.Key("/" + strings.Repeat("a", keyexpr.MaxLen)))
+	for _, level := range []string{strings.Repeat("a", keyexpr.MaxLen+1), strings.Repeat("$", keyexpr.MaxLen/3+1)} {
+		_, err := mq.Key("/" + level)
+		testproc.Is(t, err, syscall.ENOBUFS)
+	}
+}
+
+func TestPlainKeysArriveAsTheyAreSpelled(t *testing.T) {
+	dir := t.TempDir()
+	session, all := openSession(t, dir), openClient(t, dir, mq.Config{}, "/*")
+	for _, key := range []string{"a/b", "~", "a~2", "~zz", "~41", "~2F", "~00", "~2a", "a~40", "~C3~A9", "~7E", "a/+"} {
+		testproc.Must(session.Put(t.Context(), key, []byte("m")))
+		expectOnly(t, all, "/"+key+" m 0")
+	}
+	testproc.Must(session.Delete(t.Context(), "gone"))
+	expectOnly(t, all, "/gone  0")
+
+	exact := openClient(t, dir, mq.Config{}, "/home/~ann")
+	testproc.Must(session.Put(t.Context(), "home/~ann", []byte("m")))
+	expectOnly(t, exact, "/home/~ann m 0")
+}
+
+func TestPlainSubscriberHearsATopic(t *testing.T) {
+	dir := t.TempDir()
+	sub := testproc.Must(openSession(t, dir).DeclareSubscriber(testproc.Must(mq.Key("/$/+")), ipc.SubscriberConfig{}))
+	publish(t, openClient(t, dir, mq.Config{}), "/$/b", "m", 3, 1)
+	sample := testproc.Must(sub.TryRecv())
+	defer sample.Release()
+	testproc.Equal(t, "message", show(mq.Message{Topic: mq.Topic(sample.Key()), Payload: sample.Payload(), Priority: sample.Priority()}), "/$/b m 3")
+}
