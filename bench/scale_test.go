@@ -1,0 +1,77 @@
+package bench
+
+import (
+	"testing"
+
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+// BenchmarkFanOut loans one message, which every subscriber receives. The
+// baseline has one subscriber.
+func BenchmarkFanOut(b *testing.B) {
+	eachCount(b, []int{1, 8, 64}, func(b *testing.B, count int) {
+		eachSize(b, func(b *testing.B, size int) { compare(b, fanOut(b, count, size), fanOut(b, 1, size)) })
+	})
+}
+
+func fanOut(b *testing.B, count, size int) work {
+	p := plainPair(b)
+	subs := []*ipc.Subscriber{p.sub}
+	for len(subs) < count {
+		subs = append(subs, must(p.receiving.DeclareSubscriber(key, fifo)))
+	}
+	return func(n int) {
+		for range n {
+			must(p.pub.Publish(ctx, must(p.pub.Loan(ctx, size))))
+			for _, sub := range subs {
+				must(sub.TryRecv()).Release()
+			}
+		}
+	}
+}
+
+var fanIns = []int{1, 10, 100, 1000}
+
+// fanIn returns a pair and all its publishers, each of which has sent a message.
+func fanIn(b *testing.B, count int) (pair, []*ipc.Publisher) {
+	p := plainPair(b)
+	pubs := []*ipc.Publisher{p.pub}
+	for len(pubs) < count {
+		pubs = append(pubs, must(p.sending.DeclarePublisher(key, ipc.PublisherConfig{})))
+	}
+	for _, pub := range pubs {
+		must(pub.Put(ctx, nil))
+		must(p.sub.Recv(ctx)).Release()
+	}
+	return p, pubs
+}
+
+// BenchmarkFanInIdle has one publisher send while the rest stay matched.
+func BenchmarkFanInIdle(b *testing.B) {
+	eachCount(b, fanIns, func(b *testing.B, count int) {
+		p, _ := fanIn(b, count)
+		compare(b, p.puts(small), plainPair(b).puts(small))
+	})
+}
+
+// BenchmarkFanInBusy keeps a message from every publisher in the queue.
+func BenchmarkFanInBusy(b *testing.B) {
+	eachCount(b, fanIns, func(b *testing.B, count int) {
+		p, pubs := fanIn(b, count)
+		payload, next := make([]byte, small), 0
+		for _, pub := range pubs {
+			must(pub.Put(ctx, payload))
+		}
+		rotate := func(n int) {
+			for range n {
+				must(p.sub.TryRecv()).Release()
+				must(pubs[next].Put(ctx, payload))
+				if next++; next == count {
+					next = 0
+				}
+			}
+		}
+		rotate(64 * count) // until every pool has stopped growing
+		compare(b, rotate, plainPair(b).puts(small))
+	})
+}

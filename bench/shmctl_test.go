@@ -1,0 +1,45 @@
+package bench
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+)
+
+// BenchmarkShmctlLines pipes 64 MiB through "shmctl pub --lines" into "shmctl sub".
+// An operation is both processes, from start to exit.
+func BenchmarkShmctlLines(b *testing.B) {
+	program := filepath.Join(b.TempDir(), "shmctl")
+	if output, err := exec.Command("go", "build", "-o", program, "../cmd/shmctl").CombinedOutput(); err != nil {
+		b.Fatalf("building shmctl: %v\n%s", err, output)
+	}
+	eachSize(b, func(b *testing.B, size int) {
+		dir, lines := b.TempDir(), 64<<20/size
+		input := bytes.Repeat(append(bytes.Repeat([]byte("x"), size-1), '\n'), lines)
+		b.SetBytes(int64(len(input)))
+		for b.Loop() {
+			sub := exec.CommandContext(b.Context(), program, "--dir", dir, "sub", key, "--until-end")
+			pub := exec.CommandContext(b.Context(), program, "--dir", dir, "pub", key, "--lines", "--wait", "1", "--end")
+			var printed byteCounter
+			sub.Stdout, sub.Stderr = &printed, os.Stderr
+			pub.Stdin, pub.Stderr = bytes.NewReader(input), os.Stderr
+			testproc.OK(b, errors.Join(sub.Start(), pub.Start()))
+			testproc.OK(b, pub.Wait())
+			testproc.OK(b, sub.Wait())
+			testproc.Equal(b, "bytes printed", int(printed), len(input)+lines*len(key+": "))
+		}
+		b.ReportMetric(float64(b.N*lines)/b.Elapsed().Seconds(), "lines/s")
+	})
+}
+
+type byteCounter int
+
+func (c *byteCounter) Write(p []byte) (int, error) {
+	*c += byteCounter(len(p))
+	return len(p), nil
+}
