@@ -2,7 +2,7 @@ GO ?= go
 GOLANGCI_LINT_VERSION := v2.12.2
 GOLANGCI_LINT := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 
-.PHONY: test race lint cross bench
+.PHONY: test race lint cross bench models
 
 test:
 	$(GO) test ./...
@@ -20,6 +20,9 @@ cross:
 	CGO_ENABLED=0 $(GO) build ./...
 	GOARCH=arm64 $(GO) build ./...
 	GOOS=darwin $(GO) build ./... 2>&1 | grep 'Linux only'
+
+models:
+	models/run
 
 bench:
 	$(GO) run ./cmd/shmctl bench

@@ -1,0 +1,156 @@
+/*
+ * Take against evict, withdraw and seal (internal/spsc, ring). The producer
+ * commits batches, laps the slots, and may die at any step; another then attaches.
+ *
+ * Promise: each committed entry is taken whole or evicted, never both; a batch is
+ * whole or absent; and once Seal has succeeded, no accepted entry is left unread.
+ *
+ * A producer does not attach while the consumer is within Seal, or after it has
+ * succeeded. ATTACH_AGAINST_SEAL lifts that, and the last promise then fails.
+ */
+
+#define CAPACITY 1
+#define BATCH 2                  /* ring.MaxBatch */
+#define SLOTS (CAPACITY + BATCH)
+#define ENTRIES 5
+#define SEALED 128
+
+/* An entry is two words, so that a copy can tear. Both hold its position + 1. */
+byte stamp[SLOTS], first[SLOTS], second[SLOTS];
+byte tail;
+
+/* For the assertions only. */
+byte accepted;                   /* positions below this were committed */
+byte gone;                       /* positions below this were taken or evicted */
+bool sealed, died;
+
+bool sealing, attaching;         /* keep Seal and Attach apart */
+
+#define at(position) ((position) % SLOTS)
+
+inline remove(from, n) { assert(from == gone && from + n <= accepted); gone = gone + n }
+
+inline mayDie() { if :: atomic { !died -> died = true; goto dead } :: skip fi }
+
+/* Producer.Keep */
+inline keep(n) {
+	tries = head - known + 1;
+	do
+	::	assert(tries > 0);                    /* an honest consumer is never condemned */
+		known = tail;                         /* Writer.Refresh */
+		if :: head - known <= n -> break :: else fi;
+		atomic {                              /* Writer.Evict */
+			if
+#ifndef WITHOUT_EVICT_CAS
+			:: tail != known -> tries--
+#endif
+			:: else -> remove(known, head - known - n); tail = head - n; known = tail; break
+			fi
+		}
+	od;
+	tries = 0
+}
+
+/* queue.end */
+inline end(position) { do :: stamp[at(position)] == position + 1 -> position++ :: else -> break od }
+
+active proctype Producer() {
+	byte known, head, next, p, tries; /* known is Writer.tail */
+push:	do
+	:: head < ENTRIES ->
+		next = head;
+		do                                    /* Producer.Stage */
+		:: next < ENTRIES && next - head < BATCH ->
+			first[at(next)] = next + 1;
+			mayDie();
+			second[at(next)] = next + 1;
+			next++
+		:: next > head -> break
+		od;
+		for (p : head + 1 .. next - 1) {      /* Writer.Commit */
+			stamp[at(p)] = p + 1
+		}
+		mayDie();
+		atomic {
+			p = stamp[at(head)];
+			stamp[at(head)] = head + 1;
+			if
+#ifndef WITHOUT_SEAL_CHECK
+			:: p == ((head + 1) | SEALED) -> goto refused
+#endif
+			:: else -> assert(!sealed); accepted = next; head = next; p = 0
+			fi
+		};
+		mayDie();
+		keep(CAPACITY)                        /* Producer.trim */
+	:: head > known -> keep(0); mayDie()          /* Fanout.withdraw, Fanout.evict */
+	:: head == ENTRIES -> goto done
+	od;
+
+refused:
+	mayDie();
+	stamp[at(head)] = (head + 1) | SEALED;
+	goto done;
+
+dead:	/* A new producer: Writer.Attach and NewProducer. */
+#ifndef ATTACH_AGAINST_SEAL
+	atomic { if :: sealing -> goto done :: else -> attaching = true fi };
+#endif
+	atomic { known = tail; head = known; next = 0 };
+	end(head);
+	p = head + 1;
+#ifndef WITHOUT_CLEARING_STAMPS
+	end(p);
+	do
+	:: p - 1 > head -> p--; stamp[at(p)] = 0
+	:: else -> break
+	od;
+#endif
+	attaching = false;
+	keep(CAPACITY);
+	goto push;
+done:	skip
+}
+
+active proctype Consumer() {
+	byte position, a, b, old; /* position is Reader.tail */
+	bool found;
+	do
+	::	do                                    /* Consumer.Peek */
+		::	found = stamp[at(position)] == position + 1;
+			if :: found -> a = first[at(position)]; b = second[at(position)] :: else fi;
+			atomic {                      /* Reader.Follow */
+				if :: tail == position -> break :: else -> position = tail; a = 0; b = 0 fi
+			}
+		od;
+		if
+		:: found ->
+			atomic {                      /* Reader.Claim */
+				if
+#ifndef WITHOUT_TAKE_CAS
+				:: tail != position
+#endif
+				:: else ->
+					assert(a == position + 1 && b == a);
+					remove(position, 1);
+					position++;
+					tail = position
+				fi;
+				a = 0; b = 0; found = false
+			}
+		:: else
+		fi
+	::	atomic { !attaching -> sealing = true; position = tail }; /* Consumer.Seal */
+		old = stamp[at(position)];            /* Reader.Seal */
+		atomic {
+			if
+			:: old <= position && stamp[at(position)] == old ->
+				stamp[at(position)] = (position + 1) | SEALED;
+				assert(gone == accepted);
+				sealed = true;
+				break
+			:: else -> old = 0; sealing = false
+			fi
+		}
+	od
+}
