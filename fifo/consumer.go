@@ -50,6 +50,14 @@ func (c *Consumer[T]) Peek(into []T) int { return c.r.Peek(into) }
 // Take removes the first n of the entries that [Consumer.Peek] has just returned.
 func (c *Consumer[T]) Take(n int) { c.r.Advance(n) }
 
+// Front returns the oldest entry in place, and the number of times that it still
+// stands (see [Producer.Repeat]). If that is not positive, there is no entry.
+func (c *Consumer[T]) Front() (entry *T, n int) { return c.r.Front() }
+
+// TakeQuietly removes n of the repetitions that [Consumer.Front] has just counted.
+// It is Take without the atomic instruction, for a producer that does not block in Push.
+func (c *Consumer[T]) TakeQuietly(n int) { c.r.Pass(n) }
+
 // Len returns the number of unread entries.
 func (c *Consumer[T]) Len() int { return c.r.Len() }
 

@@ -3,6 +3,7 @@ package fifo
 import (
 	"context"
 	"errors"
+	"iter"
 
 	"github.com/samepage-ipc/samepage/internal/spsc"
 )
@@ -56,8 +57,28 @@ func (p *Producer[T]) Stage() *T {
 	return p.w.Stage()
 }
 
+// Repeat makes the entry just staged count as n more, at no cost for each, and
+// reports whether there was room. It suits an entry that describes several items.
+func (p *Producer[T]) Repeat(n int) bool {
+	if p.w.Free() < n {
+		p.w.Refresh()
+	}
+	if n < 0 || p.w.Staged() == 0 || p.w.Free() < n {
+		return false
+	}
+	p.w.Repeat(n)
+	return true
+}
+
 // Commit publishes the staged entries together. On an error it publishes none.
 func (p *Producer[T]) Commit() error { return p.w.Commit() }
+
+// CommitQuietly is Commit without the atomic instruction, for a consumer that
+// neither blocks in Pop nor seals. At least one entry must be staged.
+func (p *Producer[T]) CommitQuietly() { p.w.CommitQuietly() }
+
+// Err returns what Commit would fail with, as far as is known.
+func (p *Producer[T]) Err() error { return p.w.Err() }
 
 // Len returns the number of committed entries that are unread.
 func (p *Producer[T]) Len() int {
@@ -65,8 +86,19 @@ func (p *Producer[T]) Len() int {
 	return p.w.Unread()
 }
 
-// At returns the ith oldest of the entries that the last [Producer.Len] counted.
-func (p *Producer[T]) At(i int) T { return *p.w.At(i) }
+// Unread returns the committed entries that are unread, each with the number of
+// times that it stands.
+func (p *Producer[T]) Unread() iter.Seq2[T, int] {
+	return func(yield func(T, int) bool) {
+		for i, unread := 0, p.Len(); i < unread; {
+			n := max(p.w.Span(i), 1)
+			if !yield(*p.w.At(i), n) {
+				return
+			}
+			i += n
+		}
+	}
+}
 
 // Close ends the stream: the consumer reads what is left and then gets [ErrClosed].
 func (p *Producer[T]) Close() { p.w.Close() }

@@ -15,41 +15,41 @@ import (
 // with [errors.Is].
 var (
 	// ErrInvalid means a bad argument.
-	ErrInvalid = errs.Invalid
+	ErrInvalid = errs.ErrInvalid
 	// ErrInvalidKey means a key or key expression that breaks the grammar, or
 	// that its publisher cannot publish.
 	ErrInvalidKey = keyexpr.ErrInvalid
 	// ErrTooLarge means a payload or attachment that could never fit.
-	ErrTooLarge = errs.TooLarge
+	ErrTooLarge = errs.ErrTooLarge
 	// ErrLimit means a stated limit, or a shortage of descriptors, memory or
 	// space in the domain. Nothing was lost, and the call can be made again.
-	ErrLimit = errs.Limit
+	ErrLimit = errs.ErrLimit
 
 	// ErrClosed means that the handle has been closed.
-	ErrClosed = errs.Closed
+	ErrClosed = errs.ErrClosed
 	// ErrDisconnected means that a subscriber will get nothing more, because it
 	// was drained or its session was closed. See also [EndError].
-	ErrDisconnected = errs.Disconnected
+	ErrDisconnected = errs.ErrDisconnected
 	// ErrStale means a loan that has already been published or discarded.
-	ErrStale = errs.Stale
+	ErrStale = errs.ErrStale
 
 	// ErrEmpty means that no sample is waiting. It is returned bare.
-	ErrEmpty = errs.Empty
+	ErrEmpty = errs.ErrEmpty
 	// ErrFull means that a publish gave up on a FIFO without room.
-	ErrFull = errs.Full
+	ErrFull = errs.ErrFull
 	// ErrExhausted means that the pool has no room until something is released.
-	ErrExhausted = errs.Exhausted
+	ErrExhausted = errs.ErrExhausted
 	// ErrHeldLimit means that a subscriber must release before it receives more.
-	ErrHeldLimit = errs.HeldLimit
+	ErrHeldLimit = errs.ErrHeldLimit
 
 	// ErrPartial means that a failed publish did reach some subscribers, so
 	// sending it again would give them a duplicate.
-	ErrPartial = errs.Partial
+	ErrPartial = errs.ErrPartial
 	// ErrIndeterminate means that a subscriber corrupted its lane during the
 	// publish, and may or may not have the sample.
-	ErrIndeterminate = errs.Indeterminate
+	ErrIndeterminate = errs.ErrIndeterminate
 	// ErrIncompatible means a peer with another format version or payload type.
-	ErrIncompatible = errs.Incompatible
+	ErrIncompatible = errs.ErrIncompatible
 )
 
 // Cause is why a publisher went.

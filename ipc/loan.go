@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"time"
+	"unsafe"
 
 	"github.com/samepage-ipc/samepage/pool"
 )
@@ -11,9 +12,19 @@ import (
 // Loan is a piece of a publisher's pool, to be filled and then published or
 // discarded. It is a small value, and once any copy has been used up all copies
 // are stale.
-type Loan struct {
-	publisher *Publisher
-	loan      pool.Loan
+type Loan struct{ loan pool.Loan }
+
+// inner views loans as the pool's own, so that a batch needs no copying.
+func inner(loans []Loan) []pool.Loan { return unsafe.Slice(&loans[0].loan, len(loans)) }
+
+var _ [unsafe.Sizeof(pool.Loan{})]byte = [unsafe.Sizeof(Loan{})]byte{}
+
+// publisher returns nil for the zero Loan.
+func (l Loan) publisher() *Publisher {
+	if from := l.loan.Pool(); from != nil {
+		return from.Owner.(*Publisher)
+	}
+	return nil
 }
 
 // Bytes returns the memory, which is not zeroed. It is aligned to 64 bytes, and
@@ -27,7 +38,7 @@ func (l Loan) Truncate(n int) { l.loan.Truncate(n) }
 // Discard gives the memory back unpublished. On a stale loan it does nothing,
 // so it can be deferred.
 func (l Loan) Discard() {
-	if p := l.publisher; p != nil {
+	if p := l.publisher(); p != nil {
 		p.gate.Enter()
 		l.loan.Discard()
 		p.leaveFreed()
@@ -47,14 +58,17 @@ func (p *Publisher) leaveFreed() {
 // samples from Rings, and failing that waits for subscribers to release. If the
 // context ends first, the error wraps its error and [ErrExhausted].
 func (p *Publisher) Loan(ctx context.Context, size int) (Loan, error) {
-	p.gate.Enter()
-	l, ok := p.out.Reuse(size)
-	if ok {
-		p.gate.Leave()
-		return Loan{p, l}, nil
+	if !p.gate.Pass() {
+		p.gate.Queue()
 	}
-	defer p.gate.Leave()
-	return p.borrow(ctx, size)
+	l, ok := p.out.Reuse(size)
+	if !ok {
+		l, err := p.borrow(ctx, size)
+		p.gate.Leave()
+		return l, err
+	}
+	p.gate.Leave()
+	return Loan{l}, nil
 }
 
 // noWait stands in for the context of a call that never waits.
@@ -75,17 +89,7 @@ func (p *Publisher) LoanBatch(ctx context.Context, size int, into []Loan) (n int
 	if into[0], err = p.borrow(ctx, size); err != nil {
 		return 0, err
 	}
-	for n = 1; n < len(into); n++ {
-		l, ok := p.out.Reuse(size)
-		if !ok {
-			// No eviction: the caller may not need the whole batch.
-			if l, ok = p.out.Grow(size); !ok {
-				break
-			}
-		}
-		into[n] = Loan{p, l}
-	}
-	return n, nil
+	return 1 + p.out.LoanMore(size, inner(into)[1:]), nil
 }
 
 func (p *Publisher) borrow(ctx context.Context, size int) (Loan, error) {
@@ -100,7 +104,7 @@ func (p *Publisher) borrow(ctx context.Context, size int) (Loan, error) {
 	if err != nil {
 		return Loan{}, err
 	}
-	return Loan{p, l}, nil
+	return Loan{l}, nil
 }
 
 // awaitMemory calls try until it succeeds or fails, or the context ends.
@@ -114,9 +118,38 @@ func (p *Publisher) awaitMemory(ctx context.Context, try func() (bool, error)) (
 		return ok, err
 	}
 	p.borrowers++
-	_ = p.sleepUntil(ctx, p.gate.Owner(), p.out.Arm, func() (bool, time.Time) { return done(), time.Time{} })
+	p.sleepForRoom(ctx, func() (bool, time.Duration) { return done(), 0 })
 	p.borrowers--
 	return ok, err
+}
+
+// sleepForRoom sleeps until try reports true or the context ends. Try may also say
+// how soon to call it again.
+//
+// A subscriber makes room with no barrier, so one that does so just as it is
+// armed can miss that, and be missed. Its store lands within nanoseconds, and the
+// timer here finds it.
+func (p *Publisher) sleepForRoom(ctx context.Context, try func() (bool, time.Duration)) {
+	const first, last = time.Millisecond, time.Second
+	var (
+		wait     time.Duration
+		deadline time.Time
+	)
+	_ = p.sleepUntil(ctx, p.gate.Owner(), func() {
+		p.out.Arm()
+		if now := time.Now(); deadline.IsZero() || now.Before(deadline) { // it was woken, so this request is a new one
+			wait, deadline = first, now.Add(first)
+		} else {
+			wait = min(8*wait, last)
+			deadline = now.Add(wait)
+		}
+	}, func() (bool, time.Time) {
+		done, soon := try()
+		if soon > 0 && soon < wait {
+			return done, time.Now().Add(soon)
+		}
+		return done, deadline
+	})
 }
 
 // pollPause keeps a waiting publisher off the cache lines that its subscriber

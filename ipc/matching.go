@@ -116,7 +116,7 @@ func (s *Session) announce(claims []domain.Claim, reached func(*link.Conn, []dom
 		}
 		if domain.Scarce(err) {
 			failures = errors.Join(failures, err)
-		} else if err != nil && !errors.Is(err, errs.Gone) {
+		} else if err != nil && !errors.Is(err, errs.ErrGone) {
 			s.warn("ipc: cannot talk to a session in the domain", "session", peer.Who, "cause", err)
 		}
 		// The news is enough for a publish. The connection wakes a session that

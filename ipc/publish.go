@@ -3,6 +3,7 @@ package ipc
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/samepage-ipc/samepage/ipc/internal/fanout"
@@ -19,7 +20,7 @@ import (
 // published, numbered or missed, and it is safe to send again; otherwise the error
 // also wraps [ErrPartial], and the subscribers without room count a miss.
 func (p *Publisher) Publish(ctx context.Context, l Loan, opts ...Option) (reached int, err error) {
-	if l.publisher != p {
+	if l.publisher() != p {
 		return 0, p.refuse(l)
 	}
 	var r *request
@@ -31,8 +32,23 @@ func (p *Publisher) Publish(ctx context.Context, l Loan, opts ...Option) (reache
 		}
 		r = &parsed
 	}
-	p.gate.Enter()
-	o := p.publish(ctx, l.loan, r)
+	if !p.gate.Pass() {
+		p.gate.Queue()
+	}
+	return p.publish(ctx, l.loan.Share(), r)
+}
+
+// publish leaves the gate. A nil request has no options.
+func (p *Publisher) publish(ctx context.Context, b pool.Buffers, r *request) (int, error) {
+	var o fanout.Outcome
+	if m := p.out.Plain(1); m != nil && r == nil && b.Count() != 0 && p.point.Quiet(p.seen) {
+		if o = p.out.Send(b, m); p.borrowers == 0 {
+			p.gate.Leave()
+			return o.Reached, o.Err
+		}
+	} else {
+		_, o = p.sendAll(ctx, b, nil, r)
+	}
 	p.leaveFreed()
 	return o.Reached, o.Err
 }
@@ -75,9 +91,7 @@ func (p *Publisher) put(ctx context.Context, payload []byte, r *request) (int, e
 		copy(into, payload)
 		p.gate.Enter()
 	}
-	o := p.publish(ctx, l, r)
-	p.leaveFreed()
-	return o.Reached, o.Err
+	return p.publish(ctx, l.Share(), r)
 }
 
 // PublishBatch publishes loans in order, all with the same options, at less cost
@@ -86,13 +100,19 @@ func (p *Publisher) put(ctx context.Context, payload []byte, r *request) (int, e
 func (p *Publisher) PublishBatch(ctx context.Context, loans []Loan, opts ...Option) (published int, err error) {
 	r, err := p.parse(request{}, opts)
 	for _, l := range loans {
-		if l.publisher != p && err == nil {
+		if l.loan.Pool() != p.out.Payloads() && err == nil {
 			err = p.refuse(l)
 		}
 	}
-	if err == nil {
+	if err == nil && len(loans) > 0 {
 		p.gate.Enter()
-		published, err = p.publishAll(ctx, loans, &r)
+		var first pool.Buffers // with none, the batch is refused as stale
+		if !slices.ContainsFunc(inner(loans), pool.Loan.Stale) {
+			first = pool.ShareRow(inner(loans))
+		}
+		var o fanout.Outcome
+		published, o = p.sendAll(ctx, first, inner(loans)[first.Count():], &r)
+		err = o.Err
 		p.leaveFreed()
 	}
 	for _, l := range loans[published:] {
@@ -101,58 +121,26 @@ func (p *Publisher) PublishBatch(ctx context.Context, loans []Loan, opts ...Opti
 	return published, err
 }
 
-func (p *Publisher) publishAll(ctx context.Context, loans []Loan, r *request) (published int, err error) {
-	for _, l := range loans {
-		if l.loan.Stale() {
-			return 0, p.staleError()
-		}
-	}
-	var chunk [lane.MaxBatch]*pool.Buffer
-	for published < len(loans) && err == nil {
-		buffers := chunk[:0]
-		for _, l := range loans[published:min(published+len(chunk), len(loans))] {
-			b := l.loan.Share()
-			if b == nil { // it was in the batch twice
-				err = p.staleError()
-				break
-			}
-			buffers = append(buffers, b)
-		}
-		n, o := p.send(ctx, buffers, r)
-		if published += n; o.Err != nil {
-			err = o.Err
-		}
-	}
-	return published, err
-}
-
 // refuse uses up a loan that is not this publisher's.
 func (p *Publisher) refuse(l Loan) error {
-	if l.publisher == nil {
+	if l.publisher() == nil {
 		return twoKinds{fmt.Errorf("%w: key %q: the zero Loan cannot be published", ErrStale, p.claim.Key), ErrInvalid}
 	}
 	l.Discard()
 	return fmt.Errorf("%w: key %q: the loan came from another publisher, of %q, and has been discarded",
-		ErrInvalid, p.claim.Key, l.publisher.claim.Key)
+		ErrInvalid, p.claim.Key, l.publisher().claim.Key)
 }
 
 func (p *Publisher) staleError() error {
 	return fmt.Errorf("%w: key %q: it has been published or discarded already; take a new one", ErrStale, p.claim.Key)
 }
 
-func (p *Publisher) publish(ctx context.Context, l pool.Loan, r *request) fanout.Outcome {
-	buffers := [1]*pool.Buffer{l.Share()}
-	if buffers[0] == nil {
-		return fanout.Outcome{Err: p.staleError()}
+// sendAll publishes b and then more loans, until one fails. It takes over the
+// references to b. It returns how many went out, and how the last one fared.
+func (p *Publisher) sendAll(ctx context.Context, b pool.Buffers, more []pool.Loan, r *request) (sent int, o fanout.Outcome) {
+	if b.Count() == 0 {
+		return 0, fanout.Outcome{Err: p.staleError()}
 	}
-	_, o := p.send(ctx, buffers[:], r)
-	return o
-}
-
-// send publishes buffers until one fails, and takes over the references to all.
-// It returns how many went out, and how the last one fared. A nil request has no
-// options.
-func (p *Publisher) send(ctx context.Context, buffers []*pool.Buffer, r *request) (sent int, o fanout.Outcome) {
 	var (
 		m   fanout.Message
 		key string
@@ -162,36 +150,41 @@ func (p *Publisher) send(ctx context.Context, buffers []*pool.Buffer, r *request
 			m.Envelope, o.Err = p.storeEnvelope(ctx, &r.envelope)
 		}
 	}
-	for len(buffers) > 0 && o.Err == nil {
-		if m.Route = p.out.PlainRoute(); m.Route == nil || m.Priority != 0 || !p.point.Quiet(p.seen) {
-			if m.Route, o.Err = p.route(key, m.Priority); o.Err != nil {
-				break
-			}
+	for o.Err == nil && b.Count() > 0 {
+		if m.Route, o.Err = p.route(key, m.Priority); o.Err != nil {
+			break
 		}
-		n := p.out.Room(m.Route, len(buffers))
+		n := p.out.Room(m.Route, b.Count())
 		if n > 0 {
-			o = p.out.Send(buffers[:n], &m)
+			o = p.out.Send(b.Slice(0, n), &m)
 		} else {
-			n, o = 1, p.deliver(ctx, buffers[0], &m)
+			n, o = 1, p.deliver(ctx, b.At(0), &m)
 		}
-		if buffers = buffers[n:]; !o.Refused {
+		if !o.Refused {
 			sent += n
 		}
+		if b = b.Slice(n, b.Count()); b.Count() == 0 && len(more) > 0 && o.Err == nil {
+			if b = pool.ShareRow(more); b.Count() == 0 { // it was in the batch twice
+				o.Err = p.staleError()
+			}
+			more = more[b.Count():]
+		}
 	}
-	for _, b := range buffers {
+	if b.Count() > 0 {
 		p.out.Release(b)
 	}
-	if m.Envelope != nil {
+	if m.Envelope.Count() > 0 {
 		m.Envelope.Release()
 	}
 	return sent, o
 }
 
-func (p *Publisher) storeEnvelope(ctx context.Context, e *lane.Envelope) (b *pool.Buffer, err error) {
-	if _, err = p.awaitMemory(ctx, func() (_ bool, err error) {
+func (p *Publisher) storeEnvelope(ctx context.Context, e *lane.Envelope) (b pool.Buffers, err error) {
+	ok, err := p.awaitMemory(ctx, func() (_ bool, err error) {
 		b, err = p.out.Envelope(e)
-		return b != nil, err
-	}); b == nil && err == nil {
+		return b.Count() != 0, err
+	})
+	if !ok && err == nil {
 		err = gaveUp(ctx, p.out.EnvelopesExhausted())
 	}
 	return b, err
@@ -211,7 +204,7 @@ func (p *Publisher) route(key string, priority int) ([]*fanout.Lane, error) {
 }
 
 // deliver publishes a sample for which some lane has no room.
-func (p *Publisher) deliver(ctx context.Context, b *pool.Buffer, m *fanout.Message) fanout.Outcome {
+func (p *Publisher) deliver(ctx context.Context, b pool.Buffers, m *fanout.Message) fanout.Outcome {
 	d := p.out.Begin(b, m)
 	if !d.Done && mayWait(ctx) {
 		p.awaitDelivery(ctx, d)
@@ -249,10 +242,8 @@ func (p *Publisher) awaitDelivery(ctx context.Context, d *fanout.Delivery) {
 		return
 	}
 	defer p.endTurn()
-	_ = p.sleepUntil(ctx, p.gate.Owner(), p.out.Arm, func() (bool, time.Time) {
-		if done() || patience == 0 {
-			return d.Done, time.Time{}
-		}
-		return false, time.Now().Add(patience)
+	p.sleepForRoom(ctx, func() (bool, time.Duration) {
+		finished := done()
+		return finished, patience
 	})
 }

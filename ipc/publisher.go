@@ -65,7 +65,7 @@ func (p *Publisher) declare(s *Session, cfg PublisherConfig) (err error) {
 		return err
 	}
 	p.out, err = fanout.New(fanout.Config{
-		Key: p.claim.Key, Wildcard: p.wildcard, Lazy: p.claim.Everything,
+		Owner: p, Key: p.claim.Key, Wildcard: p.wildcard, Lazy: p.claim.Everything,
 		PoolBytes: cmp.Or(cfg.PoolBytes, defaultPoolBytes), Slots: cfg.Slots, SlotBytes: cfg.SlotBytes,
 		History: cfg.History, Timestamps: cfg.Timestamps,
 		Connect: p.connect,

@@ -20,7 +20,7 @@ func (s *Subscriber) Ready() <-chan struct{} {
 	}
 	// So that a select which follows sees the present state, and not the one
 	// that the goroutine last saw.
-	switch _, status, _ := s.poll(s.gate.Owner(), 0); {
+	switch status, _ := s.poll(s.gate.Owner(), s.queue.Pending); {
 	case s.readyClosed:
 	case status == merge.Empty:
 		for len(s.ready) > 0 {
@@ -46,7 +46,7 @@ func (s *Subscriber) keepReady() {
 	for {
 		s.gate.Lock()
 		_ = s.sleepUntil(context.Background(), &s.gate, s.queue.Arm, func() (bool, time.Time) {
-			_, status, _ := s.poll(&s.gate, 0)
+			status, _ := s.poll(&s.gate, s.queue.Pending)
 			return status != merge.Empty, time.Time{}
 		})
 		s.gate.Unlock()

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/clock"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/ipc/internal/merge"
 )
 
@@ -29,20 +28,27 @@ func (s *Subscriber) Recv(ctx context.Context) (Sample, error) {
 // TryRecv is [Subscriber.Recv] without the wait. With no sample it returns [ErrEmpty].
 func (s *Subscriber) TryRecv() (Sample, error) { return s.receive(noWait) }
 
-func (s *Subscriber) receive(ctx context.Context) (sample Sample, err error) {
-	s.gate.Enter()
-	if _, status := s.queue.Claim(1); status == merge.Empty && ctx == noWait {
-		s.gate.Leave()
-		return Sample{}, ErrEmpty
-	} else if status != merge.OK {
-		if _, err := s.await(ctx, 1); err != nil {
+func (s *Subscriber) receive(ctx context.Context) (Sample, error) {
+	if !s.gate.Pass() {
+		s.gate.Queue()
+	}
+	held, status := s.queue.Claim(1)
+	if status != merge.OK {
+		err := ErrEmpty
+		if status != merge.Empty || ctx != noWait {
+			held, err = s.await(ctx, 1)
+		}
+		if err != nil {
 			s.gate.Leave()
 			return Sample{}, err
 		}
 	}
-	sample = s.sample(0)
-	s.leaveReceived()
-	return sample, nil
+	if s.logLoss && s.queue.Lossy() {
+		s.leaveAndLogLoss()
+	} else {
+		s.gate.Leave()
+	}
+	return firstOf(held), nil
 }
 
 // RecvBatch fills the start of into with samples and returns their number, at
@@ -56,17 +62,24 @@ func (s *Subscriber) RecvBatch(ctx context.Context, into []Sample) (n int, err e
 		return 0, err
 	}
 	s.gate.Enter()
-	claimed, err := s.await(ctx, min(len(into), lane.MaxBatch))
-	for claimed > 0 {
-		for i := range claimed {
-			into[n+i] = s.sample(i)
+	held, err := s.await(ctx, len(into))
+	for held != nil {
+		sample := firstOf(held)
+		for i := range into[n : n+held.Count] {
+			into[n+i] = sample
+			sample.tag++
+			sample.sequence++
 		}
-		if n += claimed; n == len(into) {
+		if n += held.Count; n == len(into) {
 			break
 		}
-		claimed, _ = s.queue.Claim(min(len(into)-n, lane.MaxBatch))
+		held, _ = s.queue.Claim(len(into) - n)
 	}
-	s.leaveReceived()
+	if s.logLoss && s.queue.Lossy() {
+		s.leaveAndLogLoss()
+	} else {
+		s.gate.Leave()
+	}
 	return n, err
 }
 
@@ -96,11 +109,7 @@ func (s *Subscriber) Samples(ctx context.Context) iter.Seq2[Sample, error] {
 	}
 }
 
-func (s *Subscriber) leaveReceived() {
-	if !s.logLoss || !s.queue.Lossy() {
-		s.gate.Leave()
-		return
-	}
+func (s *Subscriber) leaveAndLogLoss() {
 	s.logLoss = false
 	s.gate.Leave()
 	s.session.config.Logger.Warn("ipc: a subscriber fell behind and lost samples; "+
@@ -108,35 +117,38 @@ func (s *Subscriber) leaveReceived() {
 		"key", s.key)
 }
 
-// poll is Claim, after any catching up that it asks for.
-func (s *Subscriber) poll(lock sync.Locker, limit int) (int, merge.Status, error) {
+// poll calls look until the subscriber is no longer behind.
+func (s *Subscriber) poll(lock sync.Locker, look func() merge.Status) (merge.Status, error) {
 	for {
-		if n, status := s.queue.Claim(limit); status != merge.Behind {
-			return n, status, nil
+		if status := look(); status != merge.Behind {
+			return status, nil
 		}
 		if err := s.sync(lock); err != nil {
-			return 0, merge.Behind, err
+			return merge.Behind, err
 		}
 	}
 }
 
 // await claims up to limit samples. If there are none it waits, unless the
 // context is noWait.
-func (s *Subscriber) await(ctx context.Context, limit int) (n int, err error) {
+func (s *Subscriber) await(ctx context.Context, limit int) (held *merge.Held, err error) {
 	var status merge.Status
 	done := func() bool {
-		n, status, err = s.poll(s.gate.Owner(), limit)
+		status, err = s.poll(s.gate.Owner(), func() (status merge.Status) {
+			held, status = s.queue.Claim(limit)
+			return status
+		})
 		return status != merge.Empty && status != merge.HoldsTooMany && status != merge.HoldsTooMuch
 	}
 	if !done() && ctx != noWait && (status != merge.Empty || len(s.turn) > 0 || !s.spinUntil(0, done)) {
 		if cause := s.sleep(ctx, &status, done); cause != nil {
-			return 0, cause
+			return nil, cause
 		}
 	}
 	if status == merge.OK || err != nil {
-		return n, err
+		return held, err
 	}
-	return 0, s.explain(status)
+	return nil, s.explain(status)
 }
 
 func (s *Subscriber) sleep(ctx context.Context, status *merge.Status, done func() bool) error {

@@ -3,6 +3,7 @@ package ipc
 import (
 	"time"
 
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/ipc/internal/merge"
 )
 
@@ -30,19 +31,16 @@ func (k Kind) String() string {
 // stale one, Payload, Attachment, Missed, Time and Retain panic, and the rest work.
 type Sample struct {
 	// No more than four words, so that the compiler keeps it in registers.
-	held       *merge.Held
-	generation uint64
-	topic      *merge.Topic
-	sequence   uint64
+	held     *merge.Held
+	tag      uint64
+	topic    *merge.Topic
+	sequence uint64
 }
 
-func (s *Subscriber) sample(i int) Sample {
-	held, topic, sequence := s.queue.Sample(i)
-	return Sample{held, held.Generation, topic, sequence}
-}
+func firstOf(held *merge.Held) Sample { return Sample{held, held.Tag(), held.Topic, held.Sequence()} }
 
 func (s Sample) live() *merge.Held {
-	if s.held == nil || s.held.Generation != s.generation {
+	if s.held == nil || !s.held.Live(s.tag) {
 		panic("ipc: use of a Sample that has been released, or was never received; call Retain to keep one")
 	}
 	return s.held
@@ -82,7 +80,7 @@ func (s Sample) Sequence() uint64 { return s.sequence }
 
 // Payload returns the publisher's own bytes, valid until Release. Writing to
 // them faults.
-func (s Sample) Payload() []byte { return s.live().Payload }
+func (s Sample) Payload() []byte { return s.live().Payload(s.tag) }
 
 // Attachment returns what [WithAttachment] gave, or nil. It is read-only, and
 // valid until Release.
@@ -90,12 +88,17 @@ func (s Sample) Attachment() []byte { return s.live().Attachment }
 
 // Missed returns how many samples from this Source were meant for this
 // subscriber, and lost, since the last one that it received.
-func (s Sample) Missed() uint64 { return s.live().Missed }
+func (s Sample) Missed() uint64 {
+	if held := s.live(); s.tag == held.Tag() {
+		return held.Missed
+	}
+	return 0
+}
 
 // Time returns when the sample was published, or the zero time if neither side
 // asked for Timestamps.
 func (s Sample) Time() time.Time {
-	if nanos := s.live().Time; nanos != 0 {
+	if nanos := s.live().Time(); nanos != 0 {
 		return time.Unix(0, nanos)
 	}
 	return time.Time{}
@@ -107,53 +110,41 @@ func (s Sample) subscriber() *Subscriber { return s.held.Queue.Owner.(*Subscribe
 func (s Sample) Retain() Sample {
 	original, sub := s.live(), s.subscriber()
 	sub.gate.Enter()
-	s.held = sub.queue.Retain(original)
-	s.generation = s.held.Generation
+	s.held = sub.queue.Retain(original, s.tag)
+	s.tag = s.held.Tag()
 	sub.gate.Leave()
 	return s
 }
 
 // Release gives the sample back to its publisher. On a stale sample it does nothing.
-func (s Sample) Release() {
+func (s Sample) Release() { s.release(1) }
+
+// ReleaseAll releases samples. For those of one batch, in order, it costs little
+// more than releasing one.
+func ReleaseAll(samples []Sample) {
+	for len(samples) > 0 {
+		first, n := &samples[0], 1
+		for n < len(samples) && samples[n].held == first.held && samples[n].tag == first.tag+uint64(n) && samples[n].tag%lane.MaxBatch != 0 {
+			n++
+		}
+		first.release(n)
+		samples = samples[n:]
+	}
+}
+
+// release also releases the n-1 samples that were received next to s.
+func (s Sample) release(n int) {
 	if s.held == nil {
 		return
 	}
 	sub := s.subscriber()
-	sub.gate.Enter()
-	if s.held.Generation == s.generation {
-		sub.queue.Release(s.held)
+	if !sub.gate.Pass() {
+		sub.gate.Queue()
 	}
-	sub.leaveReleased()
-}
-
-// ReleaseAll releases samples, at less cost than one by one.
-func ReleaseAll(samples []Sample) {
-	var sub *Subscriber
-	for _, s := range samples {
-		if s.held == nil {
-			continue
-		}
-		if sub == nil || s.held.Queue != sub.queue {
-			if sub != nil {
-				sub.leaveReleased()
-			}
-			sub = s.subscriber()
-			sub.gate.Enter()
-		}
-		if s.held.Generation == s.generation {
-			sub.queue.Release(s.held)
-		}
+	sub.queue.Release(s.held, s.tag, n)
+	if sub.limitedSince != 0 {
+		sub.limitedSince = 0
+		sub.point.Notify()
 	}
-	if sub != nil {
-		sub.leaveReleased()
-	}
-}
-
-func (s *Subscriber) leaveReleased() {
-	s.queue.Flush()
-	if s.limitedSince != 0 {
-		s.limitedSince = 0
-		s.point.Notify()
-	}
-	s.gate.Leave()
+	sub.gate.Leave()
 }

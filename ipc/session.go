@@ -109,6 +109,9 @@ func (s *Session) warn(message string, args ...any) {
 	go s.config.Logger.Warn(message, args...)
 }
 
+// Logger returns the logger of the session's [Config], for layers built on it.
+func (s *Session) Logger() *slog.Logger { return s.config.Logger }
+
 func (s *Session) closedError() error {
 	return fmt.Errorf("%w: session %q has been closed", ErrClosed, s.config.Name)
 }

@@ -13,7 +13,7 @@ import (
 // holding is what the model knows of one loan, and of the buffer it becomes.
 type holding struct {
 	loan                    pool.Loan
-	buffer                  *pool.Buffer
+	buffer                  pool.Buffers
 	offset, size, footprint int
 	references              int
 }
@@ -136,15 +136,15 @@ func (m *model) mark(offset, size int, owned bool) {
 func (m *model) advance(i int) {
 	h := m.held[i]
 	switch choice := m.random.IntN(5); {
-	case h.buffer == nil && choice == 0:
+	case h.buffer.Count() == 0 && choice == 0:
 		h.size = m.random.IntN(h.size + 1)
 		h.loan.Truncate(h.size)
 		return
-	case h.buffer == nil && choice <= 2:
+	case h.buffer.Count() == 0 && choice <= 2:
 		m.share(h)
 		testproc.Equal(m.t, "offset", h.buffer.Offset(), h.offset)
 		return
-	case h.buffer == nil:
+	case h.buffer.Count() == 0:
 		h.loan.Discard()
 		m.ended = append(m.ended, h.loan)
 	case choice == 0:
@@ -153,11 +153,11 @@ func (m *model) advance(i int) {
 		return
 	default:
 		h.references--
-		testproc.Equal(m.t, "freed", h.buffer.Release(), h.references == 0)
+		testproc.Equal(m.t, "freed", h.buffer.Release() == 1, h.references == 0)
 		if h.references > 0 {
 			return
 		}
-		testproc.Equal(m.t, "a freed buffer", m.pool.Buffer(h.buffer.ID()), nil)
+		testproc.Equal(m.t, "a freed buffer", m.pool.Buffers(h.buffer.ID(), 1).Count(), 0)
 	}
 	m.mark(h.offset, h.footprint, false)
 	m.held = slices.Delete(m.held, i, i+1)
@@ -176,22 +176,23 @@ func (m *model) compare() {
 	if len(m.ended) > 0 { // its buffer may well be on loan again
 		stale := m.ended[m.random.IntN(len(m.ended))]
 		stale.Discard()
-		testproc.Equal(m.t, "a stale loan's buffer", stale.Share(), nil)
+		testproc.Equal(m.t, "a stale loan's buffer", stale.Share().Count(), 0)
 	}
-	inUse, loans := 0, 0
+	inUse, loans, loaned := 0, 0, 0
 	for _, h := range m.held {
 		inUse += h.footprint
 		b := h.buffer
-		testproc.Equal(m.t, "stale", h.loan.Stale(), b != nil)
-		if b == nil {
+		testproc.Equal(m.t, "stale", h.loan.Stale(), b.Count() != 0)
+		if b.Count() == 0 {
 			loans++
+			loaned += h.footprint
 			continue
 		}
 		testproc.Equal(m.t, "length, footprint and references",
 			[3]int{len(b.Bytes()), b.Footprint(), b.References()}, [3]int{h.size, h.footprint, h.references})
-		testproc.Equal(m.t, "buffer by ID", m.pool.Buffer(b.ID()), b)
-		testproc.Equal(m.t, "ID below the peak", int(b.ID()) < m.peak, true)
+		testproc.Equal(m.t, "buffer by ID", m.pool.Buffers(b.ID(), 1), b)
+		testproc.Equal(m.t, "slab number near the peak", int(b.ID())/pool.MaxRow <= 7*m.peak, true)
 	}
 	testproc.Equal(m.t, "in use", m.pool.InUse(), inUse)
-	testproc.Equal(m.t, "loans", m.pool.Loans(), loans)
+	testproc.Equal(m.t, "loans and their bytes", [2]int{m.pool.Loans(), m.pool.Loaned()}, [2]int{loans, loaned})
 }

@@ -5,19 +5,19 @@ import (
 	"slices"
 )
 
-// run is a range of pages.
-type run struct{ first, count int32 }
+// extent is a range of pages.
+type extent struct{ first, count int32 }
 
-func (r run) end() int32 { return r.first + r.count }
+func (r extent) end() int32 { return r.first + r.count }
 
-// pages hands out runs, lowest first.
+// pages hands out extents, lowest first.
 type pages struct {
-	free    []run // never adjacent; highest first, so that the busy end is cheap to edit
-	touched int32 // the high-water mark
+	free    []extent // never adjacent; highest first, so that the busy end is cheap to edit
+	touched int32    // the high-water mark
 }
 
-// take returns the first page of the lowest free run of count pages. Unless it
-// may grow, the run must lie below the high-water mark.
+// take returns the first page of the lowest free extent of count pages. Unless it
+// may grow, the extent must lie below the high-water mark.
 func (p *pages) take(count int32, grow bool) (int32, bool) {
 	for i := len(p.free) - 1; i >= 0; i-- {
 		r := &p.free[i]
@@ -37,18 +37,18 @@ func (p *pages) take(count int32, grow bool) (int32, bool) {
 	return 0, false
 }
 
-func (p *pages) give(r run) {
-	i, _ := slices.BinarySearchFunc(p.free, r.first, func(f run, first int32) int {
+func (p *pages) give(r extent) {
+	i, _ := slices.BinarySearchFunc(p.free, r.first, func(f extent, first int32) int {
 		return cmp.Compare(first, f.first)
 	})
 	joinsAbove := i > 0 && p.free[i-1].first == r.end()
 	joinsBelow := i < len(p.free) && p.free[i].end() == r.first
 	switch {
 	case joinsAbove && joinsBelow:
-		p.free[i-1] = run{p.free[i].first, p.free[i].count + r.count + p.free[i-1].count}
+		p.free[i-1] = extent{p.free[i].first, p.free[i].count + r.count + p.free[i-1].count}
 		p.free = slices.Delete(p.free, i, i+1)
 	case joinsAbove:
-		p.free[i-1] = run{r.first, r.count + p.free[i-1].count}
+		p.free[i-1] = extent{r.first, r.count + p.free[i-1].count}
 	case joinsBelow:
 		p.free[i].count += r.count
 	default:

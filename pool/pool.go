@@ -20,18 +20,23 @@ const MaxBytes = 1 << 37
 
 // Pool lends out parts of its memory.
 type Pool struct {
+	// Owner is for the pool's user, who can reach it from any [Loan].
+	Owner any
+
 	mem     []byte
 	largest int
+	fixed   bool
 	inUse   int
 	loans   int
-	loaned  int
-	slots   *class // the only class of a fixed pool
-	classes [len(classSize)]class
 	pages   pages
 
-	buffers      []*Buffer // by ID
-	spareBuffers *Buffer
-	spareSlabs   *slab
+	small [maxSmall/Align + 1]*class // by size in units of Align
+	// large serves the last size that took whole pages, from buffers that are
+	// kept until their pages are wanted. A fixed pool has no other class.
+	large class
+
+	slabs      []*slab // by ID
+	spareSlabs [7]*slab
 }
 
 // New returns a pool that serves any size from mem, whose length must be a
@@ -42,9 +47,15 @@ func New(mem []byte) (*Pool, error) {
 			ErrInvalid, len(mem), PageSize, MaxBytes)
 	}
 	p := &Pool{mem: mem, largest: len(mem)}
-	p.pages.free = []run{{0, int32(len(mem) / PageSize)}}
-	for units := range p.classes {
-		p.classes[units].size = units * Align
+	p.pages.free = []extent{{0, int32(len(mem) / PageSize)}}
+	for units := range p.small {
+		// The largest size that fits as many times in a page.
+		stride := MaxRow / (MaxRow / max(units, 1)) * Align
+		if units == 0 || p.small[units-1].stride != stride {
+			p.small[units] = &class{most: stride, stride: stride}
+		} else {
+			p.small[units] = p.small[units-1]
+		}
 	}
 	return p, nil
 }
@@ -71,10 +82,13 @@ func NewFixed(mem []byte, slots, slotBytes int) (*Pool, error) {
 	if size == 0 || size > len(mem) {
 		return nil, fmt.Errorf("%w: cannot lay %d slots of %d bytes in %d", ErrInvalid, slots, slotBytes, len(mem))
 	}
-	p := &Pool{mem: mem[:size], largest: slotBytes, slots: &class{size: size / slots}}
+	p := &Pool{mem: mem[:size], largest: slotBytes, fixed: true, large: class{most: slotBytes, stride: size / slots}}
+	for units := range p.small {
+		p.small[units] = &p.large
+	}
 	// Last first, so that the lowest slab heads the list.
-	for first := (slots - 1) / buffersPerSlab * buffersPerSlab; first >= 0; first -= buffersPerSlab {
-		p.addSlab(p.slots, first*p.slots.size, min(slots-first, buffersPerSlab))
+	for first := (slots - 1) / MaxRow * MaxRow; first >= 0; first -= MaxRow {
+		p.addSlab(&p.large, first*p.large.stride, min(slots-first, MaxRow))
 	}
 	return p, nil
 }
@@ -88,13 +102,18 @@ func (p *Pool) InUse() int { return p.inUse }
 // Loans returns the number of loans that are neither shared nor discarded.
 func (p *Pool) Loans() int { return p.loans }
 
-// Loaned returns the bytes that those loans occupy.
-func (p *Pool) Loaned() int { return p.loaned }
+// Loaned returns the bytes that those loans occupy. It looks at every slab.
+func (p *Pool) Loaned() (bytes int) {
+	for _, s := range p.slabs {
+		bytes += bits.OnesCount64(s.all&^s.free&^s.shared()) * s.stride
+	}
+	return bytes
+}
 
 // Footprint returns the bytes that a loan of a valid size occupies.
 func (p *Pool) Footprint(size int) int {
-	if c := p.classOf(size); c != nil {
-		return c.size
+	if p.fixed || size <= maxSmall {
+		return p.classOf(size).stride
 	}
 	return roundUp(size, PageSize)
 }
@@ -106,108 +125,88 @@ func (p *Pool) Loan(size int) (Loan, error) {
 		return Loan{}, fmt.Errorf("%w: size %d is negative", ErrInvalid, size)
 	case size > p.largest:
 		return Loan{}, fmt.Errorf("%w: %d bytes, and the most is %d", ErrTooLarge, size, p.largest)
+	case !p.stock(size, true):
+		return Loan{}, ErrExhausted
 	}
-	if l, ok := p.lend(size, true); ok {
-		return l, nil
-	}
-	return Loan{}, ErrExhausted
+	l, _ := p.Reuse(size)
+	return l, nil
 }
 
-// Reuse is [Pool.Loan] confined to memory that has been lent before. When it
-// fails, an owner can release what it may before it touches new pages.
-func (p *Pool) Reuse(size int) (Loan, bool) { return p.lend(size, false) }
-
-// classOf returns nil for a size that takes whole pages.
-func (p *Pool) classOf(size int) *class {
-	if p.slots != nil || size > maxSlabbed {
-		return p.slots
-	}
-	return &p.classes[uint(classSize[uint(size+Align-1)/Align])/Align]
-}
-
-func (p *Pool) lend(size int, grow bool) (Loan, bool) {
-	if uint(size) > uint(p.largest) {
+// Reuse is [Pool.Loan] confined to pages that have been in use before, which in a
+// fixed pool is all of them. When it fails, an owner can release what it may
+// before it touches new ones.
+func (p *Pool) Reuse(size int) (Loan, bool) {
+	c := p.classOf(size)
+	if (c.first == nil || !c.serves(size)) && !p.stock(size, false) {
 		return Loan{}, false
 	}
-	var (
-		offset, footprint int
-		s                 *slab
-		bit               uint64
-	)
-	if c := p.classOf(size); c == nil {
-		footprint = roundUp(size, PageSize)
-		if offset = p.takePages(footprint, grow); offset < 0 {
-			return Loan{}, false
-		}
-	} else {
-		if c.first == nil && !p.refill(c, grow) {
-			return Loan{}, false
-		}
-		s, footprint = c.first, c.size
-		offset, bit = s.offset+bits.TrailingZeros64(s.free)*footprint, s.free&-s.free
-		if s.free &^= bit; s.free == 0 {
-			c.remove(s)
-		}
-	}
-	b := p.spareBuffers
-	if b == nil {
-		b = p.newBuffer()
-	}
-	p.spareBuffers = b.nextSpare
-	b.offset, b.size, b.footprint, b.slab, b.bit = offset, size, footprint, s, bit
-	p.inUse += footprint
-	p.loans++
-	p.loaned += footprint
-	return Loan{b, b.generation}, true
+	s := c.first
+	index := bits.TrailingZeros64(s.free)
+	p.lent(s, s.free&(s.free-1), 1)
+	return s.lend(index, size), true
 }
 
-func (p *Pool) newBuffer() *Buffer {
-	b := &Buffer{pool: p, id: ID(len(p.buffers))}
-	p.buffers = append(p.buffers, b)
-	return b
+// ReuseAll is [Pool.Reuse] for as much of into as it can fill, which it returns.
+func (p *Pool) ReuseAll(size int, into []Loan) (n int) {
+	for n < len(into) && p.stock(size, false) {
+		s, first := p.classOf(size).first, n
+		free := s.free
+		for ; free != 0 && n < len(into); free &= free - 1 {
+			into[n] = s.lend(bits.TrailingZeros64(free), size)
+			n++
+		}
+		p.lent(s, free, n-first)
+	}
+	return n
 }
 
-func (p *Pool) refill(c *class, grow bool) bool {
-	if c == p.slots {
+func (p *Pool) lent(s *slab, stillFree uint64, loans int) {
+	p.inUse += loans * s.stride
+	p.loans += loans
+	if s.free = stillFree; stillFree == 0 {
+		s.class.remove(s)
+	}
+}
+
+func (p *Pool) classOf(size int) *class {
+	if uint(size) <= maxSmall {
+		return p.small[uint(size+Align-1)/Align]
+	}
+	return &p.large
+}
+
+// stock sees to it that a size's class has a slab with room.
+func (p *Pool) stock(size int, grow bool) bool {
+	c := p.classOf(size)
+	switch {
+	case c.first != nil && c.serves(size):
+		return true
+	case p.fixed || uint(size) > uint(p.largest):
 		return false
 	}
-	offset := p.takePages(PageSize, grow)
-	if offset >= 0 {
-		p.addSlab(c, offset, PageSize/c.size)
+	for p.large.first != nil {
+		s := p.large.first
+		p.large.remove(s)
+		p.dropSlab(s)
 	}
-	return offset >= 0
-}
-
-// takePages returns an offset, or -1.
-func (p *Pool) takePages(bytes int, grow bool) int {
+	if c == &p.large {
+		stride := roundUp(size, PageSize)
+		*c = class{least: stride - PageSize + 1, most: stride, stride: stride}
+	}
+	bytes := max(c.stride, PageSize)
 	first, ok := p.pages.take(int32(bytes/PageSize), grow)
-	if !ok {
-		return -1
+	if ok {
+		p.addSlab(c, int(first)*PageSize, bytes/c.stride)
 	}
-	return int(first) * PageSize
-}
-
-func (p *Pool) free(b *Buffer) {
-	if s := b.slab; s == nil {
-		p.pages.give(run{int32(b.offset / PageSize), int32(b.footprint / PageSize)})
-	} else {
-		if s.free == 0 {
-			s.class.add(s)
-		}
-		if s.free |= b.bit; s.free == s.all && p.slots == nil {
-			p.dropSlab(s)
-		}
-	}
-	p.inUse -= b.footprint
-	b.nextSpare, p.spareBuffers = p.spareBuffers, b
+	return ok
 }
 
 // shrink gives back the pages that a truncated buffer no longer needs.
-func (p *Pool) shrink(b *Buffer) {
-	needed := roundUp(max(b.size, 1), PageSize)
-	if spare := b.footprint - needed; spare > 0 {
-		p.pages.give(run{int32((b.offset + needed) / PageSize), int32(spare / PageSize)})
-		b.footprint = needed
+func (p *Pool) shrink(s *slab, size int) {
+	needed := roundUp(max(size, 1), PageSize)
+	if spare := s.stride - needed; spare > 0 && !p.fixed {
+		p.pages.give(extent{int32((s.offset + needed) / PageSize), int32(spare / PageSize)})
+		s.stride, s.memory = needed, s.memory[:needed]
 		p.inUse -= spare
 	}
 }

@@ -47,7 +47,7 @@ func TestBadSizesAreRefused(t *testing.T) {
 			testproc.Equal(t, "reused", reused, false)
 		}
 		testproc.Equal(t, "in use", p.InUse(), 0)
-		testproc.Equal(t, "an unknown buffer", p.Buffer(math.MaxUint32), nil)
+		testproc.Equal(t, "an unknown buffer", p.Buffers(math.MaxUint32, 1).Count(), 0)
 	}
 }
 
@@ -66,8 +66,8 @@ func TestMisusePanicsWithTheCause(t *testing.T) {
 		{func() { pool.Loan{}.Bytes() }, "never made"},
 		{func() { live.Truncate(11) }, "10 bytes to 11"},
 		{func() { live.Truncate(-1) }, "10 bytes to -1"},
-		{func() { freed.Retain() }, "after its last Release"},
-		{func() { freed.Release() }, "after its last Release"},
+		{func() { freed.Retain() }, "after their last Release"},
+		{func() { freed.Release() }, "after their last Release"},
 	} {
 		func() {
 			defer func() {
@@ -124,7 +124,7 @@ func TestMixedSizesCostAboutTheirSum(t *testing.T) {
 func TestSteadyStateAllocatesNothing(t *testing.T) {
 	p := newPool(1 << 20)
 	testproc.Equal(t, "allocations", testing.AllocsPerRun(100, func() {
-		var buffers [6]*pool.Buffer
+		var buffers [6]pool.Buffers
 		for i, size := range [...]int{0, 64, 1000, 2049, 4096, 100000} {
 			loan := testproc.Must(p.Loan(size))
 			loan.Truncate(size / 2)

@@ -1,41 +1,66 @@
 package pool
 
+import "math/bits"
+
 const (
 	// Align is the alignment of every buffer, and the least that one occupies.
 	Align = 64
 	// PageSize is the unit in which a pool is carved, and the alignment of
 	// buffers that are at least as large.
 	PageSize = 4096
+	// MaxRow is the most buffers in a slab, and so in one [Buffers].
+	MaxRow = PageSize / Align
 
-	maxSlabbed     = PageSize / 2
-	buffersPerSlab = PageSize / Align // at most: one bit each
+	maxSmall = PageSize / 2
 )
-
-// classSize maps a size in units of Align to the largest that fits as many
-// times in a page.
-var classSize = func() (sizes [maxSlabbed/Align + 1]int) {
-	for units := range sizes {
-		perPage := buffersPerSlab / max(units, 1)
-		sizes[units] = buffersPerSlab / perPage * Align
-	}
-	return sizes
-}()
 
 func roundUp(n, unit int) int { return (n + unit - 1) &^ (unit - 1) }
 
-// slab is a row of equal buffers.
+// slab is a row of equal buffers. A large buffer is a row of one. Each mask has
+// a bit for each buffer, so that a whole row changes hands at once.
 type slab struct {
-	free, all  uint64 // a bit for each buffer
+	free, all uint64
+	// references holds every buffer's count in binary, a mask for each digit.
+	references []uint64
+	cells      []cell
+	memory     []byte
 	offset     int
+	stride     int
+	id         ID // of its first buffer
+	pool       *Pool
 	class      *class
 	prev, next *slab
 }
 
-// class lists the slabs of one buffer size that have room.
-type class struct {
-	first *slab
-	size  int
+// cell is the state of one buffer's loan.
+type cell struct {
+	generation uint64
+	data       []byte
+	slab       *slab
+	index      int
 }
+
+func (s *slab) lend(index, size int) Loan {
+	c := &s.cells[index]
+	c.data = s.memory[index*s.stride:][:size:size]
+	return Loan{c, c.generation}
+}
+
+func (s *slab) shared() (mask uint64) {
+	for _, digit := range s.references {
+		mask |= digit
+	}
+	return mask
+}
+
+// class lists the slabs that have room for sizes from least to most.
+type class struct {
+	first       *slab
+	least, most int
+	stride      int
+}
+
+func (c *class) serves(size int) bool { return c.least <= size && size <= c.most }
 
 func (c *class) add(s *slab) {
 	s.prev, s.next = nil, c.first
@@ -56,20 +81,49 @@ func (c *class) remove(s *slab) {
 	}
 }
 
+// spares returns the unused records for slabs of so many buffers. Records keep
+// their cells, because stale loans point at them.
+func (p *Pool) spares(buffers int) **slab { return &p.spareSlabs[bits.Len(uint(buffers-1))] }
+
 func (p *Pool) addSlab(c *class, offset, buffers int) {
-	s := p.spareSlabs
-	if s == nil {
-		s = new(slab)
+	spares := p.spares(buffers)
+	s := *spares
+	if s != nil {
+		*spares = s.next
 	} else {
-		p.spareSlabs = s.next
+		s = &slab{pool: p, id: ID(len(p.slabs) * MaxRow), references: make([]uint64, 1, 2)}
+		s.cells = make([]cell, 1<<bits.Len(uint(buffers-1)))
+		for i := range s.cells {
+			s.cells[i] = cell{slab: s, index: i}
+		}
+		p.slabs = append(p.slabs, s)
 	}
-	all := ^uint64(0) >> (buffersPerSlab - buffers)
-	*s = slab{free: all, all: all, offset: offset, class: c}
+	s.all = ^uint64(0) >> (MaxRow - buffers)
+	s.free, s.class, s.offset, s.stride = s.all, c, offset, c.stride
+	s.memory = p.mem[offset:][:buffers*c.stride]
 	c.add(s)
 }
 
+// dropSlab gives back the pages of an empty slab that is in no list.
 func (p *Pool) dropSlab(s *slab) {
-	s.class.remove(s)
-	p.pages.give(run{int32(s.offset / PageSize), 1})
-	s.next, p.spareSlabs = p.spareSlabs, s
+	p.pages.give(extent{int32(s.offset / PageSize), int32(roundUp(len(s.memory), PageSize) / PageSize)})
+	spares := p.spares(len(s.cells))
+	s.next, *spares = *spares, s
+}
+
+func (p *Pool) free(s *slab, mask uint64) {
+	p.inUse -= bits.OnesCount64(mask) * s.stride
+	c, listed := s.class, s.free != 0
+	s.free |= mask
+	switch {
+	case s.free != s.all || p.fixed || c == &p.large && s.stride == c.stride:
+		if !listed {
+			c.add(s)
+		}
+	default:
+		if listed {
+			c.remove(s)
+		}
+		p.dropSlab(s)
+	}
 }

@@ -8,9 +8,10 @@ import (
 
 // Consumer is the reading end of a ring.
 type Consumer[T any] struct {
-	r     spsc.Reader[T]
-	taken uint64
-	one   [1]T
+	r      spsc.Reader[T]
+	taken  uint64
+	lostAt uint64
+	one    [1]T
 }
 
 // NewConsumer attaches to memory formatted by [Init].
@@ -50,25 +51,42 @@ func (c *Consumer[T]) result(err error) (entry T, _ error) {
 func (c *Consumer[T]) Peek(into []T) int {
 	// The cursor is loaded after the slots: if it has not moved, none was lapped.
 	n := c.r.Peek(into)
-	for again := false; c.r.Follow() != 0; again = true {
-		if again {
-			c.r.AskToYield()
-		}
+	for c.r.Follow() != 0 {
+		c.lost()
 		n = c.r.Peek(into)
 	}
 	return n
 }
 
-// Take removes the first n of the entries that [Consumer.Peek] has just
-// returned. If the producer evicted any meanwhile it removes none and returns
-// false: peek again.
+// Front returns the oldest entry in place, or nil if there is none. The producer
+// may be overwriting it: copy what is needed, and trust that only once
+// [Consumer.Take] succeeds.
+func (c *Consumer[T]) Front() *T {
+	if entry, n := c.r.Front(); n > 0 {
+		return entry
+	}
+	return nil
+}
+
+// Take removes the n oldest entries, which the caller has just seen. If the
+// producer evicted any meanwhile it removes none and returns false: look again.
 func (c *Consumer[T]) Take(n int) bool {
 	if !c.r.Claim(n) {
-		c.r.AskToYield()
+		c.lost()
 		return false
 	}
 	c.taken += uint64(n)
 	return true
+}
+
+// lost catches up with the producer's evictions. The first time is an overrun;
+// a second time with nothing taken between is a race that it would keep losing.
+func (c *Consumer[T]) lost() {
+	if c.lostAt == c.taken+1 {
+		c.r.AskToYield()
+	}
+	c.lostAt = c.taken + 1
+	c.r.Follow()
 }
 
 // Len returns the number of unread entries. It exceeds the capacity only while
@@ -85,7 +103,7 @@ func (c *Consumer[T]) Len() int {
 }
 
 // Missed returns how many of the ring's entries this consumer did not get, up
-// to the one at which its last Pop, Peek or Len looked.
+// to the one at which its last Pop, Peek, Take or Len looked.
 func (c *Consumer[T]) Missed() uint64 { return c.r.Position() - c.taken }
 
 // Seal closes the ring only if it is empty, and reports whether it is closed.

@@ -90,6 +90,9 @@ func (p *Producer[T]) Keep(n int) int {
 	return 0
 }
 
+// Err returns what Commit would fail with, as far as is known.
+func (p *Producer[T]) Err() error { return p.w.Err() }
+
 // Len returns the number of committed entries that are unread.
 func (p *Producer[T]) Len() int {
 	p.w.Refresh()

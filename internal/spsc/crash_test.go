@@ -172,9 +172,7 @@ func exercise(t *testing.T, p producer, c consumer, slots int) {
 			t.Fatalf("length %d in a queue of %d slots", n, slots)
 		}
 	}
-	for i := range p.Len() {
-		p.At(i)
-	}
+	p.unread()
 }
 
 func TestGarbageNeverLeadsOutsideTheQueue(t *testing.T) {

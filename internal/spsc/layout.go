@@ -13,6 +13,7 @@ import (
 	"unsafe"
 
 	"github.com/samepage-ipc/samepage/internal/plain"
+	"github.com/samepage-ipc/samepage/internal/race"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
@@ -48,6 +49,8 @@ type Kind struct {
 //	    | writerClosed        |    producer, after its last commit
 //	 20 +---------------------+
 //	    | readerClosed        |    consumer
+//	 24 +---------------------+
+//	    | attached            |    producer, when it attaches
 //	128 +---------------------+
 //	    | tail                |    consumer; in a ring both, by compare-and-swap
 //	136 +---------------------+
@@ -65,8 +68,9 @@ type header struct {
 	slotSize     uint32
 	writerClosed atomic.Uint32
 	readerClosed atomic.Uint32
-	_            [104]byte
-	tail         atomic.Uint64 // position of the oldest unread entry
+	attached     atomic.Uint32
+	_            [100]byte
+	tail         uint64 // position of the oldest unread entry
 	yield        shm.Request
 	_            [112]byte
 	filled       shm.Bell
@@ -88,8 +92,10 @@ var (
 // slot holds the entry at one position. There is no shared write cursor: the
 // stamp announces the entry, so one cache line carries both.
 type slot[T any] struct {
-	// stamp is position+1 once the entry is whole. The producer writes it,
-	// except that a consumer may seal an empty slot by compare-and-swap.
+	// stamp is the position after the entry, once that is whole. The producer
+	// writes it, except that a consumer may seal an empty slot by
+	// compare-and-swap. A repeated entry fills only the first of its slots, and
+	// the others are the consumer's.
 	stamp uint64
 	entry T // writer: the producer
 }
@@ -113,10 +119,26 @@ func (q *queue[T]) slot(position uint64) *slot[T] {
 // end returns the first position from start on that has no entry.
 func (q *queue[T]) end(start uint64) uint64 {
 	position := start
-	for position-start <= q.mask && atomic.LoadUint64(&q.slot(position).stamp) == position+1 {
-		position++
+	for position-start <= q.mask {
+		n := q.span(position)
+		if n == 0 {
+			break
+		}
+		position += n
 	}
 	return position
+}
+
+// span returns how many times the entry at a position stands, or zero if the
+// slot is empty or has been lapped. The load pairs with the store in Commit:
+// reading the entry first could return the previous lap's.
+func (q *queue[T]) span(position uint64) uint64 {
+	n := atomic.LoadUint64(&q.slot(position).stamp) - position
+	if n-1 > q.mask {
+		return 0
+	}
+	race.Acquire()
+	return n
 }
 
 // Capacity returns the number of entries that the queue keeps.

@@ -4,6 +4,7 @@ package spsc_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 
 	"github.com/samepage-ipc/samepage/fifo"
@@ -40,7 +41,7 @@ type producer interface {
 	Stage() *entry
 	Commit() error
 	Len() int
-	At(int) entry
+	unread() []entry
 	Close()
 }
 
@@ -52,6 +53,22 @@ type consumer interface {
 	Len() int
 	Seal() bool
 	Close()
+}
+
+type fifoProducer struct{ *fifo.Producer[entry] }
+
+func (p fifoProducer) unread() (entries []entry) {
+	for e, n := range p.Unread() {
+		entries = append(entries, slices.Repeat([]entry{e}, n)...)
+	}
+	return entries
+}
+
+func (p ringProducer) unread() (entries []entry) {
+	for i := range p.Len() {
+		entries = append(entries, p.At(i))
+	}
+	return entries
 }
 
 type ringProducer struct{ *ring.Producer[entry] }
@@ -86,7 +103,10 @@ var kinds = map[string]kind{
 	},
 	"fifo": {
 		"fifo", false, fifo.Size[entry], fifo.Init[entry],
-		func(mem []byte, _ func(*entry)) (producer, error) { return fifo.NewProducer[entry](mem) },
+		func(mem []byte, _ func(*entry)) (producer, error) {
+			p, err := fifo.NewProducer[entry](mem)
+			return fifoProducer{p}, err
+		},
 		func(mem []byte) (consumer, error) {
 			c, err := fifo.NewConsumer[entry](mem)
 			return fifoConsumer{c}, err

@@ -146,9 +146,7 @@ func (m *model) peekAndTake() {
 func (m *model) look() {
 	testproc.Equal(m.t, "the consumer's length", m.c.Len(), len(m.unread))
 	testproc.Equal(m.t, "the producer's length", m.p.Len(), len(m.unread))
-	for i, want := range m.unread {
-		testproc.Equal(m.t, "unread entry", m.p.At(i), want)
-	}
+	testproc.Equal(m.t, "the producer's view of what is unread", slices.Equal(m.p.unread(), m.unread), true)
 	if len(m.unread) > 0 {
 		testproc.Equal(m.t, "sealed while not empty", m.c.Seal(), false)
 	}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/samepage-ipc/samepage/internal/race"
+	"github.com/samepage-ipc/samepage/internal/release"
 )
 
 // Reader is the consuming end.
@@ -24,7 +25,7 @@ func (r *Reader[T]) Attach(kind Kind, mem []byte) (err error) {
 		return err
 	}
 	r.closed = r.header.readerClosed.Load() != 0
-	r.tail = r.header.tail.Load()
+	r.tail = atomic.LoadUint64(&r.header.tail)
 	// An earlier consumer may have died within Seal, or before it could ring.
 	if atomic.LoadUint64(&r.slot(r.tail).stamp) == (r.tail+1)|sealed {
 		r.Close()
@@ -36,23 +37,28 @@ func (r *Reader[T]) Attach(kind Kind, mem []byte) (err error) {
 // Position returns how many entries have been read or evicted.
 func (r *Reader[T]) Position() uint64 { return r.tail }
 
+// Front returns the slot at the read cursor, and a number that is positive if it
+// has an entry. Unless it has been lapped, that is how many times the entry stands.
+func (r *Reader[T]) Front() (*T, int) {
+	s := r.slot(r.tail)
+	n := int(atomic.LoadUint64(&s.stamp) - r.tail) // pairs with the store in Commit; negative if sealed
+	race.Acquire()
+	return &s.entry, n
+}
+
 // Peek copies the oldest entries and returns how many there were.
-func (r *Reader[T]) Peek(into []T) int {
-	if r.closed {
-		return 0
-	}
-	for i := range into {
-		position := r.tail + uint64(i)
-		s := r.slot(position)
-		// Pairs with the swap in Commit. Reading the entry first could
-		// return the previous lap's.
-		if atomic.LoadUint64(&s.stamp) != position+1 {
-			return i
+func (r *Reader[T]) Peek(into []T) (n int) {
+	for n < len(into) && !r.closed {
+		position := r.tail + uint64(n)
+		end := min(n+int(r.span(position)), len(into))
+		if end == n {
+			break
 		}
-		race.Acquire()
-		into[i] = s.entry
+		for ; n < end; n++ {
+			into[n] = r.slot(position).entry
+		}
 	}
-	return len(into)
+	return n
 }
 
 // Len returns the number of unread entries. It looks at each only once.
@@ -64,13 +70,25 @@ func (r *Reader[T]) Len() int {
 	return int(min(r.head-r.tail, r.mask+1))
 }
 
-// Advance consumes n entries of a queue whose producer never evicts.
-func (r *Reader[T]) Advance(n int) {
-	r.tail += uint64(n)
+// Pass consumes n repetitions of the front entry, in a queue whose producer never
+// evicts, with no barrier and no bell.
+func (r *Reader[T]) Pass(n int) {
+	s := r.slot(r.tail)
+	if r.tail += uint64(n); s.stamp > r.tail {
+		*r.slot(r.tail) = *s // what is left of it moves up
+	}
 	race.Release()
-	// Pairs with the load in Refresh, and as a full barrier precedes the look
-	// at the bell.
-	r.header.tail.Store(r.tail)
+	release.Store64(&r.header.tail, r.tail) // pairs with the load in Refresh
+}
+
+// Advance consumes n entries of such a queue, and wakes the producer.
+func (r *Reader[T]) Advance(n int) {
+	for n > 0 {
+		step := min(n, max(int(r.span(r.tail)), 1))
+		r.Pass(step)
+		n -= step
+	}
+	atomic.StoreUint64(&r.header.tail, r.tail) // as a full barrier, it precedes the look at the bell
 	r.header.drained.RingOnce(&r.rung)
 }
 
@@ -79,7 +97,7 @@ func (r *Reader[T]) Advance(n int) {
 // the cursor has passed it.
 func (r *Reader[T]) Claim(n int) bool {
 	race.Release()
-	if !r.header.tail.CompareAndSwap(r.tail, r.tail+uint64(n)) {
+	if !atomic.CompareAndSwapUint64(&r.header.tail, r.tail, r.tail+uint64(n)) {
 		return false
 	}
 	r.tail += uint64(n)
@@ -88,7 +106,7 @@ func (r *Reader[T]) Claim(n int) bool {
 
 // Follow moves past evicted entries and returns how many there were.
 func (r *Reader[T]) Follow() uint64 {
-	evicted := r.header.tail.Load() - r.tail
+	evicted := atomic.LoadUint64(&r.header.tail) - r.tail
 	r.tail += evicted
 	return evicted
 }

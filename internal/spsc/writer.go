@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/samepage-ipc/samepage/internal/race"
+	"github.com/samepage-ipc/samepage/internal/release"
 )
 
 // Writer is the producing end.
@@ -14,6 +15,7 @@ type Writer[T any] struct {
 	tail    uint64 // the read cursor as last loaded
 	head    uint64 // entries committed
 	next    uint64 // entries committed or staged
+	first   uint64 // the stamp of the first staged entry
 	rung    uint64
 	yielded uint64
 	err     error // why nothing more can be committed
@@ -25,14 +27,21 @@ func (w *Writer[T]) Attach(kind Kind, mem []byte) (err error) {
 	if w.queue, err = attach[T](kind, mem); err != nil {
 		return err
 	}
-	w.tail = w.header.tail.Load()
+	w.tail = atomic.LoadUint64(&w.header.tail)
 	w.head = w.end(w.tail)
 	w.next = w.head
-	// A producer that died within Commit left stamps beyond the head.
-	for position := w.end(w.head+1) - 1; position > w.head; position-- {
-		atomic.StoreUint64(&w.slot(position).stamp, 0)
+	if w.header.attached.Swap(1) != 0 {
+		// An earlier producer may have died with entries staged.
+		for i := range w.mask + 1 {
+			stamp := &w.slot(i).stamp
+			if old := atomic.LoadUint64(stamp); old&sealed != 0 {
+				w.err = ErrClosed
+			} else if old > w.head {
+				atomic.StoreUint64(stamp, w.head) // not zero, which a Seal under way may have loaded
+			}
+		}
 	}
-	if w.header.writerClosed.Load() != 0 {
+	if w.header.writerClosed.Load() != 0 || w.ReaderClosed() {
 		w.err = ErrClosed
 	}
 	w.header.filled.Ring() // an earlier producer may have died before it could
@@ -54,7 +63,7 @@ func (w *Writer[T]) Free() int { return int(w.capacity - (w.next - w.tail)) }
 // Refresh loads the read cursor. It pairs with the store in Advance or the swap
 // in Claim: the consumer has finished with the slots before it.
 func (w *Writer[T]) Refresh() {
-	if tail := w.header.tail.Load(); tail-w.tail <= w.head-w.tail {
+	if tail := atomic.LoadUint64(&w.header.tail); tail-w.tail <= w.head-w.tail {
 		w.tail = tail
 	} else {
 		w.Condemn()
@@ -62,11 +71,30 @@ func (w *Writer[T]) Refresh() {
 	race.Acquire()
 }
 
+// Next returns the entry that Stage would.
+func (w *Writer[T]) Next() *T { return &w.slot(w.next).entry }
+
 // Stage returns the next slot's entry, which the consumer cannot see yet. The
 // caller has made sure that the slot is free.
 func (w *Writer[T]) Stage() *T {
-	w.next++
-	return &w.slot(w.next - 1).entry
+	s := w.slot(w.next)
+	if w.next++; w.next-1 == w.head {
+		w.first = w.next
+	} else {
+		s.stamp = w.next // the consumer reaches it only by way of the first
+	}
+	return &s.entry
+}
+
+// Repeat makes the entry just staged stand n more times, for which the caller
+// has made sure of room.
+func (w *Writer[T]) Repeat(n int) {
+	last := w.next - 1
+	if w.next += uint64(n); last == w.head {
+		w.first = w.next
+	} else {
+		w.slot(last).stamp = w.next
+	}
 }
 
 // Commit publishes all staged entries, or none of them.
@@ -75,17 +103,13 @@ func (w *Writer[T]) Commit() error {
 		w.next = w.head
 		return w.err
 	}
-	// The consumer reaches these stamps only by way of the first.
-	for position := w.head + 1; position < w.next; position++ {
-		w.slot(position).stamp = position + 1
-	}
 	race.Release()
-	// Pairs with the stamp loads in Peek, and decides the race with Seal. As a
-	// full barrier it also precedes the look at the bell. Dying before it
+	// Pairs with the loads in span and Front, and decides the race with Seal. As
+	// a full barrier it also precedes the look at the bell. Dying before it
 	// leaves the whole batch invisible.
-	if atomic.SwapUint64(&w.slot(w.head).stamp, w.head+1) == (w.head+1)|sealed {
-		// Put the seal back, or an end attached later would count these entries.
-		atomic.StoreUint64(&w.slot(w.head).stamp, (w.head+1)|sealed)
+	stamp := &w.slot(w.head).stamp
+	if old := atomic.SwapUint64(stamp, w.first); old&sealed != 0 {
+		atomic.StoreUint64(stamp, old) // or an end attached later would count these entries
 		w.next, w.err = w.head, ErrClosed
 		return ErrClosed
 	}
@@ -94,14 +118,25 @@ func (w *Writer[T]) Commit() error {
 	return nil
 }
 
+// CommitQuietly publishes at least one staged entry with no barrier, bell or
+// regard for a seal.
+func (w *Writer[T]) CommitQuietly() {
+	race.Release()
+	release.Store64(&w.slot(w.head).stamp, w.first)
+	w.head = w.next
+}
+
 // At returns the entry i places after the oldest unread one. A negative i
 // reaches entries just evicted, until the next Stage.
 func (w *Writer[T]) At(i int) *T { return &w.slot(w.tail + uint64(i)).entry }
 
+// Span returns how many times the entry at i stands from there on, within Unread.
+func (w *Writer[T]) Span(i int) int { return min(int(w.span(w.tail+uint64(i))), w.Unread()-i) }
+
 // Evict takes back the n oldest entries. It fails if the consumer has moved
 // since the last Refresh; the swap decides the race with Claim.
 func (w *Writer[T]) Evict(n int) bool {
-	if !w.header.tail.CompareAndSwap(w.tail, w.tail+uint64(n)) {
+	if !atomic.CompareAndSwapUint64(&w.header.tail, w.tail, w.tail+uint64(n)) {
 		return false
 	}
 	w.tail += uint64(n)

@@ -156,5 +156,5 @@ func Scarce(err error) bool {
 			return true
 		}
 	}
-	return errors.Is(err, errs.Limit)
+	return errors.Is(err, errs.ErrLimit)
 }

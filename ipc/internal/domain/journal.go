@@ -30,7 +30,7 @@ type journal struct {
 func (e *Entry) Declare(claims ...Claim) error {
 	claims = slices.DeleteFunc(slices.Clone(claims), func(c Claim) bool { _, made := e.claims[c]; return made })
 	if len(e.claims)+len(claims) > MaxClaims {
-		return fmt.Errorf("%w: a session declares at most %d key expressions", errs.Limit, MaxClaims)
+		return fmt.Errorf("%w: a session declares at most %d key expressions", errs.ErrLimit, MaxClaims)
 	}
 	if err := e.append(claims, false); err != nil {
 		return err

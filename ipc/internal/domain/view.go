@@ -40,11 +40,11 @@ func newClaimSet() claimSet { return claimSet{Publisher: {}, Subscriber: {}} }
 // Dial connects to the peer's socket.
 func (p *Peer) Dial() (*link.Conn, error) { return link.Dial(filepath.Join(p.path, socketName)) }
 
-// OpenBoard maps the peer's board. The error is [errs.Gone] if it has left.
+// OpenBoard maps the peer's board. The error is [errs.ErrGone] if it has left.
 func (p *Peer) OpenBoard() (*wait.Board, error) {
 	board, err := wait.OpenBoard(filepath.Join(p.path, bellName))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, errs.Gone
+		return nil, errs.ErrGone
 	}
 	return board, err
 }
@@ -162,7 +162,7 @@ func (p *Peer) parse(file io.ReaderAt, changes *[]Change) error {
 	case h.Magic == magic && h.Version != version:
 		return fmt.Errorf("%w: session %s uses format version %d and this program version %d; "+
 			"build both with one release of samepage, or give each a domain of its own",
-			errs.Incompatible, h.who(), h.Version, version)
+			errs.ErrIncompatible, h.who(), h.Version, version)
 	case err != nil:
 		return err
 	case h.Magic != magic:

@@ -6,20 +6,20 @@ import "errors"
 
 // See package ipc.
 var (
-	Invalid       = errors.New("ipc: invalid argument")
-	TooLarge      = errors.New("ipc: too large")
-	Limit         = errors.New("ipc: limit reached")
-	Closed        = errors.New("ipc: closed")
-	Disconnected  = errors.New("ipc: disconnected")
-	Stale         = errors.New("ipc: stale loan")
-	Empty         = errors.New("ipc: no sample waiting")
-	Full          = errors.New("ipc: queue full")
-	Exhausted     = errors.New("ipc: pool exhausted")
-	HeldLimit     = errors.New("ipc: holding limit reached")
-	Partial       = errors.New("ipc: partly delivered")
-	Indeterminate = errors.New("ipc: delivery unknown")
-	Incompatible  = errors.New("ipc: incompatible peer")
+	ErrInvalid       = errors.New("ipc: invalid argument")
+	ErrTooLarge      = errors.New("ipc: too large")
+	ErrLimit         = errors.New("ipc: limit reached")
+	ErrClosed        = errors.New("ipc: closed")
+	ErrDisconnected  = errors.New("ipc: disconnected")
+	ErrStale         = errors.New("ipc: stale loan")
+	ErrEmpty         = errors.New("ipc: no sample waiting")
+	ErrFull          = errors.New("ipc: queue full")
+	ErrExhausted     = errors.New("ipc: pool exhausted")
+	ErrHeldLimit     = errors.New("ipc: holding limit reached")
+	ErrPartial       = errors.New("ipc: partly delivered")
+	ErrIndeterminate = errors.New("ipc: delivery unknown")
+	ErrIncompatible  = errors.New("ipc: incompatible peer")
 )
 
-// Gone means that the kernel says a peer no longer exists. Users never see it.
-var Gone = errors.New("ipc: peer is gone")
+// ErrGone means that the kernel says a peer no longer exists. Users never see it.
+var ErrGone = errors.New("ipc: peer is gone")

@@ -24,7 +24,8 @@ type Delivery struct {
 	// Signal gets a token when Done becomes true.
 	Signal chan struct{}
 
-	buffer *pool.Buffer
+	buffer pool.Buffers // one
+	about  facts
 	began  int64
 	stops  []stop
 	missed []*Link // applied at the end, since a publish that fails misses nobody
@@ -37,14 +38,16 @@ type stop struct {
 }
 
 // Begin starts to publish a sample, and takes over the caller's reference.
-func (f *Fanout) Begin(b *pool.Buffer, m *Message) *Delivery {
+func (f *Fanout) Begin(b pool.Buffers, m *Message) *Delivery {
 	if len(f.spare) == 0 {
 		f.spare = append(f.spare, &Delivery{Signal: make(chan struct{}, 1)})
 	}
 	d := f.spare[len(f.spare)-1]
 	f.spare = f.spare[:len(f.spare)-1]
 	d.Outcome, d.Done, d.buffer, d.began = Outcome{}, false, b, 0
-	f.number(b, m)
+	f.sequence++
+	d.about = facts{sequence: f.sequence, priority: m.Priority}
+	f.annotate(b, m, &d.about)
 	for _, ln := range m.Route {
 		d.waitFor(ln)
 	}
@@ -117,8 +120,7 @@ func (f *Fanout) attempt(d *Delivery, s *stop, pass uint64) (left time.Duration,
 		return 0, false
 	case ln.blockedIn != pass && f.room(ln) > 0:
 		reached, strikes := d.Reached, ln.strikes
-		f.push(ln, []*pool.Buffer{d.buffer}, l.order(), &d.Outcome)
-		f.sent(d.buffer)
+		f.pushOne(ln, d.buffer, &d.about, &d.Outcome)
 		if d.Reached == reached || l.kind != lane.Rendezvous {
 			return 0, false
 		}
@@ -155,7 +157,7 @@ func (f *Fanout) withdraw(d *Delivery, s *stop) bool {
 	s.offered = false
 	var skipped uint32
 	if ln.out.Len() > 0 {
-		skipped = ln.out.At(0).Skipped
+		skipped = ln.out.Ring.At(0).Skipped
 	}
 	withdrawn := !l.cut && ln.out.Ring.Keep(0) > 0
 	switch f.checkLane(ln); {
@@ -191,7 +193,7 @@ func (f *Fanout) Abandon(d *Delivery, cause error) {
 	}
 	if full.full == nil {
 		full.full = fmt.Errorf("%w: key %q: %s has no room; have it receive sooner, or give it a larger FIFO or a Ring",
-			errs.Full, f.config.Key, full.who)
+			errs.ErrFull, f.config.Key, full.who)
 	}
 	err := full.full
 	if cause != nil {
@@ -202,7 +204,7 @@ func (f *Fanout) Abandon(d *Delivery, cause error) {
 		d.Err = errors.Join(d.Err, err)
 		f.complete(d)
 	case d.Reached > 0:
-		d.Err = fmt.Errorf("%w, to %d: %w", errs.Partial, d.Reached, err)
+		d.Err = fmt.Errorf("%w, to %d: %w", errs.ErrPartial, d.Reached, err)
 		f.complete(d)
 	default:
 		d.Err, d.Refused = err, true
@@ -215,13 +217,13 @@ func (f *Fanout) Abandon(d *Delivery, cause error) {
 // unnumber gives a failed delivery's number to the next, unless someone has
 // already seen a later one.
 func (f *Fanout) unnumber(d *Delivery, later []*Delivery) {
-	if f.sequence-f.samples[d.buffer.ID()].sequence != uint64(len(later)) || slices.ContainsFunc(later, (*Delivery).exposed) {
+	if f.sequence-d.about.sequence != uint64(len(later)) || slices.ContainsFunc(later, (*Delivery).exposed) {
 		f.wasted++
 		return
 	}
 	f.sequence--
 	for _, other := range later {
-		f.samples[other.buffer.ID()].sequence--
+		other.about.sequence--
 	}
 }
 
@@ -235,12 +237,15 @@ func (f *Fanout) complete(d *Delivery) {
 			l.skip()
 		}
 	}
-	f.conclude(d.buffer)
+	if f.config.History > 0 {
+		f.remember(d.buffer, d.about)
+	}
+	f.Release(d.buffer)
 	d.finish()
 }
 
 func (d *Delivery) finish() {
-	d.Done, d.buffer, d.missed = true, nil, d.missed[:0]
+	d.Done, d.missed = true, d.missed[:0]
 	d.Signal <- struct{}{}
 }
 
@@ -251,5 +256,5 @@ func (l *Link) skip() {
 
 func (f *Fanout) indeterminate(l *Link) error {
 	return fmt.Errorf("%w: key %q: %s corrupted its lane and was cut off; it may have the sample",
-		errs.Indeterminate, f.config.Key, l.who)
+		errs.ErrIndeterminate, f.config.Key, l.who)
 }

@@ -9,7 +9,8 @@ import (
 type cursor struct {
 	lane         *Lane
 	next, unread int
-	at           *pool.Buffer // the sample at next, or nil past the end
+	at           pool.Buffers // the sample at next, or none past the end
+	sequence     uint64
 }
 
 // evict drops unread ring samples to make room for size bytes in from, and
@@ -27,7 +28,7 @@ func (f *Fanout) evict(from *pool.Pool, size int) bool {
 	}
 	for _, c := range f.cursors {
 		// Whatever is ahead of a victim has to go with it.
-		for c.next > 0 && !f.isVictim(c.lane.link.buffer(c.lane.out.At(c.next-1).Token)) {
+		for c.next > 0 && !f.isVictim(f.owed(c.lane.link, c.lane.out.Ring.At(c.next-1).Token, 1)) {
 			c.next--
 		}
 		if c.next > 0 {
@@ -50,51 +51,52 @@ func (f *Fanout) chooseVictims(from *pool.Pool, short int, spareNewest bool) (ga
 		}
 		for _, ln := range l.lanes {
 			c := cursor{lane: ln, unread: ln.out.Len()}
-			c.load(spareNewest)
+			f.load(&c, spareNewest)
 			f.cursors = append(f.cursors, c)
 		}
 	}
 	for gained < short {
-		var oldest *pool.Buffer
+		var oldest cursor
 		for _, c := range f.cursors {
-			if c.at != nil && (oldest == nil || f.samples[c.at.ID()].sequence < f.samples[oldest.ID()].sequence) {
-				oldest = c.at
+			if c.at.Count() != 0 && (oldest.lane == nil || c.sequence < oldest.sequence) {
+				oldest = c
 			}
 		}
-		if oldest == nil {
+		if oldest.lane == nil {
 			break
 		}
-		s := &f.samples[oldest.ID()]
-		if s.seenIn != f.pass {
-			s.seenIn, s.seen = f.pass, 0
+		n := f.note(oldest.at.ID())
+		if n.seenIn != f.pass {
+			n.seenIn, n.seen = f.pass, 0
 		}
 		for i := range f.cursors {
-			if c := &f.cursors[i]; c.at == oldest {
-				s.seen++
+			if c := &f.cursors[i]; c.at == oldest.at {
+				n.seen++
 				c.next++
-				c.load(spareNewest)
+				f.load(c, spareNewest)
 			}
 		}
 		switch {
-		case !f.isVictim(oldest):
+		case !f.isVictim(oldest.at):
 		case from == f.payloads:
-			gained += oldest.Footprint()
-		case s.envelope != nil:
-			gained += (s.envelope.Footprint()-1)/s.envelope.References() + 1 // a batch shares one
+			gained += oldest.at.Footprint()
+		case n.envelope.Count() != 0:
+			gained += (n.envelope.Footprint()-1)/n.envelope.References() + 1 // a batch shares one
 		}
 	}
 	return gained
 }
 
-func (c *cursor) load(spareNewest bool) {
-	c.at = nil
+func (f *Fanout) load(c *cursor, spareNewest bool) {
+	c.at = pool.Buffers{}
 	if c.next < c.unread-1 || c.next < c.unread && !spareNewest {
-		c.at = c.lane.link.buffer(c.lane.out.At(c.next).Token)
+		d := c.lane.out.Ring.At(c.next)
+		c.at, c.sequence = f.owed(c.lane.link, d.Token, 1), d.Sequence
 	}
 }
 
 // isVictim reports whether the walk met every reference to a sample, so that
 // evicting it frees it.
-func (f *Fanout) isVictim(b *pool.Buffer) bool {
-	return b != nil && f.samples[b.ID()].seenIn == f.pass && f.samples[b.ID()].seen >= b.References()
+func (f *Fanout) isVictim(b pool.Buffers) bool {
+	return b.Count() != 0 && f.note(b.ID()).seenIn == f.pass && f.note(b.ID()).seen >= b.References()
 }

@@ -24,6 +24,7 @@ const (
 
 // Config describes a publisher.
 type Config struct {
+	Owner    any // lets a loan find the gate that guards it
 	Key      string
 	Wildcard bool // each sample names its key
 	Lazy     bool // link to a subscriber only when there is a sample for it
@@ -33,7 +34,7 @@ type Config struct {
 	History          int
 	Timestamps       bool
 
-	// Connect sends a new link to a target. It returns [errs.Gone] if there is no such session.
+	// Connect sends a new link to a target. It returns [errs.ErrGone] if there is no such session.
 	Connect func(t *Target, l *Link, geometry lane.Geometry) (*lane.Sender, error)
 	// CutOff reports a subscriber that will get nothing more.
 	CutOff func(who string)
@@ -46,9 +47,11 @@ type Fanout struct {
 	payloads  *pool.Pool
 	envelopes *pool.Pool // after the payloads, so that they take none of the budget
 	largest   int
-	samples   []sample // by the payload's ID
+	notes     [][]note // by the payload's ID, as far as any has needed one
+	enveloped int      // payloads that have an envelope
 	sequence  uint64   // the last number given out
 	wasted    uint64   // numbers of failed publishes that could not be taken back
+	timed     bool     // every sample gets a time, if only because a late subscriber may ask
 	closed    bool
 	released  bool // no link needs the pool any more
 
@@ -60,28 +63,43 @@ type Fanout struct {
 	pending []*Delivery // in order of sequence
 	spare   []*Delivery
 
-	unharvested int // the weight of what was sent since the last harvest
-	tokens      [lane.MaxBatch]lane.Token
+	unharvested int    // the weight of what was sent since the last harvest
+	bounded     int    // bytes owed by links of bounded patience
 	pass        uint64 // tells one walk's marks from the last one's
 	cursors     []cursor
 	exhaustion  exhaustion
 }
 
-// sample is the private record of a shared payload.
-type sample struct {
-	envelope *pool.Buffer
+// facts is what a descriptor says beyond where the payload is.
+type facts struct {
+	envelope pool.Buffers
 	sequence uint64
 	time     int64
 	priority int
+}
 
-	// For choosing what to evict.
+// note is kept for a payload that has an envelope, is history, or has been
+// considered for eviction. Plain samples have none.
+type note struct {
+	facts
 	seenIn uint64
 	seen   int
 }
 
+func (f *Fanout) note(id pool.ID) *note {
+	slab, index := int(id/pool.MaxRow), int(id%pool.MaxRow)
+	for slab >= len(f.notes) {
+		f.notes = append(f.notes, nil)
+	}
+	for index >= len(f.notes[slab]) {
+		f.notes[slab] = append(f.notes[slab], note{})
+	}
+	return &f.notes[slab][index]
+}
+
 // New makes the pool.
 func New(config Config) (*Fanout, error) {
-	f := &Fanout{config: config, largest: config.PoolBytes}
+	f := &Fanout{config: config, largest: config.PoolBytes, timed: config.Timestamps || config.History > 0}
 	size := config.PoolBytes
 	if config.Slots > 0 {
 		f.largest, size = config.SlotBytes, pool.FixedSize(config.Slots, config.SlotBytes)
@@ -99,6 +117,7 @@ func New(config Config) (*Fanout, error) {
 		f.payloads, err = pool.NewFixed(mem, config.Slots, config.SlotBytes)
 	}
 	if err == nil {
+		f.payloads.Owner = config.Owner
 		f.envelopes, err = pool.New(mem[size:])
 	}
 	if err != nil {
@@ -113,6 +132,9 @@ func wholePages(n int) int { return (n + pool.PageSize - 1) &^ (pool.PageSize - 
 func (f *Fanout) Pool() (segment *shm.Segment, payloadBytes int) {
 	return f.segment, f.payloads.Size()
 }
+
+// Payloads returns the pool that loans come from.
+func (f *Fanout) Payloads() *pool.Pool { return f.payloads }
 
 // Closed reports whether Stop has been called.
 func (f *Fanout) Closed() bool { return f.closed }
@@ -134,17 +156,18 @@ func (f *Fanout) BytesInUse() int {
 	return f.payloads.InUse()
 }
 
-// Release drops a reference to a shared payload.
-func (f *Fanout) Release(b *pool.Buffer) {
-	if b.Release() {
-		f.dropEnvelope(b.ID())
+// Release drops a reference to each of some shared payloads.
+func (f *Fanout) Release(b pool.Buffers) {
+	if f.enveloped == 0 {
+		b.Release()
+		return
 	}
-}
-
-func (f *Fanout) dropEnvelope(id pool.ID) {
-	if int(id) < len(f.samples) && f.samples[id].envelope != nil {
-		f.samples[id].envelope.Release()
-		f.samples[id].envelope = nil
+	for i := range b.Count() {
+		if n := f.note(b.At(i).ID()); b.At(i).Release() != 0 && n.envelope.Count() != 0 {
+			n.envelope.Release()
+			n.envelope = pool.Buffers{}
+			f.enveloped--
+		}
 	}
 }
 
@@ -181,5 +204,5 @@ func (f *Fanout) Tidy() {
 
 // ClosedError returns the error for a call on a closed publisher.
 func (f *Fanout) ClosedError() error {
-	return fmt.Errorf("%w: the publisher of %q, or its session, has been closed", errs.Closed, f.config.Key)
+	return fmt.Errorf("%w: the publisher of %q, or its session, has been closed", errs.ErrClosed, f.config.Key)
 }

@@ -16,20 +16,28 @@ type history struct {
 
 // kept is a circular buffer.
 type kept struct {
-	buffers []*pool.Buffer
+	buffers []pool.Buffers
 	oldest  int
 }
 
 // keyOf reads a wildcard publisher's key back from the envelope, which
 // subscribers cannot write.
-func (f *Fanout) keyOf(b *pool.Buffer) []byte {
+func (f *Fanout) keyOf(b pool.Buffers) []byte {
 	if !f.config.Wildcard {
 		return nil
 	}
-	return lane.EnvelopeKey(f.samples[b.ID()].envelope.Bytes())
+	return lane.EnvelopeKey(f.note(b.ID()).envelope.Bytes())
 }
 
-func (f *Fanout) remember(b *pool.Buffer) {
+func (f *Fanout) remember(b pool.Buffers, about facts) {
+	for i := range b.Count() {
+		f.note(b.At(i).ID()).facts = about
+		about.sequence++
+		f.keep(b.At(i))
+	}
+}
+
+func (f *Fanout) keep(b pool.Buffers) {
 	h := &f.history
 	k := h.byKey[string(f.keyOf(b))]
 	if k == nil {
@@ -58,10 +66,10 @@ func (f *Fanout) remember(b *pool.Buffer) {
 	}
 }
 
-func (k *kept) at(i int) **pool.Buffer { return &k.buffers[(k.oldest+i)%len(k.buffers)] }
+func (k *kept) at(i int) *pool.Buffers { return &k.buffers[(k.oldest+i)%len(k.buffers)] }
 
-func (f *Fanout) earlier(a, b *pool.Buffer) bool {
-	return f.samples[a.ID()].sequence < f.samples[b.ID()].sequence
+func (f *Fanout) earlier(a, b pool.Buffers) bool {
+	return f.note(a.ID()).sequence < f.note(b.ID()).sequence
 }
 
 func (f *Fanout) forgetHistory() {
@@ -74,46 +82,45 @@ func (f *Fanout) forgetHistory() {
 }
 
 // historyFor returns the kept samples of the wanted keys, oldest first.
-func (f *Fanout) historyFor(wanted func(key string) bool) (buffers []*pool.Buffer) {
+func (f *Fanout) historyFor(wanted func(key string) bool) (buffers []pool.Buffers) {
 	for key, k := range f.history.byKey {
 		if !f.config.Wildcard || wanted(key) {
 			buffers = append(buffers, k.buffers...)
 		}
 	}
-	slices.SortFunc(buffers, func(a, b *pool.Buffer) int {
-		return cmp.Compare(f.samples[a.ID()].sequence, f.samples[b.ID()].sequence)
+	slices.SortFunc(buffers, func(a, b pool.Buffers) int {
+		return cmp.Compare(f.note(a.ID()).sequence, f.note(b.ID()).sequence)
 	})
 	return buffers
 }
 
 // replay gives a link history. A new link's lanes are made to fit it; on an old
 // one, what does not fit is missed, oldest first.
-func (f *Fanout) replay(l *Link, buffers []*pool.Buffer, wanted func(key string) bool) {
+func (f *Fanout) replay(l *Link, buffers []pool.Buffers, wanted func(key string) bool) {
 	f.harvestLink(l)
 	left := map[int]int{}
 	for _, b := range buffers {
-		left[f.samples[b.ID()].priority]++
+		left[f.note(b.ID()).priority]++
 	}
 	for _, b := range buffers {
-		priority := f.samples[b.ID()].priority
+		priority := f.note(b.ID()).priority
 		ln := f.laneOf(l, priority)
 		switch {
 		case ln == nil:
 			return
-		case l.buffer(b.ID()) != nil: // it still has this one
+		case f.owed(l, b.ID(), 1).Count() != 0: // it still has this one
 		case l.kind != lane.Ring && (ln.waiting > 0 || left[priority] > l.laneCapacity-ln.out.Len()):
 			l.skip()
 		default:
-			f.push(ln, []*pool.Buffer{b}, l.order(), new(Outcome))
-			f.sent(b)
+			f.pushOne(ln, b, new(f.note(b.ID()).facts), new(Outcome))
 		}
 		left[priority]--
 	}
 	// A sample on its way would otherwise reach this subscriber neither as
 	// history nor live, and leave it with a stale last value.
 	for _, d := range f.pending {
-		if f.config.History > 0 && (!f.config.Wildcard || wanted(string(f.keyOf(d.buffer)))) && l.buffer(d.buffer.ID()) == nil {
-			ln := f.laneOf(l, f.samples[d.buffer.ID()].priority)
+		if f.config.History > 0 && (!f.config.Wildcard || wanted(string(f.keyOf(d.buffer)))) && f.owed(l, d.buffer.ID(), 1).Count() == 0 {
+			ln := f.laneOf(l, d.about.priority)
 			if ln != nil && !slices.ContainsFunc(d.stops, func(s stop) bool { return s.lane == ln }) {
 				d.waitFor(ln)
 			}

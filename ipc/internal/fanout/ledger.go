@@ -19,42 +19,54 @@ const (
 
 // ledger is the set of buffers that a link has been given and not given back.
 type ledger struct {
-	payloads *pool.Pool
-	owes     []uint64 // a bit for each ID
-	bytes    int
+	owes  []uint64 // a bit for each ID
+	bytes int
 	// envelopeBytes counts a batch's envelope once for each of its samples.
 	envelopeBytes int
 }
 
-func (l *ledger) charge(b *pool.Buffer) {
-	id := b.ID()
-	for int(id/64) >= len(l.owes) {
+func row(first lane.Token, count int) (word int, mask uint64) {
+	return int(first / 64), ^uint64(0) >> (uint(64-count) % 64) << (first % 64)
+}
+
+// charge gives a link a reference that the caller has taken for it.
+func (f *Fanout) charge(l *Link, b pool.Buffers) {
+	word, mask := row(b.ID(), b.Count())
+	for word >= len(l.owes) {
 		l.owes = append(l.owes, 0)
 	}
-	l.owes[id/64] |= 1 << (id % 64)
-	l.bytes += b.Footprint()
-	b.Retain()
+	l.owes[word] |= mask
+	f.account(l, b.Footprint()*b.Count())
 }
 
-// buffer returns the buffer for a token, or nil if the link does not owe it.
-func (l *ledger) buffer(token lane.Token) *pool.Buffer {
-	if int(token/64) >= len(l.owes) || l.owes[token/64]&(1<<(token%64)) == 0 {
-		return nil
+func (f *Fanout) account(l *Link, bytes int) {
+	if l.bytes += bytes; l.patience >= 0 {
+		f.bounded += bytes
 	}
-	return l.payloads.Buffer(token)
 }
 
-// settle takes a buffer back from a link.
-func (f *Fanout) settle(l *Link, token lane.Token) {
-	b := l.buffer(token)
-	if b == nil {
+// owed returns the buffers for some tokens, or none unless the link owes them all.
+func (f *Fanout) owed(l *Link, first lane.Token, count int) pool.Buffers {
+	if word, mask := row(first, count); word >= len(l.owes) || mask&^l.owes[word] != 0 {
+		return pool.Buffers{}
+	}
+	return f.payloads.Buffers(first, count) // which checks count
+}
+
+// settle takes buffers back from a link.
+func (f *Fanout) settle(l *Link, first lane.Token, count int) {
+	b := f.owed(l, first, count)
+	if b.Count() == 0 {
 		f.cutOff(l)
 		return
 	}
-	l.owes[token/64] &^= 1 << (token % 64)
-	l.bytes -= b.Footprint()
-	if l.envelopeBytes != 0 && f.samples[token].envelope != nil {
-		l.envelopeBytes -= f.samples[token].envelope.Footprint()
+	word, mask := row(first, count)
+	l.owes[word] &^= mask
+	f.account(l, -b.Footprint()*count)
+	for i := 0; i < count && l.envelopeBytes != 0; i++ {
+		if e := f.note(first + lane.Token(i)).envelope; e.Count() != 0 {
+			l.envelopeBytes -= e.Footprint()
+		}
 	}
 	f.Release(b)
 }
@@ -62,15 +74,15 @@ func (f *Fanout) settle(l *Link, token lane.Token) {
 func (f *Fanout) settleAll(l *Link) {
 	for i, word := range l.owes {
 		for ; word != 0; word &= word - 1 {
-			f.settle(l, lane.Token(i*64+bits.TrailingZeros64(word)))
+			f.settle(l, lane.Token(i*64+bits.TrailingZeros64(word)), 1)
 		}
 	}
 }
 
 // sent follows every commit, when the subscriber is busy and the cache misses
 // of a harvest delay nobody.
-func (f *Fanout) sent(b *pool.Buffer) {
-	if f.unharvested += max(b.Footprint(), minWeight); f.unharvested >= harvestWeight {
+func (f *Fanout) sent(footprint, count int) {
+	if f.unharvested += max(footprint, minWeight) * count; f.unharvested >= harvestWeight {
 		f.harvest()
 	}
 }
@@ -86,15 +98,24 @@ func (f *Fanout) harvest() {
 
 func (f *Fanout) harvestLink(l *Link) {
 	for _, ln := range l.lanes {
-		for n := len(f.tokens); n == len(f.tokens) && !l.cut; {
-			if n = ln.out.Returns.Peek(f.tokens[:]); n == 0 {
-				break
-			}
-			ln.out.Returns.Take(n)
-			for _, token := range f.tokens[:n] {
-				if !l.cut {
-					f.settle(l, token)
+		var run lane.Return // neighbours are settled together
+		for !l.cut {
+			entry, n := ln.out.Returns.Front()
+			next := *entry
+			if n > 0 {
+				ln.out.Returns.TakeQuietly(1)
+				if next.First == run.First+lane.Token(run.Count) && next.First%64 != 0 && run.Count+next.Count > run.Count && run.Count-1 < 64 {
+					run.Count += next.Count
+					continue
 				}
+			}
+			if run.Count != 0 {
+				f.settle(l, run.First, int(run.Count))
+			}
+			if run = next; n <= 0 {
+				break
+			} else if run.Count == 0 {
+				f.cutOff(l)
 			}
 		}
 	}

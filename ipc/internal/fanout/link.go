@@ -46,7 +46,7 @@ type Lane struct {
 
 func (f *Fanout) connect(t *Target) error {
 	l := &Link{
-		ledger: ledger{payloads: f.payloads}, target: t, index: -1, who: t.Who, kind: t.Queue,
+		target: t, index: -1, who: t.Who, kind: t.Queue,
 		capacity: min(t.Capacity, f.maxBuffers()), patience: t.Patience, timestamps: t.Timestamps || f.config.Timestamps,
 	}
 	replay := f.historyFor(t.matches)
@@ -59,11 +59,11 @@ func (f *Fanout) connect(t *Target) error {
 	geometry.Returns = min(geometry.Capacity+t.MaxHeld+lane.MaxBatch+maxUnharvested, f.maxBuffers())
 
 	var err error
-	if l.sender, err = f.config.Connect(t, l, geometry); errors.Is(err, errs.Gone) {
+	if l.sender, err = f.config.Connect(t, l, geometry); errors.Is(err, errs.ErrGone) {
 		f.drop(t)
 		return nil
 	} else if err != nil {
-		return fmt.Errorf("%w: key %q: cannot link to %s: %w", errs.Limit, f.config.Key, t.Who, err)
+		return fmt.Errorf("%w: key %q: cannot link to %s: %w", errs.ErrLimit, f.config.Key, t.Who, err)
 	}
 	t.link, l.index = l, len(f.links)
 	f.links = append(f.links, l)
@@ -90,7 +90,7 @@ func (f *Fanout) laneOf(l *Link, priority int) *Lane {
 			return ln
 		}
 	}
-	out, err := l.sender.AddLane(uint16(priority), func(d *lane.Descriptor) { f.settle(l, d.Token) })
+	out, err := l.sender.AddLane(uint16(priority), func(d *lane.Descriptor) { f.settle(l, d.Token, 1) })
 	if err != nil {
 		f.cutOff(l)
 		return nil
@@ -133,7 +133,7 @@ func (f *Fanout) cutOff(l *Link) {
 
 // checkLane cuts a subscriber off if it was caught with an impossible cursor.
 func (f *Fanout) checkLane(ln *Lane) {
-	if err := ln.out.Commit(); errors.Is(err, lane.ErrCursor) {
+	if errors.Is(ln.out.Err(), lane.ErrCursor) {
 		f.cutOff(ln.link)
 	}
 }
@@ -165,8 +165,8 @@ func (f *Fanout) takeBackUnread(l *Link) {
 			ln.out.Ring.Keep(0)
 			continue
 		}
-		for i := range ln.out.Len() {
-			f.settle(l, ln.out.At(i).Token)
+		for d, left := range ln.out.FIFO.Unread() {
+			f.settle(l, d.Token+lane.Token(int(d.Count)-left), left)
 		}
 	}
 }

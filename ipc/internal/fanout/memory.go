@@ -16,8 +16,17 @@ func (f *Fanout) Reuse(size int) (pool.Loan, bool) {
 	return f.payloads.Reuse(size)
 }
 
-// Grow lends a payload of a size that Loan has just accepted, without evicting.
-func (f *Fanout) Grow(size int) (pool.Loan, bool) { return f.grow(f.payloads, size) }
+// LoanMore fills what it can of into with payloads of a size that Loan has just
+// accepted. It evicts nothing, since the caller may not need them all.
+func (f *Fanout) LoanMore(size int, into []pool.Loan) (n int) {
+	for ok := true; ok; n++ {
+		if n += f.payloads.ReuseAll(size, into[n:]); n == len(into) {
+			return n
+		}
+		into[n], ok = f.grow(f.payloads, size)
+	}
+	return n - 1
+}
 
 // Loan lends a payload, evicting from rings if it must. With no loan and no
 // error, the pool is short until something is released.
@@ -26,10 +35,10 @@ func (f *Fanout) Loan(size int) (l pool.Loan, ok bool, err error) {
 	case f.closed:
 		return l, false, f.ClosedError()
 	case size < 0:
-		return l, false, fmt.Errorf("%w: key %q: size %d is negative", errs.Invalid, f.config.Key, size)
+		return l, false, fmt.Errorf("%w: key %q: size %d is negative", errs.ErrInvalid, f.config.Key, size)
 	case size > f.largest:
 		return l, false, fmt.Errorf("%w: key %q: %d bytes exceed the publisher's %d; raise %s",
-			errs.TooLarge, f.config.Key, size, f.largest, f.setting("SlotBytes"))
+			errs.ErrTooLarge, f.config.Key, size, f.largest, f.setting("SlotBytes"))
 	}
 	if l, ok = f.lend(f.payloads, size); !ok && f.payloads.InUse() == f.history.bytes {
 		return l, false, f.Exhausted(size) // no release would help
@@ -37,21 +46,21 @@ func (f *Fanout) Loan(size int) (l pool.Loan, ok bool, err error) {
 	return l, ok, nil
 }
 
-// Envelope stores an envelope and returns it with one reference, or nil and no
+// Envelope stores an envelope and returns it with one reference, or none and no
 // error if there is no room until something is released.
-func (f *Fanout) Envelope(e *lane.Envelope) (*pool.Buffer, error) {
+func (f *Fanout) Envelope(e *lane.Envelope) (b pool.Buffers, err error) {
 	if f.closed {
-		return nil, f.ClosedError()
+		return b, f.ClosedError()
 	}
 	l, ok := f.lend(f.envelopes, e.Size())
 	if ok {
 		e.Encode(l.Bytes())
 		return l.Share(), nil
 	}
-	if f.payloads.InUse() > 0 && f.owed() == 0 && len(f.pending) == 0 && f.history.bytes > 0 {
-		return nil, f.EnvelopesExhausted()
+	if f.payloads.InUse() > 0 && f.owedBytes() == 0 && len(f.pending) == 0 && f.history.bytes > 0 {
+		return b, f.EnvelopesExhausted()
 	}
-	return nil, nil
+	return b, nil
 }
 
 func (f *Fanout) lend(from *pool.Pool, size int) (pool.Loan, bool) {
@@ -79,7 +88,7 @@ func (f *Fanout) Arm() {
 	}
 }
 
-func (f *Fanout) owed() (bytes int) {
+func (f *Fanout) owedBytes() (bytes int) {
 	for _, l := range f.links {
 		bytes += l.bytes
 	}
@@ -106,8 +115,10 @@ func (f *Fanout) largestHolder() holder {
 			largest = holder{l.who, "have it receive and release sooner", l.bytes}
 		}
 	}
-	if loaned := f.payloads.Loaned(); loaned > largest.bytes {
-		largest = holder{"the publisher itself, in loans,", "publish or discard them", loaned}
+	if f.payloads.Loans() > 0 && 2*largest.bytes < f.payloads.InUse() {
+		if loaned := f.payloads.Loaned(); loaned > largest.bytes {
+			largest = holder{"the publisher itself, in loans,", "publish or discard them", loaned}
+		}
 	}
 	if largest.bytes == 0 {
 		largest = holder{"a publish that waits for room", "have subscribers receive sooner", f.payloads.InUse()}
@@ -126,8 +137,8 @@ type exhaustion struct {
 func (f *Fanout) Exhausted(size int) error {
 	h := f.largestHolder()
 	if e := &f.exhaustion; e.err == nil || e.holder != h || e.size != size {
-		*e = exhaustion{h, size, fmt.Errorf("%w: key %q: no room for %d bytes: %s holds %d of %d; %s, or raise %s",
-			errs.Exhausted, f.config.Key, size, h.who, h.bytes, f.payloads.Size(), h.remedy, f.setting("Slots"))}
+		*e = exhaustion{h, size, fmt.Errorf("%w: key %q: no room for %d bytes in one piece: %s holds %d of %d; %s, or raise %s",
+			errs.ErrExhausted, f.config.Key, size, h.who, h.bytes, f.payloads.Size(), h.remedy, f.setting("Slots"))}
 	}
 	return f.exhaustion.err
 }
@@ -136,5 +147,5 @@ func (f *Fanout) Exhausted(size int) error {
 func (f *Fanout) EnvelopesExhausted() error {
 	h := f.largestHolder()
 	return fmt.Errorf("%w: key %q: keys and attachments fill their %d bytes, and %s holds the most; %s",
-		errs.Exhausted, f.config.Key, f.envelopes.Size(), h.who, h.remedy)
+		errs.ErrExhausted, f.config.Key, f.envelopes.Size(), h.who, h.remedy)
 }

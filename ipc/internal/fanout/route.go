@@ -40,7 +40,7 @@ type targets struct {
 
 	// For a concrete publisher, the lanes for each priority; nil until needed.
 	routes [lane.MaxLanes][]*Lane
-	plain  []*Lane // those for priority 0
+	plain  Message // for a sample without options; it has no Route until needed
 
 	// For a wildcard publisher.
 	exact    map[string][]*Target
@@ -142,7 +142,7 @@ func (f *Fanout) drop(t *Target) {
 }
 
 // reroute leaves the old routes intact, for a caller that is walking one.
-func (f *Fanout) reroute() { f.routes, f.plain = [lane.MaxLanes][]*Lane{}, nil }
+func (f *Fanout) reroute() { f.routes, f.plain.Route = [lane.MaxLanes][]*Lane{}, nil }
 
 // Link makes the links that are due, and returns the first failure.
 func (f *Fanout) Link() (first error) {
@@ -154,9 +154,19 @@ func (f *Fanout) Link() (first error) {
 	return first
 }
 
-// PlainRoute returns the lanes for a sample without options, or nil if Route
-// has to work them out.
-func (f *Fanout) PlainRoute() []*Lane { return f.plain }
+// Plain returns the message for samples without options, if its route is known
+// and every lane has credit for n of them, and otherwise nil.
+func (f *Fanout) Plain(n int) *Message {
+	for _, ln := range f.plain.Route {
+		if ln.credit < n {
+			return nil
+		}
+	}
+	if f.plain.Route == nil {
+		return nil
+	}
+	return &f.plain
+}
 
 // Route returns the lanes for a sample, valid until the gate is left. It may
 // make links, so the caller must check the news again before it sends: a
@@ -169,7 +179,7 @@ func (f *Fanout) Route(key string, priority int) ([]*Lane, error) {
 	if index < 0 {
 		if index = len(f.priorities); index == lane.MaxLanes {
 			return nil, fmt.Errorf("%w: key %q: a publisher can use at most %d distinct priorities",
-				errs.Limit, f.config.Key, lane.MaxLanes)
+				errs.ErrLimit, f.config.Key, lane.MaxLanes)
 		}
 		f.priorities = append(f.priorities, priority)
 	}
@@ -191,7 +201,7 @@ func (f *Fanout) Route(key string, priority int) ([]*Lane, error) {
 		f.routes[index] = route
 	}
 	if priority == 0 {
-		f.plain = f.routes[index]
+		f.plain.Route = f.routes[index]
 	}
 	return f.routes[index], nil
 }

@@ -13,7 +13,7 @@ import (
 // Message is what the samples of one call have in common.
 type Message struct {
 	Route    []*Lane
-	Envelope *pool.Buffer
+	Envelope pool.Buffers
 	Priority int
 }
 
@@ -51,8 +51,8 @@ func (f *Fanout) room(ln *Lane) int {
 		f.checkLane(ln)
 	case l.patience >= 0:
 		// A queue that may be skipped must not make the publisher wait for memory instead.
-		if f.pinsHalf(l) {
-			if f.harvestLink(l); f.pinsHalf(l) {
+		if f.pinsItsShare(l) {
+			if f.harvestLink(l); f.pinsItsShare(l) {
 				return 0
 			}
 		}
@@ -63,26 +63,39 @@ func (f *Fanout) room(ln *Lane) int {
 	return room
 }
 
-func (f *Fanout) pinsHalf(l *Link) bool {
-	return 2*l.bytes >= f.payloads.Size() || 2*l.envelopeBytes >= f.envelopes.Size()
+// pinsItsShare reports whether a link pins as much as such links leave between
+// them: half the pool if it is alone, and never all of it however many there are.
+func (f *Fanout) pinsItsShare(l *Link) bool {
+	left := f.payloads.Size() - min(f.bounded, f.payloads.InUse())
+	return l.bytes > 0 && (l.bytes >= left || l.envelopeBytes >= f.envelopes.Size()-f.envelopes.InUse())
 }
 
-// Send publishes at most [lane.MaxBatch] samples for which there is Room, and
-// takes over the caller's reference to each.
-func (f *Fanout) Send(buffers []*pool.Buffer, m *Message) (o Outcome) {
-	for _, b := range buffers {
-		f.number(b, m)
+// Send publishes samples for which there is Room, and takes over the caller's
+// reference to each.
+func (f *Fanout) Send(b pool.Buffers, m *Message) (o Outcome) {
+	about := facts{sequence: f.sequence + 1, priority: m.Priority}
+	f.sequence += uint64(b.Count())
+	if m.Envelope.Count() != 0 || f.timed {
+		f.annotate(b, m, &about)
+	}
+	route, footprint := m.Route, b.Footprint()
+	if f.config.History > 0 {
+		f.remember(b, about)
+	}
+	if len(route) == 0 {
+		f.Release(b)
 	}
 	var order int64
-	for _, ln := range m.Route {
+	for i, ln := range route {
+		if i < len(route)-1 { // the last lane gets the caller's
+			b.Retain()
+		}
 		if order == 0 {
 			order = ln.link.order()
 		}
-		f.push(ln, buffers, order, &o)
+		f.push(ln, b, &about, order, &o)
 	}
-	for _, b := range buffers {
-		f.conclude(b)
-	}
+	f.sent(footprint, b.Count())
 	return o
 }
 
@@ -94,57 +107,57 @@ func (l *Link) order() int64 {
 	return clock.Machine()
 }
 
-func (f *Fanout) number(b *pool.Buffer, m *Message) {
-	for int(b.ID()) >= len(f.samples) {
-		f.samples = append(f.samples, sample{})
+func (f *Fanout) annotate(b pool.Buffers, m *Message, about *facts) {
+	if f.timed {
+		about.time = time.Now().UnixNano()
 	}
-	f.sequence++
-	s := &f.samples[b.ID()]
-	s.sequence, s.priority, s.time = f.sequence, m.Priority, 0
-	if m.Envelope != nil {
-		m.Envelope.Retain()
-		s.envelope = m.Envelope
-	}
-	if f.config.Timestamps || f.config.History > 0 { // a late subscriber may ask
-		s.time = time.Now().UnixNano()
+	if about.envelope = m.Envelope; m.Envelope.Count() != 0 {
+		for i := range b.Count() {
+			m.Envelope.Retain()
+			f.note(b.At(i).ID()).envelope = m.Envelope
+			f.enveloped++
+		}
 	}
 }
 
-// push commits samples to a lane that has room for them.
-func (f *Fanout) push(ln *Lane, buffers []*pool.Buffer, order int64, o *Outcome) {
-	l := ln.link
+// push commits samples to a lane that has room for them, and takes over one
+// reference to each.
+func (f *Fanout) push(ln *Lane, b pool.Buffers, about *facts, order int64, o *Outcome) {
+	l, count := ln.link, b.Count()
+	var d *lane.Descriptor
 	if l.target == nil {
+		f.Release(b)
+		return
+	} else if ln.out.FIFO != nil {
+		d = ln.out.FIFO.Stage()
+	} else {
+		d = ln.out.Ring.Stage()
+	}
+	if d == nil { // a lane's room does not shrink by itself
+		f.cutOff(l)
+		f.Release(b)
 		return
 	}
-	for _, b := range buffers {
-		d := ln.out.Stage()
-		if d == nil { // a lane's room does not shrink by itself
-			f.cutOff(l)
-			return
-		}
-		s := &f.samples[b.ID()]
-		var stamp int64
-		if l.timestamps {
-			if s.time == 0 {
-				s.time = time.Now().UnixNano()
-			}
-			stamp = s.time
-		}
-		skipped := min(l.skipped, math.MaxUint32)
-		l.skipped -= skipped
-		d.Sequence, d.Order, d.Time, d.Size = s.sequence, order, stamp, uint64(b.Len())
-		d.Offset, d.Footprint = uint32(b.Offset()/lane.Unit), uint32(b.Footprint()/lane.Unit)
-		d.Token, d.Skipped, d.EnvelopeSize = b.ID(), uint32(skipped), 0
-		if e := s.envelope; e != nil {
-			d.Envelope = uint32((wholePages(f.payloads.Size()) + e.Offset()) / lane.Unit)
-			d.EnvelopeSize = uint32(e.Footprint() / lane.Unit)
-			l.envelopeBytes += e.Footprint()
-		}
-		l.charge(b)
+	d.Sequence, d.Order, d.Time, d.Size = about.sequence, order, 0, uint64(b.Len())
+	d.Offset, d.Footprint = uint32(uint(b.Offset())/lane.Unit), uint32(uint(b.Footprint())/lane.Unit)
+	d.EnvelopeSize, d.Count, d.Token, d.Skipped = 0, uint16(count), b.ID(), 0
+	if l.timestamps || l.skipped != 0 || about.envelope.Count() != 0 {
+		f.describe(d, l, about, count)
 	}
-	ln.credit = max(ln.credit-len(buffers), 0)
-	if err := ln.out.Commit(); err != nil {
-		f.refused(l, buffers, err, o)
+	if count > 1 {
+		extend(ln, d, count)
+	}
+	f.charge(l, b)
+
+	var err error
+	if ln.out.FIFO != nil {
+		err = ln.out.FIFO.Commit()
+	} else {
+		err = ln.out.Ring.Commit()
+	}
+	ln.credit = max(ln.credit-count, 0)
+	if err != nil {
+		f.refused(l, b, err, o)
 		return
 	}
 	l.sender.Signal()
@@ -152,7 +165,41 @@ func (f *Fanout) push(ln *Lane, buffers []*pool.Buffer, order int64, o *Outcome)
 	o.Reached++
 }
 
-func (f *Fanout) refused(l *Link, buffers []*pool.Buffer, err error, o *Outcome) {
+// describe fills in what most descriptors lack.
+func (f *Fanout) describe(d *lane.Descriptor, l *Link, about *facts, count int) {
+	if l.timestamps {
+		if about.time == 0 {
+			about.time = time.Now().UnixNano()
+		}
+		d.Time = about.time
+	}
+	skipped := min(l.skipped, math.MaxUint32)
+	l.skipped -= skipped
+	d.Skipped = uint32(skipped)
+	if e := about.envelope; e.Count() != 0 {
+		d.Envelope = uint32((wholePages(f.payloads.Size()) + e.Offset()) / lane.Unit)
+		d.EnvelopeSize = uint16(e.Footprint() / lane.Unit)
+		l.envelopeBytes += e.Footprint() * count
+	}
+}
+
+// extend gives the rest of a staged descriptor's samples their places.
+func extend(ln *Lane, first *lane.Descriptor, count int) {
+	if ln.out.FIFO != nil {
+		ln.out.FIFO.Repeat(count - 1)
+		return
+	}
+	d := *first
+	for d.Skipped = 0; count > 1; count-- {
+		d.Sequence++
+		d.Offset += d.Footprint
+		d.Token++
+		d.Count--
+		*ln.out.Ring.Stage() = d
+	}
+}
+
+func (f *Fanout) refused(l *Link, b pool.Buffers, err error, o *Outcome) {
 	if errors.Is(err, lane.ErrCursor) {
 		f.cutOff(l)
 		o.Err = f.indeterminate(l)
@@ -160,16 +207,12 @@ func (f *Fanout) refused(l *Link, buffers []*pool.Buffer, err error, o *Outcome)
 	}
 	// The subscriber has drained the lane and sealed it.
 	f.retire(l)
-	for _, b := range buffers {
-		f.settle(l, b.ID())
-	}
+	f.settle(l, b.ID(), b.Count())
 }
 
-// conclude ends a sample's publication.
-func (f *Fanout) conclude(b *pool.Buffer) {
-	if f.config.History > 0 {
-		f.remember(b)
-	}
-	f.sent(b)
-	f.Release(b)
+// pushOne is push for a sample that the caller goes on holding.
+func (f *Fanout) pushOne(ln *Lane, b pool.Buffers, about *facts, o *Outcome) {
+	b.Retain()
+	f.push(ln, b, about, ln.link.order(), o)
+	f.sent(b.Footprint(), 1)
 }

@@ -1,27 +1,30 @@
 // Package gate is the lock around a publisher or subscriber.
 //
-// By default it is a mutex. An exclusive gate has one owner at a time, who
-// passes with no atomic instruction; everyone else pays for both sides with a
-// membarrier system call.
+// Whoever is inside has set the busy word, and leaves with a plain store. By
+// default it is set by compare-and-swap. An exclusive gate has one owner at a
+// time, who sets it with a plain store too; everyone else then pays for both
+// sides with a membarrier system call.
 package gate
 
 import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	_ "github.com/samepage-ipc/samepage/internal/linuxonly" // a plain error elsewhere
 	"github.com/samepage-ipc/samepage/internal/race"
+	"github.com/samepage-ipc/samepage/internal/release"
 )
 
 // Gate is a lock. The zero value is an ordinary one.
 type Gate struct {
 	exclusive bool
-	busy      uint32        // writer: the owner, who never sleeps while it is set
-	request   atomic.Uint32 // writer: the outsider that holds mu
-	mu        sync.Mutex
+	busy      uint32        // nobody sleeps while it is set
+	request   atomic.Uint32 // writer: the holder of mu; it sends newcomers to the queue
+	mu        sync.Mutex    // the queue, so that only its head polls busy
 }
 
 // From linux/membarrier.h.
@@ -43,55 +46,79 @@ func (g *Gate) MakeExclusive() { g.exclusive = !race.Enabled && registered() }
 
 // Enter takes the gate on behalf of the handle's user.
 func (g *Gate) Enter() {
-	// Pairs with Lock, whose membarrier keeps this load from passing the store.
-	if g.exclusive {
-		if store(&g.busy, 1); g.request.Load() == 0 {
-			return
-		}
+	if !g.Pass() {
+		g.Queue()
 	}
-	g.queue()
 }
 
-func (g *Gate) queue() {
+// Pass is the first half of Enter, apart so that hot paths can inline it. If it
+// fails, Queue must follow.
+func (g *Gate) Pass() bool {
 	if g.exclusive {
-		store(&g.busy, 0)
+		// Pairs with Lock, whose membarrier keeps the load from passing the store.
+		release.Store32(&g.busy, 1)
+		return g.request.Load() == 0
 	}
-	g.mu.Lock()
+	return g.request.Load() == 0 && atomic.CompareAndSwapUint32(&g.busy, 0, 1)
 }
 
-// Leave undoes Enter.
-func (g *Gate) Leave() {
-	if g.busy != 0 {
-		store(&g.busy, 0) // pairs with the load in Lock
+// Queue is the second half of Enter.
+func (g *Gate) Queue() {
+	if !g.exclusive {
+		g.Lock()
 		return
 	}
-	g.unlock()
+	release.Store32(&g.busy, 0)
+	g.mu.Lock()
+	release.Store32(&g.busy, 1)
+	g.mu.Unlock()
 }
 
-//go:noinline
-func (g *Gate) unlock() { g.mu.Unlock() } // keeps Leave small enough to inline
+// Leave undoes Enter. It pairs with the load or the swap of whoever comes next.
+func (g *Gate) Leave() { release.Store32(&g.busy, 0) }
 
 // Lock takes the gate from any goroutine.
 func (g *Gate) Lock() {
 	g.mu.Lock()
-	if !g.exclusive {
-		return
-	}
 	g.request.Store(1)
-	for !membarrier(privateExpedited) { // once registered, it fails only for want of memory
-		runtime.Gosched()
+	if g.exclusive {
+		for !membarrier(privateExpedited) { // once registered, it fails only for want of memory
+			runtime.Gosched()
+		}
+		g.awaitIdle()
+		return // the request keeps the owner out, and mu everyone else
 	}
-	for atomic.LoadUint32(&g.busy) != 0 {
-		runtime.Gosched()
+	for g.awaitIdle(); !atomic.CompareAndSwapUint32(&g.busy, 0, 1); {
+		g.awaitIdle()
 	}
+	g.endRequest()
 }
 
 // Unlock undoes Lock.
 func (g *Gate) Unlock() {
 	if g.exclusive {
-		g.request.Store(0) // pairs with the load in Enter
+		g.endRequest()
+	} else {
+		g.Leave()
 	}
+}
+
+func (g *Gate) endRequest() {
+	g.request.Store(0)
 	g.mu.Unlock()
+}
+
+// awaitIdle polls, since leaving wakes nobody. A holder is soon out unless it has
+// lost its processor, and then a sleep gives it one.
+func (g *Gate) awaitIdle() {
+	const spins, yields, nap = 200, 20, 20 * time.Microsecond
+	for i := 0; atomic.LoadUint32(&g.busy) != 0; i++ {
+		if i > spins+yields {
+			time.Sleep(nap)
+		} else if i > spins {
+			runtime.Gosched()
+		}
+	}
 }
 
 // Owner returns a locker that calls Enter and Leave.

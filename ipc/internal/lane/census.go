@@ -54,9 +54,9 @@ func (r *registry) add(n int) {
 func checkRoom(own, peer *wait.Board) error {
 	switch {
 	case own.Crowded():
-		return fmt.Errorf("%w: this process has its %d links", errs.Limit, MaxLinks)
+		return fmt.Errorf("%w: this process has its %d links", errs.ErrLimit, MaxLinks)
 	case peer.Crowded():
-		return fmt.Errorf("%w: its process has its %d links", errs.Limit, MaxLinks)
+		return fmt.Errorf("%w: its process has its %d links", errs.ErrLimit, MaxLinks)
 	}
 	return nil
 }

@@ -32,17 +32,6 @@ type end struct {
 	conn     *link.Conn
 	board    *wait.Board // the peer's
 	slot     uint16
-	bucket   uint8
-}
-
-func (e *end) flag() { e.board.Flag(e.slot, e.bucket) }
-
-// signal follows an atomic store to a lane, and pairs with the Raise by which
-// the peer stopped looking at it.
-func (e *end) signal(request *shm.Request) {
-	if request.Take(&e.answered) {
-		e.flag()
-	}
 }
 
 // HangUp closes the connection and keeps the memory.

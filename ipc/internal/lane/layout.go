@@ -20,8 +20,8 @@ const (
 	MaxLanes = 64
 	// MaxCapacity bounds a subscriber's queue and its holding limit.
 	MaxCapacity = 1 << 24
-	// MaxBatch is the most descriptors that move at once.
-	MaxBatch = ring.MaxBatch
+	// MaxBatch is the most samples that one descriptor covers.
+	MaxBatch = min(pool.MaxRow, ring.MaxBatch)
 	// Unit is the unit of offsets and footprints.
 	Unit = pool.Align
 )
@@ -58,6 +58,8 @@ const (
 //	    | publisher | lanes   |    publisher: its state after its last push, the count after a lane's set-up
 //	  8 +-----------+---------+
 //	    | wantRoom            |    publisher, before it sleeps
+//	 16 +---------------------+
+//	    | flags raised        |    publisher, before each
 //	128 +---------------------+
 //	    | skipped             |    publisher
 //	256 +------------+--------+
@@ -74,7 +76,8 @@ type header struct {
 	publisher  atomic.Uint32
 	lanes      atomic.Uint32
 	wantRoom   shm.Request
-	_          [112]byte
+	raised     atomic.Uint64
+	_          [104]byte
 	skipped    atomic.Uint64 // samples that were meant for the subscriber and never queued
 	_          [120]byte
 	subscriber atomic.Uint32
@@ -85,7 +88,10 @@ type header struct {
 	priorities [MaxLanes]uint16
 }
 
-// Descriptor says where a sample is. With its stamp it fills one cache line.
+// Descriptor says where one or more samples are: neighbours in the pool, with
+// consecutive numbers and all else in common. With its stamp it fills one cache
+// line. In a FIFO it is repeated Count times. In a ring, where any sample may be
+// evicted, each has a descriptor that covers it and those after it.
 type Descriptor struct {
 	_            structs.HostLayout
 	Sequence     uint64
@@ -95,13 +101,21 @@ type Descriptor struct {
 	Offset       uint32 // in Units, as are the next three
 	Footprint    uint32
 	Envelope     uint32
-	EnvelopeSize uint32 // zero if there is no envelope
+	EnvelopeSize uint16 // zero if there is no envelope
+	Count        uint16
 	Token        Token
 	Skipped      uint32 // since the link's previous descriptor
 }
 
-// Token is what a subscriber hands back when it has finished with a sample.
+// Token is the publisher's name for a sample.
 type Token = pool.ID
+
+// Return hands back samples with consecutive tokens from one descriptor.
+type Return struct {
+	_     structs.HostLayout
+	First Token
+	Count uint32
+}
 
 // Changing these numbers requires a new version.
 var (
@@ -141,7 +155,7 @@ func (g Geometry) queueSize() int {
 }
 
 func (g Geometry) stride() int {
-	return (g.queueSize() + fifo.Size[Token](g.Returns) + pool.PageSize - 1) &^ (pool.PageSize - 1)
+	return (g.queueSize() + fifo.Size[Return](g.Returns) + pool.PageSize - 1) &^ (pool.PageSize - 1)
 }
 
 func (g Geometry) size() int { return pool.PageSize + MaxLanes*g.stride() }

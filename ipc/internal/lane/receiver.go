@@ -17,10 +17,11 @@ import (
 // Receiver is the subscriber's end of a link.
 type Receiver struct {
 	end
-	Pool  []byte // read-only
-	Hello Hello
-	pool  *shm.Segment
-	lanes int
+	Pool   []byte // read-only
+	Hello  Hello
+	pool   *shm.Segment
+	lanes  int
+	raised uint64
 }
 
 // Accept maps a link that has arrived. On success the receiver owns conn.
@@ -55,8 +56,22 @@ func Accept(conn *link.Conn, message []byte, files []*os.File) (*Receiver, error
 	return r, nil
 }
 
-// Signal follows a take or a return.
-func (r *Receiver) Signal() { r.signal(&r.header.wantRoom) }
+// Signal follows a take or a return, and pairs with [Sender.Arm].
+func (r *Receiver) Signal() {
+	if r.header.wantRoom.Take(&r.answered) {
+		r.flag()
+	}
+}
+
+func (r *Receiver) flag() { r.board.Flag(r.slot, 0) }
+
+// Flagged reports whether this link, of those in its bucket, has raised the flag
+// since the last call.
+func (r *Receiver) Flagged() bool {
+	was := r.raised
+	r.raised = r.header.raised.Load()
+	return r.raised != was
+}
 
 // Arm asks to be flagged at the publisher's next push.
 func (r *Receiver) Arm() { r.header.wantData.Raise() }
@@ -87,7 +102,7 @@ func (r *Receiver) Close() {
 type In struct {
 	Ring     *ring.Consumer[Descriptor]
 	FIFO     *fifo.Consumer[Descriptor]
-	Returns  *fifo.Producer[Token]
+	Returns  *fifo.Producer[Return]
 	Priority int
 }
 
@@ -106,7 +121,7 @@ func (r *Receiver) NextLane() (in In, found bool, err error) {
 		in.Ring, err = ring.NewConsumer[Descriptor](queue)
 	}
 	if err == nil {
-		in.Returns, err = fifo.NewProducer[Token](returns)
+		in.Returns, err = fifo.NewProducer[Return](returns)
 	}
 	if err != nil {
 		return In{}, false, errors.Join(ErrCorrupt, err)
@@ -116,21 +131,22 @@ func (r *Receiver) NextLane() (in In, found bool, err error) {
 	return in, true, nil
 }
 
-// Peek copies the oldest descriptors, which can be trusted once Take succeeds.
-func (in *In) Peek(into []Descriptor) int {
-	if in.FIFO != nil {
-		return in.FIFO.Peek(into)
+// Bare reports whether the lane has nothing, and has had nothing evicted, since
+// it was last found empty.
+func (in *In) Bare() bool {
+	if in.FIFO == nil {
+		return in.Ring.Front() == nil
 	}
-	return in.Ring.Peek(into)
+	_, n := in.FIFO.Front()
+	return n <= 0
 }
 
-// Take removes descriptors, unless the publisher got to them first.
-func (in *In) Take(n int) bool {
+// Peek copies the oldest descriptor, and reports whether there is one.
+func (in *In) Peek(into *[1]Descriptor) bool {
 	if in.FIFO != nil {
-		in.FIFO.Take(n)
-		return true
+		return in.FIFO.Peek(into[:]) != 0
 	}
-	return in.Ring.Take(n)
+	return in.Ring.Peek(into[:]) != 0
 }
 
 // Len returns the number of unread descriptors. Peek again after it.

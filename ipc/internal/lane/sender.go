@@ -14,6 +14,7 @@ import (
 // Sender is the publisher's end of a link.
 type Sender struct {
 	end
+	bucket  uint8
 	lanes   int
 	skipped uint64
 }
@@ -43,18 +44,29 @@ func Connect(to Address, hello Hello, pool *shm.Segment, own *wait.Board) (*Send
 	census.join()
 	return &Sender{end: end{
 		header: headerOf(segment), geometry: hello.Geometry, segment: segment,
-		conn: to.Conn, board: to.Board, slot: to.Slot, bucket: Bucket(hello.Source),
-	}}, nil
+		conn: to.Conn, board: to.Board, slot: to.Slot,
+	}, bucket: Bucket(hello.Source)}, nil
 }
 
 // Solo reports whether the subscriber has no other link, so that descriptors
 // need no order. Any new link moves its news before carrying a sample.
 func (s *Sender) Solo() bool { return s.header.solo.Load() == s.board.News() }
 
-// Signal follows a commit or an eviction.
-func (s *Sender) Signal() { s.signal(&s.header.wantData) }
+// Signal follows a commit or an eviction, and pairs with [Receiver.Arm].
+func (s *Sender) Signal() {
+	if s.header.wantData.Take(&s.answered) {
+		s.flag()
+	}
+}
 
-// Arm asks to be flagged at the subscriber's next take or release.
+func (s *Sender) flag() {
+	s.header.raised.Add(1) // pairs with the load in Flagged
+	s.board.Flag(s.slot, s.bucket)
+}
+
+// Arm asks to be flagged at the subscriber's next take or release. Those have no
+// barrier, so one that is under way may miss the request and be missed by the
+// next look: a publisher that sleeps must look again after a while.
 func (s *Sender) Arm() { s.header.wantRoom.Raise() }
 
 // Skip counts a sample that the subscriber should have had.
@@ -80,7 +92,7 @@ func (s *Sender) Close() { s.close() }
 type Out struct {
 	Ring    *ring.Producer[Descriptor]
 	FIFO    *fifo.Producer[Descriptor]
-	Returns *fifo.Consumer[Token]
+	Returns *fifo.Consumer[Return]
 }
 
 // AddLane sets up a lane. The caller must then check SubscriberState before it
@@ -96,10 +108,10 @@ func (s *Sender) AddLane(priority uint16, evicted func(*Descriptor)) (out Out, e
 		out.Ring, err = ring.NewProducer(queue, evicted)
 	}
 	if err == nil {
-		err = fifo.Init[Token](returns, s.geometry.Returns)
+		err = fifo.Init[Return](returns, s.geometry.Returns)
 	}
 	if err == nil {
-		out.Returns, err = fifo.NewConsumer[Token](returns)
+		out.Returns, err = fifo.NewConsumer[Return](returns)
 	}
 	if err != nil {
 		return Out{}, errors.Join(ErrCorrupt, err)
@@ -111,20 +123,12 @@ func (s *Sender) AddLane(priority uint16, evicted func(*Descriptor)) (out Out, e
 	return out, nil
 }
 
-// Stage returns the next descriptor to fill, or nil if there is no room.
-func (o *Out) Stage() *Descriptor {
+// Err returns why the lane takes no more, or nil.
+func (o *Out) Err() error {
 	if o.FIFO != nil {
-		return o.FIFO.Stage()
+		return o.FIFO.Err()
 	}
-	return o.Ring.Stage()
-}
-
-// Commit publishes the staged descriptors.
-func (o *Out) Commit() error {
-	if o.FIFO != nil {
-		return o.FIFO.Commit()
-	}
-	return o.Ring.Commit()
+	return o.Ring.Err()
 }
 
 // Len returns the number of unread descriptors.
@@ -133,12 +137,4 @@ func (o *Out) Len() int {
 		return o.FIFO.Len()
 	}
 	return o.Ring.Len()
-}
-
-// At returns the ith oldest of the descriptors that Len has just counted.
-func (o *Out) At(i int) Descriptor {
-	if o.FIFO != nil {
-		return o.FIFO.At(i)
-	}
-	return o.Ring.At(i)
 }

@@ -66,12 +66,12 @@ func Listen(path string) (*Conn, error) {
 }
 
 // Dial connects to a listener, whose process need not be running. The error
-// matches [errs.Gone] if there is none.
+// matches [errs.ErrGone] if there is none.
 func Dial(path string) (*Conn, error) {
 	c, err := atSocket("connect", path, unix.Connect)
 	switch {
 	case errors.Is(err, unix.ECONNREFUSED), errors.Is(err, unix.ENOENT):
-		return nil, errs.Gone
+		return nil, errs.ErrGone
 	case errors.Is(err, unix.EAGAIN):
 		return nil, fmt.Errorf("its backlog of connections is full, so it is probably stopped: %w", err)
 	}
@@ -111,7 +111,7 @@ func (c *Conn) Send(message []byte, files ...*os.File) error {
 	err := unix.Sendmsg(c.fd, message, unix.UnixRights(fds...), nil, unix.MSG_NOSIGNAL)
 	switch {
 	case errors.Is(err, unix.EPIPE), errors.Is(err, unix.ECONNRESET):
-		return errs.Gone
+		return errs.ErrGone
 	case errors.Is(err, unix.ETOOMANYREFS):
 		return fmt.Errorf("this user has more descriptors in flight than RLIMIT_NOFILE allows: %w", err)
 	}

@@ -1,112 +1,147 @@
 package merge
 
 import (
+	"math/bits"
+	"sync/atomic"
+
+	"github.com/samepage-ipc/samepage/internal/release"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 )
 
-// Held is one handle on a sample. Its exported fields belong to the handle's
-// user, without the gate, while Generation is the one that the user was given.
+// Held is the samples of one Claim, or a second handle on one of them. Each is
+// known by a tag: the first's is Tag, and the others count up from it. While a
+// tag is live, the exported fields and methods need no gate.
 type Held struct {
-	Generation uint64
-	Payload    []byte
+	generation uint64 // a multiple of lane.MaxBatch
+	live       uint64 // a bit for each sample that has not been released
+	memory     []byte // the pool, from the first sample on
+	descriptor lane.Descriptor
+
+	Count      int
+	Topic      *Topic
 	Attachment []byte
-	Missed     uint64
-	Time       int64
+	Missed     uint64 // before the first sample
 	Queue      *Queue
 
-	lane                *Lane
-	token               lane.Token
-	footprint, envelope uint32
-	handles             int32 // on the original
-	original            *Held // nil on the original
-	nextSpare           *Held
+	lane      *Lane
+	owed      int                   // samples that have not gone back
+	retained  int                   // second handles, in all
+	handles   *[lane.MaxBatch]int32 // and for each sample
+	original  *Held                 // of a second handle
+	index     int                   // of its sample there
+	nextSpare *Held
 }
 
+// Tag returns the first sample's tag.
+func (h *Held) Tag() uint64 { return h.generation }
+
+// Sequence returns the first sample's number.
+func (h *Held) Sequence() uint64 { return h.descriptor.Sequence }
+
+// Time returns the samples' time in Unix nanoseconds, or zero.
+func (h *Held) Time() int64 { return h.descriptor.Time }
+
+// Live reports whether the sample with that tag has yet to be released.
+func (h *Held) Live(tag uint64) bool {
+	// Other samples' bits change meanwhile, within the gate.
+	return tag-h.generation < lane.MaxBatch && atomic.LoadUint64(&h.live)&(1<<(tag%lane.MaxBatch)) != 0
+}
+
+// Payload returns a live sample's bytes.
+func (h *Held) Payload(tag uint64) []byte {
+	d := &h.descriptor
+	return h.memory[tag%lane.MaxBatch*uint64(d.Footprint)*lane.Unit:][:d.Size:d.Size]
+}
+
+// newHeld adds a spare and returns it.
 func (q *Queue) newHeld() *Held {
-	h := q.spare
-	if h == nil {
-		return &Held{Queue: q}
-	}
-	q.spare = h.nextSpare
-	return h
+	q.spare = &Held{Queue: q, nextSpare: q.spare}
+	return q.spare
 }
 
-// Sample returns the ith of the samples just claimed.
-func (q *Queue) Sample(i int) (h *Held, topic *Topic, sequence uint64) {
-	d, ln := &q.descriptors[i], q.claimed
-	l := ln.link
-	h = q.newHeld()
-	h.Payload = l.receiver.Pool[int(d.Offset)*lane.Unit:][:d.Size:d.Size]
-	h.Missed, q.unreported = q.unreported+uint64(d.Skipped), 0
-	h.Time, h.lane, h.token, h.handles = d.Time, ln, d.Token, 1
-	h.footprint, h.envelope = d.Footprint, d.EnvelopeSize
-	l.heldPayload += int(d.Footprint)
-	topic, h.Attachment = ln.plain, nil
-	if d.EnvelopeSize != 0 {
-		l.heldEnvelopes += int(d.EnvelopeSize)
-		topic, h.Attachment = q.open(ln, l.receiver.Pool[int(d.Envelope)*lane.Unit:][:int(d.EnvelopeSize)*lane.Unit])
-	}
-	return h, topic, d.Sequence
-}
-
-// Retain returns a second handle.
-func (q *Queue) Retain(h *Held) *Held {
-	second := q.newHeld()
-	second.Payload, second.Attachment, second.Missed, second.Time = h.Payload, h.Attachment, h.Missed, h.Time
-	if second.original = h.original; h.original == nil {
-		second.original = h
-	}
-	second.original.handles++
-	return second
-}
-
-// Release ends a handle. Flush must follow before the gate is left.
-func (q *Queue) Release(h *Held) {
-	h.Generation++
-	if second := h; second.original != nil {
-		h, second.original = second.original, nil
-		second.nextSpare, q.spare = q.spare, second
-	}
-	if h.handles--; h.handles > 0 {
-		return
-	}
-	ln := h.lane
-	q.giveBack(ln, h.token) // first: while it flushes another lane, this link must stay mapped
-	l := ln.link
-	l.heldPayload -= int(h.footprint)
-	l.heldEnvelopes -= int(h.envelope)
-	l.held--
-	q.held--
+func (q *Queue) recycle(h *Held) {
+	h.generation += lane.MaxBatch
 	h.nextSpare, q.spare = q.spare, h
 }
 
-func (q *Queue) giveBack(ln *Lane, token lane.Token) {
-	if q.returning != ln {
-		q.Flush()
-		q.returning = ln
+// Retain returns a second handle on a live sample.
+func (q *Queue) Retain(h *Held, tag uint64) *Held {
+	second := q.spare
+	if second == nil {
+		second = q.newHeld()
 	}
-	if slot := ln.in.Returns.Stage(); slot != nil {
-		*slot = token
-	} else {
-		q.overflowed = true // an honest publisher leaves room for all that it lends
+	q.spare = second.nextSpare
+	index := int(tag % lane.MaxBatch)
+	second.descriptor, second.Attachment, second.Missed = h.descriptor, h.Attachment, 0
+	if second.memory = h.Payload(tag); index == 0 {
+		second.Missed = h.Missed
+	}
+	if h.original != nil {
+		h, index = h.original, h.index
+	}
+	second.original, second.index = h, index
+	release.Store64(&second.live, 1)
+	if h.handles == nil {
+		h.handles = new([lane.MaxBatch]int32)
+	}
+	h.handles[index]++
+	h.retained++
+	return second
+}
+
+// Release ends those of n samples, from a tag on, that are live.
+func (q *Queue) Release(h *Held, tag uint64, n int) {
+	first := tag - h.generation
+	if first >= lane.MaxBatch {
+		return
+	}
+	mask := ^uint64(0) >> (uint(64-n) % 64) << first
+	ending := h.live & mask
+	release.Store64(&h.live, h.live&^mask)
+	if ending == mask && h.retained == 0 && h.original == nil {
+		q.finish(h, int(first), n)
+		return
+	}
+	for ; ending != 0; ending &= ending - 1 {
+		q.releaseOne(h, bits.TrailingZeros64(ending))
 	}
 }
 
-// Flush hands released samples back to their publisher.
-func (q *Queue) Flush() {
-	ln := q.returning
-	if ln == nil {
+func (q *Queue) releaseOne(h *Held, index int) {
+	if second := h; second.original != nil {
+		h, index, second.original = second.original, second.index, nil
+		q.recycle(second)
+		h.handles[index]--
+		h.retained--
+	}
+	if h.live&(1<<index) == 0 && (h.retained == 0 || h.handles[index] == 0) {
+		q.finish(h, index, 1)
+	}
+}
+
+// finish gives back samples that have no handle left.
+func (q *Queue) finish(h *Held, first, n int) {
+	ln, d := h.lane, &h.descriptor
+	l := ln.link
+	q.giveBack(ln, d.Token+lane.Token(first), n)
+	l.heldPayload -= n * int(d.Footprint)
+	l.heldEnvelopes -= n * int(d.EnvelopeSize)
+	q.held -= n
+	if h.owed -= n; h.owed == 0 {
+		q.recycle(h)
+	}
+	if l.held -= n; l.retired && l.held == 0 {
+		l.receiver.Close()
+	}
+}
+
+func (q *Queue) giveBack(ln *Lane, first lane.Token, n int) {
+	entry := ln.in.Returns.Stage()
+	if entry == nil { // an honest publisher leaves room for all that it lends
+		q.CutOff(ln.link, lane.ErrCorrupt)
 		return
 	}
-	q.returning = nil
-	l := ln.link
-	err := ln.in.Returns.Commit()
-	l.receiver.Signal()
-	switch {
-	case l.retired && l.held == 0:
-		l.receiver.Close()
-	case err != nil || q.overflowed:
-		q.CutOff(l, lane.ErrCorrupt)
-	}
-	q.overflowed = false
+	entry.First, entry.Count = first, uint32(n)
+	ln.in.Returns.CommitQuietly()
+	ln.link.receiver.Signal()
 }

@@ -11,7 +11,7 @@ import (
 // long as any of its samples is held.
 type Link struct {
 	receiver *lane.Receiver
-	queue    *Queue
+	pool     []byte
 	lanes    []*Lane
 	filled   int // lanes with a sample in sight
 
@@ -34,6 +34,10 @@ type Lane struct {
 	in      lane.In
 	link    *Link
 	evicted uint64 // as last counted
+	// The offsets of the last two samples taken, for guessing at the next.
+	recent  [2]uint32
+	highest uint32
+	touched byte
 	plain   *Topic // of samples without an envelope
 	last    *Topic
 	topics  map[string]*Topic // by label
@@ -48,7 +52,8 @@ type Lane struct {
 // Attach adds a link that has arrived.
 func (q *Queue) Attach(r *lane.Receiver) *Link {
 	l := &Link{
-		receiver: r, queue: q, index: len(q.links),
+		receiver: r, index: len(q.links),
+		pool:         r.Pool,
 		maxPayload:   r.Hello.PayloadBytes / lane.Unit * 3 / 4,
 		maxEnvelopes: (len(r.Pool) - r.Hello.PayloadBytes) / lane.Unit * 3 / 4,
 	}
@@ -70,7 +75,9 @@ func (q *Queue) CatchUp(news uint64) {
 		// Backwards, since reviewing a link can remove it.
 		bucket := &q.buckets[bits.TrailingZeros32(flags)]
 		for i := len(*bucket) - 1; i >= 0; i-- {
-			q.review((*bucket)[i])
+			if l := (*bucket)[i]; l.receiver.Flagged() {
+				q.review(l)
+			}
 		}
 	}
 }
@@ -120,6 +127,7 @@ func (q *Queue) addLanes(l *Link) error {
 		ln := &Lane{in: in, link: l, index: -1, level: q.joinLevel(in.Priority)}
 		ln.plain = ln.newTopic(lane.Envelope{})
 		ln.last = ln.plain
+		q.countEvicted(ln) // before it was attached
 		l.lanes = append(l.lanes, ln)
 	}
 }

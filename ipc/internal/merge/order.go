@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	// A link that has brought nothing for maxIdle polls is armed and left alone,
-	// unless so few are watched that polling them is the cheaper way.
-	maxIdle    = 128
-	minWatched = 2
+	// pollBudget is about how many polls cost as much as arming a link and being
+	// flagged. The links that are watched share it, and one that has used up its
+	// share without bringing anything is armed and left alone.
+	pollBudget = 256
 	// maxSealTries is far more than an honest publisher can cause once it has
 	// been told to stop.
 	maxSealTries = 1000
@@ -76,16 +76,16 @@ func (q *Queue) Arm() {
 		q.solo.link.receiver.Arm()
 		return
 	}
-	q.poll(0, 0)
+	q.poll(0)
 }
 
-// poll looks at the watched links, arms those that have been idle for so many
-// polls while more than a few are watched, and retires those that are spent.
-func (q *Queue) poll(idle, few int) {
+// poll looks at the watched links, arms those that have been idle for their share
+// of the budget, and retires those that are spent.
+func (q *Queue) poll(budget int) {
 	for i := len(q.watched) - 1; i >= 0 && q.solo == nil; i-- {
 		l := q.watched[i]
 		if !l.retired {
-			if l.idle++; l.idle > idle && len(q.watched) > few {
+			if l.idle++; l.idle*(len(q.watched)-1) >= budget {
 				l.receiver.Arm() // before the last look, which covers what it does not
 				l.watched = false
 			}
@@ -101,6 +101,9 @@ func (q *Queue) poll(idle, few int) {
 
 func (q *Queue) pollLink(l *Link) {
 	for _, ln := range l.lanes {
+		if ln.index < 0 && !q.draining && ln.in.Bare() {
+			continue
+		}
 		if q.config.Kind == lane.Ring {
 			if waiting := q.count(ln); waiting != ln.waiting {
 				ln.setWaiting(waiting)
@@ -154,13 +157,13 @@ func (q *Queue) look(ln *Lane) bool {
 	if ln == q.solo {
 		return false
 	}
-	n := ln.in.Peek(ln.head[:])
-	for tries := 0; n == 0 && q.draining && tries < maxSealTries && !ln.in.Seal(); tries++ {
-		n = ln.in.Peek(ln.head[:])
+	found := ln.in.Peek(&ln.head)
+	for tries := 0; !found && q.draining && tries < maxSealTries && !ln.in.Seal(); tries++ {
+		found = ln.in.Peek(&ln.head)
 	}
 	q.countEvicted(ln)
 	switch {
-	case n == 0:
+	case !found:
 		q.empty(ln)
 		return false
 	case ln.index < 0:
@@ -193,11 +196,10 @@ func (q *Queue) trim() {
 	for i := len(q.levels) - 1; i >= 0; i-- {
 		for i < len(q.levels) && q.levels[i].waiting > q.config.Capacity {
 			ln, n := q.levels[i].heap[0], 0
-			if ln.in.Take(1) {
+			if ln.in.Ring.Take(1) {
 				n = 1
 				q.lose(ln.link, 1)
-				q.giveBack(ln, ln.head[0].Token)
-				q.Flush()
+				q.giveBack(ln, ln.head[0].Token, 1)
 			}
 			if !ln.link.retired {
 				q.took(ln, n)
@@ -209,12 +211,12 @@ func (q *Queue) trim() {
 // Settle takes in what has arrived, and lets go of what is spent.
 func (q *Queue) Settle() {
 	if q.solo == nil {
-		q.poll(maxIdle, minWatched)
+		q.poll(pollBudget)
 		q.trim()
 	}
 }
 
-// pick returns the lane whose head is next, or nil.
+// pick returns the lane whose head is next, or nil. A solo lane may be empty.
 func (q *Queue) pick() *Lane {
 	q.Settle()
 	// Whatever was published before a head that is in sight has to be in sight
@@ -226,7 +228,7 @@ func (q *Queue) pick() *Lane {
 				continue
 			}
 			for _, ln := range l.lanes {
-				again = ln.index < 0 && q.look(ln) || again
+				again = ln.index < 0 && !ln.in.Bare() && q.look(ln) || again
 			}
 		}
 	}
@@ -235,5 +237,5 @@ func (q *Queue) pick() *Lane {
 			return v.heap[0]
 		}
 	}
-	return nil
+	return q.solo
 }

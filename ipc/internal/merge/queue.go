@@ -46,13 +46,9 @@ type Queue struct {
 	held             int
 	draining         bool
 
-	claimed     *Lane
-	unreported  uint64 // missed before the first sample claimed
-	descriptors [lane.MaxBatch]lane.Descriptor
-	returning   *Lane // has staged tokens
-	overflowed  bool
-	spare       *Held
-	topicBytes  int
+	limiting   *Link // whose pool Claim last found held to its limit
+	spare      *Held
+	topicBytes int
 }
 
 // Cause is why a publisher went. Its values are those of ipc.Cause.

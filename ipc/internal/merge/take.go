@@ -1,6 +1,7 @@
 package merge
 
 import (
+	"github.com/samepage-ipc/samepage/internal/release"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 )
 
@@ -10,7 +11,7 @@ type Status uint8
 // The statuses.
 const (
 	OK           Status = iota
-	Behind              // there is news or a flag: catch up and try again
+	Behind              // catch up with any news or flags, and try again
 	Empty               // nothing waits
 	AtEnd               // an end waits to be reported
 	Disconnected        // drained to the last sample
@@ -21,102 +22,179 @@ const (
 // minHeld is how many samples a subscriber may hold of a pool, however large they are.
 const minHeld = 2
 
-// Claim takes up to limit samples, at most [lane.MaxBatch], from one lane. The
-// caller must then call Sample for each in turn. With a limit of zero it takes
-// nothing, and says OK if a sample waits.
-func (q *Queue) Claim(limit int) (int, Status) {
-	for {
-		ln, n := q.solo, 0
-		if ln == nil {
-			if ln = q.pick(); q.solo != nil {
-				continue
-			} else if ln != nil {
-				q.descriptors[0], n = ln.head[0], 1
-			}
-		} else {
-			n = ln.in.Peek(q.descriptors[:max(limit, 1)])
+// Claim takes the next sample, and with it up to limit-1 that share its descriptor.
+func (q *Queue) Claim(limit int) (*Held, Status) {
+	ln := q.solo
+	if ln == nil {
+		if ln = q.pick(); ln == nil || len(q.ends) > 0 {
+			return nil, q.idle()
 		}
-		// After the lanes: a link or a lane that is not attached yet could
-		// hold something earlier than what was just seen.
-		if !q.config.Point.Quiet(q.Seen) && q.config.Point.Behind(q.Seen) {
-			return 0, Behind
+	}
+
+	// left counts the descriptor's samples that are still in the lane.
+	var (
+		from *lane.Descriptor
+		left int
+	)
+	if ln.in.FIFO != nil {
+		from, left = ln.in.FIFO.Front()
+	} else if from = ln.in.Ring.Front(); from != nil {
+		left = 1
+	}
+	// After the lanes: a link or a lane that is not attached yet could hold
+	// something earlier than what was just seen.
+	if p := q.config.Point; !p.Quiet(q.Seen) && p.Behind(q.Seen) {
+		return nil, Behind
+	}
+	if left <= 0 {
+		if ln != q.solo || q.held >= q.config.MaxHeld {
+			return nil, q.vanished(ln)
 		}
-		if n == 0 || limit == 0 || len(q.ends) > 0 {
-			return 0, q.idleStatus(n, limit)
+		ln.anticipate()
+		return nil, Empty
+	}
+
+	h := q.spare
+	if h == nil {
+		h = q.newHeld()
+	}
+	h.descriptor = *from // the publisher can change the original at any time
+	d, l := &h.descriptor, ln.link
+	if ln.in.FIFO == nil {
+		left = int(d.Count)
+	}
+	n := min(left, limit)
+	if q.held+n > q.config.MaxHeld || l.heldPayload+n*int(d.Footprint) > l.maxPayload || d.EnvelopeSize != 0 {
+		var status Status
+		if n, status = q.admit(ln, d, n); status != OK {
+			return nil, status
 		}
-		if n = min(n, q.config.MaxHeld-q.held); n == 0 {
-			return 0, HoldsTooMany
-		}
-		q.claimed = ln
-		if n = ln.link.admit(q.descriptors[:n]); n == 0 {
-			return 0, HoldsTooMuch
-		}
-		if q.take(ln, n) {
-			return n, OK
+	}
+	if ln.in.FIFO != nil {
+		ln.in.FIFO.TakeQuietly(n)
+	} else if !ln.in.Ring.Take(n) {
+		return nil, q.vanished(ln)
+	}
+	l.receiver.Signal()
+
+	done := int(d.Count) - left // of a FIFO's descriptor, in earlier calls
+	stride := int(d.Footprint) * lane.Unit
+	start := int(d.Offset)*lane.Unit + done*stride
+	if uint(left-1) >= uint(d.Count) || d.Count > lane.MaxBatch || d.Size > uint64(stride) || start+n*stride > len(l.pool) {
+		q.missed++
+		q.CutOff(l, lane.ErrCorrupt)
+		return nil, Behind
+	}
+	q.spare = h.nextSpare
+	h.memory, h.lane, h.owed = l.pool[start:], ln, n
+	h.Topic, h.Attachment, h.Count = ln.plain, nil, n
+	h.Missed, l.unreported = l.unreported, 0
+	if done == 0 {
+		h.Missed += uint64(d.Skipped)
+	}
+	d.Sequence += uint64(done)
+	d.Token += lane.Token(done)
+	release.Store64(&h.live, ^uint64(0)>>(uint(64-n)%64))
+	q.received += uint64(n)
+	q.held += n
+	l.held += n
+	l.heldPayload += n * int(d.Footprint)
+	ln.recent[0], ln.recent[1], ln.highest = d.Offset, ln.recent[0], max(ln.highest, d.Offset)
+	if d.EnvelopeSize != 0 {
+		q.open(h)
+	}
+	if ln != q.solo && !l.retired {
+		q.took(ln, n)
+	}
+	return h, OK
+}
+
+// anticipate reads where the next sample is likely to be. A payload's first cache
+// line then crosses over together with its descriptor, instead of after it.
+// Small buffers follow at a steady stride, and large ones take turns.
+func (ln *Lane) anticipate() {
+	pool := ln.link.pool
+	for _, guess := range [...]uint32{2*ln.recent[0] - ln.recent[1], ln.recent[1]} {
+		// Reading beyond what has been used would allocate it.
+		if at := int(guess) * lane.Unit; guess <= ln.highest && at < len(pool) {
+			ln.touched += pool[at]
 		}
 	}
 }
 
-func (q *Queue) idleStatus(waiting, limit int) Status {
+// vanished follows a look at a lane that did not have what it seemed to, or that
+// has nothing for a subscriber at its limit.
+func (q *Queue) vanished(ln *Lane) Status {
+	if ln != q.solo {
+		q.took(ln, 0)
+		return Behind
+	}
+	found := ln.in.Peek(&ln.head)
+	if q.countEvicted(ln); found {
+		return Behind
+	}
+	return q.idle()
+}
+
+func (q *Queue) idle() Status {
 	switch {
+	case q.config.Point.Behind(q.Seen):
+		return Behind
 	case len(q.ends) > 0:
 		return AtEnd
-	case waiting > 0:
-		return OK
 	case q.draining:
 		return Disconnected
-	case q.held >= q.config.MaxHeld && limit > 0:
+	case q.held >= q.config.MaxHeld:
 		return HoldsTooMany
 	}
 	return Empty
 }
 
-// admit returns how many of the samples fit under the limit on a link's pool.
-func (l *Link) admit(descriptors []lane.Descriptor) int {
-	payload, envelopes := l.heldPayload, l.heldEnvelopes
-	for i := range descriptors {
-		payload += int(descriptors[i].Footprint)
-		envelopes += int(descriptors[i].EnvelopeSize)
-		if (payload > l.maxPayload || envelopes > l.maxEnvelopes) && l.held+i >= minHeld {
-			return i
+// admit returns how many of n samples fit under the holding limit.
+func (q *Queue) admit(ln *Lane, d *lane.Descriptor, n int) (int, Status) {
+	l := ln.link
+	fit := (l.maxPayload - l.heldPayload) / max(int(d.Footprint), 1)
+	if d.EnvelopeSize != 0 {
+		fit = min(fit, (l.maxEnvelopes-l.heldEnvelopes)/int(d.EnvelopeSize))
+	}
+	fit = max(fit, minHeld-l.held)
+	switch {
+	case q.held >= q.config.MaxHeld:
+		return 0, HoldsTooMany
+	case fit > 0:
+		return min(n, fit, q.config.MaxHeld-q.held), OK
+	}
+	if ln.in.Ring != nil { // the sample that does not fit may have been evicted
+		before := ln.in.Ring.Missed()
+		if ln.in.Len(); ln.in.Ring.Missed() != before {
+			return 0, q.vanished(ln)
 		}
 	}
-	return len(descriptors)
+	q.limiting = l
+	return 0, HoldsTooMuch
 }
 
-func (q *Queue) take(ln *Lane, n int) bool {
-	l := ln.link
-	if !ln.in.Take(n) {
-		if ln != q.solo {
-			q.took(ln, 0)
-		}
-		return false
-	}
-	l.receiver.Signal()
-	q.countEvicted(ln)
-	units := uint64(len(l.receiver.Pool) / lane.Unit)
-	for i := range n {
-		d := &q.descriptors[i]
-		if d.Size > uint64(d.Footprint)*lane.Unit || uint64(d.Offset)+uint64(d.Footprint) > units ||
-			d.EnvelopeSize != 0 && uint64(d.Envelope)+uint64(d.EnvelopeSize) > units {
-			q.missed += uint64(n)
-			q.CutOff(l, lane.ErrCorrupt)
-			return false
+// Pending returns what Claim would say to a subscriber that holds nothing.
+func (q *Queue) Pending() Status {
+	ln := q.pick()
+	if ln != nil && ln == q.solo {
+		found := ln.in.Peek(&ln.head)
+		if q.countEvicted(ln); !found {
+			ln = nil
 		}
 	}
-	q.received += uint64(n)
-	q.held += n
-	l.held += n
-	q.unreported, l.unreported = l.unreported, 0 // before a look at the lane finds later losses
-	if ln != q.solo {
-		q.took(ln, n)
+	switch status := q.idle(); {
+	case status != Empty && status != HoldsTooMany:
+		return status
+	case ln != nil:
+		return OK
 	}
-	return true
+	return Empty
 }
 
 // Limiting returns the publisher whose pool made Claim say HoldsTooMuch, and
 // the bytes held of it.
 func (q *Queue) Limiting() (hello *lane.Hello, bytes int) {
-	l := q.claimed.link
+	l := q.limiting
 	return &l.receiver.Hello, (l.heldPayload + l.heldEnvelopes) * lane.Unit
 }

@@ -32,19 +32,23 @@ func (ln *Lane) newTopic(e lane.Envelope) *Topic {
 	return t
 }
 
-// open reads an envelope.
-func (q *Queue) open(ln *Lane, envelope []byte) (topic *Topic, attachment []byte) {
-	label, attachment, ok := lane.SplitEnvelope(envelope)
+// open reads the envelope of samples that have just been taken.
+func (q *Queue) open(h *Held) {
+	ln, d := h.lane, &h.descriptor
+	l := ln.link
+	l.heldEnvelopes += h.Count * int(d.EnvelopeSize)
+	envelope := l.pool[min(int(d.Envelope)*lane.Unit, len(l.pool)):]
+	label, attachment, ok := lane.SplitEnvelope(envelope[:min(int(d.EnvelopeSize)*lane.Unit, len(envelope))])
 	if !ok {
-		q.CutOff(ln.link, lane.ErrCorrupt)
-		return ln.plain, nil
+		q.CutOff(l, lane.ErrCorrupt)
+		return
 	}
 	if string(label) != ln.last.label {
 		if ln.last = ln.topics[string(label)]; ln.last == nil {
 			ln.last = q.intern(ln, string(label))
 		}
 	}
-	return ln.last, attachment
+	h.Topic, h.Attachment = ln.last, attachment
 }
 
 func (q *Queue) intern(ln *Lane, label string) *Topic {

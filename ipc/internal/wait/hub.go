@@ -68,7 +68,7 @@ func (h *Hub) NewPoint() (*Point, error) {
 		h.usedSlots++
 	default:
 		return nil, fmt.Errorf("%w: a session has at most %d publishers and subscribers; close some, or open another session",
-			errs.Limit, Slots)
+			errs.ErrLimit, Slots)
 	}
 	return &Point{news: &h.board.news, flags: h.board.flagsOf(slot), hub: h, slot: slot}, nil
 }

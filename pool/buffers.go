@@ -1,0 +1,104 @@
+package pool
+
+import "math/bits"
+
+// ID names a buffer while it has references. ID/[MaxRow] is the number of its
+// slab, which stays near the peak number of slabs in use, and neighbours in a
+// slab have consecutive IDs.
+type ID uint32
+
+// Buffers is a row of one or more neighbouring shared buffers. Each has its own
+// reference count, and the pool reuses it when that reaches zero. Whatever is
+// done to a row costs the same as for one buffer. The zero value has none.
+type Buffers struct {
+	slab         *slab
+	first, count int
+}
+
+// Buffers returns count neighbours from an ID on, or none unless all are shared.
+func (p *Pool) Buffers(first ID, count int) Buffers {
+	if int(first/MaxRow) >= len(p.slabs) || uint(count-1) >= uint(MaxRow-first%MaxRow) {
+		return Buffers{}
+	}
+	b := Buffers{p.slabs[first/MaxRow], int(first % MaxRow), count}
+	if b.mask()&^b.slab.shared() != 0 {
+		return Buffers{}
+	}
+	return b
+}
+
+func (b Buffers) mask() uint64 {
+	return ^uint64(0) >> (uint(MaxRow-b.count) % MaxRow) << (uint(b.first) % MaxRow)
+}
+
+// Count returns the number of buffers.
+func (b Buffers) Count() int { return b.count }
+
+// Slice returns the buffers from index i up to j.
+func (b Buffers) Slice(i, j int) Buffers {
+	if i < 0 || j < i || j > b.count {
+		panic("pool: Buffers.Slice out of range")
+	}
+	return Buffers{b.slab, b.first + i, j - i}
+}
+
+// At returns the ith buffer alone.
+func (b Buffers) At(i int) Buffers { return b.Slice(i, i+1) }
+
+// ID returns the number by which [Pool.Buffers] finds the first buffer.
+func (b Buffers) ID() ID { return b.slab.id + ID(b.first) }
+
+// Offset returns where the first buffer starts in the pool's memory.
+func (b Buffers) Offset() int { return b.slab.offset + b.first*b.slab.stride }
+
+// Footprint returns how much of the pool each buffer occupies, which is also the
+// distance from one to the next.
+func (b Buffers) Footprint() int { return b.slab.stride }
+
+// Bytes returns the first buffer's memory.
+func (b Buffers) Bytes() []byte { return b.slab.cells[b.first].data }
+
+// Len returns the first buffer's length.
+func (b Buffers) Len() int { return len(b.Bytes()) }
+
+// References returns the first buffer's reference count.
+func (b Buffers) References() (n int) {
+	for i, digit := range b.slab.references {
+		n |= int(digit>>b.first&1) << i
+	}
+	return n
+}
+
+func (b Buffers) sharedMask() uint64 {
+	if b.count == 0 || b.mask()&^b.slab.shared() != 0 {
+		panic("pool: use of Buffers after their last Release")
+	}
+	return b.mask()
+}
+
+// Retain adds a reference to each buffer. It panics if any has none.
+func (b Buffers) Retain() {
+	carry, s := b.sharedMask(), b.slab
+	for i := 0; carry != 0; i++ {
+		if i == len(s.references) {
+			s.references = append(s.references, 0)
+		}
+		s.references[i] ^= carry
+		carry &^= s.references[i]
+	}
+}
+
+// Release drops a reference from each buffer, and returns how many that freed.
+// It panics if any has none.
+func (b Buffers) Release() int {
+	mask, s := b.sharedMask(), b.slab
+	for i, borrow := 0, mask; borrow != 0; i++ {
+		s.references[i] ^= borrow
+		borrow &= s.references[i]
+	}
+	freed := mask &^ s.shared()
+	if freed != 0 {
+		s.pool.free(s, freed)
+	}
+	return bits.OnesCount64(freed)
+}
