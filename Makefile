@@ -2,10 +2,15 @@ GO ?= go
 GOLANGCI_LINT_VERSION := v2.12.2
 GOLANGCI_LINT := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 
-.PHONY: test race lint cross bench models
+.PHONY: test test-arm64 race lint cross bench models
 
 test:
 	$(GO) test ./...
+
+# Debian's qemu-user runs arm64's logic, though not its memory ordering.
+ARM64_PACKAGES ?= ./shm ./ring ./fifo ./pool ./internal/... ./ipc/... ./tests ./tests/situations
+test-arm64:
+	GOARCH=arm64 CGO_ENABLED=0 SAMEPAGE_TEST_EXEC=qemu-aarch64 nice $(GO) test -p 1 -exec qemu-aarch64 -timeout 20m $(ARM64_PACKAGES)
 
 race:
 	$(GO) test -race ./...
