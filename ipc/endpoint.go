@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/spin"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/gate"
@@ -96,6 +97,9 @@ func (e *endpoint) sleepUntil(ctx context.Context, lock sync.Locker, arm func(),
 	for {
 		ticket := e.point.Ticket()
 		arm()
+		if fault.Enabled {
+			fault.At("wait/armed")
+		}
 		done, deadline := try()
 		if done {
 			return nil

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
@@ -59,6 +60,7 @@ func (s *Session) restore() error {
 			return err
 		}
 		s.warn("ipc: the session's entry was deleted, so it has entered the domain again", "dir", s.domain.Path)
+		fault.At("reenter/entered")
 		s.hub.Add(entry.Board)
 		s.view.Own(entry)
 		s.unrestored = append(s.unrestored, old.Abandon()...)
@@ -69,6 +71,7 @@ func (s *Session) restore() error {
 	if err := s.entry().Declare(s.unrestored...); err != nil {
 		return err
 	}
+	fault.At("reenter/declared")
 	subscribers := slices.DeleteFunc(slices.Clone(s.unrestored), func(c domain.Claim) bool { return c.Role != domain.Subscriber })
 	if err := s.announce(subscribers, hangUp); err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -68,6 +69,9 @@ func (p *Publisher) Loan(ctx context.Context, size int) (Loan, error) {
 		return l, err
 	}
 	p.gate.Leave()
+	if fault.Enabled {
+		fault.At("loan/reused")
+	}
 	return Loan{l}, nil
 }
 
@@ -118,6 +122,9 @@ func (p *Publisher) awaitMemory(ctx context.Context, try func() (bool, error)) (
 		return ok, err
 	}
 	p.borrowers++
+	if fault.Enabled {
+		fault.At("loan/waiting")
+	}
 	p.sleepForRoom(ctx, func() (bool, time.Duration) { return done(), 0 })
 	p.borrowers--
 	return ok, err

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/fanout"
@@ -76,6 +77,7 @@ func (p *Publisher) connect(t *fanout.Target, l *fanout.Link, geometry lane.Geom
 	if to.Conn, err = t.Peer.Dial(); err != nil {
 		return nil, errors.Join(err, to.Board.Close())
 	}
+	fault.At("link/connected")
 	segment, payloadBytes := p.out.Pool()
 	err = p.session.poller.Watch(to.Conn, func(hangup bool) {
 		p.change(func() { p.out.Heard(l, hangup) })
@@ -119,9 +121,11 @@ func (s *Session) announce(claims []domain.Claim, reached func(*link.Conn, []dom
 		} else if err != nil && !errors.Is(err, errs.ErrGone) {
 			s.warn("ipc: cannot talk to a session in the domain", "session", peer.Who, "cause", err)
 		}
+		fault.At("declare/announced")
 		// The news is enough for a publish. The connection wakes a session that
 		// is idle, and one that cannot take it is far from idle.
 		if conn, err := peer.Dial(); err == nil {
+			fault.At("declare/connected")
 			failures = errors.Join(failures, reached(conn, publishers))
 		} else if domain.Scarce(err) {
 			failures = errors.Join(failures, err)
@@ -154,6 +158,7 @@ func (s *Session) withdraw(subscribers []*Subscriber) error {
 		return failed(err, "ipc: withdrawing a subscription")
 	}
 	for _, sub := range subscribers {
+		fault.At("unsubscribe/withdrawn")
 		sub.withdrawn = true
 	}
 	return nil

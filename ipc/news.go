@@ -6,6 +6,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
@@ -59,6 +60,7 @@ func (s *Session) catchUpLocked(force bool) backlog {
 		s.reading = failed(s.refresh(), "reading the domain %s", s.domain.Path)
 		s.declarations = declarations
 	}
+	fault.At("news/caught-up")
 	s.news = news
 
 	if s.reading != nil || s.accepting != nil {
@@ -82,6 +84,7 @@ func (s *Session) accept(again bool) {
 				s.stall(err)
 				break
 			}
+			fault.At("accept/connected")
 			s.greeting[conn] = struct{}{}
 			s.greet(conn)
 		}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/fanout"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
@@ -85,6 +86,7 @@ func (p *Publisher) declare(s *Session, cfg PublisherConfig) (err error) {
 		_ = s.closePublishers([]*Publisher{p}, lane.Closed) // it could only say the same
 		return err
 	}
+	fault.At("declare/subscribers-read")
 	s.introduce(p)
 	return nil
 }
@@ -181,11 +183,13 @@ func (s *Session) closePublishers(publishers []*Publisher, state lane.State) err
 		claims[i] = p.claim
 		p.change(p.out.Stop) // without its claim it would not hear of a Drain
 	}
+	fault.At("end/stopped")
 	err := errors.Join(s.undeclare(claims), s.refresh())
 	for _, p := range publishers {
 		delete(s.publishers, p.claim.ID)
 		p.change(func() {
 			err = errors.Join(err, p.out.Link())
+			fault.At("end/last-links-made")
 			p.out.Close(state)
 			p.point.Detach()
 		})

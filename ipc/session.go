@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
@@ -83,6 +84,7 @@ func (s *Session) join() (err error) {
 	}
 	s.who, s.board, s.hub = entry.Who(), entry.Board, wait.NewHub(entry.Board)
 	s.view = domain.NewView(s.domain, entry)
+	fault.At("open/entered")
 
 	var incompatible error
 	s.view.Ignoring = func(err error) {
@@ -176,11 +178,13 @@ func (s *Session) leave() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	errPublishers := s.closePublishers(slices.Collect(maps.Values(s.publishers)), lane.Closed)
+	fault.At("leave/publishers-closed")
 	subscribers := slices.Collect(maps.Values(s.subscribers))
 	errSubscribers := s.withdraw(subscribers)
 	for _, sub := range subscribers {
 		sub.disconnect(sub.declaration.Queue == lane.Ring)
 	}
+	fault.At("leave/subscribers-closed")
 	s.closed = true
 	s.stopListening()
 	for _, entry := range s.entries {

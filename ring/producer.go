@@ -3,6 +3,7 @@ package ring
 import (
 	"time"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/spin"
 	"github.com/samepage-ipc/samepage/internal/spsc"
 )
@@ -61,6 +62,9 @@ func (p *Producer[T]) Commit() error {
 
 func (p *Producer[T]) trim() {
 	p.w.Refresh()
+	if fault.Enabled {
+		fault.At("queue/trimming")
+	}
 	// Both ends want the oldest entry, and a producer that runs flat out would
 	// win every time.
 	if p.w.Free() < 0 && p.w.AskedToYield() {

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/race"
 )
 
@@ -79,7 +80,13 @@ func (b *Bell) RingOnce(answered *uint64) {
 
 func (b *Bell) answer(answered *uint64) {
 	if b.asleep.Take(answered) {
+		if fault.Enabled {
+			fault.At("bell/answered")
+		}
 		b.rings.Add(1) // pairs with the load in Sleep, which the kernel compares
+		if fault.Enabled {
+			fault.At("bell/counted")
+		}
 		futexWake(&b.rings)
 	}
 }
@@ -111,6 +118,9 @@ func (s *Sleeper) Sleep(ctx context.Context, bell *Bell, deadline time.Time, rea
 		// Before Raise: a ringer that answers this request moves rings later.
 		rings := bell.rings.Load()
 		bell.asleep.Raise()
+		if fault.Enabled {
+			fault.At("bell/raised")
+		}
 		if ready() {
 			return true
 		}
@@ -123,7 +133,13 @@ func (s *Sleeper) Sleep(ctx context.Context, bell *Bell, deadline time.Time, rea
 		if ctx.Err() != nil {
 			return false
 		}
+		if fault.Enabled {
+			fault.At("bell/sleeping")
+		}
 		futexWait(&bell.rings, rings, timeout)
+		if fault.Enabled {
+			fault.At("bell/woken")
+		}
 	}
 }
 

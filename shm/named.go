@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/samepage-ipc/samepage/internal/fault"
 )
 
 // Create makes a named segment of size bytes, with exactly the permissions
@@ -22,6 +24,7 @@ func Create(path string, format Format, size int, perm fs.FileMode) (*Segment, e
 	}
 	defer os.Remove(file.Name()) //nolint:errcheck // the link below is the name that matters
 
+	fault.At("segment/created")
 	err = unix.EINTR
 	for errors.Is(err, unix.EINTR) {
 		err = unix.Fallocate(int(file.Fd()), 0, 0, int64(headerBytes+size))
@@ -33,6 +36,7 @@ func Create(path string, format Format, size int, perm fs.FileMode) (*Segment, e
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
+	fault.At("segment/mapped")
 	if err = file.Chmod(perm); err == nil {
 		err = os.Link(file.Name(), path)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/race"
 	"github.com/samepage-ipc/samepage/internal/release"
 )
@@ -125,6 +126,9 @@ func (r *Reader[T]) Seal() bool {
 	old := atomic.LoadUint64(stamp)
 	if old > r.tail || !atomic.CompareAndSwapUint64(stamp, old, (r.tail+1)|sealed) {
 		return false
+	}
+	if fault.Enabled {
+		fault.At("queue/sealed")
 	}
 	r.Close()
 	return true

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/race"
 	"github.com/samepage-ipc/samepage/internal/release"
 )
@@ -103,6 +104,9 @@ func (w *Writer[T]) Commit() error {
 		w.next = w.head
 		return w.err
 	}
+	if fault.Enabled {
+		fault.At("queue/staged")
+	}
 	race.Release()
 	// Pairs with the loads in span and Front, and decides the race with Seal. As
 	// a full barrier it also precedes the look at the bell. Dying before it
@@ -114,6 +118,9 @@ func (w *Writer[T]) Commit() error {
 		return ErrClosed
 	}
 	w.head = w.next
+	if fault.Enabled {
+		fault.At("queue/stamped")
+	}
 	w.header.filled.RingOnce(&w.rung)
 	return nil
 }
@@ -138,6 +145,9 @@ func (w *Writer[T]) Span(i int) int { return min(int(w.span(w.tail+uint64(i))), 
 func (w *Writer[T]) Evict(n int) bool {
 	if !atomic.CompareAndSwapUint64(&w.header.tail, w.tail, w.tail+uint64(n)) {
 		return false
+	}
+	if fault.Enabled {
+		fault.At("queue/evicted")
 	}
 	w.tail += uint64(n)
 	return true

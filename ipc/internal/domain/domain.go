@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 )
 
@@ -120,6 +121,7 @@ func (d *Domain) Sweep() {
 	names, _ := d.entries()
 	for _, name := range names {
 		if path := filepath.Join(d.Path, name); filepath.Ext(name) == swept || dead(path) {
+			fault.At("sweep/found-dead")
 			remove(path)
 		}
 	}
@@ -142,6 +144,7 @@ func dead(entry string) bool {
 func remove(entry string) {
 	trash := withState(entry, swept)
 	_ = unix.Rename(entry, trash)
+	fault.At("sweep/renamed")
 	_ = os.RemoveAll(trash) // what is left, the next sweep takes
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/wait"
 )
@@ -55,21 +56,25 @@ func (d *Domain) Enter(name string) (e *Entry, err error) {
 }
 
 func (e *Entry) make(name string) (err error) {
+	fault.At("open/directory-made")
 	if err := e.domain.share(e.path); err != nil {
 		return err
 	}
 	if e.Board, err = wait.CreateBoard(e.part(bellName), e.domain.fileMode); err != nil {
 		return err
 	}
+	fault.At("open/bell-made")
 	if e.lock, err = os.OpenFile(e.part(bellName), os.O_RDWR, 0); err != nil {
 		return err
 	}
 	if err := e.setLock(unix.F_WRLCK); err != nil {
 		return err
 	}
+	fault.At("open/locked")
 	if e.Listener, err = link.Listen(e.part(socketName)); err != nil {
 		return err
 	}
+	fault.At("open/listening")
 	if err := os.Chmod(e.part(socketName), e.domain.fileMode); err != nil {
 		return err
 	}
@@ -77,11 +82,13 @@ func (e *Entry) make(name string) (err error) {
 	if err := e.rewrite(); err != nil {
 		return err
 	}
+	fault.At("open/whole")
 	final := withState(e.path, live)
 	if err := os.Rename(e.path, final); err != nil {
 		return err
 	}
 	e.path = final
+	fault.At("open/renamed")
 	return nil
 }
 
@@ -113,13 +120,16 @@ func (e *Entry) Abandon() []Claim {
 // Leave removes the entry. The board stays mapped, for the session to close.
 func (e *Entry) Leave() {
 	remove(e.path)
+	fault.At("leave/entry-removed")
 	if e.Listener != nil {
 		e.Listener.Close()
 	}
+	fault.At("leave/listener-closed")
 	if e.lock != nil {
 		_ = e.setLock(unix.F_UNLCK) // a child between fork and exec would keep it
 		_ = e.lock.Close()
 	}
+	fault.At("leave/unlocked")
 	if e.file != nil {
 		_ = e.file.Close()
 	}

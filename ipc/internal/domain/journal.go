@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 )
 
@@ -35,6 +36,7 @@ func (e *Entry) Declare(claims ...Claim) error {
 	if err := e.append(claims, false); err != nil {
 		return err
 	}
+	fault.At("declare/appended")
 	for _, claim := range claims {
 		e.claims[claim] = struct{}{}
 	}
@@ -46,6 +48,7 @@ func (e *Entry) Retract(claims ...Claim) error {
 	if err := e.append(claims, true); err != nil {
 		return err
 	}
+	fault.At("retract/appended")
 	for _, claim := range claims {
 		delete(e.claims, claim)
 	}
@@ -88,20 +91,24 @@ func (e *Entry) rewrite() error {
 	if err != nil {
 		return err
 	}
+	fault.At("compact/created")
 	header := e.header
 	header.Start = e.size
 	first, records := appendLine(nil, header), encode(maps.Keys(e.claims), false)
 	start := max(header.Start, int64(len(first)))
 	_, errFirst := file.Write(first)
+	fault.At("compact/header-written")
 	_, errRecords := file.WriteAt(records, start)
 	size := start + int64(len(records))
 	if err = errors.Join(errFirst, errRecords, file.Truncate(size), file.Chmod(e.domain.fileMode)); err == nil {
+		fault.At("compact/written")
 		err = os.Rename(file.Name(), name)
 	}
 	if err != nil {
 		_ = os.Remove(file.Name())
 		return errors.Join(err, file.Close())
 	}
+	fault.At("compact/renamed")
 	if e.file != nil {
 		_ = e.file.Close()
 	}

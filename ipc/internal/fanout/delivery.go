@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/clock"
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/pool"
@@ -52,6 +53,9 @@ func (f *Fanout) Begin(b pool.Buffers, m *Message) *Delivery {
 		d.waitFor(ln)
 	}
 	f.pending = append(f.pending, d)
+	if fault.Enabled {
+		fault.At("publish/queued")
+	}
 	f.Advance()
 	return d
 }
@@ -130,6 +134,9 @@ func (f *Fanout) attempt(d *Delivery, s *stop, pass uint64) (left time.Duration,
 			return 0, false
 		}
 		d.Reached, s.offered = reached, true
+		if fault.Enabled {
+			fault.At("publish/offered")
+		}
 	}
 	if l.patience < 0 {
 		return 0, l.target != nil || s.offered
@@ -165,6 +172,9 @@ func (f *Fanout) withdraw(d *Delivery, s *stop) bool {
 		d.Err = f.indeterminate(l)
 		return false
 	case withdrawn:
+		if fault.Enabled {
+			fault.At("publish/withdrawn")
+		}
 		l.skipped += uint64(skipped)
 		l.sender.Signal()
 	default:
@@ -251,6 +261,9 @@ func (d *Delivery) finish() {
 
 func (l *Link) skip() {
 	l.skipped++
+	if fault.Enabled {
+		fault.At("publish/skipping")
+	}
 	l.sender.Skip()
 }
 

@@ -1,6 +1,7 @@
 package fanout
 
 import (
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/pool"
 )
@@ -32,7 +33,13 @@ func (f *Fanout) evict(from *pool.Pool, size int) bool {
 			c.next--
 		}
 		if c.next > 0 {
+			if fault.Enabled {
+				fault.At("evict/chosen")
+			}
 			c.lane.out.Ring.Keep(c.unread - c.next)
+			if fault.Enabled {
+				fault.At("evict/taken-back")
+			}
 			c.lane.link.sender.Signal()
 			f.checkLane(c.lane)
 		}

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/pool"
@@ -187,6 +188,7 @@ func (f *Fanout) Close(state lane.State) {
 	for len(f.links) > 0 {
 		l := f.links[len(f.links)-1]
 		f.finish(l, state)
+		fault.At("end/link-finished")
 		f.disconnect(l)
 	}
 	f.targets = targets{}

@@ -3,6 +3,7 @@ package fanout
 import (
 	"math/bits"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/pool"
 )
@@ -104,6 +105,9 @@ func (f *Fanout) harvestLink(l *Link) {
 			next := *entry
 			if n > 0 {
 				ln.out.Returns.TakeQuietly(1)
+				if fault.Enabled {
+					fault.At("loan/return-taken")
+				}
 				if next.First == run.First+lane.Token(run.Count) && next.First%64 != 0 && run.Count+next.Count > run.Count && run.Count-1 < 64 {
 					run.Count += next.Count
 					continue

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/pool"
@@ -188,6 +189,7 @@ func (f *Fanout) Heard(l *Link, hangup bool) {
 func (f *Fanout) disconnect(l *Link) {
 	f.retire(l)
 	f.Advance() // while the lanes are still mapped
+	fault.At("close/link-retired")
 	f.settleAll(l)
 	l.sender.Close()
 	last := f.links[len(f.links)-1]

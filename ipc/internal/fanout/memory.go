@@ -3,6 +3,7 @@ package fanout
 import (
 	"fmt"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/pool"
@@ -55,6 +56,9 @@ func (f *Fanout) Envelope(e *lane.Envelope) (b pool.Buffers, err error) {
 	l, ok := f.lend(f.envelopes, e.Size())
 	if ok {
 		e.Encode(l.Bytes())
+		if fault.Enabled {
+			fault.At("publish/enveloped")
+		}
 		return l.Share(), nil
 	}
 	if f.payloads.InUse() > 0 && f.owedBytes() == 0 && len(f.pending) == 0 && f.history.bytes > 0 {
@@ -78,6 +82,9 @@ func (f *Fanout) lend(from *pool.Pool, size int) (pool.Loan, bool) {
 func (f *Fanout) grow(from *pool.Pool, size int) (pool.Loan, bool) {
 	f.harvest()
 	l, err := from.Loan(size)
+	if fault.Enabled {
+		fault.At("loan/carved")
+	}
 	return l, err == nil
 }
 

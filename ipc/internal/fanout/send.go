@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/clock"
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/pool"
 )
@@ -149,6 +150,9 @@ func (f *Fanout) push(ln *Lane, b pool.Buffers, about *facts, order int64, o *Ou
 	}
 	f.charge(l, b)
 
+	if fault.Enabled {
+		fault.At("publish/charged")
+	}
 	var err error
 	if ln.out.FIFO != nil {
 		err = ln.out.FIFO.Commit()
@@ -160,7 +164,13 @@ func (f *Fanout) push(ln *Lane, b pool.Buffers, about *facts, order int64, o *Ou
 		f.refused(l, b, err, o)
 		return
 	}
+	if fault.Enabled {
+		fault.At("publish/committed")
+	}
 	l.sender.Signal()
+	if fault.Enabled {
+		fault.At("publish/signalled")
+	}
 	ln.strikes = 0
 	o.Reached++
 }

@@ -1,6 +1,7 @@
 package lane
 
 import (
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/wait"
 	"github.com/samepage-ipc/samepage/shm"
@@ -41,6 +42,7 @@ func (e *end) HangUp() { e.conn.Close() }
 func (e *end) close() {
 	_ = e.segment.Close()
 	_ = e.board.Close()
+	fault.At("close/unmapped")
 	e.conn.Close()
 	census.leave()
 }

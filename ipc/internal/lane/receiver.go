@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/samepage-ipc/samepage/fifo"
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/wait"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
@@ -89,6 +90,9 @@ func (r *Receiver) PublisherState() State { return State(r.header.publisher.Load
 // Closed, the publisher takes back whatever is unread.
 func (r *Receiver) Finish(state State) {
 	r.header.subscriber.Store(uint32(state))
+	if fault.Enabled {
+		fault.At("unsubscribe/state-stored")
+	}
 	r.flag()
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/samepage-ipc/samepage/fifo"
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/wait"
 	"github.com/samepage-ipc/samepage/ring"
@@ -35,12 +36,15 @@ func Connect(to Address, hello Hello, pool *shm.Segment, own *wait.Board) (*Send
 	if err != nil {
 		return nil, err
 	}
+	fault.At("link/made")
 	message, _ := json.Marshal(hello) // numbers and strings cannot fail
 	if err := to.Conn.Send(message, segment.File(), pool.File(), own.File()); err != nil {
 		return nil, errors.Join(err, segment.Close())
 	}
 	_ = segment.CloseFile()
+	fault.At("link/sent")
 	to.Board.AnnounceLink()
+	fault.At("link/announced")
 	census.join()
 	return &Sender{end: end{
 		header: headerOf(segment), geometry: hello.Geometry, segment: segment,
@@ -60,7 +64,13 @@ func (s *Sender) Signal() {
 }
 
 func (s *Sender) flag() {
+	if fault.Enabled {
+		fault.At("flag/due")
+	}
 	s.header.raised.Add(1) // pairs with the load in Flagged
+	if fault.Enabled {
+		fault.At("flag/link-marked")
+	}
 	s.board.Flag(s.slot, s.bucket)
 }
 
@@ -82,6 +92,7 @@ func (s *Sender) SubscriberState() State { return State(s.header.subscriber.Load
 // [Receiver.PublisherState].
 func (s *Sender) Finish(state State) {
 	s.header.publisher.Store(uint32(state))
+	fault.At("end/state-stored")
 	s.flag()
 }
 
@@ -118,7 +129,9 @@ func (s *Sender) AddLane(priority uint16, evicted func(*Descriptor)) (out Out, e
 	}
 	s.header.priorities[s.lanes] = priority
 	s.lanes++
+	fault.At("link/lane-made")
 	s.header.lanes.Store(uint32(s.lanes)) // pairs with the load in NextLane
+	fault.At("link/lane-counted")
 	s.flag()
 	return out, nil
 }

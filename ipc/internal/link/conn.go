@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	_ "github.com/samepage-ipc/samepage/internal/linuxonly" // a plain error elsewhere
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 )
@@ -148,9 +149,11 @@ func (r *Receiver) Receive(c *Conn, use func(message []byte, files []*os.File) e
 	case flags&unix.MSG_CTRUNC != 0:
 		return os.NewSyscallError("recvmsg", unix.EMFILE)
 	}
+	fault.At("accept/peeked")
 	if err := use(r.buffer[:n], files); err != nil {
 		return err
 	}
+	fault.At("accept/mapped")
 	_, _ = unix.Read(c.fd, r.buffer[:1]) // cannot fail after the peek; drops the rest
 	return nil
 }
@@ -176,6 +179,7 @@ func (c *Conn) Close() {
 	}
 	// A child between fork and exec shares the socket, and would delay the notice.
 	_ = unix.Shutdown(c.fd, unix.SHUT_RDWR)
+	fault.At("close/shut-down")
 	_ = unix.Close(c.fd)
 	c.fd = -1
 }

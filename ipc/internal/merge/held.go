@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"sync/atomic"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/release"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 )
@@ -142,6 +143,12 @@ func (q *Queue) giveBack(ln *Lane, first lane.Token, n int) {
 		return
 	}
 	entry.First, entry.Count = first, uint32(n)
+	if fault.Enabled {
+		fault.At("release/staged")
+	}
 	ln.in.Returns.CommitQuietly()
+	if fault.Enabled {
+		fault.At("release/committed")
+	}
 	ln.link.receiver.Signal()
 }

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 )
 
@@ -61,6 +62,7 @@ func (q *Queue) Attach(r *lane.Receiver) *Link {
 	bucket := &q.buckets[lane.Bucket(r.Hello.Source)]
 	*bucket = append(*bucket, l)
 	q.chooseMode()
+	fault.At("accept/attached")
 	q.review(l)
 	return l
 }

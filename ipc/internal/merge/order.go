@@ -4,6 +4,7 @@ import (
 	"container/heap"
 	"slices"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 )
 
@@ -198,6 +199,9 @@ func (q *Queue) trim() {
 			ln, n := q.levels[i].heap[0], 0
 			if ln.in.Ring.Take(1) {
 				n = 1
+				if fault.Enabled {
+					fault.At("take/trimmed")
+				}
 				q.lose(ln.link, 1)
 				q.giveBack(ln, ln.head[0].Token, 1)
 			}

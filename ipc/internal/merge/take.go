@@ -1,6 +1,7 @@
 package merge
 
 import (
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/release"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 )
@@ -64,6 +65,9 @@ func (q *Queue) Claim(limit int) (*Held, Status) {
 		left = int(d.Count)
 	}
 	n := min(left, limit)
+	if fault.Enabled {
+		fault.At("take/copied")
+	}
 	if q.held+n > q.config.MaxHeld || l.heldPayload+n*int(d.Footprint) > l.maxPayload || d.EnvelopeSize != 0 {
 		var status Status
 		if n, status = q.admit(ln, d, n); status != OK {
@@ -75,7 +79,13 @@ func (q *Queue) Claim(limit int) (*Held, Status) {
 	} else if !ln.in.Ring.Take(n) {
 		return nil, q.vanished(ln)
 	}
+	if fault.Enabled {
+		fault.At("take/claimed")
+	}
 	l.receiver.Signal()
+	if fault.Enabled {
+		fault.At("take/signalled")
+	}
 
 	done := int(d.Count) - left // of a FIFO's descriptor, in earlier calls
 	stride := int(d.Footprint) * lane.Unit

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
@@ -111,6 +112,7 @@ func (b *Board) News() uint64 { return b.shared.news.Load() }
 // in every publish and receive.
 func (b *Board) AnnounceLink() {
 	b.shared.news.Add(1)
+	fault.At("news/counted")
 	b.shared.bell.Ring()
 }
 
@@ -118,6 +120,7 @@ func (b *Board) AnnounceLink() {
 // with the loads in catching up, which come in the opposite order.
 func (b *Board) AnnounceDeclaration() {
 	b.shared.declarations.Add(1)
+	fault.At("news/declaration-counted")
 	b.AnnounceLink()
 }
 
@@ -125,6 +128,9 @@ func (b *Board) AnnounceDeclaration() {
 // [Point.TakeFlags].
 func (b *Board) Flag(slot uint16, bucket uint8) {
 	b.shared.flagsOf(slot).Or(1 << (bucket % Buckets))
+	if fault.Enabled {
+		fault.At("flag/set")
+	}
 	b.shared.bell.Ring()
 }
 

@@ -3,6 +3,7 @@ package wait
 import (
 	"sync/atomic"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
@@ -61,6 +62,9 @@ func (p *Point) TakeFlags() uint32 {
 	flags := p.flags.Swap(0)
 	for _, b := range p.later() {
 		flags |= b.flagsOf(p.slot).Swap(0)
+	}
+	if fault.Enabled {
+		fault.At("flag/lowered")
 	}
 	p.Notify() // a sleeper may have been counting on them
 	return flags
