@@ -112,8 +112,7 @@ func (w *Writer[T]) Commit() error {
 	// a full barrier it also precedes the look at the bell. Dying before it
 	// leaves the whole batch invisible.
 	stamp := &w.slot(w.head).stamp
-	if old := atomic.SwapUint64(stamp, w.first); old&sealed != 0 {
-		atomic.StoreUint64(stamp, old) // or an end attached later would count these entries
+	if !atomic.CompareAndSwapUint64(stamp, atomic.LoadUint64(stamp)&^sealed, w.first) {
 		w.next, w.err = w.head, ErrClosed
 		return ErrClosed
 	}
