@@ -119,10 +119,14 @@ func (s *Session) greet(conn *link.Conn) {
 		conn.Close()
 		return
 	}
-	if sub := s.subscribers[receiver.Hello.Subscriber]; sub != nil {
-		sub.attach(conn, receiver)
-	} else {
+	switch hello, sub := &receiver.Hello, s.subscribers[receiver.Hello.Subscriber]; {
+	case sub == nil:
 		receiver.Close()
+	case hello.Geometry.Kind != sub.declaration.Queue:
+		s.warn("ipc: refused a connection", "session", hello.Who, "cause", "its link is another kind of queue than was declared")
+		receiver.Close()
+	default:
+		sub.attach(conn, receiver)
 	}
 }
 

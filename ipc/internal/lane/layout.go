@@ -147,6 +147,10 @@ type Geometry struct {
 	Returns  int  `json:"returns"`
 }
 
+func (g Geometry) valid() bool {
+	return g.Kind.Valid() && g.queueSize() != 0 && fifo.Size[Return](g.Returns) != 0
+}
+
 func (g Geometry) queueSize() int {
 	if g.Kind == FIFO {
 		return fifo.Size[Descriptor](g.Capacity)
