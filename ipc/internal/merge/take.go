@@ -110,8 +110,8 @@ func (q *Queue) Claim(limit int) (*Held, Status) {
 	l.held += n
 	l.heldPayload += n * int(d.Footprint)
 	ln.recent[0], ln.recent[1], ln.highest = d.Offset, ln.recent[0], max(ln.highest, d.Offset)
-	if d.EnvelopeSize != 0 {
-		q.open(h)
+	if d.EnvelopeSize != 0 && !q.open(h) {
+		return nil, Behind
 	}
 	if ln != q.solo && !l.retired {
 		q.took(ln, n)

@@ -2,6 +2,7 @@ package merge
 
 import (
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
 // A subscriber keeps each distinct topic, so that receiving allocates nothing,
@@ -32,26 +33,35 @@ func (ln *Lane) newTopic(e lane.Envelope) *Topic {
 	return t
 }
 
-// open reads the envelope of samples that have just been taken.
-func (q *Queue) open(h *Held) {
+// open reads the envelope of samples that have just been taken. If it makes no
+// sense they are missed, and their publisher is cut off.
+func (q *Queue) open(h *Held) bool {
 	ln, d := h.lane, &h.descriptor
 	l := ln.link
 	l.heldEnvelopes += h.Count * int(d.EnvelopeSize)
 	envelope := l.pool[min(int(d.Envelope)*lane.Unit, len(l.pool)):]
 	label, attachment, ok := lane.SplitEnvelope(envelope[:min(int(d.EnvelopeSize)*lane.Unit, len(envelope))])
-	if !ok {
-		q.CutOff(l, lane.ErrCorrupt)
-		return
-	}
-	if string(label) != ln.last.label {
+	if ok && string(label) != ln.last.label {
 		if ln.last = ln.topics[string(label)]; ln.last == nil {
-			ln.last = q.intern(ln, string(label))
+			ln.last, ok = q.intern(ln, string(label))
 		}
 	}
+	if !ok {
+		q.received -= uint64(h.Count)
+		q.missed += uint64(h.Count)
+		q.Release(h, h.Tag(), h.Count)
+		q.CutOff(l, lane.ErrCorrupt)
+		return false
+	}
 	h.Topic, h.Attachment = ln.last, attachment
+	return true
 }
 
-func (q *Queue) intern(ln *Lane, label string) *Topic {
+func (q *Queue) intern(ln *Lane, label string) (topic *Topic, ok bool) {
+	envelope := lane.ParseLabel(label)
+	if envelope.Key != "" && keyexpr.ValidateKey(envelope.Key) != nil {
+		return nil, false
+	}
 	if q.topicBytes += len(label) + topicOverhead; q.topicBytes > maxTopicBytes {
 		q.topicBytes = 0
 		for _, l := range q.links {
@@ -63,8 +73,8 @@ func (q *Queue) intern(ln *Lane, label string) *Topic {
 	if ln.topics == nil {
 		ln.topics = map[string]*Topic{}
 	}
-	topic := ln.newTopic(lane.ParseLabel(label))
+	topic = ln.newTopic(envelope)
 	topic.label = label
 	ln.topics[label] = topic
-	return topic
+	return topic, true
 }
