@@ -61,6 +61,10 @@ func (c *Consumer[T]) TakeQuietly(n int) { c.r.Pass(n) }
 // Len returns the number of unread entries.
 func (c *Consumer[T]) Len() int { return c.r.Len() }
 
+// Corrupt reports whether the FIFO looks empty only because the producer has
+// written something impossible.
+func (c *Consumer[T]) Corrupt() bool { return c.r.Corrupt() }
+
 // Seal closes the FIFO only if it is empty, and reports whether it is closed.
 // Every push has then either been read or returned [ErrClosed].
 func (c *Consumer[T]) Seal() bool { return c.r.Seal() }

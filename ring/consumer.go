@@ -106,6 +106,10 @@ func (c *Consumer[T]) Len() int {
 // to the one at which its last Pop, Peek, Take or Len looked.
 func (c *Consumer[T]) Missed() uint64 { return c.r.Position() - c.taken }
 
+// Corrupt reports whether the ring looks empty only because the producer has
+// written something impossible.
+func (c *Consumer[T]) Corrupt() bool { return c.r.Corrupt() }
+
 // Seal closes the ring only if it is empty, and reports whether it is closed.
 // Every push has then been read, been evicted or returned [ErrClosed].
 func (c *Consumer[T]) Seal() bool {

@@ -7,7 +7,7 @@ var (
 	ErrInvalid = spsc.ErrInvalid
 	// ErrFormat means that the memory does not hold a ring of this entry size and version.
 	ErrFormat = spsc.ErrFormat
-	// ErrCorrupt means that the consumer stored an impossible read cursor.
+	// ErrCorrupt means that the other end stored an impossible read cursor.
 	ErrCorrupt = spsc.ErrCorrupt
 	// ErrClosed means that an end has closed. A consumer gets it after the last entry.
 	ErrClosed = spsc.ErrClosed

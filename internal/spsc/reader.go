@@ -17,7 +17,9 @@ type Reader[T any] struct {
 	head   uint64 // entries before this position are known to be committed
 	rung   uint64
 	closed bool
-	waiter waiter
+	// corrupt means that the producer stored a cursor past its last commit, or moved it back.
+	corrupt bool
+	waiter  waiter
 }
 
 // Attach points r at a queue, where an earlier consumer left off.
@@ -107,9 +109,27 @@ func (r *Reader[T]) Claim(n int) bool {
 
 // Follow moves past evicted entries and returns how many there were.
 func (r *Reader[T]) Follow() uint64 {
-	evicted := atomic.LoadUint64(&r.header.tail) - r.tail
-	r.tail += evicted
+	if tail := atomic.LoadUint64(&r.header.tail); tail != r.tail {
+		return r.skipTo(tail)
+	}
+	return 0
+}
+
+func (r *Reader[T]) skipTo(tail uint64) (evicted uint64) {
+	// Only what was committed can be evicted, and a slot's stamp never falls.
+	if tail < r.tail || atomic.LoadUint64(&r.slot(tail-1).stamp)&^sealed < tail {
+		r.corrupt, r.closed = true, true
+		return 0
+	}
+	evicted, r.tail = tail-r.tail, tail
 	return evicted
+}
+
+// Corrupt reports whether the producer has stored an impossible cursor or stamp.
+func (r *Reader[T]) Corrupt() bool {
+	// A slot is lapped only after the cursor has passed it.
+	_, n := r.Front()
+	return r.corrupt || n > int(r.mask+1) && atomic.LoadUint64(&r.header.tail) == r.tail
 }
 
 // AskToYield tells the producer that its evictions keep this end from reading.
@@ -142,6 +162,8 @@ func (r *Reader[T]) Pop(take func() bool) error {
 	switch {
 	case take():
 		return nil
+	case r.corrupt:
+		return ErrCorrupt
 	case finished:
 		race.Acquire()
 		return ErrClosed

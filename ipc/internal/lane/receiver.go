@@ -161,6 +161,14 @@ func (in *In) Len() int {
 	return in.Ring.Len()
 }
 
+// Corrupt reports whether a Peek found nothing because of what the publisher wrote.
+func (in *In) Corrupt() bool {
+	if in.FIFO != nil {
+		return in.FIFO.Corrupt()
+	}
+	return in.Ring.Corrupt()
+}
+
 // Seal closes the lane if it is empty.
 func (in *In) Seal() bool {
 	if in.FIFO != nil {

@@ -20,6 +20,7 @@ type Link struct {
 	idle     int  // polls since it last brought anything
 	finished bool // its publisher pushes no more
 	cause    Cause
+	corrupt  bool // it is cut off at the next poll, when nobody is walking its lanes
 	retired  bool
 	index    int // in Queue.links
 

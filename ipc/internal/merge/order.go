@@ -119,7 +119,9 @@ func (q *Queue) pollLink(l *Link) {
 }
 
 func (q *Queue) retireIfSpent(l *Link) {
-	if l.filled == 0 && (l.finished || q.draining) && !l.retired {
+	if l.corrupt {
+		q.CutOff(l, lane.ErrCorrupt)
+	} else if l.filled == 0 && (l.finished || q.draining) && !l.retired {
 		q.retire(l)
 	}
 }
@@ -165,7 +167,10 @@ func (q *Queue) look(ln *Lane) bool {
 	q.countEvicted(ln)
 	switch {
 	case !found:
-		q.empty(ln)
+		if q.empty(ln); ln.in.Corrupt() {
+			ln.link.corrupt = true
+			q.watch(ln.link)
+		}
 		return false
 	case ln.index < 0:
 		heap.Push(ln.level, ln)

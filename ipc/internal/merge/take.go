@@ -143,6 +143,10 @@ func (q *Queue) vanished(ln *Lane) Status {
 	if q.countEvicted(ln); found {
 		return Behind
 	}
+	if ln.in.Corrupt() {
+		q.CutOff(ln.link, lane.ErrCorrupt)
+		return Behind
+	}
 	return q.idle()
 }
 
