@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
@@ -12,6 +14,7 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
+	"github.com/samepage-ipc/samepage/shm"
 )
 
 // Whoever changes a claim writes it and then reads everyone's, so of two that
@@ -70,6 +73,13 @@ func (p *Publisher) apply(changes []domain.Change) {
 
 // connect sends a link to a subscriber. It runs within the publisher's gate.
 func (p *Publisher) connect(t *fanout.Target, l *fanout.Link, geometry lane.Geometry) (sender *lane.Sender, err error) {
+	defer func() {
+		// Trying again would never help, and would fail every publish meanwhile.
+		if errors.Is(err, shm.ErrFormat) || errors.Is(err, shm.ErrVersion) || errors.Is(err, unix.EPROTOTYPE) {
+			p.session.warn("ipc: cannot talk to a session in the domain", "session", t.Peer.Who, "cause", err)
+			err = errs.ErrGone
+		}
+	}()
 	to := lane.Address{Slot: t.Slot}
 	if to.Board, err = t.Peer.OpenBoard(); err != nil {
 		return nil, err
