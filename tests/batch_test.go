@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 
+	"github.com/samepage-ipc/samepage/internal/testipc"
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
 )
@@ -14,7 +15,7 @@ func (f *fixture) batch(pub *ipc.Publisher, from, n int) []ipc.Loan {
 	loans := make([]ipc.Loan, n)
 	testproc.Equal(f.t, "loans", testproc.Must(pub.LoanBatch(f.ctx, 64, loans)), n)
 	for i, l := range loans {
-		fill(l.Bytes(), uint64(from+i))
+		testipc.Fill(l.Bytes(), uint64(from+i))
 	}
 	return loans
 }
@@ -32,7 +33,7 @@ func TestBatchesRoundTrip(t *testing.T) {
 			testproc.Equal(t, "received", testproc.Must(sub.RecvBatch(f.ctx, into)), n)
 			for i, s := range into[:n] {
 				testproc.Equal(t, "sequence", s.Sequence(), uint64(next+i))
-				testproc.OK(t, intact(s, always(64)))
+				testproc.OK(t, testipc.Intact(s, testipc.Always(64)))
 			}
 			all = append(all, into...)
 		}

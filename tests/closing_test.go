@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/samepage-ipc/samepage/internal/testipc"
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
 )
@@ -92,7 +93,7 @@ func TestEndingOneWaitLeavesTheOthers(t *testing.T) {
 		}
 		sub, pub := f.subscriberIn(session, "k", fifoOf(1)), f.publisher("k", ipc.PublisherConfig{})
 		for n, i := range order {
-			receiving := blocked(f.ctx, t, func(ctx context.Context) error { return consume(ctx, sub, n+1, n+1, sized) })
+			receiving := blocked(f.ctx, t, func(ctx context.Context) error { return testipc.Consume(ctx, sub, n+1, n+1, testipc.Sized) })
 			cancels[i]()
 			testproc.Is(t, calls[i].wait(), context.Canceled)
 			f.send(pub, n+1, n+1, mixed, 1)
@@ -108,15 +109,15 @@ func TestClosingInEveryOrder(t *testing.T) {
 		from, to := testproc.Must(ipc.Open(ipc.Config{Dir: dir})), testproc.Must(ipc.Open(ipc.Config{Dir: dir}))
 		pub := testproc.Must(from.DeclarePublisher("k", ipc.PublisherConfig{PoolBytes: 4 * page}))
 		sub := testproc.Must(to.DeclareSubscriber("k", fifoOf(4)))
-		testproc.Must(send(t.Context(), pub, 1, 2, always(page)))
+		testproc.Must(testipc.Send(t.Context(), pub, 1, 2, testipc.Always(page)))
 		held, loan := testproc.Must(sub.TryRecv()), testproc.Must(pub.TryLoan(page))
 		steps := []func() error{
 			from.Close, to.Close, pub.Close, sub.Close,
 			func() error {
 				defer held.Release()
-				fill(loan.Bytes(), 0)
+				testipc.Fill(loan.Bytes(), 0)
 				loan.Discard()
-				return intact(held, always(page))
+				return testipc.Intact(held, testipc.Always(page))
 			},
 		}
 		for _, step := range order {
@@ -173,9 +174,9 @@ func TestClosingDuringTraffic(t *testing.T) {
 				running           sync.WaitGroup
 				errSend, errFetch error
 			)
-			running.Go(func() { _, errSend = send(f.ctx, pub, 1, 1<<40, sized) })
+			running.Go(func() { _, errSend = testipc.Send(f.ctx, pub, 1, 1<<40, testipc.Sized) })
 			f.consume(sub, 1, 20, mixed)
-			running.Go(func() { errFetch = consume(f.ctx, sub, 21, 1<<40, sized) })
+			running.Go(func() { errFetch = testipc.Consume(f.ctx, sub, 21, 1<<40, testipc.Sized) })
 			for _, i := range order {
 				testproc.OK(t, []func() error{from.Close, to.Close, pub.Close, sub.Close}[i]())
 			}
@@ -196,13 +197,13 @@ func TestClosedSessionHandsOverAllThatReachedItsFIFO(t *testing.T) {
 		total := 0
 		sent := crowd(t, 1, func(int) (err error) {
 			for reached := 1; reached == 1 && err == nil; total += reached {
-				reached, err = send(f.ctx, pub, total+1, total+1, sized)
+				reached, err = testipc.Send(f.ctx, pub, total+1, total+1, testipc.Sized)
 			}
 			return err
 		})
 		f.consume(sub, 1, 100, mixed)
 		closed := crowd(t, 1, func(int) error { return session.Close() })
-		testproc.Is(t, consume(f.ctx, sub, 101, 1<<40, sized), ipc.ErrDisconnected)
+		testproc.Is(t, testipc.Consume(f.ctx, sub, 101, 1<<40, testipc.Sized), ipc.ErrDisconnected)
 		closed()
 		sent()
 		f.expectCounts(sub, ipc.SubscriberStats{Received: uint64(total)})

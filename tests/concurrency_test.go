@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/samepage-ipc/samepage/internal/testipc"
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
 )
@@ -122,7 +123,7 @@ func TestRingRacesWithEviction(t *testing.T) {
 			n, err := sub.RecvBatch(f.ctx, batch)
 			testproc.OK(t, err)
 			for _, s := range batch[:n] {
-				testproc.OK(t, intact(s, sized))
+				testproc.OK(t, testipc.Intact(s, testipc.Sized))
 				testproc.Equal(t, "sequence", s.Sequence(), last[s.Source()]+s.Missed()+1)
 				last[s.Source()] = s.Sequence()
 			}
@@ -143,7 +144,7 @@ func TestStatsCountEachSampleOnceDuringEviction(t *testing.T) {
 	sent := crowd(t, 1, func(int) error {
 		for !finished.Load() {
 			begun.Add(4)
-			testproc.Must(send(f.ctx, pub, 1, 4, always(1)))
+			testproc.Must(testipc.Send(f.ctx, pub, 1, 4, testipc.Always(1)))
 			returned.Add(4)
 			for range 50 { // the first evicts all four
 				testproc.Must(pub.TryLoan(4 * page)).Discard()
@@ -181,8 +182,8 @@ func TestExclusiveHandlesAllowStatsFromOthers(t *testing.T) {
 		}
 		return nil
 	})
-	sent := crowd(t, 1, func(int) error { return errOf(send(f.ctx, pub, 1, count, sized)) })
-	err := consume(f.ctx, sub, 1, count, sized)
+	sent := crowd(t, 1, func(int) error { return errOf(testipc.Send(f.ctx, pub, 1, count, testipc.Sized)) })
+	err := testipc.Consume(f.ctx, sub, 1, count, testipc.Sized)
 	finished.Store(true)
 	watched()
 	testproc.OK(t, err)
@@ -224,7 +225,7 @@ func TestBlockedReceiversShareAThread(t *testing.T) {
 	var calls []pending
 	for range receivers {
 		sub := f.subscriberIn(session, "k", fifoOf(1))
-		calls = append(calls, blocked(f.ctx, t, func(ctx context.Context) error { return consume(ctx, sub, 1, 1, sized) }))
+		calls = append(calls, blocked(f.ctx, t, func(ctx context.Context) error { return testipc.Consume(ctx, sub, 1, 1, testipc.Sized) }))
 	}
 	if added := threads() - before; added > receivers/10 {
 		t.Errorf("%d blocked receivers took %d threads", receivers, added)

@@ -2,10 +2,6 @@ package tests
 
 import (
 	"context"
-	"encoding/binary"
-	"errors"
-	"fmt"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -141,16 +137,6 @@ func (f *fixture) expectEmpty(sub *ipc.Subscriber) {
 	_ = f.expectError(sub, ipc.ErrEmpty)
 }
 
-// mentions checks that an error's text has all the words.
-func mentions(t *testing.T, err error, words ...string) {
-	t.Helper()
-	for _, word := range words {
-		if err == nil || !strings.Contains(err.Error(), word) {
-			t.Fatalf("error %q does not mention %q", err, word)
-		}
-	}
-}
-
 // cancelled returns a context that has ended.
 func cancelled() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
@@ -200,43 +186,4 @@ type watchedContext struct {
 func (c *watchedContext) Done() <-chan struct{} {
 	c.once.Do(func() { close(c.waiting) })
 	return c.Context.Done()
-}
-
-const patternStep = 0x9e3779b97f4a7c15
-
-// fill writes a pattern in which every byte depends on the seed and its place.
-func fill(b []byte, seed uint64) {
-	word := (seed + 1) * patternStep
-	for ; len(b) >= 8; b = b[8:] {
-		binary.LittleEndian.PutUint64(b, word)
-		word += patternStep | 1<<8
-	}
-	for i := range b {
-		b[i] = byte(word >> (56 - 8*i))
-	}
-}
-
-// pattern returns size bytes as [fill] writes them.
-func pattern(seed uint64, size int) []byte {
-	b := make([]byte, size)
-	fill(b, seed)
-	return b
-}
-
-var errTorn = errors.New("the payload is not what was written")
-
-// verify checks that b is size bytes as [fill] writes them.
-func verify(b []byte, seed uint64, size int) error {
-	intact, rest, word := len(b) == size, b, (seed+1)*patternStep
-	for ; intact && len(rest) >= 8; rest = rest[8:] {
-		intact = binary.LittleEndian.Uint64(rest) == word
-		word += patternStep | 1<<8
-	}
-	for i := 0; intact && i < len(rest); i++ {
-		intact = rest[i] == byte(word>>(56-8*i))
-	}
-	if !intact {
-		return fmt.Errorf("%w: pattern %d, %d of %d bytes", errTorn, seed, len(b), size)
-	}
-	return nil
 }

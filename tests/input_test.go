@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/samepage-ipc/samepage/internal/testipc"
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
 )
@@ -36,7 +37,7 @@ func TestBadKeysAreRefused(t *testing.T) {
 		testproc.Is(t, errOf(s.DeclarePublisher(key, ipc.PublisherConfig{})), ipc.ErrInvalidKey)
 		testproc.Is(t, errOf(s.DeclareSubscriber(key, ipc.SubscriberConfig{})), ipc.ErrInvalidKey)
 	}
-	mentions(t, errOf(s.DeclareSubscriber("cam//left", ipc.SubscriberConfig{})), "cam//left")
+	testproc.Mentions(t, errOf(s.DeclareSubscriber("cam//left", ipc.SubscriberConfig{})), "cam//left")
 }
 
 func TestUnusualKeysWork(t *testing.T) {
@@ -56,7 +57,7 @@ func TestBadConfigsAreRefused(t *testing.T) {
 	refused := func(err error, words ...string) {
 		t.Helper()
 		testproc.Is(t, err, ipc.ErrInvalid)
-		mentions(t, err, words...)
+		testproc.Mentions(t, err, words...)
 	}
 	for _, n := range []int{-1, math.MinInt, 1 << 40, math.MaxInt} {
 		for _, cfg := range []ipc.SubscriberConfig{ringOf(n), fifoOf(n)} {
@@ -94,7 +95,7 @@ func TestBadDirectoryIsRefused(t *testing.T) {
 	testproc.OK(t, os.WriteFile(file, nil, 0o600))
 	err := errOf(ipc.Open(ipc.Config{Dir: file}))
 	testproc.Is(t, err, syscall.ENOTDIR)
-	mentions(t, err, file)
+	testproc.Mentions(t, err, file)
 }
 
 func TestBadSizesAreRefused(t *testing.T) {
@@ -111,12 +112,12 @@ func TestBadSizesAreRefused(t *testing.T) {
 				errOf(pub.Loan(f.ctx, size)), errOf(pub.TryLoan(size)), errOf(pub.LoanBatch(f.ctx, size, make([]ipc.Loan, 2))),
 			} {
 				testproc.Is(t, err, want)
-				mentions(t, err, "the/key", fmt.Sprint(size))
+				testproc.Mentions(t, err, "the/key", fmt.Sprint(size))
 			}
 		}
 		err := errOf(pub.Put(f.ctx, make([]byte, 1001)))
 		testproc.Is(t, err, ipc.ErrTooLarge)
-		mentions(t, err, setting)
+		testproc.Mentions(t, err, setting)
 		testproc.Is(t, pub.WaitSubscribers(f.ctx, -1), ipc.ErrInvalid)
 		testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{})
 	}
@@ -152,7 +153,7 @@ func TestForeignLoanIsRefusedAndConsumed(t *testing.T) {
 	pub, other := f.publisher("mine", ipc.PublisherConfig{}), f.publisher("theirs", ipc.PublisherConfig{})
 	err := errOf(pub.Publish(f.ctx, f.loan(other, 8)))
 	testproc.Is(t, err, ipc.ErrInvalid)
-	mentions(t, err, "mine", "theirs")
+	testproc.Mentions(t, err, "mine", "theirs")
 	batch := []ipc.Loan{f.loan(pub, 8), f.loan(other, 8), f.loan(pub, 8), f.loan(other, 8)}
 	testproc.Is(t, errOf(pub.PublishBatch(f.ctx, batch)), ipc.ErrInvalid)
 	f.expectEmpty(sub)
@@ -173,7 +174,7 @@ func TestStaleSample(t *testing.T) {
 		ipc.ReleaseAll([]ipc.Sample{stale, stale})
 	}
 	testproc.Equal(t, "key", released.Key(), "k")
-	testproc.OK(t, intact(current, always(64)))
+	testproc.OK(t, testipc.Intact(current, testipc.Always(64)))
 	f.expectCounts(sub, ipc.SubscriberStats{Received: 2, Held: 1, Publishers: 1})
 	f.expectInUse(pub, 64)
 }
@@ -193,7 +194,7 @@ func TestClosedHandles(t *testing.T) {
 		errOf(sub.Recv(f.ctx)), errOf(sub.TryRecv()), errOf(sub.RecvBatch(f.ctx, make([]ipc.Sample, 1))),
 	} {
 		testproc.Is(t, err, ipc.ErrClosed)
-		mentions(t, err, "the/key")
+		testproc.Mentions(t, err, "the/key")
 	}
 	testproc.OK(t, s.Close())
 	testproc.Is(t, errOf(s.DeclarePublisher("k", ipc.PublisherConfig{})), ipc.ErrClosed)

@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/samepage-ipc/samepage/internal/testipc"
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
 )
@@ -21,7 +22,7 @@ func TestKilledSubscriberFreesABlockedPublish(t *testing.T) {
 	f.send(pub, 3, 4, page, 2)
 	var reached int
 	publishing := blocked(f.ctx, t, func(ctx context.Context) (err error) {
-		reached, err = send(ctx, pub, 5, 5, always(page))
+		reached, err = testipc.Send(ctx, pub, 5, 5, testipc.Always(page))
 		return err
 	})
 	victim.Kill()
@@ -86,7 +87,7 @@ func TestSamplesOutliveAKilledPublisher(t *testing.T) {
 				t.Error("a restarted publisher has the same Source")
 			}
 			f.consume(sub, 2, 3, 100)
-			testproc.OK(t, intact(held, always(page)))
+			testproc.OK(t, testipc.Intact(held, testipc.Always(page)))
 			f.expectCounts(sub, ipc.SubscriberStats{Received: 9, Held: 2})
 			testproc.OK(t, session.Close())
 			f.expectEntries(0)
@@ -125,12 +126,12 @@ func TestPublishersKilledMidStream(t *testing.T) {
 				var last uint64
 				check := func(s ipc.Sample, err error) {
 					testproc.OK(t, err)
-					testproc.OK(t, intact(s, sized))
+					testproc.OK(t, testipc.Intact(s, testipc.Sized))
 					testproc.Equal(t, "sequence", s.Sequence(), last+s.Missed()+1)
 					last = s.Sequence()
 					s.Release()
 				}
-				for range 1 + sized(round+1) {
+				for range 1 + testipc.Sized(round+1) {
 					check(sub.Recv(f.ctx))
 				}
 				victim.Kill()
@@ -155,10 +156,10 @@ func TestSubscribersKilledMidStream(t *testing.T) {
 	for round := range 15 {
 		victim := f.remoteSubscriber("k", "fifo", 4)
 		victim.Send("consume", next, 1<<40, mixed)
-		f.send(pub, next, next+10+sized(round+1), mixed, 1)
-		next += 11 + sized(round+1)
+		f.send(pub, next, next+10+testipc.Sized(round+1), mixed, 1)
+		next += 11 + testipc.Sized(round+1)
 		victim.Signal(syscall.SIGKILL)
-		testproc.Must(send(f.ctx, pub, next, next+99, sized))
+		testproc.Must(testipc.Send(f.ctx, pub, next, next+99, testipc.Sized))
 		next += 100
 		victim.Wait()
 		testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: uint64(next - 1)})
@@ -171,7 +172,7 @@ var churn = role("churn", func(p *testproc.Parent) error {
 		s := join(p)
 		sub := testproc.Must(s.DeclareSubscriber("down", fifoOf(1)))
 		pub := testproc.Must(s.DeclarePublisher("up", ipc.PublisherConfig{}))
-		testproc.Must(send(context.Background(), pub, 1, 2, sized))
+		testproc.Must(testipc.Send(context.Background(), pub, 1, 2, testipc.Sized))
 		p.Send("joined")
 		if err := errors.Join(sub.Close(), s.Close()); err != nil {
 			return err
@@ -187,12 +188,12 @@ func TestKillWhileJoiningAndLeaving(t *testing.T) {
 	for round := range 25 {
 		victim := f.start(churn)
 		victim.Expect("joined")
-		testproc.Must(send(f.ctx, pub, 1, round*round*4, always(8)))
+		testproc.Must(testipc.Send(f.ctx, pub, 1, round*round*4, testipc.Always(8)))
 		victim.Kill()
-		testproc.Must(send(f.ctx, pub, 1, 3, always(8)))
+		testproc.Must(testipc.Send(f.ctx, pub, 1, 3, testipc.Always(8)))
 		for range sub.Stats().Waiting {
 			s := f.take(sub)
-			testproc.OK(t, intact(s, sized))
+			testproc.OK(t, testipc.Intact(s, testipc.Sized))
 			s.Release()
 		}
 		testproc.Equal(t, "publishers", sub.Stats().Publishers, 0)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/samepage-ipc/samepage/internal/testipc"
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
 )
@@ -16,13 +17,13 @@ func TestFixedPoolLendsOneSlotPerLoan(t *testing.T) {
 	var loans []ipc.Loan
 	for i := range 70 {
 		loans = append(loans, f.loan(pub, i*72))
-		fill(loans[i].Bytes(), uint64(i))
+		testipc.Fill(loans[i].Bytes(), uint64(i))
 	}
 	err := errOf(pub.TryLoan(0))
 	testproc.Is(t, err, ipc.ErrExhausted)
-	mentions(t, err, "loans", "Slots")
+	testproc.Mentions(t, err, "loans", "Slots")
 	for i, l := range loans {
-		testproc.OK(t, verify(l.Bytes(), uint64(i), i*72))
+		testproc.OK(t, testipc.Verify(l.Bytes(), uint64(i), i*72))
 	}
 	loans[33].Discard()
 	f.loan(pub, 5000)
@@ -35,7 +36,7 @@ func TestBudgetServesAnySizeInTurn(t *testing.T) {
 	next := 1
 	for _, size := range []int{64, budget, 1024, page, 128, budget / 2} {
 		last := next + budget/size - 1
-		testproc.Must(send(cancelled(), pub, next, last, always(size)))
+		testproc.Must(testipc.Send(cancelled(), pub, next, last, testipc.Always(size)))
 		f.expectInUse(pub, budget)
 		testproc.Is(t, errOf(pub.TryLoan(1)), ipc.ErrExhausted)
 		f.consume(sub, next, last, size)
@@ -63,7 +64,7 @@ func TestTruncate(t *testing.T) {
 	sub, pub := f.subscriber("k", fifoOf(1)), f.publisher("k", ipc.PublisherConfig{PoolBytes: 1 << 20})
 	for _, n := range []int{0, 1, page + 1, 1 << 20} {
 		l := f.loan(pub, 1<<20)
-		fill(l.Bytes()[:n], 9)
+		testipc.Fill(l.Bytes()[:n], 9)
 		expectPanic(t, "truncate", func() { l.Truncate(-1) })
 		l.Truncate(n)
 		expectPanic(t, "truncate", func() { l.Truncate(n + 1) })
@@ -72,7 +73,7 @@ func TestTruncate(t *testing.T) {
 			t.Errorf("%d bytes take %d", n, inUse)
 		}
 		s := f.take(sub)
-		testproc.OK(t, verify(s.Payload(), 9, n))
+		testproc.OK(t, testipc.Verify(s.Payload(), 9, n))
 		s.Release()
 	}
 }
@@ -84,7 +85,7 @@ func TestShortMemoryEvictsFromAllRings(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
 			a, b, pub := f.subscriber("k", ringOf(100)), f.subscriber("k", ringOf(100)), f.publisher("k", cfg)
-			testproc.Must(send(cancelled(), pub, 1, 20, always(page)))
+			testproc.Must(testipc.Send(cancelled(), pub, 1, 20, testipc.Always(page)))
 			for _, sub := range []*ipc.Subscriber{a, b} {
 				f.expectCounts(sub, ipc.SubscriberStats{Missed: 16, Waiting: 4, Publishers: 1})
 				f.expectNumber(sub, 17, 16)
@@ -104,7 +105,7 @@ func TestNoEvictionThatFreesNothing(t *testing.T) {
 			f.expectCounts(lossy, ipc.SubscriberStats{Waiting: 4, Publishers: 1})
 
 			// Once only the ring has the oldest, a waiting loan takes it.
-			publishing := blocked(f.ctx, t, func(ctx context.Context) error { return errOf(send(ctx, pub, 5, 5, always(page))) })
+			publishing := blocked(f.ctx, t, func(ctx context.Context) error { return errOf(testipc.Send(ctx, pub, 5, 5, testipc.Always(page))) })
 			f.consume(lossless, 1, 1, page)
 			testproc.OK(t, publishing.wait())
 			f.expectCounts(lossy, ipc.SubscriberStats{Missed: 1, Waiting: 4, Publishers: 1})
@@ -137,8 +138,8 @@ func TestUnreadRingsNeverStarveAPublisher(t *testing.T) {
 	f := newFixture(t)
 	pub := f.publisher("k", ipc.PublisherConfig{PoolBytes: budget})
 	subs := []*ipc.Subscriber{f.subscriber("k", ringOf(1)), f.subscriber("k", ringOf(50)), f.subscriber("k", ringOf(1<<16))}
-	testproc.Must(send(cancelled(), pub, 1, 20_000, sized))
-	testproc.Must(send(cancelled(), pub, 20_001, 20_001, always(budget)))
+	testproc.Must(testipc.Send(cancelled(), pub, 1, 20_000, testipc.Sized))
+	testproc.Must(testipc.Send(cancelled(), pub, 20_001, 20_001, testipc.Always(budget)))
 	for _, sub := range subs {
 		f.expectNumber(sub, 20_001, 20_000)
 	}
@@ -156,7 +157,7 @@ func TestClosedSubscribersQueueGoesBeforeAnyEviction(t *testing.T) {
 	testproc.OK(t, leaving.Close())
 	f.send(pub, 5, 5, page, 1)
 	f.consume(staying, 3, 5, page)
-	testproc.OK(t, intact(held, always(page)))
+	testproc.OK(t, testipc.Intact(held, testipc.Always(page)))
 }
 
 func TestExhaustedNamesTheHolder(t *testing.T) {
@@ -168,9 +169,9 @@ func TestExhaustedNamesTheHolder(t *testing.T) {
 	f.consume(modest, 1, 3, page)
 	for _, err := range []error{errOf(pub.TryLoan(1)), errOf(pub.Loan(cancelled(), 1)), errOf(pub.Put(cancelled(), nil))} {
 		testproc.Is(t, err, ipc.ErrExhausted)
-		mentions(t, err, "the/key", "the/*", peerName, fmt.Sprint(hog.Pid()), "PoolBytes")
+		testproc.Mentions(t, err, "the/key", "the/*", peerName, fmt.Sprint(hog.Pid()), "PoolBytes")
 	}
-	borrowing := blocked(f.ctx, t, func(ctx context.Context) error { return errOf(send(ctx, pub, 5, 5, always(3*page))) })
+	borrowing := blocked(f.ctx, t, func(ctx context.Context) error { return errOf(testipc.Send(ctx, pub, 5, 5, testipc.Always(3*page))) })
 	hog.do("release", page)
 	testproc.OK(t, borrowing.wait())
 }
@@ -202,10 +203,10 @@ func TestHoldingLimit(t *testing.T) {
 				held = append(held, f.take(sub))
 			}
 			// The leak costs the publisher nothing.
-			testproc.Must(send(cancelled(), pub, c.want+1, c.want+100, always(min(c.size, page))))
-			mentions(t, f.expectError(sub, ipc.ErrHeldLimit), "the/key", "release")
+			testproc.Must(testipc.Send(cancelled(), pub, c.want+1, c.want+100, testipc.Always(min(c.size, page))))
+			testproc.Mentions(t, f.expectError(sub, ipc.ErrHeldLimit), "the/key", "release")
 			for _, s := range held {
-				testproc.OK(t, intact(s, always(c.size)))
+				testproc.OK(t, testipc.Intact(s, testipc.Always(c.size)))
 			}
 			held[0].Release()
 			f.take(sub)
@@ -221,7 +222,7 @@ func TestRecvAtTheHoldingLimitWaitsForARelease(t *testing.T) {
 	held := f.take(sub)
 	testproc.Is(t, errOf(sub.Recv(f.ctx)), ipc.ErrHeldLimit)
 
-	receiving := blocked(f.ctx, t, func(ctx context.Context) error { return consume(ctx, sub, 2, 2, always(64)) })
+	receiving := blocked(f.ctx, t, func(ctx context.Context) error { return testipc.Consume(ctx, sub, 2, 2, testipc.Always(64)) })
 	held.Release()
 	// Only a stall of a whole second, just here, excuses the limit.
 	if err := receiving.wait(); errors.Is(err, ipc.ErrHeldLimit) {

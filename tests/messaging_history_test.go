@@ -75,7 +75,7 @@ func TestHistoryThatFillsThePoolIsNamed(t *testing.T) {
 	f.put(pub, "b", 0, ipc.WithKey("k/b"))
 	_, err := pub.Put(f.ctx, nil, ipc.WithKey("k/c"))
 	testproc.Is(t, err, ipc.ErrExhausted)
-	mentions(t, err, "history")
+	testproc.Mentions(t, err, "history")
 	testproc.OK(t, f.ctx.Err())
 }
 

@@ -45,7 +45,7 @@ func TestPriorityLimits(t *testing.T) {
 	}
 	_, err := pub.Put(f.ctx, nil, ipc.WithPriority(1))
 	testproc.Is(t, err, ipc.ErrLimit)
-	mentions(t, err, "64")
+	testproc.Mentions(t, err, "64")
 	testproc.Equal(t, "published", pub.Stats().Published, 64)
 	for i := 63; i >= 0; i-- {
 		f.expect(sub, fmt.Sprint(i))

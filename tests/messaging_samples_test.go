@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/samepage-ipc/samepage/internal/testipc"
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
 )
@@ -95,9 +96,9 @@ func TestWithKeyMustBeConcreteAndMatch(t *testing.T) {
 		f.put(pub, "x", 0, ipc.WithKey("a/b"))
 	}
 	_, err := wild.Put(f.ctx, nil)
-	mentions(t, err, "WithKey")
+	testproc.Mentions(t, err, "WithKey")
 	_, err = wild.PublishBatch(f.ctx, []ipc.Loan{f.loan(wild, 1)})
-	mentions(t, err, "WithKey")
+	testproc.Mentions(t, err, "WithKey")
 }
 
 func TestWildcardPublisherOverManyKeys(t *testing.T) {
@@ -142,11 +143,11 @@ func TestLongestKeyEncodingAndAttachment(t *testing.T) {
 	key, encoding := strings.Repeat("<", 4096), strings.Repeat("\xff", ipc.MaxEncoding)
 	sub := f.subscriber(key, fifoOf(1))
 	pub := f.publisher(key, ipc.PublisherConfig{Encoding: encoding})
-	f.put(pub, "x", 1, ipc.WithAttachment(pattern(1, ipc.MaxAttachment)))
+	f.put(pub, "x", 1, ipc.WithAttachment(testipc.Pattern(1, ipc.MaxAttachment)))
 	sample := f.take(sub)
 	testproc.Equal(t, "key", sample.Key(), key)
 	testproc.Equal(t, "encoding", sample.Encoding(), encoding)
-	testproc.OK(t, verify(sample.Attachment(), 1, ipc.MaxAttachment))
+	testproc.OK(t, testipc.Verify(sample.Attachment(), 1, ipc.MaxAttachment))
 
 	for _, option := range []ipc.Option{ipc.WithEncoding(encoding + "x"), ipc.WithAttachment(make([]byte, ipc.MaxAttachment+1))} {
 		_, err := pub.Put(f.ctx, nil, option)
@@ -178,13 +179,13 @@ func TestAttachmentsTakeNoSlot(t *testing.T) {
 	pub := f.publisher("k/*", ipc.PublisherConfig{Slots: slots, SlotBytes: 64})
 	for round := range uint64(100) {
 		for i := range uint64(slots) {
-			testproc.Must(pub.TryPublish(f.loan(pub, 64), ipc.WithKey("k/a"), ipc.WithAttachment(pattern(round+i, 50_000))))
+			testproc.Must(pub.TryPublish(f.loan(pub, 64), ipc.WithKey("k/a"), ipc.WithAttachment(testipc.Pattern(round+i, 50_000))))
 		}
 		_, err := pub.TryLoan(1)
 		testproc.Is(t, err, ipc.ErrExhausted)
 		for i := range uint64(slots) {
 			sample := f.take(sub)
-			testproc.OK(t, verify(sample.Attachment(), round+i, 50_000))
+			testproc.OK(t, testipc.Verify(sample.Attachment(), round+i, 50_000))
 			sample.Release()
 		}
 	}

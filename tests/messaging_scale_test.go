@@ -82,7 +82,7 @@ func TestThousandIdlePublishersAreEachStillHeard(t *testing.T) {
 	testproc.OK(t, s.Close())
 	for remaining := crowdSize; remaining > 0; remaining-- {
 		_, err := sub.TryRecv()
-		mentions(t, err, fmt.Sprintf("closed; %d remain", remaining))
+		testproc.Mentions(t, err, fmt.Sprintf("closed; %d remain", remaining))
 	}
 	f.expectEmpty(sub)
 }

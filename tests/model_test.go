@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/samepage-ipc/samepage/internal/testipc"
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
@@ -106,7 +107,7 @@ func (w *world) publish(p *modelPublisher) {
 		return
 	}
 	testproc.OK(w.t, err)
-	fill(l.Bytes(), m.seed)
+	testipc.Fill(l.Bytes(), m.seed)
 	var roomy, full []*modelSubscriber
 	for _, s := range w.subs {
 		switch {
@@ -167,7 +168,7 @@ func (w *world) receive(s *modelSubscriber) {
 
 func (w *world) release() {
 	h := removeAny(w, &w.held)
-	testproc.OK(w.t, verify(h.Payload(), h.want.seed, h.want.size))
+	testproc.OK(w.t, testipc.Verify(h.Payload(), h.want.seed, h.want.size))
 	h.Release()
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 
+	"github.com/samepage-ipc/samepage/internal/testipc"
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
 )
@@ -16,10 +17,10 @@ func TestStoppedFIFOSubscriberLosesNothing(t *testing.T) {
 	f.send(pub, 1, 4, 100, 1)
 	_, err := pub.TryPublish(f.loan(pub, 100))
 	testproc.Is(t, err, ipc.ErrFull)
-	mentions(t, err, peerName)
+	testproc.Mentions(t, err, peerName)
 
 	rest := blocked(f.ctx, t, func(ctx context.Context) error {
-		_, err := send(ctx, pub, 5, 50, always(100))
+		_, err := testipc.Send(ctx, pub, 5, 50, testipc.Always(100))
 		return err
 	})
 	testproc.Equal(t, "subscribers", pub.Stats().Subscribers, 1)
@@ -36,7 +37,7 @@ func TestStoppedRingSubscriberHoldsUpNobody(t *testing.T) {
 	f.send(pub, 1, 2, page, 1)
 	sub.do("hold", 1, 2)
 	sub.Stop()
-	reached, err := send(cancelled(), pub, 3, count, always(page))
+	reached, err := testipc.Send(cancelled(), pub, 3, count, testipc.Always(page))
 	testproc.OK(t, err)
 	testproc.Equal(t, "reached", reached, count-2)
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/samepage-ipc/samepage/internal/testipc"
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
 )
@@ -109,7 +110,7 @@ func TestFailedPublishLeavesNoTrace(t *testing.T) {
 			f.send(pub, 1, 1, 64, 1)
 			reached, err := giveUp(f, pub)
 			testproc.Is(t, err, ipc.ErrFull)
-			mentions(t, err, "the/key")
+			testproc.Mentions(t, err, "the/key")
 			testproc.Equal(t, "reached", reached, 0)
 			testproc.Equal(t, "partial", errors.Is(err, ipc.ErrPartial), false)
 			testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: 1, Subscribers: 1, BytesInUse: 64})
@@ -165,7 +166,7 @@ func TestThoseWithRoomDoNotWaitForTheRest(t *testing.T) {
 func TestCancelledContext(t *testing.T) {
 	f := newFixture(t)
 	sub, pub := f.subscriber("k", fifoOf(1)), f.publisher("k", ipc.PublisherConfig{})
-	testproc.Equal(t, "reached without waiting", testproc.Must(send(cancelled(), pub, 1, 1, sized)), 1)
+	testproc.Equal(t, "reached without waiting", testproc.Must(testipc.Send(cancelled(), pub, 1, 1, testipc.Sized)), 1)
 	testproc.Is(t, errOf(sub.Recv(cancelled())), context.Canceled)
 	testproc.Is(t, errOf(sub.RecvBatch(cancelled(), make([]ipc.Sample, 1))), context.Canceled)
 	f.consume(sub, 1, 1, mixed)
@@ -179,7 +180,7 @@ func TestSamplesReleasesAfterEachBody(t *testing.T) {
 		var seen []ipc.Sample
 		for s, err := range sub.Samples(f.ctx) {
 			testproc.OK(t, err)
-			testproc.OK(t, intact(s, sized))
+			testproc.OK(t, testipc.Intact(s, testipc.Sized))
 			if seen = append(seen, s); len(seen) == 3 {
 				break
 			}

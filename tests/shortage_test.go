@@ -8,25 +8,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/samepage-ipc/samepage/internal/testipc"
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
 )
-
-// useUpDescriptors leaves the process only so many, until restore is called.
-func useUpDescriptors(spare int) (restore func()) {
-	var taken []int
-	for fd, err := unix.Dup(0); err == nil; fd, err = unix.Dup(0) {
-		taken = append(taken, fd)
-	}
-	giveBack := func(n int) {
-		for _, fd := range taken[len(taken)-n:] {
-			testproc.Check(unix.Close(fd))
-		}
-		taken = taken[:len(taken)-n]
-	}
-	giveBack(spare)
-	return func() { giveBack(len(taken)) }
-}
 
 // shortOfDescriptors runs two sessions' lives with descriptors short from one
 // step on. A step may then fail with ErrLimit, and must succeed once they are back.
@@ -44,7 +29,7 @@ func shortOfDescriptors(dir string, from, spare int) error {
 		func() (err error) { pub, err = a.DeclarePublisher("k", ipc.PublisherConfig{}); return err },
 		func() (err error) { sub, err = b.DeclareSubscriber("k", fifoOf(4)); return err },
 		func() error {
-			reached, err := send(ctx, pub, 1, 1, sized)
+			reached, err := testipc.Send(ctx, pub, 1, 1, testipc.Sized)
 			if err == nil && reached != 1 {
 				return fmt.Errorf("reached %d subscribers", reached)
 			}
@@ -56,15 +41,15 @@ func shortOfDescriptors(dir string, from, spare int) error {
 				return err
 			}
 			defer s.Release()
-			return intact(s, sized)
+			return testipc.Intact(s, testipc.Sized)
 		},
 		func() error { return sub.Close() },
-		func() error { return errOf(send(cancelled(), pub, 2, 10, sized)) },
+		func() error { return errOf(testipc.Send(cancelled(), pub, 2, 10, testipc.Sized)) },
 		func() error { return a.Close() },
 		func() error { return b.Close() },
 	} {
 		if i == from {
-			relief = useUpDescriptors(spare)
+			relief = testproc.UseUpDescriptors(spare)
 		}
 		err := step()
 		if errors.Is(err, ipc.ErrLimit) {

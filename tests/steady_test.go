@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/samepage-ipc/samepage/internal/race"
+	"github.com/samepage-ipc/samepage/internal/testipc"
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
 )
@@ -98,7 +99,7 @@ func TestBlockingDoesNotAllocate(t *testing.T) {
 			ctx, cancel := context.WithCancel(f.ctx)
 			defer cancel()
 			sent := crowd(t, 1, func(int) error {
-				if _, err := send(ctx, pub, 1, 1<<40, always(64)); !errors.Is(err, context.Canceled) {
+				if _, err := testipc.Send(ctx, pub, 1, 1<<40, testipc.Always(64)); !errors.Is(err, context.Canceled) {
 					return err
 				}
 				return nil

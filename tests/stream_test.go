@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/samepage-ipc/samepage/internal/testipc"
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
 )
@@ -21,7 +22,7 @@ func TestMillionMixedMessagesThroughSmallFIFO(t *testing.T) {
 	pub := f.remotePublisher("stream", 256<<10)
 	pub.Send("send", 1, count, mixed)
 	// A loaded machine may need longer than the fixture's patience.
-	testproc.OK(t, consume(t.Context(), sub, 1, count, sized))
+	testproc.OK(t, testipc.Consume(t.Context(), sub, 1, count, testipc.Sized))
 	pub.done()
 	f.expectCounts(sub, ipc.SubscriberStats{Received: count, Publishers: 1})
 }
@@ -56,7 +57,7 @@ func TestSeveralProcessesToOneSubscriber(t *testing.T) {
 		testproc.OK(t, err)
 		last[s.Key()]++
 		testproc.Equal(t, "sequence", s.Sequence(), last[s.Key()])
-		testproc.OK(t, intact(s, sized))
+		testproc.OK(t, testipc.Intact(s, testipc.Sized))
 		s.Release()
 	}
 	f.expectCounts(sub, ipc.SubscriberStats{Received: publishers * count, Publishers: publishers})
@@ -74,7 +75,7 @@ func TestOrderHoldsAcrossProcesses(t *testing.T) {
 					if err != nil {
 						return err
 					}
-					err = verify(s.Payload(), i, 16)
+					err = testipc.Verify(s.Payload(), i, 16)
 					if s.Release(); err != nil {
 						return fmt.Errorf("out of order: %w", err)
 					}
@@ -87,7 +88,7 @@ func TestOrderHoldsAcrossProcesses(t *testing.T) {
 				if i%(rounds/publishers) == 0 { // they join while the stream runs
 					pubs = append(pubs, f.remotePublisher(fmt.Sprint("turns/", i), 0))
 				}
-				pubs[sized(i)%len(pubs)].do("send", i, i, 16)
+				pubs[testipc.Sized(i)%len(pubs)].do("send", i, i, 16)
 			}
 			read()
 			testproc.OK(t, check(idle))
@@ -151,8 +152,8 @@ func TestSubscriberReadsThePublishersOwnBytes(t *testing.T) {
 		read := s.Payload()
 		testproc.Equal(t, "capacity of a payload", cap(read), size)
 
-		fill(written, 7) // after the publish, so a copy would not show it
-		testproc.OK(t, verify(read, 7, size))
+		testipc.Fill(written, 7) // after the publish, so a copy would not show it
+		testproc.OK(t, testipc.Verify(read, 7, size))
 		alignment := uintptr(64)
 		if size >= page {
 			alignment = page

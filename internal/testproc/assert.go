@@ -2,6 +2,7 @@ package testproc
 
 import (
 	"errors"
+	"strings"
 	"testing"
 )
 
@@ -26,5 +27,15 @@ func Equal[T comparable](t testing.TB, what string, got, want T) {
 	if got != want {
 		t.Helper()
 		t.Fatalf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+// Mentions checks that an error's text has all the words.
+func Mentions(t testing.TB, err error, words ...string) {
+	t.Helper()
+	for _, word := range words {
+		if err == nil || !strings.Contains(err.Error(), word) {
+			t.Fatalf("error %q does not mention %q", err, word)
+		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -20,6 +21,7 @@ import (
 type Options struct {
 	Files []*os.File // see [Parent.File]; the caller keeps them
 	Env   []string   // NAME=value, added to the parent's environment
+	Under []string   // a command that runs the child, such as unshare with its flags
 }
 
 // Child is a running role. Its methods fail the test, so call them from the
@@ -43,7 +45,7 @@ func Start(t testing.TB, role string, args ...any) *Child {
 // StartWith is [Start] with options.
 func StartWith(t testing.TB, options Options, role string, args ...any) *Child {
 	t.Helper()
-	argv := append(strings.Fields(os.Getenv(execVariable)), Must(os.Executable()))
+	argv := slices.Concat(options.Under, Self())
 	for _, arg := range args {
 		argv = append(argv, fmt.Sprint(arg))
 	}
@@ -70,6 +72,9 @@ func StartWith(t testing.TB, options Options, role string, args ...any) *Child {
 	}
 	return c
 }
+
+// Self returns the command that runs this test binary.
+func Self() []string { return append(strings.Fields(os.Getenv(execVariable)), Must(os.Executable())) }
 
 func pipe() (r, w *os.File) {
 	r, w, err := os.Pipe()
@@ -170,6 +175,12 @@ func (c *Child) Kill() {
 func (c *Child) Stop() {
 	c.t.Helper()
 	c.Signal(syscall.SIGSTOP)
+	c.AwaitStop()
+}
+
+// AwaitStop waits until every thread has stopped, of a child that stops itself.
+func (c *Child) AwaitStop() {
+	c.t.Helper()
 	var err error = unix.EINTR
 	for errors.Is(err, unix.EINTR) {
 		err = unix.Waitid(unix.P_PID, c.Pid(), new(unix.Siginfo), unix.WSTOPPED, nil)
