@@ -149,6 +149,9 @@ type SubscriberConfig struct {
 	ReportEnds bool
 	// Timestamps asks publishers for a [Sample.Time].
 	Timestamps bool
+	// ExpectedEncoding tells [Inspect] what the subscriber can read, so that a
+	// mismatch shows before any sample flows. Nothing is filtered by it.
+	ExpectedEncoding string
 	// MaxHeld is the most samples received and not yet released. The default is
 	// 1024. Beyond two, a subscriber also holds at most three quarters of any pool.
 	MaxHeld int
@@ -163,6 +166,7 @@ func (c *SubscriberConfig) declaration() (domain.Endpoint, error) {
 	err := errors.Join(
 		checkRange("the queue's capacity", q.capacity, 0, MaxCapacity),
 		checkRange("MaxHeld", c.MaxHeld, 0, MaxCapacity),
+		checkRange("the length of ExpectedEncoding", len(c.ExpectedEncoding), 0, MaxEncoding),
 		checkRange("Origin", int(c.Origin), 0, int(Remote)),
 	)
 	switch {

@@ -25,7 +25,10 @@ func (s *Session) enter() (*domain.Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.poller.Watch(entry.Listener, func(bool) { s.accept(false) }); err != nil {
+	if err := errors.Join(
+		s.poller.Watch(entry.Listener, func(bool) { s.accept(false) }),
+		s.poller.Watch(entry.Inquiries, s.heardInspector),
+	); err != nil {
 		entry.Leave()
 		return nil, errors.Join(err, entry.Board.Close())
 	}

@@ -39,6 +39,7 @@ type Session struct {
 	entries     []*domain.Entry // all that it has had; the last is in the domain
 	unrestored  []domain.Claim  // of a deleted entry, and not yet announced anew
 	absent      bool            // the last attempt to restore them failed
+	answering   bool            // a goroutine is answering inspectors
 	upkeep      *time.Timer
 	view        *domain.View
 	publishers  map[uint64]*Publisher

@@ -35,6 +35,8 @@ type Subscriber struct {
 	key         string // the first expression, for messages
 	retain      bool
 	stopped     chan struct{} // closed once no new sample can come
+
+	expectedEncoding string
 }
 
 // SubscriberStats is a subscriber's counts. Received, Missed and Waiting add up
@@ -53,7 +55,7 @@ func (s *Session) DeclareSubscriber(keyExpr string, cfg SubscriberConfig) (*Subs
 	}
 	sub := &Subscriber{
 		key: key, retain: cfg.RetainPayload, logLoss: cfg.Queue == Queue{}, stopped: make(chan struct{}),
-		exprs: map[string]struct{}{}, expected: map[uint64]*expectation{},
+		exprs: map[string]struct{}{}, expected: map[uint64]*expectation{}, expectedEncoding: cfg.ExpectedEncoding,
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -20,6 +20,7 @@ func DeclareSubscriber[T any](s *ipc.Session, keyExpr string, cfg ipc.Subscriber
 	if err != nil {
 		return nil, fmt.Errorf("declaring a subscriber to %q: %w", keyExpr, err)
 	}
+	cfg.ExpectedEncoding = encoding
 	raw, err := s.DeclareSubscriber(keyExpr, cfg)
 	if err != nil {
 		return nil, err

@@ -32,6 +32,7 @@ const (
 const (
 	bellName         = "bell"
 	socketName       = "socket"
+	inquiryName      = "inquiries"
 	declarationsName = "declarations"
 )
 
@@ -49,32 +50,43 @@ type Domain struct {
 
 // Open checks the directory at path, or the default one if path is empty, and
 // creates it if it is missing.
-func Open(path string) (d *Domain, err error) {
-	d = &Domain{Path: cmp.Or(path, os.Getenv("SAMEPAGE_DIR")), group: -1, dirMode: 0o700, fileMode: 0o600}
-	if d.isDefault = d.Path == ""; d.isDefault {
-		d.Path = fmt.Sprintf("/dev/shm/samepage-%d", os.Geteuid())
-	}
-	if d.Path, err = filepath.Abs(d.Path); err != nil {
+func Open(path string) (*Domain, error) {
+	d, err := locate(path)
+	if err != nil {
 		return nil, err
 	}
 	return d, d.prepare()
 }
 
+func locate(path string) (d *Domain, err error) {
+	d = &Domain{Path: cmp.Or(path, os.Getenv("SAMEPAGE_DIR")), group: -1, dirMode: 0o700, fileMode: 0o600}
+	if d.isDefault = d.Path == ""; d.isDefault {
+		d.Path = fmt.Sprintf("/dev/shm/samepage-%d", os.Geteuid())
+	}
+	d.Path, err = filepath.Abs(d.Path)
+	return d, err
+}
+
 // prepare makes the directory if it is missing. If it was there before, and
 // shared, it is shared again.
 func (d *Domain) prepare() error {
+	if err := d.check(); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := os.MkdirAll(d.Path, 0o700); err != nil {
+		return err
+	}
+	_ = d.share(d.Path) // another session may have made it first
+	return d.check()
+}
+
+// check refuses a directory that cannot be trusted, and notes whether it is shared.
+func (d *Domain) check() error {
 	stat := os.Stat
 	if d.isDefault {
 		stat = os.Lstat
 	}
 	info, err := stat(d.Path)
-	if errors.Is(err, fs.ErrNotExist) {
-		if err := os.MkdirAll(d.Path, 0o700); err != nil {
-			return err
-		}
-		_ = d.share(d.Path) // another session may have made it first
-		info, err = stat(d.Path)
-	}
 	if err != nil {
 		return err
 	}

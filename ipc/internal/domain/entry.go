@@ -24,6 +24,8 @@ const maxAttempts = 1000
 type Entry struct {
 	Board    *wait.Board
 	Listener *link.Conn
+	// Inquiries is the listener for inspectors.
+	Inquiries *link.Conn
 
 	domain *Domain
 	path   string
@@ -78,6 +80,12 @@ func (e *Entry) make(name string) (err error) {
 	if err := os.Chmod(e.part(socketName), e.domain.fileMode); err != nil {
 		return err
 	}
+	if e.Inquiries, err = link.ListenFor(e.part(inquiryName), inquiryBacklog); err != nil {
+		return err
+	}
+	if err := os.Chmod(e.part(inquiryName), e.domain.fileMode); err != nil {
+		return err
+	}
 	e.journal = journal{header: header{magic, version, 0, name, os.Getpid()}, claims: map[Claim]struct{}{}}
 	if err := e.rewrite(); err != nil {
 		return err
@@ -103,7 +111,7 @@ func (e *Entry) Who() string { return e.header.who() }
 
 // Intact reports whether peers can still find every part of the entry.
 func (e *Entry) Intact() bool {
-	for _, name := range []string{bellName, socketName, declarationsName} {
+	for _, name := range []string{bellName, socketName, inquiryName, declarationsName} {
 		if errors.Is(unix.Access(e.part(name), unix.F_OK), unix.ENOENT) {
 			return false
 		}
@@ -114,6 +122,7 @@ func (e *Entry) Intact() bool {
 // Abandon removes what is left of an entry that is not intact, and returns its claims.
 func (e *Entry) Abandon() []Claim {
 	remove(e.path)
+	e.Inquiries.Close()
 	return slices.Collect(maps.Keys(e.claims))
 }
 
@@ -125,6 +134,9 @@ func (e *Entry) Leave() {
 		e.Listener.Close()
 	}
 	fault.At("leave/listener-closed")
+	if e.Inquiries != nil {
+		e.Inquiries.Close()
+	}
 	if e.lock != nil {
 		_ = e.setLock(unix.F_UNLCK) // a child between fork and exec would keep it
 		_ = e.lock.Close()

@@ -27,6 +27,7 @@ type Peer struct {
 	Local bool
 
 	path    string
+	header  header
 	offset  int64 // of the first unread record
 	claims  claimSet
 	ignored bool
@@ -158,7 +159,7 @@ func (p *Peer) parse(file io.ReaderAt, changes *[]Change) error {
 	lines := bufio.NewReaderSize(io.NewSectionReader(file, 0, maxLine), maxLine)
 	var h header
 	size, err := decodeLine(lines, &h)
-	switch {
+	switch p.header = h; {
 	case h.Magic == magic && h.Version != version:
 		return fmt.Errorf("%w: session %s uses format version %d and this program version %d; "+
 			"build both with one release of samepage, or give each a domain of its own",

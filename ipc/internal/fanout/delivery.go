@@ -242,6 +242,7 @@ func (d *Delivery) exposed() bool {
 }
 
 func (f *Fanout) complete(d *Delivery) {
+	f.publishedBytes += uint64(d.buffer.Len())
 	for _, l := range d.missed {
 		if l.target != nil {
 			l.skip()

@@ -64,6 +64,8 @@ type Fanout struct {
 	pending []*Delivery // in order of sequence
 	spare   []*Delivery
 
+	publishedBytes uint64 // of payloads, for reports
+
 	unharvested int    // the weight of what was sent since the last harvest
 	bounded     int    // bytes owed by links of bounded patience
 	pass        uint64 // tells one walk's marks from the last one's

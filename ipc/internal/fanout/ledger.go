@@ -82,7 +82,8 @@ func (f *Fanout) settleAll(l *Link) {
 
 // sent follows every commit, when the subscriber is busy and the cache misses
 // of a harvest delay nobody.
-func (f *Fanout) sent(footprint, count int) {
+func (f *Fanout) sent(footprint, count, size int) {
+	f.publishedBytes += uint64(size * count)
 	if f.unharvested += max(footprint, minWeight) * count; f.unharvested >= harvestWeight {
 		f.harvest()
 	}

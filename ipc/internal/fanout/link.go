@@ -31,6 +31,7 @@ type Link struct {
 	cut          bool   // what it owes stays reserved until it disconnects
 	index        int    // in Fanout.links; negative unless connected
 	full         error
+	subscriber   uint64 // its ID, for reports
 }
 
 // Lane is one priority of a link.
@@ -47,7 +48,7 @@ type Lane struct {
 
 func (f *Fanout) connect(t *Target) error {
 	l := &Link{
-		target: t, index: -1, who: t.Who, kind: t.Queue,
+		target: t, index: -1, who: t.Who, subscriber: t.ID, kind: t.Queue,
 		capacity: min(t.Capacity, f.maxBuffers()), patience: t.Patience, timestamps: t.Timestamps || f.config.Timestamps,
 	}
 	replay := f.historyFor(t.matches)

@@ -96,7 +96,7 @@ func (f *Fanout) Send(b pool.Buffers, m *Message) (o Outcome) {
 		}
 		f.push(ln, b, &about, order, &o)
 	}
-	f.sent(footprint, b.Count())
+	f.sent(footprint, b.Count(), b.Len())
 	return o
 }
 
@@ -224,5 +224,5 @@ func (f *Fanout) refused(l *Link, b pool.Buffers, err error, o *Outcome) {
 func (f *Fanout) pushOne(ln *Lane, b pool.Buffers, about *facts, o *Outcome) {
 	b.Retain()
 	f.push(ln, b, about, ln.link.order(), o)
-	f.sent(b.Footprint(), 1)
+	f.sent(b.Footprint(), 1, 0) // its bytes count once, when its delivery completes
 }

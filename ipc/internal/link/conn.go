@@ -57,7 +57,10 @@ func atSocket(op, path string, use func(fd int, address unix.Sockaddr) error) (*
 }
 
 // Listen binds a listener at path.
-func Listen(path string) (*Conn, error) {
+func Listen(path string) (*Conn, error) { return ListenFor(path, backlog) }
+
+// ListenFor is [Listen] with room for about so many connections to wait.
+func ListenFor(path string, backlog int) (*Conn, error) {
 	return atSocket("listen", path, func(fd int, address unix.Sockaddr) error {
 		if err := unix.Bind(fd, address); err != nil {
 			return err

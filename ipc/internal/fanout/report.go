@@ -1,0 +1,101 @@
+package fanout
+
+import (
+	"math/bits"
+
+	"github.com/samepage-ipc/samepage/ipc/inspect"
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+)
+
+// maxWeighed bounds the unread samples of a link that a report looks at, since
+// the publisher waits meanwhile.
+const maxWeighed = 2048
+
+// Report describes the pool and the links. It takes in what has been returned,
+// and pushes and evicts nothing.
+func (f *Fanout) Report() inspect.PublisherCounts {
+	r := inspect.PublisherCounts{Published: f.Published(), PublishedBytes: f.publishedBytes, AwaitingRoom: len(f.pending)}
+	for _, l := range f.links {
+		r.Links = append(r.Links, f.reportLink(l))
+	}
+	r.Pool = inspect.Pool{
+		Budget: f.payloads.Size(), Fixed: f.config.Slots > 0,
+		InUse: f.payloads.InUse(), Loans: f.payloads.Loans(), History: f.history.bytes,
+	}
+	if r.Pool.Loans > 0 {
+		r.Pool.Loaned = f.payloads.Loaned()
+	}
+	for _, c := range f.payloads.Classes() {
+		r.Pool.Classes = append(r.Pool.Classes, inspect.SizeClass(c))
+	}
+	return r
+}
+
+func (f *Fanout) reportLink(l *Link) inspect.Link {
+	r := inspect.Link{Subscriber: inspect.ID(l.subscriber), Who: l.who, State: l.state()}
+	for _, ln := range l.lanes {
+		one := inspect.Lane{Priority: ln.priority, Kind: string(l.kind), Capacity: l.capacity, Blocked: ln.waiting}
+		if ln.out.FIFO != nil {
+			one.Tail, one.Head = ln.out.FIFO.Cursors()
+		} else {
+			one.Tail, one.Head = ln.out.Ring.Cursors()
+		}
+		if r.Lanes = append(r.Lanes, one); !l.abandoned {
+			r.Queued += one.Unread()
+		}
+	}
+	// After the cursors, so that a sample that is taken and released in between
+	// does not look held.
+	f.harvestLink(l)
+	owed := 0
+	for _, word := range l.owes {
+		owed += bits.OnesCount64(word)
+	}
+	r.Queued = min(r.Queued, owed)
+	switch r.Held = owed - r.Queued; {
+	case r.Queued == 0:
+	case r.Held == 0:
+		r.QueuedBytes = l.bytes
+	case r.Queued > maxWeighed:
+		r.QueuedBytes = int(float64(l.bytes) * float64(r.Queued) / float64(owed))
+	default:
+		r.QueuedBytes = min(f.weighUnread(l), l.bytes)
+	}
+	r.HeldBytes = l.bytes - r.QueuedBytes
+	return r
+}
+
+// weighUnread goes by the ledger, since the subscriber can write the descriptors.
+func (f *Fanout) weighUnread(l *Link) (bytes int) {
+	weigh := func(first lane.Token, count int) {
+		if b := f.owed(l, first, count); b.Count() != 0 {
+			bytes += b.Footprint() * count
+		}
+	}
+	for _, ln := range l.lanes {
+		if ln.out.FIFO != nil {
+			for d, left := range ln.out.FIFO.Unread() {
+				weigh(d.Token+lane.Token(int(d.Count)-left), left)
+			}
+			continue
+		}
+		for i := range ln.out.Ring.Len() {
+			weigh(ln.out.Ring.At(i).Token, 1)
+		}
+	}
+	return bytes
+}
+
+func (l *Link) state() inspect.LinkState {
+	switch state := l.sender.SubscriberState(); {
+	case l.cut:
+		return inspect.CutOff
+	case state == lane.Closed:
+		return inspect.Closed
+	case state == lane.Draining:
+		return inspect.Draining
+	case l.finished:
+		return inspect.Unlinked
+	}
+	return inspect.Open
+}

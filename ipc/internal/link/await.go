@@ -1,0 +1,32 @@
+package link
+
+import (
+	"context"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Await waits, without a thread, until the connection has a message or has been
+// closed, or the context ends. It fails only if it cannot wait.
+func (c *Conn) Await(ctx context.Context) error {
+	if c.ready(unix.POLLIN) {
+		return nil
+	}
+	fd, err := unix.FcntlInt(uintptr(c.fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return os.NewSyscallError("fcntl(F_DUPFD_CLOEXEC)", err)
+	}
+	file := os.NewFile(uintptr(fd), "socket")
+	defer file.Close() //nolint:errcheck // only polled
+	defer context.AfterFunc(ctx, func() { _ = file.SetReadDeadline(time.Now()) })()
+	raw, err := file.SyscallConn()
+	if err == nil {
+		err = raw.Read(func(uintptr) bool { return c.ready(unix.POLLIN) })
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
