@@ -8,14 +8,14 @@ import (
 
 // Consumer is the reading end of a FIFO.
 type Consumer[T any] struct {
-	r   spsc.Reader[T]
+	r   spsc.Reader
 	one [1]T
 }
 
 // NewConsumer attaches to memory formatted by [Init].
 func NewConsumer[T any](mem []byte) (*Consumer[T], error) {
 	c := new(Consumer[T])
-	if err := c.r.Attach(kind, mem); err != nil {
+	if err := spsc.AttachReader[T](&c.r, kind, mem); err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -45,14 +45,17 @@ func (c *Consumer[T]) result(err error) (entry T, _ error) {
 }
 
 // Peek copies the oldest entries without removing them, and returns their number.
-func (c *Consumer[T]) Peek(into []T) int { return c.r.Peek(into) }
+func (c *Consumer[T]) Peek(into []T) int { return spsc.Peek(&c.r, into) }
 
 // Take removes the first n of the entries that [Consumer.Peek] has just returned.
 func (c *Consumer[T]) Take(n int) { c.r.Advance(n) }
 
 // Front returns the oldest entry in place, and the number of times that it still
 // stands (see [Producer.Repeat]). If that is not positive, there is no entry.
-func (c *Consumer[T]) Front() (entry *T, n int) { return c.r.Front() }
+func (c *Consumer[T]) Front() (entry *T, n int) {
+	front, n := c.r.Front()
+	return (*T)(front), n
+}
 
 // TakeQuietly removes n of the repetitions that [Consumer.Front] has just counted.
 // It is Take without the atomic instruction, for a producer that does not block in Push.

@@ -9,12 +9,12 @@ import (
 )
 
 // Producer is the writing end of a FIFO.
-type Producer[T any] struct{ w spsc.Writer[T] }
+type Producer[T any] struct{ w spsc.Writer }
 
 // NewProducer attaches to memory formatted by [Init].
 func NewProducer[T any](mem []byte) (*Producer[T], error) {
 	p := new(Producer[T])
-	if err := p.w.Attach(kind, mem); err != nil {
+	if err := spsc.AttachWriter[T](&p.w, kind, mem); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -54,7 +54,7 @@ func (p *Producer[T]) Stage() *T {
 			return nil
 		}
 	}
-	return p.w.Stage()
+	return (*T)(p.w.Stage())
 }
 
 // Repeat makes the entry just staged count as n more, at no cost for each, and
@@ -92,7 +92,7 @@ func (p *Producer[T]) Unread() iter.Seq2[T, int] {
 	return func(yield func(T, int) bool) {
 		for i, unread := 0, p.Len(); i < unread; {
 			n := max(p.w.Span(i), 1)
-			if !yield(*p.w.At(i), n) {
+			if !yield(*(*T)(p.w.At(i)), n) {
 				return
 			}
 			i += n

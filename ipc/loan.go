@@ -75,7 +75,7 @@ func (p *Publisher) Loan(ctx context.Context, size int) (Loan, error) {
 	return Loan{l}, nil
 }
 
-// noWait stands in for the context of a call that never waits.
+// noWait is the nil context, which stands for a call that never waits.
 var noWait context.Context
 
 // TryLoan is [Publisher.Loan] without the wait. Its [ErrExhausted] names who
@@ -163,10 +163,10 @@ func (p *Publisher) sleepForRoom(ctx context.Context, try func() (bool, time.Dur
 // has to write, so that room comes in batches.
 const pollPause = 300 * time.Nanosecond
 
-func mayWait(ctx context.Context) bool { return ctx != noWait && ctx.Err() == nil }
+func mayWait(ctx context.Context) bool { return ctx != nil && ctx.Err() == nil }
 
 func gaveUp(ctx context.Context, err error) error {
-	if ctx == noWait {
+	if ctx == nil {
 		return err
 	}
 	return fmt.Errorf("%w: %w", err, ctx.Err())

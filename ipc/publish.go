@@ -20,32 +20,42 @@ import (
 // published, numbered or missed, and it is safe to send again; otherwise the error
 // also wraps [ErrPartial], and the subscribers without room count a miss.
 func (p *Publisher) Publish(ctx context.Context, l Loan, opts ...Option) (reached int, err error) {
-	if l.publisher() != p {
-		return 0, p.refuse(l)
-	}
-	var r *request
-	if len(opts) > 0 || p.wildcard {
-		parsed, err := p.parse(request{}, opts)
-		if err != nil {
-			l.Discard()
-			return 0, err
-		}
-		r = &parsed
+	if l.loan.Pool() != p.payloads || len(opts) > 0 || p.wildcard {
+		return p.publishWith(ctx, l, opts)
 	}
 	if !p.gate.Pass() {
 		p.gate.Queue()
 	}
-	return p.publish(ctx, l.loan.Share(), r)
+	b, m := l.loan.Share(), p.out.Plain()
+	if m == nil || b.Count() == 0 || !p.point.Quiet(p.seen) {
+		return p.publish(ctx, b, nil)
+	}
+	o := p.out.Send(b, m)
+	if p.borrowers > 0 {
+		p.point.Notify()
+	}
+	p.gate.Leave()
+	return o.Reached, o.Err
+}
+
+func (p *Publisher) publishWith(ctx context.Context, l Loan, opts []Option) (int, error) {
+	if l.loan.Pool() != p.payloads {
+		return 0, p.refuse(l)
+	}
+	r, err := p.parse(request{}, opts)
+	if err != nil {
+		l.Discard()
+		return 0, err
+	}
+	p.gate.Enter()
+	return p.publish(ctx, l.loan.Share(), &r)
 }
 
 // publish leaves the gate. A nil request has no options.
 func (p *Publisher) publish(ctx context.Context, b pool.Buffers, r *request) (int, error) {
 	var o fanout.Outcome
-	if m := p.out.Plain(1); m != nil && r == nil && b.Count() != 0 && p.point.Quiet(p.seen) {
-		if o = p.out.Send(b, m); p.borrowers == 0 {
-			p.gate.Leave()
-			return o.Reached, o.Err
-		}
+	if m := p.out.Plain(); m != nil && r == nil && b.Count() != 0 && p.point.Quiet(p.seen) {
+		o = p.out.Send(b, m)
 	} else {
 		_, o = p.sendAll(ctx, b, nil, r)
 	}
@@ -100,7 +110,7 @@ func (p *Publisher) put(ctx context.Context, payload []byte, r *request) (int, e
 func (p *Publisher) PublishBatch(ctx context.Context, loans []Loan, opts ...Option) (published int, err error) {
 	r, err := p.parse(request{}, opts)
 	for _, l := range loans {
-		if l.loan.Pool() != p.out.Payloads() && err == nil {
+		if l.loan.Pool() != p.payloads && err == nil {
 			err = p.refuse(l)
 		}
 	}
@@ -211,7 +221,7 @@ func (p *Publisher) deliver(ctx context.Context, b pool.Buffers, m *fanout.Messa
 	}
 	if !d.Done {
 		var cause error
-		if ctx != noWait {
+		if ctx != nil {
 			cause = ctx.Err()
 		}
 		p.out.Abandon(d, cause)

@@ -13,6 +13,7 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/internal/fanout"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
+	"github.com/samepage-ipc/samepage/pool"
 )
 
 // Publisher sends samples to every subscriber that matches its key.
@@ -23,6 +24,7 @@ type Publisher struct {
 	seen      uint64 // the session's news at the last look
 	borrowers int    // goroutines that wait for memory
 
+	payloads *pool.Pool // tells its loans from others
 	claim    domain.Claim
 	encoding string
 	wildcard bool
@@ -78,6 +80,7 @@ func (p *Publisher) declare(s *Session, cfg PublisherConfig) (err error) {
 		p.point.Detach()
 		return err
 	}
+	p.payloads = p.out.Payloads()
 	if err = s.declare(p.claim); err == nil {
 		err = s.refresh()
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/clock"
+	"github.com/samepage-ipc/samepage/internal/spin"
 	"github.com/samepage-ipc/samepage/ipc/internal/merge"
 )
 
@@ -34,11 +35,12 @@ func (s *Subscriber) receive(ctx context.Context) (Sample, error) {
 	}
 	held, status := s.queue.Claim(1)
 	if status != merge.OK {
-		err := ErrEmpty
-		if status != merge.Empty || ctx != noWait {
-			held, err = s.await(ctx, 1)
+		if status == merge.Empty && ctx == nil {
+			s.gate.Leave()
+			return Sample{}, ErrEmpty
 		}
-		if err != nil {
+		var err error
+		if held, err = s.await(ctx, 1); err != nil {
 			s.gate.Leave()
 			return Sample{}, err
 		}
@@ -140,7 +142,7 @@ func (s *Subscriber) await(ctx context.Context, limit int) (held *merge.Held, er
 		})
 		return status != merge.Empty && status != merge.HoldsTooMany && status != merge.HoldsTooMuch
 	}
-	if !done() && ctx != noWait && (status != merge.Empty || len(s.turn) > 0 || !s.spinUntil(0, done)) {
+	if !done() && ctx != nil && (status != merge.Empty || len(s.turn) > 0 || !s.spinFor(done)) {
 		if cause := s.sleep(ctx, &status, done); cause != nil {
 			return nil, cause
 		}
@@ -149,6 +151,28 @@ func (s *Subscriber) await(ctx context.Context, limit int) (held *merge.Held, er
 		return held, err
 	}
 	return nil, s.explain(status)
+}
+
+// A subscriber that has caught up with a stream, and polls the slot that its
+// publisher is filling, costs that publisher a cache miss for every sample. After
+// a burst it therefore lets the next one build up.
+const (
+	minBurst   = 4
+	burstPause = 1500 * time.Nanosecond
+)
+
+func (s *Subscriber) spinFor(done func() bool) bool {
+	received := s.queue.Received()
+	burst := received-s.receivedAtWait >= minBurst
+	if s.receivedAtWait = received; burst {
+		s.gate.Leave()
+		spin.For(burstPause)
+		s.gate.Enter()
+		if done() {
+			return true
+		}
+	}
+	return s.spinUntil(0, done)
 }
 
 func (s *Subscriber) sleep(ctx context.Context, status *merge.Status, done func() bool) error {

@@ -20,7 +20,8 @@ type Subscriber struct {
 	closed  bool
 	logLoss bool
 	// limitedSince is when a waiting receive met the holding limit, until a release.
-	limitedSince int64
+	limitedSince   int64
+	receivedAtWait uint64 // the count when a receive last found nothing
 
 	ready       chan struct{}
 	readyClosed bool

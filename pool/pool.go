@@ -31,8 +31,8 @@ type Pool struct {
 	pages   pages
 
 	small [maxSmall/Align + 1]*class // by size in units of Align
-	// large serves the last size that took whole pages, from buffers that are
-	// kept until their pages are wanted. A fixed pool has no other class.
+	// large serves the last size that took whole pages, from one buffer that is
+	// kept until its pages are wanted. A fixed pool has no other class.
 	large class
 
 	slabs      []*slab // by ID
@@ -184,8 +184,7 @@ func (p *Pool) stock(size int, grow bool) bool {
 	case p.fixed || uint(size) > uint(p.largest):
 		return false
 	}
-	for p.large.first != nil {
-		s := p.large.first
+	if s := p.large.first; s != nil {
 		p.large.remove(s)
 		p.dropSlab(s)
 	}

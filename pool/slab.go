@@ -116,7 +116,7 @@ func (p *Pool) free(s *slab, mask uint64) {
 	c, listed := s.class, s.free != 0
 	s.free |= mask
 	switch {
-	case s.free != s.all || p.fixed || c == &p.large && s.stride == c.stride:
+	case s.free != s.all || p.fixed || c == &p.large && s.stride == c.stride && c.first == nil:
 		if !listed {
 			c.add(s)
 		}

@@ -8,7 +8,7 @@ import (
 
 // Consumer is the reading end of a ring.
 type Consumer[T any] struct {
-	r      spsc.Reader[T]
+	r      spsc.Reader
 	taken  uint64
 	lostAt uint64
 	one    [1]T
@@ -17,7 +17,7 @@ type Consumer[T any] struct {
 // NewConsumer attaches to memory formatted by [Init].
 func NewConsumer[T any](mem []byte) (*Consumer[T], error) {
 	c := new(Consumer[T])
-	if err := c.r.Attach(kind, mem); err != nil {
+	if err := spsc.AttachReader[T](&c.r, kind, mem); err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -50,10 +50,10 @@ func (c *Consumer[T]) result(err error) (entry T, _ error) {
 // Peek copies the oldest entries without removing them, and returns their number.
 func (c *Consumer[T]) Peek(into []T) int {
 	// The cursor is loaded after the slots: if it has not moved, none was lapped.
-	n := c.r.Peek(into)
+	n := spsc.Peek(&c.r, into)
 	for c.r.Follow() != 0 {
 		c.lost()
-		n = c.r.Peek(into)
+		n = spsc.Peek(&c.r, into)
 	}
 	return n
 }
@@ -63,7 +63,7 @@ func (c *Consumer[T]) Peek(into []T) int {
 // [Consumer.Take] succeeds.
 func (c *Consumer[T]) Front() *T {
 	if entry, n := c.r.Front(); n > 0 {
-		return entry
+		return (*T)(entry)
 	}
 	return nil
 }

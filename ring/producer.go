@@ -13,7 +13,7 @@ const yieldTime = time.Microsecond
 
 // Producer is the writing end of a ring.
 type Producer[T any] struct {
-	w       spsc.Writer[T]
+	w       spsc.Writer
 	evicted func(*T)
 }
 
@@ -22,7 +22,7 @@ type Producer[T any] struct {
 // must not keep the pointer or call the producer.
 func NewProducer[T any](mem []byte, evicted func(*T)) (*Producer[T], error) {
 	p := &Producer[T]{evicted: evicted}
-	if err := p.w.Attach(kind, mem); err != nil {
+	if err := spsc.AttachWriter[T](&p.w, kind, mem); err != nil {
 		return nil, err
 	}
 	p.trim() // an earlier producer may have died before it could
@@ -37,7 +37,7 @@ func (p *Producer[T]) Push(entry T) error {
 	if p.w.Staged() == MaxBatch {
 		_ = p.Commit() // an error stands, and the next Commit returns it
 	}
-	*p.w.Stage() = entry
+	*(*T)(p.w.Stage()) = entry
 	return p.Commit()
 }
 
@@ -47,7 +47,7 @@ func (p *Producer[T]) Stage() *T {
 	if p.w.Staged() == MaxBatch {
 		return nil
 	}
-	return p.w.Stage()
+	return (*T)(p.w.Stage())
 }
 
 // Commit publishes the staged entries together, and evicts down to the
@@ -85,7 +85,7 @@ func (p *Producer[T]) Keep(n int) int {
 		}
 		if p.w.Evict(excess) {
 			for i := -excess; i < 0 && p.evicted != nil; i++ {
-				p.evicted(p.w.At(i))
+				p.evicted((*T)(p.w.At(i)))
 			}
 			return excess
 		}
@@ -104,7 +104,7 @@ func (p *Producer[T]) Len() int {
 }
 
 // At returns the ith oldest of the entries that the last [Producer.Len] counted.
-func (p *Producer[T]) At(i int) T { return *p.w.At(i) }
+func (p *Producer[T]) At(i int) T { return *(*T)(p.w.At(i)) }
 
 // Close ends the stream: the consumer reads what is left and then gets [ErrClosed].
 func (p *Producer[T]) Close() { p.w.Close() }

@@ -39,6 +39,11 @@ func fence() {
 // Drop withdraws the request.
 func (r *Request) Drop() { r.epoch.Store((r.epoch.Load() + 1) &^ 1) }
 
+// Changed is the quick first half of Take, for a hot path to inline.
+func (r *Request) Changed(answered uint64) bool {
+	return race.Enabled || r.epoch.Load() != answered // Take has the fence
+}
+
 // Take reports whether a request stands that is not the one last answered, and
 // notes it as answered.
 func (r *Request) Take(answered *uint64) bool {
@@ -73,7 +78,7 @@ func (b *Bell) Ring() {
 // RingOnce is Ring for a hot path: it wakes each sleep once, however long the
 // sleeper takes to get up. The ringer keeps *answered, which starts at zero.
 func (b *Bell) RingOnce(answered *uint64) {
-	if race.Enabled || b.asleep.epoch.Load() != *answered { // Take has the fence
+	if b.asleep.Changed(*answered) {
 		b.answer(answered)
 	}
 }

@@ -89,35 +89,42 @@ var (
 	_ [512]byte = [headerSize]byte{}
 )
 
-// slot holds the entry at one position. There is no shared write cursor: the
-// stamp announces the entry, so one cache line carries both.
-type slot[T any] struct {
-	// stamp is the position after the entry, once that is whole. The producer
-	// writes it, except that a consumer may seal an empty slot by
-	// compare-and-swap. A repeated entry fills only the first of its slots, and
-	// the others are the consumer's.
-	stamp uint64
-	entry T // writer: the producer
-}
+// slot starts with a stamp, and the entry follows. There is no shared write
+// cursor: the stamp announces the entry, so one cache line carries both.
+//
+// The stamp is the position after the entry, once that is whole. The producer
+// writes both, except that a consumer may seal an empty slot by compare-and-swap.
+// A repeated entry fills only the first of its slots, and the others are the
+// consumer's.
+type slot struct{ stamp uint64 }
+
+func (s *slot) entry() unsafe.Pointer { return unsafe.Add(unsafe.Pointer(s), unsafe.Sizeof(*s)) }
+
+// slotSize is never just the stamp's, so that entry stays within the slot.
+func slotSize(entry reflect.Type) uintptr { return unsafe.Sizeof(slot{}) + (max(entry.Size(), 1)+7)&^7 }
 
 // sealed marks the stamp of the slot where the consumer stopped for good.
 const sealed = 1 << 63
 
 // queue is one end's view. Its geometry is a private copy, so nothing that the
 // other end writes can lead outside the memory.
-type queue[T any] struct {
+//
+// The ends are not generic, since calls between generic types are too dear to
+// inline. They give entries as pointers, for ring and fifo to cast.
+type queue struct {
 	header   *header
 	slots    unsafe.Pointer
+	slotSize uintptr
 	mask     uint64
 	capacity uint64
 }
 
-func (q *queue[T]) slot(position uint64) *slot[T] {
-	return (*slot[T])(unsafe.Add(q.slots, uintptr(position&q.mask)*unsafe.Sizeof(slot[T]{})))
+func (q *queue) slot(position uint64) *slot {
+	return (*slot)(unsafe.Add(q.slots, uintptr(position&q.mask)*q.slotSize))
 }
 
 // end returns the first position from start on that has no entry.
-func (q *queue[T]) end(start uint64) uint64 {
+func (q *queue) end(start uint64) uint64 {
 	position := start
 	for position-start <= q.mask {
 		n := q.span(position)
@@ -132,7 +139,7 @@ func (q *queue[T]) end(start uint64) uint64 {
 // span returns how many times the entry at a position stands, or zero if the
 // slot is empty or has been lapped. The load pairs with the store in Commit:
 // reading the entry first could return the previous lap's.
-func (q *queue[T]) span(position uint64) uint64 {
+func (q *queue) span(position uint64) uint64 {
 	n := atomic.LoadUint64(&q.slot(position).stamp) - position
 	if n-1 > q.mask {
 		return 0
@@ -142,7 +149,7 @@ func (q *queue[T]) span(position uint64) uint64 {
 }
 
 // Capacity returns the number of entries that the queue keeps.
-func (q *queue[T]) Capacity() int { return int(q.capacity) }
+func (q *queue) Capacity() int { return int(q.capacity) }
 
 func (k Kind) slots(capacity int) int { return 1 << bits.Len(uint(capacity+k.Slack-1)) }
 
@@ -151,7 +158,7 @@ func Size[T any](kind Kind, capacity int) int {
 	if capacity < 1 || capacity > MaxCapacity {
 		return 0
 	}
-	return headerSize + kind.slots(capacity)*int(unsafe.Sizeof(slot[T]{}))
+	return headerSize + kind.slots(capacity)*int(slotSize(reflect.TypeFor[T]()))
 }
 
 func headerOf[T any](mem []byte) (*header, error) {
@@ -180,29 +187,29 @@ func Init[T any](kind Kind, mem []byte, capacity int) error {
 	if *(*[headerSize]byte)(mem) != [headerSize]byte{} {
 		return fmt.Errorf("%w: the memory is not zeroed; it may already hold a queue", ErrInvalid)
 	}
-	h.version, h.capacity, h.slotSize = version, uint32(capacity), uint32(unsafe.Sizeof(slot[T]{}))
+	h.version, h.capacity, h.slotSize = version, uint32(capacity), uint32(slotSize(reflect.TypeFor[T]()))
 	h.magic.Store(kind.Magic) // pairs with the load in attach
 	return nil
 }
 
-func attach[T any](kind Kind, mem []byte) (queue[T], error) {
+func attach[T any](kind Kind, mem []byte) (queue, error) {
 	h, err := headerOf[T](mem)
 	if err != nil {
-		return queue[T]{}, err
+		return queue{}, err
 	}
 	magic := h.magic.Load()
-	capacity, slotSize := int(h.capacity), uint32(unsafe.Sizeof(slot[T]{}))
+	capacity, slotBytes := int(h.capacity), uint32(slotSize(reflect.TypeFor[T]()))
 	switch size := Size[T](kind, capacity); {
 	case magic != kind.Magic:
 		err = errors.New("the memory was not initialized as this kind of queue")
 	case h.version != version:
 		err = fmt.Errorf("it has version %d, and this program uses version %d", h.version, version)
-	case h.slotSize != slotSize:
-		err = fmt.Errorf("its slots hold %d bytes, and those of %s need %d", h.slotSize, reflect.TypeFor[T](), slotSize)
+	case h.slotSize != slotBytes:
+		err = fmt.Errorf("its slots hold %d bytes, and those of %s need %d", h.slotSize, reflect.TypeFor[T](), slotBytes)
 	case size == 0 || size > len(mem):
 		err = fmt.Errorf("its capacity of %d does not fit in %d bytes", capacity, len(mem))
 	default:
-		return queue[T]{h, unsafe.Pointer(&mem[headerSize]), uint64(kind.slots(capacity) - 1), uint64(capacity)}, nil
+		return queue{h, unsafe.Pointer(&mem[headerSize]), uintptr(slotBytes), uint64(kind.slots(capacity) - 1), uint64(capacity)}, nil
 	}
-	return queue[T]{}, fmt.Errorf("%w: %w", ErrFormat, err)
+	return queue{}, fmt.Errorf("%w: %w", ErrFormat, err)
 }

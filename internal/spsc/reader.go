@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/race"
@@ -11,8 +12,8 @@ import (
 )
 
 // Reader is the consuming end.
-type Reader[T any] struct {
-	queue[T]
+type Reader struct {
+	queue
 	tail   uint64 // the read cursor as this end knows it
 	head   uint64 // entries before this position are known to be committed
 	rung   uint64
@@ -22,8 +23,8 @@ type Reader[T any] struct {
 	waiter  waiter
 }
 
-// Attach points r at a queue, where an earlier consumer left off.
-func (r *Reader[T]) Attach(kind Kind, mem []byte) (err error) {
+// AttachReader points r at a queue, where an earlier consumer left off.
+func AttachReader[T any](r *Reader, kind Kind, mem []byte) (err error) {
 	if r.queue, err = attach[T](kind, mem); err != nil {
 		return err
 	}
@@ -38,19 +39,19 @@ func (r *Reader[T]) Attach(kind Kind, mem []byte) (err error) {
 }
 
 // Position returns how many entries have been read or evicted.
-func (r *Reader[T]) Position() uint64 { return r.tail }
+func (r *Reader) Position() uint64 { return r.tail }
 
 // Front returns the slot at the read cursor, and a number that is positive if it
 // has an entry. Unless it has been lapped, that is how many times the entry stands.
-func (r *Reader[T]) Front() (*T, int) {
+func (r *Reader) Front() (unsafe.Pointer, int) {
 	s := r.slot(r.tail)
 	n := int(atomic.LoadUint64(&s.stamp) - r.tail) // pairs with the store in Commit; negative if sealed
 	race.Acquire()
-	return &s.entry, n
+	return s.entry(), n
 }
 
 // Peek copies the oldest entries and returns how many there were.
-func (r *Reader[T]) Peek(into []T) (n int) {
+func Peek[T any](r *Reader, into []T) (n int) {
 	for n < len(into) && !r.closed {
 		position := r.tail + uint64(n)
 		end := min(n+int(r.span(position)), len(into))
@@ -58,14 +59,14 @@ func (r *Reader[T]) Peek(into []T) (n int) {
 			break
 		}
 		for ; n < end; n++ {
-			into[n] = r.slot(position).entry
+			into[n] = *(*T)(r.slot(position).entry())
 		}
 	}
 	return n
 }
 
 // Len returns the number of unread entries. It looks at each only once.
-func (r *Reader[T]) Len() int {
+func (r *Reader) Len() int {
 	if r.closed {
 		return 0
 	}
@@ -75,17 +76,17 @@ func (r *Reader[T]) Len() int {
 
 // Pass consumes n repetitions of the front entry, in a queue whose producer never
 // evicts, with no barrier and no bell.
-func (r *Reader[T]) Pass(n int) {
+func (r *Reader) Pass(n int) {
 	s := r.slot(r.tail)
-	if r.tail += uint64(n); s.stamp > r.tail {
-		*r.slot(r.tail) = *s // what is left of it moves up
+	if r.tail += uint64(n); s.stamp > r.tail { // what is left of it moves up
+		copy(unsafe.Slice((*byte)(unsafe.Pointer(r.slot(r.tail))), r.slotSize), unsafe.Slice((*byte)(unsafe.Pointer(s)), r.slotSize))
 	}
 	race.Release()
 	release.Store64(&r.header.tail, r.tail) // pairs with the load in Refresh
 }
 
 // Advance consumes n entries of such a queue, and wakes the producer.
-func (r *Reader[T]) Advance(n int) {
+func (r *Reader) Advance(n int) {
 	for n > 0 {
 		step := min(n, max(int(r.span(r.tail)), 1))
 		r.Pass(step)
@@ -98,7 +99,7 @@ func (r *Reader[T]) Advance(n int) {
 // Claim consumes n entries unless the producer has evicted any of them. Success
 // proves that the copies made by Peek are whole: a slot is only rewritten after
 // the cursor has passed it.
-func (r *Reader[T]) Claim(n int) bool {
+func (r *Reader) Claim(n int) bool {
 	race.Release()
 	if !atomic.CompareAndSwapUint64(&r.header.tail, r.tail, r.tail+uint64(n)) {
 		return false
@@ -108,14 +109,14 @@ func (r *Reader[T]) Claim(n int) bool {
 }
 
 // Follow moves past evicted entries and returns how many there were.
-func (r *Reader[T]) Follow() uint64 {
+func (r *Reader) Follow() uint64 {
 	if tail := atomic.LoadUint64(&r.header.tail); tail != r.tail {
 		return r.skipTo(tail)
 	}
 	return 0
 }
 
-func (r *Reader[T]) skipTo(tail uint64) (evicted uint64) {
+func (r *Reader) skipTo(tail uint64) (evicted uint64) {
 	// Only what was committed can be evicted, and a slot's stamp never falls.
 	if tail < r.tail || atomic.LoadUint64(&r.slot(tail-1).stamp)&^sealed < tail {
 		r.corrupt, r.closed = true, true
@@ -126,18 +127,18 @@ func (r *Reader[T]) skipTo(tail uint64) (evicted uint64) {
 }
 
 // Corrupt reports whether the producer has stored an impossible cursor or stamp.
-func (r *Reader[T]) Corrupt() bool {
+func (r *Reader) Corrupt() bool {
 	// A slot is lapped only after the cursor has passed it.
 	_, n := r.Front()
 	return r.corrupt || n > int(r.mask+1) && atomic.LoadUint64(&r.header.tail) == r.tail
 }
 
 // AskToYield tells the producer that its evictions keep this end from reading.
-func (r *Reader[T]) AskToYield() { r.header.yield.Raise() }
+func (r *Reader) AskToYield() { r.header.yield.Raise() }
 
 // Seal closes the queue if it is empty, and reports whether it is closed. The
 // swap decides the race with Commit, so no entry is accepted and left unread.
-func (r *Reader[T]) Seal() bool {
+func (r *Reader) Seal() bool {
 	if r.closed {
 		return true
 	}
@@ -156,7 +157,7 @@ func (r *Reader[T]) Seal() bool {
 
 // Pop calls take, which consumes an entry if there is one, and says why there
 // was none: ErrEmpty or ErrClosed.
-func (r *Reader[T]) Pop(take func() bool) error {
+func (r *Reader) Pop(take func() bool) error {
 	// Before the slots: the producer's last entry precedes its Close.
 	finished := r.closed || r.header.writerClosed.Load() != 0
 	switch {
@@ -172,7 +173,7 @@ func (r *Reader[T]) Pop(take func() bool) error {
 }
 
 // AwaitPop is Pop, but waits while the queue is empty.
-func (r *Reader[T]) AwaitPop(ctx context.Context, take func() bool) (err error) {
+func (r *Reader) AwaitPop(ctx context.Context, take func() bool) (err error) {
 	if cause := r.waiter.await(ctx, &r.header.filled, func() bool {
 		err = r.Pop(take)
 		return !errors.Is(err, ErrEmpty)
@@ -183,7 +184,7 @@ func (r *Reader[T]) AwaitPop(ctx context.Context, take func() bool) (err error) 
 }
 
 // Close tells the producer that nothing more will be read.
-func (r *Reader[T]) Close() {
+func (r *Reader) Close() {
 	if !r.closed {
 		r.closed = true
 		r.header.readerClosed.Store(1)

@@ -4,15 +4,20 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/internal/prefetch"
 	"github.com/samepage-ipc/samepage/internal/race"
 	"github.com/samepage-ipc/samepage/internal/release"
 )
 
+// commitsAhead is far enough for a cache line to arrive before a producer at full speed does.
+const commitsAhead = 12
+
 // Writer is the producing end.
-type Writer[T any] struct {
-	queue[T]
+type Writer struct {
+	queue
 	tail    uint64 // the read cursor as last loaded
 	head    uint64 // entries committed
 	next    uint64 // entries committed or staged
@@ -23,8 +28,8 @@ type Writer[T any] struct {
 	waiter  waiter
 }
 
-// Attach points w at a queue, after whatever an earlier producer committed.
-func (w *Writer[T]) Attach(kind Kind, mem []byte) (err error) {
+// AttachWriter points w at a queue, after whatever an earlier producer committed.
+func AttachWriter[T any](w *Writer, kind Kind, mem []byte) (err error) {
 	if w.queue, err = attach[T](kind, mem); err != nil {
 		return err
 	}
@@ -50,20 +55,20 @@ func (w *Writer[T]) Attach(kind Kind, mem []byte) (err error) {
 }
 
 // Err returns why the queue takes no more entries, or nil.
-func (w *Writer[T]) Err() error { return w.err }
+func (w *Writer) Err() error { return w.err }
 
 // Unread returns the committed entries that were unread at the last Refresh.
-func (w *Writer[T]) Unread() int { return int(w.head - w.tail) }
+func (w *Writer) Unread() int { return int(w.head - w.tail) }
 
 // Staged returns the entries that the next Commit will publish.
-func (w *Writer[T]) Staged() int { return int(w.next - w.head) }
+func (w *Writer) Staged() int { return int(w.next - w.head) }
 
 // Free returns the capacity less the unread and staged entries.
-func (w *Writer[T]) Free() int { return int(w.capacity - (w.next - w.tail)) }
+func (w *Writer) Free() int { return int(w.capacity - (w.next - w.tail)) }
 
 // Refresh loads the read cursor. It pairs with the store in Advance or the swap
 // in Claim: the consumer has finished with the slots before it.
-func (w *Writer[T]) Refresh() {
+func (w *Writer) Refresh() {
 	if tail := atomic.LoadUint64(&w.header.tail); tail-w.tail <= w.head-w.tail {
 		w.tail = tail
 	} else {
@@ -72,24 +77,21 @@ func (w *Writer[T]) Refresh() {
 	race.Acquire()
 }
 
-// Next returns the entry that Stage would.
-func (w *Writer[T]) Next() *T { return &w.slot(w.next).entry }
-
 // Stage returns the next slot's entry, which the consumer cannot see yet. The
 // caller has made sure that the slot is free.
-func (w *Writer[T]) Stage() *T {
+func (w *Writer) Stage() unsafe.Pointer {
 	s := w.slot(w.next)
 	if w.next++; w.next-1 == w.head {
 		w.first = w.next
 	} else {
 		s.stamp = w.next // the consumer reaches it only by way of the first
 	}
-	return &s.entry
+	return s.entry()
 }
 
 // Repeat makes the entry just staged stand n more times, for which the caller
 // has made sure of room.
-func (w *Writer[T]) Repeat(n int) {
+func (w *Writer) Repeat(n int) {
 	last := w.next - 1
 	if w.next += uint64(n); last == w.head {
 		w.first = w.next
@@ -99,7 +101,7 @@ func (w *Writer[T]) Repeat(n int) {
 }
 
 // Commit publishes all staged entries, or none of them.
-func (w *Writer[T]) Commit() error {
+func (w *Writer) Commit() error {
 	if w.err != nil || w.next == w.head {
 		w.next = w.head
 		return w.err
@@ -116,6 +118,8 @@ func (w *Writer[T]) Commit() error {
 		w.next, w.err = w.head, ErrClosed
 		return ErrClosed
 	}
+	// The consumer read these slots a lap ago, so they are in its cache.
+	prefetch.Line(unsafe.Pointer(w.slot(w.next + commitsAhead*(w.next-w.head))))
 	w.head = w.next
 	if fault.Enabled {
 		fault.At("queue/stamped")
@@ -126,7 +130,7 @@ func (w *Writer[T]) Commit() error {
 
 // CommitQuietly publishes at least one staged entry with no barrier, bell or
 // regard for a seal.
-func (w *Writer[T]) CommitQuietly() {
+func (w *Writer) CommitQuietly() {
 	race.Release()
 	release.Store64(&w.slot(w.head).stamp, w.first)
 	w.head = w.next
@@ -134,14 +138,14 @@ func (w *Writer[T]) CommitQuietly() {
 
 // At returns the entry i places after the oldest unread one. A negative i
 // reaches entries just evicted, until the next Stage.
-func (w *Writer[T]) At(i int) *T { return &w.slot(w.tail + uint64(i)).entry }
+func (w *Writer) At(i int) unsafe.Pointer { return w.slot(w.tail + uint64(i)).entry() }
 
 // Span returns how many times the entry at i stands from there on, within Unread.
-func (w *Writer[T]) Span(i int) int { return min(int(w.span(w.tail+uint64(i))), w.Unread()-i) }
+func (w *Writer) Span(i int) int { return min(int(w.span(w.tail+uint64(i))), w.Unread()-i) }
 
 // Evict takes back the n oldest entries. It fails if the consumer has moved
 // since the last Refresh; the swap decides the race with Claim.
-func (w *Writer[T]) Evict(n int) bool {
+func (w *Writer) Evict(n int) bool {
 	if !atomic.CompareAndSwapUint64(&w.header.tail, w.tail, w.tail+uint64(n)) {
 		return false
 	}
@@ -153,18 +157,18 @@ func (w *Writer[T]) Evict(n int) bool {
 }
 
 // AskedToYield reports, once for each time, that the consumer lost to Evict.
-func (w *Writer[T]) AskedToYield() bool { return w.header.yield.Take(&w.yielded) }
+func (w *Writer) AskedToYield() bool { return w.header.yield.Take(&w.yielded) }
 
 // ReaderClosed reports whether the consumer has called Close.
-func (w *Writer[T]) ReaderClosed() bool { return w.header.readerClosed.Load() != 0 }
+func (w *Writer) ReaderClosed() bool { return w.header.readerClosed.Load() != 0 }
 
 // Await waits until ready reports true, looking whenever the consumer moves.
-func (w *Writer[T]) Await(ctx context.Context, ready func() bool) error {
+func (w *Writer) Await(ctx context.Context, ready func() bool) error {
 	return w.waiter.await(ctx, &w.header.drained, ready)
 }
 
 // Close tells the consumer that no entry will follow.
-func (w *Writer[T]) Close() {
+func (w *Writer) Close() {
 	if w.err == nil {
 		w.err = ErrClosed
 		race.Release()
@@ -175,7 +179,7 @@ func (w *Writer[T]) Close() {
 }
 
 // Corrupt reports whether the consumer has been caught with an impossible cursor.
-func (w *Writer[T]) Corrupt() bool { return errors.Is(w.err, ErrCorrupt) }
+func (w *Writer) Corrupt() bool { return errors.Is(w.err, ErrCorrupt) }
 
 // Condemn records that it has.
-func (w *Writer[T]) Condemn() { w.err = ErrCorrupt }
+func (w *Writer) Condemn() { w.err = ErrCorrupt }

@@ -1,6 +1,7 @@
 package fanout
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -47,8 +48,9 @@ func (f *Fanout) Begin(b pool.Buffers, m *Message) *Delivery {
 	f.spare = f.spare[:len(f.spare)-1]
 	d.Outcome, d.Done, d.buffer, d.began = Outcome{}, false, b, 0
 	f.sequence++
-	d.about = facts{sequence: f.sequence, priority: m.Priority}
-	f.annotate(b, m, &d.about)
+	m.sequence, m.time = f.sequence, 0
+	f.annotate(b, m)
+	d.about = m.facts
 	for _, ln := range m.Route {
 		d.waitFor(ln)
 	}
@@ -124,8 +126,8 @@ func (f *Fanout) attempt(d *Delivery, s *stop, pass uint64) (left time.Duration,
 		return 0, false
 	case ln.blockedIn != pass && f.room(ln) > 0:
 		reached, strikes := d.Reached, ln.strikes
-		f.pushOne(ln, d.buffer, &d.about, &d.Outcome)
-		if d.Reached == reached || l.kind != lane.Rendezvous {
+		o := f.sendTo(ln, d.buffer, &d.about)
+		if d.Reached, d.Err = d.Reached+o.Reached, cmp.Or(d.Err, o.Err); o.Reached == 0 || l.kind != lane.Rendezvous {
 			return 0, false
 		}
 		ln.strikes = strikes // room in a rendezvous is no sign of its subscriber
@@ -248,9 +250,7 @@ func (f *Fanout) complete(d *Delivery) {
 			l.skip()
 		}
 	}
-	if f.config.History > 0 {
-		f.remember(d.buffer, d.about)
-	}
+	f.remember(d.buffer, d.about)
 	f.Release(d.buffer)
 	d.finish()
 }

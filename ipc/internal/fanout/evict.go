@@ -87,8 +87,8 @@ func (f *Fanout) chooseVictims(from *pool.Pool, short int, spareNewest bool) (ga
 		case !f.isVictim(oldest.at):
 		case from == f.payloads:
 			gained += oldest.at.Footprint()
-		case n.envelope.Count() != 0:
-			gained += (n.envelope.Footprint()-1)/n.envelope.References() + 1 // a batch shares one
+		case n.Envelope.Count() != 0:
+			gained += (n.Envelope.Footprint()-1)/n.Envelope.References() + 1 // a batch shares one
 		}
 	}
 	return gained

@@ -75,10 +75,10 @@ type Fanout struct {
 
 // facts is what a descriptor says beyond where the payload is.
 type facts struct {
-	envelope pool.Buffers
+	Envelope pool.Buffers
+	Priority int
 	sequence uint64
 	time     int64
-	priority int
 }
 
 // note is kept for a payload that has an envelope, is history, or has been
@@ -166,9 +166,9 @@ func (f *Fanout) Release(b pool.Buffers) {
 		return
 	}
 	for i := range b.Count() {
-		if n := f.note(b.At(i).ID()); b.At(i).Release() != 0 && n.envelope.Count() != 0 {
-			n.envelope.Release()
-			n.envelope = pool.Buffers{}
+		if n := f.note(b.At(i).ID()); b.At(i).Release() != 0 && n.Envelope.Count() != 0 {
+			n.Envelope.Release()
+			n.Envelope = pool.Buffers{}
 			f.enveloped--
 		}
 	}
@@ -180,7 +180,7 @@ func (f *Fanout) Stop() {
 	for len(f.pending) > 0 {
 		f.Abandon(f.pending[len(f.pending)-1], f.ClosedError())
 	}
-	f.closed = true
+	f.closed, f.largest = true, -1
 	f.reroute()
 }
 

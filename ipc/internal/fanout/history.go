@@ -26,11 +26,11 @@ func (f *Fanout) keyOf(b pool.Buffers) []byte {
 	if !f.config.Wildcard {
 		return nil
 	}
-	return lane.EnvelopeKey(f.note(b.ID()).envelope.Bytes())
+	return lane.EnvelopeKey(f.note(b.ID()).Envelope.Bytes())
 }
 
 func (f *Fanout) remember(b pool.Buffers, about facts) {
-	for i := range b.Count() {
+	for i := 0; i < b.Count() && f.config.History > 0; i++ {
 		f.note(b.At(i).ID()).facts = about
 		about.sequence++
 		f.keep(b.At(i))
@@ -100,10 +100,10 @@ func (f *Fanout) replay(l *Link, buffers []pool.Buffers, wanted func(key string)
 	f.harvestLink(l)
 	left := map[int]int{}
 	for _, b := range buffers {
-		left[f.note(b.ID()).priority]++
+		left[f.note(b.ID()).Priority]++
 	}
 	for _, b := range buffers {
-		priority := f.note(b.ID()).priority
+		priority := f.note(b.ID()).Priority
 		ln := f.laneOf(l, priority)
 		switch {
 		case ln == nil:
@@ -112,7 +112,7 @@ func (f *Fanout) replay(l *Link, buffers []pool.Buffers, wanted func(key string)
 		case l.kind != lane.Ring && (ln.waiting > 0 || left[priority] > l.laneCapacity-ln.out.Len()):
 			l.skip()
 		default:
-			f.pushOne(ln, b, new(f.note(b.ID()).facts), new(Outcome))
+			f.sendTo(ln, b, new(f.note(b.ID()).facts))
 		}
 		left[priority]--
 	}
@@ -120,7 +120,7 @@ func (f *Fanout) replay(l *Link, buffers []pool.Buffers, wanted func(key string)
 	// history nor live, and leave it with a stale last value.
 	for _, d := range f.pending {
 		if f.config.History > 0 && (!f.config.Wildcard || wanted(string(f.keyOf(d.buffer)))) && f.owed(l, d.buffer.ID(), 1).Count() == 0 {
-			ln := f.laneOf(l, d.about.priority)
+			ln := f.laneOf(l, d.about.Priority)
 			if ln != nil && !slices.ContainsFunc(d.stops, func(s stop) bool { return s.lane == ln }) {
 				d.waitFor(ln)
 			}

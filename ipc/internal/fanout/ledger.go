@@ -9,13 +9,13 @@ import (
 )
 
 // Returned buffers are harvested once the samples sent weigh this much, each
-// counting as at least minWeight. Small samples thus share the cache misses of a
-// harvest, and large ones cycle through a few buffers.
+// commit counting as at least minWeight. Small samples thus share the cache misses
+// of a harvest that is still short, and large ones cycle through a few buffers.
 const (
 	harvestWeight = 32 << 10
-	minWeight     = 128
+	minWeight     = 1024
 	// maxUnharvested bounds the samples sent between harvests.
-	maxUnharvested = harvestWeight/minWeight + lane.MaxBatch
+	maxUnharvested = harvestWeight/pool.Align + lane.MaxBatch
 )
 
 // ledger is the set of buffers that a link has been given and not given back.
@@ -30,8 +30,11 @@ func row(first lane.Token, count int) (word int, mask uint64) {
 	return int(first / 64), ^uint64(0) >> (uint(64-count) % 64) << (first % 64)
 }
 
-// charge gives a link a reference that the caller has taken for it.
-func (f *Fanout) charge(l *Link, b pool.Buffers) {
+// charge gives a link references of its own, or else the caller's.
+func (f *Fanout) charge(l *Link, b pool.Buffers, callers bool) {
+	if !callers {
+		b.Retain()
+	}
 	word, mask := row(b.ID(), b.Count())
 	for word >= len(l.owes) {
 		l.owes = append(l.owes, 0)
@@ -65,7 +68,7 @@ func (f *Fanout) settle(l *Link, first lane.Token, count int) {
 	l.owes[word] &^= mask
 	f.account(l, -b.Footprint()*count)
 	for i := 0; i < count && l.envelopeBytes != 0; i++ {
-		if e := f.note(first + lane.Token(i)).envelope; e.Count() != 0 {
+		if e := f.note(first + lane.Token(i)).Envelope; e.Count() != 0 {
 			l.envelopeBytes -= e.Footprint()
 		}
 	}
@@ -82,9 +85,8 @@ func (f *Fanout) settleAll(l *Link) {
 
 // sent follows every commit, when the subscriber is busy and the cache misses
 // of a harvest delay nobody.
-func (f *Fanout) sent(footprint, count, size int) {
-	f.publishedBytes += uint64(size * count)
-	if f.unharvested += max(footprint, minWeight) * count; f.unharvested >= harvestWeight {
+func (f *Fanout) sent(footprint, count int) {
+	if f.unharvested += max(footprint*count, minWeight); f.unharvested >= harvestWeight {
 		f.harvest()
 	}
 }

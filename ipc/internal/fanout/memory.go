@@ -10,11 +10,11 @@ import (
 )
 
 // Reuse is the fast path of Loan.
-func (f *Fanout) Reuse(size int) (pool.Loan, bool) {
-	if size > f.largest || f.closed {
-		return pool.Loan{}, false
+func (f *Fanout) Reuse(size int) (l pool.Loan, ok bool) {
+	if size <= f.largest {
+		l, ok = f.payloads.Reuse(size)
 	}
-	return f.payloads.Reuse(size)
+	return
 }
 
 // LoanMore fills what it can of into with payloads of a size that Loan has just
@@ -78,8 +78,14 @@ func (f *Fanout) lend(from *pool.Pool, size int) (pool.Loan, bool) {
 	}
 }
 
-// grow touches new pages only after taking back what has been returned.
+// grow touches new pages only after taking back what has been returned, once the
+// pool has enough to last from one harvest to the next.
 func (f *Fanout) grow(from *pool.Pool, size int) (pool.Loan, bool) {
+	if from.InUse()+size <= 2*harvestWeight {
+		if l, err := from.Loan(size); err == nil {
+			return l, true
+		}
+	}
 	f.harvest()
 	l, err := from.Loan(size)
 	if fault.Enabled {

@@ -154,11 +154,11 @@ func (f *Fanout) Link() (first error) {
 	return first
 }
 
-// Plain returns the message for samples without options, if its route is known
-// and every lane has credit for n of them, and otherwise nil.
-func (f *Fanout) Plain(n int) *Message {
+// Plain returns the message for a sample without options, if its route is known
+// and every lane has credit, and otherwise nil.
+func (f *Fanout) Plain() *Message {
 	for _, ln := range f.plain.Route {
-		if ln.credit < n {
+		if ln.credit == 0 {
 			return nil
 		}
 	}

@@ -7,15 +7,16 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/clock"
 	"github.com/samepage-ipc/samepage/internal/fault"
+	_ "github.com/samepage-ipc/samepage/internal/spsc" // or the compiler cannot inline it into ring and fifo
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
 // Message is what the samples of one call have in common.
 type Message struct {
-	Route    []*Lane
-	Envelope pool.Buffers
-	Priority int
+	Route []*Lane
+	facts
+	numbered bool // the samples have been through Send or Begin
 }
 
 // Outcome is how a sample fared.
@@ -74,119 +75,100 @@ func (f *Fanout) pinsItsShare(l *Link) bool {
 // Send publishes samples for which there is Room, and takes over the caller's
 // reference to each.
 func (f *Fanout) Send(b pool.Buffers, m *Message) (o Outcome) {
-	about := facts{sequence: f.sequence + 1, priority: m.Priority}
-	f.sequence += uint64(b.Count())
-	if m.Envelope.Count() != 0 || f.timed {
-		f.annotate(b, m, &about)
+	if !m.numbered {
+		m.sequence, m.time = f.sequence+1, 0
+		f.sequence += uint64(b.Count())
+		f.publishedBytes += uint64(b.Len() * b.Count())
+		if m.Envelope.Count() != 0 || f.timed {
+			f.annotate(b, m)
+			f.remember(b, m.facts)
+		}
 	}
-	route, footprint := m.Route, b.Footprint()
-	if f.config.History > 0 {
-		f.remember(b, about)
+	// A subscriber is waiting for the commit, so all that can follow it does.
+	var order int64
+	footprint, given := b.Footprint(), false
+	for i, ln := range m.Route {
+		var (
+			d   *lane.Descriptor
+			err error
+		)
+		l := ln.link
+		if l.target == nil {
+			continue
+		} else if ln.out.FIFO == nil {
+			d = ln.out.Ring.Stage()
+		} else if d = ln.out.FIFO.Stage(); d == nil { // a lane's room does not shrink by itself
+			f.cutOff(l)
+			continue
+		}
+		if !l.sender.Solo() && order == 0 {
+			order = clock.Machine()
+		}
+		d.Sequence, d.Order, d.Time, d.Size = m.sequence, order, 0, uint64(b.Len())
+		d.Offset, d.Footprint = uint32(uint(b.Offset())/lane.Unit), uint32(uint(b.Footprint())/lane.Unit)
+		d.EnvelopeSize, d.Count, d.Token, d.Skipped = 0, 1, b.ID(), 0
+		if l.timestamps || l.skipped != 0 || m.Envelope.Count() != 0 {
+			f.describe(d, l, m, b.Count())
+		}
+		given = i == len(m.Route)-1 // the last lane gets the caller's references
+		if b.Count() > 1 {
+			extend(ln, d, b.Count())
+			f.charge(l, b, given) // a ring's commit may evict some of these very samples
+		}
+		if fault.Enabled {
+			fault.At("publish/staged")
+		}
+		if ln.out.FIFO != nil {
+			err = ln.out.FIFO.Commit()
+		} else {
+			err = ln.out.Ring.Commit()
+		}
+		if fault.Enabled {
+			fault.At("publish/committed")
+		}
+		l.sender.Signal()
+		if fault.Enabled {
+			fault.At("publish/signalled")
+		}
+		if b.Count() == 1 {
+			f.charge(l, b, given)
+		}
+		if ln.credit, ln.strikes = max(ln.credit-b.Count(), 0), 0; err != nil {
+			f.refused(l, b, err, &o)
+		} else {
+			o.Reached++
+		}
 	}
-	if len(route) == 0 {
+	if !given {
 		f.Release(b)
 	}
-	var order int64
-	for i, ln := range route {
-		if i < len(route)-1 { // the last lane gets the caller's
-			b.Retain()
-		}
-		if order == 0 {
-			order = ln.link.order()
-		}
-		f.push(ln, b, &about, order, &o)
-	}
-	f.sent(footprint, b.Count(), b.Len())
+	f.sent(footprint, b.Count())
 	return o
 }
 
-// order returns what places a sample among those of other links.
-func (l *Link) order() int64 {
-	if l.sender.Solo() {
-		return 0
-	}
-	return clock.Machine()
-}
-
-func (f *Fanout) annotate(b pool.Buffers, m *Message, about *facts) {
+func (f *Fanout) annotate(b pool.Buffers, m *Message) {
 	if f.timed {
-		about.time = time.Now().UnixNano()
+		m.time = time.Now().UnixNano()
 	}
-	if about.envelope = m.Envelope; m.Envelope.Count() != 0 {
-		for i := range b.Count() {
-			m.Envelope.Retain()
-			f.note(b.At(i).ID()).envelope = m.Envelope
-			f.enveloped++
-		}
+	for i := 0; i < b.Count() && m.Envelope.Count() != 0; i++ {
+		m.Envelope.Retain()
+		f.note(b.At(i).ID()).Envelope = m.Envelope
+		f.enveloped++
 	}
-}
-
-// push commits samples to a lane that has room for them, and takes over one
-// reference to each.
-func (f *Fanout) push(ln *Lane, b pool.Buffers, about *facts, order int64, o *Outcome) {
-	l, count := ln.link, b.Count()
-	var d *lane.Descriptor
-	if l.target == nil {
-		f.Release(b)
-		return
-	} else if ln.out.FIFO != nil {
-		d = ln.out.FIFO.Stage()
-	} else {
-		d = ln.out.Ring.Stage()
-	}
-	if d == nil { // a lane's room does not shrink by itself
-		f.cutOff(l)
-		f.Release(b)
-		return
-	}
-	d.Sequence, d.Order, d.Time, d.Size = about.sequence, order, 0, uint64(b.Len())
-	d.Offset, d.Footprint = uint32(uint(b.Offset())/lane.Unit), uint32(uint(b.Footprint())/lane.Unit)
-	d.EnvelopeSize, d.Count, d.Token, d.Skipped = 0, uint16(count), b.ID(), 0
-	if l.timestamps || l.skipped != 0 || about.envelope.Count() != 0 {
-		f.describe(d, l, about, count)
-	}
-	if count > 1 {
-		extend(ln, d, count)
-	}
-	f.charge(l, b)
-
-	if fault.Enabled {
-		fault.At("publish/charged")
-	}
-	var err error
-	if ln.out.FIFO != nil {
-		err = ln.out.FIFO.Commit()
-	} else {
-		err = ln.out.Ring.Commit()
-	}
-	ln.credit = max(ln.credit-count, 0)
-	if err != nil {
-		f.refused(l, b, err, o)
-		return
-	}
-	if fault.Enabled {
-		fault.At("publish/committed")
-	}
-	l.sender.Signal()
-	if fault.Enabled {
-		fault.At("publish/signalled")
-	}
-	ln.strikes = 0
-	o.Reached++
 }
 
 // describe fills in what most descriptors lack.
-func (f *Fanout) describe(d *lane.Descriptor, l *Link, about *facts, count int) {
+func (f *Fanout) describe(d *lane.Descriptor, l *Link, m *Message, count int) {
 	if l.timestamps {
-		if about.time == 0 {
-			about.time = time.Now().UnixNano()
+		if m.time == 0 {
+			m.time = time.Now().UnixNano()
 		}
-		d.Time = about.time
+		d.Time = m.time
 	}
 	skipped := min(l.skipped, math.MaxUint32)
 	l.skipped -= skipped
 	d.Skipped = uint32(skipped)
-	if e := about.envelope; e.Count() != 0 {
+	if e := m.Envelope; e.Count() != 0 {
 		d.Envelope = uint32((wholePages(f.payloads.Size()) + e.Offset()) / lane.Unit)
 		d.EnvelopeSize = uint16(e.Footprint() / lane.Unit)
 		l.envelopeBytes += e.Footprint() * count
@@ -195,6 +177,7 @@ func (f *Fanout) describe(d *lane.Descriptor, l *Link, about *facts, count int) 
 
 // extend gives the rest of a staged descriptor's samples their places.
 func extend(ln *Lane, first *lane.Descriptor, count int) {
+	first.Count = uint16(count)
 	if ln.out.FIFO != nil {
 		ln.out.FIFO.Repeat(count - 1)
 		return
@@ -220,9 +203,11 @@ func (f *Fanout) refused(l *Link, b pool.Buffers, err error, o *Outcome) {
 	f.settle(l, b.ID(), b.Count())
 }
 
-// pushOne is push for a sample that the caller goes on holding.
-func (f *Fanout) pushOne(ln *Lane, b pool.Buffers, about *facts, o *Outcome) {
+// sendTo gives one more lane a sample that is numbered, and that the caller goes on holding.
+func (f *Fanout) sendTo(ln *Lane, b pool.Buffers, about *facts) Outcome {
 	b.Retain()
-	f.push(ln, b, about, ln.link.order(), o)
-	f.sent(b.Footprint(), 1, 0) // its bytes count once, when its delivery completes
+	m := Message{Route: []*Lane{ln}, facts: *about, numbered: true}
+	o := f.Send(b, &m)
+	about.time = m.time
+	return o
 }

@@ -10,6 +10,7 @@ import (
 	"unsafe"
 
 	"github.com/samepage-ipc/samepage/fifo"
+	_ "github.com/samepage-ipc/samepage/internal/spsc" // or the compiler cannot inline it into ring and fifo
 	"github.com/samepage-ipc/samepage/pool"
 	"github.com/samepage-ipc/samepage/ring"
 	"github.com/samepage-ipc/samepage/shm"

@@ -59,6 +59,12 @@ func Accept(conn *link.Conn, message []byte, files []*os.File) (*Receiver, error
 
 // Signal follows a take or a return, and pairs with [Sender.Arm].
 func (r *Receiver) Signal() {
+	if r.header.wantRoom.Changed(r.answered) {
+		r.answer()
+	}
+}
+
+func (r *Receiver) answer() {
 	if r.header.wantRoom.Take(&r.answered) {
 		r.flag()
 	}

@@ -58,6 +58,12 @@ func (s *Sender) Solo() bool { return s.header.solo.Load() == s.board.News() }
 
 // Signal follows a commit or an eviction, and pairs with [Receiver.Arm].
 func (s *Sender) Signal() {
+	if s.header.wantData.Changed(s.answered) {
+		s.answer()
+	}
+}
+
+func (s *Sender) answer() {
 	if s.header.wantData.Take(&s.answered) {
 		s.flag()
 	}

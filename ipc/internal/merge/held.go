@@ -15,11 +15,11 @@ import (
 type Held struct {
 	generation uint64 // a multiple of lane.MaxBatch
 	live       uint64 // a bit for each sample that has not been released
-	memory     []byte // the pool, from the first sample on
+	pool       []byte
 	descriptor lane.Descriptor
 
 	Count      int
-	Topic      *Topic
+	Topic      *Topic // if a lane's plain one, then lane and pool are that lane's
 	Attachment []byte
 	Missed     uint64 // before the first sample
 	Queue      *Queue
@@ -51,7 +51,7 @@ func (h *Held) Live(tag uint64) bool {
 // Payload returns a live sample's bytes.
 func (h *Held) Payload(tag uint64) []byte {
 	d := &h.descriptor
-	return h.memory[tag%lane.MaxBatch*uint64(d.Footprint)*lane.Unit:][:d.Size:d.Size]
+	return h.pool[(uint64(d.Offset)+tag%lane.MaxBatch*uint64(d.Footprint))*lane.Unit:][:d.Size:d.Size]
 }
 
 // newHeld adds a spare and returns it.
@@ -74,7 +74,8 @@ func (q *Queue) Retain(h *Held, tag uint64) *Held {
 	q.spare = second.nextSpare
 	index := int(tag % lane.MaxBatch)
 	second.descriptor, second.Attachment, second.Missed = h.descriptor, h.Attachment, 0
-	if second.memory = h.Payload(tag); index == 0 {
+	second.Topic, second.pool = nil, h.pool
+	if second.descriptor.Offset += uint32(index) * h.descriptor.Footprint; index == 0 {
 		second.Missed = h.Missed
 	}
 	if h.original != nil {
@@ -128,6 +129,7 @@ func (q *Queue) finish(h *Held, first, n int) {
 	l.heldPayload -= n * int(d.Footprint)
 	l.heldEnvelopes -= n * int(d.EnvelopeSize)
 	q.held -= n
+	q.released += uint64(n)
 	if h.owed -= n; h.owed == 0 {
 		q.recycle(h)
 	}

@@ -37,7 +37,7 @@ type Lane struct {
 	link    *Link
 	evicted uint64 // as last counted
 	// The offsets of the last two samples taken, for guessing at the next.
-	recent  [2]uint32
+	recent  uint64
 	highest uint32
 	touched byte
 	plain   *Topic // of samples without an envelope

@@ -42,7 +42,7 @@ type Queue struct {
 	levels  []*level // highest priority first
 	ends    []End
 
-	received, missed uint64
+	released, missed uint64
 	held             int
 	draining         bool
 
@@ -80,7 +80,7 @@ type Stats struct {
 // Stats brings the counts up to date.
 func (q *Queue) Stats() Stats {
 	q.Settle()
-	stats := Stats{Received: q.received, Held: q.held}
+	stats := Stats{Received: q.Received(), Held: q.held}
 	for _, l := range q.links {
 		stats.Missed += l.receiver.Skipped()
 		for _, ln := range l.lanes {
@@ -93,6 +93,9 @@ func (q *Queue) Stats() Stats {
 	stats.Missed += q.missed
 	return stats
 }
+
+// Received returns the number of samples taken.
+func (q *Queue) Received() uint64 { return q.released + uint64(q.held) }
 
 // Lossy reports whether a ring has dropped a sample.
 func (q *Queue) Lossy() bool { return q.missed != 0 }

@@ -1,8 +1,11 @@
 package merge
 
 import (
+	"math"
+
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/release"
+	_ "github.com/samepage-ipc/samepage/internal/spsc" // or the compiler cannot inline it into ring and fifo
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 )
 
@@ -61,16 +64,13 @@ func (q *Queue) Claim(limit int) (*Held, Status) {
 	}
 	h.descriptor = *from // the publisher can change the original at any time
 	d, l := &h.descriptor, ln.link
-	if ln.in.FIFO == nil {
-		left = int(d.Count)
-	}
-	n := min(left, limit)
 	if fault.Enabled {
 		fault.At("take/copied")
 	}
-	if q.held+n > q.config.MaxHeld || l.heldPayload+n*int(d.Footprint) > l.maxPayload || d.EnvelopeSize != 0 {
+	n := 1
+	if left|int(d.Count) != 1 || d.EnvelopeSize != 0 || q.held >= q.config.MaxHeld || l.heldPayload+int(d.Footprint) > l.maxPayload {
 		var status Status
-		if n, status = q.admit(ln, d, n); status != OK {
+		if n, status = q.portion(ln, d, left, limit); status != OK {
 			return nil, status
 		}
 	}
@@ -87,29 +87,23 @@ func (q *Queue) Claim(limit int) (*Held, Status) {
 		fault.At("take/signalled")
 	}
 
-	done := int(d.Count) - left // of a FIFO's descriptor, in earlier calls
-	stride := int(d.Footprint) * lane.Unit
-	start := int(d.Offset)*lane.Unit + done*stride
-	if uint(left-1) >= uint(d.Count) || d.Count > lane.MaxBatch || d.Size > uint64(stride) || start+n*stride > len(l.pool) {
+	units, start := n*int(d.Footprint), int(d.Offset)*lane.Unit
+	if d.Size > uint64(d.Footprint)*lane.Unit || start+units*lane.Unit > len(l.pool) {
 		q.missed++
 		q.CutOff(l, lane.ErrCorrupt)
 		return nil, Behind
 	}
 	q.spare = h.nextSpare
-	h.memory, h.lane, h.owed = l.pool[start:], ln, n
-	h.Topic, h.Attachment, h.Count = ln.plain, nil, n
-	h.Missed, l.unreported = l.unreported, 0
-	if done == 0 {
-		h.Missed += uint64(d.Skipped)
+	if h.Topic != ln.plain {
+		h.Topic, h.Attachment, h.lane, h.pool = ln.plain, nil, ln, l.pool
 	}
-	d.Sequence += uint64(done)
-	d.Token += lane.Token(done)
-	release.Store64(&h.live, ^uint64(0)>>(uint(64-n)%64))
-	q.received += uint64(n)
+	h.Count, h.owed = n, n
+	h.Missed, l.unreported = l.unreported+uint64(d.Skipped), 0
+	release.Store64(&h.live, ^uint64(0)>>(uint(-n)%64))
 	q.held += n
 	l.held += n
-	l.heldPayload += n * int(d.Footprint)
-	ln.recent[0], ln.recent[1], ln.highest = d.Offset, ln.recent[0], max(ln.highest, d.Offset)
+	l.heldPayload += units
+	ln.recent = ln.recent<<32 | uint64(d.Offset)
 	if d.EnvelopeSize != 0 && !q.open(h) {
 		return nil, Behind
 	}
@@ -123,12 +117,14 @@ func (q *Queue) Claim(limit int) (*Held, Status) {
 // line then crosses over together with its descriptor, instead of after it.
 // Small buffers follow at a steady stride, and large ones take turns.
 func (ln *Lane) anticipate() {
-	pool := ln.link.pool
-	for _, guess := range [...]uint32{2*ln.recent[0] - ln.recent[1], ln.recent[1]} {
-		// Reading beyond what has been used would allocate it.
-		if at := int(guess) * lane.Unit; guess <= ln.highest && at < len(pool) {
-			ln.touched += pool[at]
-		}
+	last, before := uint32(ln.recent), uint32(ln.recent>>32)
+	ln.highest = max(ln.highest, last)
+	guess := 2*last - before
+	if guess > ln.highest { // reading beyond what has been used would allocate it
+		guess = before
+	}
+	if pool, at := ln.link.pool, int(guess)*lane.Unit; at < len(pool) {
+		ln.touched = pool[at]
 	}
 }
 
@@ -164,9 +160,23 @@ func (q *Queue) idle() Status {
 	return Empty
 }
 
-// admit returns how many of n samples fit under the holding limit.
-func (q *Queue) admit(ln *Lane, d *lane.Descriptor, n int) (int, Status) {
+// portion moves a descriptor on to its first unread sample, and returns how many
+// to take from there within the limits.
+func (q *Queue) portion(ln *Lane, d *lane.Descriptor, left, limit int) (int, Status) {
 	l := ln.link
+	if ln.in.Ring != nil {
+		left = int(d.Count)
+	}
+	done := int(d.Count) - left
+	if left < 1 || done < 0 || d.Count > lane.MaxBatch {
+		d.Size = math.MaxUint64 // fails the bounds, unless it proves to be a ring's torn copy
+		return 1, OK
+	}
+	if done > 0 {
+		d.Sequence, d.Token, d.Skipped = d.Sequence+uint64(done), d.Token+lane.Token(done), 0
+		d.Offset += uint32(done) * d.Footprint
+	}
+	n := min(left, limit)
 	fit := (l.maxPayload - l.heldPayload) / max(int(d.Footprint), 1)
 	if d.EnvelopeSize != 0 {
 		fit = min(fit, (l.maxEnvelopes-l.heldEnvelopes)/int(d.EnvelopeSize))

@@ -47,7 +47,7 @@ func (q *Queue) open(h *Held) bool {
 		}
 	}
 	if !ok {
-		q.received -= uint64(h.Count)
+		q.released -= uint64(h.Count) // they were never received
 		q.missed += uint64(h.Count)
 		q.Release(h, h.Tag(), h.Count)
 		q.CutOff(l, lane.ErrCorrupt)
