@@ -9,7 +9,7 @@ import (
 // what looks like excess now may yet be delivered, if a publisher's samples go.
 func (q *Queue) Counts() inspect.SubscriberCounts {
 	q.CatchUp(q.Seen) // attaches new lanes
-	r := inspect.SubscriberCounts{Received: q.received, Missed: q.missed, Held: q.held}
+	r := inspect.SubscriberCounts{Received: q.Received(), Missed: q.missed, Held: q.held}
 	ringLevels := map[*level]int{}
 	for _, l := range q.links {
 		r.Missed += l.receiver.Skipped()
