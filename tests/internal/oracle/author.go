@@ -1,0 +1,82 @@
+package oracle
+
+import (
+	"context"
+
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+// Author publishes from one seat, on one goroutine at a time.
+type Author struct {
+	book *Book
+	seat int
+	last [Priorities]uint64
+}
+
+// Author takes a seat that is new, or whose last author has finished or been vacated.
+func (b *Book) Author(seat int) *Author { return &Author{book: b, seat: seat} }
+
+// Message is one call's worth of samples.
+type Message struct {
+	Size       int // [MinSize] if less
+	Batch      int // the most samples; 0 is a single Loan and Publish
+	Priority   int
+	Attachment []byte
+}
+
+func (m Message) size() int { return max(m.Size, MinSize) }
+
+func (m Message) options() (opts []ipc.Option) {
+	if m.Priority != 0 {
+		opts = append(opts, ipc.WithPriority(m.Priority))
+	}
+	if m.Attachment != nil {
+		opts = append(opts, ipc.WithAttachment(m.Attachment))
+	}
+	return opts
+}
+
+// Publish loans, fills and publishes.
+func (a *Author) Publish(ctx context.Context, pub *ipc.Publisher, m Message) error {
+	if m.Batch == 0 {
+		loan, err := pub.Loan(ctx, m.size())
+		if err != nil {
+			return err
+		}
+		return a.send(m, func() (int, error) { return pub.Publish(ctx, loan, m.options()...) }, loan.Bytes())
+	}
+	loans := make([]ipc.Loan, m.Batch)
+	n, err := pub.LoanBatch(ctx, m.size(), loans)
+	if err != nil {
+		return err
+	}
+	payloads := make([][]byte, n)
+	for i := range payloads {
+		payloads[i] = loans[i].Bytes()
+	}
+	return a.send(m, func() (int, error) { return pub.PublishBatch(ctx, loans[:n], m.options()...) }, payloads...)
+}
+
+// Put publishes one sample with [ipc.Session.Put].
+func (a *Author) Put(ctx context.Context, s *ipc.Session, m Message) error {
+	payload := make([]byte, m.size())
+	return a.send(m, func() (int, error) { return s.Put(ctx, Key, payload, m.options()...) }, payload)
+}
+
+func (a *Author) send(m Message, publish func() (int, error), payloads ...[]byte) error {
+	s, last := &a.book.seats[a.seat], &a.last[m.Priority]
+	l := label{seat: uint64(a.seat), priority: uint64(m.Priority), number: s.begun.Load(), after: a.book.load(settled)}
+	for _, payload := range payloads {
+		l.number++
+		l.previous, *last = *last, l.number
+		l.write(payload)
+	}
+	s.begun.Swap(l.number)
+	if _, err := publish(); err != nil {
+		*last = 0
+		a.book.Vacate(a.seat)
+		return err
+	}
+	s.settled.Swap(l.number)
+	return nil
+}

@@ -1,0 +1,141 @@
+package oracle
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+// trial is two real publishers and a subscriber, between which a test can cheat.
+type trial struct {
+	*Reader
+	t       *testing.T
+	pubs    [2]*ipc.Publisher
+	authors [2]*Author
+}
+
+func newTrial(t *testing.T, lossless bool) *trial {
+	book := testproc.Must(Create(filepath.Join(t.TempDir(), "book")))
+	session := testproc.Must(ipc.Open(ipc.Config{Dir: t.TempDir()}))
+	x := &trial{t: t, Reader: testproc.Must(book.Subscribe(session, ipc.SubscriberConfig{Queue: ipc.FIFO(8)}, 0, lossless))}
+	for seat := range x.pubs {
+		x.pubs[seat], x.authors[seat] = testproc.Must(session.DeclarePublisher(Key, ipc.PublisherConfig{})), book.Author(seat)
+	}
+	t.Cleanup(func() { testproc.OK(t, errors.Join(session.Close(), book.Close())) })
+	return x
+}
+
+func (x *trial) publish(seat, priority int) {
+	testproc.OK(x.t, x.authors[seat].Publish(x.t.Context(), x.pubs[seat], Message{Priority: priority}))
+}
+
+// publishAndKeep returns the publisher's own view of the sample.
+func (x *trial) publishAndKeep() []byte {
+	loan := testproc.Must(x.pubs[0].TryLoan(2 * MinSize))
+	payload := loan.Bytes()
+	testproc.OK(x.t, x.authors[0].send(Message{}, func() (int, error) { return x.pubs[0].TryPublish(loan) }, payload))
+	return payload
+}
+
+// show takes all that waits, and shows the reader those at the given places.
+func (x *trial) show(places ...int) error {
+	return x.take(func() (shown []ipc.Sample, err error) {
+		all := make([]ipc.Sample, 8)
+		n, err := x.Subscriber.RecvBatch(x.t.Context(), all)
+		for _, place := range places {
+			shown = append(shown, all[place])
+		}
+		for place, sample := range all[:n] {
+			if !slices.Contains(places, place) {
+				sample.Release()
+			}
+		}
+		return shown, err
+	})
+}
+
+// miscount audits with counts that are off by that much.
+func (x *trial) miscount(missed uint64, waiting int) error {
+	return x.audit(func() ipc.SubscriberStats {
+		stats := x.Subscriber.Stats()
+		stats.Missed += missed
+		stats.Waiting += waiting
+		return stats
+	})
+}
+
+func TestVerdicts(t *testing.T) {
+	for _, c := range []struct {
+		name     string
+		lossless bool
+		want     error
+		play     func(x *trial) error
+	}{
+		{"honest", true, nil, func(x *trial) error {
+			x.publish(0, 0)
+			x.publish(1, 0)
+			x.publish(0, 1)
+			return errors.Join(x.Audit(), x.show(0, 1, 2), x.Finish())
+		}},
+		{"torn", false, ErrTorn, func(x *trial) error {
+			x.publishAndKeep()[MinSize]++
+			return x.show(0)
+		}},
+		{"changed while held", false, ErrChanged, func(x *trial) error {
+			payload := x.publishAndKeep()
+			testproc.OK(x.t, x.show(0))
+			payload[MinSize]++
+			return x.Release(0)
+		}},
+		{"replaced by a whole sample while held", false, ErrChanged, func(x *trial) error {
+			payload := x.publishAndKeep()
+			testproc.OK(x.t, x.show(0))
+			label{number: 2}.write(payload)
+			return x.Release(0)
+		}},
+		{"twice", false, ErrOrder, func(x *trial) error {
+			x.publish(0, 0)
+			return x.show(0, 0)
+		}},
+		{"two publishers swapped", false, ErrOrder, func(x *trial) error {
+			x.publish(0, 0)
+			x.publish(1, 0)
+			return x.show(1, 0)
+		}},
+		{"low priority first", false, ErrOrder, func(x *trial) error {
+			x.publish(0, 0)
+			x.publish(1, 2)
+			return x.show(1, 0)
+		}},
+		{"a gap in a FIFO", true, ErrCount, func(x *trial) error {
+			x.publish(0, 0)
+			x.publish(0, 0)
+			return x.show(1)
+		}},
+		{"a miss in a FIFO", true, ErrCount, func(x *trial) error {
+			x.publish(0, 0)
+			return x.miscount(1, -1)
+		}},
+		{"lost and not counted", false, ErrCount, func(x *trial) error {
+			x.publish(0, 0)
+			return x.miscount(0, -1)
+		}},
+		{"counted twice", false, ErrCount, func(x *trial) error {
+			x.publish(0, 0)
+			return x.miscount(1, 0)
+		}},
+		{"lost after a death that left a doubt", false, ErrCount, func(x *trial) error {
+			x.book.seats[1].begun.Add(5)
+			x.book.Vacate(1)
+			testproc.OK(x.t, x.Audit())
+			x.publish(0, 0)
+			return x.miscount(0, -1)
+		}},
+	} {
+		t.Run(c.name, func(t *testing.T) { testproc.Is(t, c.play(newTrial(t, c.lossless)), c.want) })
+	}
+}
