@@ -1,0 +1,65 @@
+//go:build faults
+
+package faults
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"syscall"
+	"testing"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+)
+
+var visits = flag.Int("visits", 1, "strike at each of a scenario's first `n` visits to a point")
+
+func TestMain(m *testing.M) {
+	testproc.Main(m, testproc.Roles{"victim": playVictim, "bystander": playBystander})
+}
+
+// blow is a signal that the victim sends itself at its nth visit to a point.
+type blow struct {
+	point  string
+	visit  int
+	signal syscall.Signal
+}
+
+func TestEveryPoint(t *testing.T) {
+	points := pointsInSource(t)
+	signals := map[string]syscall.Signal{"kill": syscall.SIGKILL, "stop": syscall.SIGSTOP}
+	struck, runs := map[string]bool{}, 0
+	for _, name := range slices.Sorted(maps.Keys(scenarios)) {
+		t.Run(name, func(t *testing.T) {
+			var reached map[string]int
+			t.Run("unharmed", func(t *testing.T) { reached = play(t, name, blow{}).reached })
+			if reached == nil { // it failed, or -run left it out
+				return
+			}
+			for _, verb := range slices.Sorted(maps.Keys(signals)) {
+				for _, point := range slices.Sorted(maps.Keys(reached)) {
+					for visit := 1; visit <= min(reached[point], *visits) && !t.Failed(); visit++ {
+						t.Run(fmt.Sprintf("%s/%s#%d", verb, point, visit), func(t *testing.T) {
+							if play(t, name, blow{point, visit, signals[verb]}).struck {
+								struck[verb+point] = true
+								runs++
+							}
+						})
+					}
+				}
+			}
+		})
+	}
+	t.Logf("%d points, %d scenarios, %d kills and stops", len(points), len(scenarios), runs)
+	if t.Failed() {
+		return
+	}
+	for point, at := range points {
+		for verb := range signals {
+			if !struck[verb+point] {
+				t.Errorf("%v: no scenario reached %q to %s the victim there", at, point, verb)
+			}
+		}
+	}
+}

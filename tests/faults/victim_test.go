@@ -1,0 +1,147 @@
+//go:build faults
+
+package faults
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/tests/internal/oracle"
+)
+
+// victim is the child that runs a script. Its methods end it when they fail.
+type victim struct {
+	parent  *testproc.Parent
+	dir     string
+	book    *oracle.Book
+	author  *oracle.Author
+	session *ipc.Session
+	readers []*oracle.Reader
+	blow    blow
+
+	mu      sync.Mutex
+	reached map[string]int // nil until the script has exposed it
+	hooks   map[string]func()
+}
+
+func playVictim(p *testproc.Parent) error {
+	v := &victim{
+		parent: p, dir: p.Args[0], book: must(oracle.Open(p.Args[1])), hooks: map[string]func(){},
+		blow: blow{p.Args[3], p.Int(4), syscall.Signal(p.Int(5))},
+	}
+	v.author = v.book.Author(victimSeat)
+	before := testproc.Count()
+	fault.Handle(v.visit)
+	scenarios[p.Args[2]].script(v)
+	check(v.session.Close())
+	for _, r := range v.readers { // a FIFO outlives its session
+		check(errors.Join(r.Subscriber.Close(), r.Release(0)))
+	}
+
+	for deadline := time.Now().Add(testproc.Patience / 2); testproc.Count() != before; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			return fmt.Errorf("leak: the victim used %+v, and now uses %+v", before, testproc.Count())
+		}
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	p.Send("done", string(must(json.Marshal(v.reached))))
+	return nil
+}
+
+func playBystander(p *testproc.Parent) error {
+	session := must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
+	p.Send("open")
+	p.ReadLine()
+	return session.Close()
+}
+
+func (v *victim) visit(point string) {
+	v.mu.Lock()
+	hook := v.hooks[point]
+	delete(v.hooks, point)
+	if v.reached != nil {
+		if v.reached[point]++; point == v.blow.point && v.reached[point] == v.blow.visit {
+			v.parent.Send("struck")
+			// To this very thread, which then runs no further instruction.
+			runtime.LockOSThread()
+			check(unix.Tgkill(os.Getpid(), unix.Gettid(), v.blow.signal))
+			runtime.UnlockOSThread()
+		}
+	}
+	v.mu.Unlock()
+	if hook != nil {
+		hook()
+	}
+}
+
+// expose makes points count from here on. What a script does before is set-up.
+func (v *victim) expose() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.reached = map[string]int{}
+}
+
+// on calls f at the next visit to a point.
+func (v *victim) on(point string, f func()) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.hooks[point] = f
+}
+
+// ask has the survivors carry out one of their requests.
+func (v *victim) ask(requests ...string) {
+	v.mu.Lock() // so that the answer does not meet a dead process
+	defer v.mu.Unlock()
+	for _, request := range requests {
+		v.parent.Send(request)
+		v.parent.Expect("ok")
+	}
+}
+
+// onceAsleep asks when the victim's next wait is about to enter the kernel.
+func (v *victim) onceAsleep(request string) { v.on("bell/sleeping", func() { v.ask(request) }) }
+
+func (v *victim) open() { v.session = must(ipc.Open(ipc.Config{Dir: v.dir, Name: "victim"})) }
+
+func (v *victim) publisher(cfg ipc.PublisherConfig) *ipc.Publisher {
+	return must(v.session.DeclarePublisher(oracle.Key, cfg))
+}
+
+func (v *victim) publish(pub *ipc.Publisher, times int, m oracle.Message) {
+	for range times {
+		check(v.author.Publish(context.Background(), pub, m))
+	}
+}
+
+func (v *victim) subscriber(queue ipc.Queue, lossless bool) *oracle.Reader {
+	r := must(v.book.Subscribe(v.session, ipc.SubscriberConfig{Queue: queue}, victimSeat, lossless))
+	v.readers = append(v.readers, r)
+	return r
+}
+
+// receive takes and holds a sample, or up to a batch.
+func (v *victim) receive(r *oracle.Reader, batch int) { check(r.Receive(context.Background(), batch)) }
+
+// allow is check for a call that may fail in one way.
+func allow(err, allowed error) {
+	if !errors.Is(err, allowed) {
+		check(err)
+	}
+}
+
+func check(err error) { testproc.Check(err) }
+
+func must[T any](value T, err error) T { return testproc.Must(value, err) }
