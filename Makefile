@@ -2,10 +2,15 @@ GO ?= go
 GOLANGCI_LINT_VERSION := v2.12.2
 GOLANGCI_LINT := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 
-.PHONY: test test-arm64 race lint cross bench models
+.PHONY: test soak test-arm64 race lint cross bench models
 
 test:
 	$(GO) test ./...
+	$(GO) test -tags faults ./tests/faults
+
+SEED ?= 1
+soak:
+	$(GO) test ./tests/chaos -v -count 1 -timeout 1h -kills 10000 -seed $(SEED)
 
 # Debian's qemu-user runs arm64's logic, though not its memory ordering.
 ARM64_PACKAGES ?= ./shm ./ring ./fifo ./pool ./internal/... ./ipc/... ./tests ./tests/situations
@@ -14,11 +19,14 @@ test-arm64:
 
 race:
 	$(GO) test -race ./...
+	$(GO) test -race -tags faults ./tests/faults
 
 lint: $(GOLANGCI_LINT)
 	@unformatted=$$(gofmt -l $$(git ls-files '*.go')); test -z "$$unformatted" || { echo "not gofmt-clean: $$unformatted"; exit 1; }
 	$(GO) vet ./...
+	$(GO) vet -tags faults ./...
 	$(GOLANGCI_LINT) run ./...
+	$(GOLANGCI_LINT) run --build-tags faults ./internal/fault ./tests/faults
 
 # What must build, and the one message with which other systems must not.
 cross:

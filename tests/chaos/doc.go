@@ -1,0 +1,8 @@
+// Package chaos kills, stops and restarts publishers and subscribers at random,
+// and has an oracle judge all that the subscribers get:
+//
+//	go test ./tests/chaos -v -kills 10000 -seed 7 -timeout 0
+//
+// The seed fixes every choice: who is struck, how, after what pause, and how each
+// process is configured. Where a signal lands is up to the scheduler.
+package chaos
