@@ -24,6 +24,9 @@ import (
 // DefaultInspectTimeout is how long [Inspect] waits for a session by default.
 const DefaultInspectTimeout = 500 * time.Millisecond
 
+// FormatVersion is what sessions must have in common to share a domain.
+const FormatVersion = domain.Version
+
 // askAgainAfter paces the inquiries to a session that is busy, short of
 // descriptors or on its way out.
 const askAgainAfter = 25 * time.Millisecond
@@ -38,6 +41,9 @@ type InspectConfig struct {
 	// DeclarationsOnly asks no session, so nothing waits and there are no counts.
 	DeclarationsOnly bool
 }
+
+// DomainDir returns the absolute path that a [Config.Dir], which may be empty, stands for.
+func DomainDir(dir string) (string, error) { return domain.Path(dir) }
 
 // Inspect describes a domain without joining it: it declares, creates and removes
 // nothing. Each session answers from a goroutine of its own, which takes one

@@ -1,4 +1,4 @@
-// Command shmctl publishes, subscribes and measures from a shell. See
+// Command shmctl publishes, subscribes, inspects and measures from a shell. See
 // docs/shmctl.md, or run "shmctl help".
 package main
 

@@ -11,11 +11,14 @@ import (
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "shmctl",
-		Short: "Publish, subscribe and measure over shared memory",
+		Short: "Publish, subscribe, inspect and measure over shared memory",
 		Long: `shmctl is the command line of samepage: zero-copy publish/subscribe between
 processes on one Linux machine, with no daemon.
 
 The exit status is 0 for success, 1 for failure and 2 for wrong usage.`,
+		Example: `  shmctl sub 'robot/**'
+  shmctl pub robot/arm ready
+  shmctl doctor`,
 		Args:                       cobra.ArbitraryArgs,
 		RunE:                       rejectCommand,
 		SuggestionsMinimumDistance: 2,
@@ -25,11 +28,21 @@ The exit status is 0 for success, 1 for failure and 2 for wrong usage.`,
 	root.PersistentFlags().String("dir", "",
 		"the domain's `directory` (default $SAMEPAGE_DIR, or /dev/shm/samepage-<uid>)")
 	cobra.CheckErr(root.MarkPersistentFlagDirname("dir"))
+	pub, sub := newPubCommand(), newSubCommand()
+	pub.ValidArgsFunction, sub.ValidArgsFunction = completeKeys, completeKeys
 	root.AddCommand(
-		newPubCommand(),
-		newSubCommand(),
+		pub,
+		sub,
+		newLsCommand(),
+		newInspectCommand(),
+		newTopCommand(),
+		newGraphCommand(),
+		newMetricsCommand(),
+		newDoctorCommand(),
 		newBenchCommand(),
+		newVersionCommand(),
 	)
+	addCompletion(root)
 	return root
 }
 

@@ -22,6 +22,15 @@ type Listing struct {
 	path string
 }
 
+// Version is the format version of the entries that this program makes and reads.
+const Version = version
+
+// Path returns the directory that [Open] would open.
+func Path(path string) (string, error) {
+	d, err := locate(path)
+	return d.Path, err
+}
+
 // Survey lists the entries of the domain that [Open] would open, and returns its
 // path. It creates and removes nothing; a missing directory has no entries.
 func Survey(path string) (dir string, listings []Listing, err error) {
