@@ -92,7 +92,7 @@ func (f *Fanout) laneOf(l *Link, priority int) *Lane {
 			return ln
 		}
 	}
-	out, err := l.sender.AddLane(uint16(priority), func(d *lane.Descriptor) { f.settle(l, d.Token, 1) })
+	out, err := l.sender.AddLane(uint16(priority), func(d *lane.Descriptor) { f.takeBack(l, d.Token, 1) })
 	if err != nil {
 		f.cutOff(l)
 		return nil
@@ -160,6 +160,13 @@ func (f *Fanout) Review() {
 	}
 }
 
+// takeBack settles samples on the word of a descriptor, which the subscriber can write.
+func (f *Fanout) takeBack(l *Link, first lane.Token, count int) {
+	if !l.cut {
+		f.settle(l, first, count)
+	}
+}
+
 func (f *Fanout) takeBackUnread(l *Link) {
 	l.abandoned = true
 	for _, ln := range l.lanes {
@@ -168,7 +175,7 @@ func (f *Fanout) takeBackUnread(l *Link) {
 			continue
 		}
 		for d, left := range ln.out.FIFO.Unread() {
-			f.settle(l, d.Token+lane.Token(int(d.Count)-left), left)
+			f.takeBack(l, d.Token+lane.Token(int(d.Count)-left), left)
 		}
 	}
 }
