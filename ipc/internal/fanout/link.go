@@ -100,7 +100,7 @@ func (f *Fanout) laneOf(l *Link, priority int) *Lane {
 	ln := &Lane{out: out, link: l, priority: priority}
 	l.lanes = append(l.lanes, ln)
 	if l.sender.SubscriberState() != lane.Open {
-		f.retire(l)
+		f.part(l)
 		return nil
 	}
 	return ln
@@ -122,6 +122,15 @@ func (f *Fanout) finish(l *Link, state lane.State) {
 func (f *Fanout) retire(l *Link) {
 	if l.target != nil {
 		f.drop(l.target)
+	}
+}
+
+// part follows a sign that a subscriber wants no more, which its state must bear out.
+func (f *Fanout) part(l *Link) {
+	if state := l.sender.SubscriberState(); state == lane.Draining || state == lane.Closed {
+		f.retire(l)
+	} else {
+		f.cutOff(l)
 	}
 }
 

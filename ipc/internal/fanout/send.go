@@ -199,7 +199,7 @@ func (f *Fanout) refused(l *Link, b pool.Buffers, err error, o *Outcome) {
 		return
 	}
 	// The subscriber has drained the lane and sealed it.
-	f.retire(l)
+	f.part(l)
 	f.settle(l, b.ID(), b.Count())
 }
 
