@@ -68,7 +68,7 @@ func (q *Queue) Claim(limit int) (*Held, Status) {
 		fault.At("take/copied")
 	}
 	n := 1
-	if left|int(d.Count) != 1 || d.EnvelopeSize != 0 || q.held >= q.config.MaxHeld || l.heldPayload+int(d.Footprint) > l.maxPayload {
+	if left*int(d.Count) != 1 || d.EnvelopeSize != 0 || q.held >= q.config.MaxHeld || l.heldPayload+int(d.Footprint) > l.maxPayload {
 		var status Status
 		if n, status = q.portion(ln, d, left, limit); status != OK {
 			return nil, status
