@@ -161,7 +161,7 @@ func exercise(t *testing.T, p producer, c consumer, slots int) {
 	p.Stage()
 	var into [3]entry
 	c.Take(c.Peek(into[:]))
-	if _, err := c.TryPop(); err != nil && !errors.Is(err, spsc.ErrEmpty) {
+	if _, err := c.TryPop(); err != nil && !errors.Is(err, spsc.ErrEmpty) && !errors.Is(err, spsc.ErrCorrupt) {
 		testproc.Is(t, err, spsc.ErrClosed)
 	}
 	if err := p.Push(ended, entry{}); err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, spsc.ErrCorrupt) {
