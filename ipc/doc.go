@@ -24,6 +24,14 @@
 // [Sample.Release], whoever closes or crashes meanwhile. Every sample must be
 // released. Sessions, publishers and subscribers may be closed in any order.
 //
+// # Checking lifetimes
+//
+// A slice that is kept too long shows another message's bytes, or changes a
+// published one. With SAMEPAGE_CHECK=1 in a process's environment, any use of a
+// loan's, payload's or attachment's slice after its end faults instead, and the
+// traceback starts at that line. The mode is for tests: it makes system calls for
+// every sample. It covers 16,384 slices in use at once, and the last 8,192 that ended.
+//
 // # Crashes
 //
 // A process may be killed at any instruction. Its peers learn of it from the

@@ -41,7 +41,10 @@ func (l Loan) Truncate(n int) { l.loan.Truncate(n) }
 func (l Loan) Discard() {
 	if p := l.publisher(); p != nil {
 		p.gate.Enter()
-		l.loan.Discard()
+		if b := l.loan.Share(); b.Count() != 0 {
+			endAliases(b)
+			b.Release()
+		}
 		p.leaveFreed()
 	}
 }
@@ -65,6 +68,7 @@ func (p *Publisher) Loan(ctx context.Context, size int) (Loan, error) {
 	l, ok := p.out.Reuse(size)
 	if !ok {
 		l, err := p.borrow(ctx, size)
+		aliasLoans(l)
 		p.gate.Leave()
 		return l, err
 	}
@@ -93,7 +97,9 @@ func (p *Publisher) LoanBatch(ctx context.Context, size int, into []Loan) (n int
 	if into[0], err = p.borrow(ctx, size); err != nil {
 		return 0, err
 	}
-	return 1 + p.out.LoanMore(size, inner(into)[1:]), nil
+	n = 1 + p.out.LoanMore(size, inner(into)[1:])
+	aliasLoans(into[:n]...)
+	return n, nil
 }
 
 func (p *Publisher) borrow(ctx context.Context, size int) (Loan, error) {

@@ -160,6 +160,7 @@ func (p *Publisher) sendAll(ctx context.Context, b pool.Buffers, more []pool.Loa
 			m.Envelope, o.Err = p.storeEnvelope(ctx, &r.envelope)
 		}
 	}
+	endAliases(b) // only now, since the attachment may lie in a loan
 	for o.Err == nil && b.Count() > 0 {
 		if m.Route, o.Err = p.route(key, m.Priority); o.Err != nil {
 			break
@@ -178,6 +179,7 @@ func (p *Publisher) sendAll(ctx context.Context, b pool.Buffers, more []pool.Loa
 				o.Err = p.staleError()
 			}
 			more = more[b.Count():]
+			endAliases(b)
 		}
 	}
 	if b.Count() > 0 {

@@ -40,6 +40,15 @@ func (l Loan) Truncate(n int) {
 	l.cell.data = data[:n:n]
 }
 
+// Relocate makes the loan, and its buffer once shared, give their bytes at the
+// address of a second mapping of them. It panics unless the lengths are equal.
+func (l Loan) Relocate(same []byte) {
+	if len(same) != len(l.Bytes()) {
+		panic(fmt.Sprintf("pool: cannot relocate a Loan of %d bytes to %d", len(l.Bytes()), len(same)))
+	}
+	l.cell.data = same
+}
+
 // Share ends the loan and returns its buffer with one reference, or no buffers
 // if the loan is stale.
 func (l Loan) Share() Buffers {

@@ -12,6 +12,7 @@ import (
 	"fmt"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/ipc/internal/alias"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/pool"
@@ -48,6 +49,7 @@ type Fanout struct {
 	payloads  *pool.Pool
 	envelopes *pool.Pool // after the payloads, so that they take none of the budget
 	largest   int
+	reusable  int      // the largest for Reuse; negative once closed, or if loans need aliases
 	notes     [][]note // by the payload's ID, as far as any has needed one
 	enveloped int      // payloads that have an envelope
 	sequence  uint64   // the last number given out
@@ -106,6 +108,9 @@ func New(config Config) (*Fanout, error) {
 	size := config.PoolBytes
 	if config.Slots > 0 {
 		f.largest, size = config.SlotBytes, pool.FixedSize(config.Slots, config.SlotBytes)
+	}
+	if f.reusable = f.largest; alias.Enabled {
+		f.reusable = -1
 	}
 	size = wholePages(size)
 	var err error
@@ -180,7 +185,7 @@ func (f *Fanout) Stop() {
 	for len(f.pending) > 0 {
 		f.Abandon(f.pending[len(f.pending)-1], f.ClosedError())
 	}
-	f.closed, f.largest = true, -1
+	f.closed, f.reusable = true, -1
 	f.reroute()
 }
 

@@ -11,7 +11,7 @@ import (
 
 // Reuse is the fast path of Loan.
 func (f *Fanout) Reuse(size int) (l pool.Loan, ok bool) {
-	if size <= f.largest {
+	if size <= f.reusable {
 		l, ok = f.payloads.Reuse(size)
 	}
 	return

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/samepage-ipc/samepage/ipc/internal/alias"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
@@ -200,7 +201,7 @@ func (f *Fanout) Route(key string, priority int) ([]*Lane, error) {
 		}
 		f.routes[index] = route
 	}
-	if priority == 0 {
+	if priority == 0 && !alias.Enabled {
 		f.plain.Route = f.routes[index]
 	}
 	return f.routes[index], nil

@@ -6,6 +6,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/release"
+	"github.com/samepage-ipc/samepage/ipc/internal/alias"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 )
 
@@ -81,7 +82,9 @@ func (q *Queue) Retain(h *Held, tag uint64) *Held {
 	if h.original != nil {
 		h, index = h.original, h.index
 	}
-	second.original, second.index = h, index
+	if second.original, second.index = h, index; alias.Enabled {
+		second.beginAlias()
+	}
 	release.Store64(&second.live, 1)
 	if h.handles == nil {
 		h.handles = new([lane.MaxBatch]int32)
@@ -111,6 +114,9 @@ func (q *Queue) Release(h *Held, tag uint64, n int) {
 
 func (q *Queue) releaseOne(h *Held, index int) {
 	if second := h; second.original != nil {
+		if alias.Enabled {
+			second.endAlias()
+		}
 		h, index, second.original = second.original, second.index, nil
 		q.recycle(second)
 		h.handles[index]--

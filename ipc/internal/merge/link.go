@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/ipc/internal/alias"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 )
 
@@ -201,7 +202,7 @@ func (q *Queue) retire(l *Link) {
 // chooseMode enters or leaves solo mode.
 func (q *Queue) chooseMode() {
 	var solo *Lane
-	if len(q.links) == 1 && len(q.ends) == 0 && !q.draining {
+	if len(q.links) == 1 && len(q.ends) == 0 && !q.draining && !alias.Enabled {
 		if l := q.links[0]; len(l.lanes) == 1 && !l.finished {
 			solo = l.lanes[0]
 		}

@@ -6,6 +6,7 @@ import (
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/release"
 	_ "github.com/samepage-ipc/samepage/internal/spsc" // or the compiler cannot inline it into ring and fifo
+	"github.com/samepage-ipc/samepage/ipc/internal/alias"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 )
 
@@ -32,6 +33,8 @@ func (q *Queue) Claim(limit int) (*Held, Status) {
 	if ln == nil {
 		if ln = q.pick(); ln == nil || len(q.ends) > 0 {
 			return nil, q.idle()
+		} else if alias.Enabled {
+			limit = 1
 		}
 	}
 
@@ -107,8 +110,13 @@ func (q *Queue) Claim(limit int) (*Held, Status) {
 	if d.EnvelopeSize != 0 && !q.open(h) {
 		return nil, Behind
 	}
-	if ln != q.solo && !l.retired {
-		q.took(ln, n)
+	if ln != q.solo {
+		if !l.retired {
+			q.took(ln, n)
+		}
+		if alias.Enabled {
+			h = q.exchange(h)
+		}
 	}
 	return h, OK
 }
