@@ -38,6 +38,7 @@ type Link struct {
 type Lane struct {
 	out       lane.Out
 	link      *Link
+	alone     [1]*Lane // a route of just this lane
 	priority  int
 	credit    int // pushes known to fit
 	waiting   int // deliveries that wait for this lane
@@ -98,6 +99,7 @@ func (f *Fanout) laneOf(l *Link, priority int) *Lane {
 		return nil
 	}
 	ln := &Lane{out: out, link: l, priority: priority}
+	ln.alone[0] = ln
 	l.lanes = append(l.lanes, ln)
 	if l.sender.SubscriberState() != lane.Open {
 		f.part(l)

@@ -206,7 +206,7 @@ func (f *Fanout) refused(l *Link, b pool.Buffers, err error, o *Outcome) {
 // sendTo gives one more lane a sample that is numbered, and that the caller goes on holding.
 func (f *Fanout) sendTo(ln *Lane, b pool.Buffers, about *facts) Outcome {
 	b.Retain()
-	m := Message{Route: []*Lane{ln}, facts: *about, numbered: true}
+	m := Message{Route: ln.alone[:], facts: *about, numbered: true}
 	o := f.Send(b, &m)
 	about.time = m.time
 	return o
