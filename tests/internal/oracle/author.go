@@ -65,7 +65,7 @@ func (a *Author) Put(ctx context.Context, s *ipc.Session, m Message) error {
 
 func (a *Author) send(m Message, publish func() (int, error), payloads ...[]byte) error {
 	s, last := &a.book.seats[a.seat], &a.last[m.Priority]
-	l := label{seat: uint64(a.seat), priority: uint64(m.Priority), number: s.begun.Load(), after: a.book.load(settled)}
+	l := label{seat: uint64(a.seat), priority: uint64(m.Priority), number: s.begun.Load(), after: a.book.load(returned)}
 	for _, payload := range payloads {
 		l.number++
 		l.previous, *last = *last, l.number
@@ -77,6 +77,7 @@ func (a *Author) send(m Message, publish func() (int, error), payloads ...[]byte
 		a.book.Vacate(a.seat)
 		return err
 	}
+	s.returned.Swap(l.number)
 	s.settled.Swap(l.number)
 	return nil
 }

@@ -26,9 +26,10 @@ var format = shm.Format{Name: "samepage/oracle", Version: 1}
 // seat numbers the samples of one author after another, from 1. Its words are
 // only swapped or added to, which is a full barrier under the race detector too.
 type seat struct {
-	begun   atomic.Uint64 // the last sample whose publish has begun
-	settled atomic.Uint64 // the last whose publish has returned, or never will
-	doubted atomic.Uint64 // how many of those may or may not have gone out
+	begun    atomic.Uint64 // the last sample whose publish has begun
+	returned atomic.Uint64 // the last whose publish has succeeded
+	settled  atomic.Uint64 // the last whose publish has returned, or never will
+	doubted  atomic.Uint64 // how many of those may or may not have gone out
 }
 
 type pages struct {
@@ -94,6 +95,7 @@ func (b *Book) load(word func(*seat) *atomic.Uint64) (p positions) {
 	return p
 }
 
-func begun(s *seat) *atomic.Uint64   { return &s.begun }
-func settled(s *seat) *atomic.Uint64 { return &s.settled }
-func doubted(s *seat) *atomic.Uint64 { return &s.doubted }
+func begun(s *seat) *atomic.Uint64    { return &s.begun }
+func returned(s *seat) *atomic.Uint64 { return &s.returned }
+func settled(s *seat) *atomic.Uint64  { return &s.settled }
+func doubted(s *seat) *atomic.Uint64  { return &s.doubted }

@@ -13,7 +13,7 @@ type label struct {
 	seat, priority uint64
 	number         uint64
 	previous       uint64    // the author's last sample of this priority, or 0
-	after          positions // publishes that were over before this one began
+	after          positions // publishes that had returned before this one began
 }
 
 // MinSize is the size of the smallest payload.

@@ -87,7 +87,7 @@ func (r *Reader) Finish() error {
 func one(sample ipc.Sample, err error) ([]ipc.Sample, error) { return []ipc.Sample{sample}, err }
 
 func (r *Reader) take(receive func() ([]ipc.Sample, error)) error {
-	queued := r.book.load(settled)
+	queued := r.book.load(returned)
 	samples, err := receive()
 	if end, ok := errors.AsType[*ipc.EndError](err); ok {
 		return r.end(end.Source)
