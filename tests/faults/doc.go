@@ -1,6 +1,7 @@
 // Package faults kills a real process at every fault point, and stops one there:
 //
 //	go test -tags faults ./tests/faults
+//	go test -tags faults ./tests/faults -points link/ -visits 5
 //
 // A scenario is a script for the victim. It is first run unharmed, to learn which
 // points it reaches, and then twice for each of those: once with SIGKILL and once

@@ -5,15 +5,20 @@ package faults
 import (
 	"flag"
 	"fmt"
+	"go/token"
 	"maps"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testproc"
 )
 
-var visits = flag.Int("visits", 1, "strike at each of a scenario's first `n` visits to a point")
+var (
+	visits = flag.Int("visits", 1, "strike at each of a scenario's first `n` visits to a point")
+	prefix = flag.String("points", "", "strike only at points whose names start with `prefix`")
+)
 
 func TestMain(m *testing.M) {
 	testproc.Main(m, testproc.Roles{"victim": playVictim, "bystander": playBystander})
@@ -28,17 +33,15 @@ type blow struct {
 
 func TestEveryPoint(t *testing.T) {
 	points := pointsInSource(t)
+	maps.DeleteFunc(points, func(point string, _ token.Position) bool { return !strings.HasPrefix(point, *prefix) })
 	signals := map[string]syscall.Signal{"kill": syscall.SIGKILL, "stop": syscall.SIGSTOP}
 	struck, runs := map[string]bool{}, 0
 	for _, name := range slices.Sorted(maps.Keys(scenarios)) {
 		t.Run(name, func(t *testing.T) {
 			var reached map[string]int
 			t.Run("unharmed", func(t *testing.T) { reached = play(t, name, blow{}).reached })
-			if reached == nil { // it failed, or -run left it out
-				return
-			}
 			for _, verb := range slices.Sorted(maps.Keys(signals)) {
-				for _, point := range slices.Sorted(maps.Keys(reached)) {
+				for _, point := range slices.Sorted(maps.Keys(points)) {
 					for visit := 1; visit <= min(reached[point], *visits) && !t.Failed(); visit++ {
 						t.Run(fmt.Sprintf("%s/%s#%d", verb, point, visit), func(t *testing.T) {
 							if play(t, name, blow{point, visit, signals[verb]}).struck {
@@ -54,6 +57,9 @@ func TestEveryPoint(t *testing.T) {
 	t.Logf("%d points, %d scenarios, %d kills and stops", len(points), len(scenarios), runs)
 	if t.Failed() {
 		return
+	}
+	if len(points) == 0 {
+		t.Fatalf("the source has no point that starts with %q", *prefix)
 	}
 	for point, at := range points {
 		for verb := range signals {
