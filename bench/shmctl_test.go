@@ -14,10 +14,7 @@ import (
 // BenchmarkShmctlLines pipes 64 MiB through "shmctl pub --lines" into "shmctl sub".
 // An operation is both processes, from start to exit.
 func BenchmarkShmctlLines(b *testing.B) {
-	program := filepath.Join(b.TempDir(), "shmctl")
-	if output, err := exec.Command("go", "build", "-o", program, "../cmd/shmctl").CombinedOutput(); err != nil {
-		b.Fatalf("building shmctl: %v\n%s", err, output)
-	}
+	program := buildShmctl(b)
 	eachSize(b, func(b *testing.B, size int) {
 		dir, lines := b.TempDir(), 64<<20/size
 		input := bytes.Repeat(append(bytes.Repeat([]byte("x"), size-1), '\n'), lines)
@@ -35,6 +32,14 @@ func BenchmarkShmctlLines(b *testing.B) {
 		}
 		b.ReportMetric(float64(b.N*lines)/b.Elapsed().Seconds(), "lines/s")
 	})
+}
+
+func buildShmctl(b *testing.B) (program string) {
+	program = filepath.Join(b.TempDir(), "shmctl")
+	if output, err := exec.Command("go", "build", "-o", program, "../cmd/shmctl").CombinedOutput(); err != nil {
+		b.Fatalf("building shmctl: %v\n%s", err, output)
+	}
+	return program
 }
 
 type byteCounter int

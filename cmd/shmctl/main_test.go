@@ -21,7 +21,7 @@ import (
 func TestMain(m *testing.M) {
 	// The race detector otherwise sleeps for a second at each exit.
 	testproc.Check(os.Setenv("GORACE", "atexit_sleep_ms=0 "+os.Getenv("GORACE")))
-	testscript.Main(m, map[string]func(){"shmctl": main})
+	testscript.Main(m, map[string]func(){"shmctl": main, "script-peer": peerMain})
 }
 
 func TestScripts(t *testing.T) {
@@ -32,7 +32,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("SAMEPAGE_DIR", env.WorkDir+"/domain")
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"status": expectStatus, "write": writeQuoted},
+		Cmds: withPeerCommands(scriptCommands{"status": expectStatus, "write": writeQuoted}),
 	})
 }
 

@@ -1,0 +1,154 @@
+package bench
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/creack/pty"
+
+	"github.com/samepage-ipc/samepage/internal/clock"
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+const crowdSessions, crowdKeys = 256, 8
+
+// crowdMember publishes on its own keys, and subscribes to the next member's.
+func crowdMember(p *testproc.Parent) error {
+	session, index := must(ipc.Open(ipc.Config{Dir: p.Args[0]})), p.Int(1)
+	var publishers []*ipc.Publisher
+	for i := range crowdKeys {
+		publishers = append(publishers, must(session.DeclarePublisher(fmt.Sprint("node/", index, "/", i), ipc.PublisherConfig{})))
+		must(session.DeclareSubscriber(fmt.Sprint("node/", (index+1)%crowdSessions, "/", i), fifo))
+	}
+	p.Send("declared")
+	p.Expect("publish")
+	for _, pub := range publishers {
+		verify(must(pub.Put(ctx, make([]byte, small))) == 1)
+	}
+	p.Send("published")
+	p.ReadLine()
+	return nil
+}
+
+// BenchmarkShmctlLs lists 256 processes with 4,096 endpoints, all linked. An
+// operation is shmctl from start to exit, or one call of ipc.Inspect.
+func BenchmarkShmctlLs(b *testing.B) {
+	program, dir := buildShmctl(b), b.TempDir()
+	var members []*testproc.Child
+	for i := range crowdSessions {
+		members = append(members, testproc.Start(b, "crowd", dir, i))
+		members[i].Expect("declared")
+	}
+	for _, member := range members {
+		member.Send("publish")
+		member.Expect("published")
+	}
+	b.Run("ls", func(b *testing.B) {
+		var slowest time.Duration
+		for b.Loop() {
+			began := time.Now()
+			listing := must(exec.Command(program, "ls", "--dir", dir, "--timeout", "1m").Output())
+			slowest = max(slowest, time.Since(began))
+			testproc.Equal(b, "endpoints", bytes.Count(listing, []byte(" ok\n")), 2*crowdSessions*crowdKeys)
+		}
+		b.ReportMetric(float64(slowest.Nanoseconds()), "max-ns/op")
+	})
+	b.Run("Inspect", func(b *testing.B) {
+		for b.Loop() {
+			snapshot := must(ipc.Inspect(ctx, ipc.InspectConfig{Dir: dir, Timeout: time.Minute}))
+			testproc.Equal(b, "subscribers", len(snapshot.Subscribers), crowdSessions*crowdKeys)
+		}
+	})
+}
+
+// pinger is one side of a ping-pong of 64 B messages.
+type pinger struct {
+	pub     *ipc.Publisher
+	sub     *ipc.Subscriber
+	polls   bool
+	payload [small]byte
+}
+
+func newPinger(s *ipc.Session, sends, receives, mode string) *pinger {
+	return &pinger{
+		pub:   must(s.DeclarePublisher(sends, ipc.PublisherConfig{Exclusive: true})),
+		sub:   must(s.DeclareSubscriber(receives, ipc.SubscriberConfig{Exclusive: true})),
+		polls: mode == "poll",
+	}
+}
+
+func (p *pinger) send() { verify(must(p.pub.Put(ctx, p.payload[:])) == 1) }
+
+func (p *pinger) receive() {
+	for p.polls {
+		if sample, err := p.sub.TryRecv(); !errors.Is(err, ipc.ErrEmpty) {
+			must(sample, err).Release()
+			return
+		}
+	}
+	must(p.sub.Recv(ctx)).Release()
+}
+
+func ponger(p *testproc.Parent) error {
+	side := newPinger(must(ipc.Open(ipc.Config{Dir: p.Args[0]})), "pong", "ping", p.Args[1])
+	for p.Send("declared"); ; side.send() {
+		side.receive()
+	}
+}
+
+// p50 returns half the median round trip over a span of time.
+func (p *pinger) p50(span time.Duration, trips []float64) float64 {
+	for last, end := clock.Now(), clock.Now()+int64(span); last < end; {
+		p.send()
+		p.receive()
+		now := clock.Now()
+		trips, last = append(trips, float64(now-last)), now
+	}
+	return median(trips) / 2
+}
+
+// BenchmarkLatencyUnderTop times a ping-pong between two processes, in slices
+// with "shmctl top" running on a terminal and slices with it stopped. It looks
+// twenty times as often as by default, so that every slice has a look.
+func BenchmarkLatencyUnderTop(b *testing.B) {
+	const slice = 50 * time.Millisecond
+	program, trips := buildShmctl(b), make([]float64, 0, 1<<20)
+	for _, mode := range []string{"poll", "block"} {
+		b.Run(mode, func(b *testing.B) {
+			dir := b.TempDir()
+			side := newPinger(openSession(b, dir), "ping", "pong", mode)
+			testproc.Start(b, "ponger", dir, mode).Expect("declared")
+			top := startTop(b, exec.CommandContext(b.Context(), program, "top", "--dir", dir, "--interval", slice.String()))
+			var watched, alone, ratios []float64
+			for b.Loop() {
+				testproc.OK(b, top.Process.Signal(syscall.SIGSTOP))
+				without := side.p50(slice, trips)
+				testproc.OK(b, top.Process.Signal(syscall.SIGCONT))
+				with := side.p50(slice, trips)
+				watched, alone, ratios = append(watched, with), append(alone, without), append(ratios, with/without)
+			}
+			b.ReportMetric(median(watched), "ns/op")
+			b.ReportMetric(median(alone), "base-ns/op")
+			b.ReportMetric(median(ratios), "ratio")
+		})
+	}
+}
+
+// startTop returns once top has drawn its screen.
+func startTop(b *testing.B, top *exec.Cmd) *exec.Cmd {
+	top.Env = append(top.Environ(), "TERM=xterm")
+	terminal := must(pty.StartWithSize(top, &pty.Winsize{Cols: 80, Rows: 24}))
+	b.Cleanup(func() { _, _ = top.Wait(), terminal.Close() }) // its context has killed it
+	screen := bufio.NewReader(terminal)
+	must(screen.ReadString('%'))
+	go io.Copy(io.Discard, screen) //nolint:errcheck // a terminal ends with an error
+	return top
+}

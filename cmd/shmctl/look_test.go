@@ -1,0 +1,145 @@
+package main
+
+import (
+	"bufio"
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	tea "charm.land/bubbletea/v2"
+	"github.com/charmbracelet/x/ansi"
+	"github.com/creack/pty"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/inspect"
+)
+
+func TestEveryHelpHasAnExample(t *testing.T) {
+	for _, cmd := range newRootCommand().Commands() {
+		if !strings.Contains(cmd.Example, cmd.CommandPath()) {
+			t.Errorf("%s has no example", cmd.CommandPath())
+		}
+	}
+}
+
+func TestKernelReleases(t *testing.T) {
+	for release, problems := range map[string]int{"4.19.0": 1, "5.13.19": 1, "5.14.0-70.el9": 0, "6.1": 0} {
+		var d diagnosis
+		d.checkRelease(release)
+		testproc.Equal(t, release, d.Problems, problems)
+	}
+}
+
+func TestMetricsAreServedOnLoopback(t *testing.T) {
+	d := newTestDomain(t)
+	pub := testproc.Must(d.DeclarePublisher("k", ipc.PublisherConfig{}))
+	server := d.command("metrics", "--listen", ":0", "--timeout", "1m")
+	notes := bufio.NewReader(testproc.Must(server.StderrPipe()))
+	testproc.OK(t, server.Start())
+	note := testproc.Must(notes.ReadString('\n'))
+	url := regexp.MustCompile(`http://127\.0\.0\.1:\d+/metrics`).FindString(note)
+	if url == "" {
+		t.Fatalf("not on loopback: %s", note)
+	}
+	for _, want := range []string{"5", "10"} {
+		testproc.Must(pub.Put(t.Context(), []byte("hello")))
+		response := testproc.Must(http.Get(url))
+		body := testproc.Must(io.ReadAll(response.Body))
+		testproc.OK(t, response.Body.Close())
+		if !regexp.MustCompile(`samepage_publisher_bytes_total\{.*\} ` + want + "\n").Match(body) {
+			t.Fatalf("want %s bytes published:\n%s", want, body)
+		}
+	}
+	testproc.OK(t, server.Process.Signal(syscall.SIGTERM))
+	testproc.OK(t, server.Wait())
+}
+
+func TestTopOnATerminal(t *testing.T) {
+	for noColor, wantRed := range map[string]bool{"": true, "yes": false} {
+		t.Run("NO_COLOR="+noColor, func(t *testing.T) {
+			d := newTestDomain(t)
+			d.subscriber(ipc.Ring(2))
+			pub := d.publisher("k")
+			d.put(pub, "one")
+			d.put(pub, "two")
+			top := d.command("top", "--timeout", "1m")
+			top.Env = append(top.Environ(), "TERM=xterm", "TMUX=", "NO_COLOR="+noColor)
+			terminal := testproc.Must(pty.StartWithSize(top, &pty.Winsize{Cols: 80, Rows: 24}))
+			screen := bufio.NewReader(terminal)
+			var shown string
+			for !strings.Contains(shown, "q quit") {
+				shown += string(testproc.Must(screen.ReadByte()))
+			}
+			testproc.Equal(t, "marked", strings.Contains(shown, "!sub"), true)
+			testproc.Equal(t, "red", regexp.MustCompile(`\x1b\[[\d;]*31[;m]`).MatchString(shown), wantRed)
+			testproc.Must(terminal.WriteString("q"))
+			_, err := io.ReadAll(screen)
+			testproc.Is(t, err, syscall.EIO) // how a terminal ends
+			testproc.OK(t, top.Wait())
+			testproc.OK(t, terminal.Close())
+		})
+	}
+}
+
+// busyTop has seen, two seconds apart, 40 publishers of which the ith sends i samples a second.
+func busyTop() *topModel {
+	m := &topModel{}
+	for seconds := 0; seconds <= 2; seconds += 2 {
+		s := &inspect.Snapshot{}
+		for i := range 40 {
+			p := inspect.Publisher{Key: strings.Repeat("界\x1b/", i) + "end"}
+			p.ID, p.Name, p.PID = inspect.ID(i+1), strings.Repeat("n", i)+"!", 4194304
+			p.Reported, p.Published, p.PublishedBytes = time.Unix(int64(seconds), 0), uint64(i*seconds), uint64(1e6*i*seconds)
+			s.Publishers = append(s.Publishers, p)
+		}
+		s.Publishers[7].AwaitingMemory = 1
+		m.Update(looked{snapshot: s})
+	}
+	m.Update(tea.WindowSizeMsg{Width: 80, Height: 24})
+	return m
+}
+
+func TestTopSortsAndFilters(t *testing.T) {
+	m := busyTop()
+	for _, step := range []struct {
+		keys, firstRow string
+		rows           int
+	}{
+		{"", `^!pub .* 7 +7M .* blocked`, 40},
+		{"sss", `^ pub .*end +39 +39M .* ok`, 40},
+		{"r", `^ pub +! +4194304 end +0 +0 `, 40},
+		{"/BLOCK", `^!pub`, 1},
+		{"q", `^$`, 0},
+	} {
+		for _, key := range step.keys {
+			m.Update(tea.KeyPressMsg{Code: key, Text: string(key)})
+		}
+		row := strings.Split(ansi.Strip(m.View().Content), "\n")[topHeaderLines]
+		if !regexp.MustCompile(step.firstRow).MatchString(row) || len(m.shown) != step.rows {
+			t.Fatalf("after %q there are %d rows, from %q", step.keys, len(m.shown), row)
+		}
+	}
+}
+
+func TestTopFitsItsTerminal(t *testing.T) {
+	m := busyTop()
+	for _, size := range []tea.WindowSizeMsg{{Width: 80, Height: 24}, {Width: 200, Height: 60}, {Width: 30, Height: 8}, {Width: 1, Height: 1}} {
+		m.Update(size)
+		for _, key := range []rune{tea.KeyHome, tea.KeyPgDown, tea.KeyEnd} {
+			m.Update(tea.KeyPressMsg{Code: key})
+			lines := strings.Split(m.View().Content, "\n")
+			testproc.Equal(t, "lines", len(lines), size.Height)
+			for _, line := range lines {
+				if ansi.StringWidth(line) > size.Width {
+					t.Fatalf("wider than %d: %q", size.Width, line)
+				}
+			}
+		}
+		testproc.Equal(t, "cursor", m.cursor, 39)
+	}
+}

@@ -1,0 +1,261 @@
+package inspect_test
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/inspect"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/shm"
+)
+
+func TestMain(m *testing.M) {
+	testproc.Main(m, testproc.Roles{"subscriber": func(p *testproc.Parent) error {
+		session := testproc.Must(ipc.Open(ipc.Config{Dir: p.Args[0], Name: "child"}))
+		sub := testproc.Must(session.DeclareSubscriber("k", ipc.SubscriberConfig{}))
+		p.Send("ready")
+		p.Send(string(testproc.Must(sub.Recv(context.Background())).Payload()))
+		p.ReadLine()
+		return nil
+	}})
+}
+
+type domain struct {
+	*testing.T
+	dir string
+}
+
+func newDomain(t *testing.T) domain { return domain{t, t.TempDir()} }
+
+func (d domain) open() *ipc.Session {
+	session := testproc.Must(ipc.Open(ipc.Config{Dir: d.dir}))
+	d.Cleanup(func() { testproc.OK(d, session.Close()) })
+	return session
+}
+
+func (d domain) lookWithin(timeout time.Duration) *inspect.Snapshot {
+	return testproc.Must(ipc.Inspect(d.Context(), ipc.InspectConfig{Dir: d.dir, Timeout: timeout}))
+}
+
+func (d domain) look() *inspect.Snapshot { return d.lookWithin(testproc.Patience) }
+
+func (d domain) stoppedChild() *testproc.Child {
+	child := testproc.Start(d.T, "subscriber", d.dir)
+	child.Expect("ready")
+	child.Stop()
+	return child
+}
+
+func TestWhoHasThePool(t *testing.T) {
+	for _, queue := range []ipc.Queue{ipc.FIFO(8), ipc.Ring(8)} {
+		d := newDomain(t)
+		pub := testproc.Must(d.open().DeclarePublisher("k", ipc.PublisherConfig{History: 1}))
+		sub := testproc.Must(d.open().DeclareSubscriber("k", ipc.SubscriberConfig{Queue: queue}))
+		for _, size := range []int{1, 8000, 10, 100} {
+			testproc.Must(pub.Put(t.Context(), make([]byte, size)))
+		}
+		testproc.Must(sub.TryRecv()).Release()
+		held, loan := testproc.Must(sub.TryRecv()), testproc.Must(pub.TryLoan(4096))
+
+		p := d.look().Publishers[0]
+		testproc.Equal(t, "ID", p.ID, inspect.ID(pub.Source()))
+		testproc.Equal(t, "bytes published", p.PublishedBytes, 8111)
+		l := p.Links[0]
+		testproc.Equal(t, "link", [4]int{l.Queued, l.QueuedBytes, l.Held, l.HeldBytes}, [4]int{2, 64 + 128, 1, 8192})
+		testproc.Equal(t, "cursors", [2]uint64{l.Lanes[0].Tail, l.Lanes[0].Head}, [2]uint64{2, 4})
+		testproc.Equal(t, "own", [2]int{p.Pool.Loaned, p.Pool.History}, [2]int{4096, 128})
+		testproc.Equal(t, "in use", p.Pool.InUse, pub.Stats().BytesInUse)
+		testproc.Equal(t, "classes", fmt.Sprint(p.Pool.Classes), "[{64 1 64 1} {128 1 32 1} {4096 1 1 1} {8192 1 1 1}]")
+		if p.Pool.Resident < 8000 || p.Pool.Resident > p.Pool.Budget/8 {
+			t.Errorf("%d bytes are resident", p.Pool.Resident)
+		}
+
+		testproc.OK(t, sub.Close())
+		after := d.look()
+		l = after.Publishers[0].Links[0]
+		testproc.Equal(t, "a closed subscriber's link", fmt.Sprint(len(after.Subscribers), l.State, l.Held), fmt.Sprint(0, inspect.Closed, 1))
+		held.Release()
+		loan.Discard()
+	}
+}
+
+func TestRingCountsAgreeWithStats(t *testing.T) {
+	d := newDomain(t)
+	sub := testproc.Must(d.open().DeclareSubscriber("k", ipc.SubscriberConfig{Queue: ipc.Ring(3)}))
+	for range 2 {
+		pub := testproc.Must(d.open().DeclarePublisher("k", ipc.PublisherConfig{}))
+		for i := range 10 {
+			testproc.Must(pub.Put(t.Context(), nil, ipc.WithPriority(i/9)))
+		}
+	}
+	seen, stats := d.look().Subscribers[0], sub.Stats()
+	testproc.Equal(t, "waiting and missed", fmt.Sprint(seen.Waiting, seen.Missed), "5 15")
+	testproc.Equal(t, "Stats", fmt.Sprint(stats.Waiting, stats.Missed), "5 15")
+}
+
+func TestLookingDoesNotDisturbAStream(t *testing.T) {
+	const samples = 20000
+	for _, queue := range []ipc.Queue{ipc.FIFO(16), ipc.Ring(16)} {
+		d, ctx := newDomain(t), testproc.Context(t)
+		pub := testproc.Must(d.open().DeclarePublisher("k", ipc.PublisherConfig{Exclusive: true}))
+		sub := testproc.Must(d.open().DeclareSubscriber("k", ipc.SubscriberConfig{Queue: queue, Exclusive: true}))
+		var others sync.WaitGroup
+		streaming, stop := context.WithCancel(ctx)
+		others.Go(func() {
+			for i := range uint64(samples) {
+				testproc.Must(pub.Put(ctx, binary.LittleEndian.AppendUint64(nil, i)))
+			}
+		})
+		others.Go(func() {
+			for streaming.Err() == nil {
+				d.look()
+			}
+		})
+		for next := uint64(0); next < samples; next++ {
+			sample := testproc.Must(sub.Recv(ctx))
+			next += sample.Missed()
+			testproc.Equal(t, "payload", binary.LittleEndian.Uint64(sample.Payload()), next)
+			sample.Release()
+		}
+		stop()
+		others.Wait()
+		s := d.look()
+		testproc.Equal(t, "accounted for", s.Subscribers[0].Received+s.Subscribers[0].Missed, samples)
+		testproc.Equal(t, "bytes", s.Publishers[0].PublishedBytes, 8*samples)
+		testproc.Equal(t, "subscribers", pub.Stats().Subscribers, 1)
+	}
+}
+
+func TestLooksAtAStoppedProcessLeaveRoomForPublishers(t *testing.T) {
+	const beyondTheBacklog = 4200
+	d := newDomain(t)
+	child := d.stoppedChild()
+	var looking sync.WaitGroup
+	for range 100 {
+		looking.Go(func() {
+			for range beyondTheBacklog / 100 {
+				if s := d.lookWithin(time.Millisecond); s.Sessions[0].State != inspect.NotResponding {
+					t.Errorf("the stopped session is %s", s.Sessions[0].State)
+				}
+			}
+		})
+	}
+	looking.Wait()
+	testproc.Equal(t, "reached", testproc.Must(d.open().Put(t.Context(), "k", []byte("hello"))), 1)
+	child.Continue()
+	child.Expect("hello")
+	testproc.Equal(t, "received", d.look().Subscribers[0].Received, 1)
+}
+
+func TestTheDeadAreNeitherListedNorSwept(t *testing.T) {
+	d := newDomain(t)
+	d.stoppedChild().Kill()
+	testproc.Equal(t, "sessions", len(d.look().Sessions), 0)
+	testproc.Equal(t, "entries", len(testproc.Must(os.ReadDir(d.dir))), 1)
+}
+
+func TestCancellingEndsTheWait(t *testing.T) {
+	d := newDomain(t)
+	d.stoppedChild()
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+	defer cancel()
+	_, err := ipc.Inspect(ctx, ipc.InspectConfig{Dir: d.dir, Timeout: time.Hour})
+	testproc.Is(t, err, context.DeadlineExceeded)
+}
+
+func TestLargeReportsLeakNothing(t *testing.T) {
+	testproc.NoLeaks(t)
+	d := newDomain(t)
+	session, encoding := d.open(), strings.Repeat("e", ipc.MaxEncoding)
+	for range 200 {
+		testproc.Must(session.DeclareSubscriber("k", ipc.SubscriberConfig{ExpectedEncoding: encoding}))
+	}
+	s := d.look()
+	testproc.Equal(t, "subscribers", len(s.Subscribers), 200)
+	testproc.Equal(t, "encoding", s.Subscribers[199].ExpectedEncoding, encoding)
+}
+
+func TestASessionAnswersAfterItsEntryWasDeleted(t *testing.T) {
+	d := newDomain(t)
+	session := d.open()
+	testproc.OK(t, os.RemoveAll(d.dir))
+	testproc.Must(session.DeclareSubscriber("k", ipc.SubscriberConfig{}))
+	testproc.Equal(t, "responding", d.look().Subscribers[0].Responding(), true)
+}
+
+func TestBadReportsAreRefused(t *testing.T) {
+	d := newDomain(t)
+	d.stoppedChild()
+	path := testproc.Must(filepath.Glob(d.dir + "/*/inquiries"))[0]
+	testproc.OK(t, os.Remove(path))
+	listener := testproc.Must(link.Listen(path))
+	defer listener.Close()
+	for _, bad := range []struct {
+		text    string
+		size    int
+		version uint32
+		want    inspect.State
+	}{
+		{" ", 1, 1, inspect.Unreadable},
+		{`{"publishers":`, 1 << 20, 1, inspect.Unreadable},
+		{`{}`, 1 << 30, 1, inspect.Unreadable},
+		{`{"subscribers":{"1":{"held":-1}}}`, 100, 1, inspect.Unreadable},
+		{`{}`, 2, 99, inspect.Incompatible},
+	} {
+		segment := testproc.Must(shm.New(shm.Format{Name: "samepage/report", Version: bad.version}, bad.size, shm.ReadOnly))
+		copy(segment.Bytes(), bad.text)
+		var answering sync.WaitGroup
+		answering.Go(func() {
+			testproc.Check(listener.Await(testproc.Context(t)))
+			conn := testproc.Must(listener.Accept())
+			defer conn.Close()
+			testproc.Check(conn.Send([]byte("report"), segment.File()))
+		})
+		s := d.look()
+		answering.Wait()
+		testproc.Equal(t, bad.text, s.Sessions[0].State, bad.want)
+		testproc.Equal(t, "declared", len(s.Subscribers), 1)
+		testproc.OK(t, segment.Close())
+	}
+}
+
+func TestPairsAreTheLinks(t *testing.T) {
+	d := newDomain(t)
+	for range 2 {
+		session := d.open()
+		for _, locality := range []ipc.Locality{ipc.Anywhere, ipc.SessionLocal, ipc.Remote} {
+			for _, key := range []string{"a/b", "a/*", "c"} {
+				testproc.Must(session.DeclarePublisher(key, ipc.PublisherConfig{Destination: locality}))
+				sub := testproc.Must(session.DeclareSubscriber(key, ipc.SubscriberConfig{Origin: locality}))
+				testproc.OK(t, sub.Add("a/c"))
+			}
+		}
+		testproc.Must(session.Put(t.Context(), "c", nil))
+	}
+	var pairs, links []string
+	testproc.Eventually(t, func() bool {
+		s := d.look()
+		pairs, links = nil, nil
+		for p, sub := range s.Pairs() {
+			pairs = append(pairs, fmt.Sprint(p.ID, sub.ID))
+		}
+		for _, p := range s.Publishers {
+			for _, l := range p.Links {
+				links = append(links, fmt.Sprint(p.ID, l.Subscriber))
+			}
+		}
+		slices.Sort(pairs)
+		slices.Sort(links)
+		return len(pairs) > 0 && slices.Equal(pairs, links)
+	})
+}
