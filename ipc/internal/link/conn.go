@@ -77,7 +77,7 @@ func Dial(path string) (*Conn, error) {
 	case errors.Is(err, unix.ECONNREFUSED), errors.Is(err, unix.ENOENT):
 		return nil, errs.ErrGone
 	case errors.Is(err, unix.EAGAIN):
-		return nil, fmt.Errorf("its backlog of connections is full, so it is probably stopped: %w", err)
+		return nil, fmt.Errorf("it is probably stopped, and its backlog of %d connections (or net.core.somaxconn) is full: %w", backlog, err)
 	}
 	return c, err
 }
