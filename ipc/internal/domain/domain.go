@@ -92,7 +92,7 @@ func (d *Domain) check() error {
 	}
 	owner := info.Sys().(*syscall.Stat_t)
 	switch {
-	case d.isDefault && (!info.IsDir() || int(owner.Uid) != os.Geteuid()):
+	case d.isDefault && !ownDirectory(info):
 		// Anyone can plant that name in /dev/shm, and would then hear everything.
 		return fmt.Errorf("%w: %s is a symbolic link or belongs to another user; "+
 			"remove it, or choose a directory with SAMEPAGE_DIR", fs.ErrPermission, d.Path)
@@ -102,6 +102,20 @@ func (d *Domain) check() error {
 		d.group, d.dirMode, d.fileMode = int(owner.Gid), 0o770|fs.ModeSetgid, 0o660
 	}
 	return nil
+}
+
+func ownDirectory(info fs.FileInfo) bool {
+	return info.IsDir() && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid()
+}
+
+// planted reports whether the default directory is no longer this user's, as can
+// happen once it has been deleted.
+func (d *Domain) planted() bool {
+	if !d.isDefault {
+		return false
+	}
+	info, err := os.Lstat(d.Path)
+	return err == nil && !ownDirectory(info)
 }
 
 // share gives a new directory the domain's group and mode, whatever the umask.
@@ -116,7 +130,7 @@ func (d *Domain) share(dir string) error {
 // entries lists the names of all entries, in any state.
 func (d *Domain) entries() ([]string, error) {
 	found, err := os.ReadDir(d.Path)
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) || d.planted() {
 		return nil, nil
 	}
 	names := make([]string, 0, len(found))
