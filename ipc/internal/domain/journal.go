@@ -52,7 +52,8 @@ func (e *Entry) Retract(claims ...Claim) error {
 	for _, claim := range claims {
 		delete(e.claims, claim)
 	}
-	if e.records > 2*len(e.claims)+minGarbage {
+	// A new file in place of a deleted one would keep the session from entering again.
+	if e.records > 2*len(e.claims)+minGarbage && e.Intact() {
 		_ = e.rewrite() // the old file stays good
 	}
 	return nil
