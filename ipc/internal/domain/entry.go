@@ -123,6 +123,7 @@ func (e *Entry) Intact() bool {
 func (e *Entry) Abandon() []Claim {
 	remove(e.path)
 	e.Inquiries.Close()
+	e.closeFiles()
 	return slices.Collect(maps.Keys(e.claims))
 }
 
@@ -137,6 +138,10 @@ func (e *Entry) Leave() {
 	if e.Inquiries != nil {
 		e.Inquiries.Close()
 	}
+	e.closeFiles()
+}
+
+func (e *Entry) closeFiles() {
 	if e.lock != nil {
 		_ = e.setLock(unix.F_UNLCK) // a child between fork and exec would keep it
 		_ = e.lock.Close()
@@ -145,6 +150,7 @@ func (e *Entry) Leave() {
 	if e.file != nil {
 		_ = e.file.Close()
 	}
+	e.lock, e.file = nil, nil
 }
 
 func (e *Entry) closeBoard() error {
