@@ -10,6 +10,8 @@ import (
 	"os"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 )
@@ -25,6 +27,9 @@ type journal struct {
 	size    int64
 	records int
 	claims  map[Claim]struct{}
+	// Space is allocated up to reserved, so that the owed bytes which retract
+	// every claim can be written even to a full file system.
+	owed, reserved int64
 }
 
 // Declare publishes claims to the domain.
@@ -33,7 +38,8 @@ func (e *Entry) Declare(claims ...Claim) error {
 	if len(e.claims)+len(claims) > MaxClaims {
 		return fmt.Errorf("%w: a session declares at most %d key expressions", errs.ErrLimit, MaxClaims)
 	}
-	if err := e.append(claims, false); err != nil {
+	owed := e.owed + retractionBytes(claims)
+	if err := e.append(claims, false, owed); err != nil {
 		return err
 	}
 	fault.At("declare/appended")
@@ -45,7 +51,8 @@ func (e *Entry) Declare(claims ...Claim) error {
 
 // Retract withdraws claims.
 func (e *Entry) Retract(claims ...Claim) error {
-	if err := e.append(claims, true); err != nil {
+	claims = slices.DeleteFunc(slices.Clone(claims), func(c Claim) bool { _, made := e.claims[c]; return !made })
+	if err := e.append(claims, true, e.owed-retractionBytes(claims)); err != nil {
 		return err
 	}
 	fault.At("retract/appended")
@@ -59,17 +66,36 @@ func (e *Entry) Retract(claims ...Claim) error {
 	return nil
 }
 
-func (e *Entry) append(claims []Claim, retracted bool) error {
+func retractionBytes(claims []Claim) int64 { return int64(len(encode(slices.Values(claims), true))) }
+
+// allocate does not change the file's size, which readers watch.
+func allocate(file *os.File, from, to int64) error {
+	for from < to {
+		if err := unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, from, to-from); !errors.Is(err, unix.EINTR) {
+			return os.NewSyscallError("fallocate", err)
+		}
+	}
+	return nil
+}
+
+func (e *Entry) append(claims []Claim, retracted bool, owed int64) error {
 	text := encode(slices.Values(claims), retracted)
+	end := e.size + int64(len(text)) + owed
+	if err := allocate(e.file, e.reserved, end); err != nil {
+		return fmt.Errorf("writing to the domain %s: %w", e.domain.Path, err)
+	}
+	e.reserved = max(e.reserved, end)
 	if _, err := e.file.WriteAt(text, e.size); err != nil {
 		// Whole lines may have been read already, so they stay.
 		if info, statErr := e.file.Stat(); statErr == nil && info.Size() > e.size {
 			e.size += int64(bytes.LastIndexByte(text[:min(info.Size()-e.size, int64(len(text)))], '\n') + 1)
 		}
+		e.reserved = e.size // truncating frees the rest
 		return errors.Join(fmt.Errorf("writing to the domain %s: %w", e.domain.Path, err), e.file.Truncate(e.size))
 	}
 	e.size += int64(len(text))
 	e.records += len(claims)
+	e.owed = owed
 	return nil
 }
 
@@ -101,7 +127,7 @@ func (e *Entry) rewrite() error {
 	fault.At("compact/header-written")
 	_, errRecords := file.WriteAt(records, start)
 	size := start + int64(len(records))
-	if err = errors.Join(errFirst, errRecords, file.Truncate(size), file.Chmod(e.domain.fileMode)); err == nil {
+	if err = errors.Join(errFirst, errRecords, file.Truncate(size), allocate(file, size, size+e.owed), file.Chmod(e.domain.fileMode)); err == nil {
 		fault.At("compact/written")
 		err = os.Rename(file.Name(), name)
 	}
@@ -113,6 +139,6 @@ func (e *Entry) rewrite() error {
 	if e.file != nil {
 		_ = e.file.Close()
 	}
-	e.file, e.size, e.records = file, size, len(e.claims)
+	e.file, e.size, e.records, e.reserved = file, size, len(e.claims), size+e.owed
 	return nil
 }
