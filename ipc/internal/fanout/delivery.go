@@ -118,7 +118,8 @@ func (f *Fanout) attempt(d *Delivery, s *stop, pass uint64) (left time.Duration,
 	impatient := l.patience == 0 || ln.strikes >= maxStrikes
 	switch {
 	case s.offered:
-		if l.target == nil || ln.out.Len() == 0 {
+		taken := ln.out.Len() == 0
+		if f.checkLane(ln); taken || l.target == nil {
 			f.withdraw(d, s)
 			return 0, false
 		}
