@@ -1,76 +1,122 @@
 /*
- * The Exclusive gate (ipc/internal/gate): one owner and two outsiders.
+ * The gate (ipc/internal/gate), ordinary and Exclusive. The ordinary one has two
+ * users and an outsider; the Exclusive one has its owner and two outsiders.
  *
  * Promise: one of them is inside at a time, each sees what the last one wrote,
  * and all get through.
  *
- * The owner's stores are plain, so they wait in a store buffer and reach memory
- * in order, at any later time. Everyone else uses atomic operations.
+ * Plain stores wait in their party's store buffer and reach memory in order, at
+ * any later time. An atomic operation waits for that buffer to be empty.
  */
 
-#define PASSES 3
+#define PARTIES 3
 #define BUSY 0
 #define DATA 1 /* what the gate guards: a count of passes */
 
+bool exclusive;
 byte memory[2];
 bool request, mu;
-chan buffer = [3 * PASSES] of { bit, byte };
-byte ownView[2], buffered[2]; /* the owner reads its own buffered stores */
-byte inside, passes;          /* for the assertions only */
+chan buffer[PARTIES] = [12] of { bit, byte };
+byte view[2 * PARTIES], buffered[2 * PARTIES]; /* a party reads its own buffered stores */
+byte inside, passes;                           /* for the assertions only */
 
-#define ownLoad(word) (buffered[word] -> ownView[word] : memory[word])
+#define load(word) (buffered[2 * me + word] -> view[2 * me + word] : memory[word])
+#define drained(party) (len(buffer[party]) == 0)
 
-inline ownStore(word, value) {
-	d_step { ownView[word] = value; buffered[word]++; buffer!word, ownView[word] }
+inline store(word, value) {
+	d_step { view[2 * me + word] = value; buffered[2 * me + word]++; buffer[me]!word, view[2 * me + word] }
 }
 
-inline lock() { atomic { !mu -> mu = true } }
-#define arrive(data) d_step { assert(inside == 0 && data == passes); inside++; passes++ }
+inline lock() { atomic { drained(me) && !mu -> mu = true } }
+inline unlock() { atomic { drained(me) -> mu = false } }
+inline endRequest() { atomic { drained(me) -> request = false }; unlock() }
 
-active proctype StoreBuffer() {
+inline swapBusy() {
+#ifdef WITHOUT_SWAP
+	won = load(BUSY) == 0;
+	if :: won -> store(BUSY, 1) :: else fi
+#else
+	atomic { drained(me) -> won = memory[BUSY] == 0; memory[BUSY] = 1 }
+#endif
+}
+
+inline work() {
+	d_step { assert(inside == 0 && load(DATA) == passes); inside++; passes++; won = false };
+	atomic { store(DATA, passes); inside-- }
+}
+
+/* Gate.Lock */
+inline queue() {
+	lock();
+	request = true;
+	if
+	:: exclusive ->
+#ifndef WITHOUT_MEMBARRIER
+		drained(0);                           /* membarrier */
+#endif
+		memory[BUSY] == 0                     /* Gate.awaitIdle */
+	:: else ->
+		do
+		:: won -> break
+		:: !won && memory[BUSY] == 0 -> swapBusy()
+		od;
+		endRequest()
+	fi
+}
+
+proctype StoreBuffer(byte me) {
 	bit word;
 end:	do
-	:: d_step { buffer?word, memory[word]; buffered[word]--; word = 0 }
+	:: d_step { buffer[me]?word, memory[word]; buffered[2 * me + word]--; view[2 * me + word] = load(word) * (buffered[2 * me + word] > 0); word = 0 }
 	od
 }
 
-active proctype Owner() {
-	byte pass;
-	for (pass : 1 .. PASSES) {
-		ownStore(BUSY, 1);                    /* Gate.Enter */
+proctype User(byte me, left) {
+	bool won;
+	do
+	:: left == 0 -> break
+	:: left > 0 && exclusive ->
+		store(BUSY, 1);                       /* Gate.Pass */
 		if
-		:: request ->
+		:: request ->                         /* Gate.Queue */
 #ifndef WITHOUT_STANDING_BACK
-			ownStore(BUSY, 0);            /* Gate.queue */
+			store(BUSY, 0);
 #endif
-			empty(buffer);                /* a mutex is a full barrier */
-			lock()
+			lock();
+#ifdef WITHOUT_BUSY_UNDER_MUTEX
+			unlock(); store(BUSY, 1)
+#else
+			store(BUSY, 1); unlock()
+#endif
 		:: else
 		fi;
-
-		arrive(ownLoad(DATA));
-		ownStore(DATA, passes);
-		inside--;
-
-		if                                    /* Gate.Leave */
-		:: ownLoad(BUSY) -> ownStore(BUSY, 0)
-		:: else -> empty(buffer); mu = false
-		fi
-	}
+		work();
+		atomic { store(BUSY, 0); left-- }     /* Gate.Leave */
+	:: left > 0 && !exclusive ->
+		if :: !request -> swapBusy() :: else fi; /* Gate.Pass */
+		if :: !won -> queue() :: else fi;     /* Gate.Queue */
+		work();
+		atomic { store(BUSY, 0); left-- }     /* Gate.Leave */
+	od
 }
 
-active [2] proctype Outsider() {
-	lock();                                       /* Gate.Lock */
-	request = true;
-#ifndef WITHOUT_MEMBARRIER
-	empty(buffer);                                /* membarrier */
-#endif
-	memory[BUSY] == 0;
+proctype Outsider(byte me) {
+	bool won;
+	queue();
+	work();
+	if                                            /* Gate.Unlock */
+	:: exclusive -> endRequest()
+	:: else -> store(BUSY, 0)
+	fi
+}
 
-	arrive(memory[DATA]);
-	memory[DATA] = passes;
-	inside--;
-
-	request = false;                              /* Gate.Unlock */
-	mu = false
+init {
+	atomic {
+		run StoreBuffer(0); run StoreBuffer(1); run StoreBuffer(2);
+		if
+		:: exclusive = true; run User(0, 3); run Outsider(1)
+		:: run User(0, 2); run User(1, 2)
+		fi;
+		run Outsider(2)
+	}
 }

@@ -4,9 +4,6 @@
  *
  * Promise: each committed entry is taken whole or evicted, never both; a batch is
  * whole or absent; and once Seal has succeeded, no accepted entry is left unread.
- *
- * A producer does not attach while the consumer is within Seal, or after it has
- * succeeded. ATTACH_AGAINST_SEAL lifts that, and the last promise then fails.
  */
 
 #define CAPACITY 1
@@ -23,8 +20,6 @@ byte tail;
 byte accepted;                   /* positions below this were committed */
 byte gone;                       /* positions below this were taken or evicted */
 bool sealed, died;
-
-bool sealing, attaching;         /* keep Seal and Attach apart */
 
 #define at(position) ((position) % SLOTS)
 
@@ -61,24 +56,24 @@ push:	do
 		next = head;
 		do                                    /* Producer.Stage */
 		:: next < ENTRIES && next - head < BATCH ->
+			if :: next > head -> stamp[at(next)] = next + 1 :: else fi;
 			first[at(next)] = next + 1;
 			mayDie();
 			second[at(next)] = next + 1;
 			next++
 		:: next > head -> break
 		od;
-		for (p : head + 1 .. next - 1) {      /* Writer.Commit */
-			stamp[at(p)] = p + 1
-		}
 		mayDie();
-		atomic {
-			p = stamp[at(head)];
-			stamp[at(head)] = head + 1;
+		atomic {                              /* Writer.Commit */
 			if
 #ifndef WITHOUT_SEAL_CHECK
-			:: p == ((head + 1) | SEALED) -> goto refused
+			:: stamp[at(head)] & SEALED ->
+#ifdef WITHOUT_COMMIT_CAS
+				stamp[at(head)] = head + 1;
 #endif
-			:: else -> assert(!sealed); accepted = next; head = next; p = 0
+				goto refused
+#endif
+			:: else -> assert(!sealed); stamp[at(head)] = head + 1; accepted = next; head = next
 			fi
 		};
 		mayDie();
@@ -88,25 +83,30 @@ push:	do
 	od;
 
 refused:
-	mayDie();
+#ifdef WITHOUT_COMMIT_CAS
+	mayDie();                                     /* a swap has to put the seal back */
 	stamp[at(head)] = (head + 1) | SEALED;
+#endif
 	goto done;
 
-dead:	/* A new producer: Writer.Attach and NewProducer. */
-#ifndef ATTACH_AGAINST_SEAL
-	atomic { if :: sealing -> goto done :: else -> attaching = true fi };
-#endif
+dead:	/* A new producer: AttachWriter and NewProducer. */
 	atomic { known = tail; head = known; next = 0 };
 	end(head);
-	p = head + 1;
+	for (p : 0 .. SLOTS - 1) {
+		if
+		:: stamp[p] & SEALED -> goto done
 #ifndef WITHOUT_CLEARING_STAMPS
-	end(p);
-	do
-	:: p - 1 > head -> p--; stamp[at(p)] = 0
-	:: else -> break
-	od;
+		:: stamp[p] > head && !(stamp[p] & SEALED) ->
+#ifdef WITHOUT_FRESH_STAMPS
+			stamp[p] = 0
+#else
+			stamp[p] = head
 #endif
-	attaching = false;
+#endif
+		:: else
+		fi
+	}
+	p = 0;
 	keep(CAPACITY);
 	goto push;
 done:	skip
@@ -120,7 +120,8 @@ active proctype Consumer() {
 		::	found = stamp[at(position)] == position + 1;
 			if :: found -> a = first[at(position)]; b = second[at(position)] :: else fi;
 			atomic {                      /* Reader.Follow */
-				if :: tail == position -> break :: else -> position = tail; a = 0; b = 0 fi
+				if :: tail == position -> break :: else -> position = tail; a = 0; b = 0 fi;
+				assert(stamp[at(position - 1)] >= position) /* an honest producer is never cut off */
 			}
 		od;
 		if
@@ -140,7 +141,7 @@ active proctype Consumer() {
 			}
 		:: else
 		fi
-	::	atomic { !attaching -> sealing = true; position = tail }; /* Consumer.Seal */
+	::	position = tail;                      /* Consumer.Seal */
 		old = stamp[at(position)];            /* Reader.Seal */
 		atomic {
 			if
@@ -149,7 +150,7 @@ active proctype Consumer() {
 				assert(gone == accepted);
 				sealed = true;
 				break
-			:: else -> old = 0; sealing = false
+			:: else -> old = 0
 			fi
 		}
 	od
