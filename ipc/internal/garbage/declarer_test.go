@@ -1,0 +1,104 @@
+package garbage_test
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+)
+
+const goodClaim = `{"id":1,"role":"subscriber","queue":"ring","capacity":8,"maxHeld":8,"key":"` + key + `"}` + "\n"
+
+// ownPart returns the path of a part of the rogue's entry.
+func ownPart(dir, part string) string {
+	for _, path := range testproc.Must(filepath.Glob(filepath.Join(dir, "*.session", "declarations"))) {
+		if bytes.Contains(testproc.Must(os.ReadFile(path)), []byte(`"name":"`+rogueName+`"`)) {
+			return filepath.Join(filepath.Dir(path), part)
+		}
+	}
+	panic("the rogue has no entry")
+}
+
+// entryFault spoils an entry that has one good claim.
+type entryFault func(entry string, random *rand.Rand)
+
+func editDeclarations(edit func(text string, random *rand.Rand) string) entryFault {
+	return func(entry string, random *rand.Rand) {
+		path := filepath.Join(entry, "declarations")
+		testproc.Check(os.WriteFile(path, []byte(edit(string(testproc.Must(os.ReadFile(path))), random)), 0o600))
+	}
+}
+
+func replace(old, garbage string) entryFault {
+	return editDeclarations(func(text string, _ *rand.Rand) string { return strings.Replace(text, old, garbage, 1) })
+}
+
+var entryFaults = map[string]entryFault{
+	"magic":             replace("samepage/declarations", "garbage"),
+	"version":           replace(`"version":1`, `"version":99`),
+	"start in a line":   replace(`"start":0`, `"start":100`),
+	"id":                replace(`"id":1`, `"id":-1`),
+	"role":              replace(`"subscriber"`, `"bystander"`),
+	"slot":              replace(`"id":1`, `"id":1,"slot":65536`),
+	"queue":             replace(`"ring"`, `"stack"`),
+	"capacity":          replace(`"capacity":8`, `"capacity":0`),
+	"capacity too high": replace(`"capacity":8`, `"capacity":99999999999`),
+	"maxHeld":           replace(`"maxHeld":8`, `"maxHeld":-1`),
+	"key":               replace(key, "a//**b"),
+	"endless line":      replace(key, strings.Repeat("a", 1<<20)),
+	"seeded": editDeclarations(func(text string, random *rand.Rand) string {
+		garbage := make([]byte, 1+random.IntN(page))
+		randomize(garbage, random)
+		return text[:random.IntN(len(text)-2)] + string(garbage) + "\n"
+	}),
+	"bell header": func(entry string, _ *rand.Rand) {
+		bell := testproc.Must(os.OpenFile(filepath.Join(entry, "bell"), os.O_WRONLY, 0))
+		testproc.Must(bell.WriteString("garbage"))
+	},
+	"socket type": func(entry string, _ *rand.Rand) {
+		testproc.Check(os.Chdir(entry)) // an address is short
+		testproc.Check(os.Remove("socket"))
+		fd := testproc.Must(unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0))
+		testproc.Check(unix.Bind(fd, &unix.SockaddrUnix{Name: "socket"}))
+		testproc.Check(unix.Listen(fd, 1))
+	},
+}
+
+func playDeclarer(p *testproc.Parent) error {
+	var own belongings
+	own.enter(p.Args[0])
+	defer own.drop()
+	entry := ownPart(p.Args[0], "")
+	replace("\n", "\n"+goodClaim)(entry, nil)
+	entryFaults[p.Args[1]](entry, rand.New(rand.NewPCG(uint64(p.Int(2)), 0)))
+	p.Send("done")
+	p.ReadLine()
+	return nil
+}
+
+func TestPeerSpoilsItsEntry(t *testing.T) {
+	run := func(name string, seed int) {
+		t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
+			v := newVictim(t)
+			testproc.Start(t, "declarer", v.dir, name, seed).Expect("done")
+			pub, sub := v.publisher(), v.subscriber(lane.FIFO)
+			testproc.OK(t, v.relay(pub, sub, 1))
+			testproc.Equal(t, "subscribers", pub.Stats().Subscribers, 1)
+			v.awaitLog("cannot talk to a session")
+		})
+	}
+	for name := range entryFaults {
+		run(name, 0)
+	}
+	for seed := range seeds {
+		run("seeded", seed+1)
+	}
+}

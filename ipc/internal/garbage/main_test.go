@@ -1,0 +1,199 @@
+// Package garbage_test has child processes speak the shared formats badly, and
+// checks that honest sessions cut them off and carry on.
+package garbage_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/internal/domain"
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/shm"
+)
+
+func TestMain(m *testing.M) {
+	testproc.Main(m, testproc.Roles{"publisher": playPublisher, "subscriber": playSubscriber, "declarer": playDeclarer})
+}
+
+const (
+	key       = "garbage/key"
+	rogueName = "rogue"
+	capacity  = 8
+	page      = 4096
+
+	seeds  = 8
+	rounds = 24
+)
+
+// Places in a link, from docs/format.md.
+const (
+	publisherStateAt = 0
+	laneCountAt      = 4
+	raisedAt         = 16
+	laneAt           = 4096
+
+	// Within a queue.
+	magicAt    = 0
+	versionAt  = 4
+	capacityAt = 8
+	slotSizeAt = 12
+	tailAt     = 128
+	slotsAt    = 512
+
+	slotBytes = 64
+	tokenAt   = 8 + 48 // within a slot
+)
+
+var linkFormat = shm.Format{Name: "samepage/link", Version: 1}
+
+// memory is a rogue's own mapping of its link.
+type memory []byte
+
+// belongings are what a rogue must close if it runs in the test's own process.
+type belongings []func()
+
+func (b *belongings) keep(c io.Closer) { *b = append(*b, func() { _ = c.Close() }) }
+
+func (b *belongings) drop() {
+	for _, drop := range slices.Backward(*b) {
+		drop()
+	}
+}
+
+func (b *belongings) mapLink(file *os.File) memory {
+	segment := testproc.Must(shm.Attach(file, linkFormat, shm.ReadWrite))
+	b.keep(segment)
+	return segment.Bytes()
+}
+
+func (m memory) put32(at int, value uint32) { binary.NativeEndian.PutUint32(m[at:], value) }
+func (m memory) put64(at int, value uint64) { binary.NativeEndian.PutUint64(m[at:], value) }
+
+func slotAt(position int) int { return laneAt + slotsAt + position*slotBytes }
+
+// scribble changes one word of the header, or of the start of a queue.
+func (m memory) scribble(random *rand.Rand, queues ...int) {
+	queue := queues[random.IntN(len(queues))]
+	at := [...]int{random.IntN(512), queue + random.IntN(32), queue + tailAt, queue + slotsAt + random.IntN(capacity*slotBytes)}[random.IntN(4)] &^ 3
+	old := binary.NativeEndian.Uint32(m[at:])
+	m.put32(at, [...]uint32{0, old + 1, old - 1, random.Uint32N(70), 1 << random.IntN(32), random.Uint32()}[random.IntN(6)])
+}
+
+func randomize(b []byte, random *rand.Rand) {
+	for i := range b {
+		b[i] = byte(random.Uint32())
+	}
+}
+
+func (b *belongings) enter(dir string) (*domain.Domain, *domain.Entry) {
+	d := testproc.Must(domain.Open(dir))
+	entry := testproc.Must(d.Enter(rogueName))
+	b.keep(entry.Board)
+	*b = append(*b, entry.Leave)
+	return d, entry
+}
+
+// acceptLink gives use the first link that waits at an entry.
+func (b *belongings) acceptLink(entry *domain.Entry, use func(*link.Conn, []byte, []*os.File) error) {
+	conn := testproc.Must(entry.Listener.Accept())
+	*b = append(*b, conn.Close)
+	testproc.Check(new(link.Receiver).Receive(conn, func(message []byte, files []*os.File) error {
+		return use(conn, message, files)
+	}))
+}
+
+// victim is an honest session in a private domain, with its log.
+type victim struct {
+	*ipc.Session
+	t   *testing.T
+	dir string
+
+	mu  sync.Mutex
+	log bytes.Buffer
+}
+
+func newVictim(t *testing.T) *victim {
+	v := &victim{t: t, dir: t.TempDir()}
+	v.Session = testproc.Must(ipc.Open(ipc.Config{Dir: v.dir, Logger: slog.New(slog.NewTextHandler(v, nil))}))
+	t.Cleanup(func() { testproc.OK(t, v.Close()) })
+	return v
+}
+
+func (v *victim) Write(line []byte) (int, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.log.Write(line)
+}
+
+func (v *victim) logged(words ...string) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, word := range words {
+		if !strings.Contains(v.log.String(), word) {
+			return false
+		}
+	}
+	return true
+}
+
+func (v *victim) awaitLog(words ...string) {
+	v.t.Helper()
+	testproc.Eventually(v.t, func() bool { return v.logged(words...) })
+}
+
+func (v *victim) publisher() *ipc.Publisher {
+	return testproc.Must(v.DeclarePublisher(key, ipc.PublisherConfig{PoolBytes: 64 * page}))
+}
+
+func (v *victim) subscriber(kind lane.Kind) *ipc.Subscriber {
+	queue := map[lane.Kind]ipc.Queue{lane.Ring: ipc.Ring(capacity), lane.FIFO: ipc.FIFO(capacity), lane.Rendezvous: ipc.FIFO(0)}[kind]
+	sub := testproc.Must(v.DeclareSubscriber(key, ipc.SubscriberConfig{Queue: queue}))
+	v.t.Cleanup(func() { testproc.OK(v.t, sub.Close()) })
+	return sub
+}
+
+func payload(n byte) []byte { return bytes.Repeat([]byte{n}, page) }
+
+// relay publishes a sample without waiting, checks that it is the next that an
+// honest subscriber gets, and returns how the publish fared.
+func (v *victim) relay(pub *ipc.Publisher, sub *ipc.Subscriber, n byte) error {
+	v.t.Helper()
+	l, err := pub.TryLoan(page)
+	testproc.OK(v.t, err)
+	copy(l.Bytes(), payload(n))
+	_, outcome := pub.TryPublish(l)
+	sample, err := sub.TryRecv()
+	testproc.OK(v.t, err)
+	defer sample.Release()
+	testproc.Equal(v.t, "the honest payload is intact", bytes.Equal(sample.Payload(), payload(n)), true)
+	return outcome
+}
+
+// drain takes and reads whatever comes, until nothing does.
+func (v *victim) drain(sub *ipc.Subscriber) (samples int) {
+	v.t.Helper()
+	for deadline := time.Now().Add(testproc.Patience); time.Now().Before(deadline); samples++ {
+		sample, err := sub.TryRecv()
+		if errors.Is(err, ipc.ErrEmpty) {
+			return samples
+		}
+		testproc.OK(v.t, err)
+		_, _ = bytes.Clone(sample.Payload()), bytes.Clone(sample.Attachment())
+		sample.Release()
+	}
+	v.t.Fatal("the samples never end")
+	return samples
+}

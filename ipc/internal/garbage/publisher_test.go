@@ -1,0 +1,301 @@
+package garbage_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/internal/domain"
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/wait"
+	"github.com/samepage-ipc/samepage/shm"
+)
+
+const (
+	poolPages  = 64
+	envelopeAt = (poolPages - 1) * page
+)
+
+// roguePublisher sends its link to itself first, so that it can change the
+// message and the memory before it passes them on.
+type roguePublisher struct {
+	belongings
+	memory
+	pool    []byte
+	hello   lane.Hello
+	message []byte // if not the hello
+	files   []*os.File
+	conn    *link.Conn
+	board   *wait.Board
+	sender  *lane.Sender
+	out     lane.Out
+	pushed  int
+	random  *rand.Rand
+}
+
+func newRoguePublisher(dir string, kind lane.Kind, seed int) *roguePublisher {
+	r := &roguePublisher{random: rand.New(rand.NewPCG(uint64(seed), 0))}
+	d, entry := r.enter(dir)
+	view := domain.NewView(d, entry)
+	testproc.Must(view.Refresh())
+	pool := testproc.Must(shm.New(lane.PoolFormat, poolPages*page, shm.ReadOnly))
+	r.keep(pool)
+	r.pool = pool.Bytes()
+	copy(r.pool, payload(0))
+	for peer, claim := range view.Claims(domain.Subscriber) {
+		r.hello = lane.Hello{
+			Subscriber: claim.ID, Source: 1, Who: rogueName, Key: key, PayloadBytes: envelopeAt,
+			Geometry: lane.Geometry{Kind: kind, Capacity: capacity, Returns: 4 * rounds},
+		}
+		r.conn, r.board = testproc.Must(peer.Dial()), testproc.Must(peer.OpenBoard())
+		toSelf := lane.Address{Conn: testproc.Must(link.Dial(ownPart(dir, "socket"))), Board: r.board, Slot: claim.Slot}
+		r.sender = testproc.Must(lane.Connect(toSelf, r.hello, pool, entry.Board))
+	}
+	r.belongings = append(r.belongings, r.conn.Close, r.sender.Close)
+	r.acceptLink(entry, func(_ *link.Conn, _ []byte, files []*os.File) error {
+		for _, file := range files {
+			r.files = append(r.files, os.NewFile(uintptr(testproc.Must(unix.Dup(int(file.Fd())))), "copy"))
+			r.keep(r.files[len(r.files)-1])
+		}
+		return nil
+	})
+	r.memory = r.mapLink(r.files[0])
+	r.out = testproc.Must(r.sender.AddLane(0, nil))
+	return r
+}
+
+func (r *roguePublisher) greet() {
+	if r.message == nil {
+		r.message = testproc.Must(json.Marshal(r.hello))
+	}
+	testproc.Check(r.conn.Send(r.message, r.files...))
+	r.board.AnnounceLink()
+}
+
+// push sends a descriptor of the pool's first page, as edit leaves it.
+func (r *roguePublisher) push(edit func(*lane.Descriptor)) {
+	r.pushed++
+	d := lane.Descriptor{Sequence: uint64(r.pushed), Size: page, Footprint: page / lane.Unit, Count: 1}
+	if edit != nil {
+		edit(&d)
+	}
+	// Its own scribbles can make these fail.
+	if r.out.FIFO != nil {
+		_ = r.out.FIFO.TryPush(d)
+	} else {
+		_ = r.out.Ring.Push(d)
+	}
+}
+
+func (r *roguePublisher) pushEnvelope(e lane.Envelope, edit func(encoded memory)) {
+	e.Encode(r.pool[envelopeAt:])
+	edit(r.pool[envelopeAt:])
+	r.push(func(d *lane.Descriptor) { d.Envelope, d.EnvelopeSize = envelopeAt/lane.Unit, 1 })
+}
+
+func descriptorFault(edit func(*lane.Descriptor)) func(*roguePublisher) {
+	return func(r *roguePublisher) { r.push(edit) }
+}
+
+func envelopeFault(e lane.Envelope, edit func(memory)) func(*roguePublisher) {
+	return func(r *roguePublisher) { r.pushEnvelope(e, edit) }
+}
+
+// linkFaults follow one good sample.
+var linkFaults = map[string]func(*roguePublisher){
+	"state unknown":         func(r *roguePublisher) { r.put32(publisherStateAt, 99) },
+	"state of a subscriber": func(r *roguePublisher) { r.put32(publisherStateAt, uint32(lane.Draining)) },
+	"too many lanes":        func(r *roguePublisher) { r.put32(laneCountAt, lane.MaxLanes+1) },
+	"lane never set up":     func(r *roguePublisher) { r.put32(laneCountAt, 2) },
+	"stamp ahead":           func(r *roguePublisher) { r.put64(slotAt(1), 1<<40) },
+	"size":                  descriptorFault(func(d *lane.Descriptor) { d.Size++ }),
+	"size negative":         descriptorFault(func(d *lane.Descriptor) { d.Size = 1 << 63 }),
+	"offset":                descriptorFault(func(d *lane.Descriptor) { d.Offset = envelopeAt/lane.Unit + 1 }),
+	"offset largest":        descriptorFault(func(d *lane.Descriptor) { d.Offset = 1<<32 - 1 }),
+	"footprint":             descriptorFault(func(d *lane.Descriptor) { d.Footprint = 1<<32 - 1 }),
+	"count of none":         descriptorFault(func(d *lane.Descriptor) { d.Count = 0 }),
+	"count too large":       descriptorFault(func(d *lane.Descriptor) { d.Count = lane.MaxBatch + 1 }),
+	"envelope offset":       descriptorFault(func(d *lane.Descriptor) { d.Envelope, d.EnvelopeSize = 1<<32-1, 1 }),
+	"attachment length":     envelopeFault(lane.Envelope{}, func(m memory) { m.put32(0, 1<<32-1) }),
+	"key length":            envelopeFault(lane.Envelope{}, func(m memory) { m[4] = 255 }),
+	"encoding length":       envelopeFault(lane.Envelope{}, func(m memory) { m[7] = 255 }),
+	"key invalid":           envelopeFault(lane.Envelope{Key: "a//\xff"}, func(memory) {}),
+	"key with a wildcard":   envelopeFault(lane.Envelope{Key: "a/*"}, func(memory) {}),
+	"socket":                func(r *roguePublisher) { testproc.Check(r.conn.Send([]byte("garbage"))) },
+}
+
+// ringFaults have no effect on a FIFO's subscriber, which never loads the tail.
+var ringFaults = map[string]func(*roguePublisher){
+	"tail ahead":  func(r *roguePublisher) { r.push(nil); r.put64(laneAt+tailAt, 1<<40) },
+	"tail behind": func(r *roguePublisher) { r.push(nil); r.put64(laneAt+tailAt, 0) },
+}
+
+// helloFaults come before the link is sent.
+var helloFaults = map[string]func(*roguePublisher){
+	"not JSON":          func(r *roguePublisher) { r.message = []byte("\x00garbage") },
+	"too long":          func(r *roguePublisher) { r.message = bytes.Repeat([]byte(" "), 65<<10) },
+	"key":               func(r *roguePublisher) { r.hello.Key = "//" },
+	"kind unknown":      func(r *roguePublisher) { r.hello.Geometry.Kind = "stack" },
+	"capacity":          func(r *roguePublisher) { r.hello.Geometry.Capacity = 1 << 20 },
+	"capacity negative": func(r *roguePublisher) { r.hello.Geometry.Capacity = -1 },
+	"returns":           func(r *roguePublisher) { r.hello.Geometry.Returns = 1 << 62 },
+	"pool too large":    func(r *roguePublisher) { r.hello.PayloadBytes = 1 << 40 },
+	"pool negative":     func(r *roguePublisher) { r.hello.PayloadBytes = -1 },
+	"no files":          func(r *roguePublisher) { r.files = nil },
+	"too many files":    func(r *roguePublisher) { r.files = append(r.files, r.files...) },
+	"files swapped":     func(r *roguePublisher) { r.files[0], r.files[1] = r.files[1], r.files[0] },
+	"pool not sealed":   func(r *roguePublisher) { r.files[1] = r.files[2] },
+	"bell is a pipe":    func(r *roguePublisher) { r.files[2], _, _ = os.Pipe() },
+	"segment header":    func(r *roguePublisher) { testproc.Must(r.files[0].WriteAt([]byte("garbage"), 0)) },
+	"queue magic":       func(r *roguePublisher) { r.put32(laneAt+magicAt, 1) },
+	"queue version":     func(r *roguePublisher) { r.put32(laneAt+versionAt, 99) },
+	"queue capacity":    func(r *roguePublisher) { r.put32(laneAt+capacityAt, 1<<29) },
+	"queue slot size":   func(r *roguePublisher) { r.put32(laneAt+slotSizeAt, 8) },
+}
+
+func playPublisher(p *testproc.Parent) error {
+	r := newRoguePublisher(p.Args[0], lane.Kind(p.Args[1]), p.Int(2))
+	for {
+		p.Send("done")
+		switch verb, name, _ := strings.Cut(p.ReadLine(), " "); verb {
+		case "hello":
+			helloFaults[name](r)
+		case "greet":
+			r.greet()
+		case "push":
+			r.push(nil)
+		case "link":
+			linkFaults[name](r)
+		case "ring":
+			ringFaults[name](r)
+		case "scribble":
+			r.pushEnvelope(lane.Envelope{Key: key, Attachment: []byte("note")}, func(m memory) {
+				if r.random.IntN(rounds) == 0 {
+					m[r.random.IntN(16)] = byte(r.random.Uint32())
+				}
+			})
+			r.scribble(r.random, laneAt)
+		}
+		r.flag()
+	}
+}
+
+// flag has the subscriber look at the link, whether or not it asked to be told.
+func (r *roguePublisher) flag() {
+	r.put64(raisedAt, r.random.Uint64())
+	r.board.Flag(0, lane.Bucket(r.hello.Source)) // the subscriber is its session's first endpoint
+}
+
+// subscribing is a subscriber with a rogue publisher, and perhaps an honest one.
+type subscribing struct {
+	*victim
+	rogue  *testproc.Child
+	sub    *ipc.Subscriber
+	honest *ipc.Publisher
+}
+
+func newSubscribing(t *testing.T, kind, rogueKind lane.Kind, alone bool, seed int) *subscribing {
+	s := &subscribing{victim: newVictim(t)}
+	if s.sub = s.subscriber(kind); !alone {
+		s.honest = s.publisher()
+	}
+	s.rogue = testproc.Start(t, "publisher", s.dir, rogueKind, seed)
+	s.rogue.Expect("done")
+	return s
+}
+
+func (s *subscribing) expectOnlyTheHonest() {
+	s.t.Helper()
+	if s.honest == nil {
+		s.honest = s.publisher()
+	}
+	testproc.OK(s.t, s.relay(s.honest, s.sub, 1))
+	testproc.Equal(s.t, "publishers", s.sub.Stats().Publishers, 1)
+}
+
+// eachSubscriber runs a test for both queues, and for both ways of reading them.
+func eachSubscriber(t *testing.T, name string, seed int, kinds []lane.Kind, test func(*subscribing)) {
+	for _, kind := range kinds {
+		for _, alone := range []bool{true, false} {
+			t.Run(fmt.Sprintf("%s/%s/alone=%t", name, kind, alone), func(t *testing.T) {
+				test(newSubscribing(t, kind, kind, alone, seed))
+			})
+		}
+	}
+}
+
+var bothKinds = []lane.Kind{lane.Ring, lane.FIFO}
+
+func TestPublisherCorruptsOneField(t *testing.T) {
+	run := func(fault string, kinds []lane.Kind) {
+		eachSubscriber(t, fault, 0, kinds, func(s *subscribing) {
+			command(s.rogue, "greet", "push")
+			held := testproc.Must(s.sub.TryRecv())
+			defer held.Release()
+			command(s.rogue, fault)
+			testproc.Equal(s.t, "samples after the fault", s.drain(s.sub), 0)
+			s.awaitLog("cut off a publisher", rogueName)
+			command(s.rogue, "push")
+			s.expectOnlyTheHonest()
+			if stats := s.sub.Stats(); stats.Received != 2 || stats.Missed > 2*capacity || stats.Held != 1 {
+				s.t.Fatalf("the stats are %+v", stats)
+			}
+			s.rogue.Kill()
+			testproc.Equal(s.t, "the held payload is intact", bytes.Equal(held.Payload(), payload(0)), true)
+		})
+	}
+	for name := range linkFaults {
+		run("link "+name, bothKinds)
+	}
+	for name := range ringFaults {
+		run("ring "+name, []lane.Kind{lane.Ring})
+	}
+}
+
+func TestPublisherSendsABadLink(t *testing.T) {
+	refuse := func(s *subscribing, commands ...string) {
+		command(s.rogue, commands...)
+		testproc.Equal(s.t, "samples", s.drain(s.sub), 0)
+		testproc.Eventually(s.t, func() bool { return s.logged("refused a connection") || s.logged("cut off a publisher") })
+		s.expectOnlyTheHonest()
+	}
+	for name := range helloFaults {
+		t.Run(name, func(t *testing.T) {
+			refuse(newSubscribing(t, lane.FIFO, lane.FIFO, false, 0), "push", "hello "+name, "greet")
+		})
+	}
+	for i, kind := range bothKinds {
+		t.Run("another kind than "+string(kind), func(t *testing.T) {
+			refuse(newSubscribing(t, kind, bothKinds[1-i], false, 0), "push", "greet")
+		})
+	}
+}
+
+func TestPublisherScribbles(t *testing.T) {
+	for seed := range seeds {
+		eachSubscriber(t, fmt.Sprint(seed), seed, bothKinds, func(s *subscribing) {
+			command(s.rogue, "greet")
+			for range rounds {
+				command(s.rogue, "scribble")
+				s.drain(s.sub)
+				s.sub.Stats() // follows a ring's cursor, which can bring more into sight
+				if s.drain(s.sub); s.honest != nil {
+					testproc.OK(s.t, s.relay(s.honest, s.sub, 1))
+				}
+			}
+			s.rogue.Kill()
+			s.sub.Stats() // hears of the death
+			s.drain(s.sub)
+			s.expectOnlyTheHonest()
+		})
+	}
+}

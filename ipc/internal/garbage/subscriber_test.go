@@ -1,0 +1,244 @@
+package garbage_test
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"testing"
+
+	"github.com/samepage-ipc/samepage/fifo"
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/internal/domain"
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ring"
+)
+
+// sentFirst is how many samples a rogue subscriber has been sent when it acts.
+const sentFirst = 3
+
+// rogueSubscriber holds its first sample, and has not read the others.
+type rogueSubscriber struct {
+	belongings
+	memory
+	entry     *domain.Entry
+	conn      *link.Conn
+	receiver  *lane.Receiver
+	in        lane.In
+	held      lane.Token
+	returnsAt int
+	random    *rand.Rand
+}
+
+func (r *rogueSubscriber) giveBack(first lane.Token, count uint32) {
+	testproc.Check(r.in.Returns.TryPush(lane.Return{First: first, Count: count}))
+}
+
+var subscriberFaults = map[string]func(*rogueSubscriber){
+	"state unknown":        func(r *rogueSubscriber) { r.receiver.Finish(99) },
+	"state of a publisher": func(r *rogueSubscriber) { r.receiver.Finish(lane.Ended) },
+	"tail ahead":           func(r *rogueSubscriber) { r.put64(laneAt+tailAt, 1<<40) },
+	"tail behind":          func(r *rogueSubscriber) { r.put64(laneAt+tailAt, ^uint64(0)) },
+	"seal while open":      func(r *rogueSubscriber) { r.put64(slotAt(sentFirst), 1<<63|sentFirst+1) },
+	"return unknown":       func(r *rogueSubscriber) { r.giveBack(1<<31, 1) },
+	"return not owed":      func(r *rogueSubscriber) { r.giveBack(r.held+1, 1) },
+	"return of none":       func(r *rogueSubscriber) { r.giveBack(r.held, 0) },
+	"return too long":      func(r *rogueSubscriber) { r.giveBack(r.held, 65) },
+	"return that wraps":    func(r *rogueSubscriber) { r.giveBack(r.held, 1<<32-1) },
+	"return stamp":         func(r *rogueSubscriber) { r.put64(r.returnsAt+slotsAt, 1<<40) },
+	"unread tokens": func(r *rogueSubscriber) {
+		// The second would free what it holds, if a link that is cut off were heeded.
+		r.put32(slotAt(1)+tokenAt, 1<<31)
+		r.put32(slotAt(2)+tokenAt, uint32(r.held))
+		r.receiver.Finish(lane.Closed)
+	},
+	"socket": func(r *rogueSubscriber) { testproc.Check(r.conn.Send([]byte("garbage"))) },
+	"everything": func(r *rogueSubscriber) {
+		randomize(r.memory[:r.returnsAt+page], r.random)
+		r.receiver.Finish(99)
+	},
+}
+
+func newRogueSubscriber(dir string, kind lane.Kind, seed int) *rogueSubscriber {
+	r := &rogueSubscriber{random: rand.New(rand.NewPCG(uint64(seed), 0))}
+	claim := domain.Endpoint{ID: 1, Role: domain.Subscriber, Queue: kind, Capacity: capacity, MaxHeld: capacity, Patience: -1}
+	if r.returnsAt = laneAt + ring.Size[lane.Descriptor](capacity); kind == lane.FIFO {
+		r.returnsAt = laneAt + fifo.Size[lane.Descriptor](capacity)
+	} else if kind == lane.Rendezvous {
+		claim.Capacity = 1
+	}
+	_, r.entry = r.enter(dir)
+	testproc.Check(r.entry.Declare(domain.Claim{Endpoint: claim, Key: key}))
+	return r
+}
+
+func (r *rogueSubscriber) accept() {
+	r.acceptLink(r.entry, func(conn *link.Conn, message []byte, files []*os.File) (err error) {
+		r.conn, r.memory = conn, r.mapLink(files[0])
+		r.receiver, err = lane.Accept(conn, message, files)
+		return err
+	})
+	r.belongings = append(r.belongings, r.receiver.Close)
+}
+
+func (r *rogueSubscriber) hold() (payload []byte) {
+	var d [1]lane.Descriptor
+	r.in, _, _ = r.receiver.NextLane()
+	if r.in.Peek(&d); r.in.FIFO != nil {
+		r.in.FIFO.Take(1)
+	} else {
+		r.in.Ring.Take(1)
+	}
+	r.held = d[0].Token
+	return r.receiver.Pool[d[0].Offset*lane.Unit:][:d[0].Size]
+}
+
+func playSubscriber(p *testproc.Parent) error {
+	r := newRogueSubscriber(p.Args[0], lane.Kind(p.Args[1]), p.Int(2))
+	var held []byte
+	for {
+		p.Send("done")
+		switch command := p.ReadLine(); command {
+		case "accept":
+			r.accept()
+		case "hold":
+			held = r.hold()
+		case "verify":
+			if !bytes.Equal(held, payload(0)) {
+				return errors.New("the held sample has changed")
+			}
+		case "scribble":
+			r.scribble(r.random, laneAt, r.returnsAt)
+		default:
+			subscriberFaults[command](r)
+		}
+	}
+}
+
+func command(child *testproc.Child, commands ...string) {
+	for _, c := range commands {
+		child.Send(c)
+		child.Expect("done")
+	}
+}
+
+// publishing is a publisher with an honest subscriber and a rogue.
+type publishing struct {
+	*victim
+	rogue  *testproc.Child
+	pub    *ipc.Publisher
+	honest *ipc.Subscriber
+}
+
+func newPublishing(t *testing.T, kind lane.Kind, seed int) publishing {
+	s := publishing{victim: newVictim(t)}
+	s.rogue = testproc.Start(t, "subscriber", s.dir, kind, seed)
+	s.rogue.Expect("done")
+	s.pub, s.honest = s.publisher(), s.subscriber(lane.FIFO)
+	command(s.rogue, "accept")
+	return s
+}
+
+func (s publishing) begin() {
+	for n := range byte(sentFirst) {
+		testproc.OK(s.t, s.relay(s.pub, s.honest, n))
+	}
+	command(s.rogue, "hold")
+}
+
+// carryOn publishes n samples, which only the rogue may fail to get.
+func (s publishing) carryOn(n byte) (indeterminate int) {
+	s.t.Helper()
+	for i := range n {
+		switch err := s.relay(s.pub, s.honest, sentFirst+i); {
+		case errors.Is(err, ipc.ErrIndeterminate):
+			indeterminate++
+		case err != nil:
+			testproc.Is(s.t, err, ipc.ErrFull)
+		}
+	}
+	return indeterminate
+}
+
+func (s publishing) expectCutOff() {
+	s.t.Helper()
+	s.awaitLog("cut off a subscriber", rogueName)
+	testproc.Equal(s.t, "subscribers", s.pub.Stats().Subscribers, 1)
+	for n := range byte(100) { // more than the pool holds
+		testproc.OK(s.t, s.relay(s.pub, s.honest, 100+n))
+	}
+}
+
+func (s publishing) expectAllFreedByDeath() {
+	s.t.Helper()
+	s.rogue.Kill()
+	testproc.Equal(s.t, "bytes in use after its death", s.pub.Stats().BytesInUse, 0)
+}
+
+func TestSubscriberCorruptsOneField(t *testing.T) {
+	for name := range subscriberFaults {
+		for _, kind := range []lane.Kind{lane.Ring, lane.FIFO} {
+			t.Run(fmt.Sprint(name, "/", kind), func(t *testing.T) {
+				s := newPublishing(t, kind, 0)
+				s.begin()
+				command(s.rogue, name)
+				s.pub.Stats() // harvests before any token can become valid by chance
+				if got := s.carryOn(2 * capacity); got > 1 {
+					t.Fatalf("%d publishes were indeterminate", got)
+				}
+				s.expectCutOff()
+				command(s.rogue, "verify")
+				if inUse := s.pub.Stats().BytesInUse; inUse < page {
+					t.Fatalf("%d bytes are reserved, though it holds %d", inUse, page)
+				}
+				s.expectAllFreedByDeath()
+			})
+		}
+	}
+}
+
+func TestSubscriberScribbles(t *testing.T) {
+	for seed := range seeds {
+		for _, kind := range []lane.Kind{lane.Ring, lane.FIFO} {
+			t.Run(fmt.Sprint(seed, "/", kind), func(t *testing.T) {
+				s := newPublishing(t, kind, seed)
+				s.begin()
+				for range rounds {
+					command(s.rogue, "scribble")
+					s.carryOn(1)
+				}
+				command(s.rogue, "socket")
+				s.expectCutOff()
+				s.expectAllFreedByDeath()
+			})
+		}
+	}
+}
+
+func TestCorruptCursorMakesARingPublishIndeterminate(t *testing.T) {
+	s := newPublishing(t, lane.Ring, 0)
+	s.begin()
+	command(s.rogue, "tail ahead")
+	testproc.Equal(t, "indeterminate publishes", s.carryOn(2*capacity), 1)
+	s.expectCutOff()
+}
+
+func TestCorruptCursorMakesARendezvousIndeterminate(t *testing.T) {
+	s := newPublishing(t, lane.Rendezvous, 0)
+	ctx, result := testproc.Context(t), make(chan error, 1)
+	go func() {
+		_, err := s.pub.Put(ctx, payload(0))
+		result <- err
+	}()
+	testproc.Must(s.honest.Recv(ctx)).Release()
+	s.pub.Stats() // waits for the gate, so the offer has been made
+	command(s.rogue, "tail ahead")
+	testproc.Is(t, <-result, ipc.ErrIndeterminate)
+	testproc.OK(t, ctx.Err())
+	s.expectCutOff()
+	testproc.Equal(t, "bytes reserved", s.pub.Stats().BytesInUse, page)
+	s.expectAllFreedByDeath()
+}
