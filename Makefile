@@ -2,7 +2,7 @@ GO ?= go
 GOLANGCI_LINT_VERSION := v2.12.2
 GOLANGCI_LINT := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 
-.PHONY: test soak test-arm64 race lint cross bench models
+.PHONY: test soak test-arm64 race lint cross bench fuzz models
 
 test:
 	$(GO) test ./...
@@ -33,6 +33,14 @@ cross:
 	CGO_ENABLED=0 $(GO) build ./...
 	GOARCH=arm64 $(GO) build ./...
 	GOOS=darwin $(GO) build ./... 2>&1 | grep 'Linux only'
+
+# A count of runs for each target. A duration works too, but go test can then fail at its own deadline.
+FUZZTIME ?= 3000x
+fuzz:
+	@grep -rHoP --include='*_test.go' '^func \KFuzz\w+' . | while IFS=: read -r file target; do \
+		echo "$$target"; \
+		$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s "$$(dirname $$file)" || exit; \
+	done
 
 models:
 	models/run

@@ -1,0 +1,107 @@
+package garbage_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"testing"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+)
+
+// The rogue runs in the fuzzer's process, so that only the input varies.
+
+func kindOf(isRing bool) lane.Kind {
+	if isRing {
+		return lane.Ring
+	}
+	return lane.FIFO
+}
+
+func encode(value any) []byte { return testproc.Must(binary.Append(nil, binary.NativeEndian, value)) }
+
+// withRoguePublisher checks that a subscriber outlasts what a publisher does.
+func withRoguePublisher(t *testing.T, isRing, alone bool, act func(*roguePublisher)) {
+	s := &subscribing{victim: newVictim(t)}
+	if s.sub = s.subscriber(kindOf(isRing)); !alone {
+		s.honest = s.publisher()
+	}
+	r := newRoguePublisher(s.dir, kindOf(isRing), 0)
+	act(r)
+	s.drain(s.sub)
+	r.drop()
+	s.sub.Stats() // hears of the hang-up
+	s.drain(s.sub)
+	s.expectOnlyTheHonest()
+	testproc.Equal(t, "held", s.sub.Stats().Held, 0)
+}
+
+func FuzzHello(f *testing.F) {
+	for _, isRing := range []bool{false, true} {
+		hello := testproc.Must(json.Marshal(lane.Hello{
+			Subscriber: 7, Source: 1, Key: key, Encoding: []byte("text"), PayloadBytes: envelopeAt,
+			Geometry: lane.Geometry{Kind: kindOf(isRing), Capacity: capacity, Returns: 4 * rounds},
+		}))
+		f.Add(isRing, hello)
+		f.Add(!isRing, hello)
+	}
+	f.Fuzz(func(t *testing.T, isRing bool, message []byte) {
+		withRoguePublisher(t, isRing, true, func(r *roguePublisher) {
+			message = message[:min(len(message), 32<<10)]
+			r.message = append(bytes.Replace(message, []byte(`"subscriber":7`), fmt.Append(nil, `"subscriber":`, r.hello.Subscriber), 1), ' ')
+			r.push(nil)
+			r.greet()
+		})
+	})
+}
+
+// FuzzDescriptors writes a lane's slots, stamps included, and the envelopes.
+func FuzzDescriptors(f *testing.F) {
+	type slot struct {
+		Stamp uint64
+		lane.Descriptor
+	}
+	e := lane.Envelope{Key: key, Encoding: "text", HasEncoding: true, Attachment: []byte("note")}
+	envelope := make([]byte, e.Size())
+	e.Encode(envelope)
+	for i := range 4 {
+		f.Add(i&1 != 0, i&2 != 0, encode([]slot{
+			{1, lane.Descriptor{Sequence: 1, Size: page, Footprint: page / lane.Unit, Count: 1}},
+			{4, lane.Descriptor{Sequence: 2, Size: 1, Footprint: 1, Count: 3, Envelope: envelopeAt / lane.Unit, EnvelopeSize: 1}},
+		}), envelope)
+	}
+	f.Fuzz(func(t *testing.T, isRing, alone bool, slots, envelopes []byte) {
+		withRoguePublisher(t, isRing, alone, func(r *roguePublisher) {
+			copy(r.memory[slotAt(0):slotAt(capacity)], slots)
+			copy(r.pool[envelopeAt:], envelopes)
+			r.greet()
+		})
+	})
+}
+
+// FuzzReturns writes the slots of a lane's returns, and its read cursor.
+func FuzzReturns(f *testing.F) {
+	type slot struct {
+		Stamp uint64
+		lane.Return
+	}
+	for _, isRing := range []bool{false, true} {
+		f.Add(isRing, uint64(1), encode([]slot{{1, lane.Return{Count: 1}}}))
+		f.Add(isRing, uint64(3), encode([]slot{{1, lane.Return{First: 64, Count: 1}}, {9, lane.Return{Count: 1}}}))
+		f.Add(isRing, uint64(4), encode([]slot{{1, lane.Return{First: 63, Count: 2}}}))
+	}
+	f.Fuzz(func(t *testing.T, isRing bool, tail uint64, returns []byte) {
+		s := publishing{victim: newVictim(t)}
+		r := newRogueSubscriber(s.dir, kindOf(isRing), 0)
+		s.pub, s.honest = s.publisher(), s.subscriber(lane.FIFO)
+		r.accept()
+		s.carryOn(sentFirst)
+		copy(r.memory[r.returnsAt+slotsAt:][:256], returns)
+		r.put64(laneAt+tailAt, tail)
+		s.carryOn(2 * capacity)
+		r.drop()
+		testproc.Equal(t, "bytes in use after it has gone", s.pub.Stats().BytesInUse, 0)
+	})
+}
