@@ -2,7 +2,6 @@ package ipc
 
 import (
 	"errors"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -35,18 +34,19 @@ func intersects(a, b string) bool {
 // refresh reads the domain's declarations and passes the changes to the publishers.
 func (s *Session) refresh() error {
 	changes, err := s.view.Refresh()
-	changes = slices.DeleteFunc(changes, func(c domain.Change) bool { return c.Role != domain.Subscriber })
-	if len(changes) == 0 {
-		return err
-	}
-	for _, p := range s.publishers {
-		var relevant []domain.Change
-		for i := range changes {
-			if c := &changes[i]; matches(&p.claim, &c.Claim, c.Peer.Local) {
-				relevant = append(relevant, *c)
+	relevant := map[*Publisher][]domain.Change{}
+	for _, c := range changes {
+		if c.Role != domain.Subscriber {
+			continue
+		}
+		for p := range s.byKey.Near(c.Key) {
+			if matches(&p.claim, &c.Claim, c.Peer.Local) {
+				relevant[p] = append(relevant[p], c)
 			}
 		}
-		p.apply(relevant)
+	}
+	for p, changes := range relevant {
+		p.apply(changes)
 	}
 	return err
 }
@@ -54,9 +54,9 @@ func (s *Session) refresh() error {
 // introduce gives a new publisher the subscribers that are already known.
 func (s *Session) introduce(p *Publisher) {
 	var relevant []domain.Change
-	for peer, claim := range s.view.Claims(domain.Subscriber) {
-		if matches(&p.claim, &claim, peer.Local) {
-			relevant = append(relevant, domain.Change{Peer: peer, Claim: claim, Event: domain.Declared})
+	for c := range s.view.Near(domain.Subscriber, p.claim.Key) {
+		if matches(&p.claim, &c.Claim, c.Peer.Local) {
+			relevant = append(relevant, c)
 		}
 	}
 	p.apply(relevant)
@@ -114,9 +114,12 @@ func (s *Session) announce(claims []domain.Claim, reached func(*link.Conn, []dom
 		return err
 	}
 	audience := map[*domain.Peer][]domain.Claim{}
-	for peer, publisher := range s.view.Claims(domain.Publisher) {
-		if !peer.Local && slices.ContainsFunc(claims, func(c domain.Claim) bool { return matches(&publisher, &c, false) }) {
-			audience[peer] = append(audience[peer], publisher)
+	met := map[domain.Change]bool{}
+	for i := range claims {
+		for c := range s.view.Near(domain.Publisher, claims[i].Key) {
+			if !c.Peer.Local && !met[c] && matches(&c.Claim, &claims[i], false) {
+				met[c], audience[c.Peer] = true, append(audience[c.Peer], c.Claim)
+			}
 		}
 	}
 	var failures error

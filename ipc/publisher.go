@@ -85,6 +85,7 @@ func (p *Publisher) declare(s *Session, cfg PublisherConfig) (err error) {
 		err = s.refresh()
 	}
 	s.publishers[p.claim.ID] = p
+	s.byKey.Add(p.claim.Key, p)
 	if err != nil {
 		_ = s.closePublishers([]*Publisher{p}, lane.Closed) // it could only say the same
 		return err
@@ -190,6 +191,7 @@ func (s *Session) closePublishers(publishers []*Publisher, state lane.State) err
 	err := errors.Join(s.undeclare(claims), s.refresh())
 	for _, p := range publishers {
 		delete(s.publishers, p.claim.ID)
+		s.byKey.Delete(p.claim.Key, p)
 		p.change(func() {
 			err = errors.Join(err, p.out.Link())
 			fault.At("end/last-links-made")

@@ -43,6 +43,7 @@ type Session struct {
 	upkeep      *time.Timer
 	view        *domain.View
 	publishers  map[uint64]*Publisher
+	byKey       domain.Index[*Publisher]
 	subscribers map[uint64]*Subscriber
 	newsState
 }
@@ -61,7 +62,7 @@ func Open(cfg Config) (*Session, error) {
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	s := &Session{config: cfg, publishers: map[uint64]*Publisher{}, subscribers: map[uint64]*Subscriber{}}
-	s.greeting = map[*link.Conn]struct{}{}
+	s.greeting, s.byKey = map[*link.Conn]struct{}{}, domain.Index[*Publisher]{}
 
 	var err error
 	if s.domain, err = domain.Open(cfg.Dir); err != nil {

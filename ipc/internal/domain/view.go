@@ -73,13 +73,14 @@ type View struct {
 	domain *Domain
 	own    string // the path of the viewer's entry
 	peers  map[string]*Peer
+	index  map[Role]Index[Change]
 	// Ignoring is told, once, why a live peer's entry cannot be used.
 	Ignoring func(err error)
 }
 
 // NewView returns a view that knows nothing yet.
 func NewView(d *Domain, own *Entry) *View {
-	return &View{domain: d, own: own.path, peers: map[string]*Peer{}}
+	return &View{domain: d, own: own.path, peers: map[string]*Peer{}, index: map[Role]Index[Change]{Publisher: {}, Subscriber: {}}}
 }
 
 // Own says that the viewer has a new entry.
@@ -88,12 +89,20 @@ func (v *View) Own(e *Entry) { v.own = e.path }
 // Claims returns the claims of one role that were known at the last Refresh.
 func (v *View) Claims(role Role) iter.Seq2[*Peer, Claim] {
 	return func(yield func(*Peer, Claim) bool) {
-		for _, peer := range v.peers {
-			for claim := range peer.claims[role] {
-				if !yield(peer, claim) {
-					return
-				}
-			}
+		v.Near(role, wild)(func(c Change) bool { return yield(c.Peer, c.Claim) })
+	}
+}
+
+// Near returns, as declarations, the claims of one role that were known at the
+// last Refresh and may meet key.
+func (v *View) Near(role Role, key string) iter.Seq[Change] { return v.index[role].Near(key) }
+
+func (v *View) file(changes []Change) {
+	for _, c := range changes {
+		if c.Event == Declared {
+			v.index[c.Role].Add(c.Key, c)
+		} else {
+			v.index[c.Role].Delete(c.Key, Change{c.Peer, c.Claim, Declared})
 		}
 	}
 }
@@ -105,6 +114,7 @@ func (v *View) Refresh() (changes []Change, err error) {
 	if err != nil {
 		return nil, err
 	}
+	defer func() { v.file(changes) }()
 	missing := maps.Clone(v.peers)
 	for _, name := range names {
 		if filepath.Ext(name) != live {
