@@ -66,12 +66,12 @@ func (s *Session) restore() error {
 		fault.At("reenter/entered")
 		s.hub.Add(entry.Board)
 		s.view.Own(entry)
-		s.unrestored = append(s.unrestored, old.Abandon()...)
+		s.unrestored, s.restoring = append(s.unrestored, old.Abandon()...), true
 	}
-	if len(s.unrestored) == 0 {
+	if !s.restoring {
 		return nil
 	}
-	if err := s.entry().Declare(s.unrestored...); err != nil {
+	if err := s.entry().Resume(s.entries[0], s.unrestored); err != nil {
 		return err
 	}
 	fault.At("reenter/declared")
@@ -79,8 +79,20 @@ func (s *Session) restore() error {
 	if err := s.announce(subscribers, hangUp); err != nil {
 		return err
 	}
-	s.unrestored = nil
+	s.unrestored, s.restoring = nil, false
 	return nil
+}
+
+// retractLapsed follows a refresh that has found peers in new entries.
+func (s *Session) retractLapsed() {
+	for _, peer := range s.view.Resumed {
+		for _, p := range s.publishers {
+			var lapsed []domain.Change
+			p.change(func() { lapsed = p.out.Lapsed(peer) })
+			p.apply(lapsed)
+		}
+	}
+	s.view.Resumed = nil
 }
 
 func hangUp(conn *link.Conn, _ []domain.Claim) error {

@@ -48,6 +48,7 @@ func (s *Session) refresh() error {
 	for p, changes := range relevant {
 		p.apply(changes)
 	}
+	s.retractLapsed()
 	return err
 }
 

@@ -38,6 +38,7 @@ type Session struct {
 	closed      bool
 	entries     []*domain.Entry // all that it has had; the last is in the domain
 	unrestored  []domain.Claim  // of a deleted entry, and not yet announced anew
+	restoring   bool            // that is still to do, even if there are none
 	absent      bool            // the last attempt to restore them failed
 	answering   bool            // a goroutine is answering inspectors
 	upkeep      *time.Timer

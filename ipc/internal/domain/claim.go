@@ -28,6 +28,8 @@ type header struct {
 	Start int64  `json:"start"`
 	Name  string `json:"name"`
 	PID   int    `json:"pid"` // for display only
+	// Resumes names the first entry of a session that has had to enter again.
+	Resumes string `json:"resumes,omitempty"`
 }
 
 func (h header) who() string { return fmt.Sprintf("%q (pid %d)", h.Name, h.PID) }

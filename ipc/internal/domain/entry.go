@@ -86,7 +86,7 @@ func (e *Entry) make(name string) (err error) {
 	if err := os.Chmod(e.part(inquiryName), e.domain.fileMode); err != nil {
 		return err
 	}
-	e.journal = journal{header: header{magic, version, 0, name, os.Getpid()}, claims: map[Claim]struct{}{}}
+	e.journal = journal{header: header{Magic: magic, Version: version, Name: name, PID: os.Getpid()}, claims: map[Claim]struct{}{}}
 	if err := e.rewrite(); err != nil {
 		return err
 	}

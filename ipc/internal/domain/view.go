@@ -31,6 +31,7 @@ type Peer struct {
 	offset  int64 // of the first unread record
 	claims  claimSet
 	ignored bool
+	resumed bool
 }
 
 // claimSet keeps the roles apart, since each only ever looks for the other.
@@ -76,6 +77,8 @@ type View struct {
 	index  map[Role]Index[Change]
 	// Ignoring is told, once, why a live peer's entry cannot be used.
 	Ignoring func(err error)
+	// Resumed collects the peers that were found to have entered again.
+	Resumed []*Peer
 }
 
 // NewView returns a view that knows nothing yet.
@@ -132,6 +135,9 @@ func (v *View) Refresh() (changes []Change, err error) {
 		}
 		switch err := peer.read(&changes); {
 		case err == nil:
+			if peer.header.Resumes != "" && !peer.resumed {
+				peer.resumed, v.Resumed = true, append(v.Resumed, peer)
+			}
 		case Scarce(err):
 			return changes, err
 		default:
