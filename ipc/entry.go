@@ -52,6 +52,9 @@ func (s *Session) keepUp() {
 	if s.reading != nil || s.accepting != nil {
 		s.catchUpLocked(true)
 	}
+	if s.unlinked {
+		s.relink()
+	}
 }
 
 // restore enters the domain again if any part of the entry has been deleted.

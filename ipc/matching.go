@@ -68,7 +68,17 @@ func (p *Publisher) apply(changes []domain.Change) {
 		p.change(func() {
 			p.out.Apply(changes)
 			p.out.Advance()
+			p.session.unlinked = p.session.unlinked || p.out.Unlinked()
 		})
+	}
+}
+
+// relink tries again for links that a shortage has held up. A publish would too,
+// but history must not have to wait for one.
+func (s *Session) relink() {
+	s.unlinked = false
+	for _, p := range s.publishers {
+		p.change(func() { s.unlinked = p.out.Link() != nil || s.unlinked })
 	}
 }
 

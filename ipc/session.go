@@ -41,6 +41,7 @@ type Session struct {
 	restoring   bool            // that is still to do, even if there are none
 	absent      bool            // the last attempt to restore them failed
 	answering   bool            // a goroutine is answering inspectors
+	unlinked    bool            // some publisher could not make a link
 	upkeep      *time.Timer
 	view        *domain.View
 	publishers  map[uint64]*Publisher

@@ -145,6 +145,9 @@ func (f *Fanout) drop(t *Target) {
 // reroute leaves the old routes intact, for a caller that is walking one.
 func (f *Fanout) reroute() { f.routes, f.plain.Route = [lane.MaxLanes][]*Lane{}, nil }
 
+// Unlinked reports whether a link is due that could not be made.
+func (f *Fanout) Unlinked() bool { return len(f.unlinked) > 0 }
+
 // Link makes the links that are due, and returns the first failure.
 func (f *Fanout) Link() (first error) {
 	for t := range f.unlinked {
