@@ -17,30 +17,22 @@ type expectation struct {
 	keys       map[uint64]string // by source
 }
 
-// known returns the sources that have a link or are expected. It has to be asked
-// before the claims are read: a publisher whose link is gone by then has
-// retracted its own.
-func (s *Subscriber) known() map[uint64]bool {
-	sources := map[uint64]bool{}
+// remember has to come before the claims are read: a publisher whose link is
+// gone by then has retracted its own.
+func (s *Subscriber) remember() {
 	s.queue.CatchUp(s.queue.Seen)
-	for hello := range s.queue.Publishers() {
-		sources[hello.Source] = true
-	}
-	for source := range s.expected {
-		sources[source] = true
-	}
-	return sources
+	s.queue.Remember()
 }
 
 // expect takes over conn.
-func (s *Subscriber) expect(conn *link.Conn, publishers []domain.Claim, known map[uint64]bool) (err error) {
+func (s *Subscriber) expect(conn *link.Conn, publishers []domain.Claim) (err error) {
 	e := &expectation{s, conn, map[uint64]string{}}
-	for _, p := range publishers {
-		if !p.Everything && !known[p.ID] {
-			e.keys[p.ID] = p.Key
-		}
-	}
 	s.change(func() {
+		for _, p := range publishers {
+			if !p.Everything && s.expected[p.ID] == nil && !s.queue.Knows(p.ID) {
+				e.keys[p.ID] = p.Key
+			}
+		}
 		if len(e.keys) > 0 {
 			err = s.session.poller.Watch(conn, func(bool) { s.session.bereaved = append(s.session.bereaved, e) })
 		}

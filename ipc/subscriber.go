@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
-	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/merge"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
@@ -121,11 +120,12 @@ func (s *Subscriber) add(key string) error {
 	if err := s.session.declare(s.claim(key)); err != nil {
 		return err
 	}
-	var known map[uint64]bool
-	s.change(func() { s.exprs[key], known = struct{}{}, s.known() })
-	err := s.session.announce([]domain.Claim{s.claim(key)}, func(conn *link.Conn, publishers []domain.Claim) error {
-		return s.expect(conn, publishers, known)
+	s.change(func() {
+		s.exprs[key] = struct{}{}
+		s.remember()
 	})
+	err := s.session.announce([]domain.Claim{s.claim(key)}, s.expect)
+	s.change(s.queue.Forget)
 	if err != nil {
 		_ = s.remove(key) // it could only say the same
 	}

@@ -173,6 +173,9 @@ func (q *Queue) abandon(l *Link) {
 
 func (q *Queue) retire(l *Link) {
 	l.retired = true
+	if q.departed != nil && l.counts() {
+		q.departed[l.receiver.Hello.Source] = true
+	}
 	q.missed += l.receiver.Skipped()
 	for _, ln := range l.lanes {
 		q.empty(ln)

@@ -49,6 +49,7 @@ type Queue struct {
 	limiting   *Link // whose pool Claim last found held to its limit
 	spare      *Held
 	topicBytes int
+	departed   map[uint64]bool // sources, between Remember and Forget
 }
 
 // Cause is why a publisher went. Its values are those of ipc.Cause.
@@ -105,7 +106,7 @@ func (q *Queue) Lossy() bool { return q.missed != 0 }
 func (q *Queue) Publishers() iter.Seq2[*lane.Hello, bool] {
 	return func(yield func(*lane.Hello, bool) bool) {
 		for _, l := range q.links {
-			if (!l.finished || l.cause != 0) && !yield(&l.receiver.Hello, l.finished) {
+			if l.counts() && !yield(&l.receiver.Hello, l.finished) {
 				return
 			}
 		}
