@@ -103,6 +103,7 @@ func allocated(t *testing.T, file *os.File) int64 {
 }
 
 func TestPagesAreAllocatedWhenTouched(t *testing.T) {
+	testproc.SkipIfEmulated(t, "it ignores madvise")
 	const size, part = 1 << 30, 8 << 20
 	segment := closing(t, testproc.Must(shm.New(format, size, shm.ReadOnly)))
 	if got := allocated(t, segment.File()); got >= part {

@@ -79,6 +79,7 @@ func TestBadConfigsAreRefused(t *testing.T) {
 }
 
 func TestLargestQueuesAndPoolWork(t *testing.T) {
+	testproc.SkipIfEmulated(t, "it cannot map hundreds of GiB")
 	f := newFixture(t)
 	pub := f.publisher("k", ipc.PublisherConfig{PoolBytes: ipc.MaxPoolBytes})
 	for _, queue := range []ipc.Queue{ipc.Ring(1 << 24), ipc.FIFO(1 << 24)} {

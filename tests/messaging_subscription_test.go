@@ -139,7 +139,11 @@ func TestLeavingLosesNothingToFlatOutPublishers(t *testing.T) {
 	f := newFixture(t)
 	pubs := []*testproc.Child{f.start(flatOutPublisher, "publisher"), f.start(flatOutPublisher, "session")}
 	queues := []ipc.SubscriberConfig{fifoOf(0), fifoOf(1), fifoOf(4096), ringOf(16), ringOf(1 << 20)}
-	for round := range 140 {
+	rounds := 140
+	if testproc.Emulated() { // it keeps a record of every page of each link that it maps
+		rounds = 15
+	}
+	for round := range rounds {
 		s := f.open()
 		cfg := queues[round%len(queues)]
 		sub := f.subscriberIn(s, "k", cfg)

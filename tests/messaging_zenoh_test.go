@@ -290,6 +290,7 @@ func TestPullSubscriberRefusesBadDeclarations(t *testing.T) {
 }
 
 func TestLargestCapacityDelivers(t *testing.T) {
+	testproc.SkipIfEmulated(t, "it cannot map hundreds of GiB")
 	f := newFixture(t)
 	ring, fifo := f.subscriber("k", ringOf(1<<24)), f.subscriber("k", fifoOf(1<<24))
 	f.putNumbers(f.publisher("k", ipc.PublisherConfig{}), 1, 2, 2)

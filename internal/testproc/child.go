@@ -73,6 +73,17 @@ func StartWith(t testing.TB, options Options, role string, args ...any) *Child {
 	return c
 }
 
+// Emulated reports whether the tests run under an emulator.
+func Emulated() bool { return os.Getenv(execVariable) != "" }
+
+// SkipIfEmulated skips a test that needs what an emulator lacks.
+func SkipIfEmulated(t testing.TB, reason string) {
+	if Emulated() {
+		t.Helper()
+		t.Skip("under an emulator: " + reason)
+	}
+}
+
 // Self returns the command that runs this test binary.
 func Self() []string { return append(strings.Fields(os.Getenv(execVariable)), Must(os.Executable())) }
 
