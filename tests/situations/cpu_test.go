@@ -1,0 +1,70 @@
+package situations
+
+import (
+	"os"
+	"strings"
+	"testing"
+	"unicode"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+)
+
+// echo COUNT answers each sample, and call COUNT waits for each answer.
+var (
+	echo = action("echo", func(s *stage, w words) error {
+		for range w.int(0) {
+			testproc.Must(s.sub.Recv(ctx)).Release()
+			testproc.Must(s.pub.Put(ctx, nil))
+		}
+		return nil
+	})
+	call = action("call", func(s *stage, w words) error {
+		for range w.int(0) {
+			testproc.Must(s.pub.Put(ctx, nil))
+			testproc.Must(s.sub.Recv(ctx)).Release()
+		}
+		return nil
+	})
+	// switches gives how often the process has left its CPU by choice.
+	switches = define("switches", func(*stage, words) (any, error) {
+		var used unix.Rusage
+		err := unix.Getrusage(unix.RUSAGE_SELF, &used)
+		return used.Nvcsw, err
+	})
+)
+
+func firstCPU() string {
+	return strings.FieldsFunc(status(os.Getpid(), "Cpus_allowed_list"), unicode.IsPunct)[0]
+}
+
+func TestOneProcessor(t *testing.T) {
+	t.Parallel()
+	const count = 2000
+	single, pinned := []string{"GOMAXPROCS=1"}, []string{"taskset", "--cpu-list", firstCPU()}
+	for name, options := range map[string]testproc.Options{
+		"GOMAXPROCS=1":          {Env: single},
+		"one CPU":               {Env: single, Under: pinned},
+		"one CPU, GOMAXPROCS=4": {Env: []string{"GOMAXPROCS=4"}, Under: pinned},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			s.options = options
+			caller := s.subscriber("answer", "fifo", 1).do(publish, "call")
+			echoer := s.subscriber("call", "fifo", 1).do(publish, "answer")
+			before := caller.number(switches) + echoer.number(switches)
+			echoer.do("begin", echo, count)
+			caller.do(call, count)
+			echoer.do("finish")
+			// A waiter that spun until the kernel took its CPU would never give it up.
+			if gaveWay := caller.number(switches) + echoer.number(switches) - before; options.Under != nil && gaveWay < count/2 {
+				t.Errorf("the two gave way only %d times in %d round trips", gaveWay, count)
+			}
+
+			both := s.subscriber("own", "fifo", 1).do(publish, "own")
+			both.do("begin", send, 1, count, 100).do(consume, 1, count, 100)
+			both.gives(count, "finish")
+		})
+	}
+}

@@ -1,0 +1,118 @@
+package situations
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+// These tests compute, so they are not parallel.
+func newBusyScene(t *testing.T, descriptors uint64) *scene {
+	var allowed unix.Rlimit
+	testproc.OK(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &allowed))
+	if allowed.Max < descriptors {
+		t.Skipf("this needs %d descriptors, and the hard limit is %d", descriptors, allowed.Max)
+	}
+	return &scene{t: t, dir: t.TempDir()}
+}
+
+var (
+	manyPublishers  []*ipc.Publisher
+	manySubscribers []*ipc.Subscriber
+
+	// listeners SESSIONS SUBSCRIBERS opens sessions with so many each.
+	listeners = action("listeners", func(s *stage, w words) error {
+		for range w.int(0) {
+			s.session = testproc.Must(ipc.Open(ipc.Config{Dir: s.dir, Name: s.name}))
+			for range w.int(1) {
+				s.sub = testproc.Must(s.session.DeclareSubscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(1)}))
+				manySubscribers = append(manySubscribers, s.sub)
+			}
+		}
+		return nil
+	})
+	// speakers COUNT declares publishers that send their number, and gives the sum reached.
+	speakers = define("speakers", func(s *stage, w words) (any, error) {
+		total := 0
+		for i := range w.int(0) {
+			s.pub = testproc.Must(s.session.DeclarePublisher("k", ipc.PublisherConfig{PoolBytes: 4096}))
+			manyPublishers = append(manyPublishers, s.pub)
+			reached, err := s.pub.Put(ctx, fmt.Append(nil, i))
+			if total += reached; err != nil {
+				return nil, err
+			}
+		}
+		return total, nil
+	})
+	// all-take COUNT checks that every subscriber has those numbers.
+	allTake = action("all-take", func(_ *stage, w words) error {
+		for _, sub := range manySubscribers {
+			for i := range w.int(0) {
+				if got, err := describe(sub.TryRecv()); got != fmt.Sprint(i) {
+					return errors.Join(fmt.Errorf("got %v, want %d", got, i), err)
+				}
+			}
+		}
+		return nil
+	})
+	// close-speakers COUNT closes the first so many.
+	closeSpeakers = action("close-speakers", func(_ *stage, w words) (err error) {
+		for _, pub := range manyPublishers[:w.int(0)] {
+			err = errors.Join(err, pub.Close())
+		}
+		return err
+	})
+)
+
+func TestManySessionsInADomain(t *testing.T) {
+	const processes, each = 8, 32
+	s := newBusyScene(t, 1024)
+	actors := make([]actor, processes)
+	for i := range actors {
+		actors[i] = s.start()
+	}
+	together(actors, listeners, each, 1)
+	s.expectEntries(256)
+	actors[0].gives(2*256, speakers, 2)
+	together(actors, allTake, 2)
+}
+
+func TestLinksInAProcess(t *testing.T) {
+	t.Run("4096 work", func(t *testing.T) {
+		s := newBusyScene(t, 4500)
+		sub := s.start().do(listeners, 1, 64)
+		s.start().do(open).gives(4096, speakers, 64)
+		sub.do(allTake, 64)
+	})
+	t.Run("the limit", func(t *testing.T) {
+		s := newBusyScene(t, 10_500)
+		sub, pub := s.start().do(listeners, 1, 100), s.start().do(open)
+		pub.gives(10_000, speakers, 100)
+		sub.do(allTake, 100)
+		testproc.Mentions(t, pub.fails(ipc.ErrLimit, speakers, 1), "this process", "10000 links")
+		other := s.publisher("k")
+		testproc.Mentions(t, other.fails(ipc.ErrLimit, say, "refused"), sub.name, "10000 links")
+		other.Kill()
+
+		pub.do(closeSpeakers, 1)
+		sub.comesTo("100 0 0 99", counts)
+		testproc.Eventually(t, func() bool { _, err := pub.try(say, 0); return err == nil })
+		sub.do(allTake, 1)
+	})
+}
+
+func TestEndpointsInASession(t *testing.T) {
+	a := newBusyScene(t, 64).start().do(listeners, 1, 8192)
+	testproc.Mentions(t, a.fails(ipc.ErrLimit, publish, "other"), "8192 publishers and subscribers")
+	a.do(closeSubscriber).do(publish, "other")
+}
+
+func TestConnectionsToAStoppedSession(t *testing.T) {
+	s := newBusyScene(t, 13_000) // in flight, they count against the limit
+	overrun(t, s.start().do(open), s.subscriber("k", "fifo", 1), "4096 connections")
+}

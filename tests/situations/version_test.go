@@ -1,0 +1,69 @@
+package situations
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+// snapshot describes every file in an entry.
+func snapshot(entry string) (text string) {
+	for _, name := range testproc.Must(filepath.Glob(entry + "/*")) {
+		content, _ := os.ReadFile(name) // a socket has none
+		text += fmt.Sprintf("%s %v %x\n", name, testproc.Must(os.Stat(name)).Mode(), sha256.Sum256(content))
+	}
+	return text
+}
+
+// overwrite changes a file in place.
+func overwrite(t *testing.T, name string, at int, with []byte) {
+	t.Helper()
+	file := testproc.Must(os.OpenFile(name, os.O_WRONLY, 0))
+	_, err := file.WriteAt(with, int64(at))
+	testproc.OK(t, errors.Join(err, file.Close()))
+}
+
+func TestPeerOfAnotherVersion(t *testing.T) {
+	s := newScene(t)
+	running := s.subscriber("other", "fifo", 1)
+	future := s.subscriber("k", "fifo", 1)
+	future.Stop()
+	entry := s.entryOf(future)
+	const field = `"version":`
+	at := bytes.Index(testproc.Must(os.ReadFile(entry+"/declarations")), []byte(field)) + len(field)
+	overwrite(t, entry+"/declarations", at, []byte("7"))
+	before := snapshot(entry)
+
+	newcomer := s.start()
+	testproc.Mentions(t, newcomer.fails(ipc.ErrIncompatible, open), future.name, "version 7", "version 1")
+	running.do(publish, "k").gives(0, say, "unheard")
+	running.logs(future.name, "version 7", "version 1")
+	running.do(closeSession)
+	s.expectEntries(1)
+	testproc.Equal(t, "its entry", snapshot(entry), before)
+
+	future.Kill()
+	newcomer.do(open).do(closeSession)
+	s.expectEntries(0)
+}
+
+func TestBellOfAnotherVersion(t *testing.T) {
+	s := newScene(t)
+	future := s.subscriber("k", "fifo", 1)
+	future.Stop()
+	entry := s.entryOf(future)
+	overwrite(t, entry+"/bell", 16, binary.NativeEndian.AppendUint32(nil, 7))
+	before := snapshot(entry)
+	pub := s.publisher("k")
+	pub.gives(0, say, "unheard")
+	pub.logs(future.name, "version 7", "version 1")
+	testproc.Equal(t, "its entry", snapshot(entry), before)
+}
