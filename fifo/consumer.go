@@ -50,6 +50,9 @@ func (c *Consumer[T]) Peek(into []T) int { return spsc.Peek(&c.r, into) }
 // Take removes the first n of the entries that [Consumer.Peek] has just returned.
 func (c *Consumer[T]) Take(n int) { c.r.Advance(n) }
 
+// Prefetch starts to fetch the cache line that [Consumer.Front] will read.
+func (c *Consumer[T]) Prefetch() { c.r.Prefetch() }
+
 // Front returns the oldest entry in place, and the number of times that it still
 // stands (see [Producer.Repeat]). If that is not positive, there is no entry.
 func (c *Consumer[T]) Front() (entry *T, n int) {

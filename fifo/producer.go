@@ -46,6 +46,9 @@ func (p *Producer[T]) Push(ctx context.Context, entry T) (err error) {
 	return err
 }
 
+// Prefetch starts to fetch the next entry's cache line, some 10 ns before it is staged.
+func (p *Producer[T]) Prefetch() { p.w.Prefetch() }
+
 // Stage returns the next entry to fill in place, or nil if the FIFO is full.
 // The entry holds old data, and the consumer sees it after [Producer.Commit].
 func (p *Producer[T]) Stage() *T {

@@ -65,18 +65,23 @@ func (p *Publisher) Loan(ctx context.Context, size int) (Loan, error) {
 	if !p.gate.Pass() {
 		p.gate.Queue()
 	}
-	l, ok := p.out.Reuse(size)
+	l, ok := p.out.TakeNext(size)
 	if !ok {
-		l, err := p.borrow(ctx, size)
-		aliasLoans(l)
-		p.gate.Leave()
-		return l, err
+		return p.loanAfresh(ctx, size)
 	}
 	p.gate.Leave()
-	if fault.Enabled {
-		fault.At("loan/reused")
-	}
 	return Loan{l}, nil
+}
+
+// loanAfresh leaves the gate.
+func (p *Publisher) loanAfresh(ctx context.Context, size int) (l Loan, err error) {
+	var ok bool
+	if l.loan, ok = p.out.Reuse(size); !ok {
+		l, err = p.borrow(ctx, size)
+		aliasLoans(l)
+	}
+	p.gate.Leave()
+	return l, err
 }
 
 // noWait is the nil context, which stands for a call that never waits.

@@ -26,11 +26,13 @@ func (p *Publisher) Publish(ctx context.Context, l Loan, opts ...Option) (reache
 	if !p.gate.Pass() {
 		p.gate.Queue()
 	}
-	b, m := l.loan.Share(), p.out.Plain()
+	m, b := p.out.Plain(), l.loan.Share()
 	if m == nil || b.Count() == 0 || !p.point.Quiet(p.seen) {
 		return p.publish(ctx, b, nil)
 	}
+	size := b.Len()
 	o := p.out.Send(b, m)
+	p.out.PrepareNext(size)
 	if p.borrowers > 0 {
 		p.point.Notify()
 	}

@@ -21,7 +21,7 @@ func (p *Pool) Buffers(first ID, count int) Buffers {
 		return Buffers{}
 	}
 	b := Buffers{p.slabs[first/MaxRow], int(first % MaxRow), count}
-	if b.mask()&^b.slab.shared() != 0 {
+	if b.mask()&^b.slab.shared != 0 {
 		return Buffers{}
 	}
 	return b
@@ -62,43 +62,58 @@ func (b Buffers) Bytes() []byte { return b.slab.cells[b.first].data }
 func (b Buffers) Len() int { return len(b.Bytes()) }
 
 // References returns the first buffer's reference count.
-func (b Buffers) References() (n int) {
-	for i, digit := range b.slab.references {
-		n |= int(digit>>b.first&1) << i
+func (b Buffers) References() int {
+	n := int(b.slab.shared >> b.first & 1)
+	for i, digit := range b.slab.extra {
+		n += int(digit>>b.first&1) << i
 	}
 	return n
 }
 
-func (b Buffers) sharedMask() uint64 {
-	if b.count == 0 || b.mask()&^b.slab.shared() != 0 {
-		panic("pool: use of Buffers after their last Release")
-	}
-	return b.mask()
-}
+const freedMessage = "pool: use of Buffers after their last Release"
 
 // Retain adds a reference to each buffer. It panics if any has none.
 func (b Buffers) Retain() {
-	carry, s := b.sharedMask(), b.slab
+	carry, s := b.mask(), b.slab
+	if b.count == 0 || carry&^s.shared != 0 {
+		panic(freedMessage)
+	}
 	for i := 0; carry != 0; i++ {
-		if i == len(s.references) {
-			s.references = append(s.references, 0)
+		if i == len(s.extra) {
+			s.extra = append(s.extra, 0)
 		}
-		s.references[i] ^= carry
-		carry &^= s.references[i]
+		s.extra[i] ^= carry
+		carry &^= s.extra[i]
 	}
 }
 
 // Release drops a reference from each buffer, and returns how many that freed.
 // It panics if any has none.
 func (b Buffers) Release() int {
-	mask, s := b.sharedMask(), b.slab
-	for i, borrow := 0, mask; borrow != 0; i++ {
-		s.references[i] ^= borrow
-		borrow &= s.references[i]
+	mask, s := b.mask(), b.slab
+	if b.count == 0 || mask&^s.shared != 0 {
+		panic(freedMessage)
 	}
-	freed := mask &^ s.shared()
-	if freed != 0 {
-		s.pool.free(s, freed)
+	freed, n := mask, b.count
+	if len(s.extra) > 0 {
+		freed &^= s.dropExtra(mask)
+		n = bits.OnesCount64(freed)
 	}
-	return bits.OnesCount64(freed)
+	if n > 0 {
+		s.pool.free(s, freed, n)
+	}
+	return n
+}
+
+// dropExtra counts down those of some buffers that have more than one reference,
+// and returns which they were.
+func (s *slab) dropExtra(mask uint64) (had uint64) {
+	for _, digit := range s.extra {
+		had |= digit & mask
+	}
+	for i, borrow := 0, had; borrow != 0; i++ {
+		s.extra[i] ^= borrow
+		borrow &= s.extra[i]
+	}
+	return had
 }

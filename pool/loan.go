@@ -58,7 +58,7 @@ func (l Loan) Share() Buffers {
 	c := l.cell
 	c.generation++
 	s := c.slab
-	s.references[0] |= 1 << (uint(c.index) % MaxRow)
+	s.shared |= 1 << (uint(c.index) % MaxRow)
 	s.pool.loans--
 	if s.stride-len(c.data) >= PageSize {
 		s.pool.shrink(s, len(c.data))
@@ -84,7 +84,7 @@ func ShareRow(loans []Loan) Buffers {
 		c.generation++
 	}
 	b.count = n
-	s.references[0] |= b.mask()
+	s.shared |= b.mask()
 	s.pool.loans -= n - 1
 	return b
 }

@@ -31,8 +31,8 @@ type Pool struct {
 	pages   pages
 
 	small [maxSmall/Align + 1]*class // by size in units of Align
-	// large serves the last size that took whole pages, from one buffer that is
-	// kept until its pages are wanted. A fixed pool has no other class.
+	// large serves the last size that took whole pages, from a few buffers that are
+	// kept until their pages are wanted. A fixed pool has no other class.
 	large class
 
 	slabs      []*slab // by ID
@@ -105,7 +105,7 @@ func (p *Pool) Loans() int { return p.loans }
 // Loaned returns the bytes that those loans occupy. It looks at every slab.
 func (p *Pool) Loaned() (bytes int) {
 	for _, s := range p.slabs {
-		bytes += bits.OnesCount64(s.all&^s.free&^s.shared()) * s.stride
+		bytes += bits.OnesCount64(s.all&^s.free&^s.shared) * s.stride
 	}
 	return bytes
 }
@@ -184,7 +184,7 @@ func (p *Pool) stock(size int, grow bool) bool {
 	case p.fixed || uint(size) > uint(p.largest):
 		return false
 	}
-	if s := p.large.first; s != nil {
+	for s := p.large.first; s != nil; s = p.large.first {
 		p.large.remove(s)
 		p.dropSlab(s)
 	}

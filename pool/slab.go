@@ -20,8 +20,9 @@ func roundUp(n, unit int) int { return (n + unit - 1) &^ (unit - 1) }
 // a bit for each buffer, so that a whole row changes hands at once.
 type slab struct {
 	free, all uint64
-	// references holds every buffer's count in binary, a mask for each digit.
-	references []uint64
+	shared    uint64 // have a reference
+	// extra counts the references beyond that one in binary, a mask for each digit.
+	extra []uint64
 	cells      []cell
 	memory     []byte
 	offset     int
@@ -46,13 +47,6 @@ func (s *slab) lend(index, size int) Loan {
 	return Loan{c, c.generation}
 }
 
-func (s *slab) shared() (mask uint64) {
-	for _, digit := range s.references {
-		mask |= digit
-	}
-	return mask
-}
-
 // class lists the slabs that have room for sizes from least to most.
 type class struct {
 	first       *slab
@@ -68,6 +62,21 @@ func (c *class) add(s *slab) {
 		c.first.prev = s
 	}
 	c.first = s
+}
+
+// keep puts an empty slab last, unless enough are kept. A stream then goes round
+// the same few buffers in the same order, which its readers can anticipate.
+func (c *class) keep(s *slab) bool {
+	const enough, enoughBytes = 3, 64 << 10
+	end, kept := &c.first, 0
+	for s.prev, s.next = nil, nil; *end != nil; kept++ {
+		s.prev, end = *end, &(*end).next
+	}
+	if kept >= enough && kept*c.stride >= enoughBytes {
+		return false
+	}
+	*end = s
+	return true
 }
 
 func (c *class) remove(s *slab) {
@@ -91,7 +100,7 @@ func (p *Pool) addSlab(c *class, offset, buffers int) {
 	if s != nil {
 		*spares = s.next
 	} else {
-		s = &slab{pool: p, id: ID(len(p.slabs) * MaxRow), references: make([]uint64, 1, 2)}
+		s = &slab{pool: p, id: ID(len(p.slabs) * MaxRow)}
 		s.cells = make([]cell, 1<<bits.Len(uint(buffers-1)))
 		for i := range s.cells {
 			s.cells[i] = cell{slab: s, index: i}
@@ -111,15 +120,17 @@ func (p *Pool) dropSlab(s *slab) {
 	s.next, *spares = *spares, s
 }
 
-func (p *Pool) free(s *slab, mask uint64) {
-	p.inUse -= bits.OnesCount64(mask) * s.stride
+func (p *Pool) free(s *slab, mask uint64, n int) {
+	p.inUse -= n * s.stride
+	s.shared &^= mask
 	c, listed := s.class, s.free != 0
 	s.free |= mask
 	switch {
-	case s.free != s.all || p.fixed || c == &p.large && s.stride == c.stride && c.first == nil:
+	case s.free != s.all || p.fixed:
 		if !listed {
 			c.add(s)
 		}
+	case c == &p.large && s.stride == c.stride && c.keep(s):
 	default:
 		if listed {
 			c.remove(s)

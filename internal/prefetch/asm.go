@@ -6,3 +6,6 @@ import "unsafe"
 
 //go:noescape
 func forWrite(p unsafe.Pointer)
+
+//go:noescape
+func forRead(p unsafe.Pointer)

@@ -5,3 +5,4 @@ package prefetch
 import "unsafe"
 
 func forWrite(unsafe.Pointer) {}
+func forRead(unsafe.Pointer)  {}

@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/internal/prefetch"
 	"github.com/samepage-ipc/samepage/internal/race"
 	"github.com/samepage-ipc/samepage/internal/release"
 )
@@ -49,6 +50,9 @@ func (r *Reader) Front() (unsafe.Pointer, int) {
 	race.Acquire()
 	return s.entry(), n
 }
+
+// Prefetch asks for the slot that Front will return.
+func (r *Reader) Prefetch() { prefetch.ForRead(unsafe.Pointer(r.slot(r.tail))) }
 
 // Peek copies the oldest entries and returns how many there were.
 func Peek[T any](r *Reader, into []T) (n int) {

@@ -77,6 +77,9 @@ func (w *Writer) Refresh() {
 	race.Acquire()
 }
 
+// Prefetch asks for the slot that Stage will return.
+func (w *Writer) Prefetch() { prefetch.ForWrite(unsafe.Pointer(w.slot(w.next))) }
+
 // Stage returns the next slot's entry, which the consumer cannot see yet. The
 // caller has made sure that the slot is free.
 func (w *Writer) Stage() unsafe.Pointer {
@@ -119,7 +122,7 @@ func (w *Writer) Commit() error {
 		return ErrClosed
 	}
 	// The consumer read these slots a lap ago, so they are in its cache.
-	prefetch.Line(unsafe.Pointer(w.slot(w.next + commitsAhead*(w.next-w.head))))
+	prefetch.ForWrite(unsafe.Pointer(w.slot(w.next + commitsAhead*(w.next-w.head))))
 	w.head = w.next
 	if fault.Enabled {
 		fault.At("queue/stamped")

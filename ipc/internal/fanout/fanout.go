@@ -48,6 +48,7 @@ type Fanout struct {
 	segment   *shm.Segment
 	payloads  *pool.Pool
 	envelopes *pool.Pool // after the payloads, so that they take none of the budget
+	next      nextLoan
 	largest   int
 	reusable  int      // the largest for Reuse; negative once closed, or if loans need aliases
 	notes     [][]note // by the payload's ID, as far as any has needed one
@@ -68,6 +69,7 @@ type Fanout struct {
 
 	publishedBytes uint64 // of payloads, for reports
 
+	lastWeight  int
 	unharvested int    // the weight of what was sent since the last harvest
 	bounded     int    // bytes owed by links of bounded patience
 	pass        uint64 // tells one walk's marks from the last one's
@@ -160,6 +162,7 @@ func (f *Fanout) Published() uint64 {
 
 // BytesInUse returns how much of the budget is loaned, queued, held or kept.
 func (f *Fanout) BytesInUse() int {
+	f.dropNext()
 	f.harvest()
 	return f.payloads.InUse()
 }
@@ -181,6 +184,7 @@ func (f *Fanout) Release(b pool.Buffers) {
 
 // Stop gives up on pending deliveries, and refuses loans and samples from now on.
 func (f *Fanout) Stop() {
+	f.dropNext()
 	f.Advance()
 	for len(f.pending) > 0 {
 		f.Abandon(f.pending[len(f.pending)-1], f.ClosedError())

@@ -14,6 +14,9 @@ import (
 const (
 	harvestWeight = 32 << 10
 	minWeight     = 1024
+	// minBuffers covers one sample being written, one being read, and one whose
+	// return is on its way.
+	minBuffers = 3
 	// maxUnharvested bounds the samples sent between harvests.
 	maxUnharvested = harvestWeight/pool.Align + lane.MaxBatch
 )
@@ -28,6 +31,10 @@ type ledger struct {
 
 func row(first lane.Token, count int) (word int, mask uint64) {
 	return int(first / 64), ^uint64(0) >> (uint(64-count) % 64) << (first % 64)
+}
+
+func (l *ledger) hasAll(word int, mask uint64) bool {
+	return word < len(l.owes) && mask&^l.owes[word] == 0
 }
 
 // charge gives a link references of its own, or else the caller's.
@@ -51,7 +58,7 @@ func (f *Fanout) account(l *Link, bytes int) {
 
 // owed returns the buffers for some tokens, or none unless the link owes them all.
 func (f *Fanout) owed(l *Link, first lane.Token, count int) pool.Buffers {
-	if word, mask := row(first, count); word >= len(l.owes) || mask&^l.owes[word] != 0 {
+	if !l.hasAll(row(first, count)) {
 		return pool.Buffers{}
 	}
 	return f.payloads.Buffers(first, count) // which checks count
@@ -59,12 +66,12 @@ func (f *Fanout) owed(l *Link, first lane.Token, count int) pool.Buffers {
 
 // settle takes buffers back from a link.
 func (f *Fanout) settle(l *Link, first lane.Token, count int) {
-	b := f.owed(l, first, count)
-	if b.Count() == 0 {
+	word, mask := row(first, count)
+	b := f.payloads.Buffers(first, count)
+	if b.Count() == 0 || !l.hasAll(word, mask) {
 		f.cutOff(l)
 		return
 	}
-	word, mask := row(first, count)
 	l.owes[word] &^= mask
 	f.account(l, -b.Footprint()*count)
 	for i := 0; i < count && l.envelopeBytes != 0; i++ {
@@ -86,7 +93,8 @@ func (f *Fanout) settleAll(l *Link) {
 // sent follows every commit, when the subscriber is busy and the cache misses
 // of a harvest delay nobody.
 func (f *Fanout) sent(footprint, count int) {
-	if f.unharvested += max(footprint*count, minWeight); f.unharvested >= harvestWeight {
+	f.lastWeight = max(footprint*count, minWeight)
+	if f.unharvested += f.lastWeight; f.unharvested >= harvestWeight {
 		f.harvest()
 	}
 }
@@ -102,28 +110,25 @@ func (f *Fanout) harvest() {
 
 func (f *Fanout) harvestLink(l *Link) {
 	for _, ln := range l.lanes {
-		var run lane.Return // neighbours are settled together
 		for !l.cut {
 			entry, n := ln.out.Returns.Front()
-			next := *entry
-			if n > 0 {
+			if n <= 0 {
+				break
+			}
+			// Neighbours are settled together.
+			first, count := entry.First, int(entry.Count)
+			for {
 				ln.out.Returns.TakeQuietly(1)
 				if fault.Enabled {
 					fault.At("loan/return-taken")
 				}
-				if next.First == run.First+lane.Token(run.Count) && next.First%64 != 0 && run.Count+next.Count > run.Count && run.Count-1 < 64 {
-					run.Count += next.Count
-					continue
+				next := first + lane.Token(count)
+				if entry, n = ln.out.Returns.Front(); n <= 0 || entry.First != next || next/64 != first/64 || count == 0 {
+					break
 				}
+				count += max(int(entry.Count), 1)
 			}
-			if run.Count != 0 {
-				f.settle(l, run.First, int(run.Count))
-			}
-			if run = next; n <= 0 {
-				break
-			} else if run.Count == 0 {
-				f.cutOff(l)
-			}
+			f.settle(l, first, count)
 		}
 	}
 }

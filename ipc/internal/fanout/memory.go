@@ -32,6 +32,7 @@ func (f *Fanout) LoanMore(size int, into []pool.Loan) (n int) {
 // Loan lends a payload, evicting from rings if it must. With no loan and no
 // error, the pool is short until something is released.
 func (f *Fanout) Loan(size int) (l pool.Loan, ok bool, err error) {
+	f.dropNext()
 	switch {
 	case f.closed:
 		return l, false, f.ClosedError()
@@ -81,7 +82,7 @@ func (f *Fanout) lend(from *pool.Pool, size int) (pool.Loan, bool) {
 // grow touches new pages only after taking back what has been returned, once the
 // pool has enough to last from one harvest to the next.
 func (f *Fanout) grow(from *pool.Pool, size int) (pool.Loan, bool) {
-	if from.InUse()+size <= 2*harvestWeight {
+	if from.InUse()+size <= max(2*harvestWeight, minBuffers*from.Footprint(size)) {
 		if l, err := from.Loan(size); err == nil {
 			return l, true
 		}

@@ -14,6 +14,7 @@ const maxWeighed = 2048
 // Report describes the pool and the links. It takes in what has been returned,
 // and pushes and evicts nothing.
 func (f *Fanout) Report() inspect.PublisherCounts {
+	f.dropNext()
 	r := inspect.PublisherCounts{Published: f.Published(), PublishedBytes: f.publishedBytes, AwaitingRoom: len(f.pending)}
 	for _, l := range f.links {
 		r.Links = append(r.Links, f.reportLink(l))

@@ -159,11 +159,20 @@ func (f *Fanout) Link() (first error) {
 }
 
 // Plain returns the message for a sample without options, if its route is known
-// and every lane has credit, and otherwise nil.
+// and every lane has credit, and otherwise nil. The cache lines that sending
+// needs then cross over together, and while the caller gets ready.
 func (f *Fanout) Plain() *Message {
 	for _, ln := range f.plain.Route {
-		if ln.credit == 0 {
+		switch {
+		case ln.credit == 0:
 			return nil
+		case ln.out.FIFO != nil:
+			ln.out.FIFO.Prefetch()
+		default:
+			ln.out.Ring.Prefetch()
+		}
+		if f.unharvested+f.lastWeight >= harvestWeight {
+			ln.out.Returns.Prefetch()
 		}
 	}
 	if f.plain.Route == nil {

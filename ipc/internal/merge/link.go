@@ -37,10 +37,7 @@ type Lane struct {
 	in      lane.In
 	link    *Link
 	evicted uint64 // as last counted
-	// The offsets of the last two samples taken, for guessing at the next.
-	recent  uint64
-	highest uint32
-	touched byte
+	guess   guess
 	plain   *Topic // of samples without an envelope
 	last    *Topic
 	topics  map[string]*Topic // by label

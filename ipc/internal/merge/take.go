@@ -57,7 +57,7 @@ func (q *Queue) Claim(limit int) (*Held, Status) {
 		if ln != q.solo || q.held >= q.config.MaxHeld {
 			return nil, q.vanished(ln)
 		}
-		ln.anticipate()
+		ln.guess.anticipate(ln.link.pool)
 		return nil, Empty
 	}
 
@@ -106,7 +106,7 @@ func (q *Queue) Claim(limit int) (*Held, Status) {
 	q.held += n
 	l.held += n
 	l.heldPayload += units
-	ln.recent = ln.recent<<32 | uint64(d.Offset)
+	ln.guess.offset, ln.guess.footprint = d.Offset, d.Footprint
 	if d.EnvelopeSize != 0 && !q.open(h) {
 		return nil, Behind
 	}
@@ -119,21 +119,6 @@ func (q *Queue) Claim(limit int) (*Held, Status) {
 		}
 	}
 	return h, OK
-}
-
-// anticipate reads where the next sample is likely to be. A payload's first cache
-// line then crosses over together with its descriptor, instead of after it.
-// Small buffers follow at a steady stride, and large ones take turns.
-func (ln *Lane) anticipate() {
-	last, before := uint32(ln.recent), uint32(ln.recent>>32)
-	ln.highest = max(ln.highest, last)
-	guess := 2*last - before
-	if guess > ln.highest { // reading beyond what has been used would allocate it
-		guess = before
-	}
-	if pool, at := ln.link.pool, int(guess)*lane.Unit; at < len(pool) {
-		ln.touched = pool[at]
-	}
 }
 
 // vanished follows a look at a lane that did not have what it seemed to, or that
