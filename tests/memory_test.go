@@ -45,6 +45,7 @@ func TestBudgetServesAnySizeInTurn(t *testing.T) {
 }
 
 func TestStreamThatKeepsUpReusesItsBuffers(t *testing.T) {
+	testproc.SkipInCheckMode(t, "each loan has an address of its own")
 	f := newFixture(t)
 	sub, pub := f.subscriber("k", fifoOf(64)), f.publisher("k", ipc.PublisherConfig{})
 	buffers := map[*byte]bool{}

@@ -83,6 +83,7 @@ func expectNoAllocation(t *testing.T, round func()) {
 }
 
 func TestSteadyStateDoesNotAllocate(t *testing.T) {
+	testproc.SkipInCheckMode(t, "samples allocate")
 	for publishers, exclusive := range map[int]bool{1: true, 4: false} {
 		f := newFixture(t)
 		expectNoAllocation(t, steadyRound(f.ctx, f.open(), f.open(), publishers, exclusive))
@@ -90,6 +91,7 @@ func TestSteadyStateDoesNotAllocate(t *testing.T) {
 }
 
 func TestBlockingDoesNotAllocate(t *testing.T) {
+	testproc.SkipInCheckMode(t, "samples allocate")
 	for name, cfg := range map[string]ipc.PublisherConfig{"full queue": {}, "short pool": {Slots: 1, SlotBytes: 64}} {
 		t.Run(name, func(t *testing.T) {
 			// On one processor a spin cannot succeed, so both sides really sleep.
@@ -196,6 +198,7 @@ var confined = role("confined", func(p *testproc.Parent) error {
 })
 
 func TestSteadyStateMakesNoSystemCall(t *testing.T) {
+	testproc.SkipInCheckMode(t, "samples make system calls")
 	if race.Enabled {
 		t.Skip("the race detector makes system calls of its own")
 	}

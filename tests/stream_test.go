@@ -141,6 +141,7 @@ func TestPayloadIsReadOnlyWithinOneSession(t *testing.T) {
 }
 
 func TestSubscriberReadsThePublishersOwnBytes(t *testing.T) {
+	testproc.SkipInCheckMode(t, "writing to a published loan faults")
 	f := newFixture(t)
 	sub, pub := f.subscriber("same", fifoOf(1)), f.publisher("same", ipc.PublisherConfig{})
 	for _, size := range []int{1, 64, 100, page - 1, page, 4 << 20} {
