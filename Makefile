@@ -2,7 +2,7 @@ GO ?= go
 GOLANGCI_LINT_VERSION := v2.12.2
 GOLANGCI_LINT := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 
-.PHONY: test soak test-arm64 race lint cross bench fuzz models
+.PHONY: test soak test-arm64 race lint cross bench bench-peers fuzz models
 
 test:
 	$(GO) test ./...
@@ -26,6 +26,7 @@ lint: $(GOLANGCI_LINT)
 	$(GO) vet ./...
 	$(GO) vet -tags faults ./...
 	$(GOLANGCI_LINT) run ./...
+	cd bench/peers && $(GOLANGCI_LINT) run ./...
 	$(GOLANGCI_LINT) run --build-tags faults ./internal/fault ./tests/faults
 
 # What must build, and the one message with which other systems must not.
@@ -47,6 +48,9 @@ models:
 
 bench:
 	$(GO) run ./cmd/shmctl bench
+
+bench-peers:
+	$(MAKE) -C bench/peers
 
 $(GOLANGCI_LINT):
 	GOBIN=$(@D) $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)

@@ -1,0 +1,163 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/samepage-ipc/samepage/bench/peers/results"
+)
+
+// pair is the two processes of one row.
+type pair struct {
+	subject      *subject
+	row          *results.Row
+	daemon       *runningDaemon // or nil
+	dir          string
+	driver, echo *process
+	count        int // of round trips or messages in a slice
+}
+
+type runningDaemon struct {
+	*process
+	busy bool
+}
+
+func (c *conductor) startDaemon(s *subject, work string) (*runningDaemon, error) {
+	if s.daemon == nil {
+		return nil, nil
+	}
+	d, cpus := s.daemon(c, work), c.spareCPUs
+	if len(cpus) == 0 {
+		cpus = c.results.CPUs[:]
+	}
+	// What a daemon prints is shown only if it fails to start.
+	p, err := spawn(c.ctx, append([]string{"sh", "-c", `exec "$@" 2>&1`, "sh"}, d.command...), cpus...)
+	if err != nil {
+		return nil, err
+	}
+	for said := ""; !strings.Contains(said, d.ready); {
+		line, err := p.line()
+		if err != nil {
+			return nil, fmt.Errorf("%w%s", err, said)
+		}
+		said += "\n" + line
+	}
+	return &runningDaemon{p, d.busy}, nil
+}
+
+// pause and resume ignore errors: if the daemon has died, its pair fails.
+func (d *runningDaemon) pause() {
+	if d != nil && d.busy {
+		_ = d.Process.Signal(syscall.SIGSTOP)
+	}
+}
+
+func (d *runningDaemon) resume() {
+	if d != nil && d.busy {
+		_ = d.Process.Signal(syscall.SIGCONT)
+	}
+}
+
+func (d *runningDaemon) stop() {
+	if d != nil {
+		d.resume()
+		_ = d.Process.Signal(syscall.SIGTERM)
+		_ = d.finish() // it may report the signal
+	}
+}
+
+// startEcho returns once the echo can be sent to.
+func (c *conductor) startEcho(p *pair) (err error) {
+	// The directory is beside the root, so that its name can be a prefix for
+	// segments in /dev/shm. It is short, since socket paths hold it twice.
+	c.dirs++
+	p.dir = fmt.Sprintf("%s-%d", c.root, c.dirs)
+	if err := os.Mkdir(p.dir, 0o700); err != nil {
+		return err
+	}
+	if p.echo, err = spawn(c.ctx, p.subject.command(c.root, p.dir, "echo", p.row), c.results.CPUs[1]); err != nil {
+		return err
+	}
+	c.versions[p.subject.name], err = p.echo.line()
+	return err
+}
+
+func (c *conductor) spawnDriver(p *pair) (err error) {
+	p.driver, err = spawn(c.ctx, p.subject.command(c.root, p.dir, "driver", p.row), c.results.CPUs[0])
+	return err
+}
+
+// start returns once both sides have exchanged messages.
+func (c *conductor) start(p *pair) error {
+	if err := c.startEcho(p); err != nil {
+		return err
+	}
+	if err := c.spawnDriver(p); err != nil {
+		return err
+	}
+	if _, err := p.driver.line(); err != nil {
+		return err
+	}
+	p.count = 1
+	_, err := p.slice()
+	return err
+}
+
+func (p *pair) stop() error { return errors.Join(p.driver.finish(), p.echo.finish()) }
+
+// slice runs one. It returns the delay of each paced message, or else the mean
+// time of a round trip or a message.
+func (p *pair) slice() ([]float64, error) {
+	if err := errors.Join(p.echo.order(p.count), p.driver.order(p.count)); err != nil {
+		return nil, err
+	}
+	return p.reply()
+}
+
+func (p *pair) reply() ([]float64, error) {
+	if p.row.Work == results.Paced {
+		if _, err := p.driver.times(0); err != nil {
+			return nil, err
+		}
+		return p.echo.times(p.count)
+	}
+	times, err := p.driver.times(1)
+	if err != nil {
+		return nil, err
+	}
+	times[0] /= float64(p.count)
+	_, err = p.echo.times(1)
+	return times, err
+}
+
+// time runs a slice, and returns the row's figure for it.
+func (p *pair) time() (float64, error) {
+	times, err := p.slice()
+	if err != nil {
+		return 0, err
+	}
+	if p.row.Work == results.Poll || p.row.Work == results.Block {
+		return times[0] / 2, nil
+	}
+	return times[0], nil
+}
+
+// warmUp runs slices for a while, and sizes them to last about as long as asked.
+func (p *pair) warmUp(total, slice time.Duration) error {
+	const enough = 10
+	var history []float64
+	for start := time.Now(); time.Since(start) < total || len(history) < enough; {
+		times, err := p.slice()
+		if err != nil {
+			return err
+		}
+		history = append(history, times[0])
+		recent := append([]float64(nil), history[max(0, len(history)-enough/2):]...)
+		p.count = max(1, min(8*p.count, int(float64(slice)/results.Quantile(recent, 0.5))))
+	}
+	return nil
+}
