@@ -69,6 +69,9 @@ func (p *Publisher) Loan(ctx context.Context, size int) (Loan, error) {
 	if !ok {
 		return p.loanAfresh(ctx, size)
 	}
+	if fault.Enabled {
+		fault.At("loan/prepared-taken")
+	}
 	p.gate.Leave()
 	return Loan{l}, nil
 }

@@ -48,9 +48,14 @@ var _ = add("publisher", scenario{script: func(v *victim) {
 var _ = add("stream", scenario{script: func(v *victim) {
 	v.open()
 	pub := v.publisher(ipc.PublisherConfig{})
-	v.publish(pub, 2, plain)
+	spare := make([]ipc.Loan, 16) // so that buffers are free whenever subscribers release
+	for _, loan := range spare[:must(pub.LoanBatch(context.Background(), oracle.MinSize, spare))] {
+		loan.Discard()
+	}
+	v.publish(pub, 3, plain)
 	v.ask("fall asleep")
 	v.expose()
+	v.publish(pub, 1, plain)
 	v.publish(pub, 1, oracle.Message{Batch: 5})
 	v.publish(pub, 2, oracle.Message{Size: 64 << 10, Priority: 1, Attachment: []byte("attached")})
 	check(v.author.Put(context.Background(), v.session, plain))
