@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"math"
@@ -51,6 +52,7 @@ func TestChaos(t *testing.T) {
 	session := testproc.Must(ipc.Open(ipc.Config{Dir: r.dir}))
 	t.Cleanup(func() { testproc.OK(t, session.Close()) })
 	reader := testproc.Must(r.book.Subscribe(session, ipc.SubscriberConfig{Queue: ipc.FIFO(256), ReportEnds: true}, elderSeat, true))
+	t.Cleanup(func() { testproc.OK(t, errors.Join(reader.Subscriber.Close(), reader.Release(0))) })
 	pub := testproc.Must(session.DeclarePublisher(oracle.Key, ipc.PublisherConfig{}))
 	elder := worker{book: r.book, seat: elderSeat}
 	// Session.Put declares a publisher that stays, and belongs to the baseline.
@@ -61,7 +63,12 @@ func TestChaos(t *testing.T) {
 
 	for round := 1; r.kills < *kills; round++ {
 		if !t.Run(fmt.Sprint("round ", round), func(t *testing.T) {
-			stopReceiving := elder.spawn(t, dice.Int(), func(w worker) error { return w.receive(reader, math.MaxInt) })
+			stopReceiving := elder.spawn(t, dice.Int(), func(w worker) error {
+				if err := w.receive(reader, math.MaxInt); err != nil {
+					return errors.Join(err, reader.Subscriber.Close()) // or every publisher would wait for it
+				}
+				return nil
+			})
 			stopPublishing := elder.spawn(t, dice.Int(), func(w worker) error { return w.publish(session, pub, math.MaxInt) })
 			c := newCrew(t, r, newDice(dice.Int()))
 			c.rampage(min(killsPerRound, *kills-r.kills))
@@ -106,7 +113,7 @@ func (w worker) spawn(t *testing.T, seed int, work func(worker) error) (stop fun
 		select {
 		case <-done:
 		case <-time.After(testproc.Patience):
-			t.Error("a worker in the test's own process hangs")
+			panic("a worker in the test's own process hangs")
 		}
 	}
 	t.Cleanup(stop)
