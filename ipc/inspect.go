@@ -61,6 +61,7 @@ func Inspect(ctx context.Context, cfg InspectConfig) (*inspect.Snapshot, error) 
 		Dir: dir, Time: time.Now(),
 		Sessions: []inspect.Session{}, Publishers: []inspect.Publisher{}, Subscribers: []inspect.Subscriber{},
 	}
+	link.Reserve(len(listings))
 	visits := make([]visit, len(listings))
 	var visiting sync.WaitGroup
 	for i, listing := range listings {

@@ -10,9 +10,33 @@ import (
 
 // table lays out text in columns, by its width on a terminal. It escapes every cell.
 type table struct {
-	rows   [][]string // the first is the heading
+	rows   [][]cell // the first is the heading
 	right  []bool
 	widths []int
+}
+
+type cell struct {
+	text  string
+	width int
+}
+
+func newCell(text string) cell {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) { // nearly every cell
+		return cell{text, len(text)}
+	}
+	text = textEscaper.escape(text)
+	return cell{text, ansi.StringWidth(text)}
+}
+
+// fit takes out the middle of a cell that is too wide, since keys and names tend
+// to differ at their ends.
+func (c cell) fit(room int) cell {
+	if c.width <= room {
+		return c
+	}
+	head := (room - 1) / 2
+	text := ansi.Truncate(c.text, head, "") + "…" + ansi.TruncateLeft(c.text, c.width-(room-1-head), "")
+	return newCell(ansi.Truncate(text, room, "")) // a wide character may have straddled the cut
 }
 
 // newTable takes the headings. One that starts with > is of a column of numbers.
@@ -26,30 +50,27 @@ func newTable(headings ...string) *table {
 	return t
 }
 
-func (t *table) add(cells ...any) {
-	row := make([]string, len(cells))
-	for i, cell := range cells {
-		row[i] = textEscaper.escape(fmt.Sprint(cell))
-		t.widths[i] = max(t.widths[i], ansi.StringWidth(row[i]))
+func (t *table) add(values ...any) {
+	row := make([]cell, len(values))
+	for i, value := range values {
+		row[i] = newCell(fmt.Sprint(value))
+		t.widths[i] = max(t.widths[i], row[i].width)
 	}
 	t.rows = append(t.rows, row)
 }
 
-// line returns a row with gap spaces between its cells. A cell that is wider than
-// its column loses its middle, since keys and names tend to differ at their ends.
+// line returns a row with gap spaces between its cells.
 func (t *table) line(row, gap int) string {
 	var line strings.Builder
-	for i, cell := range t.rows[row] {
-		if width, room := ansi.StringWidth(cell), t.widths[i]; width > room {
-			head := (room - 1) / 2
-			cell = ansi.Truncate(cell, head, "") + "…" + ansi.TruncateLeft(cell, width-(room-1-head), "")
-			cell = ansi.Truncate(cell, room, "") // a wide character may have straddled the cut
-		}
-		padding := strings.Repeat(" ", t.widths[i]-ansi.StringWidth(cell))
+	for i, c := range t.rows[row] {
+		c = c.fit(t.widths[i])
+		before, after := 0, t.widths[i]-c.width
 		if t.right[i] {
-			cell, padding = padding, cell
+			before, after = after, before
 		}
-		line.WriteString(cell + padding + strings.Repeat(" ", gap))
+		line.WriteString(strings.Repeat(" ", before))
+		line.WriteString(c.text)
+		line.WriteString(strings.Repeat(" ", after+gap))
 	}
 	return strings.TrimRight(line.String(), " ")
 }

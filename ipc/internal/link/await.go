@@ -30,3 +30,17 @@ func (c *Conn) Await(ctx context.Context) error {
 	}
 	return err
 }
+
+// Reserve grows the process's table of descriptors, in one step, for awaiting n
+// connections at once. Left to itself it doubles as it fills, and with several
+// threads each doubling waits some milliseconds for the kernel's RCU.
+func Reserve(n int) {
+	fd, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return // the connections will say so
+	}
+	if high, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, fd+2*n); err == nil {
+		_ = unix.Close(high)
+	}
+	_ = unix.Close(fd)
+}
