@@ -35,6 +35,35 @@ func TestKernelReleases(t *testing.T) {
 	}
 }
 
+func TestDoctorWeighsTwoLooks(t *testing.T) {
+	type publisher = inspect.Publisher
+	type subscriber = inspect.Subscriber
+	for want, change := range map[string]func(p *publisher, s *subscriber, look int){
+		"ok domain":       func(p *publisher, _ *subscriber, look int) { p.AwaitingMemory = look },
+		"problem blocked": func(p *publisher, _ *subscriber, _ int) { p.AwaitingMemory = 1 },
+		"note blocked":    func(p *publisher, _ *subscriber, look int) { p.AwaitingMemory, p.Published = 1, uint64(look) },
+		"note hoarding":   func(_ *publisher, s *subscriber, look int) { s.Hoarding, s.Received = true, uint64(look) },
+		"note slow":       func(_ *publisher, s *subscriber, look int) { s.Missed = uint64(look) },
+		"problem cut off": func(p *publisher, _ *subscriber, _ int) { p.Links = []inspect.Link{{State: inspect.CutOff}} },
+		"problem hoarding": func(p *publisher, _ *subscriber, _ int) {
+			p.Pool.Budget, p.Links = 100, []inspect.Link{{State: inspect.Closed, Held: 3, HeldBytes: 60}}
+		},
+		"note type mismatch": func(_ *publisher, s *subscriber, _ int) { s.ExpectedEncoding = "text/plain" },
+	} {
+		var looks [2]*inspect.Snapshot
+		for look := range looks {
+			e := inspect.Endpoint{Reported: time.Now()}
+			p, s := publisher{Endpoint: e, Key: "k"}, subscriber{Endpoint: e, Keys: []string{"k"}}
+			change(&p, &s, look)
+			looks[look] = &inspect.Snapshot{Publishers: []publisher{p}, Subscribers: []subscriber{s}}
+		}
+		var d diagnosis
+		d.checkDomain(looks[0], looks[1], looks[1])
+		testproc.Equal(t, want+": findings", len(d.Findings), 1)
+		testproc.Equal(t, "finding", string(d.Findings[0].Level)+" "+d.Findings[0].Check, want)
+	}
+}
+
 func TestMetricsAreServedOnLoopback(t *testing.T) {
 	d := newTestDomain(t)
 	pub := testproc.Must(d.DeclarePublisher("k", ipc.PublisherConfig{}))
