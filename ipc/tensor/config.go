@@ -1,0 +1,83 @@
+package tensor
+
+import (
+	"slices"
+
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+const (
+	defaultSlots = 16
+	defaultDepth = 8
+)
+
+// PublisherConfig is a publisher's pool, and the contract that its tensors keep.
+type PublisherConfig struct {
+	// SlotBytes is the span of the largest tensor. It is required.
+	SlotBytes int
+	// Slots is how many tensors can be loaned, queued or held at once. The default is 16.
+	Slots int
+	// DType is the only element type admitted. The zero value admits any.
+	DType DType
+	// MaxShape, unless nil, fixes the rank and bounds each axis.
+	MaxShape []int64
+	// Clock names the capture clock. With one, every tensor needs a capture
+	// time, and without, none may have one.
+	Clock string
+	// ClockHealth allows [Publisher.ReportClockHealth].
+	ClockHealth bool
+	// Memory is where the pool lies, and Device is on which GPU.
+	Memory Memory
+	Device int
+}
+
+// check leaves the pool's upper limits to ipc.
+func (c *PublisherConfig) check() error {
+	switch {
+	case c.SlotBytes <= 0:
+		return invalidf("SlotBytes is %d; set it to the size of the largest tensor", c.SlotBytes)
+	case c.DType != DType{} && !c.DType.valid():
+		return c.DType.invalidError()
+	case len(c.MaxShape) > MaxRank:
+		return invalidf("MaxShape has %d axes, and a tensor at most %d", len(c.MaxShape), MaxRank)
+	case slices.ContainsFunc(c.MaxShape, func(extent int64) bool { return extent < 0 }):
+		return invalidf("MaxShape %v has a negative extent", c.MaxShape)
+	case len(c.Clock) > MaxClockName:
+		return invalidf("the name of the Clock has %d bytes, and may have %d", len(c.Clock), MaxClockName)
+	case c.Memory == Managed:
+		return invalidf("managed memory can be a source of EmitCopy, but not a pool")
+	case c.Memory == Host && c.Device != 0:
+		return invalidf("Device is %d, but the pool is in host memory", c.Device)
+	}
+	return c.Memory.reach(0)
+}
+
+// admit returns the span of a layout that keeps the contract.
+func (c *PublisherConfig) admit(l *Layout) (int, error) {
+	span, err := l.Span()
+	switch {
+	case err != nil:
+		return 0, err
+	case c.DType != DType{} && l.DType != c.DType:
+		return 0, l.refuse("the publisher admits only %v", c.DType)
+	case c.MaxShape != nil && len(l.Shape) != len(c.MaxShape):
+		return 0, l.refuse("the publisher admits only rank %d", len(c.MaxShape))
+	case span > c.SlotBytes:
+		return 0, l.refuse("%w: it spans %d bytes, and a slot has %d; raise SlotBytes", ipc.ErrTooLarge, span, c.SlotBytes)
+	}
+	for axis, bound := range c.MaxShape {
+		if l.Shape[axis] > bound {
+			return 0, l.refuse("axis %d exceeds the publisher's MaxShape %v", axis, c.MaxShape)
+		}
+	}
+	return span, nil
+}
+
+// SubscriberConfig configures a subscriber. The zero value is the default.
+type SubscriberConfig struct {
+	// Queue keeps unread tensors. The default is ipc.FIFO(8), which loses none;
+	// ipc.Ring(1) keeps only the newest.
+	Queue ipc.Queue
+	// MaxHeld is as in [ipc.SubscriberConfig].
+	MaxHeld int
+}

@@ -1,0 +1,27 @@
+// Package tensor carries typed, shaped arrays between processes with no copy.
+//
+// A [Publisher] owns a fixed pool of slots. It lends one for a [Layout], and the
+// caller fills the [Loan] and emits it. A [Subscriber] receives a [Sample] whose
+// [Tensor] points at those very bytes, with its [Metadata]. [Elements], [Gray]
+// and [RGBA] view a tensor as Go values.
+//
+// A tensor is an ordinary [ipc.Sample] with the [Encoding] of this package, so
+// ipc's rules on delivery and crashes hold, and the errors are ipc's.
+//
+// # Lifetimes
+//
+// A loan's Tensor is valid until the loan is emitted or discarded, and a sample's
+// until Release, whoever closes or crashes meanwhile. That goes for its Shape and
+// Strides as well as its Data. Metadata can be kept.
+//
+// # Clocks
+//
+// A publisher may have a capture clock, and then every tensor carries a time in
+// it. Reports on that clock's health travel apart from the tensors: they take no
+// slot and wait behind no queue.
+//
+// # Concurrency
+//
+// Every handle is safe for concurrent use, and several loans can be filled at
+// once. While tensors flow, nothing allocates.
+package tensor

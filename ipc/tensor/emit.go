@@ -1,0 +1,94 @@
+package tensor
+
+import (
+	"context"
+
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+// Emit gives a loan's tensor to every subscriber that matches, and returns how
+// many that was. It uses up the loan, whatever it returns.
+//
+// It waits for a FIFO without room, and fails as [ipc.Publisher.Publish] does.
+// After [ipc.ErrPartial] or [ipc.ErrIndeterminate] the tensor has a sequence
+// number and must not be sent again. After any other error, nothing was sent.
+func (p *Publisher) Emit(ctx context.Context, l Loan, opts EmitOptions) (reached int, err error) {
+	if err := p.accept(&opts); err != nil {
+		l.Discard()
+		return 0, err
+	}
+	return p.channel.emit(ctx, l, &opts)
+}
+
+// EmitCaptured is [Publisher.Emit] with a reading of the capture clock. The
+// options must not hold a time already.
+func (p *Publisher) EmitCaptured(ctx context.Context, l Loan, nanos int64, opts EmitOptions) (reached int, err error) {
+	switch err = p.authority(); {
+	case err != nil:
+	case p.channel.config.Clock == "":
+		err = onKey(p.Key(), errNoClock)
+	case opts.Capture != Time{}:
+		err = onKey(p.Key(), invalidf("the options of EmitCaptured hold a capture time already; leave it out, or use Emit"))
+	default:
+		opts.Capture = Time{p.channel.config.Clock, nanos}
+		return p.Emit(ctx, l, opts)
+	}
+	l.Discard()
+	return 0, err
+}
+
+// EmitSample is [Publisher.Emit] with whole metadata, such as that of the sample
+// that this one was made from. The runtime replaces all but the EmitOptions.
+func (p *Publisher) EmitSample(ctx context.Context, l Loan, md Metadata) (reached int, err error) {
+	return p.Emit(ctx, l, md.EmitOptions)
+}
+
+// EmitCopy takes a loan, copies a contiguous tensor into it and emits it. Like
+// [Publisher.Loan] it does not wait for a slot. A source in host memory needs
+// stream 0, and is the caller's again on return.
+func (p *Publisher) EmitCopy(ctx context.Context, src Tensor, producer Stream, opts EmitOptions) (reached int, err error) {
+	// Checked before the loan, which might cost a Ring its unread tensor.
+	if err := p.accept(&opts); err != nil {
+		return 0, err
+	}
+	if err := src.Memory.reach(producer); err != nil {
+		return 0, onKey(p.Key(), err)
+	}
+	elements, err := src.packedBytes()
+	if err != nil {
+		return 0, onKey(p.Key(), err)
+	}
+	l, err := p.Loan(src.Layout)
+	if err != nil {
+		return 0, err
+	}
+	copy(l.state.slot.Bytes(), elements)
+	return p.channel.emit(ctx, l, &opts)
+}
+
+func (p *Publisher) accept(opts *EmitOptions) error {
+	if err := p.authority(); err != nil {
+		return err
+	}
+	return onKey(p.Key(), opts.check(p.channel.config.Clock))
+}
+
+func (c *channel) emit(ctx context.Context, l Loan, opts *EmitOptions) (reached int, err error) {
+	s := l.state
+	if s != nil && s.channel != c {
+		l.Discard()
+		return 0, onKey(c.key, invalidf("the loan came from another publisher, of %q, and has been discarded", s.channel.key))
+	}
+	if !l.consume() {
+		return 0, l.staleError()
+	}
+	var reports uint64
+	if c.health != nil {
+		reports = c.health.beginEmit()
+		defer c.health.endEmit()
+	}
+	finishHeader(s.header, opts, reports)
+	reached, err = c.data.Publish(ctx, s.slot, ipc.WithAttachment(s.header))
+	s.recycle()
+	return reached, err
+}

@@ -1,0 +1,177 @@
+package tensor
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"unique"
+
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+// Encoding marks an [ipc.Sample] as a tensor.
+const Encoding = "samepage/tensor"
+
+// MaxClockName is the most bytes in the name of a capture clock.
+const MaxClockName = 255
+
+// A tensor's header is its sample's attachment, little-endian:
+//
+//	 0 +---------+--------+---------+--------------+
+//	   | version | memory | rank    | stride count |
+//	 4 +---------+--------+---------+--------------+
+//	   | code    | bits   | lanes                  |
+//	 8 +---------+--------+------------------------+
+//	   | flags                                     |
+//	12 +-------------------------------------------+
+//	   | length of the clock's name                |
+//	16 +-------------------------------------------+
+//	   | health reports before this tensor         |
+//	24 +-------------------------------------------+
+//	   | capture time                              |
+//	32 +-------------------------------------------+
+//	   | frame ID                                  |
+//	40 +-------------------------------------------+
+//	   | trace ID                                  |
+//	56 +-------------------------------------------+
+//	   | shape, strides, the clock's name          |
+//	   +-------------------------------------------+
+//
+// Whatever follows belongs to the kind of memory. Host memory has nothing there.
+const (
+	formatVersion = 1
+
+	atVersion     = 0
+	atMemory      = 1
+	atRank        = 2
+	atStrideCount = 3
+	atCode        = 4
+	atBits        = 5
+	atLanes       = 6
+	atFlags       = 8
+	atClockLength = 12
+	atReports     = 16
+	atCapture     = 24
+	atFrameID     = 32
+	atTraceID     = 40
+	atAxes        = 56
+
+	maxHeader = atAxes + 2*8*MaxRank + MaxClockName
+)
+
+var le = binary.LittleEndian
+
+// beginHeader writes what is known when a slot is lent.
+func beginHeader(into *[maxHeader]byte, l *Layout, memory Memory, clock string) []byte {
+	h := into[:atAxes]
+	h[atVersion], h[atMemory] = formatVersion, byte(memory)
+	h[atRank], h[atStrideCount] = byte(len(l.Shape)), byte(len(l.Strides))
+	h[atCode], h[atBits] = l.DType.Code, l.DType.Bits
+	le.PutUint16(h[atLanes:], l.DType.Lanes)
+	le.PutUint32(h[atClockLength:], uint32(len(clock)))
+	for _, extent := range l.Shape {
+		h = le.AppendUint64(h, uint64(extent))
+	}
+	for _, stride := range l.Strides {
+		h = le.AppendUint64(h, uint64(stride))
+	}
+	return append(h, clock...)
+}
+
+// finishHeader writes the rest, when it is emitted.
+func finishHeader(h []byte, o *EmitOptions, reports uint64) {
+	le.PutUint32(h[atFlags:], uint32(o.Flags))
+	le.PutUint64(h[atReports:], reports)
+	le.PutUint64(h[atCapture:], uint64(o.Capture.Nanos))
+	le.PutUint64(h[atFrameID:], o.FrameID)
+	copy(h[atTraceID:], o.TraceID[:])
+}
+
+// header is a private, checked copy of a header.
+type header struct {
+	axes    axes
+	layout  Layout
+	options EmitOptions
+	memory  Memory
+	reports uint64
+	span    int
+}
+
+// parse reads each byte once and checks only its copy, since the publisher could
+// still be writing.
+func (h *header) parse(from []byte, payloadBytes int) (err error) {
+	if len(from) < atAxes {
+		return fmt.Errorf("its header has only %d bytes", len(from))
+	}
+	if version := from[atVersion]; version != formatVersion {
+		return fmt.Errorf("its format has version %d, and this program reads version %d", version, formatVersion)
+	}
+	rank, strides, clockLength := int(from[atRank]), int(from[atStrideCount]), int(le.Uint32(from[atClockLength:]))
+	atClock := atAxes + 8*(rank+strides)
+	if rank > MaxRank || strides != 0 && strides != rank || clockLength > MaxClockName || atClock+clockLength > len(from) {
+		return fmt.Errorf("its header of %d bytes claims %d axes, %d strides and a clock name of %d bytes",
+			len(from), rank, strides, clockLength)
+	}
+	h.layout = h.axes.layout(DType{from[atCode], from[atBits], le.Uint16(from[atLanes:])}, rank, strides > 0)
+	for i := range rank {
+		h.axes.shape[i] = int64(le.Uint64(from[atAxes+8*i:]))
+	}
+	for i := range strides {
+		h.axes.strides[i] = int64(le.Uint64(from[atAxes+8*(rank+i):]))
+	}
+	o := &h.options
+	if name := from[atClock:][:clockLength]; o.Capture.Clock != string(name) {
+		o.Capture.Clock = unique.Make(string(name)).Value() // allocates only for a new name
+	}
+	o.Capture.Nanos, o.Flags = int64(le.Uint64(from[atCapture:])), Flags(le.Uint32(from[atFlags:]))
+	o.FrameID, o.TraceID = le.Uint64(from[atFrameID:]), [16]byte(from[atTraceID:])
+	h.memory, h.reports = Memory(from[atMemory]), le.Uint64(from[atReports:])
+
+	if h.span, err = h.layout.Span(); err != nil {
+		return err
+	}
+	switch {
+	case h.memory > Device:
+		return fmt.Errorf("it claims to be in %v memory", h.memory)
+	case h.memory.mapped() && h.span != payloadBytes:
+		return fmt.Errorf("its layout %v spans %d bytes, and its payload has %d", h.layout, h.span, payloadBytes)
+	case o.Flags&^knownFlags != 0:
+		return fmt.Errorf("it has the unknown flags %#x", uint32(o.Flags))
+	case clockLength == 0 && o.Capture.Nanos != 0:
+		return errors.New("it has a capture time and no clock")
+	}
+	return nil
+}
+
+func (h *header) decode(s ipc.Sample) error {
+	if s.Encoding() != Encoding || s.Kind() != ipc.KindPut {
+		return fmt.Errorf("%w: key %q: a %v with encoding %q is not a tensor; read it with package ipc",
+			ipc.ErrIncompatible, s.Key(), s.Kind(), s.Encoding())
+	}
+	if err := h.parse(s.Attachment(), len(s.Payload())); err != nil {
+		return fmt.Errorf("%w: key %q: unreadable tensor: %w", ipc.ErrIncompatible, s.Key(), err)
+	}
+	return nil
+}
+
+func (h *header) tensor(payload []byte) Tensor {
+	if !h.memory.mapped() {
+		payload = nil
+	}
+	return Tensor{Layout: h.layout, Memory: h.memory, Data: payload}
+}
+
+func (h *header) metadata(s ipc.Sample) Metadata {
+	return Metadata{h.options, s.Sequence() + h.reports, s.Time(), h.span, h.memory}
+}
+
+// Decode reads a plain sample as a tensor, for tools that handle any kind. The
+// tensor's Data is the sample's payload. A sample that is not a sound tensor
+// gives [ipc.ErrIncompatible]. Unlike a [Subscriber], Decode allocates.
+func Decode(s ipc.Sample) (Tensor, Metadata, error) {
+	h := new(header)
+	if err := h.decode(s); err != nil {
+		return Tensor{}, Metadata{}, err
+	}
+	return h.tensor(s.Payload()), h.metadata(s), nil
+}

@@ -1,0 +1,186 @@
+package tensor
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/samepage-ipc/samepage/internal/clock"
+	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/keyexpr"
+)
+
+// HealthUpdate is a report, as read in order.
+type HealthUpdate struct {
+	HealthReport
+	Key    string
+	Age    time.Duration // since it was reported
+	Missed uint64        // reports, on any key, that gave way since the last one read
+}
+
+// ClockHealth returns the latest report on a key, and how long ago it was made.
+// A report outlives its publisher and only grows older, until another publisher
+// is declared on the key. ok is false if there is none. ClockHealth never waits,
+// and takes nothing from [Subscriber.RecvHealth].
+func (s *Subscriber) ClockHealth(key string) (r HealthReport, age time.Duration, ok bool) {
+	h := s.health
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	_ = h.collect() // the report at hand is still the best that is known, and its age tells
+	m, ok := h.latest[key]
+	if !ok {
+		return HealthReport{}, 0, false
+	}
+	return m.report, m.age(), true
+}
+
+// RecvHealth returns the oldest unread report, waiting for one if need be. Of
+// more than [HealthBacklog] unread reports, the oldest give way. A publisher's
+// end is reported by Recv, and not here.
+func (s *Subscriber) RecvHealth(ctx context.Context) (HealthUpdate, error) {
+	for ctx.Err() == nil {
+		if update, err := s.TryRecvHealth(); !errors.Is(err, ipc.ErrEmpty) {
+			return update, err
+		}
+		select {
+		case <-s.health.lane.Ready():
+		case <-s.health.collected:
+		case <-ctx.Done():
+		}
+	}
+	return HealthUpdate{}, ctx.Err()
+}
+
+// TryRecvHealth is [Subscriber.RecvHealth] without the wait. With no report it
+// returns [ipc.ErrEmpty].
+func (s *Subscriber) TryRecvHealth() (HealthUpdate, error) {
+	h := s.health
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err := h.collect(); h.unread == 0 {
+		return HealthUpdate{}, err
+	}
+	next := h.pop()
+	if h.unread > 0 {
+		h.wake()
+	}
+	return HealthUpdate{next.report, next.key, next.age(), next.missed}, nil
+}
+
+func (m healthMessage) age() time.Duration { return time.Duration(max(clock.Machine()-m.time, 0)) }
+
+// healthRing has room for the backlogs of 64 publishers.
+const healthRing = 64 * HealthBacklog
+
+// healthReceiver is a subscriber's end of the health lane. It has no goroutine:
+// whoever asks first moves what has come into both latest and backlog.
+type healthReceiver struct {
+	lane      *ipc.Subscriber
+	collected chan struct{} // wakes a RecvHealth whose report another call took off the lane
+
+	mu             sync.Mutex
+	latest         map[string]healthMessage
+	backlog        [HealthBacklog]unreadReport // circular
+	oldest, unread int
+	missed         uint64
+}
+
+type unreadReport struct {
+	healthMessage
+	key    string
+	missed uint64
+}
+
+func declareHealthReceiver(s *ipc.Session, keyExpr string) (*healthReceiver, error) {
+	keyExpr, err := keyexpr.Canonize(keyExpr) // so that an error shows what the caller wrote
+	if err != nil {
+		return nil, err
+	}
+	lane, err := s.DeclareSubscriber(keyExpr+healthSuffix, ipc.SubscriberConfig{Queue: ipc.Ring(healthRing)})
+	if err != nil {
+		return nil, err
+	}
+	return &healthReceiver{lane: lane, collected: make(chan struct{}, 1), latest: map[string]healthMessage{}}, nil
+}
+
+// collect empties the lane, and returns the error that stopped it.
+func (h *healthReceiver) collect() error {
+	for range healthRing { // a flood must not keep the caller here
+		sample, err := h.lane.TryRecv()
+		if err != nil {
+			return err
+		}
+		if m, ok := parseHealthMessage(sample.Payload()); ok && sample.Encoding() == healthEncoding {
+			h.note(strings.TrimSuffix(sample.Key(), healthSuffix), m, reportsMissed(sample))
+		}
+		sample.Release()
+	}
+	return ipc.ErrEmpty
+}
+
+// reportsMissed leaves out a publisher's first message, which is not a report.
+func reportsMissed(s ipc.Sample) uint64 {
+	missed := s.Missed()
+	if missed > 0 && s.Sequence() == missed+1 {
+		missed--
+	}
+	return missed
+}
+
+func (h *healthReceiver) note(key string, m healthMessage, missed uint64) {
+	// The histories of two publishers on one key come in any order.
+	current := m.time >= h.latest[key].time
+	if !m.reported {
+		if current {
+			delete(h.latest, key)
+		}
+		return
+	}
+	if current {
+		h.latest[key] = m
+	}
+	if h.unread == HealthBacklog {
+		dropped := h.pop()
+		h.backlog[h.oldest].missed += dropped.missed + 1
+		h.missed++
+	}
+	h.backlog[(h.oldest+h.unread)%HealthBacklog] = unreadReport{m, key, missed}
+	h.unread++
+	h.missed += missed
+	h.wake()
+}
+
+func (h *healthReceiver) pop() unreadReport {
+	r := h.backlog[h.oldest]
+	h.oldest, h.unread = (h.oldest+1)%HealthBacklog, h.unread-1
+	return r
+}
+
+func (h *healthReceiver) wake() {
+	select {
+	case h.collected <- struct{}{}:
+	default:
+	}
+}
+
+func (h *healthReceiver) catchUp() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	_ = h.collect() // the next read meets the same error
+}
+
+func (h *healthReceiver) missedInAll() uint64 {
+	h.catchUp()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.missed
+}
+
+func (h *healthReceiver) close() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.unread = 0
+	return h.lane.Close()
+}
