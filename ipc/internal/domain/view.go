@@ -89,13 +89,6 @@ func NewView(d *Domain, own *Entry) *View {
 // Own says that the viewer has a new entry.
 func (v *View) Own(e *Entry) { v.own = e.path }
 
-// Claims returns the claims of one role that were known at the last Refresh.
-func (v *View) Claims(role Role) iter.Seq2[*Peer, Claim] {
-	return func(yield func(*Peer, Claim) bool) {
-		v.Near(role, wild)(func(c Change) bool { return yield(c.Peer, c.Claim) })
-	}
-}
-
 // Near returns, as declarations, the claims of one role that were known at the
 // last Refresh and may meet key.
 func (v *View) Near(role Role, key string) iter.Seq[Change] { return v.index[role].Near(key) }

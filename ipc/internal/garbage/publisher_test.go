@@ -51,7 +51,8 @@ func newRoguePublisher(dir string, kind lane.Kind, seed int) *roguePublisher {
 	r.keep(pool)
 	r.pool = pool.Bytes()
 	copy(r.pool, payload(0))
-	for peer, claim := range view.Claims(domain.Subscriber) {
+	for claim := range view.Near(domain.Subscriber, key) {
+		peer := claim.Peer
 		r.hello = lane.Hello{
 			Subscriber: claim.ID, Source: 1, Who: rogueName, Key: key, PayloadBytes: envelopeAt,
 			Geometry: lane.Geometry{Kind: kind, Capacity: capacity, Returns: 4 * rounds},
