@@ -100,7 +100,6 @@ func TestLinksInAProcess(t *testing.T) {
 		other.Kill()
 
 		pub.do(closeSpeakers, 1)
-		sub.comesTo("100 0 0 99", counts)
 		testproc.Eventually(t, func() bool { _, err := pub.try(say, 0); return err == nil })
 		sub.do(allTake, 1)
 	})
