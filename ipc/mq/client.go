@@ -32,7 +32,7 @@ type Config struct {
 	// ReplyTimeout is how long publishers wait when this client is full. By
 	// default they do not.
 	ReplyTimeout time.Duration
-	// Logger is told of the first miss. The default is [slog.Default].
+	// Logger is told of the first miss. The default is the session's.
 	Logger *slog.Logger
 }
 
@@ -66,7 +66,7 @@ func Open(s *ipc.Session, cfg Config) (*Client, error) {
 		return nil, failf(syscall.EINVAL, "%w: ReplyTimeout %v is negative", ipc.ErrInvalid, cfg.ReplyTimeout)
 	}
 	cfg.Depth = cmp.Or(cfg.Depth, defaultDepth)
-	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	cfg.Logger = cmp.Or(cfg.Logger, s.Logger())
 	inbox, err := s.DeclareSubscriber(placeholderKey, ipc.SubscriberConfig{Queue: ipc.FIFO(cfg.Depth).BlockAtMost(cfg.ReplyTimeout)})
 	if err != nil {
 		return nil, withErrno(err)
