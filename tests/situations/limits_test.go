@@ -39,10 +39,10 @@ var (
 	// speakers COUNT declares publishers that send their number, and gives the sum reached.
 	speakers = define("speakers", func(s *stage, w words) (any, error) {
 		total := 0
-		for i := range w.int(0) {
+		for range w.int(0) {
 			s.pub = testproc.Must(s.session.DeclarePublisher("k", ipc.PublisherConfig{PoolBytes: 4096}))
 			manyPublishers = append(manyPublishers, s.pub)
-			reached, err := s.pub.Put(ctx, fmt.Append(nil, i))
+			reached, err := s.pub.Put(ctx, fmt.Append(nil, len(manyPublishers)-1))
 			if total += reached; err != nil {
 				return nil, err
 			}
@@ -82,17 +82,25 @@ func TestManySessionsInADomain(t *testing.T) {
 	together(actors, allTake, 2)
 }
 
+// link gives n subscribers n publishers, in steps that stay within the backlog.
+func link(pub, sub actor, n int) {
+	for range n / 4 {
+		pub.gives(4*n, speakers, 4)
+		sub.do(counts)
+	}
+}
+
 func TestLinksInAProcess(t *testing.T) {
 	t.Run("4096 work", func(t *testing.T) {
 		s := newBusyScene(t, 4500)
 		sub := s.start().do(listeners, 1, 64)
-		s.start().do(open).gives(4096, speakers, 64)
+		link(s.start().do(open), sub, 64)
 		sub.do(allTake, 64)
 	})
 	t.Run("the limit", func(t *testing.T) {
 		s := newBusyScene(t, 10_500)
 		sub, pub := s.start().do(listeners, 1, 100), s.start().do(open)
-		pub.gives(10_000, speakers, 100)
+		link(pub, sub, 100)
 		sub.do(allTake, 100)
 		testproc.Mentions(t, pub.fails(ipc.ErrLimit, speakers, 1), "this process", "10000 links")
 		other := s.publisher("k")

@@ -19,7 +19,15 @@ var (
 	})
 	// starve SPARE leaves the process so many descriptors, until relieve.
 	starve = action("starve", func(s *stage, w words) error {
-		s.relieve = testproc.UseUpDescriptors(w.int(0))
+		var usual unix.Rlimit
+		testproc.Check(unix.Getrlimit(unix.RLIMIT_NOFILE, &usual))
+		testproc.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 64, Max: usual.Max}))
+		giveBack := testproc.UseUpDescriptors(w.int(0))
+		s.relieve = func() {
+			// The limit also bounds what all this user's processes have in flight.
+			testproc.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &usual))
+			giveBack()
+		}
 		return nil
 	})
 	relieve = action("relieve", func(s *stage, _ words) error {
@@ -50,7 +58,7 @@ func TestSubscriberOutOfDescriptors(t *testing.T) {
 			sub, old := s.subscriber("k", "fifo", 2), s.publisher("k")
 			old.gives(1, say, "first")
 			sub.gives("0 0 1 1", counts)
-			sub.do(limit, unix.RLIMIT_NOFILE, 64).do(starve, spare)
+			sub.do(starve, spare)
 			gone, blocked := s.publisher("k"), s.publisher("k")
 			gone.gives(1, say, "second")
 			gone.Kill()
@@ -74,7 +82,7 @@ func TestPublisherOutOfDescriptors(t *testing.T) {
 		t.Run(fmt.Sprint(spare, " spare"), func(t *testing.T) {
 			s := newScene(t)
 			old, pub := s.subscriber("k", "fifo", 2), s.publisher("k")
-			pub.do(limit, unix.RLIMIT_NOFILE, 64).do(starve, spare)
+			pub.do(starve, spare)
 			pub.gives(1, say, "linked")
 			late := s.subscriber("k", "fifo", 2)
 			testproc.Mentions(t, pub.fails(ipc.ErrLimit, say, "refused"), "too many open files")
@@ -92,7 +100,7 @@ func TestHistoryComesOnceThePublisherHasDescriptors(t *testing.T) {
 		t.Run(fmt.Sprint(spare, " spare"), func(t *testing.T) {
 			s := newScene(t)
 			pub := s.start().do(open).do(publishLatched, "k").do(say, "kept")
-			pub.do(limit, unix.RLIMIT_NOFILE, 64).do(starve, spare)
+			pub.do(starve, spare)
 			sub := s.subscriber("k", "fifo", 2)
 			pub.do(twoSeconds)
 			_ = pub.fails(ipc.ErrLimit, say, "refused")

@@ -139,7 +139,7 @@ func TestDefaultDirectoryIsReplacedWhileInUse(t *testing.T) {
 		pub.logs("cannot enter the domain again", "SAMEPAGE_DIR")
 		pub.gives(0, say, "private")
 		pub.do(closePublisher) // reads the domain, for its last subscribers
-		eavesdropper.takes() // an end would show that it was sent the pool
+		eavesdropper.takes()   // an end would show that it was sent the pool
 		stranger.expectEntries(1)
 	})
 }
