@@ -35,12 +35,13 @@ cross:
 	GOARCH=arm64 $(GO) build ./...
 	GOOS=darwin $(GO) build ./... 2>&1 | grep 'Linux only'
 
-# A count of runs for each target. A duration works too, but go test can then fail at its own deadline.
-FUZZTIME ?= 3000x
+# Runs, since with a duration go test sometimes fails at its own deadline. The
+# targets that open sessions get a hundredth as many.
+FUZZRUNS ?= 30000
 fuzz:
 	@grep -rHoP --include='*_test.go' '^func \KFuzz\w+' . | while IFS=: read -r file target; do \
-		echo "$$target"; \
-		$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s "$$(dirname $$file)" || exit; \
+		echo "$$target"; runs=$(FUZZRUNS); case $$file in */garbage/*) runs=$$((runs / 100));; esac; \
+		$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $${runs}x -fuzzminimizetime 1s "$$(dirname $$file)" || exit; \
 	done
 
 models:
