@@ -202,6 +202,7 @@ func status(pid int, field string) string {
 }
 
 func TestMixedSizesCostTheirSum(t *testing.T) {
+	testproc.SkipInCheckMode(t, "a publisher does not keep what it has written mapped")
 	const sum = 1000*100 + 8<<20
 	s := newScene(t)
 	pub, sub := s.publisher("k"), s.subscriber("k", "fifo", 1001)
