@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -18,7 +19,8 @@ type pair struct {
 	daemon       *runningDaemon // or nil
 	dir          string
 	driver, echo *process
-	count        int // of round trips or messages in a slice
+	count        int       // of round trips or messages in a slice
+	recent       []float64 // the last few slices' times for one of those
 }
 
 type runningDaemon struct {
@@ -134,30 +136,26 @@ func (p *pair) reply() ([]float64, error) {
 	return times, err
 }
 
-// time runs a slice, and returns the row's figure for it.
-func (p *pair) time() (float64, error) {
+// time runs a slice, returns the row's figure for it, and sizes the next slice
+// to last about length.
+func (p *pair) time(length time.Duration) (float64, error) {
 	times, err := p.slice()
 	if err != nil {
 		return 0, err
 	}
+	// Going by the best of a few keeps preempted slices from shrinking the rest to nothing.
+	p.recent = append(p.recent[max(0, len(p.recent)-3):], times[0])
+	p.count = max(1, min(8*p.count, int(float64(length)/slices.Min(p.recent))))
 	if p.row.Work == results.Poll || p.row.Work == results.Block {
 		return times[0] / 2, nil
 	}
 	return times[0], nil
 }
 
-// warmUp runs slices for a while, and sizes them to last about as long as asked.
-func (p *pair) warmUp(total, slice time.Duration) error {
-	const enough = 10
-	var history []float64
-	for start := time.Now(); time.Since(start) < total || len(history) < enough; {
-		times, err := p.slice()
-		if err != nil {
-			return err
-		}
-		history = append(history, times[0])
-		recent := append([]float64(nil), history[max(0, len(history)-enough/2):]...)
-		p.count = max(1, min(8*p.count, int(float64(slice)/results.Quantile(recent, 0.5))))
+func (p *pair) warmUp(total, length time.Duration) (err error) {
+	const fewest = 8 // slices, for the count to grow
+	for start, n := time.Now(), 0; err == nil && (time.Since(start) < total || n < fewest); n++ {
+		_, err = p.time(length)
 	}
-	return nil
+	return err
 }

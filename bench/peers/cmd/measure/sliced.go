@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	floorTrips = 1000
+	floorLength = 300 * time.Microsecond
 	// minSlices is how many a row needs in a band to be reported there.
 	minSlices = 5
 
@@ -26,7 +26,9 @@ func (c *conductor) sliced(pairs []*pair, total, length time.Duration) error {
 	if err := c.start(floor); err != nil {
 		return err
 	}
-	floor.count = floorTrips
+	if err := floor.warmUp(0, floorLength); err != nil {
+		return err
+	}
 	for _, p := range pairs {
 		duration := warmUp
 		if p.subject.name == results.Aeron {
@@ -40,7 +42,7 @@ func (c *conductor) sliced(pairs []*pair, total, length time.Duration) error {
 	}
 
 	timed := make([][]timedSlice, len(pairs))
-	last, err := floor.time()
+	last, err := floor.time(floorLength)
 	if err != nil {
 		return err
 	}
@@ -49,11 +51,11 @@ func (c *conductor) sliced(pairs []*pair, total, length time.Duration) error {
 		for _, i := range rand.Perm(len(pairs)) {
 			p, s := pairs[i], timedSlice{before: last}
 			p.daemon.resume()
-			if s.time, err = p.time(); err != nil {
+			if s.time, err = p.time(length); err != nil {
 				return err
 			}
 			p.daemon.pause()
-			if s.after, err = floor.time(); err != nil {
+			if s.after, err = floor.time(floorLength); err != nil {
 				return err
 			}
 			timed[i], last = append(timed[i], s), s.after

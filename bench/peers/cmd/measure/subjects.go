@@ -87,7 +87,7 @@ var (
 		},
 	}
 
-	aeronTerms = map[string]string{results.Poll: "4m", results.Stream: "16m"}
+	aeronTerms = map[string]string{results.Poll: "4m", results.Stream: "64m"}
 )
 
 func (s *subject) path() string { return filepath.Join("build", s.file) }

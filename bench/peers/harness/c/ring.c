@@ -26,7 +26,8 @@ static inline void peer_send(uint64_t value) {
 static inline uint64_t peer_receive(void) {
     static uint64_t tail;
     struct slot *slot = &in->slots[tail++ % SLOTS];
-    while (load(&slot->stamp) != tail) {}
+    // Fetching the payload only after the stamp would cost a second crossing.
+    while (load(&slot->stamp) != tail) __builtin_prefetch(slot->payload);
     uint64_t value = checked(slot->payload);
     store(&in->tail, tail);
     return value;
