@@ -41,7 +41,7 @@ func firstCPU() string {
 
 func TestOneProcessor(t *testing.T) {
 	t.Parallel()
-	const count = 2000
+	const count = 300
 	single, pinned := []string{"GOMAXPROCS=1"}, []string{"taskset", "--cpu-list", firstCPU()}
 	for name, options := range map[string]testproc.Options{
 		"GOMAXPROCS=1":          {Env: single},

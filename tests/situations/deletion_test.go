@@ -206,7 +206,7 @@ func TestCompactionDoesNotHideADeletion(t *testing.T) {
 // reenter COUNT loses its entry again and again. Declaring enters at once.
 var reenter = action("reenter", func(s *stage, w words) (err error) {
 	for i := 0; i < w.int(0) && err == nil; i++ {
-		err = errors.Join(os.RemoveAll(s.dir), s.sub.Add("extra"), s.sub.Remove("extra"))
+		err = errors.Join(os.Rename(s.dir, fmt.Sprint(s.dir, i)), s.sub.Add("extra"), s.sub.Remove("extra"))
 	}
 	return err
 })

@@ -105,7 +105,11 @@ func TestUnreadRingOutlivesTenThousandPublishers(t *testing.T) {
 	var descriptors, mappings, heapAtFirst int
 	testproc.Must(fmt.Sscan(sub.ask(usage), &descriptors, &mappings))
 	for round := range 10 {
-		s.start().do(oneShots, 50, 20).Kill()
+		publishers := s.start()
+		for range 10 {
+			publishers.do(oneShots, 5, 20)
+		}
+		publishers.Kill()
 		sub.comesTo(fmt.Sprint(descriptors, mappings+mappingsPerLink*capacity), usage)
 		if round == 0 {
 			heapAtFirst = sub.number(heap)
