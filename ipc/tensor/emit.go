@@ -82,12 +82,10 @@ func (c *channel) emit(ctx context.Context, l Loan, opts *EmitOptions) (reached 
 	if !l.consume() {
 		return 0, l.staleError()
 	}
-	var reports uint64
 	if c.health != nil {
-		reports = c.health.beginEmit()
-		defer c.health.endEmit()
+		c.health.catchUp()
 	}
-	finishHeader(s.header, opts, reports)
+	finishHeader(s.header, opts)
 	reached, err = c.data.Publish(ctx, s.slot, ipc.WithAttachment(s.header))
 	s.recycle()
 	return reached, err

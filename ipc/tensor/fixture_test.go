@@ -99,3 +99,9 @@ func (f *fixture) expectFrame(s *tensor.Subscriber, frame uint64) tensor.Metadat
 	testproc.Equal(f, "frame", sample.Metadata().FrameID, frame)
 	return sample.Metadata()
 }
+
+func ended() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}

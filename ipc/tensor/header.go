@@ -26,14 +26,12 @@ const MaxClockName = 255
 //	12 +-------------------------------------------+
 //	   | length of the clock's name                |
 //	16 +-------------------------------------------+
-//	   | health reports before this tensor         |
-//	24 +-------------------------------------------+
 //	   | capture time                              |
-//	32 +-------------------------------------------+
+//	24 +-------------------------------------------+
 //	   | frame ID                                  |
-//	40 +-------------------------------------------+
+//	32 +-------------------------------------------+
 //	   | trace ID                                  |
-//	56 +-------------------------------------------+
+//	48 +-------------------------------------------+
 //	   | shape, strides, the clock's name          |
 //	   +-------------------------------------------+
 //
@@ -50,11 +48,10 @@ const (
 	atLanes       = 6
 	atFlags       = 8
 	atClockLength = 12
-	atReports     = 16
-	atCapture     = 24
-	atFrameID     = 32
-	atTraceID     = 40
-	atAxes        = 56
+	atCapture     = 16
+	atFrameID     = 24
+	atTraceID     = 32
+	atAxes        = 48
 
 	maxHeader = atAxes + 2*8*MaxRank + MaxClockName
 )
@@ -79,9 +76,8 @@ func beginHeader(into *[maxHeader]byte, l *Layout, memory Memory, clock string) 
 }
 
 // finishHeader writes the rest, when it is emitted.
-func finishHeader(h []byte, o *EmitOptions, reports uint64) {
+func finishHeader(h []byte, o *EmitOptions) {
 	le.PutUint32(h[atFlags:], uint32(o.Flags))
-	le.PutUint64(h[atReports:], reports)
 	le.PutUint64(h[atCapture:], uint64(o.Capture.Nanos))
 	le.PutUint64(h[atFrameID:], o.FrameID)
 	copy(h[atTraceID:], o.TraceID[:])
@@ -93,7 +89,6 @@ type header struct {
 	layout  Layout
 	options EmitOptions
 	memory  Memory
-	reports uint64
 	span    int
 }
 
@@ -125,7 +120,7 @@ func (h *header) parse(from []byte, payloadBytes int) (err error) {
 	}
 	o.Capture.Nanos, o.Flags = int64(le.Uint64(from[atCapture:])), Flags(le.Uint32(from[atFlags:]))
 	o.FrameID, o.TraceID = le.Uint64(from[atFrameID:]), [16]byte(from[atTraceID:])
-	h.memory, h.reports = Memory(from[atMemory]), le.Uint64(from[atReports:])
+	h.memory = Memory(from[atMemory])
 
 	if h.span, err = h.layout.Span(); err != nil {
 		return err
@@ -162,7 +157,7 @@ func (h *header) tensor(payload []byte) Tensor {
 }
 
 func (h *header) metadata(s ipc.Sample) Metadata {
-	return Metadata{h.options, s.Sequence() + h.reports, s.Time(), h.span, h.memory}
+	return Metadata{h.options, s.Sequence(), s.Time(), h.span, h.memory}
 }
 
 // Decode reads a plain sample as a tensor, for tools that handle any kind. The

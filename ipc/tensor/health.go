@@ -1,5 +1,7 @@
 package tensor
 
+import "github.com/samepage-ipc/samepage/ipc"
+
 // Health is an assessment of a capture clock.
 type Health uint8
 
@@ -58,31 +60,37 @@ const (
 
 // healthMessage is a payload on the health lane, little-endian:
 //
-//	0 +---------+----------+--------+--------+------+
-//	  | version | reported | health | reason | zero |
-//	8 +---------+----------+--------+--------+------+
-//	  | time                                        |
-//	  +---------------------------------------------+
+//	 0 +---------+----------+--------+--------+------+
+//	   | version | reported | health | reason | zero |
+//	 8 +---------+----------+--------+--------+------+
+//	   | time                                        |
+//	16 +---------------------------------------------+
+//	   | source of the tensors                       |
+//	   +---------------------------------------------+
 type healthMessage struct {
 	reported bool // false in a publisher's first message, which voids its predecessor's report
 	report   HealthReport
 	time     int64 // from clock.Machine
+	source   ipc.Source
 }
 
-const healthMessageBytes = 16
+const healthMessageBytes = 24
 
 func (m healthMessage) encode(into []byte) {
 	head := [8]byte{formatVersion, 0, byte(m.report.Health), byte(m.report.Reason)}
 	if m.reported {
 		head[1] = 1
 	}
-	le.PutUint64(into[copy(into, head[:]):], uint64(m.time))
+	copy(into, head[:])
+	le.PutUint64(into[8:], uint64(m.time))
+	le.PutUint64(into[16:], uint64(m.source))
 }
 
 func parseHealthMessage(from []byte) (m healthMessage, ok bool) {
 	if len(from) != healthMessageBytes || from[0] != formatVersion {
 		return m, false
 	}
-	m = healthMessage{from[1] != 0, HealthReport{Health(from[2]), Reason(from[3])}, int64(le.Uint64(from[8:]))}
+	m.reported, m.report = from[1] != 0, HealthReport{Health(from[2]), Reason(from[3])}
+	m.time, m.source = int64(le.Uint64(from[8:])), ipc.Source(le.Uint64(from[16:]))
 	return m, m.report.valid()
 }

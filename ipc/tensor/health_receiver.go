@@ -16,6 +16,7 @@ import (
 type HealthUpdate struct {
 	HealthReport
 	Key    string
+	Source ipc.Source    // as on the tensors of the publisher that reported
 	Age    time.Duration // since it was reported
 	Missed uint64        // reports, on any key, that gave way since the last one read
 }
@@ -29,8 +30,8 @@ func (s *Subscriber) ClockHealth(key string) (r HealthReport, age time.Duration,
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	_ = h.collect() // the report at hand is still the best that is known, and its age tells
-	m, ok := h.latest[key]
-	if !ok {
+	m := h.latest[key]
+	if !m.reported {
 		return HealthReport{}, 0, false
 	}
 	return m.report, m.age(), true
@@ -66,7 +67,7 @@ func (s *Subscriber) TryRecvHealth() (HealthUpdate, error) {
 	if h.unread > 0 {
 		h.wake()
 	}
-	return HealthUpdate{next.report, next.key, next.age(), next.missed}, nil
+	return HealthUpdate{next.report, next.key, next.source, next.age(), next.missed}, nil
 }
 
 func (m healthMessage) age() time.Duration { return time.Duration(max(clock.Machine()-m.time, 0)) }
@@ -98,7 +99,9 @@ func declareHealthReceiver(s *ipc.Session, keyExpr string) (*healthReceiver, err
 	if err != nil {
 		return nil, err
 	}
-	lane, err := s.DeclareSubscriber(keyExpr+healthSuffix, ipc.SubscriberConfig{Queue: ipc.Ring(healthRing)})
+	lane, err := s.DeclareSubscriber(keyExpr+healthSuffix, ipc.SubscriberConfig{
+		Queue: ipc.Ring(healthRing), ExpectedEncoding: healthEncoding,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -130,16 +133,13 @@ func reportsMissed(s ipc.Sample) uint64 {
 }
 
 func (h *healthReceiver) note(key string, m healthMessage, missed uint64) {
-	// The histories of two publishers on one key come in any order.
-	current := m.time >= h.latest[key].time
-	if !m.reported {
-		if current {
-			delete(h.latest, key)
-		}
-		return
-	}
-	if current {
+	// Two publishers' messages on one key can come in any order, so the one that
+	// voids a report is kept too.
+	if m.time >= h.latest[key].time {
 		h.latest[key] = m
+	}
+	if !m.reported {
+		return
 	}
 	if h.unread == HealthBacklog {
 		dropped := h.pop()
@@ -165,16 +165,21 @@ func (h *healthReceiver) wake() {
 	}
 }
 
-func (h *healthReceiver) catchUp() {
+// ended lets go of a publisher that has gone, whose unread messages would keep
+// its memory mapped. Its last report stays.
+func (h *healthReceiver) ended(end *ipc.EndError) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	_ = h.collect() // the next read meets the same error
+	if m := h.latest[end.Key]; !m.reported && m.source == end.Source {
+		delete(h.latest, end.Key)
+	}
 }
 
 func (h *healthReceiver) missedInAll() uint64 {
-	h.catchUp()
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	_ = h.collect() // the count is still the best that is known
 	return h.missed
 }
 

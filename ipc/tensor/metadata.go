@@ -48,9 +48,7 @@ type EmitOptions struct {
 // runtime's: [Publisher.EmitSample] replaces what the caller sets in them.
 type Metadata struct {
 	EmitOptions
-	// Sequence counts from 1 for each publisher. Health reports spend numbers
-	// too, so it is [Sample.Missed], and not a gap, that shows a loss.
-	Sequence  uint64
+	Sequence  uint64 // from 1, for each publisher; health reports spend none
 	Published time.Time
 	Bytes     int // the layout's span
 	Memory    Memory

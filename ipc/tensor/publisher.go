@@ -51,7 +51,7 @@ func DeclarePublisher(s *ipc.Session, key string, cfg PublisherConfig) (*Publish
 		return nil, err
 	}
 	// Even a publisher that never reports has to void its predecessor's report.
-	health, err := declareHealthSender(s, key)
+	health, err := declareHealthSender(s, key, c.data.Source())
 	if err == nil && cfg.ClockHealth {
 		c.health = health
 	} else if err == nil {

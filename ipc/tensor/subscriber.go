@@ -32,7 +32,8 @@ func DeclareSubscriber(s *ipc.Session, keyExpr string, cfg SubscriberConfig) (*S
 		return nil, err
 	}
 	data, err := s.DeclareSubscriber(keyExpr, ipc.SubscriberConfig{
-		Queue: cmp.Or(cfg.Queue, ipc.FIFO(defaultDepth)), MaxHeld: cfg.MaxHeld, ReportEnds: true, Timestamps: true,
+		Queue: cmp.Or(cfg.Queue, ipc.FIFO(defaultDepth)), MaxHeld: cfg.MaxHeld,
+		ReportEnds: true, Timestamps: true, ExpectedEncoding: Encoding,
 	})
 	if err != nil {
 		return nil, errors.Join(err, health.close())
@@ -55,8 +56,8 @@ func (s *Subscriber) TryRecv() (Sample, error) { return s.adopt(s.data.TryRecv()
 
 func (s *Subscriber) adopt(raw ipc.Sample, err error) (Sample, error) {
 	if err != nil {
-		if isEnd(err) {
-			s.health.catchUp() // unread reports would keep the memory of a publisher that has gone
+		if end := endOf(err); end != nil {
+			s.health.ended(end)
 		}
 		return Sample{}, err
 	}
@@ -69,9 +70,9 @@ func (s *Subscriber) adopt(raw ipc.Sample, err error) (Sample, error) {
 	return state.hold(raw, &s.samples), nil
 }
 
-func isEnd(err error) bool {
-	_, is := errors.AsType[*ipc.EndError](err)
-	return is
+func endOf(err error) *ipc.EndError {
+	end, _ := errors.AsType[*ipc.EndError](err)
+	return end
 }
 
 // Samples receives in a loop, and releases each sample after the loop's body. It
@@ -81,7 +82,7 @@ func (s *Subscriber) Samples(ctx context.Context) iter.Seq2[Sample, error] {
 		step := func() bool {
 			sample, err := s.Recv(ctx)
 			defer sample.Release()
-			return yield(sample, err) && (err == nil || isEnd(err) || errors.Is(err, ipc.ErrIncompatible))
+			return yield(sample, err) && (err == nil || endOf(err) != nil || errors.Is(err, ipc.ErrIncompatible))
 		}
 		for step() {
 		}
