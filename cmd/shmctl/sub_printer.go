@@ -14,6 +14,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/mq"
+	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
 
 const outputBufferBytes = 64 << 10
@@ -65,6 +66,9 @@ func (p *printer) printEscaped(s ipc.Sample) error {
 
 func (p *printer) printText(s ipc.Sample) error {
 	p.writeHead(sampleHead{key: s.Key(), kind: s.Kind()}, p.textHead)
+	if s.Encoding() == tensor.Encoding {
+		return p.printTensorText(s)
+	}
 	return p.printEscaped(s)
 }
 
@@ -82,6 +86,9 @@ func (p *printer) printJSON(s ipc.Sample) error {
 	p.writeHead(sampleHead{s.Key(), s.Encoding(), s.Source(), s.Kind(), s.Priority()}, p.jsonHead)
 	numbers := strconv.AppendUint(append(p.AvailableBuffer(), `,"sequence":`...), s.Sequence(), 10)
 	_, _ = p.Write(strconv.AppendUint(append(numbers, `,"missed":`...), s.Missed(), 10))
+	if s.Encoding() == tensor.Encoding {
+		return p.printTensorJSON(s)
+	}
 	p.writeJSONBytes(`,"payload`, s.Payload())
 	if attachment := s.Attachment(); attachment != nil {
 		p.writeJSONBytes(`,"attachment`, attachment)
