@@ -157,7 +157,7 @@ func (c chart) save(path string) error {
 		labels = append(labels, b.label)
 	}
 	p.NominalY(labels...)
-	p.X.Padding, p.X.Label.Padding, p.Y.Padding = 0, 4, 10
+	p.X.Padding, p.X.Label.Padding, p.Y.Padding = 0, 4, 20
 	p.Y.Min, p.Y.Max = -0.6, float64(len(labels))-0.4
 	grid := plotter.NewGrid()
 	grid.Vertical.Color, grid.Horizontal.Color = gridColor, nil

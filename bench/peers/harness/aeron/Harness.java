@@ -110,7 +110,8 @@ final class Harness {
     public static void main(String[] arguments) throws IOException {
         boolean driver = arguments[0].equals("driver");
         String mode = arguments[1];
-        try (Link link = new Link(driver, !mode.equals("poll") && !mode.equals("stream"), arguments[4])) {
+        boolean sleeps = !mode.equals("poll") && !mode.equals("stream");
+        try (Link link = new Link(driver, sleeps, arguments[3], arguments[4])) {
             new Harness(driver, mode, link).serve();
         }
     }

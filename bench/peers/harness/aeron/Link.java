@@ -30,13 +30,15 @@ final class Link implements FragmentHandler, AutoCloseable {
     /** Whether each message's value must be its number. */
     boolean numbered = true;
 
-    Link(boolean driver, boolean sleeps, String termLength) {
+    Link(boolean driver, boolean sleeps, String dir, String termLength) {
         // Aeron has no blocking receive. Backing off to a park is what it offers instead.
         idle = sleeps ? new BackoffIdleStrategy() : NoOpIdleStrategy.INSTANCE;
         aeron = Aeron.connect(new Aeron.Context().preTouchMappedMemory(!sleeps));
         String channel = "aeron:ipc?term-length=" + termLength + "|sparse=" + sleeps;
-        subscription = aeron.addSubscription(channel, driver ? 1 : 2);
-        publication = aeron.addExclusivePublication(channel, driver ? 2 : 1);
+        // An earlier pair's publications linger in the driver, so each pair has its own streams.
+        int streams = 2 * dir.hashCode();
+        subscription = aeron.addSubscription(channel, streams + (driver ? 0 : 1));
+        publication = aeron.addExclusivePublication(channel, streams + (driver ? 1 : 0));
     }
 
     void connect() {

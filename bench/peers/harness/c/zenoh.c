@@ -119,4 +119,5 @@ static void peer_close(void) {
         z_drop(z_move(layout));
         z_drop(z_move(provider));
     }
+    zc_cleanup_orphaned_shm_segments();
 }
