@@ -1,0 +1,53 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"image"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+)
+
+func TestPipeline(t *testing.T) {
+	testproc.SkipIfEmulated(t, "the program starts itself")
+	const taken = 20
+	program, scratch := filepath.Join(t.TempDir(), "pipeline"), t.TempDir()
+	if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", program).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	run := func(file string) (string, error) {
+		cmd := exec.CommandContext(testproc.Context(t), program, "-frames", fmt.Sprint(taken), "-interval", "1ms", "-inference", "10ms", "-o", file)
+		cmd.Env = append(os.Environ(), "TMPDIR="+scratch)
+		output, err := cmd.CombinedOutput()
+		testproc.Equal(t, "files left", len(testproc.Must(os.ReadDir(scratch))), 0)
+		return string(output), err
+	}
+	output, err := run(program + ".pgm")
+	if err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	var want []byte
+	picture := image.NewGray(image.Rect(0, 0, width, height))
+	for frame := 1; frame <= taken; frame++ {
+		draw(picture, ballAt(frame))
+		want = append(append(want, "P5 640 480 255\n"...), picture.Pix...)
+	}
+	testproc.Equal(t, "every pixel was recorded", bytes.Equal(testproc.Must(os.ReadFile(program+".pgm")), want), true)
+	seen := strings.Count(output, "has the ball")
+	for _, line := range []string{
+		fmt.Sprintf("frame %d has the ball at %v", taken, ballAt(taken)),
+		fmt.Sprintf("saw %d frames and skipped %d", seen, taken-seen),
+	} {
+		if !strings.Contains(output, line) {
+			t.Errorf("%q is not in:\n%s", line, output)
+		}
+	}
+	if output, err := run(program + "/no/such/file"); err == nil || !strings.Contains(output, "the recorder failed") {
+		t.Errorf("without a file to record to: %v: %s", err, output)
+	}
+}
