@@ -7,5 +7,5 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testproc.Main(m, testproc.Roles{"stuck": stuckSubscriber, "crowd": crowdMember, "ponger": ponger})
+	testproc.Main(m, testproc.Roles{"stuck": stuckSubscriber, "crowd": crowdMember, "ponger": ponger, "tensorEcho": tensorEcho})
 }
