@@ -11,7 +11,9 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
 
-func TestMain(m *testing.M) { testproc.Main(m, testproc.Roles{"publisher": obeyingPublisher}) }
+func TestMain(m *testing.M) {
+	testproc.Main(m, testproc.Roles{"publisher": obeyingPublisher, "corrupter": corrupter})
+}
 
 func obeyingPublisher(p *testproc.Parent) error {
 	session := testproc.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))

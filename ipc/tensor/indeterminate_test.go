@@ -1,0 +1,55 @@
+package tensor_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/tensor"
+)
+
+// corrupter subscribes, and then overwrites the read cursor of its own lane.
+func corrupter(p *testproc.Parent) error {
+	const formatNameAt, tailAt = 20, 4096 + 4096 + 128 // as in docs/format.md
+	session := testproc.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
+	sub := testproc.Must(session.DeclareSubscriber(key, ipc.SubscriberConfig{Queue: ipc.Ring(2)}))
+	p.Send("declared")
+	testproc.Must(sub.Recv(context.Background()))
+	memory := testproc.Must(os.OpenFile("/proc/self/mem", os.O_RDWR, 0))
+	for line := range strings.Lines(string(testproc.Must(os.ReadFile("/proc/self/maps")))) {
+		var start int64
+		name := make([]byte, len("samepage/link"))
+		if _, err := fmt.Sscanf(line, "%x", &start); err == nil && strings.Contains(line, " rw-s ") {
+			if testproc.Must(memory.ReadAt(name, start+formatNameAt)); string(name) == "samepage/link" {
+				testproc.Must(memory.WriteAt([]byte{1}, start+tailAt+5))
+				p.Send("corrupted")
+			}
+		}
+	}
+	p.ReadLine()
+	return nil
+}
+
+func TestAnIndeterminateEmitSpendsANumber(t *testing.T) {
+	testproc.SkipIfEmulated(t, "a program's addresses are not its process's")
+	f := newFixture(t)
+	pub, honest := f.publisher(tensor.PublisherConfig{}), f.subscriber(ipc.Queue{})
+	child := testproc.Start(t, "corrupter", f.dir)
+	child.Expect("declared")
+	indeterminate := 0
+	for n := uint64(1); n < 10; n++ {
+		if _, err := pub.Emit(f.ctx, f.loan(pub, small), tensor.EmitOptions{FrameID: n}); err != nil {
+			is(t, err, ipc.ErrIndeterminate)
+			indeterminate++
+		}
+		testproc.Equal(t, "sequence", f.expectFrame(honest, n).Sequence, n)
+		if n == 1 {
+			child.Expect("corrupted")
+		}
+	}
+	testproc.Equal(t, "indeterminate emits", indeterminate, 1)
+}
