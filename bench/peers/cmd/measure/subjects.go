@@ -119,12 +119,13 @@ func aeronDriver(c *conductor, work string) daemon {
 	return daemon{command: java(c.root, "Driver", idle), ready: "ready", busy: true}
 }
 
+// roudi has no kill delay, or after an interrupted run it would wait for clients that are gone.
 func roudi(_ *conductor, work string) daemon {
 	config := "harness/c/roudi-small.toml"
 	if work == results.Poll {
 		config = "harness/c/roudi-large.toml"
 	}
-	return daemon{command: []string{"iox-roudi", "-m", "off", "-l", "error", "-c", config}, ready: "RouDi is ready"}
+	return daemon{command: []string{"iox-roudi", "-m", "off", "-k", "0", "-l", "error", "-c", config}, ready: "RouDi is ready"}
 }
 
 // rows returns those that a subject has for one kind of work.
