@@ -54,7 +54,7 @@ func (c *PublisherConfig) check() error {
 
 // admit returns the span of a layout that keeps the contract.
 func (c *PublisherConfig) admit(l *Layout) (int, error) {
-	span, err := l.Span()
+	span, err := l.span()
 	switch {
 	case err != nil:
 		return 0, err

@@ -13,11 +13,15 @@ import (
 // After [ipc.ErrPartial] or [ipc.ErrIndeterminate] the tensor has a sequence
 // number and must not be sent again. After any other error, nothing was sent.
 func (p *Publisher) Emit(ctx context.Context, l Loan, opts EmitOptions) (reached int, err error) {
-	if err := p.accept(&opts); err != nil {
+	return p.emit(ctx, l, &opts)
+}
+
+func (p *Publisher) emit(ctx context.Context, l Loan, opts *EmitOptions) (reached int, err error) {
+	if err := p.accept(opts); err != nil {
 		l.Discard()
 		return 0, err
 	}
-	return p.channel.emit(ctx, l, &opts)
+	return p.channel.emit(ctx, l, opts)
 }
 
 // EmitCaptured is [Publisher.Emit] with a reading of the capture clock. The
@@ -31,7 +35,7 @@ func (p *Publisher) EmitCaptured(ctx context.Context, l Loan, nanos int64, opts 
 		err = onKey(p.Key(), invalidf("the options of EmitCaptured hold a capture time already; leave it out, or use Emit"))
 	default:
 		opts.Capture = Time{p.channel.config.Clock, nanos}
-		return p.Emit(ctx, l, opts)
+		return p.emit(ctx, l, &opts)
 	}
 	l.Discard()
 	return 0, err
@@ -40,7 +44,7 @@ func (p *Publisher) EmitCaptured(ctx context.Context, l Loan, nanos int64, opts 
 // EmitSample is [Publisher.Emit] with whole metadata, such as that of the sample
 // that this one was made from. The runtime replaces all but the EmitOptions.
 func (p *Publisher) EmitSample(ctx context.Context, l Loan, md Metadata) (reached int, err error) {
-	return p.Emit(ctx, l, md.EmitOptions)
+	return p.emit(ctx, l, &md.EmitOptions)
 }
 
 // EmitCopy takes a loan, copies a contiguous tensor into it and emits it. Like

@@ -147,7 +147,7 @@ func TestEmitCopy(t *testing.T) {
 	is(t, errOf(pub.EmitCopy(f.ctx, source, 1, plain)), ipc.ErrInvalid)
 
 	got := f.recv(sub).Tensor() // no refusal has evicted it
-	testproc.Equal(t, "layout", got.Layout.String(), "float32[2 2]")
+	testproc.Equal(t, "layout", got.String(), "float32[2 2]")
 	testproc.Equal(t, "elements", [4]float32(testproc.Must(tensor.Elements[float32](got))), [4]float32{1, 2, 3, 4})
 	is(t, errOf(pub.EmitCopy(f.ctx, source, 0, plain)), ipc.ErrExhausted)
 }

@@ -107,7 +107,8 @@ func (h *header) parse(from []byte, payloadBytes int) (err error) {
 		return fmt.Errorf("its header of %d bytes claims %d axes, %d strides and a clock name of %d bytes",
 			len(from), rank, strides, clockLength)
 	}
-	h.layout = h.axes.layout(DType{from[atCode], from[atBits], le.Uint16(from[atLanes:])}, rank, strides > 0)
+	h.layout.DType = DType{from[atCode], from[atBits], le.Uint16(from[atLanes:])}
+	h.axes.back(&h.layout, rank, strides > 0)
 	for i := range rank {
 		h.axes.shape[i] = int64(le.Uint64(from[atAxes+8*i:]))
 	}
@@ -122,7 +123,7 @@ func (h *header) parse(from []byte, payloadBytes int) (err error) {
 	o.FrameID, o.TraceID = le.Uint64(from[atFrameID:]), [16]byte(from[atTraceID:])
 	h.memory = Memory(from[atMemory])
 
-	if h.span, err = h.layout.Span(); err != nil {
+	if h.span, err = h.layout.span(); err != nil {
 		return err
 	}
 	switch {
@@ -149,24 +150,24 @@ func (h *header) decode(s ipc.Sample) error {
 	return nil
 }
 
-func (h *header) tensor(payload []byte) Tensor {
-	if !h.memory.mapped() {
-		payload = nil
-	}
-	return Tensor{Layout: h.layout, Memory: h.memory, Data: payload}
+func (h *header) tensor(payload []byte) (t Tensor) {
+	t.set(&h.layout, h.memory, payload)
+	return t
 }
 
-func (h *header) metadata(s ipc.Sample) Metadata {
-	return Metadata{h.options, s.Sequence(), s.Time(), h.span, h.memory}
+func (md *Metadata) set(h *header, s ipc.Sample) {
+	md.EmitOptions = h.options
+	md.Sequence, md.Published, md.Bytes, md.Memory = s.Sequence(), s.Time(), h.span, h.memory
 }
 
 // Decode reads a plain sample as a tensor, for tools that handle any kind. The
 // tensor's Data is the sample's payload. A sample that is not a sound tensor
 // gives [ipc.ErrIncompatible]. Unlike a [Subscriber], Decode allocates.
-func Decode(s ipc.Sample) (Tensor, Metadata, error) {
+func Decode(s ipc.Sample) (t Tensor, md Metadata, err error) {
 	h := new(header)
 	if err := h.decode(s); err != nil {
 		return Tensor{}, Metadata{}, err
 	}
-	return h.tensor(s.Payload()), h.metadata(s), nil
+	md.set(h, s)
+	return h.tensor(s.Payload()), md, nil
 }

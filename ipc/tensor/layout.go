@@ -40,7 +40,9 @@ func (l Layout) String() string {
 
 // Span returns the bytes from the start of the first element to the end of the
 // last, or 0 for an empty tensor. An invalid layout gives [ipc.ErrInvalid].
-func (l Layout) Span() (int, error) {
+func (l Layout) Span() (int, error) { return l.span() }
+
+func (l *Layout) span() (int, error) {
 	if err := l.check(); err != nil || l.empty() {
 		return 0, err
 	}
@@ -144,15 +146,25 @@ func (l *Layout) packedFrom(first int) bool {
 // axes backs a layout's slices, so that handing one out allocates nothing.
 type axes struct{ shape, strides [MaxRank]int64 }
 
-func (a *axes) layout(dtype DType, rank int, strided bool) Layout {
-	l := Layout{DType: dtype, Shape: a.shape[:rank:rank]}
+// back points a layout's slices here.
+func (a *axes) back(l *Layout, rank int, strided bool) {
+	l.Shape, l.Strides = a.shape[:rank:rank], nil
 	if strided {
 		l.Strides = a.strides[:rank:rank]
 	}
-	return l
 }
 
-// keep returns a copy of a valid layout.
-func (a *axes) keep(l *Layout) Layout {
-	return a.layout(l.DType, copy(a.shape[:], l.Shape), copy(a.strides[:], l.Strides) > 0)
+// keep copies a valid layout.
+func (a *axes) keep(to, from *Layout) {
+	to.DType = from.DType
+	a.back(to, copy(a.shape[:], from.Shape), copy(a.strides[:], from.Strides) > 0)
+}
+
+// set fills a tensor field by field. Here and on the rest of a tensor's path,
+// building a large struct and then copying it stalls the processor.
+func (t *Tensor) set(l *Layout, memory Memory, data []byte) {
+	t.DType, t.Shape, t.Strides, t.Memory = l.DType, l.Shape, l.Strides, memory
+	if memory.mapped() {
+		t.Data = data
+	}
 }

@@ -67,19 +67,21 @@ func (c *channel) lend(slot ipc.Loan, l *Layout) Loan {
 	if s.channel == nil {
 		s.channel = c
 	}
-	s.slot, s.layout = slot, s.axes.keep(l)
+	s.slot = slot
+	s.axes.keep(&s.layout, l)
 	s.header = beginHeader(&s.buffer, l, c.config.Memory, c.config.Clock)
 	return Loan{s, s.generation.Load()}
 }
 
 // Tensor returns the memory to fill, which is not zeroed, and is aligned to 64
 // bytes. It panics if the loan is stale.
-func (l Loan) Tensor() Tensor {
+func (l Loan) Tensor() (t Tensor) {
 	if l.stale() {
 		panic("tensor: use of a Loan that has been emitted or discarded, or was never taken")
 	}
 	s := l.state
-	return Tensor{Layout: s.layout, Memory: s.channel.config.Memory, Data: s.slot.Bytes()}
+	t.set(&s.layout, s.channel.config.Memory, s.slot.Bytes())
+	return t
 }
 
 // Discard gives the slot back. On a stale loan it does nothing, so it can be deferred.

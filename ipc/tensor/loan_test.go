@@ -34,7 +34,7 @@ func TestLayoutsArriveAsLent(t *testing.T) {
 		copy(loan.Tensor().Data, want)
 		ok(t, errOf(pub.Emit(f.ctx, loan, tensor.EmitOptions{})))
 		sample := f.recv(sub)
-		testproc.Equal(t, "layout", sample.Tensor().Layout.String(), c.text)
+		testproc.Equal(t, "layout", sample.Tensor().String(), c.text)
 		testproc.Equal(t, "data", string(sample.Tensor().Data), string(want))
 		testproc.Equal(t, "Bytes", sample.Metadata().Bytes, c.span)
 		sample.Release()
@@ -47,10 +47,10 @@ func TestLoanCopiesShapeAndStrides(t *testing.T) {
 	l := strided(layout(tensor.Uint8, 2, 3), 4, 1)
 	loan, want := f.loan(pub, l), l.String()
 	l.Shape[0], l.Strides[0] = 99, 99
-	testproc.Equal(t, "lent", loan.Tensor().Layout.String(), want)
+	testproc.Equal(t, "lent", loan.Tensor().String(), want)
 	loan.Tensor().Shape[0] = 99
 	ok(t, errOf(pub.Emit(f.ctx, loan, tensor.EmitOptions{})))
-	testproc.Equal(t, "received", f.recv(sub).Tensor().Layout.String(), want)
+	testproc.Equal(t, "received", f.recv(sub).Tensor().String(), want)
 }
 
 func TestAnEmptyPoolIsReportedAtOnce(t *testing.T) {

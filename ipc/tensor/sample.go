@@ -21,9 +21,9 @@ type sampleState struct {
 	home       *spares[sampleState]
 }
 
-func (s *sampleState) hold(raw ipc.Sample, home *spares[sampleState]) Sample {
-	s.home = home
-	return Sample{raw, s, s.generation.Load()}
+func (s *Sample) hold(raw ipc.Sample, state *sampleState, home *spares[sampleState]) {
+	state.home = home
+	s.raw, s.state, s.generation = raw, state, state.generation.Load()
 }
 
 func (s *Sample) stale() bool { return s.state == nil || s.state.generation.Load() != s.generation }
@@ -43,10 +43,17 @@ func (s Sample) Source() ipc.Source { return s.raw.Source() }
 
 // Tensor returns the publisher's own bytes, and their layout. Both are valid
 // until Release. Writing to the bytes faults.
-func (s Sample) Tensor() Tensor { return s.live().tensor(s.raw.Payload()) }
+func (s Sample) Tensor() (t Tensor) {
+	state := s.live()
+	t.set(&state.layout, state.memory, s.raw.Payload())
+	return t
+}
 
 // Metadata returns what came with the tensor. The result outlives Release.
-func (s Sample) Metadata() Metadata { return s.live().metadata(s.raw) }
+func (s Sample) Metadata() (md Metadata) {
+	md.set(&s.live().header, s.raw)
+	return md
+}
 
 // Missed returns how many tensors from this Source were meant for this
 // subscriber, and lost, since the last one that it received.
@@ -57,8 +64,9 @@ func (s Sample) Retain() Sample {
 	original := s.live()
 	state := original.home.get()
 	state.header = original.header
-	state.layout = state.axes.keep(&original.layout)
-	return state.hold(s.raw.Retain(), original.home)
+	state.axes.keep(&state.layout, &original.layout)
+	s.hold(s.raw.Retain(), state, original.home)
+	return s
 }
 
 // Release gives the slot back to its publisher. On a stale sample it does nothing.

@@ -49,25 +49,34 @@ func DeclareSubscriber(s *ipc.Session, keyExpr string, cfg SubscriberConfig) (*S
 // publisher remains, that matches [io.EOF] after End, and [ipc.ErrDisconnected]
 // after Close, an exit or a crash. A sample that is not a sound tensor is dropped,
 // and gives [ipc.ErrIncompatible]. In both cases the subscriber stays usable.
-func (s *Subscriber) Recv(ctx context.Context) (Sample, error) { return s.adopt(s.data.Recv(ctx)) }
+func (s *Subscriber) Recv(ctx context.Context) (sample Sample, err error) {
+	raw, err := s.data.Recv(ctx)
+	err = s.adopt(&sample, raw, err)
+	return sample, err
+}
 
 // TryRecv is [Subscriber.Recv] without the wait. With no tensor it returns [ipc.ErrEmpty].
-func (s *Subscriber) TryRecv() (Sample, error) { return s.adopt(s.data.TryRecv()) }
+func (s *Subscriber) TryRecv() (sample Sample, err error) {
+	raw, err := s.data.TryRecv()
+	err = s.adopt(&sample, raw, err)
+	return sample, err
+}
 
-func (s *Subscriber) adopt(raw ipc.Sample, err error) (Sample, error) {
+func (s *Subscriber) adopt(into *Sample, raw ipc.Sample, err error) error {
 	if err != nil {
 		if end := endOf(err); end != nil {
 			s.health.ended(end)
 		}
-		return Sample{}, err
+		return err
 	}
 	state := s.samples.get()
 	if err := state.decode(raw); err != nil {
 		s.samples.put(state)
 		raw.Release()
-		return Sample{}, err
+		return err
 	}
-	return state.hold(raw, &s.samples), nil
+	into.hold(raw, state, &s.samples)
+	return nil
 }
 
 func endOf(err error) *ipc.EndError {

@@ -19,7 +19,7 @@ func TestWhatIsNoTensorGivesAnError(t *testing.T) {
 	defer sound.Release()
 	decoded, md, err := tensor.Decode(sound)
 	ok(t, err)
-	testproc.Equal(t, "decoded", decoded.Layout.String() == "uint8[4]" && md.FrameID == 1 && &decoded.Data[0] == &sound.Payload()[0], true)
+	testproc.Equal(t, "decoded", decoded.String() == "uint8[4]" && md.FrameID == 1 && &decoded.Data[0] == &sound.Payload()[0], true)
 
 	sub := f.subscriber(ipc.Queue{})
 	marked, header := ipc.WithEncoding(tensor.Encoding), ipc.WithAttachment(sound.Attachment())
@@ -54,7 +54,7 @@ func TestASampleHoldsItsSlotUntilItsLastHandleGoes(t *testing.T) {
 	is(t, first.Wait(0), ipc.ErrStale)
 	expectPanic(t, func() { first.Tensor() })
 	is(t, errOf(pub.Loan(small)), ipc.ErrExhausted)
-	testproc.Equal(t, "layout", second.Tensor().Layout.String(), "uint8[4]")
+	testproc.Equal(t, "layout", second.Tensor().String(), "uint8[4]")
 	second.Release()
 	f.loan(pub, small)
 }

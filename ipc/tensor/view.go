@@ -109,7 +109,7 @@ func (t *Tensor) pixels(channels int64) (image.Gray, error) {
 
 // bytes returns the part of Data that the layout spans.
 func (t *Tensor) bytes() ([]byte, error) {
-	span, err := t.Span()
+	span, err := t.span()
 	switch {
 	case err != nil:
 		return nil, err
