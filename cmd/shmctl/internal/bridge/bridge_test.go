@@ -1,0 +1,221 @@
+package bridge
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os/exec"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/tensor"
+)
+
+func TestSamplesCrossIntact(t *testing.T) {
+	const maxPayload = 32 << 10
+	samples := []received{
+		{key: "plain", payload: []byte("text")},
+		{key: "empty"},
+		{key: "a.b/c d/>/%41/é\r\n\x00\ufffd", payload: noise(100)},
+		{key: strings.Repeat(".", 4096), payload: noise(3 * maxPayload)},
+		{key: "k", envelope: envelope{priority: ipc.MaxPriority, encoding: " a\r\nb: %\xff "}},
+		{key: "k", envelope: envelope{attachment: []byte{}}},
+		{key: "k", payload: noise(maxPayload), envelope: envelope{attachment: noise(300)}},
+		{key: "k", envelope: envelope{attachment: noise(ipc.MaxAttachment)}},
+		{key: "k", payload: noise(5), envelope: envelope{encoding: string(noise(ipc.MaxEncoding)), attachment: noise(9000)}},
+		{key: "k", envelope: envelope{kind: ipc.KindDelete, priority: 2, encoding: "e", attachment: noise(70000)}},
+		{key: "k", envelope: envelope{kind: ipc.KindDelete}},
+	}
+	for size := maxPayload - headerSlack - 1; size <= maxPayload-headerSlack+1; size++ {
+		samples = append(samples, received{key: "edge", payload: noise(size)})
+	}
+	inBothModes(t, maxPayload, func(t *testing.T, near, far machine, lossless bool) {
+		in, out := far.bridge(Config{In: everything, Lossless: lossless}), near.bridge(Config{Out: everything, Lossless: lossless})
+		l := far.listen("**", ipc.FIFO(8))
+		for _, s := range samples {
+			options := []ipc.Option{ipc.WithPriority(s.priority), ipc.WithEncoding(s.encoding), ipc.WithAttachment(s.attachment)}
+			if s.kind == ipc.KindDelete {
+				testproc.Must(near.Delete(t.Context(), s.key, options...))
+			} else {
+				testproc.Must(near.Put(t.Context(), s.key, s.payload, options...))
+			}
+			l.expect(s)
+		}
+		lostNothing(t, in, out)
+	})
+}
+
+func TestEachSourceEndsAsItDid(t *testing.T) {
+	inBothModes(t, 0, func(t *testing.T, near, far machine, lossless bool) {
+		far.bridge(Config{In: everything, Lossless: lossless})
+		out := near.bridge(Config{Out: everything, Lossless: lossless})
+		l := far.listen("k/*", ipc.FIFO(8))
+		ending, closing, staying := near.publisher("k/a"), near.publisher("k/a"), near.publisher("k/*")
+		near.put(ending, []byte("1"))
+		near.put(closing, []byte("2"))
+		near.put(staying, []byte("3"), ipc.WithKey("k/b"))
+		if l.expectText("k/a", "1").source == l.expectText("k/a", "2").source {
+			t.Error("two publishers became one")
+		}
+		l.expectText("k/b", "3")
+		testproc.OK(t, ending.End())
+		l.expectEnd("k/a", ipc.Ended)
+		testproc.OK(t, closing.Close())
+		l.expectEnd("k/a", ipc.Closed)
+
+		silent := near.publisher("k/c")
+		testproc.OK(t, silent.WaitSubscribers(testproc.Context(t), 1))
+		testproc.OK(t, silent.End())
+		l.expectEnd("k/c", ipc.Ended)
+
+		near.put(staying, []byte("4"), ipc.WithKey("k/b"))
+		out.stop()
+		l.expectText("k/b", "4")
+		l.expectEnd("k/b", ipc.Closed)
+	})
+}
+
+func TestTensorOfSixMegabytes(t *testing.T) {
+	inBothModes(t, 0, func(t *testing.T, near, far machine, lossless bool) {
+		ctx, pixels := testproc.Context(t), noise(1080*1920*3)
+		pub := testproc.Must(tensor.DeclarePublisher(near.Session, "cam/left", tensor.PublisherConfig{SlotBytes: len(pixels), Slots: 2, Clock: "ptp", ClockHealth: true}))
+		report := tensor.HealthReport{Health: tensor.Degraded, Reason: tensor.ReasonLockLost}
+		began := time.Now()
+		testproc.OK(t, pub.ReportClockHealth(report))
+		// The report goes out before there is anyone to take it.
+		out := near.bridge(Config{Out: []string{"cam/*"}, Lossless: lossless})
+		testproc.Eventually(t, func() bool { return out.Stats().Out > 0 })
+		in := far.bridge(Config{In: []string{"cam/**"}, Lossless: lossless})
+		testproc.Eventually(t, func() bool { return in.Stats().In == 1 })
+
+		sub := testproc.Must(tensor.DeclareSubscriber(far.Session, "cam/left", tensor.SubscriberConfig{}))
+		update := testproc.Must(sub.RecvHealth(ctx))
+		if update.HealthReport != report || update.Age > time.Since(began)+time.Second {
+			t.Errorf("got %+v", update)
+		}
+		options := tensor.EmitOptions{Capture: tensor.Time{Clock: "ptp", Nanos: 42}, FrameID: 7}
+		testproc.Must(pub.EmitCopy(ctx, testproc.Must(tensor.FromSlice(pixels, 1080, 1920, 3)), 0, options))
+		testproc.OK(t, pub.End())
+
+		frame := testproc.Must(sub.Recv(ctx))
+		testproc.Equal(t, "layout", frame.Tensor().String(), "uint8[1080 1920 3]")
+		testproc.Equal(t, "options", frame.Metadata().EmitOptions, options)
+		testproc.Equal(t, "the report's source", update.Source, frame.Source())
+		testproc.Equal(t, "stamped", frame.Metadata().Published.IsZero(), false)
+		testproc.Equal(t, "same pixels", bytes.Equal(frame.Tensor().Data, pixels), true)
+		frame.Release()
+		_, err := sub.Recv(ctx)
+		testproc.Is(t, err, io.EOF)
+		_, err = sub.TryRecvHealth()
+		testproc.Is(t, err, ipc.ErrEmpty)
+		lostNothing(t, in, out)
+	})
+}
+
+func TestThreeBridgesMakeNoLoopAndNoDuplicate(t *testing.T) {
+	inBothModes(t, 0, func(t *testing.T, near, far machine, lossless bool) {
+		const rounds = 30
+		overlapping := []string{"a/*", "*/b", "a/**", "a/b"}
+		machines := []machine{near, far, newMachine(t, near.url)}
+		var (
+			bridges   []running
+			listeners []listener
+		)
+		for _, m := range machines {
+			bridges = append(bridges, m.bridge(Config{Out: overlapping, In: overlapping, Lossless: lossless}))
+			listeners = append(listeners, m.listen("a/b", ipc.FIFO(rounds)))
+		}
+		// An echo would come ahead of some later message.
+		for i := range rounds {
+			testproc.Must(machines[i%3].Put(t.Context(), "a/b", []byte(strconv.Itoa(i))))
+			for _, l := range listeners {
+				l.expectText("a/b", strconv.Itoa(i))
+			}
+		}
+		for _, b := range bridges {
+			b.stop()
+			testproc.Equal(t, "counts", b.Stats(), Stats{Out: rounds / 3, In: 2 * rounds / 3})
+		}
+	})
+}
+
+func TestBridgesInOneDomainMayNotShareKeys(t *testing.T) {
+	_, near, _ := twoMachines(t, &server.Options{})
+	first := near.bridge(Config{In: []string{"a/**"}})
+	near.bridge(Config{Out: []string{"b/**"}})
+	for _, c := range []Config{{Out: []string{"a/x"}}, {In: []string{"*/x"}}, {Out: []string{"b"}}} {
+		_, err := Open(t.Context(), near.configure(c))
+		testproc.Mentions(t, err, "overlaps", "one bridge")
+	}
+	first.stop()
+	near.bridge(Config{Out: []string{"a/x"}})
+}
+
+func TestPlainClientsReadAndWrite(t *testing.T) {
+	s, near, _ := twoMachines(t, &server.Options{})
+	b := near.bridge(Config{Out: []string{"out/**"}, In: []string{"in/x$*"}, Prefix: "site.one"})
+	client := s.Client()
+	sub := testproc.Must(client.SubscribeSync("site.one.out.>"))
+	testproc.OK(t, client.FlushTimeout(testproc.Patience))
+
+	pub := near.publisher("out/v1.2")
+	near.put(pub, []byte("hello"), ipc.WithEncoding("text/plain"), ipc.WithPriority(3), ipc.WithAttachment([]byte("hi")))
+	m := testproc.Must(sub.NextMsg(testproc.Patience))
+	testproc.Equal(t, "message", fmt.Sprintf("%s %s %s %s %s", m.Subject, m.Data, m.Header["Samepage-Encoding"], m.Header["Samepage-Priority"], m.Header["Samepage-Attachment"]),
+		"site.one.out.v1%2E2 hello [text/plain] [3] [:aGk=:]")
+
+	l := near.listen("in/*", ipc.FIFO(8))
+	for _, m := range []*nats.Msg{
+		{Subject: "site.one.in.other"},
+		{Subject: "site.one.in.x#"},
+		{Subject: "site.one.in.x", Header: nats.Header{"Samepage-Priority": {"-1"}}},
+		{Subject: "site.one.in.x", Header: nats.Header{"Samepage": {"?"}}},
+		{Subject: "site.one.in.x1", Data: []byte("bare")},
+		{Subject: "site.one.in.x2", Header: nats.Header{"Samepage-Kind": {"delete"}}},
+	} {
+		testproc.OK(t, client.PublishMsg(m))
+	}
+	l.expectText("in/x1", "bare")
+	l.expect(received{key: "in/x2", envelope: envelope{kind: ipc.KindDelete}})
+	b.awaitLoss(t, Malformed, 3)
+}
+
+func TestSourceWithManyKeysGetsFewMirrors(t *testing.T) {
+	_, near, far := twoMachines(t, &server.Options{})
+	const keys = 3 * maxKeysOfSource
+	in, out := far.bridge(Config{In: everything}), near.bridge(Config{Out: everything})
+	l, pub := far.listen("**", ipc.FIFO(keys)), near.publisher("k/*")
+	sources := map[ipc.Source]bool{}
+	for i := range keys {
+		key := fmt.Sprint("k/", i)
+		near.put(pub, nil, ipc.WithKey(key))
+		sources[l.expectText(key, "").source] = true
+	}
+	testproc.Equal(t, "sources", len(sources), maxKeysOfSource+1)
+	testproc.OK(t, pub.End())
+	testproc.Eventually(t, func() bool {
+		_, _ = l.TryRecv() // an end
+		return l.Stats().Publishers == 1
+	})
+	out.stop()
+	in.stop()
+	testproc.Equal(t, "sources kept", len(out.exporter.sources), 0)
+	lostNothing(t, in, out)
+}
+
+func TestLibraryDoesNotImportNATS(t *testing.T) {
+	t.Parallel()
+	list := exec.Command("go", "list", "-deps", "./shm/...", "./ring/...", "./fifo/...", "./pool/...", "./ipc/...")
+	list.Dir = "../../../.."
+	packages := string(testproc.Must(list.Output()))
+	if !strings.Contains(packages, "samepage/ipc/tensor") || strings.Contains(packages, "nats") {
+		t.Errorf("the library imports:\n%s", packages)
+	}
+}
