@@ -53,6 +53,7 @@ With --lossless on both sides, publishers wait and samples go through JetStream.
 	flags.StringArrayVar(&o.In, "in", nil, "publish here the keys of this `KEYEXPR` from the server; may be repeated")
 	flags.StringArrayVar(&o.both, "both", nil, "both --out and --in for this `KEYEXPR`")
 	flags.StringVar(&o.Prefix, "prefix", bridge.DefaultPrefix, "start every subject with this `PREFIX`")
+	flags.BoolVar(&o.Pack, "pack", false, "send small samples several to a message: faster, but only bridges get them")
 	flags.BoolVar(&o.Lossless, "lossless", false, "go through JetStream, and make publishers wait rather than lose")
 	flags.StringVar(&o.Name, "name", "", "with --lossless, go on from where the bridge of this `NAME` stopped")
 	flags.IntVar(&o.Queue, "queue", bridge.DefaultQueue, "let `N` local samples wait to go out")

@@ -1,7 +1,6 @@
 package bridge
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -16,13 +15,23 @@ import (
 
 // BenchmarkThroughput times bursts from a publisher through two bridges to a
 // subscriber, in turns with bursts between two nats.go connections to the same
-// server, which carry no headers. "share" is the bridge's part of nats.go's rate.
+// server. "share" is the bridge's part of nats.go's rate.
 func BenchmarkThroughput(b *testing.B) {
-	for _, size := range []int{64, 4 << 10, 512 << 10, 6 << 20} {
-		b.Run(fmt.Sprint(size, "B"), func(b *testing.B) {
+	sameHeader := nats.Header{headerStamp: {(&stamp{number: 1 << 20}).String()}}
+	for _, c := range []struct {
+		name   string
+		size   int
+		pack   bool
+		header nats.Header // on the baseline's messages
+	}{
+		{"64B", 64, false, nil}, {"64B-same-header", 64, false, sameHeader}, {"64B-packed", 64, true, nil},
+		{"4KiB", 4 << 10, false, nil}, {"4KiB-same-header", 4 << 10, false, sameHeader}, {"4KiB-packed", 4 << 10, true, nil},
+		{"512KiB", 512 << 10, false, nil}, {"6MiB", 6 << 20, false, nil},
+	} {
+		b.Run(c.name, func(b *testing.B) {
 			s := natstest.Start(b, &server.Options{})
-			payload, burst := noise(size), min(DefaultQueue, 24<<20/size)
-			subject, baseline := bridgeBurst(b, s, payload, burst), natsBurst(b, s, payload, burst)
+			payload, burst := noise(c.size), min(DefaultQueue, 24<<20/c.size)
+			subject, baseline := bridgeBurst(b, s, payload, burst, c.pack), natsBurst(b, s, payload, burst, c.header)
 			nanosEach := func(work func()) float64 {
 				began := time.Now()
 				work()
@@ -45,10 +54,10 @@ func BenchmarkThroughput(b *testing.B) {
 	}
 }
 
-func bridgeBurst(b *testing.B, s *natstest.Server, payload []byte, burst int) func() {
+func bridgeBurst(b *testing.B, s *natstest.Server, payload []byte, burst int, pack bool) func() {
 	near, far := newMachine(b, s.DirectURL()), newMachine(b, s.DirectURL())
 	far.bridge(Config{In: everything, beat: time.Second})
-	near.bridge(Config{Out: everything, beat: time.Second})
+	near.bridge(Config{Out: everything, Pack: pack, beat: time.Second})
 	pub, sub := near.publisher("bench/k"), far.listen("bench/k", ipc.FIFO(burst))
 	return func() {
 		ctx := testproc.Context(b)
@@ -62,7 +71,7 @@ func bridgeBurst(b *testing.B, s *natstest.Server, payload []byte, burst int) fu
 }
 
 // natsBurst sends a payload above max_payload in pieces, and does not rejoin them.
-func natsBurst(b *testing.B, s *natstest.Server, payload []byte, burst int) func() {
+func natsBurst(b *testing.B, s *natstest.Server, payload []byte, burst int, header nats.Header) func() {
 	from, to := s.Client(), s.Client()
 	pieces := slices.Collect(slices.Chunk(payload, int(from.MaxPayload())))
 	done, got := make(chan struct{}), 0
@@ -75,7 +84,7 @@ func natsBurst(b *testing.B, s *natstest.Server, payload []byte, burst int) func
 	return func() {
 		for range burst {
 			for _, piece := range pieces {
-				testproc.Check(from.Publish("baseline.bench.k", piece))
+				testproc.Check(from.PublishMsg(&nats.Msg{Subject: "baseline.bench.k", Header: header, Data: piece}))
 			}
 		}
 		<-done

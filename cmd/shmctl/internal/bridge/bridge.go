@@ -32,6 +32,7 @@ type Bridge struct {
 	closed      chan struct{} // when conn is, and will not reconnect
 	jetStream   jetstream.JetStream
 	streamBytes atomic.Int64
+	lastWarning atomic.Int64 // from retry, in Unix seconds
 
 	exporter *exporter // nil without Config.Out
 	importer *importer // nil without Config.In
@@ -65,7 +66,7 @@ func (b *Bridge) open(ctx context.Context) (err error) {
 	if b.conn, err = b.config.Server.connect(b.connectionOptions()...); err != nil {
 		return fmt.Errorf("connecting to NATS: %w", err)
 	}
-	var out sender = &coreSender{Bridge: b, spare: nats.Header{}}
+	var out sender = newCoreSender(b)
 	if b.config.Lossless {
 		timeout := b.config.Server.timeout()
 		if b.jetStream, err = jetstream.New(b.conn, jetstream.WithDefaultTimeout(timeout), jetstream.WithPublishAsyncTimeout(timeout)); err != nil {

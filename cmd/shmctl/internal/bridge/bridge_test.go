@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"os/exec"
@@ -218,4 +219,34 @@ func TestLibraryDoesNotImportNATS(t *testing.T) {
 	if !strings.Contains(packages, "samepage/ipc/tensor") || strings.Contains(packages, "nats") {
 		t.Errorf("the library imports:\n%s", packages)
 	}
+}
+
+func TestPackingKeepsOrderAndEnvelopes(t *testing.T) {
+	inBothModes(t, 8<<10, func(t *testing.T, near, far machine, lossless bool) {
+		in := far.bridge(Config{In: everything, Lossless: lossless})
+		// Everything waits before the bridge runs, so that it has something to pack.
+		out := testproc.Must(Open(t.Context(), near.configure(Config{Out: everything, Pack: true, Lossless: lossless})))
+		l := listener{testproc.Must(far.DeclareSubscriber("*", ipc.SubscriberConfig{Queue: ipc.FIFO(1024)})), t}
+		pub := near.publisher("*")
+		var samples []received
+		for i := range 600 {
+			s := received{key: strconv.Itoa(i / 170 % 2), payload: noise(i % 90), envelope: envelope{encoding: strconv.Itoa(i / 140)}}
+			if i%101 == 0 {
+				s.payload = noise(20 << 10)
+			} else if i%113 == 0 {
+				s.attachment = []byte{}
+			}
+			near.put(pub, s.payload, ipc.WithKey(s.key), ipc.WithEncoding(s.encoding), ipc.WithAttachment(s.attachment))
+			samples = append(samples, s)
+		}
+		stopped, stop := context.WithCancel(t.Context())
+		stop()
+		testproc.OK(t, out.Run(stopped))
+		for _, s := range samples {
+			l.expect(s)
+		}
+		testproc.Equal(t, "counts", out.Stats(), Stats{Out: 600})
+		testproc.Equal(t, "far fewer messages", out.conn.Stats().OutMsgs < 100, true)
+		lostNothing(t, in)
+	})
 }

@@ -30,6 +30,8 @@ type Config struct {
 	Server  Server
 	Prefix  string // of every subject
 
+	// Pack sends small samples several to a message, which plain clients cannot read.
+	Pack bool
 	// Lossless goes through a JetStream stream, and makes publishers wait.
 	Lossless bool
 	// Name lets a lossless bridge go on from where the last of that name stopped.

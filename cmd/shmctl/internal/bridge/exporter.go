@@ -49,7 +49,7 @@ type message struct {
 	stamp   stamp
 	header  nats.Header // without the stamp; may be nil
 	data    []byte
-	last    bool // of a sample that is sent for the first time
+	samples int // that it completes, and that have not been sent before
 }
 
 // sender is a way onto NATS. It counts the samples that it has sent.
@@ -80,6 +80,7 @@ type exporter struct {
 	maxPayload int
 	body       []byte
 	message    message
+	pack       pack
 	epoch      epoch
 }
 
@@ -126,15 +127,18 @@ func (e *exporter) run(stop, grace context.Context) error {
 }
 
 func (e *exporter) exportUntil(until, ctx context.Context) error {
+	defer e.sendPack(ctx)
 	for until.Err() == nil {
 		sample, err := e.subscriber.TryRecv()
 		if errors.Is(err, ipc.ErrEmpty) {
+			e.sendPack(ctx)
 			e.sender.flush(ctx)
 			sample, err = e.subscriber.Recv(until)
 		}
 		if err == nil {
 			e.export(ctx, sample)
 		} else if end, ok := errors.AsType[*ipc.EndError](err); ok {
+			e.sendPack(ctx)
 			e.end(ctx, end)
 		} else if until.Err() == nil {
 			return err
@@ -147,6 +151,13 @@ func (e *exporter) export(ctx context.Context, sample ipc.Sample) {
 	id := sourceKey{sample.Source(), sample.Key()}
 	f := e.flowOf(id)
 	env := envelope{sample.Kind(), sample.Priority(), sample.Encoding(), sample.Attachment()}
+	// Copying first keeps a stalled server from pinning the publisher's memory.
+	if room := e.packRoom(f, &env); len(sample.Payload()) < min(maxPacked, room) {
+		e.body = append(e.body[:0], sample.Payload()...)
+		sample.Release()
+		e.addToPack(ctx, f, &env, room)
+		return
+	}
 	isReport := isHealthReport(env.encoding, sample.Payload())
 	var p part
 	e.body = e.body[:0]
@@ -159,17 +170,22 @@ func (e *exporter) export(ctx context.Context, sample ipc.Sample) {
 		env.encoding, env.attachment = "", nil
 	}
 	header := env.header()
-	// The copy keeps a stalled server from pinning the publisher's memory.
 	e.body = append(e.body, sample.Payload()...)
 	sample.Release()
+	e.sendPack(ctx)
 	if f.report = nil; isReport {
 		e.exportReport(ctx, f, id.key, e.body[p.envelopeBytes():])
 	}
-	if err := e.sendBody(ctx, f, header, p); err != nil {
-		e.lose(Unsent, err)
+	e.sent(f, 1, e.sendBody(ctx, f, header, p))
+}
+
+// sent spends the samples' numbers even if they were lost, so that importers count them too.
+func (e *exporter) sent(f *outFlow, samples int, err error) {
+	if err != nil {
+		e.loseMany(Unsent, samples, err)
 		e.maxPayload = int(e.conn.MaxPayload()) // the server may be another by now
 	}
-	f.stamp.number++
+	f.stamp.number += uint64(samples)
 	f.active = true
 }
 
@@ -188,8 +204,10 @@ func (e *exporter) sendBody(ctx context.Context, f *outFlow, header nats.Header,
 		if p.offset < p.envelopeBytes() {
 			m.subject, end = f.marks, min(end, p.envelopeBytes())
 		}
-		m.stamp.part, m.data, m.last = p, e.body[p.offset:end], end == len(e.body)
-		if err := e.sender.send(ctx, m); err != nil || m.last {
+		if m.stamp.part, m.data = p, e.body[p.offset:end]; end == len(e.body) {
+			m.samples = 1
+		}
+		if err := e.sender.send(ctx, m); err != nil || m.samples > 0 {
 			return err
 		}
 		p.offset = end

@@ -2,7 +2,6 @@ package bridge
 
 import (
 	"context"
-	"encoding/binary"
 	"slices"
 	"strings"
 	"time"
@@ -35,11 +34,11 @@ func (e *exporter) exportReport(ctx context.Context, f *outFlow, key string, rep
 	e.epoch.toUnix(report)
 	if key, ok := strings.CutSuffix(key, healthSuffix); ok && f.tensors == nil && report[healthReportedAt] != 0 &&
 		slices.ContainsFunc(e.config.Out, func(expr string) bool { return keyexpr.Intersects(expr, key) }) {
-		f.tensors = e.flowOf(sourceKey{ipc.Source(binary.LittleEndian.Uint64(report[healthSourceAt:])), key})
+		f.tensors = e.flowOf(sourceKey{ipc.Source(le.Uint64(report[healthSourceAt:])), key})
 		e.introduceTensors(ctx, f)
 	}
 	if f.tensors != nil {
-		binary.LittleEndian.PutUint64(report[healthSourceAt:], f.tensors.stamp.flow.birth)
+		le.PutUint64(report[healthSourceAt:], f.tensors.stamp.flow.birth)
 	}
 	f.report = slices.Clone(report)
 }
@@ -61,9 +60,9 @@ func (e *exporter) repeatReport(ctx context.Context, f *outFlow) {
 
 func (im *importer) importReport(f *inFlow, report []byte) {
 	im.epoch.toMachine(report)
-	tensors := im.flows[flowID{f.origin, binary.LittleEndian.Uint64(report[healthSourceAt:])}]
+	tensors := im.flows[flowID{f.origin, le.Uint64(report[healthSourceAt:])}]
 	if tensors != nil && tensors.wanted && !tensors.over && im.mirrored(tensors, tensor.Encoding) {
-		binary.LittleEndian.PutUint64(report[healthSourceAt:], uint64(tensors.mirror.Source()))
+		le.PutUint64(report[healthSourceAt:], uint64(tensors.mirror.Source()))
 	}
 }
 
@@ -81,13 +80,13 @@ func (e *epoch) current() int64 {
 
 func (e *epoch) toUnix(report []byte) {
 	at := report[healthTimeAt:]
-	binary.LittleEndian.PutUint64(at, binary.LittleEndian.Uint64(at)+uint64(e.current()))
+	le.PutUint64(at, le.Uint64(at)+uint64(e.current()))
 }
 
 // toMachine keeps the time out of the future, where it would hide later reports.
 func (e *epoch) toMachine(report []byte) {
 	at := report[healthTimeAt:]
-	machine := int64(binary.LittleEndian.Uint64(at)) - e.current()
+	machine := int64(le.Uint64(at)) - e.current()
 	// A subscriber takes a time before 0, this machine's start, for an outdated report.
-	binary.LittleEndian.PutUint64(at, uint64(max(min(machine, clock.Machine()), 0)))
+	le.PutUint64(at, uint64(max(min(machine, clock.Machine()), 0)))
 }

@@ -88,6 +88,8 @@ func (im *importer) interpret(ctx context.Context, m *nats.Msg) error {
 	}
 	switch {
 	case s.event == eventAlive:
+	case s.event == eventPack:
+		return im.unpack(ctx, f, m)
 	case s.event != eventSample:
 		im.end(f, s.event)
 	case s.size > 0:

@@ -2,36 +2,55 @@ package bridge
 
 import (
 	"context"
+	"errors"
 
 	"github.com/nats-io/nats.go"
 )
 
-// fullHeader adds the stamp, and any long key, to the message's own header or else to spare.
-func (m *message) fullHeader(spare nats.Header) nats.Header {
-	h := m.header
-	if h == nil {
-		h = spare
+// fullHeader adds the stamp, and any long key, to the message's own header.
+func (m *message) fullHeader() nats.Header {
+	if m.header == nil {
+		m.header = nats.Header{}
 	}
-	h.Set(headerStamp, m.stamp.String())
+	m.header.Set(headerStamp, m.stamp.String())
 	if m.flow.longKey != "" {
-		h.Set(headerKey, m.flow.longKey)
+		m.header.Set(headerKey, m.flow.longKey)
 	}
-	return h
+	return m.header
 }
 
 // coreSender sends each message once, and fails while there is no connection.
 type coreSender struct {
 	*Bridge
-	spare nats.Header
+	stamp     []string
+	onlyStamp nats.Header // holds stamp, and saves making a map for most messages
+}
+
+func newCoreSender(b *Bridge) *coreSender {
+	stamp := make([]string, 1)
+	return &coreSender{b, stamp, nats.Header{headerStamp: stamp}}
 }
 
 func (s *coreSender) send(_ context.Context, m *message) error {
-	clear(s.spare)
-	err := s.conn.PublishMsg(&nats.Msg{Subject: m.subject, Header: m.fullHeader(s.spare), Data: m.data})
-	if err == nil && m.last {
-		s.out.Add(1)
+	header := s.onlyStamp
+	if m.header == nil && m.flow.longKey == "" {
+		s.stamp[0] = m.stamp.String()
+	} else {
+		header = m.fullHeader()
 	}
-	return err
+	if err := s.conn.PublishMsg(&nats.Msg{Subject: m.subject, Header: header, Data: m.data}); err != nil {
+		return plainly(err)
+	}
+	s.out.Add(uint64(m.samples))
+	return nil
 }
 
 func (*coreSender) flush(context.Context) {}
+
+// plainly rewords what nats.go says when it is disconnected and may not buffer.
+func plainly(err error) error {
+	if errors.Is(err, nats.ErrReconnectBufExceeded) {
+		return nats.ErrDisconnected
+	}
+	return err
+}

@@ -19,6 +19,7 @@ const (
 	eventAlive               // the flow is idle
 	eventEnded
 	eventClosed
+	eventPack // several samples
 )
 
 type flags uint8
@@ -67,12 +68,14 @@ const (
 	maxStampText = (maxStamp*8 + 5) / 6
 )
 
+var le = binary.LittleEndian
+
 var errStamp = errors.New("its Samepage header is damaged, or of another version")
 
 func (s *stamp) String() string {
 	b := append(make([]byte, 0, maxStamp), stampVersion, byte(s.event), byte(s.flags))
-	b = binary.LittleEndian.AppendUint64(b, s.flow.origin)
-	b = binary.LittleEndian.AppendUint64(b, s.flow.birth)
+	b = le.AppendUint64(b, s.flow.origin)
+	b = le.AppendUint64(b, s.flow.birth)
 	b = binary.AppendUvarint(b, s.number)
 	if s.size > 0 {
 		for _, field := range [...]int{s.offset, s.size, s.encoding, s.attachment} {
@@ -96,7 +99,7 @@ func parseStamp(text string, dataBytes int) (s stamp, err error) {
 		return s, errStamp
 	}
 	s.event, s.flags = event(raw[1]), flags(raw[2])
-	s.flow = flowID{binary.LittleEndian.Uint64(raw[3:]), binary.LittleEndian.Uint64(raw[11:])}
+	s.flow = flowID{le.Uint64(raw[3:]), le.Uint64(raw[11:])}
 	var fields [5]int
 	count := 0
 	for rest := raw[stampHead:n]; len(rest) > 0; count++ {
@@ -109,7 +112,7 @@ func parseStamp(text string, dataBytes int) (s stamp, err error) {
 	s.number, s.part = uint64(fields[0]), part{fields[1], fields[2], fields[3], fields[4]}
 	soundPart := count == len(fields) && s.event == eventSample && dataBytes > 0 && s.offset+dataBytes <= s.size &&
 		s.encoding <= ipc.MaxEncoding && s.attachment <= ipc.MaxAttachment+1 && s.envelopeBytes() <= s.size
-	if s.event > eventClosed || s.flags&^knownFlags != 0 || count > 1 && !soundPart {
+	if s.event > eventPack || s.flags&^knownFlags != 0 || count > 1 && !soundPart {
 		return s, errStamp
 	}
 	return s, nil

@@ -39,10 +39,11 @@ type counters struct {
 	log       *slog.Logger
 }
 
-// lose counts one loss. It logs only the first cause of each kind, so that a peer
-// cannot flood the log.
-func (c *counters) lose(kind Loss, cause error) {
-	c.lost[kind].Add(1)
+func (c *counters) lose(kind Loss, cause error) { c.loseMany(kind, 1, cause) }
+
+// loseMany logs only the first cause of each kind, so that a peer cannot flood the log.
+func (c *counters) loseMany(kind Loss, n int, cause error) {
+	c.lost[kind].Add(uint64(n))
 	if !c.explained[kind].Swap(true) {
 		c.log.Warn("first loss of its kind", "kind", kind, "cause", cause)
 	}

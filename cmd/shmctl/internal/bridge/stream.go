@@ -10,7 +10,10 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-const retryPause = 100 * time.Millisecond
+const (
+	retryPause     = 100 * time.Millisecond
+	warningSeconds = 10
+)
 
 // openStream returns the prefix's stream. One that exists is used as it is. A new one
 // keeps a message until every importer has it, and refuses more when it is full.
@@ -38,15 +41,16 @@ func (b *Bridge) openStream(ctx context.Context) (jetstream.Stream, error) {
 	return stream, nil
 }
 
-// retry calls try until it succeeds or ctx ends, and logs the first failure.
+// retry calls try until it succeeds or ctx ends, and logs the first failure unless another was logged lately.
 func (b *Bridge) retry(ctx context.Context, what string, try func() error) error {
 	for logged := false; ctx.Err() == nil; logged = true {
 		err := try()
 		if err == nil {
 			return nil
 		}
-		if !logged && ctx.Err() == nil {
-			b.log.Warn("trying again: "+what, "cause", err)
+		if now, last := time.Now().Unix(), b.lastWarning.Load(); !logged && ctx.Err() == nil && now-last >= warningSeconds {
+			b.lastWarning.Store(now)
+			b.log.Warn("trying again: "+what, "cause", plainly(err))
 		}
 		select {
 		case <-ctx.Done():

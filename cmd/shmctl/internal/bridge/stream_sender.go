@@ -56,7 +56,7 @@ func (s *streamSender) send(ctx context.Context, m *message) error {
 }
 
 func (m *message) natsMsg() *nats.Msg {
-	return &nats.Msg{Subject: m.subject, Header: m.fullHeader(nats.Header{}), Data: m.data}
+	return &nats.Msg{Subject: m.subject, Header: m.fullHeader(), Data: m.data}
 }
 
 func (s *streamSender) flush(ctx context.Context) {
@@ -68,10 +68,10 @@ func (s *streamSender) flush(ctx context.Context) {
 			err = s.sendAgain(ctx, &u.message)
 		}
 		u.flow.established = true
-		if u.last && err == nil {
-			s.out.Add(1)
-		} else if u.last {
-			s.lose(Unsent, err)
+		if err == nil {
+			s.out.Add(uint64(u.samples))
+		} else if u.samples > 0 {
+			s.loseMany(Unsent, u.samples, err)
 		}
 	}
 	clear(s.round)

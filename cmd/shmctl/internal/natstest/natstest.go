@@ -28,6 +28,7 @@ type Server struct {
 // Start runs a server on a random port until the test ends.
 func Start(t testing.TB, options *server.Options) *Server {
 	options.Host, options.Port, options.NoLog, options.NoSigs = "127.0.0.1", server.RANDOM_PORT, true, true
+	options.AuthTimeout = testproc.Patience.Seconds()
 	if options.JetStream {
 		options.StoreDir = t.TempDir()
 	}

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"bufio"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"github.com/samepage-ipc/samepage/cmd/shmctl/internal/natstest"
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+// bridgeCommand has only the NATS variables that the test gives it.
+func bridgeCommand(t *testing.T, dir string, variables []string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(testproc.Context(t), "shmctl", append([]string{"bridge", "--dir", dir, "--timeout", "1m"}, args...)...)
+	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "NATS_") }), variables...)
+	return cmd
+}
+
+// startBridge returns once the bridge has connected.
+func startBridge(t *testing.T, cmd *exec.Cmd) (notes *bufio.Reader) {
+	notes = bufio.NewReader(testproc.Must(cmd.StderrPipe()))
+	testproc.OK(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() }) // the context has killed it, if need be
+	if first := testproc.Must(notes.ReadString('\n')); !strings.HasPrefix(first, "shmctl bridge: connected to 127.0.0.1:") {
+		t.Fatalf("got %q", first)
+	}
+	return notes
+}
+
+func TestBridgeBetweenProcesses(t *testing.T) {
+	far, near := newTestDomain(t), t.TempDir()+"/domain"
+	s := natstest.Start(t, &server.Options{Authorization: "secret"})
+	in := bridgeCommand(t, far.dir, []string{"NATS_URL=" + s.URL, "NATS_TOKEN=secret"}, "--both", "robot/**")
+	out := bridgeCommand(t, near, nil, "--server", strings.Replace(s.URL, "//", "//secret@", 1), "--out", "/robot/+")
+	notes := startBridge(t, in)
+	startBridge(t, out)
+	sub := far.subscriber(ipc.FIFO(8))
+
+	testproc.OK(t, exec.Command("shmctl", "pub", "--dir", near, "robot/arm", "ready", "--end").Run())
+	testproc.Equal(t, "payload", far.receive(sub), "ready")
+	_, err := sub.Recv(testproc.Context(t))
+	testproc.Is(t, err, io.EOF)
+
+	// A publisher that is killed has not ended.
+	doomed := exec.CommandContext(testproc.Context(t), "shmctl", "pub", "--dir", near, "robot/arm", "--lines")
+	input := testproc.Must(doomed.StdinPipe())
+	testproc.OK(t, doomed.Start())
+	testproc.Must(io.WriteString(input, "last\n"))
+	testproc.Equal(t, "payload", far.receive(sub), "last")
+	testproc.OK(t, doomed.Process.Kill())
+	_ = doomed.Wait() // it was killed
+	_, err = sub.Recv(testproc.Context(t))
+	testproc.Is(t, err, ipc.ErrDisconnected)
+
+	testproc.OK(t, s.Client(nats.Token("secret")).Publish("samepage.robot.#", nil))
+	testproc.Equal(t, "cause shown", strings.Contains(testproc.Must(notes.ReadString('\n')), "reserved"), true)
+	const summary = "shmctl bridge: 0 out, 2 in; lost: 1 malformed\n"
+	testproc.Equal(t, "note", testproc.Must(notes.ReadString('\n')), summary)
+	testproc.OK(t, in.Process.Signal(syscall.SIGTERM))
+	testproc.Equal(t, "last note", string(testproc.Must(io.ReadAll(notes))), summary)
+	testproc.OK(t, in.Wait())
+}
+
+func TestBridgeRefusals(t *testing.T) {
+	d := newTestDomain(t)
+	s := natstest.Start(t, &server.Options{Authorization: "right"})
+	variables := []string{"NATS_URL=" + s.URL, "NATS_TOKEN=secret"}
+	for _, c := range []struct {
+		args   string
+		status int
+		want   string
+	}{
+		{"--help", exitSuccess, "$NATS_TOKEN"},
+		{"", exitUsage, "nothing to carry"},
+		{"k", exitUsage, "go after --out"},
+		{"--out a//b", exitUsage, "invalid key"},
+		{"--out k --prefix a.>", exitUsage, "the prefix"},
+		{"--out k --name n", exitUsage, "lossless"},
+		{"--out k --tlscert c", exitUsage, "together"},
+		{"--out k --memory 0", exitUsage, "--memory"},
+		{"--out k", exitFailure, "Authorization Violation"},
+	} {
+		cmd := bridgeCommand(t, d.dir, variables, strings.Fields(c.args)...)
+		output, _ := cmd.CombinedOutput() // the status tells
+		if text := string(output); cmd.ProcessState.ExitCode() != c.status || !strings.Contains(text, c.want) || strings.Contains(text, "secret") {
+			t.Errorf("%q: status %d with %q", c.args, cmd.ProcessState.ExitCode(), text)
+		}
+	}
+}

@@ -1,0 +1,218 @@
+package bridge
+
+import (
+	"log/slog"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"github.com/samepage-ipc/samepage/internal/clock"
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/keyexpr"
+)
+
+func TestSubscriptionsAreNarrow(t *testing.T) {
+	for exprs, want := range map[string]string{
+		"a/b":         "a.b",
+		"a/*/c":       "%long a.*.c",
+		"a/x$*":       "%long a.*",
+		"a/**":        "%long a a.>",
+		"a/**/b/c":    "%long a.*.>",
+		"**":          ">",
+		"a/b a/c a/b": "a.c a.b",
+		"a/*/c */b/c": "%long *.*.c",
+		"@v$*":        "@v$%2A",
+	} {
+		var paths []string
+		for _, subject := range subjectsOf("p", strings.Fields(exprs)) {
+			if path, ok := strings.CutPrefix(subject, "p."); ok {
+				paths = append(paths, path)
+			}
+		}
+		testproc.Equal(t, exprs, strings.Join(paths, " "), want)
+	}
+}
+
+// The server's own matching is the judge.
+func TestEachWantedKeyMeetsOneSubscription(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	draw := func(chunks ...string) string {
+		drawn := make([]string, 1+random.IntN(4))
+		for i := range drawn {
+			drawn[i] = chunks[random.IntN(len(chunks))]
+		}
+		return strings.Join(drawn, "/")
+	}
+	long, wanted := strings.Repeat(".", 500), 0
+	for range 1500 {
+		exprs := make([]string, 1+random.IntN(3))
+		for i := range exprs {
+			exprs[i] = testproc.Must(keyexpr.Canonize(draw("a", "b.", "@v", long, "*", "**", "a$*")))
+		}
+		subjects, key := subjectsOf("p", exprs), draw("a", "b.", "@v", long)
+		met := 0
+		for _, subject := range subjects {
+			if server.SubjectsCollide(subject, "p."+pathOf(key)) {
+				met++
+			}
+		}
+		for _, expr := range exprs {
+			if keyexpr.Intersects(expr, key) && met == 0 || met > 1 {
+				t.Fatalf("%.80q meets %d of %.80q, for %.80q", key, met, subjects, exprs)
+			} else if met == 1 {
+				wanted++
+			}
+		}
+	}
+	testproc.Equal(t, "enough keys matched", wanted > 300, true)
+}
+
+func FuzzSubject(f *testing.F) {
+	for _, seed := range []string{"a/b", "a.b", "%41", "%long", "a%2Fb", "@$*/>", "\t\ufffd", strings.Repeat(" ", 700)} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if key, err := keyOf(text, ""); err == nil {
+			testproc.Equal(t, "path", pathOf(key), text)
+		}
+		if keyexpr.ValidateKey(text) != nil {
+			return
+		}
+		path := pathOf(text)
+		if !server.IsValidPublishSubject(path) || strings.ContainsAny(path, " \t\r\n\f\x00") || len(path) > maxPath {
+			t.Fatalf("%q is not a legal subject", path)
+		}
+		testproc.Equal(t, "key", testproc.Must(keyOf(path, escape(text, ""))), text)
+	})
+}
+
+func FuzzStamp(f *testing.F) {
+	f.Add((&stamp{flow: flowID{1, 2}, event: eventEnded, number: 300}).String(), 0)
+	f.Add((&stamp{flags: flagShared, part: part{4, 100, 2, 3}}).String(), 5)
+	f.Fuzz(func(t *testing.T, text string, dataBytes int) {
+		dataBytes &= 1<<30 - 1
+		if s, err := parseStamp(text, dataBytes); err == nil {
+			testproc.Equal(t, "stamp", testproc.Must(parseStamp(s.String(), dataBytes)), s)
+		}
+	})
+}
+
+func FuzzEnvelope(f *testing.F) {
+	f.Add("delete", "7", "text/plain%20", ":aGk=:")
+	f.Add("", "", "", "::")
+	f.Fuzz(func(t *testing.T, kind, priority, encoding, attachment string) {
+		e, err := parseEnvelope(nats.Header{headerKind: {kind}, headerPriority: {priority}, headerEncoding: {encoding}, headerAttachment: {attachment}})
+		if err == nil && !sameEnvelope(testproc.Must(parseEnvelope(e.header())), e) {
+			t.Fatalf("%+v changed on the way", e)
+		}
+	})
+}
+
+// detachedImporter is fed by the test, and has no connection.
+func detachedImporter(m machine, memory int) *importer {
+	config := testproc.Must(Config{In: everything, Memory: memory, Server: Server{URL: "unused"}}.complete())
+	b := &Bridge{config: config, session: m.Session, origin: 1 << 60}
+	b.log = slog.New(slog.DiscardHandler)
+	return newImporter(b)
+}
+
+func stamped(s stamp, data []byte) *nats.Msg {
+	return &nats.Msg{Subject: "samepage.k", Header: nats.Header{headerStamp: {s.String()}}, Data: data}
+}
+
+// FuzzImporter reads eight bytes as one message, with small fields so that they often agree.
+func FuzzImporter(f *testing.F) {
+	f.Add([]byte{0, 0, 0, 0, 8, 1, 2, 4, 0, 0, 0, 4, 8, 1, 2, 4, 0, 2, 1, 0, 0, 0, 0, 0})
+	f.Add([]byte{1, 4, 0, 0, 0, 0, 0, 9, 1, 8, 3, 0, 200, 0, 0, 24})
+	m := newMachine(f, "")
+	f.Fuzz(func(t *testing.T, script []byte) {
+		const memory = 2 * minRejoinCharge
+		im := detachedImporter(m, memory)
+		for ; len(script) >= 8; script = script[8:] {
+			b := script
+			s := stamp{flowID{1, uint64(b[0] % 4)}, event(b[1] % 8), flags(b[1] >> 3 % 8), uint64(b[2]), part{int(b[3]), int(b[4]), int(b[5]), int(b[6])}}
+			message := stamped(s, script[:min(int(b[7]), len(script))])
+			if b[0] >= 128 {
+				message.Header.Set(headerEncoding, healthEncoding)
+			}
+			if im.handle(t.Context(), message); im.rejoining < 0 || im.rejoining > memory {
+				t.Fatalf("%d bytes are being rejoined", im.rejoining)
+			}
+		}
+		im.close()
+		testproc.Equal(t, "bytes and mirrors left", im.rejoining+im.mirrors, 0)
+	})
+}
+
+func TestImporterPutsMessagesInTurn(t *testing.T) {
+	type step struct {
+		number       uint64
+		offset, size int
+		flags        flags
+		data         string
+	}
+	for name, c := range map[string]struct {
+		steps []step
+		want  string
+		lost  map[Loss]uint64
+	}{
+		"repeats":        {[]step{{0, 0, 0, 0, "a"}, {0, 0, 0, 0, "a"}, {1, 0, 2, 0, "b"}, {1, 0, 2, 0, "b"}, {1, 1, 2, 0, "c"}}, "a bc", nil},
+		"overtaking":     {[]step{{0, 0, 0, 0, "a"}, {2, 0, 0, flagTentative, "c"}, {1, 0, 0, 0, "b"}, {2, 0, 0, 0, "c"}}, "a b c", nil},
+		"gap":            {[]step{{1, 0, 0, 0, "b"}, {4, 0, 0, 0, "e"}}, "b e", map[Loss]uint64{Gap: 3}},
+		"no first part":  {[]step{{0, 1, 3, 0, "x"}, {0, 2, 3, 0, "x"}, {1, 0, 0, 0, "b"}}, "b", map[Loss]uint64{Incomplete: 1}},
+		"no middle part": {[]step{{0, 0, 3, 0, "x"}, {0, 2, 3, 0, "x"}, {1, 0, 0, 0, "b"}}, "b", map[Loss]uint64{Incomplete: 1}},
+		"no last part":   {[]step{{0, 0, 2, 0, "x"}, {2, 0, 0, 0, "c"}}, "c", map[Loss]uint64{Incomplete: 1, Gap: 1}},
+		"oversized":      {[]step{{0, 0, 1 << 40, 0, "x"}, {0, 1, 1 << 40, 0, "x"}, {1, 0, 0, 0, "b"}}, "b", map[Loss]uint64{Oversized: 1}},
+		"size changes":   {[]step{{0, 0, 2, 0, "a"}, {0, 1, 9, 0, "xxx"}, {0, 1, 2, 0, "b"}}, "ab", map[Loss]uint64{Malformed: 1}},
+		"shared":         {[]step{{0, 0, 2, flagShared, "a"}, {0, 1, 2, flagShared, "b"}}, "ab", nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMachine(t, "")
+			im, l := detachedImporter(m, 1<<20), m.listen("k", ipc.FIFO(8))
+			defer im.close()
+			for _, s := range c.steps {
+				im.handle(t.Context(), stamped(stamp{flowID{1, 1}, eventSample, s.flags, s.number, part{offset: s.offset, size: s.size}}, []byte(s.data)))
+			}
+			want := Stats{In: uint64(len(strings.Fields(c.want)))}
+			for kind, n := range c.lost {
+				want.Lost[kind] = n
+			}
+			testproc.Equal(t, "counts", im.Stats(), want)
+			for text := range strings.FieldsSeq(c.want) {
+				l.expectText("k", text)
+			}
+		})
+	}
+}
+
+func TestFlowsAreBounded(t *testing.T) {
+	im := detachedImporter(newMachine(t, ""), 1<<20)
+	defer im.close()
+	for birth := range uint64(maxFlows + 100) {
+		im.handle(t.Context(), stamped(stamp{flow: flowID{1, birth}, part: part{size: 2}}, []byte("x")))
+	}
+	testproc.Equal(t, "within the bound", len(im.flows) <= maxFlows, true)
+	testproc.Equal(t, "rejoining", im.rejoining, 1<<20)
+}
+
+func TestReportTimeIsTranslated(t *testing.T) {
+	var here epoch
+	arrive := func(made time.Time) time.Duration {
+		report := make([]byte, healthBytes)
+		le.PutUint64(report[healthTimeAt:], uint64(made.UnixNano()))
+		here.toMachine(report)
+		return time.Duration(clock.Machine() - int64(le.Uint64(report[healthTimeAt:])))
+	}
+	began := time.Now()
+	if age := arrive(began.Add(-5 * time.Second)); age < 4*time.Second || age > 6*time.Second+time.Since(began) {
+		t.Errorf("a report from 5 s ago has the age %v", age)
+	}
+	if age := arrive(began.Add(time.Hour)); age < 0 {
+		t.Errorf("a report from the future has the age %v", age)
+	}
+}
