@@ -1,0 +1,266 @@
+/* samepage: zero-copy publish/subscribe between processes on one Linux machine.
+ *
+ * A handle is a number, checked at each use: one that is zeroed, used up or made
+ * up gives SP_STALE. Any thread may use any handle. A NULL or zeroed configuration
+ * is the default. Text is copied before a call returns. See docs/c.md. */
+#ifndef SAMEPAGE_H
+#define SAMEPAGE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Results */
+
+typedef enum sp_status {
+    SP_OK,
+    SP_EMPTY,         /* no sample came in time */
+    SP_END,           /* a publisher has gone: see sp_last_end */
+    SP_TIMEOUT,       /* any other wait ran out of time */
+    SP_FULL,          /* a FIFO had no room in time; nothing was published */
+    SP_PARTIAL,       /* the same, but other subscribers have the sample */
+    SP_EXHAUSTED,     /* the pool had no room in time */
+    SP_HELD_LIMIT,    /* release samples before receiving more */
+    SP_INTERRUPTED,   /* see sp_options.interruptible */
+    SP_INVALID,       /* a bad argument */
+    SP_INVALID_KEY,
+    SP_TOO_LARGE,
+    SP_LIMIT,         /* a stated limit, or a shortage of descriptors or memory */
+    SP_CLOSED,        /* closed during the call, or along with its session */
+    SP_DISCONNECTED,  /* the subscriber will get nothing more */
+    SP_STALE,         /* the handle is not, or is no longer, valid */
+    SP_INDETERMINATE, /* a subscriber corrupted its lane, and may have the sample */
+    SP_INCOMPATIBLE,  /* another format version, or a sample that is not a tensor */
+    SP_FORKED,        /* this process was forked after the library was loaded */
+    SP_FAILED         /* anything else, such as a directory that cannot be made */
+} sp_status;
+
+/* Explains this thread's last status other than SP_OK. Valid until its next call. */
+const char *sp_last_error(void);
+
+/* Timeouts are in nanoseconds. 0 never waits, and a negative one has no limit. */
+#define SP_FOREVER INT64_C(-1)
+#define SP_MILLISECONDS(n) ((n) * INT64_C(1000000))
+
+/* Sessions */
+
+typedef struct sp_session { uint64_t id; } sp_session;
+
+typedef struct sp_session_config {
+    const char *dir;   /* the domain; default $SAMEPAGE_DIR, else /dev/shm/samepage-<uid> */
+    const char *name;  /* shown to peers; default the program's name */
+    size_t pool_bytes; /* behind sp_session_put; default 256 MiB */
+} sp_session_config;
+
+typedef struct sp_options {
+    const char *key;        /* a concrete key, for a publisher with wildcards */
+    const char *encoding;   /* in place of the publisher's */
+    const void *attachment; /* copied; NULL is none, which differs from empty */
+    size_t attachment_size;
+    int priority;           /* 0 to 32767 */
+    bool interruptible;     /* a wait ends once a handler of SIGINT or SIGTERM has run */
+} sp_options;
+
+sp_status sp_session_open(const sp_session_config *config, sp_session *session);
+
+/* Here and below, options and reached may be NULL. */
+sp_status sp_session_put(sp_session session, const char *key, const void *payload, size_t size,
+                         const sp_options *options, int64_t timeout, int *reached);
+sp_status sp_session_delete(sp_session session, const char *key,
+                            const sp_options *options, int64_t timeout, int *reached);
+
+/* Stops the session's publishers and subscribers, whose handles must still be
+ * closed. Loans and samples stay valid. */
+sp_status sp_session_close(sp_session session);
+
+/* Publishers */
+
+typedef struct sp_publisher { uint64_t id; } sp_publisher;
+
+enum { SP_ANYWHERE, SP_SESSION_LOCAL, SP_REMOTE };
+
+typedef struct sp_publisher_config {
+    size_t pool_bytes;        /* the budget, and so the largest payload; default 256 MiB */
+    size_t slots, slot_bytes; /* instead, a fixed pool */
+    const char *encoding;
+    int history;              /* samples of each key kept for late subscribers */
+    int destination;          /* SP_ANYWHERE, SP_SESSION_LOCAL or SP_REMOTE */
+    bool timestamps;
+    bool exclusive;           /* a promise that no calls overlap, on loans too, but close and stats */
+} sp_publisher_config;
+
+typedef struct sp_publisher_stats {
+    uint64_t published, subscribers, bytes_in_use;
+} sp_publisher_stats;
+
+typedef struct sp_loan {
+    uint64_t id;
+    void *data;  /* not zeroed; aligned to 64 bytes */
+    size_t size; /* lower it to publish only the start */
+} sp_loan;
+
+sp_status sp_publisher_open(sp_session session, const char *key, const sp_publisher_config *config,
+                            sp_publisher *publisher);
+sp_status sp_wait_subscribers(sp_publisher publisher, int count, int64_t timeout);
+sp_status sp_borrow(sp_publisher publisher, size_t size, int64_t timeout, sp_loan *loan);
+
+/* These two use up the loan and zero it, whatever they return. */
+sp_status sp_publish(sp_loan *loan, const sp_options *options, int64_t timeout, int *reached);
+sp_status sp_discard(sp_loan *loan);
+
+/* Borrows, copies and publishes. */
+sp_status sp_put(sp_publisher publisher, const void *payload, size_t size,
+                 const sp_options *options, int64_t timeout, int *reached);
+sp_status sp_publisher_get_stats(sp_publisher publisher, sp_publisher_stats *stats);
+
+/* Both close the publisher; the first marks the end of its stream. Loans stay mapped. */
+sp_status sp_publisher_end(sp_publisher publisher);
+sp_status sp_publisher_close(sp_publisher publisher);
+
+/* Subscribers */
+
+typedef struct sp_subscriber { uint64_t id; } sp_subscriber;
+
+enum {
+    SP_DEFAULT_QUEUE, /* a ring of 256, or for tensors a FIFO of 8 */
+    SP_RING,          /* drops the oldest, and never holds up a publisher */
+    SP_FIFO,          /* loses nothing; capacity 0 is a rendezvous */
+    SP_BOUNDED_FIFO   /* misses a sample once a publisher has waited for block_at_most */
+};
+
+typedef struct sp_queue {
+    int kind, capacity;
+    int64_t block_at_most;
+} sp_queue;
+
+typedef struct sp_subscriber_config {
+    sp_queue queue;
+    int origin;       /* SP_ANYWHERE, SP_SESSION_LOCAL or SP_REMOTE */
+    int max_held;     /* default 1024 */
+    bool report_ends; /* receiving gives SP_END once for each publisher that goes */
+    bool timestamps;
+    bool exclusive;   /* a promise that no calls overlap, on samples too, but close and stats */
+} sp_subscriber_config;
+
+typedef struct sp_subscriber_stats {
+    uint64_t received, missed, waiting, held, publishers;
+} sp_subscriber_stats;
+
+/* What a sample points at is read-only, and is valid until it is released,
+ * whoever closes or crashes meanwhile. */
+typedef struct sp_sample {
+    uint64_t id;
+    const void *data;
+    size_t size;
+    const char *key, *encoding;
+    const void *attachment; /* NULL if there is none */
+    size_t attachment_size;
+    uint64_t source;        /* one publisher; a restarted one is another */
+    uint64_t sequence;      /* from 1, for each source */
+    uint64_t missed;        /* from this source, since the last one received */
+    int64_t time;           /* nanoseconds since 1970, or 0 if not stamped */
+    int priority;
+    bool deleted;           /* it came from sp_session_delete */
+} sp_sample;
+
+enum { SP_ENDED = 1, SP_CLOSED_WITHOUT_END, SP_DIED };
+
+typedef struct sp_end {
+    const char *key;
+    uint64_t source;
+    int cause;     /* one of the three above */
+    int remaining; /* publishers that still match */
+} sp_end;
+
+sp_status sp_subscriber_open(sp_session session, const char *key_expr, const sp_subscriber_config *config,
+                             sp_subscriber *subscriber);
+sp_status sp_subscriber_add(sp_subscriber subscriber, const char *key_expr);
+sp_status sp_subscriber_remove(sp_subscriber subscriber, const char *key_expr);
+
+/* Zeroes the sample if it fails. */
+sp_status sp_recv(sp_subscriber subscriber, int64_t timeout, sp_sample *sample);
+
+/* sp_release, unless the sample is zeroed, and then sp_recv, at the cost of one call. */
+sp_status sp_recv_next(sp_subscriber subscriber, int64_t timeout, sp_sample *sample);
+
+/* Zeroes the sample. */
+sp_status sp_release(sp_sample *sample);
+
+/* Describes this thread's last SP_END. Valid until its next call. */
+const sp_end *sp_last_end(void);
+
+/* Gives a new descriptor, for the caller to poll and close but never read. It is
+ * readable from when there is something to receive until receiving gives SP_EMPTY,
+ * and for good once the subscriber is closed or disconnected. */
+sp_status sp_subscriber_open_fd(sp_subscriber subscriber, int *fd);
+sp_status sp_subscriber_get_stats(sp_subscriber subscriber, sp_subscriber_stats *stats);
+
+/* Takes no new samples. After those that wait, receiving gives SP_DISCONNECTED. */
+sp_status sp_subscriber_drain(sp_subscriber subscriber);
+sp_status sp_subscriber_close(sp_subscriber subscriber);
+
+/* Tensors in host memory. Their publishers, loans, subscribers and samples are
+ * the types above, and are waited for, counted, released and closed alike. */
+
+enum { SP_MAX_RANK = 8 };
+enum { SP_INT, SP_UINT, SP_FLOAT, SP_OPAQUE, SP_BFLOAT, SP_COMPLEX, SP_BOOL }; /* DLPack's codes */
+enum { SP_FLAG_INVALID = 1, SP_FLAG_DEGRADED = 2 };
+
+typedef struct sp_dtype {
+    uint8_t code, bits;
+    uint16_t lanes;
+} sp_dtype;
+
+typedef struct sp_layout {
+    sp_dtype dtype;
+    int rank;
+    int64_t shape[SP_MAX_RANK];
+    int64_t strides[SP_MAX_RANK]; /* in bytes; to borrow, all 0 is row-major */
+} sp_layout;
+
+typedef struct sp_tensor_publisher_config {
+    size_t slot_bytes;        /* required */
+    size_t slots;             /* default 16 */
+    sp_dtype dtype;           /* the only one admitted; zeroed admits any */
+    const int64_t *max_shape; /* unless NULL, fixes the rank and bounds each axis */
+    int rank;                 /* of max_shape */
+    const char *clock;        /* with one, every tensor needs a capture time; without, none may have one */
+} sp_tensor_publisher_config;
+
+typedef struct sp_tensor_metadata {
+    const char *clock; /* of capture_time, or NULL for none */
+    int64_t capture_time;
+    uint64_t frame_id;
+    uint8_t trace_id[16];
+    uint32_t flags;
+} sp_tensor_metadata;
+
+/* The elements are the sample's data, and the clock's name lasts as long. */
+typedef struct sp_tensor {
+    sp_layout layout;
+    sp_tensor_metadata metadata;
+} sp_tensor;
+
+sp_status sp_tensor_publisher_open(sp_session session, const char *key, const sp_tensor_publisher_config *config,
+                                   sp_publisher *publisher);
+
+/* Fills in the layout's strides. */
+sp_status sp_tensor_borrow(sp_publisher publisher, sp_layout *layout, int64_t timeout, sp_loan *loan);
+
+/* Like sp_publish. The metadata may be NULL. Of the options, only interruptible applies. */
+sp_status sp_tensor_emit(sp_loan *loan, const sp_tensor_metadata *metadata, const sp_options *options,
+                         int64_t timeout, int *reached);
+
+/* Of the configuration, only queue and max_held apply. Ends are always reported. */
+sp_status sp_tensor_subscriber_open(sp_session session, const char *key_expr, const sp_subscriber_config *config,
+                                    sp_subscriber *subscriber);
+sp_status sp_tensor_recv(sp_subscriber subscriber, int64_t timeout, sp_sample *sample, sp_tensor *tensor);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

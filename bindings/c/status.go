@@ -1,0 +1,76 @@
+package main
+
+// #include "private.h"
+import "C"
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"unsafe"
+
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+// statuses is in order of precedence, since an error may match several.
+var statuses = []struct {
+	err    error
+	status C.int
+}{
+	{context.Canceled, C.SP_INTERRUPTED},
+	{ipc.ErrIndeterminate, C.SP_INDETERMINATE},
+	{ipc.ErrPartial, C.SP_PARTIAL},
+	{ipc.ErrFull, C.SP_FULL},
+	{ipc.ErrExhausted, C.SP_EXHAUSTED},
+	{ipc.ErrHeldLimit, C.SP_HELD_LIMIT},
+	{context.DeadlineExceeded, C.SP_TIMEOUT},
+	{ipc.ErrStale, C.SP_STALE},
+	{ipc.ErrInvalidKey, C.SP_INVALID_KEY},
+	{ipc.ErrTooLarge, C.SP_TOO_LARGE},
+	{ipc.ErrInvalid, C.SP_INVALID},
+	{ipc.ErrLimit, C.SP_LIMIT},
+	{ipc.ErrClosed, C.SP_CLOSED},
+	{ipc.ErrDisconnected, C.SP_DISCONNECTED},
+	{ipc.ErrIncompatible, C.SP_INCOMPATIBLE},
+}
+
+// status returns an error's code, and leaves its text with the calling thread.
+func status(err error) C.int {
+	if err == nil {
+		return C.SP_OK
+	}
+	return failure(err)
+}
+
+func failure(err error) C.int {
+	C.set_last_error(borrowText(err.Error()))
+	if end, ok := errors.AsType[*ipc.EndError](err); ok {
+		key, size := borrowText(end.Key)
+		C.set_last_end(key, size, C.uint64_t(end.Source), C.int(end.Cause), C.int(end.Remaining))
+		return C.SP_END
+	}
+	for _, s := range statuses {
+		if errors.Is(err, s.err) {
+			return s.status
+		}
+	}
+	return C.SP_FAILED
+}
+
+// borrowText is for C functions that keep no pointer.
+func borrowText(s string) (*C.char, C.size_t) {
+	return (*C.char)(unsafe.Pointer(unsafe.StringData(s))), C.size_t(len(s))
+}
+
+// kindError matches a sentinel without repeating its words.
+type kindError struct {
+	text string
+	kind error
+}
+
+func (e kindError) Error() string { return e.text }
+func (e kindError) Unwrap() error { return e.kind }
+
+func invalidf(format string, args ...any) error {
+	return kindError{"samepage: " + fmt.Sprintf(format, args...), ipc.ErrInvalid}
+}

@@ -1,0 +1,154 @@
+package main
+
+// #include "private.h"
+import "C"
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/tensor"
+)
+
+// subscriber is either plain or of tensors.
+type subscriber struct {
+	anySubscriber
+	plain   *ipc.Subscriber
+	tensors *tensor.Subscriber
+	ready   readiness
+
+	lastLabels atomic.Pointer[labels]
+}
+
+type anySubscriber interface {
+	Ready() <-chan struct{}
+	Drain() error
+	Close() error
+}
+
+var errTensorSubscriber = invalidf("this is a subscriber to tensors, which has one key expression and needs sp_tensor_recv")
+
+func queue(q C.sp_queue) (ipc.Queue, error) {
+	switch capacity := int(q.capacity); q.kind {
+	case C.SP_DEFAULT_QUEUE:
+		if capacity != 0 {
+			return ipc.Queue{}, invalidf("a queue with a capacity needs a kind, such as SP_RING or SP_FIFO")
+		}
+		return ipc.Queue{}, nil
+	case C.SP_RING:
+		return ipc.Ring(capacity), nil
+	case C.SP_FIFO:
+		return ipc.FIFO(capacity), nil
+	case C.SP_BOUNDED_FIFO:
+		return ipc.FIFO(capacity).BlockAtMost(time.Duration(q.block_at_most)), nil
+	}
+	return ipc.Queue{}, invalidf("%d is not a kind of queue", q.kind)
+}
+
+//export goSubscriberOpen
+func goSubscriberOpen(session handle, key *C.char, config *C.sp_subscriber_config, out *C.sp_subscriber) C.int {
+	out.id = 0
+	return sessions.with(session, func(s *ipc.Session) error {
+		q, err := queue(config.queue)
+		if err != nil {
+			return err
+		}
+		sub, err := s.DeclareSubscriber(C.GoString(key), ipc.SubscriberConfig{
+			Queue: q, Origin: locality(config.origin), MaxHeld: int(config.max_held),
+			ReportEnds: bool(config.report_ends), Timestamps: bool(config.timestamps), Exclusive: bool(config.exclusive),
+		})
+		if err == nil {
+			out.id = subscribers.open(&subscriber{anySubscriber: sub, plain: sub})
+		}
+		return err
+	})
+}
+
+//export goSubscriberChange
+func goSubscriberChange(id handle, key *C.char, add C.bool) C.int {
+	return subscribers.with(id, func(s *subscriber) error {
+		switch {
+		case s.plain == nil:
+			return errTensorSubscriber
+		case bool(add):
+			return s.plain.Add(C.GoString(key))
+		}
+		return s.plain.Remove(C.GoString(key))
+	})
+}
+
+//export goRecvNext
+func goRecvNext(id handle, timeout C.int64_t, out *C.sp_sample) C.int {
+	if out.id != 0 {
+		if code := goRelease(out); code != C.SP_OK {
+			return code
+		}
+	}
+	*out = C.sp_sample{}
+	s, err := subscribers.get(id)
+	if err != nil {
+		return failure(err)
+	}
+	if s.plain == nil {
+		return failure(errTensorSubscriber)
+	}
+	var got ipc.Sample
+	if timeout == 0 {
+		got, err = s.plain.TryRecv()
+	} else {
+		ctx := within(timeout, false)
+		got, err = s.plain.Recv(ctx)
+		finish(ctx)
+	}
+	if err != nil {
+		return s.notReceived(err)
+	}
+	s.describe(got, id, out)
+	return C.SP_OK
+}
+
+func (s *subscriber) notReceived(err error) C.int {
+	if errors.Is(err, ipc.ErrEmpty) || errors.Is(err, context.DeadlineExceeded) {
+		s.ready.lower()
+		return C.SP_EMPTY
+	}
+	return failure(err)
+}
+
+//export goSubscriberOpenFD
+func goSubscriberOpenFD(id handle, out *C.int) C.int {
+	*out = -1
+	return subscribers.with(id, func(s *subscriber) error {
+		fd, err := s.ready.open(s.Ready)
+		*out = C.int(fd)
+		return err
+	})
+}
+
+//export goSubscriberStats
+func goSubscriberStats(id handle, out *C.sp_subscriber_stats) C.int {
+	return subscribers.with(id, func(sub *subscriber) error {
+		var s ipc.SubscriberStats
+		if sub.plain != nil {
+			s = sub.plain.Stats()
+		} else {
+			s = sub.tensors.Stats().SubscriberStats
+		}
+		*out = C.sp_subscriber_stats{
+			received: C.uint64_t(s.Received), missed: C.uint64_t(s.Missed),
+			waiting: C.uint64_t(s.Waiting), held: C.uint64_t(s.Held), publishers: C.uint64_t(s.Publishers),
+		}
+		return nil
+	})
+}
+
+//export goSubscriberDrain
+func goSubscriberDrain(id handle) C.int { return subscribers.with(id, (*subscriber).Drain) }
+
+//export goSubscriberClose
+func goSubscriberClose(id handle) C.int {
+	return subscribers.closing(id, func(s *subscriber) error { return errors.Join(s.Close(), s.ready.close()) })
+}

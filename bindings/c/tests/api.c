@@ -1,0 +1,246 @@
+/* The C API within one process. It is compiled as C11 and as C++. */
+#include <poll.h>
+#include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "check.h"
+
+static sp_session session;
+static sp_publisher pub;
+static sp_subscriber sub;
+static sp_sample sample;
+static sp_loan loan;
+
+static void open_pair(int capacity) {
+    ZEROED(sp_publisher_config, pool);
+    pool.slots = 4, pool.slot_bytes = 64;
+    ZEROED(sp_subscriber_config, config);
+    config.queue.kind = SP_FIFO, config.queue.capacity = capacity, config.report_ends = true;
+    OK(sp_subscriber_open(session, "a/*", &config, &sub));
+    OK(sp_publisher_open(session, "a/b", &pool, &pub));
+}
+
+static void close_pair(void) {
+    OK(sp_publisher_close(pub));
+    OK(sp_subscriber_close(sub));
+}
+
+static void test_loan_options_stats_and_end(void) {
+    open_pair(2);
+    OK(sp_wait_subscribers(pub, 1, PATIENCE));
+    OK(sp_borrow(pub, 64, 0, &loan));
+    memcpy(loan.data, "hello", loan.size = 5);
+    ZEROED(sp_options, options);
+    options.encoding = "text/plain", options.attachment = "xy", options.attachment_size = 2, options.priority = 3;
+    int reached = 0;
+    OK(sp_publish(&loan, &options, SP_FOREVER, &reached));
+    CHECK(reached == 1 && loan.id == 0 && !loan.data);
+    sp_publisher_stats sent;
+    OK(sp_publisher_get_stats(pub, &sent));
+    CHECK(sent.published == 1 && sent.subscribers == 1);
+    OK(sp_publisher_end(pub));
+
+    OK(sp_recv(sub, PATIENCE, &sample));
+    sp_sample after;
+    CHECK(sp_recv(sub, PATIENCE, &after) == SP_END);
+    const sp_end *end = sp_last_end();
+    CHECK(!strcmp(end->key, "a/b") && end->cause == SP_ENDED && end->remaining == 0 && end->source == sample.source);
+    sp_subscriber_stats got;
+    OK(sp_subscriber_get_stats(sub, &got));
+    CHECK(got.received == 1 && got.held == 1);
+    OK(sp_subscriber_close(sub));
+
+    CHECK(sample.size == 5 && !memcmp(sample.data, "hello", 5) && sample.sequence == 1 && sample.priority == 3);
+    CHECK(!strcmp(sample.key, "a/b") && !strcmp(sample.encoding, "text/plain"));
+    CHECK(sample.attachment_size == 2 && !memcmp(sample.attachment, "xy", 2));
+    OK(sp_release(&sample));
+}
+
+static void test_session_put_and_expressions(void) {
+    OK(sp_subscriber_open(session, "x", NULL, &sub));
+    OK(sp_subscriber_add(sub, "y"));
+    OK(sp_subscriber_remove(sub, "x"));
+    int reached = -1;
+    OK(sp_session_put(session, "x", "1", 1, NULL, 0, &reached));
+    CHECK(reached == 0);
+    OK(sp_session_put(session, "y", NULL, 0, NULL, 0, NULL));
+    OK(sp_session_delete(session, "y", NULL, 0, NULL));
+    OK(sp_subscriber_drain(sub));
+    OK(sp_recv(sub, 0, &sample));
+    CHECK(!sample.deleted && sample.size == 0 && !sample.attachment);
+    OK(sp_recv_next(sub, 0, &sample));
+    CHECK(sample.deleted);
+    CHECK(sp_recv_next(sub, PATIENCE, &sample) == SP_DISCONNECTED);
+    OK(sp_subscriber_close(sub));
+}
+
+static void test_timeouts(void) {
+    open_pair(1);
+    for (int64_t timeout = 0; timeout <= SP_MILLISECONDS(2); timeout += SP_MILLISECONDS(2)) {
+        CHECK(sp_recv(sub, timeout, &sample) == SP_EMPTY);
+        CHECK(sp_wait_subscribers(pub, 2, timeout) == SP_TIMEOUT);
+        OK(sp_put(pub, "1", 1, NULL, timeout, NULL));
+        CHECK(sp_put(pub, "2", 1, NULL, timeout, NULL) == SP_FULL && strstr(sp_last_error(), "a/b"));
+        sp_loan rest[3];
+        for (int i = 0; i < 3; i++) OK(sp_borrow(pub, 1, timeout, &rest[i]));
+        CHECK(sp_borrow(pub, 1, timeout, &loan) == SP_EXHAUSTED);
+        for (int i = 0; i < 3; i++) OK(sp_discard(&rest[i]));
+        OK(sp_recv(sub, timeout, &sample));
+        OK(sp_release(&sample));
+    }
+    close_pair();
+}
+
+static void test_stale_handles(void) {
+    open_pair(2);
+    OK(sp_borrow(pub, 1, 0, &loan));
+    sp_loan old_loan = loan;
+    OK(sp_publish(&loan, NULL, 0, NULL));
+    OK(sp_borrow(pub, 1, 0, &loan)); /* takes the old handle's place */
+    CHECK(sp_publish(&old_loan, NULL, 0, NULL) == SP_STALE);
+    OK(sp_publish(&loan, NULL, 0, NULL));
+    CHECK(sp_discard(&loan) == SP_STALE);
+
+    OK(sp_recv(sub, 0, &sample));
+    sp_sample old_sample = sample;
+    OK(sp_recv_next(sub, 0, &sample));
+    CHECK(sp_release(&old_sample) == SP_STALE);
+    OK(sp_release(&sample));
+
+    sp_publisher wrong = {sub.id};
+    CHECK(sp_publisher_close(wrong) == SP_STALE);
+    wrong.id = 0;
+    for (int i = 0; i < 10000; i++, wrong.id = wrong.id * 6364136223846793005u + 1) {
+        CHECK(sp_put(wrong, "", 0, NULL, 0, NULL) == SP_STALE);
+    }
+    close_pair();
+    CHECK(sp_publisher_close(pub) == SP_STALE && sp_recv(sub, 0, &sample) == SP_STALE);
+}
+
+static void test_bad_arguments(void) {
+    open_pair(2);
+    sp_subscriber other;
+    sp_tensor tensor;
+    CHECK(sp_subscriber_open(session, "a//b", NULL, &other) == SP_INVALID_KEY);
+    CHECK(sp_subscriber_open(session, NULL, NULL, &other) == SP_INVALID);
+    ZEROED(sp_subscriber_config, config);
+    config.origin = 256;
+    CHECK(sp_subscriber_open(session, "a", &config, &other) == SP_INVALID);
+    CHECK(sp_recv(sub, 0, NULL) == SP_INVALID && sp_tensor_recv(sub, 0, &sample, &tensor) == SP_INVALID);
+    CHECK(sp_put(pub, NULL, 1, NULL, 0, NULL) == SP_INVALID);
+    CHECK(sp_put(pub, "", SIZE_MAX, NULL, 0, NULL) == SP_TOO_LARGE);
+    CHECK(sp_borrow(pub, 65, 0, &loan) == SP_TOO_LARGE && sp_borrow(pub, SIZE_MAX, 0, &loan) == SP_INVALID);
+    OK(sp_borrow(pub, 8, 0, &loan));
+    loan.size = 9;
+    CHECK(sp_publish(&loan, NULL, 0, NULL) == SP_INVALID);
+    close_pair();
+}
+
+static bool readable(int fd, int milliseconds) {
+    struct pollfd p = {fd, POLLIN, 0};
+    return poll(&p, 1, milliseconds) == 1;
+}
+
+static void test_descriptor(void) {
+    open_pair(2);
+    int fd;
+    OK(sp_subscriber_open_fd(sub, &fd));
+    CHECK(!readable(fd, 0));
+    for (int i = 0; i < 200; i++) {
+        OK(sp_put(pub, "1", 1, NULL, 0, NULL));
+        CHECK(readable(fd, 60000) && readable(fd, 0));
+        OK(sp_recv(sub, 0, &sample));
+        CHECK(sp_recv_next(sub, 0, &sample) == SP_EMPTY);
+    }
+    close_pair();
+    CHECK(readable(fd, 0) && close(fd) == 0);
+}
+
+enum { THREADS = 4, EACH = 2000 };
+
+static void *publish_many(void *unused) {
+    for (uint64_t i = 0; i < EACH; i++) {
+        sp_loan own;
+        OK(sp_borrow(pub, sizeof i, PATIENCE, &own));
+        memcpy(own.data, &i, sizeof i);
+        OK(sp_publish(&own, NULL, PATIENCE, NULL));
+    }
+    return unused;
+}
+
+static void test_threads(void) {
+    ZEROED(sp_subscriber_config, config);
+    config.queue.kind = SP_FIFO, config.queue.capacity = 512;
+    OK(sp_subscriber_open(session, "t", &config, &sub));
+    OK(sp_publisher_open(session, "t", NULL, &pub));
+    pthread_t threads[THREADS];
+    for (int i = 0; i < THREADS; i++) CHECK(pthread_create(&threads[i], NULL, publish_many, NULL) == 0);
+    uint64_t sum = 0;
+    for (int i = 0; i < THREADS * EACH; i++) {
+        OK(sp_recv_next(sub, PATIENCE, &sample));
+        sum += *(const uint64_t *)sample.data;
+    }
+    CHECK(sum == THREADS * EACH * (EACH - 1) / 2);
+    for (int i = 0; i < THREADS; i++) CHECK(pthread_join(threads[i], NULL) == 0);
+    OK(sp_release(&sample));
+    close_pair();
+}
+
+static void test_tensor(void) {
+    ZEROED(sp_tensor_publisher_config, config);
+    config.slot_bytes = 64, config.clock = "ptp";
+    OK(sp_tensor_subscriber_open(session, "t", NULL, &sub));
+    OK(sp_tensor_publisher_open(session, "t", &config, &pub));
+    sp_layout layout = {{SP_FLOAT, 32, 1}, 9, {2, 3}, {0}};
+    CHECK(sp_tensor_borrow(pub, &layout, 0, &loan) == SP_INVALID && sp_borrow(pub, 1, 0, &loan) == SP_INVALID);
+    layout.rank = 2;
+    OK(sp_tensor_borrow(pub, &layout, 0, &loan));
+    CHECK(loan.size == 24 && layout.strides[0] == 12 && layout.strides[1] == 4);
+    ((float *)loan.data)[5] = 2.5;
+    sp_tensor_metadata metadata = {"ptp", 77, 9, {1}, SP_FLAG_DEGRADED};
+    OK(sp_tensor_emit(&loan, &metadata, NULL, 0, NULL));
+
+    sp_tensor got;
+    CHECK(sp_recv(sub, 0, &sample) == SP_INVALID);
+    OK(sp_tensor_recv(sub, PATIENCE, &sample, &got));
+    CHECK(!memcmp(&got.layout, &layout, sizeof layout) && ((const float *)sample.data)[5] == 2.5);
+    CHECK(!strcmp(got.metadata.clock, "ptp") && got.metadata.capture_time == 77 && got.metadata.frame_id == 9);
+    CHECK(got.metadata.trace_id[0] == 1 && got.metadata.flags == SP_FLAG_DEGRADED);
+    OK(sp_release(&sample));
+    close_pair();
+}
+
+static void test_fork(void) {
+    open_pair(2);
+    pid_t child = fork();
+    if (child == 0) {
+        CHECK(sp_put(pub, "", 0, NULL, 0, NULL) == SP_FORKED && sp_session_close(session) == SP_FORKED);
+        exit(0);
+    }
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    OK(sp_put(pub, "", 0, NULL, 0, NULL));
+    OK(sp_recv(sub, PATIENCE, &sample));
+    OK(sp_release(&sample));
+    close_pair();
+}
+
+int main(void) {
+    char dir[] = "/tmp/samepage-c-XXXXXX";
+    CHECK(mkdtemp(dir) && setenv("SAMEPAGE_DIR", dir, 1) == 0);
+    OK(sp_session_open(NULL, &session));
+    CHECK(rmdir(dir) != 0); /* the session is in it */
+    test_loan_options_stats_and_end();
+    test_session_put_and_expressions();
+    test_timeouts();
+    test_stale_handles();
+    test_bad_arguments();
+    test_descriptor();
+    test_threads();
+    test_tensor();
+    test_fork();
+    OK(sp_session_close(session));
+    CHECK(rmdir(dir) == 0);
+    puts("ok");
+}

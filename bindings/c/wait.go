@@ -1,0 +1,110 @@
+package main
+
+// #include "private.h"
+import "C"
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// patience is the context of one call. Most calls never sleep, so it makes its
+// timer, and watches for signals, only when first asked for Done.
+type patience struct {
+	timeout       time.Duration
+	interruptible bool
+	once          sync.Once
+	asleep        atomic.Bool
+	ctx           context.Context
+	stop          func()
+}
+
+var (
+	spare = sync.Pool{New: func() any { return new(patience) }}
+
+	expired, _ = context.WithDeadline(context.Background(), time.Time{}) //nolint:govet // it has ended already
+)
+
+// within returns the context for a timeout. Pass it to finish afterwards.
+func within(timeout C.int64_t, interruptible bool) context.Context {
+	switch {
+	case timeout == 0:
+		return expired
+	case timeout < 0 && !interruptible:
+		return context.Background()
+	}
+	p := spare.Get().(*patience)
+	p.timeout, p.interruptible = time.Duration(timeout), interruptible
+	return p
+}
+
+func finish(ctx context.Context) {
+	if p, ok := ctx.(*patience); ok && p.asleep.Load() {
+		p.stop()
+	} else if ok {
+		spare.Put(p)
+	}
+}
+
+func (p *patience) Deadline() (time.Time, bool) { return p.started().Deadline() }
+func (p *patience) Done() <-chan struct{}       { return p.started().Done() }
+func (p *patience) Value(key any) any           { return p.started().Value(key) }
+
+func (p *patience) Err() error {
+	if !p.asleep.Load() {
+		return nil
+	}
+	return p.ctx.Err()
+}
+
+func (p *patience) started() context.Context {
+	p.once.Do(func() {
+		var cancel context.CancelFunc
+		if p.timeout > 0 {
+			p.ctx, cancel = context.WithTimeout(context.Background(), p.timeout)
+		} else {
+			p.ctx, cancel = context.WithCancel(context.Background())
+		}
+		if p.stop = cancel; p.interruptible {
+			p.stop = cancelOnSignal(p.ctx, cancel)
+		}
+		p.asleep.Store(true)
+	})
+	return p.ctx
+}
+
+// signalPoll is how late a signal may be noticed. Its handler cannot call into Go.
+const signalPoll = 20 * time.Millisecond
+
+var watchers struct {
+	sync.Mutex
+	count int
+}
+
+func cancelOnSignal(ctx context.Context, cancel func()) (stop func()) {
+	watchers.Lock()
+	defer watchers.Unlock()
+	before := C.signals_seen()
+	watchers.count++
+	C.watch_signals()
+	go func() {
+		defer cancel()
+		for tick := time.Tick(signalPoll); C.signals_seen() == before; {
+			select {
+			case <-tick:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return func() {
+		cancel()
+		watchers.Lock()
+		defer watchers.Unlock()
+		if watchers.count--; watchers.count == 0 {
+			C.unwatch_signals()
+		}
+	}
+}
