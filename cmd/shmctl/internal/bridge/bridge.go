@@ -32,6 +32,7 @@ type Bridge struct {
 	closed      chan struct{} // when conn is, and will not reconnect
 	jetStream   jetstream.JetStream
 	streamBytes atomic.Int64
+	attempts    sync.Map     // of *context.CancelFunc, from whileConnected
 	lastWarning atomic.Int64 // from retry, in Unix seconds
 
 	exporter *exporter // nil without Config.Out
@@ -113,7 +114,7 @@ func (b *Bridge) connectionOptions() []nats.Option {
 		nats.FlusherTimeout(2 * b.config.Server.timeout()),
 		nats.ReconnectOnFlusherError(),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
-			if err != nil {
+			if b.cancelAttempts(); err != nil {
 				b.log.Warn("disconnected from NATS", "cause", err)
 			}
 		}),

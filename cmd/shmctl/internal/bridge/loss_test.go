@@ -147,7 +147,7 @@ func TestLosslessSurvivesRestarts(t *testing.T) {
 	s, near, far := twoMachines(t, &server.Options{JetStream: true, MaxPayload: 16 << 10})
 	const count = 1200
 	// The small stream and queues keep the publisher at work through every restart.
-	config := Config{Lossless: true, Queue: 64, StreamBytes: 1 << 20, Server: Server{Timeout: 3 * time.Second}}
+	config := Config{Lossless: true, Queue: 64, StreamBytes: 1 << 20}
 	config.In = everything
 	in := far.bridge(config)
 	config.In, config.Out = nil, everything
@@ -215,4 +215,26 @@ func TestLosslessNeedsJetStream(t *testing.T) {
 	_, near, _ := twoMachines(t, &server.Options{})
 	_, err := Open(t.Context(), near.configure(Config{Out: everything, Lossless: true}))
 	testproc.Mentions(t, err, "nats-server -js")
+}
+
+func TestLosslessGoesOnAfterTheServerLosesItsStream(t *testing.T) {
+	s, near, far := twoMachines(t, &server.Options{JetStream: true})
+	in := far.bridge(Config{In: everything, Lossless: true})
+	out := near.bridge(Config{Out: everything, Lossless: true})
+	l, pub := far.listen("k", ipc.FIFO(8)), near.publisher("k")
+	near.put(pub, []byte("before"))
+	l.expectText("k", "before")
+
+	s.RestartEmpty()
+	near.put(pub, []byte("perhaps"))
+	// Whether that is stored before the new consumer is made, it is accounted for.
+	testproc.Eventually(t, func() bool { return in.Stats().In+in.Stats().Lost[Gap] == 2 })
+	if in.Stats().In == 2 {
+		l.expectText("k", "perhaps")
+	}
+	near.put(pub, []byte("after"))
+	l.expectText("k", "after")
+	lostNothing(t, out)
+	in.stop() // while the server is there
+	out.stop()
 }

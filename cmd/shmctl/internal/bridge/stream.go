@@ -41,10 +41,25 @@ func (b *Bridge) openStream(ctx context.Context) (jetstream.Stream, error) {
 	return stream, nil
 }
 
+// whileConnected cuts try short if the connection breaks, since no answer will come.
+func (b *Bridge) whileConnected(ctx context.Context, try func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	b.attempts.Store(&cancel, nil)
+	defer b.attempts.Delete(&cancel)
+	return try(ctx)
+}
+
+func (b *Bridge) cancelAttempts() {
+	for cancel := range b.attempts.Range {
+		(*cancel.(*context.CancelFunc))()
+	}
+}
+
 // retry calls try until it succeeds or ctx ends, and logs the first failure unless another was logged lately.
-func (b *Bridge) retry(ctx context.Context, what string, try func() error) error {
+func (b *Bridge) retry(ctx context.Context, what string, try func(context.Context) error) error {
 	for logged := false; ctx.Err() == nil; logged = true {
-		err := try()
+		err := b.whileConnected(ctx, try)
 		if err == nil {
 			return nil
 		}

@@ -99,7 +99,7 @@ func (r *streamReader) run(ctx, grace context.Context) {
 			break
 		}
 		r.log.Debug("reading the stream afresh", "cause", err)
-		if r.retry(ctx, "reading the stream", func() error { return r.replaceConsumer(ctx) }) != nil {
+		if r.retry(ctx, "reading the stream", r.replaceConsumer) != nil {
 			break
 		}
 	}

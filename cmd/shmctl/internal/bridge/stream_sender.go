@@ -93,7 +93,7 @@ func (u *unconfirmed) stored(ctx context.Context) bool {
 
 func (s *streamSender) sendAgain(ctx context.Context, m *message) error {
 	m.stamp.flags &^= flagTentative
-	return s.retry(ctx, "storing a message", func() error {
+	return s.retry(ctx, "storing a message", func(ctx context.Context) error {
 		_, err := s.jetStream.PublishMsg(ctx, m.natsMsg())
 		if errors.Is(err, jetstream.ErrNoStreamResponse) { // the server may have lost its store
 			_, errOpen := s.openStream(ctx)

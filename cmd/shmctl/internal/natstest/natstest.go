@@ -66,6 +66,13 @@ func (s *Server) Restart() {
 	s.current.Store(next)
 }
 
+// RestartEmpty starts a new server on a new store.
+func (s *Server) RestartEmpty() {
+	s.options.StoreDir = s.t.TempDir()
+	s.t.Cleanup(s.Stop) // before that directory is removed
+	s.Restart()
+}
+
 // Stall stops the relay from passing on what clients send, until resume is called.
 func (s *Server) Stall() (resume func()) {
 	s.flowing.Lock()
