@@ -28,6 +28,7 @@ const (
 	defaultPoolBytes = 256 << 20
 	defaultCapacity  = 256
 	defaultMaxHeld   = 1024
+	defaultMaxDeaths = 3
 )
 
 // Config configures a session. The zero value is the default.
@@ -71,6 +72,16 @@ type PublisherConfig struct {
 	// History is how many samples of each key are kept, to be given first to a
 	// subscriber that comes later.
 	History int
+	// RequireGroup names a group that must get every sample. While it has no
+	// member, publishing behaves as if it were full, and what its last member
+	// left waits for the next.
+	RequireGroup string
+	// MaxDeaths is how many members of a group may die holding one sample before
+	// it is dropped. The default is 3; with 1, no sample is ever received twice.
+	MaxDeaths int
+	// OnDrop is told of each sample that a group loses, in place of the log.
+	// Calls come from other goroutines, and may overlap.
+	OnDrop func(Drop)
 	// Timestamps gives every sample a [Sample.Time].
 	Timestamps bool
 	// Exclusive promises that no two calls on the publisher or its loans overlap,
@@ -82,6 +93,8 @@ func (c *PublisherConfig) check() error {
 	if err := errors.Join(
 		checkRange("PoolBytes", c.PoolBytes, 0, MaxPoolBytes),
 		checkRange("History", c.History, 0, MaxCapacity),
+		checkGroupName("RequireGroup", c.RequireGroup),
+		checkRange("MaxDeaths", c.MaxDeaths, 0, MaxCapacity),
 		checkRange("Destination", int(c.Destination), 0, int(Remote)),
 		checkRange("the length of Encoding", len(c.Encoding), 0, MaxEncoding),
 	); err != nil || c.Slots == 0 && c.SlotBytes == 0 {
@@ -155,6 +168,11 @@ type SubscriberConfig struct {
 	// MaxHeld is the most samples received and not yet released. The default is
 	// 1024. Beyond two, a subscriber also holds at most three quarters of any pool.
 	MaxHeld int
+	// Group makes the subscriber a member of a work queue. Of the members that
+	// match a sample, the one with the fewest unreleased gets it. What a member
+	// leaves unread, or dies holding, goes to another; see [Sample.Redelivered].
+	// Members whose keys meet must have one kind of Queue, of any capacities.
+	Group string
 	// Exclusive promises that no two calls on the subscriber or its samples
 	// overlap, except Close and Stats. They then take no lock.
 	Exclusive bool
@@ -167,6 +185,7 @@ func (c *SubscriberConfig) declaration() (domain.Endpoint, error) {
 		checkRange("the queue's capacity", q.capacity, 0, MaxCapacity),
 		checkRange("MaxHeld", c.MaxHeld, 0, MaxCapacity),
 		checkRange("the length of ExpectedEncoding", len(c.ExpectedEncoding), 0, MaxEncoding),
+		checkGroupName("Group", c.Group),
 		checkRange("Origin", int(c.Origin), 0, int(Remote)),
 	)
 	switch {
@@ -184,6 +203,6 @@ func (c *SubscriberConfig) declaration() (domain.Endpoint, error) {
 	}
 	return domain.Endpoint{
 		Role: domain.Subscriber, Locality: uint8(c.Origin), Queue: q.kind, Capacity: max(q.capacity, 1),
-		Patience: q.patience, MaxHeld: cmp.Or(c.MaxHeld, defaultMaxHeld), Timestamps: c.Timestamps,
+		Patience: q.patience, MaxHeld: cmp.Or(c.MaxHeld, defaultMaxHeld), Timestamps: c.Timestamps, Group: c.Group,
 	}, err
 }

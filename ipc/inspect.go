@@ -166,13 +166,13 @@ func (v *visit) addTo(snapshot *inspect.Snapshot) {
 		e := inspect.Endpoint{ID: inspect.ID(c.ID), Owner: v.owner, Locality: localities[Locality(c.Locality)], Reported: v.reported}
 		if c.Role == domain.Publisher {
 			if counts, open := v.report.Publishers[e.ID]; open || !e.Responding() {
-				snapshot.Publishers = append(snapshot.Publishers, inspect.Publisher{Endpoint: e, Key: c.Key, Put: c.Everything, PublisherCounts: counts})
+				snapshot.Publishers = append(snapshot.Publishers, inspect.Publisher{Endpoint: e, Key: c.Key, Put: c.Everything, RequireGroup: c.Group, PublisherCounts: counts})
 			}
 		} else if i, again := listed[c.Endpoint]; again {
 			snapshot.Subscribers[i].Keys = append(snapshot.Subscribers[i].Keys, c.Key)
 		} else if counts, open := v.report.Subscribers[e.ID]; open || !e.Responding() {
 			sub := inspect.Subscriber{
-				Endpoint: e, Keys: []string{c.Key}, Queue: string(c.Queue), Capacity: c.Capacity, MaxHeld: c.MaxHeld, SubscriberCounts: counts,
+				Endpoint: e, Keys: []string{c.Key}, Group: c.Group, Queue: string(c.Queue), Capacity: c.Capacity, MaxHeld: c.MaxHeld, SubscriberCounts: counts,
 			}
 			if c.Queue != lane.Ring && c.Patience >= 0 {
 				sub.BlockAtMost = new(c.Patience)

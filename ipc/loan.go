@@ -3,6 +3,7 @@ package ipc
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 	"unsafe"
 
@@ -151,13 +152,17 @@ func (p *Publisher) awaitMemory(ctx context.Context, try func() (bool, error)) (
 // armed can miss that, and be missed. Its store lands within nanoseconds, and the
 // timer here finds it.
 func (p *Publisher) sleepForRoom(ctx context.Context, try func() (bool, time.Duration)) {
+	p.sleepArmed(ctx, p.gate.Owner(), p.out.Arm, try)
+}
+
+func (p *Publisher) sleepArmed(ctx context.Context, lock sync.Locker, arm func(), try func() (bool, time.Duration)) {
 	const first, last = time.Millisecond, time.Second
 	var (
 		wait     time.Duration
 		deadline time.Time
 	)
-	_ = p.sleepUntil(ctx, p.gate.Owner(), func() {
-		p.out.Arm()
+	_ = p.sleepUntil(ctx, lock, func() {
+		arm()
 		if now := time.Now(); deadline.IsZero() || now.Before(deadline) { // it was woken, so this request is a new one
 			wait, deadline = first, now.Add(first)
 		} else {

@@ -12,7 +12,7 @@ import (
 )
 
 // Publish gives a loan's bytes to every subscriber that matches, and returns how
-// many that was. It uses up the loan, whatever it returns.
+// many that was, counting a group as one. It uses up the loan, whatever it returns.
 //
 // Subscribers with room get the sample at once, and Publish waits for the rest.
 // One that closes or dies meanwhile is left out. If the context ends first, the
@@ -55,10 +55,18 @@ func (p *Publisher) publishWith(ctx context.Context, l Loan, opts []Option) (int
 
 // publish leaves the gate. A nil request has no options.
 func (p *Publisher) publish(ctx context.Context, b pool.Buffers, r *request) (int, error) {
-	var o fanout.Outcome
-	if m := p.out.Plain(); m != nil && r == nil && b.Count() != 0 && p.point.Quiet(p.seen) {
-		o = p.out.Send(b, m)
-	} else {
+	var (
+		o    fanout.Outcome
+		sent int
+	)
+	if r == nil && b.Count() != 0 && p.point.Quiet(p.seen) {
+		if m := p.out.PlainGrouped(); m != nil {
+			sent, o = p.out.Assign(b, m, "")
+		} else if m = p.out.Plain(); m != nil {
+			sent, o = 1, p.out.Send(b, m)
+		}
+	}
+	if sent == 0 {
 		_, o = p.sendAll(ctx, b, nil, r)
 	}
 	p.leaveFreed()
@@ -167,10 +175,13 @@ func (p *Publisher) sendAll(ctx context.Context, b pool.Buffers, more []pool.Loa
 		if m.Route, o.Err = p.route(key, m.Priority); o.Err != nil {
 			break
 		}
-		n := p.out.Room(m.Route, b.Count())
-		if n > 0 {
+		var n int
+		if p.out.Grouped() {
+			n, o = p.out.Assign(b, &m, key)
+		} else if n = p.out.Room(m.Route, b.Count()); n > 0 {
 			o = p.out.Send(b.Slice(0, n), &m)
-		} else {
+		}
+		if n == 0 {
 			n, o = 1, p.deliver(ctx, b.At(0), &m)
 		}
 		if !o.Refused {

@@ -23,6 +23,7 @@ type Publisher struct {
 	out       *fanout.Fanout
 	seen      uint64 // the session's news at the last look
 	borrowers int    // goroutines that wait for memory
+	tending   bool   // a goroutine sees to redeliveries
 
 	payloads *pool.Pool // tells its loans from others
 	claim    domain.Claim
@@ -34,8 +35,11 @@ type Publisher struct {
 // PublisherStats is a publisher's counts.
 type PublisherStats struct {
 	Published   uint64
-	Subscribers int
+	Subscribers int // each member of a group counts
 	BytesInUse  int // of the pool: loaned, queued, held or kept as history
+	// Of the samples for groups: how often one went to another member, and how
+	// many were lost with no member to count the miss.
+	Redelivered, Dropped uint64
 }
 
 // DeclarePublisher returns a publisher for a key. If the key has wildcards,
@@ -53,7 +57,7 @@ func (s *Session) DeclarePublisher(key string, cfg PublisherConfig) (*Publisher,
 func (s *Session) declarePublisher(key string, cfg PublisherConfig, everything bool) (*Publisher, error) {
 	p := &Publisher{encoding: cfg.Encoding, wildcard: !keyexpr.IsConcrete(key), matcher: keyexpr.Compile(key)}
 	p.claim.Key = key
-	p.claim.Endpoint = domain.Endpoint{Role: domain.Publisher, Locality: uint8(cfg.Destination), Everything: everything}
+	p.claim.Endpoint = domain.Endpoint{Role: domain.Publisher, Locality: uint8(cfg.Destination), Everything: everything, Group: cfg.RequireGroup}
 	if err := p.declare(s, cfg); err != nil {
 		return nil, failed(err, "declaring a publisher of %q", key)
 	}
@@ -71,7 +75,9 @@ func (p *Publisher) declare(s *Session, cfg PublisherConfig) (err error) {
 		Owner: p, Key: p.claim.Key, Wildcard: p.wildcard, Lazy: p.claim.Everything,
 		PoolBytes: cmp.Or(cfg.PoolBytes, defaultPoolBytes), Slots: cfg.Slots, SlotBytes: cfg.SlotBytes,
 		History: cfg.History, Timestamps: cfg.Timestamps,
-		Connect: p.connect,
+		RequireGroup: cfg.RequireGroup, MaxDeaths: cmp.Or(cfg.MaxDeaths, defaultMaxDeaths),
+		Connect: p.connect, Restless: p.wakeTender,
+		Dropped: func(drops []fanout.Drop) { p.reportDrops(drops, cfg.OnDrop) },
 		CutOff: func(who string) {
 			s.warn("ipc: cut off a subscriber that corrupted its link", "key", p.claim.Key, "subscriber", who)
 		},
@@ -150,8 +156,10 @@ func (p *Publisher) Stats() PublisherStats {
 	p.session.catchUp(true)
 	p.gate.Lock()
 	defer p.gate.Unlock()
-	_ = p.sync(&p.gate) // the counts are still the best that is known
-	return PublisherStats{Published: p.out.Published(), Subscribers: p.out.Subscribers(), BytesInUse: p.out.BytesInUse()}
+	p.tend(p.sync(&p.gate)) // after a failure the counts are still the best that is known
+	stats := PublisherStats{Published: p.out.Published(), Subscribers: p.out.Subscribers(), BytesInUse: p.out.BytesInUse()}
+	stats.Redelivered, stats.Dropped = p.out.GroupCounts()
+	return stats
 }
 
 // End closes the publisher and marks the end of its stream, which subscribers

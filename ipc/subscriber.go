@@ -117,6 +117,9 @@ func (s *Subscriber) add(key string) error {
 	if _, present := s.exprs[key]; present {
 		return nil
 	}
+	if err := s.checkGroup(key); err != nil { // before any publisher can give it a sample
+		return err
+	}
 	if err := s.session.declare(s.claim(key)); err != nil {
 		return err
 	}
@@ -124,7 +127,10 @@ func (s *Subscriber) add(key string) error {
 		s.exprs[key] = struct{}{}
 		s.remember()
 	})
-	err := s.session.announce([]domain.Claim{s.claim(key)}, s.expect)
+	err := s.checkGroup(key) // of two that race, at least one now sees the other
+	if err == nil {
+		err = s.session.announce([]domain.Claim{s.claim(key)}, s.expect)
+	}
 	s.change(s.queue.Forget)
 	if err != nil {
 		_ = s.remove(key) // it could only say the same

@@ -62,6 +62,18 @@ func (l *Link) Blocks() bool {
 // them half of a pool's budget.
 func (l *Link) Hoards(budget int) bool { return l.Held > ordinaryHeld && 2*l.HeldBytes >= budget }
 
+// VacantGroup returns the required group if calls wait for it to get a member, or nil.
+func (p *Publisher) VacantGroup() *Group {
+	for i := range p.Groups {
+		g := &p.Groups[i]
+		full := slices.ContainsFunc(p.Links, func(l Link) bool { return l.Group == g.Name && l.Blocks() })
+		if g.Name == p.RequireGroup && (g.Blocked > 0 && !full || g.Members == 0 && g.Orphaned > 0 && p.AwaitingMemory > 0) {
+			return g
+		}
+	}
+	return nil
+}
+
 // MemoryHolder returns the link that pins the most of the pool, or nil if the
 // publisher's own loans or history take at least as much.
 func (p *PublisherCounts) MemoryHolder() (holder *Link) {

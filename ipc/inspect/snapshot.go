@@ -87,7 +87,8 @@ type Publisher struct {
 	Endpoint
 	Key string `json:"key"`
 	// Put marks the publisher behind Session.Put, which may send any key.
-	Put bool `json:"put,omitempty"`
+	Put          bool   `json:"put,omitempty"`
+	RequireGroup string `json:"require_group,omitempty"`
 	PublisherCounts
 }
 
@@ -101,6 +102,23 @@ type PublisherCounts struct {
 	AwaitingMemory int    `json:"awaiting_memory"`
 	Pool           Pool   `json:"pool"`
 	Links          []Link `json:"links,omitempty"`
+
+	Groups []Group `json:"groups,omitempty"`
+	// The totals include groups that have since lost all their members.
+	Redelivered uint64 `json:"redelivered,omitempty"`
+	Dropped     uint64 `json:"dropped,omitempty"`
+}
+
+// Group is a work queue, as one publisher sees it.
+type Group struct {
+	Name    string `json:"name"`
+	Members int    `json:"members"`
+	Blocked int    `json:"blocked"` // publishes that wait for it
+	// Orphaned samples have come back from one member, and wait for another.
+	Orphaned      int    `json:"orphaned"`
+	OrphanedBytes int    `json:"orphaned_bytes"`
+	Redelivered   uint64 `json:"redelivered"`
+	Dropped       uint64 `json:"dropped"`
 }
 
 // Blocked reports whether a publish or a loan was waiting.
@@ -143,6 +161,7 @@ const (
 type Link struct {
 	Subscriber ID        `json:"subscriber"`
 	Who        string    `json:"who"` // names the subscriber, even after it has closed
+	Group      string    `json:"group,omitempty"`
 	State      LinkState `json:"state"`
 	Queued     int       `json:"queued"`
 	Held       int       `json:"held"`
@@ -172,6 +191,7 @@ func (l Lane) Unread() int { return int(l.Head - l.Tail) }
 type Subscriber struct {
 	Endpoint
 	Keys     []string `json:"keys"`
+	Group    string   `json:"group,omitempty"`
 	Queue    string   `json:"queue"` // "ring", "fifo" or "rendezvous"
 	Capacity int      `json:"capacity"`
 	// BlockAtMost is nil unless the queue is a FIFO with a bounded wait.

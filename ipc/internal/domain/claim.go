@@ -58,6 +58,9 @@ type Endpoint struct {
 	// Everything marks the publisher behind Session.Put, which matches any key.
 	Everything bool `json:"everything,omitempty"`
 
+	// Group is the one that a subscriber is a member of, or that a publisher requires.
+	Group string `json:"group,omitempty"`
+
 	Queue      lane.Kind     `json:"queue,omitempty"`
 	Capacity   int           `json:"capacity,omitempty"`
 	Patience   time.Duration `json:"patience,omitempty"` // negative: without end

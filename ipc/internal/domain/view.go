@@ -42,6 +42,9 @@ func newClaimSet() claimSet { return claimSet{Publisher: {}, Subscriber: {}} }
 // Dial connects to the peer's socket.
 func (p *Peer) Dial() (*link.Conn, error) { return link.Dial(filepath.Join(p.path, socketName)) }
 
+// Dead reports whether the kernel says that the peer has gone.
+func (p *Peer) Dead() bool { return dead(p.path) }
+
 // OpenBoard maps the peer's board. The error is [errs.ErrGone] if it has left.
 func (p *Peer) OpenBoard() (*wait.Board, error) {
 	board, err := wait.OpenBoard(filepath.Join(p.path, bellName))

@@ -35,8 +35,9 @@ type Delivery struct {
 
 // stop is a lane that a delivery waits for.
 type stop struct {
-	lane    *Lane
-	offered bool // it lies in a rendezvous
+	queue   *Lane // where it waits its turn: the lane itself, or a group's seat
+	lane    *Lane // for a group, that of the member last chosen, if any
+	offered bool  // it lies in a rendezvous
 }
 
 // Begin starts to publish a sample, and takes over the caller's reference.
@@ -65,7 +66,7 @@ func (f *Fanout) Begin(b pool.Buffers, m *Message) *Delivery {
 func (d *Delivery) waitFor(ln *Lane) {
 	ln.waiting++
 	ln.credit = 0 // keeps later samples from passing
-	d.stops = append(d.stops, stop{lane: ln})
+	d.stops = append(d.stops, stop{queue: ln, lane: ln})
 }
 
 // End recycles a delivery that is done.
@@ -83,13 +84,24 @@ func (f *Fanout) End(d *Delivery) Outcome {
 func (f *Fanout) Advance() (soonest time.Duration) {
 	f.pass++
 	pass := f.pass
+	if f.groups.orphans > 0 {
+		f.rehome(pass)
+	}
 	pending := f.pending[:0]
 	for _, d := range f.pending {
 		stops := d.stops[:0]
 		for _, s := range d.stops {
-			left, waits := f.attempt(d, &s, pass)
+			var (
+				left  time.Duration
+				waits bool
+			)
+			if s.queue.seatOf == nil {
+				left, waits = f.attempt(d, &s, pass)
+			} else {
+				left, waits = f.attemptGroup(d, &s, pass)
+			}
 			if !waits {
-				s.lane.waiting--
+				s.queue.waiting--
 				continue
 			}
 			s.lane.blockedIn = pass
@@ -164,7 +176,7 @@ func (f *Fanout) attempt(d *Delivery, s *stop, pass uint64) (left time.Duration,
 // took it first, that is a delivery.
 func (f *Fanout) withdraw(d *Delivery, s *stop) bool {
 	ln, l := s.lane, s.lane.link
-	s.offered = false
+	s.offered, ln.offered = false, false
 	var skipped uint32
 	if ln.out.Len() > 0 {
 		skipped = ln.out.Ring.At(0).Skipped
@@ -193,8 +205,13 @@ func (f *Fanout) Abandon(d *Delivery, cause error) {
 	f.pending = slices.Delete(f.pending, at, at+1)
 	var full *Link
 	for _, s := range d.stops {
-		s.lane.waiting--
-		if l := s.lane.link; (!s.offered || f.withdraw(d, &s)) && l.target != nil {
+		if s.queue.waiting--; s.offered && !f.withdraw(d, &s) {
+			continue
+		}
+		if s.lane.link.target == nil {
+			s.lane = s.queue // a group outlasts its member
+		}
+		if l := s.lane.link; l.target != nil {
 			full = l
 			d.missed = append(d.missed, l)
 		}
@@ -247,7 +264,9 @@ func (d *Delivery) exposed() bool {
 func (f *Fanout) complete(d *Delivery) {
 	f.publishedBytes += uint64(d.buffer.Len())
 	for _, l := range d.missed {
-		if l.target != nil {
+		if l.sender == nil {
+			f.countDrop(l.group)
+		} else if l.target != nil {
 			l.skip()
 		}
 	}

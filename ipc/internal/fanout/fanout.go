@@ -35,11 +35,17 @@ type Config struct {
 	Slots, SlotBytes int // if set, instead of PoolBytes
 	History          int
 	Timestamps       bool
+	RequireGroup     string
+	MaxDeaths        int // of members that hold one sample, before it is dropped
 
 	// Connect sends a new link to a target. It returns [errs.ErrGone] if there is no such session.
 	Connect func(t *Target, l *Link, geometry lane.Geometry) (*lane.Sender, error)
 	// CutOff reports a subscriber that will get nothing more.
 	CutOff func(who string)
+	// Restless asks for calls to Tend, for as long as [Fanout.Restless] is true.
+	Restless func()
+	// Dropped takes over a list of samples that groups have lost.
+	Dropped func([]Drop)
 }
 
 // Fanout hands one publisher's samples to its subscribers.
@@ -75,6 +81,7 @@ type Fanout struct {
 	pass        uint64 // tells one walk's marks from the last one's
 	cursors     []cursor
 	exhaustion  exhaustion
+	groups      groups
 }
 
 // facts is what a descriptor says beyond where the payload is.
@@ -85,8 +92,8 @@ type facts struct {
 	time     int64
 }
 
-// note is kept for a payload that has an envelope, is history, or has been
-// considered for eviction. Plain samples have none.
+// note is kept for a payload that has an envelope, is history, is a group's, or
+// has been considered for eviction. Plain samples have none.
 type note struct {
 	facts
 	seenIn uint64
@@ -132,6 +139,9 @@ func New(config Config) (*Fanout, error) {
 	}
 	if err != nil {
 		return nil, errors.Join(err, f.segment.Close())
+	}
+	if config.RequireGroup != "" {
+		f.groupNamed(config.RequireGroup)
 	}
 	return f, nil
 }
@@ -202,6 +212,7 @@ func (f *Fanout) Close(state lane.State) {
 		fault.At("end/link-finished")
 		f.disconnect(l)
 	}
+	f.closeGroups()
 	f.targets = targets{}
 	f.forgetHistory()
 	_ = f.segment.CloseFile()

@@ -84,7 +84,7 @@ func (f *Fanout) forgetHistory() {
 // historyFor returns the kept samples of the wanted keys, oldest first.
 func (f *Fanout) historyFor(wanted func(key string) bool) (buffers []pool.Buffers) {
 	for key, k := range f.history.byKey {
-		if !f.config.Wildcard || wanted(key) {
+		if wanted(cmp.Or(key, f.config.Key)) {
 			buffers = append(buffers, k.buffers...)
 		}
 	}
@@ -108,7 +108,7 @@ func (f *Fanout) replay(l *Link, buffers []pool.Buffers, wanted func(key string)
 		switch {
 		case ln == nil:
 			return
-		case f.owed(l, b.ID(), 1).Count() != 0: // it still has this one
+		case f.has(l, b): // it still has this one
 		case l.kind != lane.Ring && (ln.waiting > 0 || left[priority] > l.laneCapacity-ln.out.Len()):
 			l.skip()
 		default:
@@ -119,10 +119,10 @@ func (f *Fanout) replay(l *Link, buffers []pool.Buffers, wanted func(key string)
 	// A sample on its way would otherwise reach this subscriber neither as
 	// history nor live, and leave it with a stale last value.
 	for _, d := range f.pending {
-		if f.config.History > 0 && (!f.config.Wildcard || wanted(string(f.keyOf(d.buffer)))) && f.owed(l, d.buffer.ID(), 1).Count() == 0 {
+		if f.config.History > 0 && wanted(cmp.Or(string(f.keyOf(d.buffer)), f.config.Key)) && !f.has(l, d.buffer) {
 			ln := f.laneOf(l, d.about.Priority)
-			if ln != nil && !slices.ContainsFunc(d.stops, func(s stop) bool { return s.lane == ln }) {
-				d.waitFor(ln)
+			if ln != nil && !slices.ContainsFunc(d.stops, func(s stop) bool { return s.queue == ln.queue() }) {
+				d.waitFor(ln.queue())
 			}
 		}
 	}

@@ -27,6 +27,8 @@ type ledger struct {
 	bytes int
 	// envelopeBytes counts a batch's envelope once for each of its samples.
 	envelopeBytes int
+	// Samples in all, from which a member's load follows. Send does not count them.
+	given, settled int
 }
 
 func row(first lane.Token, count int) (word int, mask uint64) {
@@ -73,6 +75,7 @@ func (f *Fanout) settle(l *Link, first lane.Token, count int) {
 		return
 	}
 	l.owes[word] &^= mask
+	l.settled += count
 	f.account(l, -b.Footprint()*count)
 	for i := 0; i < count && l.envelopeBytes != 0; i++ {
 		if e := f.note(first + lane.Token(i)).Envelope; e.Count() != 0 {

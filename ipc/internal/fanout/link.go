@@ -24,6 +24,8 @@ type Link struct {
 	laneCapacity int // also has room for history
 	patience     time.Duration
 	timestamps   bool
+	detailed     bool   // its descriptors need a time or marks
+	marks        uint16 // for the sample that is being sent
 	lanes        []*Lane
 	skipped      uint64 // not yet reported in a descriptor
 	finished     bool   // the subscriber has been told that nothing will follow
@@ -32,6 +34,7 @@ type Link struct {
 	index        int    // in Fanout.links; negative unless connected
 	full         error
 	subscriber   uint64 // its ID, for reports
+	group        *group
 }
 
 // Lane is one priority of a link.
@@ -45,6 +48,12 @@ type Lane struct {
 	strikes   int // misses in a row
 	unread    int // at the last of them; fewer means that the subscriber has taken one
 	blockedIn uint64
+	offered   bool // a member's: a delivery has yet to learn what became of its offer
+
+	// For a seat.
+	seatOf   *group
+	orphans  []orphan
+	unsorted bool
 }
 
 func (f *Fanout) connect(t *Target) error {
@@ -52,7 +61,9 @@ func (f *Fanout) connect(t *Target) error {
 		target: t, index: -1, who: t.Who, subscriber: t.ID, kind: t.Queue,
 		capacity: min(t.Capacity, f.maxBuffers()), patience: t.Patience, timestamps: t.Timestamps || f.config.Timestamps,
 	}
-	replay := f.historyFor(t.matches)
+	l.group, l.detailed = t.group, l.timestamps
+	wanted := f.newTo(t, t.matches)
+	replay := f.historyFor(wanted)
 	geometry := lane.Geometry{Kind: l.kind, Capacity: l.capacity}
 	if l.kind != lane.Ring {
 		geometry.Capacity += len(replay)
@@ -72,7 +83,7 @@ func (f *Fanout) connect(t *Target) error {
 	f.links = append(f.links, l)
 	delete(f.unlinked, t)
 	f.reroute()
-	f.replay(l, replay, t.matches)
+	f.replay(l, replay, wanted)
 	return nil
 }
 
@@ -162,7 +173,10 @@ func (f *Fanout) Review() {
 		case lane.Draining:
 			f.retire(l)
 		case lane.Closed:
-			f.retire(l)
+			if f.retire(l); l.group != nil {
+				f.reclaim(l)
+				continue
+			}
 			f.Advance() // decides a rendezvous before its offer is taken back
 			f.takeBackUnread(l)
 		default:
@@ -173,9 +187,13 @@ func (f *Fanout) Review() {
 
 // takeBack settles samples on the word of a descriptor, which the subscriber can write.
 func (f *Fanout) takeBack(l *Link, first lane.Token, count int) {
-	if !l.cut {
-		f.settle(l, first, count)
+	if l.cut {
+		return
 	}
+	if l.group != nil && l.abandoned {
+		f.adopt(l.group, f.owed(l, first, count), lane.Redelivered)
+	}
+	f.settle(l, first, count)
 }
 
 func (f *Fanout) takeBackUnread(l *Link) {
@@ -186,7 +204,7 @@ func (f *Fanout) takeBackUnread(l *Link) {
 			continue
 		}
 		for d, left := range ln.out.FIFO.Unread() {
-			f.takeBack(l, d.Token+lane.Token(int(d.Count)-left), left)
+			f.takeBack(l, d.Token+lane.Token(d.Samples()-left), left)
 		}
 	}
 }
@@ -206,7 +224,9 @@ func (f *Fanout) Heard(l *Link, hangup bool) {
 
 // disconnect frees all that a link owes.
 func (f *Fanout) disconnect(l *Link) {
-	f.retire(l)
+	if f.retire(l); l.group != nil && !f.closed {
+		f.bequeath(l)
+	}
 	f.Advance() // while the lanes are still mapped
 	fault.At("close/link-retired")
 	f.settleAll(l)

@@ -103,7 +103,7 @@ func (f *Fanout) Arm() {
 }
 
 func (f *Fanout) owedBytes() (bytes int) {
-	for _, l := range f.links {
+	for l := range f.debtors() {
 		bytes += l.bytes
 	}
 	return bytes
@@ -127,6 +127,11 @@ func (f *Fanout) largestHolder() holder {
 	for _, l := range f.links {
 		if l.bytes > largest.bytes {
 			largest = holder{l.who, "have it receive and release sooner", l.bytes}
+		}
+	}
+	for _, g := range f.groups.all {
+		if g.vacancy.bytes > largest.bytes {
+			largest = holder{g.vacancy.who, "start a member to take what others left", g.vacancy.bytes}
 		}
 	}
 	if f.payloads.Loans() > 0 && 2*largest.bytes < f.payloads.InUse() {

@@ -19,6 +19,10 @@ func (f *Fanout) Report() inspect.PublisherCounts {
 	for _, l := range f.links {
 		r.Links = append(r.Links, f.reportLink(l))
 	}
+	r.Redelivered, r.Dropped = f.GroupCounts()
+	for _, g := range f.groups.all {
+		r.Groups = append(r.Groups, g.report())
+	}
 	r.Pool = inspect.Pool{
 		Budget: f.payloads.Size(), Fixed: f.config.Slots > 0,
 		InUse: f.payloads.InUse(), Loans: f.payloads.Loans(), History: f.history.bytes,
@@ -32,10 +36,26 @@ func (f *Fanout) Report() inspect.PublisherCounts {
 	return r
 }
 
+func (g *group) report() inspect.Group {
+	r := inspect.Group{
+		Name: g.name, Members: len(g.members), OrphanedBytes: g.vacancy.bytes, Redelivered: g.redelivered, Dropped: g.dropped,
+	}
+	for _, seat := range g.vacancy.lanes {
+		r.Orphaned, r.Blocked = r.Orphaned+len(seat.orphans), r.Blocked+seat.waiting
+	}
+	return r
+}
+
 func (f *Fanout) reportLink(l *Link) inspect.Link {
 	r := inspect.Link{Subscriber: inspect.ID(l.subscriber), Who: l.who, State: l.state()}
+	if l.group != nil {
+		r.Group = l.group.name
+	}
 	for _, ln := range l.lanes {
 		one := inspect.Lane{Priority: ln.priority, Kind: string(l.kind), Capacity: l.capacity, Blocked: ln.waiting}
+		if l.group != nil && l.target != nil && ln.out.Len() >= l.capacity {
+			one.Blocked = ln.queue().waiting
+		}
 		if ln.out.FIFO != nil {
 			one.Tail, one.Head = ln.out.FIFO.Cursors()
 		} else {
@@ -76,7 +96,7 @@ func (f *Fanout) weighUnread(l *Link) (bytes int) {
 	for _, ln := range l.lanes {
 		if ln.out.FIFO != nil {
 			for d, left := range ln.out.FIFO.Unread() {
-				weigh(d.Token+lane.Token(int(d.Count)-left), left)
+				weigh(d.Token+lane.Token(d.Samples()-left), left)
 			}
 			continue
 		}

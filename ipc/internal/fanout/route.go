@@ -19,6 +19,7 @@ type Target struct {
 
 	exprs    map[string]*keyexpr.Matcher // those that meet the publisher's key
 	link     *Link
+	group    *group
 	markedIn uint64
 }
 
@@ -81,6 +82,9 @@ func (f *Fanout) Apply(changes []domain.Change) {
 			f.drop(t)
 		}
 	}
+	if f.Grouped() {
+		f.Review() // what a member left unread goes to its successor before anything newer
+	}
 	_ = f.Link() // the next publish tries again, and reports it
 }
 
@@ -88,7 +92,9 @@ func (f *Fanout) add(t *Target, c domain.Change) {
 	if t == nil {
 		t = &Target{Endpoint: c.Endpoint, Peer: c.Peer, exprs: map[string]*keyexpr.Matcher{}}
 		t.Who = fmt.Sprintf("the subscriber to %q in session %s", c.Key, c.Peer.Who)
-		f.byID[t.ID] = t
+		if f.byID[t.ID] = t; t.Group != "" {
+			f.join(t)
+		}
 		if !f.config.Lazy {
 			f.unlinked[t] = struct{}{}
 			f.reroute()
@@ -99,7 +105,7 @@ func (f *Fanout) add(t *Target, c domain.Change) {
 	}
 	matcher := new(keyexpr.Compile(c.Key))
 	if t.link != nil && f.config.Wildcard {
-		added := func(key string) bool { return matcher.Matches(key) && !t.matches(key) }
+		added := f.newTo(t, func(key string) bool { return matcher.Matches(key) && !t.matches(key) })
 		f.replay(t.link, f.historyFor(added), added)
 		if f.byID[t.ID] != t { // the replay found it closed
 			return
@@ -117,7 +123,9 @@ func (f *Fanout) add(t *Target, c domain.Change) {
 
 func (f *Fanout) remove(t *Target, expr string) {
 	matcher := t.exprs[expr]
-	delete(t.exprs, expr)
+	if delete(t.exprs, expr); t.group != nil {
+		f.narrow(t, matcher)
+	}
 	if !keyexpr.IsConcrete(expr) {
 		f.patterns = slices.DeleteFunc(f.patterns, func(p pattern) bool { return p.matcher == matcher })
 	} else if rest := slices.DeleteFunc(f.exact[expr], func(other *Target) bool { return other == t }); len(rest) > 0 {
@@ -137,6 +145,9 @@ func (f *Fanout) drop(t *Target) {
 	}
 	delete(f.byID, t.ID)
 	delete(f.unlinked, t)
+	if t.group != nil {
+		f.leave(t)
+	}
 	if t.link != nil {
 		f.finish(t.link, lane.Unlinked)
 	}
@@ -207,11 +218,14 @@ func (f *Fanout) Route(key string, priority int) ([]*Lane, error) {
 	if f.routes[index] == nil {
 		route := make([]*Lane, 0, len(f.links))
 		for _, l := range f.links {
+			if l.group != nil {
+				continue
+			}
 			if ln := f.laneOf(l, priority); ln != nil {
 				route = append(route, ln)
 			}
 		}
-		f.routes[index] = route
+		f.routes[index] = f.withSeats(route, priority)
 	}
 	if priority == 0 && !alias.Enabled {
 		f.plain.Route = f.routes[index]
@@ -242,9 +256,12 @@ func (f *Fanout) routeByKey(key string, priority int) ([]*Lane, error) {
 		if t.link == nil { // it was gone
 			continue
 		}
-		if ln := f.laneOf(t.link, priority); ln != nil {
+		if t.group != nil {
+			t.group.markedIn = f.pass
+		} else if ln := f.laneOf(t.link, priority); ln != nil {
 			f.route = append(f.route, ln)
 		}
 	}
+	f.route = f.withSeats(f.route, priority)
 	return f.route, nil
 }

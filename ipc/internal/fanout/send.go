@@ -107,7 +107,7 @@ func (f *Fanout) Send(b pool.Buffers, m *Message) (o Outcome) {
 		d.Sequence, d.Order, d.Time, d.Size = m.sequence, order, 0, uint64(b.Len())
 		d.Offset, d.Footprint = uint32(uint(b.Offset())/lane.Unit), uint32(uint(b.Footprint())/lane.Unit)
 		d.EnvelopeSize, d.Count, d.Token, d.Skipped = 0, 1, b.ID(), 0
-		if l.timestamps || l.skipped != 0 || m.Envelope.Count() != 0 {
+		if l.detailed || l.skipped != 0 || m.Envelope.Count() != 0 {
 			f.describe(d, l, m, b.Count())
 		}
 		given = i == len(m.Route)-1 // the last lane gets the caller's references
@@ -134,7 +134,7 @@ func (f *Fanout) Send(b pool.Buffers, m *Message) (o Outcome) {
 			f.charge(l, b, given)
 		}
 		if ln.credit, ln.strikes = max(ln.credit-b.Count(), 0), 0; err != nil {
-			f.refused(l, b, err, &o)
+			f.refused(l, b, m, err, &o)
 		} else {
 			o.Reached++
 		}
@@ -165,6 +165,7 @@ func (f *Fanout) describe(d *lane.Descriptor, l *Link, m *Message, count int) {
 		}
 		d.Time = m.time
 	}
+	d.Count |= l.marks
 	skipped := min(l.skipped, math.MaxUint32)
 	l.skipped -= skipped
 	d.Skipped = uint32(skipped)
@@ -192,7 +193,7 @@ func extend(ln *Lane, first *lane.Descriptor, count int) {
 	}
 }
 
-func (f *Fanout) refused(l *Link, b pool.Buffers, err error, o *Outcome) {
+func (f *Fanout) refused(l *Link, b pool.Buffers, m *Message, err error, o *Outcome) {
 	if errors.Is(err, lane.ErrCursor) {
 		f.cutOff(l)
 		o.Err = f.indeterminate(l)
@@ -200,12 +201,17 @@ func (f *Fanout) refused(l *Link, b pool.Buffers, err error, o *Outcome) {
 	}
 	// The subscriber has drained the lane and sealed it.
 	f.part(l)
+	if g := l.group; g != nil && !m.numbered && f.awaits(g, string(f.keyOf(b))) { // sendTo's callers try another themselves
+		f.adopt(g, b, 0)
+		o.Reached++
+	}
 	f.settle(l, b.ID(), b.Count())
 }
 
 // sendTo gives one more lane a sample that is numbered, and that the caller goes on holding.
 func (f *Fanout) sendTo(ln *Lane, b pool.Buffers, about *facts) Outcome {
 	b.Retain()
+	ln.link.given++
 	m := Message{Route: ln.alone[:], facts: *about, numbered: true}
 	o := f.Send(b, &m)
 	about.time = m.time

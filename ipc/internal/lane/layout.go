@@ -103,10 +103,16 @@ type Descriptor struct {
 	Footprint    uint32
 	Envelope     uint32
 	EnvelopeSize uint16 // zero if there is no envelope
-	Count        uint16
+	Count        uint16 // and the Redelivered bit
 	Token        Token
 	Skipped      uint32 // since the link's previous descriptor
 }
+
+// Redelivered is set in the Count of a sample that another member of the group had first.
+const Redelivered = 1 << 15
+
+// Samples returns the count without its mark.
+func (d *Descriptor) Samples() int { return int(d.Count &^ Redelivered) }
 
 // Token is the publisher's name for a sample.
 type Token = pool.ID

@@ -158,10 +158,10 @@ func (q *Queue) idle() Status {
 func (q *Queue) portion(ln *Lane, d *lane.Descriptor, left, limit int) (int, Status) {
 	l := ln.link
 	if ln.in.Ring != nil {
-		left = int(d.Count)
+		left = d.Samples()
 	}
-	done := int(d.Count) - left
-	if left < 1 || done < 0 || d.Count > lane.MaxBatch {
+	done := d.Samples() - left
+	if left < 1 || done < 0 || d.Samples() > lane.MaxBatch {
 		d.Size = math.MaxUint64 // fails the bounds, unless it proves to be a ring's torn copy
 		return 1, OK
 	}

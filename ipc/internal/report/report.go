@@ -91,6 +91,9 @@ func (r *Report) possible() bool {
 		for _, c := range p.Pool.Classes {
 			add(c.Size, c.Slabs, c.Buffers, c.InUse)
 		}
+		for _, g := range p.Groups {
+			add(g.Members, g.Blocked, g.Orphaned, g.OrphanedBytes)
+		}
 		for _, l := range p.Links {
 			add(l.Queued, l.Held, l.QueuedBytes, l.HeldBytes)
 			for _, ln := range l.Lanes {

@@ -1,0 +1,63 @@
+package fanout
+
+import (
+	"iter"
+	"math/bits"
+)
+
+// Debt is the samples that a flush still waits for, a bit for each ID.
+type Debt struct{ owes, now []uint64 }
+
+// debtors yields the links, and each group for its orphans.
+func (f *Fanout) debtors() iter.Seq[*Link] {
+	return func(yield func(*Link) bool) {
+		for _, l := range f.links {
+			if !yield(l) {
+				return
+			}
+		}
+		for _, g := range f.groups.all {
+			if !yield(&g.vacancy) {
+				return
+			}
+		}
+	}
+}
+
+// Owed returns all that has been published and has not come back.
+func (f *Fanout) Owed() (d Debt) {
+	f.harvest()
+	for l := range f.debtors() {
+		for i, word := range l.owes {
+			if i == len(d.owes) {
+				d.owes = append(d.owes, 0)
+			}
+			d.owes[i] |= word
+		}
+	}
+	d.now = make([]uint64, len(d.owes))
+	return d
+}
+
+// Collect takes from a debt what has come back. It returns how many samples are
+// left, and who has the most of them.
+func (f *Fanout) Collect(d *Debt) (left int, who string) {
+	f.harvest()
+	clear(d.now)
+	most := 0
+	for l := range f.debtors() {
+		its := 0
+		for i := range min(len(l.owes), len(d.owes)) {
+			d.now[i] |= l.owes[i] & d.owes[i]
+			its += bits.OnesCount64(l.owes[i] & d.owes[i])
+		}
+		if its > most {
+			most, who = its, l.who
+		}
+	}
+	d.owes, d.now = d.now, d.owes
+	for _, word := range d.owes {
+		left += bits.OnesCount64(word)
+	}
+	return left, who
+}

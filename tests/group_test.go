@@ -1,0 +1,420 @@
+package tests
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+const crew = "crew"
+
+func memberOf(queue ipc.Queue) ipc.SubscriberConfig {
+	return ipc.SubscriberConfig{Queue: queue, Group: crew}
+}
+
+// members declares n members, each in a session of its own.
+func (f *fixture) members(keyExpr string, queue ipc.Queue, n int) (members []*ipc.Subscriber) {
+	for range n {
+		members = append(members, f.subscriber(keyExpr, memberOf(queue)))
+	}
+	return members
+}
+
+// jobs publishes samples that must each reach one recipient.
+func (f *fixture) jobs(pub *ipc.Publisher, texts ...string) {
+	f.t.Helper()
+	for _, text := range texts {
+		f.put(pub, text, 1)
+	}
+}
+
+// work receives and releases samples with these payloads. A redelivered one is
+// written with a final "!".
+func (f *fixture) work(sub *ipc.Subscriber, texts ...string) {
+	f.t.Helper()
+	for _, text := range texts {
+		sample, err := sub.Recv(f.ctx)
+		testproc.OK(f.t, err)
+		testproc.Equal(f.t, "job", describeJob(sample), text)
+		sample.Release()
+	}
+}
+
+func describeJob(s ipc.Sample) string {
+	if s.Redelivered() {
+		return string(s.Payload()) + "!"
+	}
+	return string(s.Payload())
+}
+
+func waitingAt(members []*ipc.Subscriber) string {
+	var counts []int
+	for _, m := range members {
+		counts = append(counts, m.Stats().Waiting)
+	}
+	return fmt.Sprint(counts)
+}
+
+func tryPut(pub *ipc.Publisher, text string, opts ...ipc.Option) (int, error) {
+	return pub.Put(cancelled(), []byte(text), opts...)
+}
+
+func TestGroupCountsAsOneRecipient(t *testing.T) {
+	f := newFixture(t)
+	members := f.members("k", ipc.FIFO(8), 3)
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	other := f.subscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(8), Group: "other"})
+	watcher := f.subscriber("k", fifoOf(8))
+	texts := []string{"a", "b", "c", "d", "e", "f"}
+	for _, text := range texts {
+		f.put(pub, text, 3)
+	}
+	testproc.Equal(t, "waiting", waitingAt(members), "[2 2 2]")
+	f.work(other, texts...)
+	f.work(watcher, texts...)
+}
+
+func TestGroupPrefersLeastOutstanding(t *testing.T) {
+	f := newFixture(t)
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	busy := f.subscriber("k", memberOf(ipc.FIFO(8)))
+	f.jobs(pub, "held", "queued")
+	f.take(busy)
+	quick := f.subscriber("k", memberOf(ipc.FIFO(8)))
+	for range 100 {
+		f.jobs(pub, "a", "b")
+		f.expect(quick, "a", "b")
+	}
+	f.jobs(pub, "a", "b", "c", "d")
+	testproc.Equal(t, "waiting", waitingAt([]*ipc.Subscriber{busy, quick}), "[2 3]")
+}
+
+func TestGroupIsFullOnlyWhenEveryMemberIs(t *testing.T) {
+	f := newFixture(t)
+	small, large := f.subscriber("k", memberOf(ipc.FIFO(1))), f.subscriber("k", memberOf(ipc.FIFO(3)))
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	f.jobs(pub, "a", "b", "c", "d")
+	reached, err := tryPut(pub, "refused")
+	testproc.Is(t, err, ipc.ErrFull)
+	testproc.Mentions(t, err, `group "crew"`)
+	testproc.Equal(t, "reached", reached, 0)
+
+	waiting := blocked(f.ctx, t, func(ctx context.Context) error { return errorOf(pub.Put(ctx, []byte("e"))) })
+	f.take(large) // which leaves it the more loaded
+	testproc.OK(t, waiting.wait())
+	testproc.Equal(t, "waiting", waitingAt([]*ipc.Subscriber{small, large}), "[1 3]")
+}
+
+func errorOf(_ int, err error) error { return err }
+
+func TestGroupSpreadsBatches(t *testing.T) {
+	f := newFixture(t)
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	members := f.members("k", ipc.FIFO(64), 1)
+	f.jobs(pub, "a", "b", "c", "d")
+	members = append(members, f.members("k", ipc.FIFO(64), 3)...)
+	watcher := f.subscriber("k", fifoOf(64))
+	loans := make([]ipc.Loan, 36)
+	testproc.Equal(t, "loans", testproc.Must(pub.LoanBatch(f.ctx, 1, loans)), len(loans))
+	for _, l := range loans {
+		l.Bytes()[0] = 'x'
+	}
+	testproc.Equal(t, "published", testproc.Must(pub.PublishBatch(f.ctx, loans)), len(loans))
+	testproc.Equal(t, "waiting", waitingAt(append(members, watcher)), "[10 10 10 10 36]")
+
+	f.take(members[1]).Release() // so that it leaves part of a row
+	for _, m := range members[1:] {
+		testproc.OK(t, m.Close())
+	}
+	f.work(members[0], "a", "b", "c", "d", "x", "x", "x", "x", "x", "x")
+	f.work(members[0], strings.Fields(strings.Repeat("x! ", 29))...)
+	f.expectEmpty(members[0])
+}
+
+func TestRingGroupLosesOnlyWhenAllAreFull(t *testing.T) {
+	f := newFixture(t)
+	members := []*ipc.Subscriber{f.subscriber("k", memberOf(ipc.Ring(1))), f.subscriber("k", memberOf(ipc.Ring(3)))}
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	missed := func() uint64 { return members[0].Stats().Missed + members[1].Stats().Missed }
+	f.jobs(pub, "a", "b", "c", "d")
+	testproc.Equal(t, "missed", missed(), 0)
+	f.jobs(pub, "e", "f")
+	testproc.Equal(t, "missed", missed(), 2)
+	testproc.Equal(t, "waiting", waitingAt(members), "[1 3]")
+
+	for range 3 {
+		f.take(members[1]).Release()
+	}
+	testproc.OK(t, members[0].Close())
+	f.work(members[1], "f!")
+}
+
+func TestBoundedGroupCountsOneMiss(t *testing.T) {
+	f := newFixture(t)
+	members := f.members("k", ipc.FIFO(1).BlockAtMost(time.Millisecond), 2)
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	f.jobs(pub, "a", "b")
+	f.put(pub, "c", 0)
+	testproc.Equal(t, "missed", members[0].Stats().Missed+members[1].Stats().Missed, 1)
+}
+
+func TestRendezvousGroupMovesAnOffer(t *testing.T) {
+	f := newFixture(t)
+	first := f.subscriber("k", memberOf(ipc.FIFO(0)))
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	waiting := blocked(f.ctx, t, func(ctx context.Context) error {
+		if reached, err := pub.Put(ctx, []byte("a")); reached != 1 {
+			return fmt.Errorf("reached %d: %w", reached, err)
+		}
+		return nil
+	})
+	second := f.subscriber("k", memberOf(ipc.FIFO(0)))
+	testproc.OK(t, first.Close())
+	f.work(second, "a")
+	testproc.OK(t, waiting.wait())
+}
+
+func TestClosedMemberPassesOnOnlyTheUnread(t *testing.T) {
+	for name, drained := range map[string]bool{"closed": false, "drained first": true} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			leaver := f.subscriber("k", memberOf(ipc.FIFO(8)))
+			pub := f.publisher("k", ipc.PublisherConfig{Exclusive: true})
+			f.jobs(pub, "done", "held", "a", "b", "c")
+			f.expect(leaver, "done")
+			held := f.take(leaver)
+			heir := f.subscriber("k", memberOf(ipc.FIFO(1)))
+			if drained {
+				testproc.OK(t, leaver.Drain())
+			}
+			testproc.OK(t, leaver.Close())
+			f.work(heir, "a!", "b!", "c!") // with no call on the publisher
+			held.Release()
+			testproc.OK(t, pub.Flush(f.ctx))
+			f.expectEmpty(heir)
+			testproc.Equal(t, "counts", pub.Stats(), ipc.PublisherStats{Published: 5, Subscribers: 1, Redelivered: 3})
+		})
+	}
+}
+
+func TestRedeliveryKeepsASamplesFacts(t *testing.T) {
+	f := newFixture(t)
+	session := f.open()
+	leaver := f.subscriber("jobs/*", ipc.SubscriberConfig{Queue: ipc.FIFO(8), Group: crew, Timestamps: true})
+	before := time.Now()
+	testproc.Must(session.Put(f.ctx, "jobs/low", []byte("a")))
+	testproc.Must(session.Put(f.ctx, "jobs/high", []byte("b"), ipc.WithPriority(2), ipc.WithEncoding("e"), ipc.WithAttachment([]byte("x"))))
+	after := time.Now()
+	low := f.subscriber("jobs/low", memberOf(ipc.FIFO(8)))
+	high := f.subscriber("jobs/high", ipc.SubscriberConfig{Queue: ipc.FIFO(8), Group: crew, Timestamps: true})
+	testproc.OK(t, leaver.Close())
+
+	f.work(low, "a!")
+	s := testproc.Must(high.Recv(f.ctx))
+	defer s.Release()
+	testproc.Equal(t, "facts", fmt.Sprintln(describeJob(s), s.Key(), s.Sequence(), s.Priority(), s.Encoding(), string(s.Attachment())), "b! jobs/high 2 2 e x\n")
+	if s.Time().Before(before) || s.Time().After(after) {
+		t.Errorf("its time is %v, and it was published between %v and %v", s.Time(), before, after)
+	}
+}
+
+func TestWildcardGroupIsFullKeyByKey(t *testing.T) {
+	f := newFixture(t)
+	a, b := f.subscriber("k/a", memberOf(ipc.FIFO(1))), f.subscriber("k/b", memberOf(ipc.FIFO(1)))
+	pub := f.publisher("k/*", ipc.PublisherConfig{})
+	f.put(pub, "1", 1, ipc.WithKey("k/a"))
+	waiting := blocked(f.ctx, t, func(ctx context.Context) error { return errorOf(pub.Put(ctx, []byte("2"), ipc.WithKey("k/a"))) })
+	f.put(pub, "3", 1, ipc.WithKey("k/b"))
+	f.put(pub, "4", 0, ipc.WithKey("k/c"))
+	f.work(b, "3")
+	f.work(a, "1", "2")
+	testproc.OK(t, waiting.wait())
+}
+
+func TestGroupGetsHistoryOnce(t *testing.T) {
+	f := newFixture(t)
+	pub := f.publisher("k", ipc.PublisherConfig{History: 2})
+	f.put(pub, "a", 0)
+	f.put(pub, "b", 0)
+	first := f.subscriber("k", memberOf(ipc.FIFO(8)))
+	f.work(first, "a")
+	second := f.subscriber("k", memberOf(ipc.FIFO(8)))
+	testproc.OK(t, first.Close())
+	f.work(second, "b!")
+	f.expectEmpty(second)
+}
+
+func TestGroupWithNoMemberLeftDrops(t *testing.T) {
+	f := newFixture(t)
+	drops := make(chan ipc.Drop, 2)
+	pub := f.publisher("k", ipc.PublisherConfig{OnDrop: func(d ipc.Drop) { drops <- d }})
+	member := f.subscriber("k", memberOf(ipc.FIFO(8)))
+	f.put(pub, "a", 1, ipc.WithAttachment([]byte("x")))
+	testproc.OK(t, member.Close())
+	d := <-drops
+	testproc.Equal(t, "drop", fmt.Sprintln(d.Group, d.Key, d.Sequence, string(d.Attachment), d.Cause), "crew k 1 x no member is left\n")
+	f.put(pub, "b", 0)
+	testproc.Equal(t, "counts", pub.Stats(), ipc.PublisherStats{Published: 2, Dropped: 1})
+}
+
+func TestRequiredGroupWaitsForAMember(t *testing.T) {
+	f := newFixture(t)
+	pub := f.publisher("k", ipc.PublisherConfig{RequireGroup: crew, History: 4})
+	reached, err := tryPut(pub, "refused")
+	testproc.Is(t, err, ipc.ErrFull)
+	testproc.Mentions(t, err, `"crew" has no member`)
+	testproc.Equal(t, "reached", reached, 0)
+
+	first := f.subscriber("k", memberOf(ipc.FIFO(8)))
+	f.jobs(pub, "a", "b", "c")
+	f.expect(first, "a")
+	testproc.OK(t, first.Close())
+	waiting := blocked(f.ctx, t, func(ctx context.Context) error { return errorOf(pub.Put(ctx, []byte("d"))) })
+	seen := testproc.Must(ipc.Inspect(f.ctx, ipc.InspectConfig{Dir: f.dir, Timeout: testproc.Patience})).Publishers[0]
+	testproc.Equal(t, "as inspected", fmt.Sprintf("%s %+v", seen.RequireGroup, seen.Groups),
+		"crew [{Name:crew Members:0 Blocked:1 Orphaned:2 OrphanedBytes:128 Redelivered:0 Dropped:0}]")
+
+	second := f.subscriber("k", memberOf(ipc.FIFO(1)))
+	f.work(second, "b!", "c!", "d")
+	testproc.OK(t, waiting.wait())
+	testproc.OK(t, second.Close())
+
+	f.subscriber("k", fifoOf(8))
+	_, err = tryPut(pub, "partial")
+	testproc.Is(t, err, ipc.ErrPartial)
+	testproc.Equal(t, "dropped", pub.Stats().Dropped, 1)
+}
+
+func TestClosingAPublisherCountsItsOrphans(t *testing.T) {
+	testproc.NoLeaks(t)
+	f := newFixture(t)
+	drops := make(chan ipc.Drop, 1)
+	pub := f.publisher("k", ipc.PublisherConfig{RequireGroup: crew, OnDrop: func(d ipc.Drop) { drops <- d }})
+	member := f.subscriber("k", memberOf(ipc.FIFO(8)))
+	f.jobs(pub, "a")
+	testproc.OK(t, member.Close())
+	pub.Stats()
+	flush := blocked(f.ctx, t, pub.Flush)
+	testproc.OK(t, pub.Close())
+	testproc.Is(t, flush.wait(), ipc.ErrClosed)
+	testproc.Equal(t, "cause", (<-drops).Cause, ipc.DropClosed)
+}
+
+func TestFlushWaitsForEarlierSamplesOnly(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("k", fifoOf(8))
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	testproc.OK(t, pub.Flush(cancelled()))
+	f.jobs(pub, "a")
+	held := f.take(sub)
+	err := pub.Flush(cancelled())
+	testproc.Is(t, err, context.Canceled)
+	testproc.Mentions(t, err, "1 samples", "the subscriber to")
+
+	flush := blocked(f.ctx, t, pub.Flush)
+	f.jobs(pub, "later")
+	held.Release()
+	testproc.OK(t, flush.wait())
+}
+
+func TestMembersMustAgreeOnTheQueueKind(t *testing.T) {
+	f := newFixture(t)
+	f.subscriber("k/*", memberOf(ipc.FIFO(8)))
+	session := f.open()
+	for _, queue := range []ipc.Queue{{}, ipc.Ring(8), ipc.FIFO(0), ipc.FIFO(8).BlockAtMost(0)} {
+		_, err := session.DeclareSubscriber("k/a", memberOf(queue))
+		testproc.Is(t, err, ipc.ErrIncompatible)
+		testproc.Mentions(t, err, `"crew"`, "a FIFO")
+	}
+	elsewhere := f.subscriber("other", memberOf(ipc.Ring(8)))
+	testproc.Is(t, elsewhere.Add("k/a"), ipc.ErrIncompatible)
+	for _, name := range []string{"\xff", strings.Repeat("x", 256)} {
+		_, err := session.DeclareSubscriber("k", ipc.SubscriberConfig{Group: name})
+		testproc.Is(t, err, ipc.ErrInvalid)
+	}
+}
+
+func TestRacingMembersCannotDisagree(t *testing.T) {
+	f := newFixture(t)
+	sessions, queues := []*ipc.Session{f.open(), f.open()}, []ipc.Queue{ipc.FIFO(8), ipc.Ring(8)}
+	for round := range 100 {
+		var (
+			racing sync.WaitGroup
+			errs   [2]error
+		)
+		for i := range errs {
+			racing.Go(func() { _, errs[i] = sessions[i].DeclareSubscriber(fmt.Sprint(round), memberOf(queues[i])) })
+		}
+		racing.Wait()
+		testproc.Is(t, errors.Join(errs[:]...), ipc.ErrIncompatible)
+	}
+}
+
+// Members come and go, and none dies, so every job is done exactly once.
+func TestGroupChurnLosesAndRepeatsNothing(t *testing.T) {
+	for _, capacity := range []int{0, 4} {
+		f := newFixture(t)
+		const jobs = 2000
+		pub := f.publisher("k", ipc.PublisherConfig{RequireGroup: crew})
+		ctx, finish := context.WithCancel(f.ctx)
+		var working sync.WaitGroup
+		done := make(chan uint64, 2*jobs)
+		for worker := range 3 {
+			session := f.open()
+			working.Go(func() {
+				for life := 0; ctx.Err() == nil; life++ {
+					sub, taken := testproc.Must(session.DeclareSubscriber("k", memberOf(ipc.FIFO(capacity)))), 0
+					for sample, err := range sub.Samples(ctx) {
+						if err != nil {
+							break
+						}
+						done <- sample.Sequence()
+						if taken++; taken == 20+worker && life%2 == 0 {
+							break
+						} else if taken == 20+worker {
+							testproc.Check(sub.Drain())
+						}
+					}
+					testproc.Check(sub.Close())
+				}
+			})
+		}
+		for range jobs {
+			f.jobs(pub, "job")
+		}
+		testproc.OK(t, pub.Flush(f.ctx))
+		finish()
+		working.Wait()
+		testproc.Equal(t, "jobs done", len(done), jobs)
+		seen := map[uint64]bool{}
+		for range jobs {
+			seen[<-done] = true
+		}
+		testproc.Equal(t, "different jobs done", len(seen), jobs)
+	}
+}
+
+func TestGroupAllocatesNothing(t *testing.T) {
+	testproc.SkipInCheckMode(t, "it maps every sample")
+	f := newFixture(t)
+	members, pub := f.members("k", ipc.FIFO(8), 2), f.publisher("k", ipc.PublisherConfig{})
+	round := func() {
+		for range members {
+			testproc.Must(pub.Put(f.ctx, nil))
+		}
+		for _, m := range members {
+			testproc.Must(m.TryRecv()).Release()
+		}
+	}
+	for range 1000 {
+		round()
+	}
+	testproc.Equal(t, "allocations", testing.AllocsPerRun(1000, round), 0)
+}
