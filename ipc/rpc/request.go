@@ -1,0 +1,165 @@
+package rpc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"sync/atomic"
+
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+const maxErrorText = 64 << 10
+
+// Request is a call, as its handler sees it. It is for one goroutine at a time,
+// and valid until the handler returns.
+type Request struct {
+	server  *Server
+	caller  *caller
+	replies *ipc.Publisher
+	sample  ipc.Sample
+	id      uint64
+	key     string
+
+	ctx      context.Context
+	cancel   context.CancelFunc
+	unwanted atomic.Bool // its caller no longer listens
+	over     bool        // under the server's lock
+
+	loans      []ipc.Loan // not sent yet
+	firstLoans [1]ipc.Loan
+}
+
+// Key returns the concrete key that was called.
+func (r *Request) Key() string { return r.key }
+
+// Payload returns the caller's own bytes, which are read-only.
+func (r *Request) Payload() []byte { return r.sample.Payload() }
+
+// Loan returns memory for a reply. It waits for the caller to release earlier
+// replies if need be. A loan that the handler leaves unsent is discarded.
+func (r *Request) Loan(size int) (ipc.Loan, error) {
+	loan, err := r.replies.Loan(r.ctx, size)
+	if err == nil {
+		r.loans = append(r.loans, loan)
+	}
+	return loan, err
+}
+
+// Copy returns a loan with a copy of a reply, for the handler to return or send.
+func (r *Request) Copy(reply []byte) (ipc.Loan, error) {
+	loan, err := r.Loan(len(reply))
+	if err == nil {
+		copy(loan.Bytes(), reply)
+	}
+	return loan, err
+}
+
+// Send streams one reply, and uses up the loan. It waits while the caller is
+// behind, and fails once the handler's context has ended.
+func (r *Request) Send(reply ipc.Loan) error {
+	if err := r.ctx.Err(); err != nil {
+		reply.Discard()
+		return err
+	}
+	h := newHeader(r.id, kindPart)
+	return r.publish(reply, h[:])
+}
+
+func (r *Request) publish(reply ipc.Loan, attachment []byte) error {
+	if at := slices.Index(r.loans, reply); at >= 0 {
+		r.loans = slices.Delete(r.loans, at, at+1)
+	}
+	_, err := r.replies.Publish(r.ctx, reply, ipc.WithAttachment(attachment))
+	return err
+}
+
+func (r *Request) abandon() {
+	r.unwanted.Store(true)
+	r.cancel()
+}
+
+var errExited = errors.New("it ended its goroutine")
+
+// answer runs the handler, and ends the call however that goes.
+func (r *Request) answer() {
+	var (
+		reply ipc.Loan
+		err   = errExited
+	)
+	defer func() {
+		if value := recover(); value != nil {
+			r.server.session.Logger().Error("rpc: a handler panicked", "key", r.key, "panic", value, "stack", string(debug.Stack()))
+			r.end(r.conclude(kindPanicked, fmt.Sprint(value)))
+			return
+		}
+		if err == errExited { //nolint:errorlint // this very value
+			r.server.relieve()
+		}
+		r.end(r.reply(reply, err))
+	}()
+	if expired := r.ctx.Err(); expired != nil {
+		err = expired
+		return
+	}
+	reply, err = r.server.handler(r.ctx, r)
+}
+
+func (r *Request) reply(reply ipc.Loan, err error) error {
+	if err == nil && reply == (ipc.Loan{}) {
+		return r.conclude(kindEnd, "")
+	}
+	if err == nil {
+		h := newHeader(r.id, kindLast)
+		if err = r.publish(reply, h[:]); err == nil {
+			return nil
+		}
+	}
+	switch ended := r.ctx.Err(); {
+	case ended == nil:
+		return r.conclude(kindFailed, err.Error())
+	case errors.Is(ended, context.DeadlineExceeded):
+		return r.conclude(kindExpired, err.Error())
+	}
+	return r.conclude(kindDied, "") // the server is closing
+}
+
+// conclude ends a call with no payload.
+func (r *Request) conclude(kind uint64, text string) error {
+	r.discardLoans() // they may be all the pool
+	if r.unwanted.Load() {
+		return nil
+	}
+	h := newHeader(r.id, kind)
+	_, err := r.replies.Put(r.ctx, nil, ipc.WithAttachment(append(h[:], text[:min(len(text), maxErrorText)]...)))
+	return err
+}
+
+func (r *Request) discardLoans() {
+	for _, loan := range r.loans {
+		loan.Discard()
+	}
+	r.loans = nil
+}
+
+// end takes what became of the call's last message.
+func (r *Request) end(unsent error) {
+	r.discardLoans()
+	if unsent == nil || r.unwanted.Load() || errors.Is(r.ctx.Err(), context.DeadlineExceeded) {
+		r.sample.Release()
+	} else {
+		r.server.giveUp(r.sample, unsent)
+	}
+	r.server.dismiss(r)
+}
+
+// giveUp is for a request that cannot be answered. Its caller learns of that once
+// the server has closed.
+func (v *Server) giveUp(request ipc.Sample, cause error) {
+	request.Forfeit()
+	if !errors.Is(cause, ipc.ErrClosed) && !errors.Is(cause, context.Canceled) {
+		v.session.Logger().Error("rpc: cannot answer a call", "key", v.key, "cause", cause)
+	}
+}

@@ -1,0 +1,236 @@
+package rpc_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/rpc"
+)
+
+var defaults rpc.ServerConfig
+
+func TestEachCallGetsItsOwnReply(t *testing.T) {
+	f := newFixture(t)
+	f.serve(defaults)
+	f.serve(defaults)
+	f.echo("")
+	f.echo(strings.Repeat("x", 4<<20))
+	var calling sync.WaitGroup
+	for caller := range 16 {
+		calling.Go(func() {
+			for i := range 100 {
+				text := fmt.Sprint(caller, i)
+				if reply, err := f.call(text); reply != text {
+					t.Errorf("call %q got %q, %v", text, reply, err)
+				}
+			}
+		})
+	}
+	calling.Wait()
+}
+
+func TestCallsRunConcurrently(t *testing.T) {
+	f := newFixture(t)
+	f.serve(defaults)
+	var streams []*rpc.Stream
+	for range 10 {
+		f.echo("quick")
+		streams = append(streams, f.send(f.ctx, "block"))
+		<-f.started
+	}
+	close(f.proceed)
+	for _, stream := range streams {
+		_ = f.expect(stream, "block", io.EOF)
+	}
+}
+
+func TestServersShareTheLoad(t *testing.T) {
+	f := newFixture(t)
+	for range 3 {
+		f.serve(rpc.ServerConfig{Concurrency: 1})
+	}
+	for range 3 {
+		f.send(f.ctx, "block")
+		<-f.started
+	}
+}
+
+func TestWildcardServerSeesTheKey(t *testing.T) {
+	f := newFixture(t)
+	watcher := testproc.Must(f.open().DeclareSubscriber("**", ipc.SubscriberConfig{}))
+	f.serveIn(f.open(), "test/*", func(_ context.Context, r *rpc.Request) (ipc.Loan, error) { return r.Copy([]byte(r.Key())) }, defaults)
+	f.echo(key)
+	testproc.Equal(t, "what a subscriber to everything sees", watcher.Stats(), ipc.SubscriberStats{})
+}
+
+func TestStreams(t *testing.T) {
+	f := newFixture(t)
+	f.serve(defaults)
+	long := strings.TrimSpace(strings.Repeat("a b ", 500))
+	first, second := f.send(f.ctx, "stream "+long), f.send(f.ctx, "stream c fail")
+	testproc.Mentions(t, f.expect(second, "c", nil), "midway")
+	_ = f.expect(first, long, io.EOF)
+	_ = f.expect(f.send(f.ctx, "stream"), "", io.EOF)
+
+	_, err := f.call("stream " + long)
+	testproc.Is(t, err, ipc.ErrInvalid)
+	f.echo("still in step")
+}
+
+func TestErrorsAndPanicsCrossOver(t *testing.T) {
+	f := newFixture(t)
+	f.serve(rpc.ServerConfig{PoolBytes: 1 << 20}) // which a loan that leaked would fill
+	for _, c := range []struct{ request, message string }{
+		{"fail no such user", "no such user"}, {"fail again", "again"}, {"panic boom", "boom"}, {"exit", "it ended its goroutine"},
+	} {
+		_, err := f.call(c.request)
+		remote, ok := errors.AsType[*rpc.Error](err)
+		if !ok || *remote != (rpc.Error{Key: key, Message: c.message, Panicked: c.message == "boom"}) {
+			t.Errorf("%s: got %#v", c.request, err)
+		}
+		f.echo("")
+	}
+}
+
+func TestDeadlineCrossesOver(t *testing.T) {
+	f := newFixture(t)
+	want, _ := f.ctx.Deadline()
+	f.serveIn(f.open(), key, func(ctx context.Context, _ *rpc.Request) (ipc.Loan, error) {
+		if got, _ := ctx.Deadline(); got.Sub(want).Abs() < testproc.Patience/4 {
+			return ipc.Loan{}, nil
+		}
+		<-ctx.Done()
+		return ipc.Loan{}, ctx.Err()
+	}, defaults)
+	f.echo("")
+	ctx, cancel := context.WithTimeout(f.ctx, 20*time.Millisecond)
+	defer cancel()
+	_, err := f.CallBytes(ctx, nil)
+	testproc.Is(t, err, context.DeadlineExceeded)
+}
+
+func TestCancellationCrossesOver(t *testing.T) {
+	f := newFixture(t)
+	f.serve(rpc.ServerConfig{Concurrency: 2})
+	kept := f.send(f.ctx, "block kept")
+	<-f.started
+	ctx, cancel := context.WithCancel(f.ctx)
+	running := f.send(ctx, "block running")
+	<-f.started
+	f.send(f.ctx, "block queued").Close()
+	cancel()
+	testproc.Is(t, <-f.ended, context.Canceled)
+	_ = f.expect(running, "", context.Canceled)
+	f.echo("later")
+	testproc.Equal(t, "cancelled calls that started", len(f.started), 0)
+	close(f.proceed)
+	_ = f.expect(kept, "block kept", io.EOF)
+}
+
+func TestClientGoingCancelsItsHandlers(t *testing.T) {
+	f := newFixture(t)
+	f.serve(defaults)
+	child := testproc.Start(t, "client", f.dir)
+	<-f.started
+	child.Kill()
+	testproc.Is(t, <-f.ended, context.Canceled)
+
+	stream := f.send(f.ctx, "block")
+	<-f.started
+	testproc.OK(t, f.Close())
+	testproc.Is(t, <-f.ended, context.Canceled)
+	_ = f.expect(stream, "", ipc.ErrClosed)
+	_, err := f.call("")
+	testproc.Is(t, err, ipc.ErrClosed)
+}
+
+func TestNoServer(t *testing.T) {
+	f := newFixture(t)
+	_, err := f.call("")
+	testproc.Is(t, err, rpc.ErrNoServer)
+	server := f.serve(defaults)
+	testproc.OK(t, f.WaitServer(f.ctx))
+	f.echo("")
+	testproc.OK(t, server.Close())
+	_, err = f.call("")
+	testproc.Is(t, err, rpc.ErrNoServer)
+}
+
+func TestDeadServersCallIsNeverRunAgain(t *testing.T) {
+	for _, successor := range []bool{false, true} {
+		t.Run(fmt.Sprint("successor=", successor), func(t *testing.T) {
+			f := newFixture(t)
+			child := testproc.Start(t, "server", f.dir)
+			child.Expect("serving")
+			taken, queued := f.send(f.ctx, "block taken"), f.send(f.ctx, "queued")
+			child.Expect("started block taken")
+			if successor {
+				f.serve(defaults)
+			}
+			child.Kill()
+			_ = f.expect(taken, "part", rpc.ErrServerDied)
+			if successor {
+				_ = f.expect(queued, "queued", io.EOF)
+			} else {
+				_ = f.expect(queued, "", rpc.ErrNoServer)
+			}
+			testproc.Equal(t, "calls run again", len(f.started), 0)
+		})
+	}
+}
+
+func TestClosingMidCall(t *testing.T) {
+	for _, what := range []string{"server", "session"} {
+		t.Run(what, func(t *testing.T) {
+			f := newFixture(t)
+			session := f.open()
+			closers := map[string]io.Closer{"server": f.serveIn(session, key, f.obey, defaults), "session": session}
+			stream := f.send(f.ctx, "block")
+			<-f.started
+			f.serve(defaults)
+			testproc.OK(t, closers[what].Close())
+			_ = f.expect(stream, "", rpc.ErrServerDied)
+			f.echo("the other server goes on")
+			testproc.Equal(t, "calls run again", len(f.started), 0)
+		})
+	}
+}
+
+func TestShutdownFinishesWhatItStarted(t *testing.T) {
+	f := newFixture(t)
+	server := f.serve(rpc.ServerConfig{Concurrency: 1})
+	running, queued := f.send(f.ctx, "block"), f.send(f.ctx, "queued")
+	<-f.started
+	f.serve(defaults)
+	shut := make(chan error)
+	go func() { shut <- server.Shutdown(f.ctx) }()
+	_ = f.expect(queued, "queued", io.EOF)
+	close(f.proceed)
+	_ = f.expect(running, "block", io.EOF)
+	testproc.OK(t, <-shut)
+}
+
+func TestBadInput(t *testing.T) {
+	f := newFixture(t)
+	session := f.open()
+	_, err := rpc.NewClient(session, "a/*", rpc.ClientConfig{})
+	testproc.Is(t, err, ipc.ErrInvalidKey)
+	_, err = rpc.Serve(session, key, nil, defaults)
+	testproc.Is(t, err, ipc.ErrInvalid)
+	_, err = rpc.Serve(session, key, f.obey, rpc.ServerConfig{Concurrency: -1})
+	testproc.Is(t, err, ipc.ErrInvalid)
+
+	f.serve(defaults)
+	testproc.Must(session.Put(f.ctx, "@rpc/call/"+key, []byte("panic with no header")))
+	_, err = f.Call(f.ctx, ipc.Loan{})
+	testproc.Is(t, err, ipc.ErrStale)
+	f.echo("unharmed")
+}
