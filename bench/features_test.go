@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -78,7 +79,11 @@ func BenchmarkBatch(b *testing.B) {
 	})
 }
 
-func BenchmarkWithKey(b *testing.B) {
+// Keys come round in a fixed order, or else at random, which is the worst case for the subscriber.
+func BenchmarkWithKey(b *testing.B)         { withKeys(b, false) }
+func BenchmarkWithKeyAtRandom(b *testing.B) { withKeys(b, true) }
+
+func withKeys(b *testing.B, shuffled bool) {
 	eachCount(b, []int{1, 1000, 100_000}, func(b *testing.B, count int) {
 		keys := make([]string, count)
 		for i := range keys {
@@ -98,6 +103,9 @@ func BenchmarkWithKey(b *testing.B) {
 				}
 			}
 			puts(nil)(count) // the first use of a key is not the steady cost
+			if shuffled {
+				rand.New(rand.NewPCG(1, 1)).Shuffle(count, func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
+			}
 			return puts(make([]byte, size))
 		})
 	})

@@ -99,7 +99,7 @@ func (p *Publisher) connect(t *fanout.Target, l *fanout.Link, geometry lane.Geom
 		return nil, errors.Join(err, to.Board.Close())
 	}
 	fault.At("link/connected")
-	segment, payloadBytes := p.out.Pool()
+	segment, payloadBytes, mirrorBytes := p.out.Pool()
 	err = p.session.poller.Watch(to.Conn, func(hangup bool) {
 		p.change(func() { p.out.Heard(l, hangup) })
 	})
@@ -107,7 +107,7 @@ func (p *Publisher) connect(t *fanout.Target, l *fanout.Link, geometry lane.Geom
 		sender, err = lane.Connect(to, lane.Hello{
 			Subscriber: t.ID, Source: p.claim.ID, Slot: p.claim.Slot, Who: p.session.who,
 			Key: p.claim.Key, Everything: p.claim.Everything, Encoding: []byte(p.encoding),
-			PayloadBytes: payloadBytes, Geometry: geometry,
+			PayloadBytes: payloadBytes, MirrorBytes: mirrorBytes, Geometry: geometry,
 		}, segment, p.session.board)
 	}
 	if err != nil {

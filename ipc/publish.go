@@ -166,7 +166,7 @@ func (p *Publisher) sendAll(ctx context.Context, b pool.Buffers, more []pool.Loa
 		key string
 	)
 	if r != nil {
-		if m.Priority, key = r.priority, r.envelope.Key; !r.envelope.Empty() {
+		if m.Priority, key = r.priority, r.envelope.Key; !r.envelope.Empty() && (len(more) > 0 || !p.out.Mirror(b, &r.envelope, &m)) {
 			m.Envelope, o.Err = p.storeEnvelope(ctx, &r.envelope)
 		}
 	}
@@ -218,8 +218,10 @@ func (p *Publisher) storeEnvelope(ctx context.Context, e *lane.Envelope) (b pool
 // route returns the lanes for a sample, with no news left over from making them.
 func (p *Publisher) route(key string, priority int) ([]*fanout.Lane, error) {
 	for {
-		if err := p.sync(p.gate.Owner()); err != nil {
-			return nil, err
+		if !p.point.Quiet(p.seen) {
+			if err := p.sync(p.gate.Owner()); err != nil {
+				return nil, err
+			}
 		}
 		route, err := p.out.Route(key, priority)
 		if err != nil || p.point.Quiet(p.seen) || !p.point.Behind(p.seen) {

@@ -155,18 +155,24 @@ func (s *Subscriber) await(ctx context.Context, limit int) (held *merge.Held, er
 
 // A subscriber that has caught up with a stream, and polls the slot that its
 // publisher is filling, costs that publisher a cache miss for every sample. After
-// a burst it therefore lets the next one build up.
+// a burst it therefore lets the next one build up, for longer each time while
+// samples come faster than one in burstGap.
 const (
-	minBurst   = 4
-	burstPause = 1500 * time.Nanosecond
+	burstGap           = 200 * time.Nanosecond
+	minPause, maxPause = 4 * burstGap, 32 * burstGap
 )
 
 func (s *Subscriber) spinFor(done func() bool) bool {
 	received := s.queue.Received()
-	burst := received-s.receivedAtWait >= minBurst
-	if s.receivedAtWait = received; burst {
+	if received-s.receivedAtWait < uint64(max(s.pause, minPause)/burstGap) {
+		s.pause = 0
+	} else {
+		s.pause = min(max(2*s.pause, minPause), maxPause)
+	}
+	if s.receivedAtWait = received; s.pause > 0 {
+		pause := s.pause
 		s.gate.Leave()
-		spin.For(burstPause)
+		spin.For(pause)
 		s.gate.Enter()
 		if done() {
 			return true

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/merge"
@@ -20,7 +21,8 @@ type Subscriber struct {
 	logLoss bool
 	// limitedSince is when a waiting receive met the holding limit, until a release.
 	limitedSince   int64
-	receivedAtWait uint64 // the count when a receive last found nothing
+	pause          time.Duration // the last, after a burst
+	receivedAtWait uint64        // the count when a receive last found nothing
 
 	ready       chan struct{}
 	readyClosed bool

@@ -8,5 +8,9 @@ import "unsafe"
 // ForWrite asks to own the line at p. It never faults, whatever the address.
 func ForWrite(p unsafe.Pointer) { forWrite(p) }
 
+// Ahead asks to own the line so many bytes past the start of b, which lies in
+// mapped memory.
+func Ahead(b []byte, bytes int) { forWrite(unsafe.Add(unsafe.Pointer(unsafe.SliceData(b)), bytes)) }
+
 // ForRead asks for a copy of the line at p.
 func ForRead(p unsafe.Pointer) { forRead(p) }

@@ -55,6 +55,8 @@ type Fanout struct {
 	payloads  *pool.Pool
 	envelopes *pool.Pool // after the payloads, so that they take none of the budget
 	next      nextLoan
+	// mirror has a place for each payload's envelope, at that payload's offset.
+	mirror    []byte
 	largest   int
 	reusable  int      // the largest for Reuse; negative once closed, or if loans need aliases
 	notes     [][]note // by the payload's ID, as far as any has needed one
@@ -75,6 +77,7 @@ type Fanout struct {
 
 	publishedBytes uint64 // of payloads, for reports
 
+	streaming   bool
 	lastWeight  int
 	unharvested int    // the weight of what was sent since the last harvest
 	bounded     int    // bytes owed by links of bounded patience
@@ -87,6 +90,7 @@ type Fanout struct {
 // facts is what a descriptor says beyond where the payload is.
 type facts struct {
 	Envelope pool.Buffers
+	mirrored int // the size of an envelope that is in the mirror instead
 	Priority int
 	sequence uint64
 	time     int64
@@ -123,8 +127,8 @@ func New(config Config) (*Fanout, error) {
 	}
 	size = wholePages(size)
 	var err error
-	f.segment, err = shm.New(lane.PoolFormat, size+wholePages(min(max(size/4, minEnvelopeBytes), maxEnvelopeBytes)), shm.ReadOnly)
-	if err != nil {
+	mirrorAt := size + wholePages(min(max(size/4, minEnvelopeBytes), maxEnvelopeBytes))
+	if f.segment, err = shm.New(lane.PoolFormat, mirrorAt+size, shm.ReadOnly); err != nil {
 		return nil, err
 	}
 	mem := f.segment.Bytes()
@@ -135,7 +139,8 @@ func New(config Config) (*Fanout, error) {
 	}
 	if err == nil {
 		f.payloads.Owner = config.Owner
-		f.envelopes, err = pool.New(mem[size:])
+		f.envelopes, err = pool.New(mem[size:mirrorAt])
+		f.mirror = mem[mirrorAt:]
 	}
 	if err != nil {
 		return nil, errors.Join(err, f.segment.Close())
@@ -148,9 +153,10 @@ func New(config Config) (*Fanout, error) {
 
 func wholePages(n int) int { return (n + pool.PageSize - 1) &^ (pool.PageSize - 1) }
 
-// Pool returns the segment that subscribers map, and how much of it is for payloads.
-func (f *Fanout) Pool() (segment *shm.Segment, payloadBytes int) {
-	return f.segment, f.payloads.Size()
+// Pool returns the segment that subscribers map, how much of its start is for
+// payloads, and how much of its end is the mirror.
+func (f *Fanout) Pool() (segment *shm.Segment, payloadBytes, mirrorBytes int) {
+	return f.segment, f.payloads.Size(), len(f.mirror)
 }
 
 // Payloads returns the pool that loans come from.

@@ -26,7 +26,7 @@ func (f *Fanout) keyOf(b pool.Buffers) []byte {
 	if !f.config.Wildcard {
 		return nil
 	}
-	return lane.EnvelopeKey(f.note(b.ID()).Envelope.Bytes())
+	return lane.EnvelopeKey(f.envelopeOf(b))
 }
 
 func (f *Fanout) remember(b pool.Buffers, about facts) {

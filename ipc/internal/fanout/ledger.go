@@ -14,6 +14,9 @@ import (
 const (
 	harvestWeight = 32 << 10
 	minWeight     = 1024
+	// A FIFO that still owes minBacklog small samples after a harvest is being
+	// streamed to. Then only the rate matters, and harvests go by bytes alone.
+	minBacklog = 8
 	// minBuffers covers one sample being written, one being read, and one whose
 	// return is on its way.
 	minBuffers = 3
@@ -96,17 +99,21 @@ func (f *Fanout) settleAll(l *Link) {
 // sent follows every commit, when the subscriber is busy and the cache misses
 // of a harvest delay nobody.
 func (f *Fanout) sent(footprint, count int) {
-	f.lastWeight = max(footprint*count, minWeight)
+	f.lastWeight = footprint * count
+	if !f.streaming {
+		f.lastWeight = max(f.lastWeight, minWeight)
+	}
 	if f.unharvested += f.lastWeight; f.unharvested >= harvestWeight {
 		f.harvest()
 	}
 }
 
 func (f *Fanout) harvest() {
-	f.unharvested = 0
+	f.unharvested, f.streaming = 0, false
 	for _, l := range f.links {
 		if l.bytes != 0 {
 			f.harvestLink(l)
+			f.streaming = f.streaming || l.kind == lane.FIFO && l.bytes >= minBacklog*pool.Align
 		}
 	}
 }

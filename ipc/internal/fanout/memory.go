@@ -48,6 +48,26 @@ func (f *Fanout) Loan(size int) (l pool.Loan, ok bool, err error) {
 	return l, ok, nil
 }
 
+// Mirror stores a lone sample's envelope in the place that goes with its payload,
+// which needs no bookkeeping, and reports whether it fits there.
+func (f *Fanout) Mirror(b pool.Buffers, e *lane.Envelope, m *Message) bool {
+	size := e.Size()
+	if b.Count() != 1 || size > min(b.Footprint(), pool.PageSize) || f.closed {
+		return false
+	}
+	e.Encode(f.mirror[b.Offset():])
+	m.mirrored = size
+	return true
+}
+
+// envelopeOf returns the start of the envelope of a sample that has one.
+func (f *Fanout) envelopeOf(b pool.Buffers) []byte {
+	if e := f.note(b.ID()).Envelope; e.Count() != 0 {
+		return e.Bytes()
+	}
+	return f.mirror[b.Offset():]
+}
+
 // Envelope stores an envelope and returns it with one reference, or none and no
 // error if there is no room until something is released.
 func (f *Fanout) Envelope(e *lane.Envelope) (b pool.Buffers, err error) {

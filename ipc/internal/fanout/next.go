@@ -1,6 +1,12 @@
 package fanout
 
-import "github.com/samepage-ipc/samepage/pool"
+import (
+	"github.com/samepage-ipc/samepage/internal/prefetch"
+	"github.com/samepage-ipc/samepage/pool"
+)
+
+// maxAhead is how far beyond its next loan a streaming publisher prefetches.
+const maxAhead = 512
 
 // nextLoan is a loan made in advance, while subscribers are busy with the last
 // sample, for a publisher that keeps to one size. It is given up before anything
@@ -16,7 +22,11 @@ func (f *Fanout) PrepareNext(size int) {
 		f.dropNext()
 		f.next.size = size
 	} else if f.next.loan == (pool.Loan{}) {
-		f.next.loan, _ = f.Reuse(size)
+		var ok bool
+		if f.next.loan, ok = f.Reuse(size); ok && f.streaming && size <= maxAhead/4 {
+			// Small buffers are lent in address order, and were last in a subscriber's cache.
+			prefetch.Ahead(f.next.loan.Bytes(), maxAhead)
+		}
 	}
 }
 

@@ -223,8 +223,8 @@ func (f *Fanout) dropOrphans(g *group, cause DropCause, doomed func(orphan) bool
 func (f *Fanout) lose(g *group, b pool.Buffers, cause DropCause) {
 	n := f.note(b.ID())
 	drop := Drop{Group: g.name, Key: cmp.Or(string(f.keyOf(b)), f.config.Key), Sequence: n.sequence, Cause: cause}
-	if n.Envelope.Count() != 0 {
-		_, attachment, _ := lane.SplitEnvelope(n.Envelope.Bytes())
+	if n.Envelope.Count()|n.mirrored != 0 {
+		_, attachment, _ := lane.SplitEnvelope(f.envelopeOf(b))
 		drop.Attachment = bytes.Clone(attachment)
 	}
 	f.groups.drops = append(f.groups.drops, drop)

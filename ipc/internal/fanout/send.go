@@ -107,7 +107,7 @@ func (f *Fanout) Send(b pool.Buffers, m *Message) (o Outcome) {
 		d.Sequence, d.Order, d.Time, d.Size = m.sequence, order, 0, uint64(b.Len())
 		d.Offset, d.Footprint = uint32(uint(b.Offset())/lane.Unit), uint32(uint(b.Footprint())/lane.Unit)
 		d.EnvelopeSize, d.Count, d.Token, d.Skipped = 0, 1, b.ID(), 0
-		if l.detailed || l.skipped != 0 || m.Envelope.Count() != 0 {
+		if l.detailed || l.skipped != 0 || m.Envelope.Count()|m.mirrored != 0 {
 			f.describe(d, l, m, b.Count())
 		}
 		given = i == len(m.Route)-1 // the last lane gets the caller's references
@@ -169,7 +169,9 @@ func (f *Fanout) describe(d *lane.Descriptor, l *Link, m *Message, count int) {
 	skipped := min(l.skipped, math.MaxUint32)
 	l.skipped -= skipped
 	d.Skipped = uint32(skipped)
-	if e := m.Envelope; e.Count() != 0 {
+	if m.mirrored != 0 {
+		d.Envelope, d.EnvelopeSize = 0, uint16(uint(m.mirrored+lane.Unit-1)/lane.Unit)
+	} else if e := m.Envelope; e.Count() != 0 {
 		d.Envelope = uint32((wholePages(f.payloads.Size()) + e.Offset()) / lane.Unit)
 		d.EnvelopeSize = uint16(e.Footprint() / lane.Unit)
 		l.envelopeBytes += e.Footprint() * count

@@ -17,8 +17,13 @@ type Hello struct {
 	Key          string   `json:"key"`
 	Everything   bool     `json:"everything,omitempty"`
 	Encoding     []byte   `json:"encoding,omitempty"`
-	PayloadBytes int      `json:"payloadBytes"` // the rest of the pool is for envelopes
+	PayloadBytes int      `json:"payloadBytes"` // at the pool's start
+	MirrorBytes  int      `json:"mirrorBytes"`  // at its end; other envelopes lie between
 	Geometry     Geometry `json:"geometry"`
+}
+
+func (h *Hello) fits(poolBytes int) bool {
+	return uint(h.PayloadBytes) <= uint(poolBytes) && uint(h.MirrorBytes) <= uint(poolBytes-h.PayloadBytes)
 }
 
 // Bucket returns the flag by which a publisher gets its subscribers' attention.

@@ -101,7 +101,7 @@ type Descriptor struct {
 	Size         uint64
 	Offset       uint32 // in Units, as are the next three
 	Footprint    uint32
-	Envelope     uint32
+	Envelope     uint32 // zero for one in the mirror, at the payload's offset
 	EnvelopeSize uint16 // zero if there is no envelope
 	Count        uint16 // and the Redelivered bit
 	Token        Token

@@ -36,7 +36,7 @@ func Accept(conn *link.Conn, message []byte, files []*os.File) (*Receiver, error
 	pool, errPool := shm.Attach(files[1], PoolFormat, shm.ReadOnly)
 	board, err := wait.AttachBoard(files[2])
 	if err = errors.Join(errLink, errPool, err); err == nil {
-		if !g.valid() || len(segment.Bytes()) != g.size() || r.Hello.PayloadBytes < 0 || r.Hello.PayloadBytes > len(pool.Bytes()) {
+		if !g.valid() || len(segment.Bytes()) != g.size() || !r.Hello.fits(len(pool.Bytes())) {
 			err = fmt.Errorf("%w: its sizes do not match its segments", link.ErrMalformed)
 		}
 	}

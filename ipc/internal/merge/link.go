@@ -40,7 +40,7 @@ type Lane struct {
 	guess   guess
 	plain   *Topic // of samples without an envelope
 	last    *Topic
-	topics  map[string]*Topic // by label
+	topics  topics
 
 	// Outside solo mode.
 	level   *level
@@ -55,7 +55,7 @@ func (q *Queue) Attach(r *lane.Receiver) *Link {
 		receiver: r, index: len(q.links),
 		pool:         r.Pool,
 		maxPayload:   r.Hello.PayloadBytes / lane.Unit * 3 / 4,
-		maxEnvelopes: (len(r.Pool) - r.Hello.PayloadBytes) / lane.Unit * 3 / 4,
+		maxEnvelopes: (len(r.Pool) - r.Hello.PayloadBytes - r.Hello.MirrorBytes) / lane.Unit * 3 / 4,
 	}
 	q.links = append(q.links, l)
 	bucket := &q.buckets[lane.Bucket(r.Hello.Source)]
@@ -177,7 +177,7 @@ func (q *Queue) retire(l *Link) {
 	for _, ln := range l.lanes {
 		q.empty(ln)
 		q.leaveLevel(ln.level)
-		ln.topics = nil
+		ln.topics = topics{}
 	}
 	last := q.links[len(q.links)-1]
 	q.links[l.index], last.index = last, l.index

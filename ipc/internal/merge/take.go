@@ -71,7 +71,7 @@ func (q *Queue) Claim(limit int) (*Held, Status) {
 		fault.At("take/copied")
 	}
 	n := 1
-	if left*int(d.Count) != 1 || d.EnvelopeSize != 0 || q.held >= q.config.MaxHeld || l.heldPayload+int(d.Footprint) > l.maxPayload {
+	if left*int(d.Count) != 1 || d.EnvelopeSize != 0 && d.Envelope != 0 || q.held >= q.config.MaxHeld || l.heldPayload+int(d.Footprint) > l.maxPayload {
 		var status Status
 		if n, status = q.portion(ln, d, left, limit); status != OK {
 			return nil, status
@@ -171,7 +171,7 @@ func (q *Queue) portion(ln *Lane, d *lane.Descriptor, left, limit int) (int, Sta
 	}
 	n := min(left, limit)
 	fit := (l.maxPayload - l.heldPayload) / max(int(d.Footprint), 1)
-	if d.EnvelopeSize != 0 {
+	if d.EnvelopeSize != 0 && d.Envelope != 0 {
 		fit = min(fit, (l.maxEnvelopes-l.heldEnvelopes)/int(d.EnvelopeSize))
 	}
 	fit = max(fit, minHeld-l.held)

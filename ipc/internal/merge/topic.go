@@ -38,12 +38,18 @@ func (ln *Lane) newTopic(e lane.Envelope) *Topic {
 func (q *Queue) open(h *Held) bool {
 	ln, d := h.lane, &h.descriptor
 	l := ln.link
+	start, size := int(d.Envelope)*lane.Unit, int(d.EnvelopeSize)*lane.Unit
+	if start == 0 { // in the mirror, where it takes nothing beyond its payload
+		start, d.EnvelopeSize = len(l.pool)-l.receiver.Hello.MirrorBytes+int(d.Offset)*lane.Unit, 0
+	}
 	l.heldEnvelopes += h.Count * int(d.EnvelopeSize)
-	envelope := l.pool[min(int(d.Envelope)*lane.Unit, len(l.pool)):]
-	label, attachment, ok := lane.SplitEnvelope(envelope[:min(int(d.EnvelopeSize)*lane.Unit, len(envelope))])
+	envelope := l.pool[min(start, len(l.pool)):]
+	label, attachment, ok := lane.SplitEnvelope(envelope[:min(size, len(envelope))])
 	if ok && string(label) != ln.last.label {
-		if ln.last = ln.topics[string(label)]; ln.last == nil {
-			ln.last, ok = q.intern(ln, string(label))
+		if topic := ln.topics.find(label); topic != nil {
+			ln.last = topic
+		} else {
+			ok = q.intern(ln, string(label))
 		}
 	}
 	if !ok {
@@ -57,24 +63,50 @@ func (q *Queue) open(h *Held) bool {
 	return true
 }
 
-func (q *Queue) intern(ln *Lane, label string) (topic *Topic, ok bool) {
+func (q *Queue) intern(ln *Lane, label string) (ok bool) {
 	envelope := lane.ParseLabel(label)
 	if envelope.Key != "" && keyexpr.ValidateKey(envelope.Key) != nil {
-		return nil, false
+		return false
 	}
 	if q.topicBytes += len(label) + topicOverhead; q.topicBytes > maxTopicBytes {
 		q.topicBytes = 0
 		for _, l := range q.links {
 			for _, other := range l.lanes {
-				other.topics = nil
+				other.topics = topics{}
 			}
 		}
 	}
-	if ln.topics == nil {
-		ln.topics = map[string]*Topic{}
+	ln.last = ln.newTopic(envelope)
+	ln.last.label = label
+	ln.topics.add(ln.last)
+	return true
+}
+
+// topics finds a lane's topics by label. With many keys the time goes in cache
+// misses, so it first tries the topic that was added after the last one found:
+// publishers tend to go through their keys in the same order each time.
+type topics struct {
+	byLabel map[string]int
+	inOrder []*Topic
+	next    int
+}
+
+func (t *topics) find(label []byte) *Topic {
+	i := t.next
+	if i >= len(t.inOrder) || t.inOrder[i].label != string(label) {
+		var found bool
+		if i, found = t.byLabel[string(label)]; !found {
+			return nil
+		}
 	}
-	topic = ln.newTopic(envelope)
-	topic.label = label
-	ln.topics[label] = topic
-	return topic, true
+	t.next = i + 1
+	return t.inOrder[i]
+}
+
+func (t *topics) add(topic *Topic) {
+	if t.byLabel == nil {
+		t.byLabel = map[string]int{}
+	}
+	t.byLabel[topic.label] = len(t.inOrder)
+	t.inOrder = append(t.inOrder, topic)
 }
