@@ -22,7 +22,7 @@ type slab struct {
 	free, all uint64
 	shared    uint64 // have a reference
 	// extra counts the references beyond that one in binary, a mask for each digit.
-	extra []uint64
+	extra      []uint64
 	cells      []cell
 	memory     []byte
 	offset     int

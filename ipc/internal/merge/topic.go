@@ -19,6 +19,7 @@ type Topic struct {
 	Priority      int
 	Delete        bool
 	label         string
+	index         int // in topics.inOrder
 }
 
 func (ln *Lane) newTopic(e lane.Envelope) *Topic {
@@ -83,30 +84,30 @@ func (q *Queue) intern(ln *Lane, label string) (ok bool) {
 }
 
 // topics finds a lane's topics by label. With many keys the time goes in cache
-// misses, so it first tries the topic that was added after the last one found:
-// publishers tend to go through their keys in the same order each time.
+// misses, and publishers tend to go through their keys in the same order each
+// time. While one does, the next topic is found without the map.
 type topics struct {
-	byLabel map[string]int
-	inOrder []*Topic
-	next    int
+	byLabel map[string]*Topic
+	inOrder []*Topic // as first seen
+	next    int      // the index after that of the last one found
+	orderly bool     // that one was the next, too
 }
 
-func (t *topics) find(label []byte) *Topic {
-	i := t.next
-	if i >= len(t.inOrder) || t.inOrder[i].label != string(label) {
-		var found bool
-		if i, found = t.byLabel[string(label)]; !found {
-			return nil
-		}
+func (t *topics) find(label []byte) (topic *Topic) {
+	if t.orderly && t.next < len(t.inOrder) && t.inOrder[t.next].label == string(label) {
+		topic = t.inOrder[t.next]
+	} else if topic = t.byLabel[string(label)]; topic == nil {
+		return nil
 	}
-	t.next = i + 1
-	return t.inOrder[i]
+	t.orderly, t.next = topic.index == t.next, topic.index+1
+	return topic
 }
 
 func (t *topics) add(topic *Topic) {
 	if t.byLabel == nil {
-		t.byLabel = map[string]int{}
+		t.byLabel = map[string]*Topic{}
 	}
-	t.byLabel[topic.label] = len(t.inOrder)
+	topic.index = len(t.inOrder)
+	t.byLabel[topic.label] = topic
 	t.inOrder = append(t.inOrder, topic)
 }
