@@ -1,6 +1,10 @@
 package tensor
 
-import "github.com/samepage-ipc/samepage/ipc"
+import (
+	"github.com/samepage-ipc/samepage/ipc"
+
+	"github.com/samepage-ipc/samepage/internal/healthlane"
+)
 
 // Health is an assessment of a capture clock.
 type Health uint8
@@ -52,21 +56,7 @@ func (r HealthReport) valid() bool {
 // HealthBacklog is how many unread reports a subscriber keeps.
 const HealthBacklog = 64
 
-const (
-	// healthSuffix makes a key that no wildcard matches.
-	healthSuffix   = "/@health"
-	healthEncoding = "samepage/clock-health"
-)
-
-// healthMessage is a payload on the health lane, little-endian:
-//
-//	 0 +---------+----------+--------+--------+------+
-//	   | version | reported | health | reason | zero |
-//	 8 +---------+----------+--------+--------+------+
-//	   | time                                        |
-//	16 +---------------------------------------------+
-//	   | source of the tensors                       |
-//	   +---------------------------------------------+
+// healthMessage is a payload on the health lane.
 type healthMessage struct {
 	reported bool // false in a publisher's first message, which voids its predecessor's report
 	report   HealthReport
@@ -74,23 +64,23 @@ type healthMessage struct {
 	source   ipc.Source
 }
 
-const healthMessageBytes = 24
-
 func (m healthMessage) encode(into []byte) {
-	head := [8]byte{formatVersion, 0, byte(m.report.Health), byte(m.report.Reason)}
+	clear(into)
+	into[healthlane.VersionAt] = formatVersion
+	into[healthlane.HealthAt], into[healthlane.ReasonAt] = byte(m.report.Health), byte(m.report.Reason)
 	if m.reported {
-		head[1] = 1
+		into[healthlane.ReportedAt] = 1
 	}
-	copy(into, head[:])
-	le.PutUint64(into[8:], uint64(m.time))
-	le.PutUint64(into[16:], uint64(m.source))
+	le.PutUint64(into[healthlane.TimeAt:], uint64(m.time))
+	le.PutUint64(into[healthlane.SourceAt:], uint64(m.source))
 }
 
 func parseHealthMessage(from []byte) (m healthMessage, ok bool) {
-	if len(from) != healthMessageBytes || from[0] != formatVersion {
+	if len(from) != healthlane.Bytes || from[healthlane.VersionAt] != formatVersion {
 		return m, false
 	}
-	m.reported, m.report = from[1] != 0, HealthReport{Health(from[2]), Reason(from[3])}
-	m.time, m.source = int64(le.Uint64(from[8:])), ipc.Source(le.Uint64(from[16:]))
+	m.reported = from[healthlane.ReportedAt] != 0
+	m.report = HealthReport{Health(from[healthlane.HealthAt]), Reason(from[healthlane.ReasonAt])}
+	m.time, m.source = int64(le.Uint64(from[healthlane.TimeAt:])), ipc.Source(le.Uint64(from[healthlane.SourceAt:]))
 	return m, m.report.valid()
 }

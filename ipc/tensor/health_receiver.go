@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/clock"
+	"github.com/samepage-ipc/samepage/internal/healthlane"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
@@ -99,8 +100,8 @@ func declareHealthReceiver(s *ipc.Session, keyExpr string) (*healthReceiver, err
 	if err != nil {
 		return nil, err
 	}
-	lane, err := s.DeclareSubscriber(keyExpr+healthSuffix, ipc.SubscriberConfig{
-		Queue: ipc.Ring(healthRing), ExpectedEncoding: healthEncoding,
+	lane, err := s.DeclareSubscriber(keyExpr+healthlane.Suffix, ipc.SubscriberConfig{
+		Queue: ipc.Ring(healthRing), ExpectedEncoding: healthlane.Encoding,
 	})
 	if err != nil {
 		return nil, err
@@ -115,8 +116,8 @@ func (h *healthReceiver) collect() error {
 		if err != nil {
 			return err
 		}
-		if m, ok := parseHealthMessage(sample.Payload()); ok && sample.Encoding() == healthEncoding {
-			h.note(strings.TrimSuffix(sample.Key(), healthSuffix), m, reportsMissed(sample))
+		if m, ok := parseHealthMessage(sample.Payload()); ok && sample.Encoding() == healthlane.Encoding {
+			h.note(strings.TrimSuffix(sample.Key(), healthlane.Suffix), m, reportsMissed(sample))
 		}
 		sample.Release()
 	}

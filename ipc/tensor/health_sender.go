@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/samepage-ipc/samepage/internal/clock"
+	"github.com/samepage-ipc/samepage/internal/healthlane"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -34,8 +35,8 @@ type healthSender struct {
 func declareHealthSender(s *ipc.Session, key string, source ipc.Source) (*healthSender, error) {
 	// With so few slots a publisher evicts its own old reports, before they can
 	// crowd another publisher's only one out of a subscriber's ring.
-	lane, err := s.DeclarePublisher(key+healthSuffix, ipc.PublisherConfig{
-		Slots: HealthBacklog, SlotBytes: healthMessageBytes, History: 1, Encoding: healthEncoding,
+	lane, err := s.DeclarePublisher(key+healthlane.Suffix, ipc.PublisherConfig{
+		Slots: HealthBacklog, SlotBytes: healthlane.Bytes, History: 1, Encoding: healthlane.Encoding,
 	})
 	if err != nil {
 		return nil, err
@@ -51,7 +52,7 @@ func declareHealthSender(s *ipc.Session, key string, source ipc.Source) (*health
 func (h *healthSender) send(m healthMessage) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	l, err := h.lane.TryLoan(healthMessageBytes)
+	l, err := h.lane.TryLoan(healthlane.Bytes)
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samepage-ipc/samepage/internal/healthlane"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
@@ -104,8 +105,8 @@ func withHealth(exprs []string) (all []string, err error) {
 			return nil, err
 		}
 		all = append(all, expr)
-		if !strings.HasSuffix(expr, healthSuffix) && len(expr+healthSuffix) <= keyexpr.MaxLen {
-			all = append(all, expr+healthSuffix)
+		if !strings.HasSuffix(expr, healthlane.Suffix) && len(expr+healthlane.Suffix) <= keyexpr.MaxLen {
+			all = append(all, expr+healthlane.Suffix)
 		}
 	}
 	slices.Sort(all)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/clock"
+	"github.com/samepage-ipc/samepage/internal/healthlane"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
@@ -15,30 +16,21 @@ import (
 // A tensor publisher reports its clock's health under a verbatim key. Two of a
 // report's fields mean nothing on another machine. Its time, from the monotonic
 // clock, crosses as Unix time, and the Source of its tensors as their flow's birth.
-const (
-	healthSuffix   = "/@health"
-	healthEncoding = "samepage/clock-health"
-	healthBytes    = 24
-
-	healthReportedAt = 1 // 0 in the message that only voids an earlier publisher's report
-	healthTimeAt     = 8
-	healthSourceAt   = 16
-)
 
 func isHealthReport(encoding string, payload []byte) bool {
-	return encoding == healthEncoding && len(payload) == healthBytes
+	return encoding == healthlane.Encoding && len(payload) == healthlane.Bytes
 }
 
 // exportReport rewrites a report for the wire, and keeps it for importers that come later.
 func (e *exporter) exportReport(ctx context.Context, f *outFlow, key string, report []byte) {
 	e.epoch.toUnix(report)
-	if key, ok := strings.CutSuffix(key, healthSuffix); ok && f.tensors == nil && report[healthReportedAt] != 0 &&
+	if key, ok := strings.CutSuffix(key, healthlane.Suffix); ok && f.tensors == nil && report[healthlane.ReportedAt] != 0 &&
 		slices.ContainsFunc(e.config.Out, func(expr string) bool { return keyexpr.Intersects(expr, key) }) {
-		f.tensors = e.flowOf(sourceKey{ipc.Source(le.Uint64(report[healthSourceAt:])), key})
+		f.tensors = e.flowOf(sourceKey{ipc.Source(le.Uint64(report[healthlane.SourceAt:])), key})
 		e.introduceTensors(ctx, f)
 	}
 	if f.tensors != nil {
-		le.PutUint64(report[healthSourceAt:], f.tensors.stamp.flow.birth)
+		le.PutUint64(report[healthlane.SourceAt:], f.tensors.stamp.flow.birth)
 	}
 	f.report = slices.Clone(report)
 }
@@ -52,7 +44,7 @@ func (e *exporter) introduceTensors(ctx context.Context, f *outFlow) {
 
 func (e *exporter) repeatReport(ctx context.Context, f *outFlow) {
 	e.introduceTensors(ctx, f)
-	m := &message{flow: f, subject: f.marks, stamp: f.stamp, data: f.report, header: (&envelope{encoding: healthEncoding}).header()}
+	m := &message{flow: f, subject: f.marks, stamp: f.stamp, data: f.report, header: (&envelope{encoding: healthlane.Encoding}).header()}
 	m.stamp.number--
 	m.stamp.flags |= flagRepeat
 	_ = e.sender.send(ctx, m) // the next beat sends it again
@@ -60,9 +52,9 @@ func (e *exporter) repeatReport(ctx context.Context, f *outFlow) {
 
 func (im *importer) importReport(f *inFlow, report []byte) {
 	im.epoch.toMachine(report)
-	tensors := im.flows[flowID{f.origin, le.Uint64(report[healthSourceAt:])}]
+	tensors := im.flows[flowID{f.origin, le.Uint64(report[healthlane.SourceAt:])}]
 	if tensors != nil && tensors.wanted && !tensors.over && im.mirrored(tensors, tensor.Encoding) {
-		le.PutUint64(report[healthSourceAt:], uint64(tensors.mirror.Source()))
+		le.PutUint64(report[healthlane.SourceAt:], uint64(tensors.mirror.Source()))
 	}
 }
 
@@ -79,13 +71,13 @@ func (e *epoch) current() int64 {
 }
 
 func (e *epoch) toUnix(report []byte) {
-	at := report[healthTimeAt:]
+	at := report[healthlane.TimeAt:]
 	le.PutUint64(at, le.Uint64(at)+uint64(e.current()))
 }
 
 // toMachine keeps the time out of the future, where it would hide later reports.
 func (e *epoch) toMachine(report []byte) {
-	at := report[healthTimeAt:]
+	at := report[healthlane.TimeAt:]
 	machine := int64(le.Uint64(at)) - e.current()
 	// A subscriber takes a time before 0, this machine's start, for an outdated report.
 	le.PutUint64(at, uint64(max(min(machine, clock.Machine()), 0)))

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samepage-ipc/samepage/internal/healthlane"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
@@ -19,7 +20,7 @@ func (im *importer) mirrored(f *inFlow, encoding string) bool {
 		return !f.shared
 	}
 	config := ipc.PublisherConfig{PoolBytes: im.config.Memory, Encoding: encoding, Timestamps: encoding == tensor.Encoding, Exclusive: true}
-	if strings.HasSuffix(f.key, healthSuffix) {
+	if strings.HasSuffix(f.key, healthlane.Suffix) {
 		config.History = 1
 	}
 	var err error

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/samepage-ipc/samepage/internal/healthlane"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -26,7 +27,7 @@ type pack struct {
 
 // packRoom returns the bytes that a pack can hold, which is none if the sample cannot go in one.
 func (e *exporter) packRoom(f *outFlow, env *envelope) int {
-	if !e.config.Pack || env.kind != ipc.KindPut || env.attachment != nil || env.encoding == healthEncoding || f.longKey != "" {
+	if !e.config.Pack || env.kind != ipc.KindPut || env.attachment != nil || env.encoding == healthlane.Encoding || f.longKey != "" {
 		return 0
 	}
 	return min(maxPack, e.maxPayload/2-headerSlack-3*len(env.encoding))

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/samepage-ipc/samepage/internal/clock"
+	"github.com/samepage-ipc/samepage/internal/healthlane"
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
@@ -138,7 +139,7 @@ func FuzzImporter(f *testing.F) {
 			s := stamp{flowID{1, uint64(b[0] % 4)}, event(b[1] % 8), flags(b[1] >> 3 % 8), uint64(b[2]), part{int(b[3]), int(b[4]), int(b[5]), int(b[6])}}
 			message := stamped(s, script[:min(int(b[7]), len(script))])
 			if b[0] >= 128 {
-				message.Header.Set(headerEncoding, healthEncoding)
+				message.Header.Set(headerEncoding, healthlane.Encoding)
 			}
 			if im.handle(t.Context(), message); im.rejoining < 0 || im.rejoining > memory {
 				t.Fatalf("%d bytes are being rejoined", im.rejoining)
@@ -203,10 +204,10 @@ func TestFlowsAreBounded(t *testing.T) {
 func TestReportTimeIsTranslated(t *testing.T) {
 	var here epoch
 	arrive := func(made time.Time) time.Duration {
-		report := make([]byte, healthBytes)
-		le.PutUint64(report[healthTimeAt:], uint64(made.UnixNano()))
+		report := make([]byte, healthlane.Bytes)
+		le.PutUint64(report[healthlane.TimeAt:], uint64(made.UnixNano()))
 		here.toMachine(report)
-		return time.Duration(clock.Machine() - int64(le.Uint64(report[healthTimeAt:])))
+		return time.Duration(clock.Machine() - int64(le.Uint64(report[healthlane.TimeAt:])))
 	}
 	began := time.Now()
 	if age := arrive(began.Add(-5 * time.Second)); age < 4*time.Second || age > 6*time.Second+time.Since(began) {
