@@ -81,6 +81,22 @@ func TestGroupCountsAsOneRecipient(t *testing.T) {
 	f.work(watcher, texts...)
 }
 
+func TestIdleMembersTakeTurns(t *testing.T) {
+	f := newFixture(t)
+	members, pub := f.members("k", ipc.FIFO(8), 3), f.publisher("k", ipc.PublisherConfig{})
+	for range 99 {
+		f.jobs(pub, "a")
+		for _, m := range members {
+			if sample, err := m.TryRecv(); err == nil {
+				sample.Release()
+			}
+		}
+	}
+	for _, m := range members {
+		testproc.Equal(t, "received", m.Stats().Received, 33)
+	}
+}
+
 func TestGroupPrefersLeastOutstanding(t *testing.T) {
 	f := newFixture(t)
 	pub := f.publisher("k", ipc.PublisherConfig{})

@@ -102,7 +102,9 @@ func (f *Fanout) obvious(seat *Lane, key string) (best *Lane) {
 			f.harvestLink(l)
 		}
 		if l.load() < least {
-			best, chosen, least = ln, at-1, l.load()
+			if best, chosen, least = ln, at-1, l.load(); least == 0 {
+				break
+			}
 		}
 	}
 	if best == nil || best.priority != seat.priority || best.credit == 0 || best.link.target == nil ||
