@@ -78,6 +78,8 @@ func (d *diagnosis) checkPublisher(before, p *inspect.Publisher) {
 	if before != nil && before.Blocked() && p.Blocked() {
 		remedy := "have that subscriber receive and release sooner, or give it a Ring or BlockAtMost"
 		switch {
+		case p.VacantGroup() != nil:
+			remedy = "start a member of that group, or drop RequireGroup"
 		case p.AwaitingRoom > 0:
 		case p.MemoryHolder() != nil:
 			remedy = "have that subscriber receive and release sooner, or enlarge the pool"

@@ -113,6 +113,15 @@ func writePublisher(out *bytes.Buffer, p *inspect.Publisher) {
 	writeLinef(out, "  pool       %s %s, %s resident, %s in use", byteSize(pool.Budget), kind, byteSize(pool.Resident), byteSize(pool.InUse))
 	writeLinef(out, "  its own    %s in %s, %s in history", byteSize(pool.Loaned), counted(pool.Loans, "loan"), byteSize(pool.History))
 
+	for _, g := range p.Groups {
+		name := g.Name
+		if name == p.RequireGroup {
+			name += " (required)"
+		}
+		writeLinef(out, "  group      %s: %s, %d to redeliver, %d redelivered, %d dropped",
+			name, counted(g.Members, "member"), g.Orphaned, g.Redelivered, g.Dropped)
+	}
+
 	classes := newTable(">SIZE CLASS", ">SLABS", ">BUFFERS", ">IN USE")
 	for _, c := range pool.Classes {
 		classes.add(fmt.Sprintf("%d B", c.Size), c.Slabs, c.Buffers, c.InUse)

@@ -33,6 +33,7 @@ The exit status is 0 for success, 1 for failure and 2 for wrong usage.`,
 	root.AddCommand(
 		pub,
 		sub,
+		newCallCommand(),
 		newLsCommand(),
 		newInspectCommand(),
 		newTopCommand(),

@@ -16,7 +16,7 @@ import (
 const defaultFIFO = 16384
 
 type subOptions struct {
-	keyExpr             string
+	keyExpr, group      string
 	ring, fifo, count   int
 	timeout             time.Duration
 	raw, json, untilEnd bool
@@ -38,6 +38,7 @@ A signal or --timeout stops sub, which first prints what it has queued. That is
 a failure only if --count or --until-end has not been met.`,
 		Example: `  shmctl sub 'robot/**'
   shmctl sub 'logs/*' --json --until-end | jq -r .payload
+  shmctl sub jobs/resize --group workers --fifo 4
   shmctl sub camera/left --ring 1 --count 1 --timeout 5s --raw > frame.raw`,
 		Args: func(_ *cobra.Command, args []string) error { return o.check(args) },
 		RunE: func(cmd *cobra.Command, args []string) error { return o.run(cmd, args[0]) },
@@ -45,6 +46,7 @@ a failure only if --count or --until-end has not been met.`,
 	flags := cmd.Flags()
 	flags.IntVar(&o.ring, "ring", 0, "keep only the newest `N` unread messages, and never hold up a publisher")
 	flags.IntVar(&o.fifo, "fifo", defaultFIFO, "lose nothing: a publisher waits once `N` of its messages are unread")
+	flags.StringVar(&o.group, "group", "", "share the messages with the other members of the group `NAME`")
 	flags.IntVar(&o.count, "count", 0, "exit after `N` messages (default no limit)")
 	flags.DurationVar(&o.timeout, "timeout", 0, "stop when no message has come for this long, such as 500ms or 5s")
 	flags.BoolVar(&o.untilEnd, "until-end", false, "exit when the last publisher has gone; fail unless each marked its end")
@@ -80,7 +82,7 @@ func (o *subOptions) run(cmd *cobra.Command, arg string) (err error) {
 		return err
 	}
 	defer func() { err = cmp.Or(err, session.Close()) }()
-	config := ipc.SubscriberConfig{Queue: ipc.FIFO(o.fifo), ReportEnds: o.untilEnd, Exclusive: true}
+	config := ipc.SubscriberConfig{Queue: ipc.FIFO(o.fifo), Group: o.group, ReportEnds: o.untilEnd, Exclusive: true}
 	if cmd.Flags().Changed("ring") {
 		config.Queue = ipc.Ring(o.ring)
 	}

@@ -86,6 +86,9 @@ func (p *printer) printJSON(s ipc.Sample) error {
 	p.writeHead(sampleHead{s.Key(), s.Encoding(), s.Source(), s.Kind(), s.Priority()}, p.jsonHead)
 	numbers := strconv.AppendUint(append(p.AvailableBuffer(), `,"sequence":`...), s.Sequence(), 10)
 	_, _ = p.Write(strconv.AppendUint(append(numbers, `,"missed":`...), s.Missed(), 10))
+	if s.Redelivered() {
+		_, _ = p.WriteString(`,"redelivered":true`)
+	}
 	if s.Encoding() == tensor.Encoding {
 		return p.printTensorJSON(s)
 	}

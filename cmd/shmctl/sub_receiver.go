@@ -28,11 +28,14 @@ func (r *receiver) run(ctx context.Context) error {
 			}
 			continue
 		}
-		err = r.out.print(sample)
-		sample.Release()
+		// A job is done once it is written. One that is still held at exit goes to another member.
+		if err = r.out.print(sample); err == nil && r.group != "" {
+			err = r.out.Flush()
+		}
 		if err != nil {
 			return err
 		}
+		sample.Release()
 		r.received++
 	}
 	return nil

@@ -38,6 +38,9 @@ func queueName(s *inspect.Subscriber) string {
 	if s.BlockAtMost != nil {
 		name += "/" + s.BlockAtMost.String()
 	}
+	if s.Group != "" {
+		name += " in " + s.Group
+	}
 	return name
 }
 
@@ -76,6 +79,9 @@ func ifKnown(e *inspect.Endpoint, value any) any {
 
 // waitsFor says what holds up a blocked publisher.
 func waitsFor(p *inspect.Publisher) string {
+	if g := p.VacantGroup(); g != nil {
+		return fmt.Sprintf("waits for a member of the group %q, with %s to redeliver", g.Name, counted(g.Orphaned, "sample"))
+	}
 	for i := range p.Links {
 		if l := &p.Links[i]; l.Blocks() {
 			return fmt.Sprintf("waits for %s, which has %d unread and holds %d", l.Who, l.Queued, l.Held)
