@@ -22,7 +22,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	testproc.Main(m, testproc.Roles{publisher: role(worker.publisherLife), subscriber: role(worker.subscriberLife)})
+	testproc.Main(m, testproc.Roles{publisher: role(worker.publisherLife), subscriber: role(worker.subscriberLife), groupMember: playMember})
 }
 
 const (

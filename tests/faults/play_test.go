@@ -72,6 +72,10 @@ func play(t *testing.T, name string, b blow) (o outcome) {
 
 // serve answers the victim until it has finished or is dead.
 func (s *survivors) serve(t *testing.T, name string, b blow) (o outcome) {
+	answer, checkBeside := func(string) bool { return false }, func() {}
+	if beside := scenarios[name].beside; beside != nil {
+		answer, checkBeside = beside(t, s)
+	}
 	child := testproc.Start(t, "victim", s.dir, s.path, name, b.point, b.visit, int(b.signal))
 	afterwards := func() {}
 	for {
@@ -80,6 +84,7 @@ func (s *survivors) serve(t *testing.T, name string, b blow) (o outcome) {
 			testproc.OK(t, json.Unmarshal([]byte(counts), &o.reached))
 			child.Finish()
 			afterwards()
+			checkBeside()
 			return o
 		}
 		switch request := requests[line]; {
@@ -88,12 +93,15 @@ func (s *survivors) serve(t *testing.T, name string, b blow) (o outcome) {
 				request(t, s)
 			}
 			child.Send("ok")
+		case answer(line):
+			child.Send("ok")
 		case line != "struck":
 			t.Fatalf("the victim sent %q", line)
 		case b.signal == syscall.SIGKILL:
 			testproc.Equal(t, "cause of death", child.Wait().Signal(), syscall.SIGKILL)
 			s.book.Vacate(victimSeat)
 			s.carryOn(t, false)()
+			checkBeside()
 			return outcome{struck: true}
 		default:
 			o.struck = true

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"testing"
 
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/tests/internal/oracle"
@@ -20,6 +21,9 @@ type scenario struct {
 	// blocks says that the victim has a FIFO which publishers may have to wait for.
 	blocks bool
 	script func(v *victim)
+	// beside, if set, starts survivors that only this scenario has. They answer the
+	// requests that they know, and are checked once the victim is gone.
+	beside func(t *testing.T, s *survivors) (answer func(request string) bool, afterwards func())
 }
 
 var scenarios = map[string]scenario{}
