@@ -7,5 +7,5 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testproc.Main(m, testproc.Roles{"stuck": stuckSubscriber, "crowd": crowdMember, "ponger": ponger, "tensorEcho": tensorEcho})
+	testproc.Main(m, testproc.Roles{"stuck": stuckSubscriber, "crowd": crowdMember, "ponger": ponger, "echo server": echoServer, "tensorEcho": tensorEcho})
 }
