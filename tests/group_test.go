@@ -225,7 +225,7 @@ func TestRedeliveryKeepsASamplesFacts(t *testing.T) {
 	session := f.open()
 	leaver := f.subscriber("jobs/*", ipc.SubscriberConfig{Queue: ipc.FIFO(8), Group: crew, Timestamps: true})
 	before := time.Now()
-	testproc.Must(session.Put(f.ctx, "jobs/low", []byte("a")))
+	testproc.Must(session.Put(f.ctx, "jobs/low", []byte("a"), ipc.WithAttachment(make([]byte, 8<<10)))) // too large to be mirrored
 	testproc.Must(session.Put(f.ctx, "jobs/high", []byte("b"), ipc.WithPriority(2), ipc.WithEncoding("e"), ipc.WithAttachment([]byte("x"))))
 	after := time.Now()
 	low := f.subscriber("jobs/low", memberOf(ipc.FIFO(8)))

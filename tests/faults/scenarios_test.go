@@ -60,7 +60,7 @@ var _ = add("stream", scenario{script: func(v *victim) {
 	v.ask("fall asleep")
 	v.expose()
 	v.publish(pub, 1, plain)
-	v.publish(pub, 1, oracle.Message{Batch: 5})
+	v.publish(pub, 1, oracle.Message{Batch: 5, Attachment: []byte("shared")})
 	v.publish(pub, 2, oracle.Message{Size: 64 << 10, Priority: 1, Attachment: []byte("attached")})
 	check(v.author.Put(context.Background(), v.session, plain))
 }})

@@ -32,9 +32,10 @@ func (f *Fanout) Assign(b pool.Buffers, m *Message, key string) (n int, o Outcom
 		ln.link.given += n
 	}
 	b, assigned.facts = b.Slice(0, n), m.facts
-	f.number(b, f.sequence+1, m.Priority, 0)
+	assigned.sequence, assigned.time = f.sequence+1, 0
+	f.number(b, &assigned.facts)
 	if o = f.Send(b, assigned); assigned.time != 0 {
-		f.number(b, assigned.sequence, m.Priority, assigned.time)
+		f.number(b, &assigned.facts)
 	}
 	if f.groups.orphans > 0 { // a member may have refused them
 		f.Advance()
@@ -51,11 +52,12 @@ func (f *Fanout) PlainGrouped() *Message {
 	return &f.plain
 }
 
-// number notes what it takes to send samples again.
-func (f *Fanout) number(b pool.Buffers, sequence uint64, priority int, time int64) {
+// number notes what it takes to send samples again, but for the Envelope, whose
+// reference annotate and Release look after.
+func (f *Fanout) number(b pool.Buffers, about *facts) {
 	for i := range b.Count() {
 		n := f.note(b.ID() + pool.ID(i))
-		n.sequence, n.Priority, n.time = sequence+uint64(i), priority, time
+		n.sequence, n.Priority, n.time, n.mirrored = about.sequence+uint64(i), about.Priority, about.time, about.mirrored
 	}
 }
 
@@ -229,7 +231,7 @@ func (f *Fanout) attemptGroup(d *Delivery, s *stop, pass uint64) (left time.Dura
 		reached, l := d.Reached, s.lane.link
 		left, waits = f.attempt(d, s, pass)
 		s.lane.offered = s.lane.offered || s.offered
-		f.number(d.buffer, d.about.sequence, d.about.Priority, d.about.time)
+		f.number(d.buffer, &d.about)
 		if l.target != nil || d.Reached > reached || s.offered || l.cut && d.Err != nil {
 			return left, waits
 		}
