@@ -48,6 +48,9 @@ func (b Buffers) At(i int) Buffers { return b.Slice(i, i+1) }
 // ID returns the number by which [Pool.Buffers] finds the first buffer.
 func (b Buffers) ID() ID { return b.slab.id + ID(b.first) }
 
+// Generation tells the first buffer from all others that have had its ID.
+func (b Buffers) Generation() uint64 { return b.slab.cells[b.first].generation }
+
 // Offset returns where the first buffer starts in the pool's memory.
 func (b Buffers) Offset() int { return b.slab.offset + b.first*b.slab.stride }
 

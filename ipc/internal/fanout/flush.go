@@ -3,10 +3,21 @@ package fanout
 import (
 	"iter"
 	"math/bits"
+
+	"github.com/samepage-ipc/samepage/pool"
 )
 
 // Debt is the samples that a flush still waits for, a bit for each ID.
-type Debt struct{ owes, now []uint64 }
+type Debt struct {
+	owes, now []uint64
+	samples   []owedSample // by ID, from the first that may still be owed
+}
+
+// owedSample tells a sample from later ones that get its buffer.
+type owedSample struct {
+	id         pool.ID
+	generation uint64
+}
 
 // debtors yields the links, and each group for its orphans.
 func (f *Fanout) debtors() iter.Seq[*Link] {
@@ -35,6 +46,12 @@ func (f *Fanout) Owed() (d Debt) {
 			d.owes[i] |= word
 		}
 	}
+	for i, word := range d.owes {
+		for ; word != 0; word &= word - 1 {
+			id := pool.ID(i*64 + bits.TrailingZeros64(word))
+			d.samples = append(d.samples, owedSample{id, f.payloads.Buffers(id, 1).Generation()})
+		}
+	}
 	d.now = make([]uint64, len(d.owes))
 	return d
 }
@@ -56,6 +73,16 @@ func (f *Fanout) Collect(d *Debt) (left int, who string) {
 		}
 	}
 	d.owes, d.now = d.now, d.owes
+	// Another goroutine may have reused a buffer since the last look. One sample
+	// that is truly owed keeps the flush waiting, so the rest can be checked later.
+	for ; len(d.samples) > 0; d.samples = d.samples[1:] {
+		s := d.samples[0]
+		word, mask := row(s.id, 1)
+		if d.owes[word]&mask != 0 && f.payloads.Buffers(s.id, 1).Generation() == s.generation {
+			break
+		}
+		d.owes[word] &^= mask
+	}
 	for _, word := range d.owes {
 		left += bits.OnesCount64(word)
 	}

@@ -1,0 +1,34 @@
+package tests
+
+import (
+	"context"
+	"sync"
+	"testing"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+// interlude runs a function when its user is first about to sleep.
+type interlude struct {
+	context.Context
+	run func()
+}
+
+func (c interlude) Done() <-chan struct{} {
+	c.run()
+	return c.Context.Done()
+}
+
+func TestFlushIgnoresALaterSampleInTheSameBuffer(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("k", fifoOf(8))
+	pub := f.publisher("k", ipc.PublisherConfig{Slots: 1, SlotBytes: 64})
+	f.jobs(pub, "earlier")
+	held := f.take(sub)
+	testproc.OK(t, pub.Flush(interlude{f.ctx, sync.OnceFunc(func() {
+		held.Release()
+		f.jobs(pub, "later")
+	})}))
+	f.expect(sub, "later")
+}
