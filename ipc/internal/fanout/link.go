@@ -54,6 +54,7 @@ type Lane struct {
 	seatOf   *group
 	orphans  []orphan
 	unsorted bool
+	unwanted map[*Target]bool // members known to match none of the orphans
 }
 
 func (f *Fanout) connect(t *Target) error {

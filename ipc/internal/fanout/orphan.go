@@ -92,6 +92,7 @@ func (f *Fanout) adopt(g *group, b pool.Buffers, marks uint16) {
 		n := f.note(one.ID())
 		seat := g.seat(n.Priority)
 		seat.orphans, seat.unsorted = append(seat.orphans, orphan{one, n.sequence, marks}), true
+		seat.unwanted = nil
 		f.charge(&g.vacancy, one, false)
 		f.groups.orphans++
 	}
@@ -129,12 +130,36 @@ func (f *Fanout) rehomeFrom(seat *Lane, pass uint64) {
 		seat.orphans = seat.orphans[1:]
 	}
 	open := func(t *Target) bool {
-		return t.link == nil || !slices.ContainsFunc(t.link.lanes, func(ln *Lane) bool {
+		full := t.link != nil && slices.ContainsFunc(t.link.lanes, func(ln *Lane) bool {
 			return ln.priority == seat.priority && ln.blockedIn == pass
 		})
+		return !full && f.wantsAnOrphan(t, seat)
 	}
 	if f.config.Wildcard && slices.ContainsFunc(seat.seatOf.members, open) { // other keys have other members
 		seat.orphans = slices.DeleteFunc(seat.orphans, func(o orphan) bool { return f.place(seat, o, pass) })
+	}
+}
+
+// wantsAnOrphan remembers a no, so that one key's orphans do not slow every
+// publish of another.
+func (f *Fanout) wantsAnOrphan(t *Target, seat *Lane) bool {
+	if len(seat.orphans) == 0 || seat.unwanted[t] {
+		return false
+	}
+	if slices.ContainsFunc(seat.orphans, func(o orphan) bool { return t.matches(string(f.keyOf(o.buffer))) }) {
+		return true
+	}
+	if seat.unwanted == nil {
+		seat.unwanted = map[*Target]bool{}
+	}
+	seat.unwanted[t] = true
+	return false
+}
+
+// widen follows a member's gaining a key expression.
+func (g *group) widen() {
+	for _, seat := range g.vacancy.lanes {
+		seat.unwanted = nil
 	}
 }
 

@@ -111,7 +111,9 @@ func (f *Fanout) add(t *Target, c domain.Change) {
 			return
 		}
 	}
-	t.exprs[c.Key] = matcher
+	if t.exprs[c.Key] = matcher; t.group != nil {
+		t.group.widen()
+	}
 	switch {
 	case !f.config.Wildcard:
 	case keyexpr.IsConcrete(c.Key):

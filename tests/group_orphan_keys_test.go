@@ -1,0 +1,32 @@
+package tests
+
+import (
+	"testing"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+// A publisher remembers that a member matches no orphan, but only while that is so.
+func TestMemberPassedOverGetsLaterOrphans(t *testing.T) {
+	f := newFixture(t)
+	pub := f.publisher("k/*", ipc.PublisherConfig{RequireGroup: crew})
+	strand := func(key string) {
+		leaver := f.subscriber(key, memberOf(ipc.FIFO(8)))
+		f.put(pub, key, 1, ipc.WithKey(key))
+		testproc.OK(t, leaver.Close())
+		pub.Stats() // it is an orphan by now
+	}
+	strand("k/nobody")
+	strand("k/added")
+	member := f.subscriber("k/own", memberOf(ipc.FIFO(1)))
+	f.put(pub, "first", 1, ipc.WithKey("k/own"))
+	leaver := f.subscriber("k/own", memberOf(ipc.FIFO(1)))
+	f.put(pub, "second", 1, ipc.WithKey("k/own"))
+	f.work(member, "first")
+	pub.Stats()
+	testproc.OK(t, leaver.Close())
+	f.work(member, "second!")
+	testproc.OK(t, member.Add("k/added"))
+	f.work(member, "k/added!")
+}
