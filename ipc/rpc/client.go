@@ -11,9 +11,10 @@ import (
 )
 
 const (
-	replyDepth     = 64      // replies that a server can be ahead of the client
-	maxHeldReplies = 1 << 14 // in the caller's hands, or set aside for another call
-	rollPoolBytes  = 64 << 20
+	replyDepth      = 64      // replies that a server can be ahead of the client
+	maxHeldReplies  = 1 << 14 // in the caller's hands, or set aside for another call
+	rollPoolBytes   = 64 << 20
+	noticePoolBytes = 4 << 20 // for as many as can be queued or set aside
 )
 
 // ClientConfig configures a client. The zero value is the default.
@@ -38,6 +39,7 @@ type Client struct {
 	spare   []*call
 	reading bool // some call receives on behalf of all
 	closed  bool
+	notices *ipc.Publisher // from the first dropped request on
 }
 
 // NewClient returns a client for a concrete key. No server need be running yet.
@@ -112,8 +114,13 @@ func (c *Client) Close() error {
 		call.discard()
 		call.wake()
 	}
+	notices := c.notices
 	c.mu.Unlock()
-	return errors.Join(c.replies.Close(), c.requests.Close(), c.rolls.Close())
+	err := errors.Join(c.replies.Close(), c.requests.Close(), c.rolls.Close())
+	if notices != nil {
+		err = errors.Join(err, notices.Close())
+	}
+	return err
 }
 
 func (c *Client) closedError() error {
@@ -132,8 +139,24 @@ func (c *Client) dropped(d ipc.Drop) {
 	}
 	id, _ := parseHeader(d.Attachment)
 	h := newHeader(id, kind)
-	_, err := c.session.Put(context.Background(), replyPrefix+clientName(c.requests.Source()), nil, ipc.WithAttachment(h[:]))
+	notices, err := c.noticePublisher()
+	if err == nil {
+		_, err = notices.Put(context.Background(), nil, ipc.WithAttachment(h[:]))
+	}
 	if err != nil && !errors.Is(err, ipc.ErrClosed) {
 		c.session.Logger().Warn("rpc: cannot tell a call that its server has gone", "key", c.key, "cause", err)
 	}
+}
+
+// noticePublisher has a pool of its own, since the user may have filled the session's.
+func (c *Client) noticePublisher() (_ *ipc.Publisher, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return nil, c.closedError()
+	}
+	if c.notices == nil {
+		c.notices, err = c.session.DeclarePublisher(replyPrefix+clientName(c.requests.Source()), ipc.PublisherConfig{PoolBytes: noticePoolBytes})
+	}
+	return c.notices, err
 }
