@@ -197,6 +197,19 @@ func TestRendezvousGroupMovesAnOffer(t *testing.T) {
 	testproc.OK(t, waiting.wait())
 }
 
+func TestWaitingPublishLeavesOutAGroupThatEmpties(t *testing.T) {
+	f := newFixture(t)
+	member, pub := f.subscriber("k", memberOf(ipc.FIFO(0))), f.publisher("k", ipc.PublisherConfig{})
+	reached := -1
+	waiting := blocked(f.ctx, t, func(ctx context.Context) (err error) {
+		reached, err = pub.Put(ctx, nil)
+		return err
+	})
+	testproc.OK(t, member.Close())
+	testproc.OK(t, waiting.wait())
+	testproc.Equal(t, "reached", reached, 0)
+}
+
 func TestClosedMemberPassesOnOnlyTheUnread(t *testing.T) {
 	for name, drained := range map[string]bool{"closed": false, "drained first": true} {
 		t.Run(name, func(t *testing.T) {

@@ -222,7 +222,8 @@ func (f *Fanout) attemptGroup(d *Delivery, s *stop, pass uint64) (left time.Dura
 		if !s.offered {
 			if s.lane, _ = f.choose(s.queue, key, pass); s.lane == nil {
 				s.lane = s.queue
-				return 0, f.awaits(s.queue.seatOf, key)
+				g := s.queue.seatOf
+				return 0, g.shaken || f.awaits(g, key) // until Tend, a successor may not be known
 			}
 			if fault.Enabled {
 				fault.At("group/chosen")

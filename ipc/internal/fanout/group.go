@@ -25,7 +25,7 @@ type group struct {
 	// the seats, and its ledger has the orphans.
 	vacancy Link
 	deaths  map[pool.ID]deaths
-	shaken  bool // some orphan may have nobody left to go to
+	shaken  bool // some orphan or delivery may have nobody left to go to
 	// left has what members have just stopped matching. A successor that is
 	// found in the same catching up may have been declared before that.
 	left []*keyexpr.Matcher
@@ -146,7 +146,7 @@ func (ln *Lane) queue() *Lane {
 // disband forgets the groups of which nothing is left.
 func (f *Fanout) disband() {
 	f.groups.all = slices.DeleteFunc(f.groups.all, func(g *group) bool {
-		return !g.required && len(g.members) == 0 && g.vacancy.bytes == 0 &&
+		return !g.required && !g.shaken && len(g.members) == 0 && g.vacancy.bytes == 0 &&
 			!slices.ContainsFunc(f.links, func(l *Link) bool { return l.group == g })
 	})
 }

@@ -197,13 +197,13 @@ func (f *Fanout) Tend() (moved bool) {
 		return false
 	}
 	waiting := f.groups.orphans + len(f.pending)
-	f.Advance()
 	for _, g := range f.groups.all {
 		if g.shaken {
 			g.shaken, g.left = false, nil
 			f.dropOrphans(g, NoMember, func(o orphan) bool { return !f.awaits(g, string(f.keyOf(o.buffer))) })
 		}
 	}
+	f.Advance()
 	f.reportDrops()
 	f.disband()
 	return waiting != f.groups.orphans+len(f.pending)
