@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/internal/prefetch"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -106,6 +107,9 @@ func (p *Publisher) LoanBatch(ctx context.Context, size int, into []Loan) (n int
 	if into[0], err = p.borrow(ctx, size); err != nil {
 		return 0, err
 	}
+	// The rest of its slab is most likely next, and was last in a subscriber's cache.
+	stride := p.payloads.Footprint(size)
+	prefetch.Row(into[0].Bytes(), stride, max(min(len(into), pool.PageSize/stride), 1))
 	n = 1 + p.out.LoanMore(size, inner(into)[1:])
 	aliasLoans(into[:n]...)
 	return n, nil

@@ -119,26 +119,40 @@ func (p *Publisher) put(ctx context.Context, payload []byte, r *request) (int, e
 // the first published of them have gone out, the last perhaps with [ErrPartial].
 func (p *Publisher) PublishBatch(ctx context.Context, loans []Loan, opts ...Option) (published int, err error) {
 	r, err := p.parse(request{}, opts)
-	for _, l := range loans {
-		if l.loan.Pool() != p.payloads && err == nil {
-			err = p.refuse(l)
-		}
-	}
-	if err == nil && len(loans) > 0 {
-		p.gate.Enter()
-		var first pool.Buffers // with none, the batch is refused as stale
-		if !slices.ContainsFunc(inner(loans), pool.Loan.Stale) {
-			first = pool.ShareRow(inner(loans))
-		}
-		var o fanout.Outcome
-		published, o = p.sendAll(ctx, first, inner(loans)[first.Count():], &r)
-		err = o.Err
-		p.leaveFreed()
+	switch {
+	case err != nil || len(loans) == 0:
+	case loans[0].loan.Pool() != p.payloads:
+		err = p.refuse(loans[0])
+	default:
+		published, err = p.publishRows(ctx, loans, &r)
 	}
 	for _, l := range loans[published:] {
 		l.Discard()
 	}
 	return published, err
+}
+
+// publishRows publishes nothing if any loan is foreign or stale. The first row
+// needs no check of its own, and is often the whole batch.
+func (p *Publisher) publishRows(ctx context.Context, loans []Loan, r *request) (int, error) {
+	p.gate.Enter()
+	first := pool.ShareRow(inner(loans))
+	more := inner(loans)[first.Count():]
+	bad := slices.IndexFunc(more, func(l pool.Loan) bool { return l.Pool() != p.payloads || l.Stale() })
+	if bad < 0 {
+		published, o := p.sendAll(ctx, first, more, r)
+		p.leaveFreed()
+		return published, o.Err
+	}
+	if first.Count() != 0 {
+		endAliases(first)
+		first.Release()
+	}
+	p.leaveFreed()
+	if more[bad].Pool() != p.payloads {
+		return 0, p.refuse(Loan{more[bad]})
+	}
+	return 0, p.staleError()
 }
 
 // refuse uses up a loan that is not this publisher's.

@@ -9,3 +9,6 @@ func forWrite(p unsafe.Pointer)
 
 //go:noescape
 func forRead(p unsafe.Pointer)
+
+//go:noescape
+func rowForWrite(p unsafe.Pointer, stride, n int)

@@ -6,3 +6,5 @@ import "unsafe"
 
 func forWrite(unsafe.Pointer) {}
 func forRead(unsafe.Pointer)  {}
+
+func rowForWrite(unsafe.Pointer, int, int) {}

@@ -12,5 +12,8 @@ func ForWrite(p unsafe.Pointer) { forWrite(p) }
 // mapped memory.
 func Ahead(b []byte, bytes int) { forWrite(unsafe.Add(unsafe.Pointer(unsafe.SliceData(b)), bytes)) }
 
+// Row asks to own n lines, stride bytes apart, from the start of b. n is at least 1.
+func Row(b []byte, stride, n int) { rowForWrite(unsafe.Pointer(unsafe.SliceData(b)), stride, n) }
+
 // ForRead asks for a copy of the line at p.
 func ForRead(p unsafe.Pointer) { forRead(p) }
