@@ -1,34 +1,41 @@
 /* The public functions. Each checks what must be known before entering Go, which
  * a forked child cannot do at all. */
-#include <stdio.h>
+#include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "_cgo_export.h"
 #include "private.h"
 
-enum { MAX_KEY = 4096, MAX_MESSAGE = 2 * MAX_KEY };
+/* A Go library's thread-local storage is static, and dlopen has little of that to
+ * give, so texts are on the heap. */
+static _Thread_local const char *last_error = "";
+static _Thread_local sp_end last_end;
+static pthread_key_t message_key, end_key;
 
-static _Thread_local struct {
-    const char *error;
-    char message[MAX_MESSAGE], key[MAX_KEY + 1];
-    sp_end end;
-} last;
-
-const char *sp_last_error(void) { return last.error ? last.error : ""; }
-const sp_end *sp_last_end(void) { return &last.end; }
-
-void set_last_error(const char *text, size_t size) {
-    snprintf(last.message, sizeof last.message, "%.*s", (int)size, text);
-    last.error = last.message;
+__attribute__((constructor)) static void make_keys(void) {
+    pthread_key_create(&message_key, free);
+    pthread_key_create(&end_key, free);
 }
 
+static const char *keep(pthread_key_t key, const char *text, size_t size) {
+    char *copy = strndup(size ? text : "", size);
+    free(pthread_getspecific(key));
+    pthread_setspecific(key, copy);
+    return copy ? copy : "";
+}
+
+const char *sp_last_error(void) { return last_error; }
+const sp_end *sp_last_end(void) { return &last_end; }
+
+void set_last_error(const char *text, size_t size) { last_error = keep(message_key, text, size); }
+
 void set_last_end(const char *key, size_t size, uint64_t source, int cause, int remaining) {
-    snprintf(last.key, sizeof last.key, "%.*s", (int)size, key);
-    last.end = (sp_end){last.key, source, cause, remaining};
+    last_end = (sp_end){keep(end_key, key, size), source, cause, remaining};
 }
 
 static sp_status refuse(sp_status status, const char *why) {
-    last.error = why;
+    last_error = why;
     return status;
 }
 
@@ -47,8 +54,10 @@ static const char after_fork[] =
 
 /* Polling is too frequent for Go to word this one each time. */
 static sp_status received(sp_status status) {
-    return status == SP_EMPTY ? refuse(status, "samepage: no sample came in time") : status;
+    return status == SP_EMPTY ? refuse(status, "samepage: nothing came in time") : status;
 }
+
+int sp_format_version(void) { return forked ? 0 : goFormatVersion(); }
 
 sp_status sp_session_open(const sp_session_config *config, sp_session *session) {
     sp_session_config full = *OR_DEFAULT(sp_session_config, config);
@@ -90,6 +99,8 @@ sp_status sp_discard(sp_loan *loan) { return ENTER(loan, goDiscard(loan)); }
 sp_status sp_put(sp_publisher publisher, const void *payload, size_t size, const sp_options *options, int64_t timeout, int *reached) {
     return ENTER(payload || !size, goPut(publisher.id, IN(payload), size, IN(options), timeout, reached));
 }
+
+sp_status sp_flush(sp_publisher publisher, int64_t timeout) { return ENTER(true, goFlush(publisher.id, timeout)); }
 
 sp_status sp_publisher_get_stats(sp_publisher publisher, sp_publisher_stats *stats) {
     return ENTER(stats, goPublisherStats(publisher.id, stats));
@@ -148,3 +159,48 @@ sp_status sp_tensor_subscriber_open(sp_session session, const char *key_expr, co
 sp_status sp_tensor_recv(sp_subscriber subscriber, int64_t timeout, sp_sample *sample, sp_tensor *tensor) {
     return received(ENTER(sample && tensor, goTensorRecv(subscriber.id, timeout, sample, tensor)));
 }
+
+sp_status sp_client_open(sp_session session, const char *key, size_t pool_bytes, sp_client *client) {
+    return ENTER(key && client, goClientOpen(session.id, IN(key), pool_bytes, client));
+}
+
+sp_status sp_wait_server(sp_client client, int64_t timeout) { return ENTER(true, goWaitServer(client.id, timeout)); }
+
+sp_status sp_client_borrow(sp_client client, size_t size, int64_t timeout, sp_loan *request) {
+    return ENTER(request, goClientBorrow(client.id, size, timeout, request));
+}
+
+sp_status sp_call(sp_loan *request, const sp_options *options, int64_t timeout, sp_sample *reply) {
+    return ENTER(request && reply, goCall(request, IN(options), timeout, reply));
+}
+
+sp_status sp_stream_open(sp_loan *request, int64_t timeout, sp_stream *stream) {
+    return ENTER(request && stream, goStreamOpen(request, timeout, stream));
+}
+
+sp_status sp_stream_recv(sp_stream stream, const sp_options *options, sp_sample *reply) {
+    const sp_status status = ENTER(reply, goStreamRecv(stream.id, IN(options), reply));
+    return status == SP_DONE ? refuse(status, "samepage: the stream has no more replies") : status;
+}
+
+sp_status sp_stream_close(sp_stream stream) { return ENTER(true, goStreamClose(stream.id)); }
+sp_status sp_client_close(sp_client client) { return ENTER(true, goClientClose(client.id)); }
+
+sp_status sp_server_open(sp_session session, const char *key_expr, const sp_server_config *config, sp_server *server) {
+    return ENTER(key_expr && server, goServerOpen(session.id, IN(key_expr), OR_DEFAULT(sp_server_config, config), server));
+}
+
+sp_status sp_accept(sp_server server, int64_t timeout, sp_request *request) {
+    return received(ENTER(request, goAccept(server.id, timeout, request)));
+}
+
+sp_status sp_request_check(const sp_request *request) { return ENTER(request, goRequestCheck(request->id)); }
+
+sp_status sp_reply_borrow(const sp_request *request, size_t size, sp_loan *reply) {
+    return ENTER(request && reply, goReplyBorrow(request->id, size, reply));
+}
+
+sp_status sp_reply_part(const sp_request *request, sp_loan *reply) { return ENTER(request && reply, goReplyPart(request->id, reply)); }
+sp_status sp_reply(sp_request *request, sp_loan *reply) { return ENTER(request, goReply(request, reply, NULL)); }
+sp_status sp_reply_error(sp_request *request, const char *message) { return ENTER(request && message, goReply(request, NULL, IN(message))); }
+sp_status sp_server_close(sp_server server) { return ENTER(true, goServerClose(server.id)); }

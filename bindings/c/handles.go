@@ -16,10 +16,10 @@ import (
 type handle = C.uint64_t
 
 const (
-	indexBits = 24
+	indexBits = 23
 	shardBits = 5
 	kindShift = indexBits + shardBits
-	kindBits  = 3
+	kindBits  = 4
 
 	oneGeneration = 1 << (kindShift + kindBits)
 )
@@ -51,6 +51,10 @@ var (
 	subscribers = table[*subscriber]{noun: "subscriber", kind: 3}
 	loans       = table[loan]{noun: "loan", kind: 4}
 	samples     = table[sample]{noun: "sample", kind: 5}
+	clients     = table[*client]{noun: "client", kind: 6}
+	streams     = table[*stream]{noun: "stream", kind: 7}
+	servers     = table[*server]{noun: "server", kind: 8}
+	calls       = table[*call]{noun: "request", kind: 9}
 )
 
 func (t *table[T]) shardOf(id handle) *shard[T] { return &t.shards[id>>indexBits%(1<<shardBits)] }
@@ -62,7 +66,7 @@ func (t *table[T]) add(near handle, value T) handle {
 	if len(s.free) == 0 {
 		index := len(s.slots)
 		if index == 1<<indexBits {
-			panic("samepage: over 16 million handles of one " + t.noun + " table are in use; they are being leaked")
+			panic("samepage: over 8 million handles of one " + t.noun + " table are in use; they are being leaked")
 		}
 		first := t.kind<<kindShift | near&((1<<shardBits-1)<<indexBits) | handle(index)
 		s.slots, s.free = append(s.slots, slot[T]{id: first}), append(s.free, uint32(index))

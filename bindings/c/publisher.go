@@ -25,17 +25,6 @@ type anyPublisher interface {
 	Close() error
 }
 
-type loan struct {
-	from   *publisher
-	plain  ipc.Loan
-	tensor tensor.Loan
-}
-
-func (l loan) discard() {
-	l.plain.Discard()
-	l.tensor.Discard()
-}
-
 var errTensorPublisher = invalidf("this is a publisher of tensors; use sp_tensor_borrow and sp_tensor_emit")
 
 func plainPublisher(id handle) (*publisher, error) {
@@ -53,7 +42,7 @@ func goPublisherOpen(session handle, key *C.char, config *C.sp_publisher_config,
 		p, err := s.DeclarePublisher(C.GoString(key), ipc.PublisherConfig{
 			PoolBytes: int(config.pool_bytes), Slots: int(config.slots), SlotBytes: int(config.slot_bytes),
 			Encoding: C.GoString(config.encoding), History: int(config.history), Destination: locality(config.destination),
-			Timestamps: bool(config.timestamps), Exclusive: bool(config.exclusive),
+			Timestamps: bool(config.timestamps), Exclusive: bool(config.exclusive), RequireGroup: C.GoString(config.require_group),
 		})
 		if err == nil {
 			out.id = publishers.open(&publisher{anyPublisher: p, plain: p})
@@ -82,47 +71,29 @@ func goBorrow(id handle, size C.size_t, timeout C.int64_t, out *C.sp_loan) C.int
 	if err != nil {
 		return failure(err)
 	}
-	out.data, out.size, out.id = addressOf(l.Bytes()), size, loans.add(id, loan{from: p, plain: l})
+	lend(loan{owner: p, plain: l}, id, out)
 	return C.SP_OK
-}
-
-func takeLoan(from *C.sp_loan) (loan, error) {
-	id := from.id
-	*from = C.sp_loan{}
-	return loans.take(id)
 }
 
 //export goPublish
 func goPublish(from *C.sp_loan, options *C.sp_options, timeout C.int64_t, reached *C.int) C.int {
 	return send(options, timeout, reached, func(ctx context.Context) (int, error) {
-		size := from.size
-		l, err := takeLoan(from)
+		l, size, err := takeLoan(from)
 		if err != nil {
 			return 0, err
 		}
-		if l.from.plain == nil {
-			l.discard()
-			return 0, errTensorPublisher
+		p, ok := l.owner.(*publisher)
+		if !ok || p.plain == nil {
+			return 0, l.misused()
 		}
-		switch whole := C.size_t(len(l.plain.Bytes())); {
-		case size > whole:
-			l.discard()
-			return 0, invalidf("a loan of %d bytes cannot grow to %d", whole, size)
-		case size < whole:
-			l.plain.Truncate(int(size))
+		if err := l.truncate(size); err != nil {
+			return 0, err
 		}
 		if options == nil {
-			return l.from.plain.Publish(ctx, l.plain)
+			return p.plain.Publish(ctx, l.plain)
 		}
-		return l.from.plain.Publish(ctx, l.plain, new(optionRoom).fill(options)...)
+		return p.plain.Publish(ctx, l.plain, new(optionRoom).fill(options)...)
 	})
-}
-
-//export goDiscard
-func goDiscard(from *C.sp_loan) C.int {
-	l, err := takeLoan(from)
-	l.discard()
-	return status(err)
 }
 
 //export goPut
@@ -140,12 +111,24 @@ func goPut(id handle, data unsafe.Pointer, size C.size_t, options *C.sp_options,
 	})
 }
 
+//export goFlush
+func goFlush(id handle, timeout C.int64_t) C.int {
+	p, err := plainPublisher(id)
+	if err != nil {
+		return failure(err)
+	}
+	ctx := within(timeout, false)
+	defer finish(ctx)
+	return status(p.plain.Flush(ctx))
+}
+
 //export goPublisherStats
 func goPublisherStats(id handle, out *C.sp_publisher_stats) C.int {
 	return publishers.with(id, func(p *publisher) error {
 		s := p.Stats()
 		*out = C.sp_publisher_stats{
 			published: C.uint64_t(s.Published), subscribers: C.uint64_t(s.Subscribers), bytes_in_use: C.uint64_t(s.BytesInUse),
+			redelivered: C.uint64_t(s.Redelivered), dropped: C.uint64_t(s.Dropped),
 		}
 		return nil
 	})

@@ -36,11 +36,18 @@ typedef enum sp_status {
     SP_INDETERMINATE, /* a subscriber corrupted its lane, and may have the sample */
     SP_INCOMPATIBLE,  /* another format version, or a sample that is not a tensor */
     SP_FORKED,        /* this process was forked after the library was loaded */
-    SP_FAILED         /* anything else, such as a directory that cannot be made */
+    SP_FAILED,        /* anything else, such as a directory that cannot be made */
+    SP_NO_SERVER,     /* no server took the call, so it has not run */
+    SP_SERVER_DIED,   /* the server went away during the call, which may have run */
+    SP_HANDLER,       /* the server answered with an error */
+    SP_DONE           /* a stream has no more replies */
 } sp_status;
 
 /* Explains this thread's last status other than SP_OK. Valid until its next call. */
 const char *sp_last_error(void);
+
+/* Returns what sessions must have in common to share a domain, or 0 in a forked child. */
+int sp_format_version(void);
 
 /* Timeouts are in nanoseconds. 0 never waits, and a negative one has no limit. */
 #define SP_FOREVER INT64_C(-1)
@@ -87,6 +94,7 @@ typedef struct sp_publisher_config {
     size_t pool_bytes;        /* the budget, and so the largest payload; default 256 MiB */
     size_t slots, slot_bytes; /* instead, a fixed pool */
     const char *encoding;
+    const char *require_group; /* while it has no member, publishing waits as for a full FIFO */
     int history;              /* samples of each key kept for late subscribers */
     int destination;          /* SP_ANYWHERE, SP_SESSION_LOCAL or SP_REMOTE */
     bool timestamps;
@@ -95,6 +103,7 @@ typedef struct sp_publisher_config {
 
 typedef struct sp_publisher_stats {
     uint64_t published, subscribers, bytes_in_use;
+    uint64_t redelivered, dropped; /* of the samples for groups */
 } sp_publisher_stats;
 
 typedef struct sp_loan {
@@ -115,6 +124,9 @@ sp_status sp_discard(sp_loan *loan);
 /* Borrows, copies and publishes. */
 sp_status sp_put(sp_publisher publisher, const void *payload, size_t size,
                  const sp_options *options, int64_t timeout, int *reached);
+
+/* Waits until all that was published has been released or lost. */
+sp_status sp_flush(sp_publisher publisher, int64_t timeout);
 sp_status sp_publisher_get_stats(sp_publisher publisher, sp_publisher_stats *stats);
 
 /* Both close the publisher; the first marks the end of its stream. Loans stay mapped. */
@@ -139,6 +151,7 @@ typedef struct sp_queue {
 
 typedef struct sp_subscriber_config {
     sp_queue queue;
+    const char *group; /* each sample goes to one of its members */
     int origin;       /* SP_ANYWHERE, SP_SESSION_LOCAL or SP_REMOTE */
     int max_held;     /* default 1024 */
     bool report_ends; /* receiving gives SP_END once for each publisher that goes */
@@ -165,6 +178,7 @@ typedef struct sp_sample {
     int64_t time;           /* nanoseconds since 1970, or 0 if not stamped */
     int priority;
     bool deleted;           /* it came from sp_session_delete */
+    bool redelivered;       /* another member of the group had it first */
 } sp_sample;
 
 enum { SP_ENDED = 1, SP_CLOSED_WITHOUT_END, SP_DIED };
@@ -259,6 +273,57 @@ sp_status sp_tensor_emit(sp_loan *loan, const sp_tensor_metadata *metadata, cons
 sp_status sp_tensor_subscriber_open(sp_session session, const char *key_expr, const sp_subscriber_config *config,
                                     sp_subscriber *subscriber);
 sp_status sp_tensor_recv(sp_subscriber subscriber, int64_t timeout, sp_sample *sample, sp_tensor *tensor);
+
+/* Calls. A call runs at most once, and its timeout reaches the server. */
+
+typedef struct sp_client { uint64_t id; } sp_client;
+typedef struct sp_stream { uint64_t id; } sp_stream;
+typedef struct sp_server { uint64_t id; } sp_server;
+
+/* pool_bytes is the budget for requests; 0 is 256 MiB. */
+sp_status sp_client_open(sp_session session, const char *key, size_t pool_bytes, sp_client *client);
+sp_status sp_wait_server(sp_client client, int64_t timeout);
+sp_status sp_client_borrow(sp_client client, size_t size, int64_t timeout, sp_loan *request);
+
+/* These two use up the loan. Release each reply. Of the options, only interruptible applies. */
+sp_status sp_call(sp_loan *request, const sp_options *options, int64_t timeout, sp_sample *reply);
+sp_status sp_stream_open(sp_loan *request, int64_t timeout, sp_stream *stream);
+
+/* For one thread at a time. It waits within the timeout of the whole stream. */
+sp_status sp_stream_recv(sp_stream stream, const sp_options *options, sp_sample *reply);
+
+/* These cancel what is under way. */
+sp_status sp_stream_close(sp_stream stream);
+sp_status sp_client_close(sp_client client);
+
+typedef struct sp_server_config {
+    int concurrency;   /* the most calls taken and not yet answered; default 1 */
+    size_t pool_bytes; /* for the replies to each client; default 256 MiB */
+} sp_server_config;
+
+/* A request's memory, and that of its loans, is valid until it is answered. */
+typedef struct sp_request {
+    uint64_t id;
+    const char *key;
+    const void *data;
+    size_t size;
+    int64_t deadline; /* nanoseconds since 1970, or 0 for none */
+} sp_request;
+
+sp_status sp_server_open(sp_session session, const char *key_expr, const sp_server_config *config, sp_server *server);
+
+/* Gives the next call, or SP_EMPTY. Every call must be answered, even after close. */
+sp_status sp_accept(sp_server server, int64_t timeout, sp_request *request);
+
+/* These give SP_DISCONNECTED once nobody waits for the answer. The last streams a reply. */
+sp_status sp_request_check(const sp_request *request);
+sp_status sp_reply_borrow(const sp_request *request, size_t size, sp_loan *reply);
+sp_status sp_reply_part(const sp_request *request, sp_loan *reply);
+
+/* These answer the request and zero it. The reply may be NULL for none. */
+sp_status sp_reply(sp_request *request, sp_loan *reply);
+sp_status sp_reply_error(sp_request *request, const char *message);
+sp_status sp_server_close(sp_server server);
 
 #ifdef __cplusplus
 }

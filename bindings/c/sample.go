@@ -6,6 +6,7 @@ import "C"
 
 import (
 	"runtime"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/samepage-ipc/samepage/ipc"
@@ -26,7 +27,9 @@ type labels struct {
 	cStrings [2]*C.char
 }
 
-func (s *subscriber) label(key, detail string) *labels {
+type labeller struct{ lastLabels atomic.Pointer[labels] }
+
+func (s *labeller) label(key, detail string) *labels {
 	if l := s.lastLabels.Load(); l != nil && l.texts[0] == key && l.texts[1] == detail {
 		return l
 	}
@@ -37,7 +40,7 @@ func (s *subscriber) label(key, detail string) *labels {
 	return l
 }
 
-func (s *subscriber) describe(got ipc.Sample, near handle, out *C.sp_sample) {
+func (s *labeller) describe(got ipc.Sample, near handle, out *C.sp_sample) {
 	l, payload := s.label(got.Key(), got.Encoding()), got.Payload()
 	out.data, out.size = addressOf(payload), C.size_t(len(payload))
 	out.key, out.encoding = l.cStrings[0], l.cStrings[1]
@@ -48,7 +51,7 @@ func (s *subscriber) describe(got ipc.Sample, near handle, out *C.sp_sample) {
 	if t := got.Time(); !t.IsZero() {
 		out.time = C.int64_t(t.UnixNano())
 	}
-	out.priority, out.deleted = C.int(got.Priority()), got.Kind() == ipc.KindDelete
+	out.priority, out.deleted, out.redelivered = C.int(got.Priority()), got.Kind() == ipc.KindDelete, C.bool(got.Redelivered())
 	out.id = samples.add(near, sample{plain: got, labels: l})
 }
 

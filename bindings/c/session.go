@@ -10,6 +10,9 @@ import (
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
+//export goFormatVersion
+func goFormatVersion() C.int { return ipc.FormatVersion }
+
 //export goSessionOpen
 func goSessionOpen(config *C.sp_session_config, out *C.sp_session) C.int {
 	out.id = 0

@@ -10,6 +10,7 @@ import (
 	"unsafe"
 
 	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/rpc"
 )
 
 // statuses is in order of precedence, since an error may match several.
@@ -18,6 +19,8 @@ var statuses = []struct {
 	status C.int
 }{
 	{context.Canceled, C.SP_INTERRUPTED},
+	{rpc.ErrNoServer, C.SP_NO_SERVER},
+	{rpc.ErrServerDied, C.SP_SERVER_DIED},
 	{ipc.ErrIndeterminate, C.SP_INDETERMINATE},
 	{ipc.ErrPartial, C.SP_PARTIAL},
 	{ipc.ErrFull, C.SP_FULL},
@@ -53,6 +56,9 @@ func failure(err error) C.int {
 		if errors.Is(err, s.err) {
 			return s.status
 		}
+	}
+	if _, ok := errors.AsType[*rpc.Error](err); ok {
+		return C.SP_HANDLER
 	}
 	return C.SP_FAILED
 }

@@ -6,7 +6,6 @@ import "C"
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	"github.com/samepage-ipc/samepage/ipc"
@@ -19,8 +18,7 @@ type subscriber struct {
 	plain   *ipc.Subscriber
 	tensors *tensor.Subscriber
 	ready   readiness
-
-	lastLabels atomic.Pointer[labels]
+	labeller
 }
 
 type anySubscriber interface {
@@ -57,7 +55,7 @@ func goSubscriberOpen(session handle, key *C.char, config *C.sp_subscriber_confi
 			return err
 		}
 		sub, err := s.DeclareSubscriber(C.GoString(key), ipc.SubscriberConfig{
-			Queue: q, Origin: locality(config.origin), MaxHeld: int(config.max_held),
+			Queue: q, Origin: locality(config.origin), MaxHeld: int(config.max_held), Group: C.GoString(config.group),
 			ReportEnds: bool(config.report_ends), Timestamps: bool(config.timestamps), Exclusive: bool(config.exclusive),
 		})
 		if err == nil {

@@ -85,7 +85,7 @@ func goTensorBorrow(id handle, layout *C.sp_layout, timeout C.int64_t, out *C.sp
 		}
 		t := l.Tensor()
 		describeLayout(t.Layout, layout)
-		out.data, out.size, out.id = addressOf(t.Data), C.size_t(len(t.Data)), loans.add(id, loan{from: p, tensor: l})
+		out.data, out.size, out.id = addressOf(t.Data), C.size_t(len(t.Data)), loans.add(id, loan{owner: p, tensor: l})
 		return nil
 	})
 }
@@ -93,15 +93,15 @@ func goTensorBorrow(id handle, layout *C.sp_layout, timeout C.int64_t, out *C.sp
 //export goTensorEmit
 func goTensorEmit(from *C.sp_loan, md *C.sp_tensor_metadata, options *C.sp_options, timeout C.int64_t, reached *C.int) C.int {
 	return send(options, timeout, reached, func(ctx context.Context) (int, error) {
-		l, err := takeLoan(from)
+		l, _, err := takeLoan(from)
 		if err != nil {
 			return 0, err
 		}
-		if l.from.tensors == nil {
-			l.discard()
-			return 0, errPlainPublisher
+		p, ok := l.owner.(*publisher)
+		if !ok || p.tensors == nil {
+			return 0, l.misused()
 		}
-		return l.from.tensors.Emit(ctx, l.tensor, tensor.EmitOptions{
+		return p.tensors.Emit(ctx, l.tensor, tensor.EmitOptions{
 			Capture: tensor.Time{Clock: C.GoString(md.clock), Nanos: int64(md.capture_time)},
 			FrameID: uint64(md.frame_id), TraceID: *(*[16]byte)(unsafe.Pointer(&md.trace_id)), Flags: tensor.Flags(md.flags),
 		})

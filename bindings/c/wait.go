@@ -61,18 +61,21 @@ func (p *patience) Err() error {
 
 func (p *patience) started() context.Context {
 	p.once.Do(func() {
-		var cancel context.CancelFunc
-		if p.timeout > 0 {
-			p.ctx, cancel = context.WithTimeout(context.Background(), p.timeout)
-		} else {
-			p.ctx, cancel = context.WithCancel(context.Background())
-		}
+		var cancel func()
+		p.ctx, cancel = limited(p.timeout)
 		if p.stop = cancel; p.interruptible {
 			p.stop = cancelOnSignal(p.ctx, cancel)
 		}
 		p.asleep.Store(true)
 	})
 	return p.ctx
+}
+
+func limited(timeout time.Duration) (context.Context, func()) {
+	if timeout < 0 {
+		return context.WithCancel(context.Background())
+	}
+	return context.WithTimeout(context.Background(), timeout)
 }
 
 // signalPoll is how late a signal may be noticed. Its handler cannot call into Go.

@@ -211,6 +211,57 @@ static void test_tensor(void) {
     close_pair();
 }
 
+static void test_group(void) {
+    ZEROED(sp_publisher_config, needs);
+    ZEROED(sp_subscriber_config, member);
+    needs.require_group = member.group = "workers";
+    member.queue.kind = SP_FIFO, member.queue.capacity = 4;
+    OK(sp_publisher_open(session, "jobs", &needs, &pub));
+    CHECK(sp_put(pub, "1", 1, NULL, 0, NULL) == SP_FULL);
+    OK(sp_subscriber_open(session, "jobs", &member, &sub));
+    OK(sp_put(pub, "1", 1, NULL, PATIENCE, NULL));
+    OK(sp_subscriber_close(sub));
+    OK(sp_subscriber_open(session, "jobs", &member, &sub));
+    OK(sp_recv(sub, PATIENCE, &sample));
+    CHECK(sample.redelivered && sp_flush(pub, 0) == SP_TIMEOUT);
+    OK(sp_release(&sample));
+    OK(sp_flush(pub, PATIENCE));
+    close_pair();
+}
+
+static void test_stream_of_replies(void) {
+    sp_client client;
+    sp_server server;
+    sp_stream stream;
+    sp_request request;
+    OK(sp_client_open(session, "svc", 0, &client));
+    OK(sp_client_borrow(client, 1, PATIENCE, &loan));
+    CHECK(sp_call(&loan, NULL, PATIENCE, &sample) == SP_NO_SERVER);
+    OK(sp_server_open(session, "svc", NULL, &server));
+    CHECK(sp_accept(server, 0, &request) == SP_EMPTY);
+    for (int fails = 0; fails < 2; fails++) {
+        OK(sp_client_borrow(client, 8, PATIENCE, &loan));
+        memcpy(loan.data, "ask", loan.size = 3);
+        OK(sp_stream_open(&loan, PATIENCE, &stream));
+        OK(sp_accept(server, PATIENCE, &request));
+        CHECK(!strcmp(request.key, "svc") && request.size == 3 && !memcmp(request.data, "ask", 3) && request.deadline > 0);
+        OK(sp_reply_borrow(&request, 1, &loan));
+        *(char *)loan.data = 'a';
+        OK(sp_reply_part(&request, &loan));
+        sp_request old = request;
+        OK(fails ? sp_reply_error(&request, "broken") : sp_reply(&request, NULL));
+        CHECK(sp_reply(&old, NULL) == SP_STALE);
+        OK(sp_stream_recv(stream, NULL, &sample));
+        CHECK(sample.size == 1 && *(const char *)sample.data == 'a');
+        OK(sp_release(&sample));
+        CHECK(sp_stream_recv(stream, NULL, &sample) == (fails ? SP_HANDLER : SP_DONE));
+        CHECK(!fails || strstr(sp_last_error(), "broken"));
+        OK(sp_stream_close(stream));
+    }
+    OK(sp_server_close(server));
+    OK(sp_client_close(client));
+}
+
 static void test_fork(void) {
     open_pair(2);
     pid_t child = fork();
@@ -239,6 +290,8 @@ int main(void) {
     test_descriptor();
     test_threads();
     test_tensor();
+    test_group();
+    test_stream_of_replies();
     test_fork();
     OK(sp_session_close(session));
     CHECK(rmdir(dir) == 0);

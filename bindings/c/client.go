@@ -1,0 +1,135 @@
+package main
+
+// #include "private.h"
+import "C"
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/rpc"
+)
+
+type client struct {
+	*rpc.Client
+	labeller
+}
+
+type stream struct {
+	*rpc.Stream
+	client *client
+	cancel func()
+}
+
+//export goClientOpen
+func goClientOpen(session handle, key *C.char, poolBytes C.size_t, out *C.sp_client) C.int {
+	out.id = 0
+	return sessions.with(session, func(s *ipc.Session) error {
+		c, err := rpc.NewClient(s, C.GoString(key), rpc.ClientConfig{PoolBytes: int(poolBytes)})
+		if err == nil {
+			out.id = clients.open(&client{Client: c})
+		}
+		return err
+	})
+}
+
+//export goWaitServer
+func goWaitServer(id handle, timeout C.int64_t) C.int {
+	ctx := within(timeout, false)
+	defer finish(ctx)
+	return clients.with(id, func(c *client) error { return c.WaitServer(ctx) })
+}
+
+//export goClientBorrow
+func goClientBorrow(id handle, size C.size_t, timeout C.int64_t, out *C.sp_loan) C.int {
+	*out = C.sp_loan{}
+	ctx := within(timeout, false)
+	defer finish(ctx)
+	return clients.with(id, func(c *client) error {
+		l, err := c.Loan(ctx, int(size))
+		if err == nil {
+			lend(loan{owner: c, plain: l}, id, out)
+		}
+		return err
+	})
+}
+
+func takeRequest(from *C.sp_loan) (*client, ipc.Loan, error) {
+	l, size, err := takeLoan(from)
+	if err != nil {
+		return nil, l.plain, err
+	}
+	c, ok := l.owner.(*client)
+	if !ok {
+		return nil, l.plain, l.misused()
+	}
+	return c, l.plain, l.truncate(size)
+}
+
+//export goCall
+func goCall(from *C.sp_loan, options *C.sp_options, timeout C.int64_t, out *C.sp_sample) C.int {
+	*out = C.sp_sample{}
+	near := from.id
+	return send(options, timeout, nil, func(ctx context.Context) (int, error) {
+		c, request, err := takeRequest(from)
+		if err != nil {
+			return 0, err
+		}
+		reply, err := c.Call(ctx, request)
+		if err == nil {
+			c.describe(reply, near, out)
+		}
+		return 0, err
+	})
+}
+
+//export goStreamOpen
+func goStreamOpen(from *C.sp_loan, timeout C.int64_t, out *C.sp_stream) C.int {
+	out.id = 0
+	c, request, err := takeRequest(from)
+	if err != nil {
+		return failure(err)
+	}
+	ctx, cancel := limited(time.Duration(timeout))
+	s, err := c.Stream(ctx, request)
+	if err != nil {
+		cancel()
+		return failure(err)
+	}
+	out.id = streams.open(&stream{s, c, cancel})
+	return C.SP_OK
+}
+
+//export goStreamRecv
+func goStreamRecv(id handle, options *C.sp_options, out *C.sp_sample) C.int {
+	*out = C.sp_sample{}
+	s, err := streams.get(id)
+	if err != nil {
+		return failure(err)
+	}
+	ctx := within(C.SP_FOREVER, options != nil && bool(options.interruptible))
+	defer finish(ctx)
+	defer context.AfterFunc(ctx, s.cancel)()
+	reply, err := s.Recv()
+	if err == io.EOF { //nolint:errorlint // a failure may wrap it too
+		return C.SP_DONE
+	}
+	if err == nil {
+		s.client.describe(reply, id, out)
+	}
+	return status(err)
+}
+
+//export goStreamClose
+func goStreamClose(id handle) C.int {
+	return streams.closing(id, func(s *stream) error {
+		s.Close()
+		s.cancel()
+		return nil
+	})
+}
+
+//export goClientClose
+func goClientClose(id handle) C.int { return clients.closing(id, (*client).Close) }

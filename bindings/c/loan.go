@@ -1,0 +1,57 @@
+package main
+
+// #include "private.h"
+import "C"
+
+import (
+	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/tensor"
+)
+
+// loan is either plain or a tensor.
+type loan struct {
+	owner  any // a *publisher, *client or *call
+	plain  ipc.Loan
+	tensor tensor.Loan
+}
+
+func lend(l loan, near handle, out *C.sp_loan) {
+	memory := l.plain.Bytes()
+	out.data, out.size, out.id = addressOf(memory), C.size_t(len(memory)), loans.add(near, l)
+}
+
+// takeLoan also returns the size that the caller left in it.
+func takeLoan(from *C.sp_loan) (l loan, size C.size_t, err error) {
+	l, err = loans.take(from.id)
+	size, *from = from.size, C.sp_loan{}
+	return l, size, err
+}
+
+// truncate discards the loan if it fails.
+func (l loan) truncate(size C.size_t) error {
+	switch whole := C.size_t(len(l.plain.Bytes())); {
+	case size > whole:
+		l.discard()
+		return invalidf("a loan of %d bytes cannot grow to %d", whole, size)
+	case size < whole:
+		l.plain.Truncate(int(size))
+	}
+	return nil
+}
+
+func (l loan) misused() error {
+	l.discard()
+	return invalidf("the loan was borrowed for another use: a sample, a tensor, a request or one request's reply")
+}
+
+func (l loan) discard() {
+	l.plain.Discard()
+	l.tensor.Discard()
+}
+
+//export goDiscard
+func goDiscard(from *C.sp_loan) C.int {
+	l, _, err := takeLoan(from)
+	l.discard()
+	return status(err)
+}
