@@ -7,6 +7,7 @@ GOLANGCI_LINT := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 test:
 	$(GO) test ./...
 	$(GO) test -tags faults ./tests/faults
+	$(MAKE) -C bindings test
 
 SEED ?= 1
 soak:
@@ -28,6 +29,7 @@ lint: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run ./...
 	cd bench/peers && $(GOLANGCI_LINT) run ./...
 	$(GOLANGCI_LINT) run --build-tags faults ./internal/fault ./tests/faults
+	$(MAKE) -C bindings lint
 
 # What must build, and the one message with which other systems must not.
 cross:

@@ -1,0 +1,54 @@
+// libsamepage, loaded on demand, and its statuses as exceptions.
+#pragma once
+
+#include <dlfcn.h>
+#include <nanobind/nanobind.h>
+#include <samepage.h>
+
+#include <cstring>
+
+namespace nb = nanobind;
+
+#define FUNCTIONS(F)                                                                                          \
+    F(last_error) F(last_end) F(session_open) F(session_put) F(session_delete) F(session_close)               \
+    F(publisher_open) F(wait_subscribers) F(borrow) F(publish) F(discard) F(put) F(publisher_get_stats)       \
+    F(publisher_end) F(publisher_close) F(subscriber_open) F(subscriber_add) F(subscriber_remove) F(recv)     \
+    F(release) F(subscriber_open_fd) F(subscriber_get_stats) F(subscriber_drain) F(subscriber_close)          \
+    F(tensor_publisher_open) F(tensor_borrow) F(tensor_emit) F(tensor_subscriber_open) F(tensor_recv) \
+    F(flush) F(client_open) F(wait_server) F(client_borrow) F(call) F(stream_open) F(stream_recv)             \
+    F(stream_close) F(client_close) F(server_open) F(accept) F(request_check) F(reply_borrow) F(reply_part)   \
+    F(reply) F(reply_error) F(server_close)
+
+inline struct {
+#define DECLARE(name) decltype(&sp_##name) name;
+    FUNCTIONS(DECLARE)
+} sp;
+
+inline void load(const char *path) {
+    void *library = dlopen(path, RTLD_NOW);
+    if (!library) throw nb::import_error(dlerror());
+#define FIND(name) \
+    if (!(sp.name = reinterpret_cast<decltype(sp.name)>(dlsym(library, "sp_" #name)))) throw nb::import_error(dlerror());
+    FUNCTIONS(FIND)
+}
+
+// A peer in another language may send text that is not UTF-8.
+inline nb::object text(const char *s) {
+    return nb::steal(PyUnicode_DecodeUTF8(s, static_cast<Py_ssize_t>(strlen(s)), "replace"));
+}
+
+template <class... Args>
+[[noreturn]] void raise_made_by(const char *factory, Args &&...args) {
+    nb::object error = nb::module_::import_("samepage._errors").attr(factory)(args...);
+    PyErr_SetObject(error.type().ptr(), error.ptr());
+    throw nb::python_error();
+}
+
+inline void check(sp_status status) {
+    if (status == SP_OK) return;
+    if (status == SP_END) {
+        const sp_end end = *sp.last_end();
+        raise_made_by("from_end", text(sp.last_error()), text(end.key), end.source, end.cause, end.remaining);
+    }
+    raise_made_by("from_status", static_cast<int>(status), text(sp.last_error()));
+}

@@ -1,0 +1,140 @@
+// Samples and loans, and what keeps their memory alive.
+#pragma once
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include <string>
+
+#include "waiting.h"
+
+// Memory owns a C handle, and gives it back when nothing refers to it. Every view
+// refers to it. Counting buffer exports would not do: NumPy and PyTorch release
+// the export at once, and keep only the object.
+struct Memory {
+    sp_loan loan{};
+    sp_sample sample{};
+
+    Memory() = default;
+    Memory(const Memory &) = delete;
+    ~Memory() {
+        if (loan.id) sp.discard(&loan);
+        if (sample.id) sp.release(&sample);
+    }
+
+    static int get_buffer(PyObject *self, Py_buffer *view, int flags) {
+        const Memory &m = *nb::inst_ptr<Memory>(self);
+        void *data = m.loan.id ? m.loan.data : const_cast<void *>(m.sample.data);
+        return PyBuffer_FillInfo(view, self, data, static_cast<Py_ssize_t>(m.loan.size + m.sample.size), !m.loan.id, flags);
+    }
+};
+
+// Holder is a claim on Memory that can be given up early.
+struct Holder {
+    nb::object memory;
+
+    Holder() {
+        static const nb::handle type = nb::type<Memory>();
+        memory = nb::inst_alloc(type);
+        new (nb::inst_ptr<Memory>(memory)) Memory();
+        nb::inst_mark_ready(memory);
+    }
+
+    Memory &get() const {
+        if (!memory.is_valid()) raise_made_by("StaleError", "this sample has been released, or this loan published or discarded");
+        return *nb::inst_ptr<Memory>(memory);
+    }
+
+    nb::object view() const {
+        get();
+        return nb::steal(PyMemoryView_FromObject(memory.ptr()));
+    }
+
+    void drop() { memory.reset(); }
+};
+
+struct Sample : Holder {
+    sp_sample about{}; // only its numbers are used, and they outlive the memory
+    std::string key, encoding;
+
+    void received() { about = get().sample, key = about.key, encoding = about.encoding; }
+
+    nb::object attachment() const {
+        const sp_sample &s = get().sample;
+        return s.attachment ? nb::object(nb::bytes(s.attachment, s.attachment_size)) : nb::none();
+    }
+};
+
+struct Loan : Holder {
+    // surrender takes the handle, once no view could write to it any more.
+    sp_loan surrender() {
+        Memory &m = get();
+        if (Py_REFCNT(memory.ptr()) > 1) {
+            throw nb::buffer_error(
+                "a writable view of this loan is still alive, and could change what subscribers see; "
+                "delete every memoryview, slice and array of it first, or fill it through the publisher's write()");
+        }
+        const sp_loan loan = std::exchange(m.loan, {});
+        drop();
+        return loan;
+    }
+
+    static int get_buffer(PyObject *self, Py_buffer *view, int flags) {
+        const nb::object &memory = nb::inst_ptr<Loan>(self)->memory;
+        view->obj = nullptr;
+        if (!nb::inst_ready(self) || !memory.is_valid()) {
+            PyErr_SetString(PyExc_BufferError, "this loan has been published or discarded");
+            return -1;
+        }
+        // Only numpy.ndarray(buffer=) asks like this. It would refer to the loan and not to its memory.
+        if ((flags & PyBUF_ANY_CONTIGUOUS) == PyBUF_ANY_CONTIGUOUS) {
+            PyErr_SetString(PyExc_BufferError, "pass loan.payload here, so that the loan knows of the view");
+            return -1;
+        }
+        return Memory::get_buffer(memory.ptr(), view, flags);
+    }
+
+    // Having one makes numpy.frombuffer hold on to its export.
+    static void release_buffer(PyObject *, Py_buffer *) {}
+};
+
+template <class Lender>
+Loan borrow_with(sp_status (*borrow)(Lender, size_t, int64_t, sp_loan *), uint64_t lender, size_t size, Seconds timeout) {
+    Loan loan;
+    sp_loan *into = &loan.get().loan;
+    check(patiently(timeout, SP_EXHAUSTED, [&](int64_t wait) { return borrow({lender}, size, wait, into); }));
+    return loan;
+}
+
+// Bytes is any contiguous buffer of the caller's, or None.
+struct Bytes {
+    Py_buffer buffer{};
+
+    explicit Bytes(nb::handle from, bool optional = false) {
+        if (!(optional && from.is_none()) && PyObject_GetBuffer(from.ptr(), &buffer, PyBUF_SIMPLE) != 0) throw nb::python_error();
+    }
+    Bytes(const Bytes &) = delete;
+    ~Bytes() { PyBuffer_Release(&buffer); }
+
+    const void *data() const { return buffer.obj && !buffer.buf ? "" : buffer.buf; }
+    size_t size() const { return static_cast<size_t>(buffer.len); }
+};
+
+// C would silently take only the start of text with a NUL in it.
+inline const char *c_text(nb::handle from) {
+    if (from.is_none()) return nullptr;
+    if (!PyUnicode_Check(from.ptr())) throw nb::type_error("keys, names and encodings must be str");
+    Py_ssize_t size;
+    const char *s = PyUnicode_AsUTF8AndSize(from.ptr(), &size);
+    if (!s) throw nb::python_error();
+    if (strlen(s) != static_cast<size_t>(size)) throw nb::value_error("embedded null character");
+    return s;
+}
+
+struct Options {
+    Bytes attachment;
+    sp_options c;
+
+    Options(nb::handle key, nb::handle encoding, nb::handle attached, int priority)
+        : attachment(attached, true), c{c_text(key), c_text(encoding), attachment.data(), attachment.size(), priority, false} {}
+};

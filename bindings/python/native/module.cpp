@@ -1,0 +1,155 @@
+// samepage._native: the C API as Python functions. _native.pyi documents it.
+#include "calls.h"
+#include "memory.h"
+#include "tensors.h"
+
+using namespace nb::literals;
+
+#define OPTION_ARGS "encoding"_a = nb::none(), "attachment"_a = nb::none(), "priority"_a = 0, "timeout"_a = nb::none()
+
+static void bind_memory(nb::module_ &m) {
+    static PyType_Slot memory_slots[] = {{Py_bf_getbuffer, (void *)Memory::get_buffer}, {0, nullptr}};
+    static PyType_Slot loan_slots[] = {
+        {Py_bf_getbuffer, (void *)Loan::get_buffer}, {Py_bf_releasebuffer, (void *)Loan::release_buffer}, {0, nullptr}};
+    const auto itself = [](nb::object self) { return self; };
+    const auto drop = [](Holder &h, nb::handle, nb::handle, nb::handle) { h.drop(); };
+
+    nb::class_<Memory>(m, "Memory", nb::type_slots(memory_slots));
+
+    nb::class_<Holder>(m, "Holder")
+        .def_prop_ro("payload", &Holder::view)
+        .def("__enter__", itself)
+        .def("__exit__", drop, nb::arg().none(), nb::arg().none(), nb::arg().none());
+
+    nb::class_<Sample, Holder>(m, "Sample", "A received message, whose payload lies in its publisher's pool.")
+        .def_prop_ro("key", [](const Sample &s) { return text(s.key.c_str()); })
+        .def_prop_ro("encoding", [](const Sample &s) { return text(s.encoding.c_str()); })
+        .def_prop_ro("attachment", &Sample::attachment)
+        .def_prop_ro("source", [](const Sample &s) { return s.about.source; })
+        .def_prop_ro("sequence", [](const Sample &s) { return s.about.sequence; })
+        .def_prop_ro("missed", [](const Sample &s) { return s.about.missed; })
+        .def_prop_ro("priority", [](const Sample &s) { return s.about.priority; })
+        .def_prop_ro("deleted", [](const Sample &s) { return s.about.deleted; })
+        .def_prop_ro("redelivered", [](const Sample &s) { return s.about.redelivered; })
+        .def_prop_ro("time_ns", [](const Sample &s) { return s.about.time ? std::optional(s.about.time) : std::nullopt; })
+        .def("release", &Holder::drop);
+
+    nb::class_<Loan, Holder>(m, "Loan", nb::type_slots(loan_slots), "Shared memory to fill, and then publish or discard.")
+        .def("__len__", [](const Loan &l) { return l.get().loan.size; })
+        .def("__getitem__", [](const Loan &l, nb::handle index) -> nb::object { return l.view()[index]; })
+        .def("__setitem__", [](const Loan &l, nb::handle index, nb::handle value) { l.view()[index] = value; })
+        .def("discard", &Holder::drop)
+        .def("publish", [](Loan &self, std::optional<size_t> size, nb::handle key, nb::handle encoding, nb::handle attachment,
+                           int priority, Seconds timeout) {
+            const Options options(key, encoding, attachment, priority);
+            const Deadline deadline(timeout);
+            sp_loan loan = self.surrender();
+            loan.size = size.value_or(loan.size);
+            return publishing(options.c, deadline, false, [&](auto... rest) { return sp.publish(&loan, rest...); });
+        }, "size"_a = nb::none(), nb::kw_only(), "key"_a = nb::none(), OPTION_ARGS);
+}
+
+static void bind_sessions(nb::module_ &m) {
+    m.def("session_open", [](nb::str dir, nb::str name, size_t pool_bytes) {
+        const sp_session_config config{c_text(dir), c_text(name), pool_bytes};
+        sp_session session;
+        check(sp.session_open(&config, &session)); // with the GIL, since it reads the environment
+        return session.id;
+    });
+    m.def("session_put", [](uint64_t session, nb::str key, nb::handle payload, nb::handle encoding, nb::handle attachment,
+                            int priority, Seconds timeout) {
+        const Bytes bytes(payload);
+        const char *c_key = c_text(key);
+        return publishing(Options(nb::none(), encoding, attachment, priority).c, Deadline(timeout), true,
+                          [&](auto... rest) { return sp.session_put({session}, c_key, bytes.data(), bytes.size(), rest...); });
+    }, "session"_a, "key"_a, "payload"_a, OPTION_ARGS);
+    m.def("session_delete", [](uint64_t session, nb::str key, nb::handle encoding, nb::handle attachment, int priority, Seconds timeout) {
+        const char *c_key = c_text(key);
+        return publishing(Options(nb::none(), encoding, attachment, priority).c, Deadline(timeout), true,
+                          [&](auto... rest) { return sp.session_delete({session}, c_key, rest...); });
+    }, "session"_a, "key"_a, OPTION_ARGS);
+    m.def("session_close", [](uint64_t session) { check(without_gil([&] { return sp.session_close({session}); })); });
+}
+
+static void bind_publishers(nb::module_ &m) {
+    m.def("publisher_open", [](uint64_t session, nb::str key, size_t pool_bytes, size_t slots, size_t slot_bytes, nb::str encoding,
+                               int history, int destination, bool timestamps, nb::str require_group) {
+        const sp_publisher_config config{pool_bytes, slots, slot_bytes, c_text(encoding), c_text(require_group),
+                                         history, destination, timestamps, false};
+        const char *c_key = c_text(key);
+        sp_publisher publisher;
+        check(without_gil([&] { return sp.publisher_open({session}, c_key, &config, &publisher); }));
+        return publisher.id;
+    });
+    m.def("wait_subscribers", [](uint64_t publisher, int count, Seconds timeout) {
+        check(patiently(timeout, SP_TIMEOUT, [&](int64_t wait) { return sp.wait_subscribers({publisher}, count, wait); }));
+    }, "publisher"_a, "count"_a, "timeout"_a.none());
+    m.def("borrow", [](uint64_t publisher, size_t size, Seconds timeout) {
+        return borrow_with(sp.borrow, publisher, size, timeout);
+    }, "publisher"_a, "size"_a, "timeout"_a.none());
+    m.def("put", [](uint64_t publisher, nb::handle payload, nb::handle key, nb::handle encoding, nb::handle attachment,
+                    int priority, Seconds timeout) {
+        const Bytes bytes(payload);
+        return publishing(Options(key, encoding, attachment, priority).c, Deadline(timeout), true,
+                          [&](auto... rest) { return sp.put({publisher}, bytes.data(), bytes.size(), rest...); });
+    }, "publisher"_a, "payload"_a, "key"_a.none(), OPTION_ARGS);
+    m.def("flush", [](uint64_t publisher, Seconds timeout) {
+        check(patiently(timeout, SP_TIMEOUT, [&](int64_t wait) { return sp.flush({publisher}, wait); }));
+    }, "publisher"_a, "timeout"_a.none());
+    m.def("publisher_stats", [](uint64_t publisher) {
+        sp_publisher_stats s;
+        check(sp.publisher_get_stats({publisher}, &s));
+        return nb::make_tuple(s.published, s.subscribers, s.bytes_in_use, s.redelivered, s.dropped);
+    });
+    m.def("publisher_end", [](uint64_t publisher) { check(sp.publisher_end({publisher})); });
+    m.def("publisher_close", [](uint64_t publisher) { check(sp.publisher_close({publisher})); });
+}
+
+static void bind_subscribers(nb::module_ &m) {
+    m.def("subscriber_open", [](uint64_t session, nb::str key, bool tensors, std::tuple<int, int, int64_t> queue, int origin,
+                                int max_held, bool report_ends, bool timestamps, nb::str group) {
+        const auto [kind, capacity, block_at_most] = queue;
+        const sp_subscriber_config config{{kind, capacity, block_at_most}, c_text(group), origin, max_held, report_ends, timestamps, false};
+        const char *c_key = c_text(key);
+        sp_subscriber subscriber;
+        const auto open = tensors ? sp.tensor_subscriber_open : sp.subscriber_open;
+        check(without_gil([&] { return open({session}, c_key, &config, &subscriber); }));
+        return subscriber.id;
+    });
+    m.def("subscriber_add", [](uint64_t subscriber, nb::str key) { check(sp.subscriber_add({subscriber}, c_text(key))); });
+    m.def("subscriber_remove", [](uint64_t subscriber, nb::str key) { check(sp.subscriber_remove({subscriber}, c_text(key))); });
+    m.def("recv", [](uint64_t subscriber, Seconds timeout) -> nb::object {
+        // Made before the wait, so that little is left to do after it.
+        nb::object result = nb::cast(Sample());
+        Sample &sample = *nb::inst_ptr<Sample>(result);
+        sp_sample *into = &sample.get().sample;
+        const sp_status status = patiently(timeout, SP_EMPTY, [&](int64_t wait) { return sp.recv({subscriber}, wait, into); });
+        if (status == SP_EMPTY) return nb::none();
+        check(status);
+        sample.received();
+        return result;
+    }, "subscriber"_a, "timeout"_a.none());
+    m.def("subscriber_open_fd", [](uint64_t subscriber) {
+        int fd;
+        check(sp.subscriber_open_fd({subscriber}, &fd));
+        return fd;
+    });
+    m.def("subscriber_stats", [](uint64_t subscriber) {
+        sp_subscriber_stats s;
+        check(sp.subscriber_get_stats({subscriber}, &s));
+        return nb::make_tuple(s.received, s.missed, s.waiting, s.held, s.publishers);
+    });
+    m.def("subscriber_drain", [](uint64_t subscriber) { check(sp.subscriber_drain({subscriber})); });
+    m.def("subscriber_close", [](uint64_t subscriber) { check(sp.subscriber_close({subscriber})); });
+}
+
+NB_MODULE(_native, m) {
+    nb::set_leak_warnings(false); // a daemon thread may hold a sample at exit
+    m.def("load", &load);
+    bind_memory(m);
+    bind_sessions(m);
+    bind_publishers(m);
+    bind_subscribers(m);
+    bind_tensors(m);
+    bind_calls(m);
+}

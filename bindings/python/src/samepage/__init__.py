@@ -1,0 +1,75 @@
+"""Zero-copy publish/subscribe between processes on one Linux machine.
+
+Start with `Session`. Importing starts nothing: the runtime loads with the first session.
+"""
+
+from ._config import FIFO, Locality, Ring
+from ._errors import (
+    Cause,
+    ClosedError,
+    DisconnectedError,
+    EndError,
+    Error,
+    ExhaustedError,
+    ForkedError,
+    FullError,
+    HandlerError,
+    HeldLimitError,
+    IncompatibleError,
+    IndeterminateError,
+    InvalidError,
+    InvalidKeyError,
+    LimitError,
+    NoServerError,
+    PartialError,
+    ServerDiedError,
+    StaleError,
+    TooLargeError,
+)
+from ._native import Loan, Sample
+from ._publisher import Publisher, PublisherStats
+from ._rpc import Client, Request, Server
+from ._session import Session
+from ._subscriber import Subscriber, SubscriberStats
+from ._tensor import Flags, TensorLoan, TensorPublisher, TensorSample, TensorSubscriber
+
+__all__ = [
+    "FIFO",
+    "Cause",
+    "Client",
+    "ClosedError",
+    "DisconnectedError",
+    "EndError",
+    "Error",
+    "ExhaustedError",
+    "Flags",
+    "ForkedError",
+    "FullError",
+    "HandlerError",
+    "HeldLimitError",
+    "IncompatibleError",
+    "IndeterminateError",
+    "InvalidError",
+    "InvalidKeyError",
+    "LimitError",
+    "Loan",
+    "Locality",
+    "NoServerError",
+    "PartialError",
+    "Publisher",
+    "PublisherStats",
+    "Request",
+    "Ring",
+    "Sample",
+    "Server",
+    "ServerDiedError",
+    "Session",
+    "StaleError",
+    "Subscriber",
+    "SubscriberStats",
+    "TensorLoan",
+    "TensorPublisher",
+    "TensorSample",
+    "TensorSubscriber",
+    "TooLargeError",
+]

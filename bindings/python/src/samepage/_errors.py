@@ -1,0 +1,133 @@
+"""The exceptions, and how the C API's statuses become them."""
+
+import enum
+
+
+class Error(Exception):
+    """The base of samepage's own exceptions."""
+
+
+class InvalidError(Error, ValueError):
+    """A bad argument."""
+
+
+class InvalidKeyError(InvalidError):
+    """A key that breaks the grammar, or that its publisher cannot publish."""
+
+
+class TooLargeError(InvalidError):
+    """A payload or attachment that could never fit."""
+
+
+class StaleError(Error, ValueError):
+    """A sample that was released, or a loan that was published or discarded."""
+
+
+class FullError(Error, TimeoutError):
+    """A FIFO had no room in time. Nothing was published, so it is safe to send again."""
+
+
+class PartialError(Error, TimeoutError):
+    """A FIFO had no room in time, but other subscribers have the sample."""
+
+
+class ExhaustedError(Error, TimeoutError):
+    """The pool had no room in time."""
+
+
+class HeldLimitError(Error):
+    """The subscriber must release samples, and drop their views, before it receives more."""
+
+
+class LimitError(Error):
+    """A stated limit, or a shortage of descriptors or memory."""
+
+
+class ClosedError(Error):
+    """The object, or its session, has been closed."""
+
+
+class DisconnectedError(Error):
+    """The subscriber will get nothing more: it was drained, or its session was closed."""
+
+
+class IndeterminateError(Error):
+    """A subscriber corrupted its lane during the publish, and may have the sample."""
+
+
+class IncompatibleError(Error):
+    """A peer with another format version, or a sample that is not a tensor."""
+
+
+class ForkedError(Error, RuntimeError):
+    """This process was forked from one that had opened a session."""
+
+
+class NoServerError(Error):
+    """No server took the call, so it has not run."""
+
+
+class ServerDiedError(Error):
+    """The server went away during the call, which may have run."""
+
+
+class HandlerError(Error):
+    """The server answered the call with an error."""
+
+
+class Cause(enum.IntEnum):
+    """Why a publisher went."""
+
+    ENDED = 1
+    CLOSED = 2
+    DIED = 3
+
+
+class EndError(Error):
+    """A publisher has gone, after its last sample. The subscriber stays usable."""
+
+    key: str
+    source: int
+    cause: Cause
+    remaining: int
+    """How many publishers still match."""
+
+
+# In the order of sp_status.
+_BY_STATUS: dict[int, type[Exception]] = dict(
+    enumerate(
+        [
+            TimeoutError,
+            FullError,
+            PartialError,
+            ExhaustedError,
+            HeldLimitError,
+            InterruptedError,
+            InvalidError,
+            InvalidKeyError,
+            TooLargeError,
+            LimitError,
+            ClosedError,
+            DisconnectedError,
+            ClosedError,  # only closing makes one of this package's handles stale
+            IndeterminateError,
+            IncompatibleError,
+            ForkedError,
+            Error,
+            NoServerError,
+            ServerDiedError,
+            HandlerError,
+        ],
+        start=3,
+    )
+)
+
+
+def from_status(status: int, message: str) -> Exception:
+    return _BY_STATUS[status](message)
+
+
+def from_end(message: str, key: str, source: int, cause: int, remaining: int) -> EndError:
+    end = EndError(message)
+    end.key, end.source, end.cause, end.remaining = key, source, Cause(cause), remaining
+    return end

@@ -1,0 +1,127 @@
+"""Subscribers, and the ways to wait on them."""
+
+import os
+import weakref
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+from . import _native
+from ._errors import Cause, ClosedError, DisconnectedError, EndError
+from ._handle import Handle
+from ._native import Sample
+
+
+class SubscriberStats(NamedTuple):
+    received: int
+    missed: int
+    waiting: int
+    held: int
+    publishers: int
+
+
+class _Releasable(Protocol):
+    def release(self) -> None: ...
+
+
+S = TypeVar("S", bound=_Releasable)
+
+
+def _ends_loop(error: Exception) -> bool:
+    """Report whether a loop is over. One whose last publisher failed must not seem complete."""
+    if not isinstance(error, EndError):
+        return True
+    if error.remaining == 0 and error.cause != Cause.ENDED:
+        raise error
+    return error.remaining == 0
+
+
+class BaseSubscriber(Handle, Generic[S]):
+    """What subscribers to bytes and to tensors have in common."""
+
+    def __init__(self, handle: int, session: Handle, receive: Callable[[int, float | None], S | None]) -> None:
+        super().__init__(handle, _native.subscriber_close, session)
+        self._receive = receive
+        self._fd: int | None = None
+
+    def recv(self, timeout: float | None = None) -> S:
+        """Return the next sample, or raise TimeoutError."""
+        sample = self._receive(self._id, timeout)
+        if sample is None:
+            raise TimeoutError(f"no sample came within {timeout} s")
+        return sample
+
+    def try_recv(self) -> S | None:
+        """Return the next sample, if one is waiting."""
+        return self._receive(self._id, 0.0)
+
+    async def recv_async(self) -> S:
+        """Await the next sample. Cancelling this, as asyncio.timeout does, loses none."""
+        import asyncio  # which is slow to import
+
+        await asyncio.sleep(0)  # a busy stream must not starve other tasks
+        while (sample := self.try_recv()) is None:
+            loop, ready = asyncio.get_running_loop(), asyncio.Event()
+            fd = _native.subscriber_open_fd(self._id)  # its own, since a loop has one reader for each
+            try:
+                loop.add_reader(fd, ready.set)
+                await ready.wait()
+            finally:
+                loop.remove_reader(fd)
+                os.close(fd)
+        return sample
+
+    def __iter__(self) -> Iterator[S]:
+        """Yield samples, and release each after the loop's body.
+
+        The loop ends on close or drain. If ends are reported it also ends with the last
+        publisher, and raises EndError unless that one called `end`.
+        """
+        while True:
+            try:
+                sample = self.recv()
+            except (EndError, ClosedError, DisconnectedError) as error:
+                if _ends_loop(error):
+                    return
+                continue
+            try:
+                yield sample
+            finally:
+                sample.release()
+
+    async def __aiter__(self) -> AsyncIterator[S]:
+        """Like `for`, without blocking the event loop."""
+        while True:
+            try:
+                sample = await self.recv_async()
+            except (EndError, ClosedError, DisconnectedError) as error:
+                if _ends_loop(error):
+                    return
+                continue
+            try:
+                yield sample
+            finally:
+                sample.release()
+
+    def fileno(self) -> int:
+        """Return a descriptor that is readable from when a sample waits until `try_recv` gives None."""
+        if self._fd is None:
+            self._fd = _native.subscriber_open_fd(self._id)
+            weakref.finalize(self, os.close, self._fd)
+        return self._fd
+
+    def stats(self) -> SubscriberStats:
+        return SubscriberStats(*_native.subscriber_stats(self._id))
+
+    def drain(self) -> None:
+        """Take no new samples. After those that wait, receiving raises DisconnectedError."""
+        _native.subscriber_drain(self._id)
+
+
+class Subscriber(BaseSubscriber[Sample]):
+    """Receives, in one queue, from every publisher that matches any of its key expressions."""
+
+    def add(self, key_expr: str) -> None:
+        _native.subscriber_add(self._id, key_expr)
+
+    def remove(self, key_expr: str) -> None:
+        _native.subscriber_remove(self._id, key_expr)

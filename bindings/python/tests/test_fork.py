@@ -1,0 +1,72 @@
+import pytest
+from conftest import PATIENCE
+
+import samepage
+
+
+def test_import_starts_nothing_so_forked_children_work(python):
+    python("""
+        import multiprocessing
+        assert len(os.listdir("/proc/self/task")) == 1 and "libsamepage" not in open("/proc/self/maps").read()
+        def work():
+            with samepage.Session() as s, s.subscriber("a"):
+                assert s.put("a", b"") == 1
+        child = multiprocessing.get_context("fork").Process(target=work)
+        child.start()
+        child.join()
+        sys.exit(child.exitcode)
+    """).finish()
+
+
+def test_child_fails_at_once_and_frees_nothing(python):
+    python("""
+        s = samepage.Session()
+        sub, pub = s.subscriber("a"), s.publisher("a", slots=1, slot_bytes=8)
+        pub.put(b"held")
+        sample = sub.recv()
+        if os.fork() == 0:
+            for call in samepage.Session, sub.recv, lambda: pub.put(b""):
+                try:
+                    call()
+                    os._exit(1)
+                except samepage.ForkedError as error:
+                    assert "spawn" in str(error)
+            sample.release()
+            s.close()
+            sys.exit()
+        assert os.wait()[1] == 0
+        assert sub.stats().held == 1 and pub.stats().bytes_in_use > 0
+        sample.release()
+        assert samepage.Session().put("a", b"") == 1 and pub.put(b"") == 1
+    """).finish()
+
+
+def test_child_does_not_keep_a_dead_parent_alive(session, python, domain):
+    sub = session.subscriber("out", report_ends=True)
+    pub = session.publisher("in", slots=1, slot_bytes=8)
+    parent = python("""
+        import socket
+        s = samepage.Session()
+        sub, pub = s.subscriber("in"), s.publisher("out")
+        pub.put(b"")
+        held = sub.recv()
+        own = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        if os.fork() == 0:
+            input("forked\\n")
+            print(own[0].send(b"the child keeps its own descriptors"))
+            os._exit(0)
+        signal.pause()
+    """)
+    sub.recv(PATIENCE).release()
+    pub.put(b"1")
+    assert parent.line() == "forked"
+    parent.kill()
+    parent.wait()
+    with pytest.raises(samepage.EndError) as end:
+        sub.recv(PATIENCE)
+    assert end.value.cause == samepage.Cause.DIED
+    assert pub.put(b"2", timeout=PATIENCE) == 0
+    samepage.Session().close()  # which sweeps
+    assert len(list(domain.iterdir())) == 1
+    parent.tell()
+    assert parent.line() == "35"
