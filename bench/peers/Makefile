@@ -3,6 +3,7 @@
 GO ?= go
 AERON_VERSION := 1.49.3
 ZENOH_VERSION := 1.7.2
+ICEORYX2_PYTHON_VERSION := 0.10.0
 
 OPTIMIZE := -O3 -march=native -DNDEBUG -D_GNU_SOURCE -Wall -Wextra
 ICEORYX_INCLUDE ?= $(lastword $(wildcard /usr/include/iceoryx/v*))
@@ -11,11 +12,11 @@ CARGO := RUSTFLAGS='-C target-cpu=native' CARGO_TARGET_DIR=$(CURDIR)/build/cargo
 CRATE := --locked --release --manifest-path harness/iceoryx2/Cargo.toml
 
 BARE := $(addprefix build/,floor ring batchring futex socket)
-PEERS := $(addprefix build/,iceoryx2 iceoryx zenoh aeron.jar)
+PEERS := $(addprefix build/,iceoryx2 iceoryx zenoh aeron.jar samepage-c samepage-python iceoryx2-python)
 
 need = @command -v $(1) >/dev/null || { echo "$(2)" >&2; exit 1; }
 
-.PHONY: run report harnesses check build/samepage
+.PHONY: run report harnesses check build/samepage build/samepage-c build/samepage-python
 
 run: harnesses
 	$(GO) run ./cmd/measure $(FLAGS)
@@ -37,6 +38,25 @@ build:
 
 build/samepage: | build
 	CGO_ENABLED=0 $(GO) build -ldflags "-X main.commit=$$(git describe --always --dirty)" -o $@ ./harness/samepage
+
+BINDINGS := $(abspath ../../bindings)
+VENV := $(abspath ../../.tools/venv)
+PYTHON_HARNESS := $(VENV)/bin/python $(CURDIR)/harness/python/harness.py
+
+build/samepage-c: | build
+	$(MAKE) -C $(BINDINGS)/c library
+	$(CC) $(OPTIMIZE) -DCOMMIT="\"$$(git describe --always --dirty)\"" -I$(BINDINGS)/c -o $@ harness/c/samepage.c \
+		-L$(BINDINGS)/c/build -Wl,-rpath,$(BINDINGS)/c/build -lsamepage
+
+build/samepage-python: | build
+	$(MAKE) -C $(BINDINGS) wheel
+	printf '#!/bin/sh\nexec $(PYTHON_HARNESS) "$$@"\n' >$@
+	chmod +x $@
+
+build/iceoryx2-python: | build
+	$(VENV)/bin/pip install -q --upgrade --target build/python iceoryx2==$(ICEORYX2_PYTHON_VERSION)
+	printf '#!/bin/sh\nPYTHONPATH=$(CURDIR)/build/python exec $(PYTHON_HARNESS) "$$@"\n' >$@
+	chmod +x $@
 
 $(BARE): build/%: harness/c/%.c $(wildcard harness/c/*.h) | build
 	$(CC) $(OPTIMIZE) -o $@ $<

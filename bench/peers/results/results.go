@@ -31,6 +31,12 @@ const (
 	Futex     = "bare futex"
 	Ring      = "bare ring"
 	BatchRing = "bare batched ring"
+
+	C              = "samepage C"
+	Crossing       = "crossing into Go"
+	Python         = "samepage Python"
+	Iceoryx2Python = "iceoryx2 Python"
+	Queue          = "multiprocessing.Queue"
 )
 
 // The payload sizes.
@@ -38,6 +44,7 @@ const (
 	Small = 64
 	Large = 4 << 20
 	Huge  = 64 << 20
+	Frame = 1920 * 1080 * 3
 )
 
 // Results is one run.

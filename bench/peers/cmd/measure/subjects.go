@@ -13,7 +13,8 @@ type subject struct {
 	file, variant  string // the harness in build/, and its last argument
 	needs          string // what building it takes
 	works          []string
-	largest        int // payload, when polling
+	largest        int  // payload, when polling
+	frames         bool // it also blocks for 1080p frames
 	// launcher, if set, returns the command that runs the harness, and its variant.
 	launcher func(root, work string) (command []string, variant string)
 	daemon   func(c *conductor, work string) daemon
@@ -68,6 +69,29 @@ var (
 			name: results.Zenoh, file: "zenoh", needs: "micromamba", works: everyWork,
 			settings: "two peers on a Unix socket, scouting and QoS off; callback subscriber; " +
 				"low-latency transport and express, or the batching transport for throughput",
+		},
+		{
+			name: results.C, file: "samepage-c", variant: "default", works: []string{results.Poll, results.Stream, results.Block},
+			settings: "exclusive handles; next loan borrowed ahead; sp_recv_next with no timeout, which spins before it sleeps, also to poll",
+		},
+		{
+			name: results.Crossing, file: "samepage-c", variant: "crossing", works: []string{results.Poll},
+			settings: "sp_format_version in place of sending and of receiving",
+		},
+		{
+			name: results.Python, file: "samepage-python", variant: "samepage", needs: "Python 3.11 with its headers, and g++",
+			works: []string{results.Poll, results.Block}, frames: true,
+			settings: "all defaults; next loan borrowed ahead",
+		},
+		{
+			name: results.Iceoryx2Python, file: "iceoryx2-python", variant: "iceoryx2", needs: "Python and pip",
+			works: []string{results.Poll, results.Block}, frames: true,
+			settings: "PyPI's package, set up like the Rust harness; payloads through payload_ptr and ctypes",
+		},
+		{
+			name: results.Queue, file: "samepage-python", variant: "queue", needs: "Python 3.11 with its headers, and g++",
+			works: []string{results.Block}, frames: true,
+			settings: "one Queue each way, of a bytearray that is reused",
 		},
 		{
 			name: results.Socket, file: "socket", works: append([]string{results.Batch}, everyWork...), largest: results.Large,
@@ -141,6 +165,9 @@ func (s *subject) rows(work string) (rows []results.Row) {
 		return rows
 	}
 	add(results.Small, 0)
+	if work == results.Block && s.frames {
+		add(results.Frame, 0)
+	}
 	for _, bytes := range []int{results.Large, results.Huge} {
 		if work == results.Poll && bytes <= s.largest {
 			add(bytes, 0)

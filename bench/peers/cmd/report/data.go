@@ -77,6 +77,9 @@ func factor(value float64) string      { return digits(value) + "×" }
 func mebibytes(bytes float64) string   { return fmt.Sprintf("%.2f MiB", bytes/(1<<20)) }
 
 func size(bytes int) string {
+	if bytes == results.Frame {
+		return "1080p RGB"
+	}
 	if bytes >= 1<<20 {
 		return fmt.Sprintf("%d MiB", bytes>>20)
 	}

@@ -59,6 +59,7 @@ func (d data) sections() map[string]string {
 		"idle":       idle.String(),
 		"start":      start.String(),
 		"fanout":     d.fanout().String(),
+		"bindings":   d.bindings(),
 		"subjects":   subjects.String(),
 	}
 }

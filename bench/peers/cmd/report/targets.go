@@ -122,7 +122,7 @@ func (d data) targets() (all []target) {
 		large, ok2 := d.perSubscriber(band, results.Large, 1, 32)
 		return large / small, ok1 && ok2
 	}, atMost(1.1))
-	return all
+	return append(all, d.bindingTargets()...)
 }
 
 // cells returns a target's figure, verdict and figures in other bands.
