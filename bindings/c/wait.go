@@ -24,7 +24,7 @@ type patience struct {
 var (
 	spare = sync.Pool{New: func() any { return new(patience) }}
 
-	expired, _ = context.WithDeadline(context.Background(), time.Time{}) //nolint:govet // it has ended already
+	expired, _ = context.WithDeadline(context.Background(), time.Time{})
 )
 
 // within returns the context for a timeout. Pass it to finish afterwards.

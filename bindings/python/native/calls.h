@@ -6,16 +6,14 @@
 // Runs receive(options, &sample), and returns the sample, or None after a stream's last.
 template <class Receive>
 nb::object reply_from(Receive receive) {
-    Sample sample;
-    sp_sample *into = &sample.get().sample;
+    sp_sample got;
     sp_options options{};
     options.interruptible = runs_signal_handlers();
-    const sp_status status = without_gil([&] { return receive(&options, into); });
+    const sp_status status = without_gil([&] { return receive(&options, &got); });
     if (status == SP_DONE) return nb::none();
     if (status == SP_INTERRUPTED) run_signal_handlers();
     check(status);
-    sample.received();
-    return nb::cast(std::move(sample));
+    return Sample::own(got);
 }
 
 // A request and its loans end with the answer, whatever views there are, so Python only gets to copy them.

@@ -8,6 +8,15 @@
 
 #include "waiting.h"
 
+// Constructs in place, which spares nb::cast's look-up and move.
+template <class T, class... Args>
+nb::object make(nb::handle type, const Args &...args) {
+    nb::object made = nb::inst_alloc(type);
+    new (nb::inst_ptr<T>(made)) T(args...);
+    nb::inst_mark_ready(made);
+    return made;
+}
+
 // Memory owns a C handle, and gives it back when nothing refers to it. Every view
 // refers to it. Counting buffer exports would not do: NumPy and PyTorch release
 // the export at once, and keep only the object.
@@ -35,9 +44,7 @@ struct Holder {
 
     Holder() {
         static const nb::handle type = nb::type<Memory>();
-        memory = nb::inst_alloc(type);
-        new (nb::inst_ptr<Memory>(memory)) Memory();
-        nb::inst_mark_ready(memory);
+        memory = make<Memory>(type);
     }
 
     Memory &get() const {
@@ -57,7 +64,12 @@ struct Sample : Holder {
     sp_sample about{}; // only its numbers are used, and they outlive the memory
     std::string key, encoding;
 
-    void received() { about = get().sample, key = about.key, encoding = about.encoding; }
+    explicit Sample(const sp_sample &got) : about(got), key(got.key), encoding(got.encoding) { get().sample = got; }
+
+    static nb::object own(const sp_sample &got) {
+        static const nb::handle type = nb::type<Sample>();
+        return make<Sample>(type, got);
+    }
 
     nb::object attachment() const {
         const sp_sample &s = get().sample;
@@ -92,6 +104,25 @@ struct Loan : Holder {
             return -1;
         }
         return Memory::get_buffer(memory.ptr(), view, flags);
+    }
+
+    // Assigns as to a memoryview, but makes none for bytes that fit a plain slice.
+    static int assign(PyObject *self, PyObject *index, PyObject *value) {
+        Py_ssize_t start, stop, step;
+        if (value && PyBytes_CheckExact(value) && PySlice_Check(index)) {
+            if (PySlice_Unpack(index, &start, &stop, &step) != 0) return -1;
+            if (const Loan &l = *nb::inst_ptr<Loan>(self); nb::inst_ready(self) && l.memory.is_valid() && step == 1) {
+                const sp_loan &into = l.get().loan;
+                const Py_ssize_t size = PySlice_AdjustIndices(static_cast<Py_ssize_t>(into.size), &start, &stop, step);
+                if (size == PyBytes_GET_SIZE(value)) {
+                    memcpy(static_cast<char *>(into.data) + start, PyBytes_AS_STRING(value), static_cast<size_t>(size));
+                    return 0;
+                }
+            }
+        }
+        const nb::object view = nb::steal(PyMemoryView_FromObject(self));
+        if (!view.is_valid()) return -1;
+        return value ? PyObject_SetItem(view.ptr(), index, value) : PyObject_DelItem(view.ptr(), index);
     }
 
     // Having one makes numpy.frombuffer hold on to its export.

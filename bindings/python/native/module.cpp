@@ -10,7 +10,8 @@ using namespace nb::literals;
 static void bind_memory(nb::module_ &m) {
     static PyType_Slot memory_slots[] = {{Py_bf_getbuffer, (void *)Memory::get_buffer}, {0, nullptr}};
     static PyType_Slot loan_slots[] = {
-        {Py_bf_getbuffer, (void *)Loan::get_buffer}, {Py_bf_releasebuffer, (void *)Loan::release_buffer}, {0, nullptr}};
+        {Py_bf_getbuffer, (void *)Loan::get_buffer}, {Py_bf_releasebuffer, (void *)Loan::release_buffer},
+        {Py_mp_ass_subscript, (void *)Loan::assign}, {0, nullptr}};
     const auto itself = [](nb::object self) { return self; };
     const auto drop = [](Holder &h, nb::handle, nb::handle, nb::handle) { h.drop(); };
 
@@ -37,7 +38,6 @@ static void bind_memory(nb::module_ &m) {
     nb::class_<Loan, Holder>(m, "Loan", nb::type_slots(loan_slots), "Shared memory to fill, and then publish or discard.")
         .def("__len__", [](const Loan &l) { return l.get().loan.size; })
         .def("__getitem__", [](const Loan &l, nb::handle index) -> nb::object { return l.view()[index]; })
-        .def("__setitem__", [](const Loan &l, nb::handle index, nb::handle value) { l.view()[index] = value; })
         .def("discard", &Holder::drop)
         .def("publish", [](Loan &self, std::optional<size_t> size, nb::handle key, nb::handle encoding, nb::handle attachment,
                            int priority, Seconds timeout) {
@@ -119,15 +119,11 @@ static void bind_subscribers(nb::module_ &m) {
     m.def("subscriber_add", [](uint64_t subscriber, nb::str key) { check(sp.subscriber_add({subscriber}, c_text(key))); });
     m.def("subscriber_remove", [](uint64_t subscriber, nb::str key) { check(sp.subscriber_remove({subscriber}, c_text(key))); });
     m.def("recv", [](uint64_t subscriber, Seconds timeout) -> nb::object {
-        // Made before the wait, so that little is left to do after it.
-        nb::object result = nb::cast(Sample());
-        Sample &sample = *nb::inst_ptr<Sample>(result);
-        sp_sample *into = &sample.get().sample;
-        const sp_status status = patiently(timeout, SP_EMPTY, [&](int64_t wait) { return sp.recv({subscriber}, wait, into); });
+        sp_sample got;
+        const sp_status status = patiently(timeout, SP_EMPTY, [&](int64_t wait) { return sp.recv({subscriber}, wait, &got); });
         if (status == SP_EMPTY) return nb::none();
         check(status);
-        sample.received();
-        return result;
+        return Sample::own(got);
     }, "subscriber"_a, "timeout"_a.none());
     m.def("subscriber_open_fd", [](uint64_t subscriber) {
         int fd;

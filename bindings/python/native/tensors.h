@@ -64,15 +64,13 @@ inline void bind_tensors(nb::module_ &m) {
     }, "loan"_a, "clock"_a, "capture_time"_a, "frame_id"_a, "trace_id"_a, "flags"_a, "timeout"_a.none());
 
     m.def("tensor_recv", [](uint64_t subscriber, Seconds timeout) -> nb::object {
-        Sample sample;
-        sp_sample *into = &sample.get().sample;
+        sp_sample got;
         sp_tensor t;
-        const sp_status status = patiently(timeout, SP_EMPTY, [&](int64_t wait) { return sp.tensor_recv({subscriber}, wait, into, &t); });
+        const sp_status status = patiently(timeout, SP_EMPTY, [&](int64_t wait) { return sp.tensor_recv({subscriber}, wait, &got, &t); });
         if (status == SP_EMPTY) return nb::none();
         check(status);
-        sample.received();
         const sp_tensor_metadata &md = t.metadata;
-        return nb::make_tuple(std::move(sample), layout_tuple(t.layout), md.clock ? text(md.clock) : nb::none(), md.capture_time,
+        return nb::make_tuple(Sample::own(got), layout_tuple(t.layout), md.clock ? text(md.clock) : nb::none(), md.capture_time,
                               md.frame_id, nb::bytes(md.trace_id, sizeof md.trace_id), md.flags);
     }, "subscriber"_a, "timeout"_a.none());
 

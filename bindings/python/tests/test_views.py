@@ -87,8 +87,13 @@ def test_discarded_loan_is_not_lent_again_under_a_view(session, pair):
 def test_ways_to_fill_that_leave_no_view(pair):
     pub, sub = pair
     with pub.loan(4) as loan:
-        loan[:] = b"abcd"
+        loan[:] = bytearray(b"a--d")
+        loan[-3:-1] = b"bc"
+        with pytest.raises(ValueError):
+            loan[2:9] = b"too long"
         loan.publish(3)
+        with pytest.raises(BufferError):
+            loan[:1] = b"z"
     assert sub.recv().payload == b"abc"
     pub.write(4, io.BytesIO(b"xy").readinto)
     assert sub.recv().payload == b"xy"
