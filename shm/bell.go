@@ -24,8 +24,8 @@ type Request struct {
 // raises and then looks, and a peer that stores atomically and then calls Take,
 // cannot both miss the other.
 func (r *Request) Raise() {
-	r.epoch.Store((r.epoch.Load() + 1) | 1)
-	fence()
+	// A swap, because neither the race detector nor qemu keeps a store ahead of a load.
+	r.epoch.Swap((r.epoch.Load() + 1) | 1)
 }
 
 // fence keeps an atomic store ahead of a later load. Go promises that order,

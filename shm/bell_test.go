@@ -32,7 +32,7 @@ func bellReturnerRole(p *testproc.Parent) error {
 	var sleeper shm.Sleeper
 	for value := int64(1); ; value++ {
 		c[0].await(context.Background(), &sleeper, value)
-		c[1].value.Store(value)
+		c[1].value.Swap(value)
 		c[1].bell.Ring()
 	}
 }

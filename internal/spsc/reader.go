@@ -96,7 +96,7 @@ func (r *Reader) Advance(n int) {
 		r.Pass(step)
 		n -= step
 	}
-	atomic.StoreUint64(&r.header.tail, r.tail) // as a full barrier, it precedes the look at the bell
+	atomic.SwapUint64(&r.header.tail, r.tail) // as a full barrier, it precedes the look at the bell
 	r.header.drained.RingOnce(&r.rung)
 }
 
@@ -191,7 +191,7 @@ func (r *Reader) AwaitPop(ctx context.Context, take func() bool) (err error) {
 func (r *Reader) Close() {
 	if !r.closed {
 		r.closed = true
-		r.header.readerClosed.Store(1)
+		r.header.readerClosed.Swap(1)
 		r.header.drained.Ring()
 	}
 	r.waiter.sleeper.Forget()

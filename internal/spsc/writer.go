@@ -175,7 +175,7 @@ func (w *Writer) Close() {
 	if w.err == nil {
 		w.err = ErrClosed
 		race.Release()
-		w.header.writerClosed.Store(1) // pairs with the load in Reader.Pop
+		w.header.writerClosed.Swap(1) // pairs with the load in Reader.Pop
 		w.header.filled.Ring()
 	}
 	w.waiter.sleeper.Forget()

@@ -79,7 +79,7 @@ var (
 		for range w.int(0) {
 			session := testproc.Must(ipc.Open(ipc.Config{Dir: s.dir}))
 			for range w.int(1) {
-				pub := testproc.Must(session.DeclarePublisher("k", ipc.PublisherConfig{}))
+				pub := testproc.Must(session.DeclarePublisher("k", ipc.PublisherConfig{PoolBytes: 1 << 20})) // qemu never forgets a page that was mapped
 				if reached, err := pub.Put(ctx, []byte("shot")); reached != 1 {
 					return fmt.Errorf("it reached nobody: %w", err)
 				}
