@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/internal/gate"
 	"github.com/samepage-ipc/samepage/internal/spin"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
-	"github.com/samepage-ipc/samepage/ipc/internal/gate"
 	"github.com/samepage-ipc/samepage/ipc/internal/wait"
 )
 

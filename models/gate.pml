@@ -1,5 +1,5 @@
 /*
- * The gate (ipc/internal/gate), ordinary and Exclusive. The ordinary one has two
+ * The gate (internal/gate), ordinary and Exclusive. The ordinary one has two
  * users and an outsider; the Exclusive one has its owner and two outsiders.
  *
  * Promise: one of them is inside at a time, each sees what the last one wrote,

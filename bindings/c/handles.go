@@ -5,9 +5,9 @@ import "C"
 
 import (
 	"fmt"
-	"sync"
 	"sync/atomic"
 
+	"github.com/samepage-ipc/samepage/internal/gate"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -33,10 +33,11 @@ type table[T any] struct {
 }
 
 type shard[T any] struct {
-	sync.Mutex
-	slots []slot[T]
-	free  []uint32
-	_     [72]byte // to 128
+	gate   gate.Gate               // half the atomic instructions of a mutex
+	recent atomic.Pointer[slot[T]] // a copy of one that get found; set and cleared within the gate
+	slots  []slot[T]
+	free   []uint32
+	_      [48]byte // to 128
 }
 
 type slot[T any] struct {
@@ -62,7 +63,7 @@ func (t *table[T]) shardOf(id handle) *shard[T] { return &t.shards[id>>indexBits
 // add puts a value in the same shard as the handle near.
 func (t *table[T]) add(near handle, value T) handle {
 	s := t.shardOf(near)
-	s.Lock()
+	s.gate.Enter()
 	if len(s.free) == 0 {
 		index := len(s.slots)
 		if index == 1<<indexBits {
@@ -77,7 +78,7 @@ func (t *table[T]) add(near handle, value T) handle {
 	e.id += oneGeneration
 	e.live, e.value = true, value
 	id := e.id
-	s.Unlock()
+	s.gate.Leave()
 	return id
 }
 
@@ -90,12 +91,18 @@ func (s *shard[T]) find(id handle) *slot[T] {
 
 func (t *table[T]) get(id handle) (value T, err error) {
 	s := t.shardOf(id)
-	s.Lock()
+	recent := s.recent.Load()
+	if recent != nil && recent.id == id {
+		return recent.value, nil
+	}
+	s.gate.Enter()
 	e := s.find(id)
 	if e != nil {
-		value = e.value
+		if value = e.value; recent == nil { // a shard's first user keeps it, so two never take turns allocating
+			s.recent.Store(new(*e))
+		}
 	}
-	s.Unlock()
+	s.gate.Leave()
 	if e == nil {
 		err = t.stale()
 	}
@@ -105,13 +112,16 @@ func (t *table[T]) get(id handle) (value T, err error) {
 // take is get, and makes the handle stale.
 func (t *table[T]) take(id handle) (value T, err error) {
 	s := t.shardOf(id)
-	s.Lock()
+	s.gate.Enter()
 	e := s.find(id)
 	if e != nil {
 		value, e.value, e.live = e.value, value, false
+		if recent := s.recent.Load(); recent != nil && recent.id == id {
+			s.recent.Store(nil)
+		}
 		s.free = append(s.free, uint32(id%(1<<indexBits)))
 	}
-	s.Unlock()
+	s.gate.Leave()
 	if e == nil {
 		err = t.stale()
 	}

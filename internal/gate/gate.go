@@ -1,4 +1,5 @@
-// Package gate is the lock around a publisher or subscriber.
+// Package gate is the lock around a publisher or subscriber, or anything else that
+// is held only briefly.
 //
 // Whoever is inside has set the busy word, and leaves with a plain store. By
 // default it is set by compare-and-swap. An exclusive gate has one owner at a
