@@ -2,7 +2,6 @@ package shm
 
 import (
 	"context"
-	"runtime"
 	"structs"
 	"sync"
 	"sync/atomic"
@@ -116,9 +115,6 @@ func (s *Sleeper) Sleep(ctx context.Context, bell *Bell, deadline time.Time, rea
 	defer s.setBell(nil)
 	defer bell.asleep.Drop()
 
-	// A thread in a system call keeps its P for a while, along with
-	// whatever goroutines are queued there.
-	runtime.Gosched()
 	for {
 		// Before Raise: a ringer that answers this request moves rings later.
 		rings := bell.rings.Load()

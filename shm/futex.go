@@ -3,6 +3,7 @@ package shm
 import (
 	"math"
 	"sync/atomic"
+	"syscall"
 	"time"
 	"unsafe"
 
@@ -23,10 +24,30 @@ func futexWait(word *atomic.Uint32, value uint32, timeout time.Duration) {
 		spec := unix.NsecToTimespec(int64(timeout))
 		limit = &spec
 	}
-	// RawSyscall would hang the garbage collector.
-	_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), opWait,
-		uintptr(value), uintptr(unsafe.Pointer(limit)), 0, 0)
+	block(word, value, limit)
 }
+
+// block gives up its P before it enters the kernel. unix.Syscall would keep it,
+// with whatever goroutines are queued there, until the runtime's monitor had
+// woken several times to notice; RawSyscall alone would hang the garbage collector.
+//
+//go:nosplit
+//go:norace
+//go:nocheckptr
+func block(word *atomic.Uint32, value uint32, limit *unix.Timespec) {
+	entersyscallblock()
+	_, _, _ = syscall.RawSyscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), opWait,
+		uintptr(value), uintptr(unsafe.Pointer(limit)), 0, 0)
+	exitsyscall()
+}
+
+// The runtime promises to keep both for packages that do this.
+
+//go:linkname entersyscallblock runtime.entersyscallblock
+func entersyscallblock()
+
+//go:linkname exitsyscall runtime.exitsyscall
+func exitsyscall()
 
 func futexWake(word *atomic.Uint32) {
 	_, _, _ = unix.RawSyscall(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), opWake, math.MaxInt32)
