@@ -108,6 +108,11 @@ func (r *Request) answer() {
 }
 
 func (r *Request) reply(reply ipc.Loan, err error) error {
+	// What a handler returns once its time is up may be cut short, and could
+	// still beat the caller's own timer.
+	if ended := r.ctx.Err(); err == nil && ended != nil && errors.Is(ended, context.DeadlineExceeded) {
+		err = ended
+	}
 	if err == nil && reply == (ipc.Loan{}) {
 		return r.conclude(kindEnd, "")
 	}

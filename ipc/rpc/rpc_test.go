@@ -117,6 +117,24 @@ func TestDeadlineCrossesOver(t *testing.T) {
 	testproc.Is(t, err, context.DeadlineExceeded)
 }
 
+// lateContext has a deadline, and a timer that never fires.
+type lateContext struct {
+	context.Context
+	deadline time.Time
+}
+
+func (c lateContext) Deadline() (time.Time, bool) { return c.deadline, true }
+
+func TestReplyAfterTheDeadlineIsNoSuccess(t *testing.T) {
+	f := newFixture(t)
+	f.serveIn(f.open(), key, func(ctx context.Context, _ *rpc.Request) (ipc.Loan, error) {
+		<-ctx.Done()
+		return ipc.Loan{}, nil
+	}, defaults)
+	_, err := f.CallBytes(lateContext{f.ctx, time.Now().Add(20 * time.Millisecond)}, nil)
+	testproc.Is(t, err, context.DeadlineExceeded)
+}
+
 func TestCancellationCrossesOver(t *testing.T) {
 	f := newFixture(t)
 	f.serve(rpc.ServerConfig{Concurrency: 2})
