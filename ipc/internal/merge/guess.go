@@ -5,6 +5,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/prefetch"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/pool"
 )
 
 // guess is where a lane's next sample is likely to be, in lane.Units. A publisher
@@ -15,14 +16,16 @@ type guess struct {
 	jumps             [64]struct{ from, to uint32 }
 }
 
+func (g *guess) large() bool { return g.footprint >= pool.PageSize/lane.Unit }
+
 // anticipate fetches the start of the next payload, whose cache line then crosses
 // over together with its descriptor instead of after it.
-func (g *guess) anticipate(pool []byte) {
+func (g *guess) anticipate(memory []byte) {
 	if g.offset != g.from || g.end == 0 {
 		g.learn()
 	}
-	if at := int(g.next) * lane.Unit; at < len(pool) {
-		prefetch.ForRead(unsafe.Pointer(&pool[at]))
+	if at := int(g.next) * lane.Unit; at < len(memory) {
+		prefetch.ForRead(unsafe.Pointer(&memory[at]))
 	}
 }
 

@@ -38,6 +38,11 @@ func (q *Queue) Claim(limit int) (*Held, Status) {
 		}
 	}
 
+	// Whoever answers large samples is kept busy by a harvest after each, and may
+	// first look when the next is there already.
+	if ln.guess.large() {
+		ln.guess.anticipate(ln.link.pool)
+	}
 	// left counts the descriptor's samples that are still in the lane.
 	var (
 		from *lane.Descriptor
@@ -57,7 +62,9 @@ func (q *Queue) Claim(limit int) (*Held, Status) {
 		if ln != q.solo || q.held >= q.config.MaxHeld {
 			return nil, q.vanished(ln)
 		}
-		ln.guess.anticipate(ln.link.pool)
+		if !ln.guess.large() {
+			ln.guess.anticipate(ln.link.pool)
+		}
 		return nil, Empty
 	}
 
