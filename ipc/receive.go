@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/clock"
-	"github.com/samepage-ipc/samepage/internal/spin"
 	"github.com/samepage-ipc/samepage/ipc/internal/merge"
 )
 
@@ -151,34 +150,6 @@ func (s *Subscriber) await(ctx context.Context, limit int) (held *merge.Held, er
 		return held, err
 	}
 	return nil, s.explain(status)
-}
-
-// A subscriber that has caught up with a stream, and polls the slot that its
-// publisher is filling, costs that publisher a cache miss for every sample. After
-// a burst it therefore lets the next one build up, for longer each time while
-// samples come faster than one in burstGap.
-const (
-	burstGap           = 200 * time.Nanosecond
-	minPause, maxPause = 4 * burstGap, 32 * burstGap
-)
-
-func (s *Subscriber) spinFor(done func() bool) bool {
-	received := s.queue.Received()
-	if received-s.receivedAtWait < uint64(max(s.pause, minPause)/burstGap) {
-		s.pause = 0
-	} else {
-		s.pause = min(max(2*s.pause, minPause), maxPause)
-	}
-	if s.receivedAtWait = received; s.pause > 0 {
-		pause := s.pause
-		s.gate.Leave()
-		spin.For(pause)
-		s.gate.Enter()
-		if done() {
-			return true
-		}
-	}
-	return s.spinUntil(0, done)
 }
 
 func (s *Subscriber) sleep(ctx context.Context, status *merge.Status, done func() bool) error {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/merge"
@@ -20,9 +19,8 @@ type Subscriber struct {
 	closed  bool
 	logLoss bool
 	// limitedSince is when a waiting receive met the holding limit, until a release.
-	limitedSince   int64
-	pause          time.Duration // the last, after a burst
-	receivedAtWait uint64        // the count when a receive last found nothing
+	limitedSince int64
+	bursts       bursts
 
 	ready       chan struct{}
 	readyClosed bool

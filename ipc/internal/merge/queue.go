@@ -98,6 +98,20 @@ func (q *Queue) Stats() Stats {
 // Received returns the number of samples taken.
 func (q *Queue) Received() uint64 { return q.released + uint64(q.held) }
 
+// Backlogged reports whether several samples wait in one lane.
+func (q *Queue) Backlogged() bool {
+	if q.solo != nil {
+		return q.count(q.solo) > 1
+	}
+	return slices.ContainsFunc(q.watched, func(l *Link) bool {
+		return !l.retired && slices.ContainsFunc(l.lanes, func(ln *Lane) bool {
+			n := q.count(ln)
+			q.look(ln)
+			return n > 1
+		})
+	})
+}
+
 // Lossy reports whether a ring has dropped a sample.
 func (q *Queue) Lossy() bool { return q.missed != 0 }
 
