@@ -44,7 +44,9 @@ type chart struct {
 
 // charts returns those that the run has rows for, by name.
 func (d data) charts() map[string]chart {
-	small := slices.DeleteFunc(d.rows(results.Poll), func(r results.Row) bool { return r.Bytes != results.Small })
+	small := slices.DeleteFunc(d.rows(results.Poll), func(r results.Row) bool {
+		return r.Bytes != results.Small || r.Subject == results.Crossing
+	})
 	large := slices.DeleteFunc(d.rows(results.Poll), func(r results.Row) bool { return r.Bytes == results.Small })
 	return map[string]chart{
 		"polling":    banded("One way, polling, 64 B", small, false),
