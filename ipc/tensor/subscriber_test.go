@@ -78,3 +78,16 @@ func TestSamplesReleasesAndGoesOnAfterAnEnd(t *testing.T) {
 	testproc.Equal(t, "sum of frames", frames, 3)
 	is(t, last, ipc.ErrDisconnected)
 }
+
+func TestReadyAnnouncesATensor(t *testing.T) {
+	f := newFixture(t)
+	pub, sub := f.publisher(tensor.PublisherConfig{}), f.subscriber(ipc.Queue{})
+	ready := sub.Ready()
+	f.emit(pub, 1)
+	select {
+	case <-ready:
+		f.expectFrame(sub, 1)
+	case <-f.ctx.Done():
+		t.Fatal("Ready was silent")
+	}
+}

@@ -193,3 +193,31 @@ func TestNothingAllocates(t *testing.T) {
 		testproc.Must(sub.Recv(ctx)).Release()
 	}), 0)
 }
+
+func TestHandlesAreSteeredAsPlainOnesAre(t *testing.T) {
+	session, pub, sub := pair(t, ipc.PublisherConfig{})
+	ctx := t.Context()
+	testproc.OK(t, pub.WaitSubscribers(ctx, 1))
+	other := testproc.Must(typed.DeclarePublisher[point](session, "other", ipc.PublisherConfig{}))
+	testproc.Equal(t, "matched before Add", other.HasSubscribers(), false)
+	testproc.OK(t, sub.Add("other"))
+	testproc.Equal(t, "matched after Add", other.HasSubscribers(), true)
+	testproc.OK(t, sub.Remove("other"))
+	testproc.Equal(t, "matched after Remove", other.HasSubscribers(), false)
+
+	testproc.Must(pub.Put(ctx, point{1, 2}))
+	<-sub.Ready()
+	testproc.OK(t, sub.Drain())
+	testproc.Equal(t, "reached after Drain", testproc.Must(pub.Put(ctx, point{3, 4})), 0)
+	testproc.Equal(t, "published", pub.Stats().Published, 2)
+	sample := testproc.Must(sub.TryRecv())
+	testproc.Equal(t, "source", sample.Source(), pub.Source())
+	sample.Release()
+
+	testproc.OK(t, pub.Close())
+	_, err := pub.TryLoan()
+	testproc.Is(t, err, ipc.ErrClosed)
+	testproc.OK(t, sub.Close())
+	_, err = sub.TryRecv()
+	testproc.Is(t, err, ipc.ErrClosed)
+}
