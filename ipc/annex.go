@@ -1,6 +1,10 @@
 package ipc
 
-import "github.com/samepage-ipc/samepage/ipc/internal/annex"
+import (
+	"context"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/annex"
+)
 
 // These are for layers whose payloads a device writes, or that lie in a device's
 // own memory, as package tensor's do on a GPU.
@@ -40,5 +44,16 @@ func (l Loan) Unreserve() {
 			p.out.Release(b)
 		}
 		p.leaveFreed()
+	}
+}
+
+// awaitDevices lets devices finish what closed publishers have sent, since an exit would abandon it.
+func (s *Session) awaitDevices(publishers []*Publisher) {
+	ctx, cancel := context.WithTimeout(context.Background(), annex.SyncTimeout)
+	defer cancel()
+	for _, p := range publishers {
+		if err := annex.Sync(ctx, p.Annex()); err != nil {
+			s.warn("ipc: a device has not finished what was published", "key", p.claim.Key, "cause", err)
+		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"slices"
 	"time"
@@ -29,8 +30,10 @@ const (
 const (
 	defaultPoolBytes = 256 << 20
 	defaultCapacity  = 256
-	defaultMaxHeld   = 1024
-	defaultMaxDeaths = 3
+	// A job waits at its member however long the one before takes, so keep few there.
+	defaultMemberCapacity = 4
+	defaultMaxHeld        = 1024
+	defaultMaxDeaths      = 3
 )
 
 // Config configures a session. The zero value is the default.
@@ -84,11 +87,14 @@ type PublisherConfig struct {
 	// member, publishing behaves as if it were full, and what its last member
 	// left waits for the next.
 	RequireGroup string
-	// MaxDeaths is how many members of a group may die holding one sample before
-	// it is dropped. The default is 3; with 1, no sample is ever received twice.
+	// CountGroup names the only recipient that counts, in what a publish returns as
+	// reached and as the publisher's subscribers. Others still get their samples.
+	CountGroup string
+	// MaxDeaths is how often a job may be forfeited, or its member die holding it,
+	// before it is dropped. The default is 3; with 1, no job is ever started twice.
 	MaxDeaths int
 	// OnDrop is told of each sample that a group loses, in place of the log.
-	// Calls come from other goroutines, and may overlap.
+	// Calls come one at a time from another goroutine, and Close waits for them.
 	OnDrop func(Drop)
 	// Timestamps gives every sample a [Sample.Time].
 	Timestamps bool
@@ -106,6 +112,7 @@ func (c *PublisherConfig) check() error {
 		checkRange("History", c.History, 0, MaxCapacity),
 		checkRange("the number of Files", len(c.Files), 0, MaxFiles),
 		checkGroupName("RequireGroup", c.RequireGroup),
+		checkGroupName("CountGroup", c.CountGroup),
 		checkRange("MaxDeaths", c.MaxDeaths, 0, MaxCapacity),
 		checkRange("Destination", int(c.Destination), 0, int(Remote)),
 		checkRange("the length of Encoding", len(c.Encoding), 0, MaxEncoding),
@@ -167,7 +174,8 @@ func (q Queue) BlockAtMost(d time.Duration) Queue {
 
 // SubscriberConfig configures a subscriber. The zero value is the default.
 type SubscriberConfig struct {
-	// Queue keeps unread samples. The default is Ring(256), with its first loss logged.
+	// Queue keeps unread samples. The default is Ring(256), with its first loss
+	// logged, or for a member of a group FIFO(4).
 	Queue Queue
 	// Origin says which publishers may match.
 	Origin Locality
@@ -176,6 +184,9 @@ type SubscriberConfig struct {
 	// ReportEnds makes receiving return an [*EndError] for each publisher that
 	// goes. A Ring then also discards, as missed, what a dead publisher left.
 	ReportEnds bool
+	// Publishers is how many the stream has at least, so that it is not over until
+	// that many have come and gone, for any cause. It implies ReportEnds.
+	Publishers int
 	// Timestamps asks publishers for a [Sample.Time].
 	Timestamps bool
 	// ExpectedEncoding tells [Inspect] what the subscriber can read, so that a
@@ -186,7 +197,7 @@ type SubscriberConfig struct {
 	MaxHeld int
 	// Group makes the subscriber a member of a work queue. Of the members that
 	// match a sample, the one with the fewest unreleased gets it. What a member
-	// leaves unread, or dies holding, goes to another; see [Sample.Redelivered].
+	// leaves unread, forfeits or dies holding is given out again; see [Sample.Redelivered].
 	// Members whose keys meet must have one kind of Queue, of any capacities.
 	Group string
 	// Exclusive promises that no two calls on the subscriber or its samples
@@ -200,6 +211,7 @@ func (c *SubscriberConfig) declaration() (domain.Endpoint, error) {
 	err := errors.Join(
 		checkRange("the queue's capacity", q.capacity, 0, MaxCapacity),
 		checkRange("MaxHeld", c.MaxHeld, 0, MaxCapacity),
+		checkRange("Publishers", c.Publishers, 0, math.MaxInt),
 		checkRange("the length of ExpectedEncoding", len(c.ExpectedEncoding), 0, MaxEncoding),
 		checkGroupName("Group", c.Group),
 		checkRange("Origin", int(c.Origin), 0, int(Remote)),
@@ -209,6 +221,8 @@ func (c *SubscriberConfig) declaration() (domain.Endpoint, error) {
 		err = fmt.Errorf("%w: BlockAtMost applies to a FIFO; a Ring never blocks", ErrInvalid)
 	case q.patience < 0:
 		err = fmt.Errorf("%w: BlockAtMost(%v) is negative", ErrInvalid, q.patience)
+	case q.kind == "" && c.Group != "":
+		q = FIFO(defaultMemberCapacity)
 	case q.kind == "":
 		q = Ring(defaultCapacity)
 	case q.kind == lane.FIFO && q.capacity == 0:

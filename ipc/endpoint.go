@@ -2,7 +2,6 @@ package ipc
 
 import (
 	"context"
-	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -37,7 +36,7 @@ func (e *endpoint) init(s *Session, declaration *domain.Endpoint, exclusive bool
 	if exclusive {
 		e.gate.MakeExclusive()
 	}
-	declaration.ID, declaration.Slot = rand.Uint64()|1<<63, e.point.Slot()
+	declaration.ID, declaration.Slot = domain.NewID()|1<<63, e.point.Slot()
 	return nil
 }
 

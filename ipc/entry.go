@@ -52,6 +52,9 @@ func (s *Session) keepUp() {
 	if s.reading != nil || s.accepting != nil {
 		s.catchUpLocked(true)
 	}
+	if s.view.Denied {
+		s.read()
+	}
 	if s.unlinked {
 		s.relink()
 	}

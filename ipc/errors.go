@@ -80,10 +80,12 @@ func (c Cause) String() string {
 // When no publisher remains it matches [io.EOF] if the cause is [Ended], and
 // otherwise [ErrDisconnected].
 type EndError struct {
-	Key       string
-	Source    Source
-	Cause     Cause
-	Remaining int // publishers that match, and whose end has not been reported
+	Key    string
+	Source Source
+	Cause  Cause
+	// Remaining is the publishers whose end has not been reported: those that match,
+	// and any of the subscriber's configured Publishers that are still to come.
+	Remaining int
 }
 
 func (e *EndError) Error() string {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"slices"
 	"sync"
 	"time"
@@ -144,7 +145,7 @@ func (v *visit) inquire(ctx context.Context) (report.Report, error) {
 }
 
 func unanswered(err error) bool {
-	return slices.ContainsFunc([]error{link.ErrNothing, io.EOF, errs.ErrGone, unix.EAGAIN},
+	return slices.ContainsFunc([]error{link.ErrNothing, io.EOF, errs.ErrGone, fs.ErrNotExist, unix.EAGAIN},
 		func(kind error) bool { return errors.Is(err, kind) })
 }
 

@@ -2,12 +2,14 @@ package ipc
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 	"unsafe"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/prefetch"
+	"github.com/samepage-ipc/samepage/internal/tentative"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -89,7 +91,7 @@ func (p *Publisher) loanAfresh(ctx context.Context, size int) (l Loan, err error
 }
 
 // TryLoan is [Publisher.Loan] without the wait. Its [ErrExhausted] names who
-// holds the pool.
+// holds the pool. [Inspect] counts each such error as a refused loan.
 func (p *Publisher) TryLoan(size int) (Loan, error) { return p.Loan(noWait, size) }
 
 // LoanBatch fills the start of into with loans of size bytes, and returns their
@@ -118,16 +120,24 @@ func (p *Publisher) LoanBatch(ctx context.Context, size int, into []Loan) (n int
 func (p *Publisher) borrow(ctx context.Context, size int) (Loan, error) {
 	var l pool.Loan
 	ok, err := p.awaitMemory(ctx, func() (ok bool, err error) {
-		l, ok, err = p.out.Loan(size)
+		l, ok, err = p.out.Loan(size, ctx != tentative.Spare)
 		return ok, err
 	})
 	if !ok && err == nil {
 		err = gaveUp(ctx, p.out.Exhausted(size))
 	}
 	if err != nil {
+		p.countRefusal(ctx, err)
 		return Loan{}, err
 	}
 	return Loan{l}, nil
+}
+
+// countRefusal follows a call's failure to get memory.
+func (p *Publisher) countRefusal(ctx context.Context, err error) {
+	if errors.Is(err, ErrExhausted) && !tentative.Is(ctx) {
+		p.out.CountRefusal()
+	}
 }
 
 // awaitMemory calls try until it succeeds or fails, or the context ends.

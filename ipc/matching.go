@@ -1,7 +1,10 @@
 package ipc
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
+	"io/fs"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -13,7 +16,6 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
-	"github.com/samepage-ipc/samepage/shm"
 )
 
 // Whoever changes a claim writes it and then reads everyone's, so of two that
@@ -73,20 +75,24 @@ func (p *Publisher) apply(changes []domain.Change) {
 	}
 }
 
-// relink tries again for links that a shortage has held up. A publish would too,
-// but history must not have to wait for one.
+// relink tries again for links that could not be made, and logs the first time that
+// it fails. A publish would do both, but history must not have to wait for one.
 func (s *Session) relink() {
-	s.unlinked = false
+	var failure error
 	for _, p := range s.publishers {
-		p.change(func() { s.unlinked = p.out.Link() != nil || s.unlinked })
+		p.change(func() { failure = cmp.Or(p.out.Link(), failure) })
 	}
+	if failure != nil && !s.relinking {
+		s.warn("ipc: cannot link to a subscriber, and will keep trying", "cause", failure)
+	}
+	s.unlinked, s.relinking = failure != nil, failure != nil
 }
 
 // connect sends a link to a subscriber. It runs within the publisher's gate.
 func (p *Publisher) connect(t *fanout.Target, l *fanout.Link, geometry lane.Geometry) (sender *lane.Sender, err error) {
 	defer func() {
 		// Trying again would never help, and would fail every publish meanwhile.
-		if errors.Is(err, shm.ErrFormat) || errors.Is(err, shm.ErrVersion) || errors.Is(err, unix.EPROTOTYPE) {
+		if domain.Corrupt(err) {
 			p.session.warn("ipc: cannot talk to a session in the domain", "session", t.Peer.Who, "cause", err)
 			err = errs.ErrGone
 		}
@@ -135,27 +141,37 @@ func (s *Session) announce(claims []domain.Claim, reached func(*link.Conn, []dom
 	}
 	var failures error
 	for peer, publishers := range audience {
-		board, err := peer.OpenBoard()
-		if err == nil {
-			board.AnnounceDeclaration()
-			err = board.Close()
-		}
-		if domain.Scarce(err) {
-			failures = errors.Join(failures, err)
-		} else if err != nil && !errors.Is(err, errs.ErrGone) {
+		switch err := tell(peer, publishers, reached); {
+		case err == nil, errors.Is(err, errs.ErrGone):
+		case domain.Corrupt(err):
 			s.warn("ipc: cannot talk to a session in the domain", "session", peer.Who, "cause", err)
-		}
-		fault.At("declare/announced")
-		// The news is enough for a publish. The connection wakes a session that
-		// is idle, and one that cannot take it is far from idle.
-		if conn, err := peer.Dial(); err == nil {
-			fault.At("declare/connected")
-			failures = errors.Join(failures, reached(conn, publishers))
-		} else if domain.Scarce(err) {
-			failures = errors.Join(failures, err)
+		default:
+			failures = errors.Join(failures, fmt.Errorf("%w: cannot tell session %s: %w", ErrLimit, peer.Who, err))
 		}
 	}
 	return failures
+}
+
+// tell announces a change to one session, and wakes it.
+func tell(peer *domain.Peer, publishers []domain.Claim, reached func(*link.Conn, []domain.Claim) error) error {
+	board, err := peer.OpenBoard()
+	if err != nil {
+		return err
+	}
+	board.AnnounceDeclaration()
+	_ = board.Close()
+	fault.At("declare/announced")
+	// The news is enough for a publish. The connection wakes a session that is
+	// idle. One with a full backlog has been woken already, and one that has lost
+	// its socket catches up when it enters the domain again.
+	conn, err := peer.Dial()
+	if errors.Is(err, unix.EAGAIN) || errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	fault.At("declare/connected")
+	return reached(conn, publishers)
 }
 
 // retract withdraws subscribers' claims.

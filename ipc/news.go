@@ -13,7 +13,7 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/internal/merge"
 )
 
-// retryAfter is how soon a session tries again after a shortage.
+// retryAfter is how soon a session tries again after a failure.
 const retryAfter = 100 * time.Millisecond
 
 // newsState is how far a session has caught up with its peers.
@@ -25,7 +25,7 @@ type newsState struct {
 	bereaved []*expectation
 }
 
-// backlog says what a shortage has kept the session from doing.
+// backlog says what a failure has kept the session from doing.
 type backlog struct {
 	reading   error // declarations, so publishers may not know their subscribers
 	accepting error // links, so subscribers may not have their oldest samples
@@ -57,7 +57,7 @@ func (s *Session) catchUpLocked(force bool) backlog {
 	// After the sockets: a peer announces and then connects, and taking its
 	// connection uses up the wake-up.
 	if declarations := s.hub.Declarations(); declarations != s.declarations || s.reading != nil {
-		s.reading = failed(s.refresh(), "reading the domain %s", s.domain.Path)
+		s.read()
 		s.declarations = declarations
 	}
 	fault.At("news/caught-up")
@@ -68,6 +68,9 @@ func (s *Session) catchUpLocked(force bool) backlog {
 	}
 	return s.backlog
 }
+
+// read refreshes the view. After a failure, publishes fail until it succeeds.
+func (s *Session) read() { s.reading = failed(s.refresh(), "reading the domain %s", s.domain.Path) }
 
 // accept takes new connections, and with again set retries those taken before.
 func (s *Session) accept(again bool) {
@@ -107,13 +110,14 @@ func (s *Session) greet(conn *link.Conn) {
 			return err
 		})
 	}
-	if errors.Is(err, link.ErrNothing) || domain.Scarce(err) {
-		s.stall(err)
+	empty := errors.Is(err, io.EOF) // a peer that only came to wake the session
+	if err != nil && !empty && !domain.Corrupt(err) {
+		s.stall(err) // the link stays in the socket, with its samples
 		return
 	}
 	delete(s.greeting, conn)
 	if err != nil {
-		if !errors.Is(err, io.EOF) { // a peer that only came to wake the session
+		if !empty {
 			s.warn("ipc: refused a connection", "cause", err)
 		}
 		conn.Close()

@@ -70,7 +70,13 @@ func (p *Publisher) publish(ctx context.Context, b pool.Buffers, r *request) (in
 		_, o = p.sendAll(ctx, b, nil, r)
 	}
 	p.leaveFreed()
-	return o.Reached, o.Err
+	switch {
+	case !p.countsGroup:
+		return o.Reached, o.Err
+	case o.Counted:
+		return 1, o.Err
+	}
+	return 0, o.Err
 }
 
 // TryPublish is [Publisher.Publish] without the wait.
@@ -229,6 +235,7 @@ func (p *Publisher) storeEnvelope(ctx context.Context, e *lane.Envelope) (b pool
 	if !ok && err == nil {
 		err = gaveUp(ctx, p.out.EnvelopesExhausted())
 	}
+	p.countRefusal(ctx, err)
 	return b, err
 }
 

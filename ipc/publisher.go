@@ -33,6 +33,10 @@ type Publisher struct {
 	files    []*os.File
 	wildcard bool
 	matcher  keyexpr.Matcher
+
+	countsGroup bool
+	onDrop      func(Drop)
+	callbacks   callbacks
 }
 
 // PublisherStats is a publisher's counts.
@@ -40,8 +44,8 @@ type PublisherStats struct {
 	Published   uint64
 	Subscribers int // each member of a group counts
 	BytesInUse  int // of the pool: loaned, queued, held or kept as history
-	// Of the samples for groups: how often one went to another member, and how
-	// many were lost with no member to count the miss.
+	// Of the samples for groups: how often one was given to a member again, and how
+	// many were lost, for any [DropCause].
 	Redelivered, Dropped uint64
 }
 
@@ -59,6 +63,7 @@ func (s *Session) DeclarePublisher(key string, cfg PublisherConfig) (*Publisher,
 
 func (s *Session) declarePublisher(key string, cfg PublisherConfig, everything bool) (*Publisher, error) {
 	p := &Publisher{encoding: cfg.Encoding, files: slices.Clone(cfg.Files), wildcard: !keyexpr.IsConcrete(key), matcher: keyexpr.Compile(key)}
+	p.countsGroup, p.onDrop = cfg.CountGroup != "", cfg.OnDrop
 	p.claim.Key = key
 	p.claim.Endpoint = domain.Endpoint{Role: domain.Publisher, Locality: uint8(cfg.Destination), Everything: everything, Group: cfg.RequireGroup}
 	if err := p.declare(s, cfg); err != nil {
@@ -78,9 +83,8 @@ func (p *Publisher) declare(s *Session, cfg PublisherConfig) (err error) {
 		Owner: p, Key: p.claim.Key, Wildcard: p.wildcard, Lazy: p.claim.Everything,
 		PoolBytes: cmp.Or(cfg.PoolBytes, defaultPoolBytes), Slots: cfg.Slots, SlotBytes: cfg.SlotBytes, Untouched: cfg.Untouched,
 		History: cfg.History, Timestamps: cfg.Timestamps,
-		RequireGroup: cfg.RequireGroup, MaxDeaths: cmp.Or(cfg.MaxDeaths, defaultMaxDeaths),
-		Connect: p.connect, Restless: p.wakeTender,
-		Dropped: func(drops []fanout.Drop) { p.reportDrops(drops, cfg.OnDrop) },
+		RequireGroup: cfg.RequireGroup, CountGroup: cfg.CountGroup, MaxDeaths: cmp.Or(cfg.MaxDeaths, defaultMaxDeaths),
+		Connect: p.connect, Restless: p.wakeTender, Dropped: p.reportDrops, EveryDrop: cfg.OnDrop != nil,
 		CutOff: func(who string) {
 			s.warn("ipc: cut off a subscriber that corrupted its link", "key", p.claim.Key, "subscriber", who)
 		},
@@ -166,15 +170,17 @@ func (p *Publisher) Stats() PublisherStats {
 }
 
 // End closes the publisher and marks the end of its stream, which subscribers
-// with ReportEnds see after its last sample. It never waits. If the publisher
-// was closed already, no end was marked and the error is [ErrClosed].
+// with ReportEnds see after its last sample. It waits for no subscriber. If the
+// publisher was closed already, no end was marked and the error is [ErrClosed].
 func (p *Publisher) End() error { return p.close(lane.Ended) }
 
 // Close closes the publisher. What it has published is still delivered. Waits
-// end with [ErrClosed], and loans stay mapped until published or discarded.
+// end with [ErrClosed], and loans stay mapped until published or discarded. It
+// returns after the last call of OnDrop, unless OnDrop is the caller.
 func (p *Publisher) Close() error { return p.close(lane.Closed) }
 
 func (p *Publisher) close(state lane.State) error {
+	defer p.callbacks.wait() // with no lock held
 	s := p.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -206,9 +212,12 @@ func (s *Session) closePublishers(publishers []*Publisher, state lane.State) err
 		p.change(func() {
 			err = errors.Join(err, p.out.Link())
 			fault.At("end/last-links-made")
-			p.out.Close(state)
+			p.reportUnfinished(p.out.Close(state))
 			p.point.Detach()
 		})
+		if finished := p.callbacks.finished(); finished != nil {
+			s.callbacks.add(func() { <-finished }) // so that closing the session waits for them too
+		}
 	}
 	return failed(err, "ipc: closing the publisher of %q", claims[0].Key)
 }

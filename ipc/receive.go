@@ -90,23 +90,23 @@ func (s *Subscriber) TryRecvBatch(into []Sample) (n int, err error) { return s.R
 // Samples receives in a loop, and releases each sample after the loop's body
 // unless the subscriber has RetainPayload. It yields any error, and goes on
 // only after an [*EndError].
+//
+// In a group, a body that does not run to its end forfeits its job, be it by break,
+// return or panic. Release a job that is done before leaving the loop.
 func (s *Subscriber) Samples(ctx context.Context) iter.Seq2[Sample, error] {
 	return func(yield func(Sample, error) bool) {
 		var sample Sample
-		release := func() {
-			if !s.retain {
-				sample.Release()
-			}
+		if !s.retain {
+			defer func() { sample.Forfeit() }()
 		}
-		defer release() // also if the body panics
 		for {
 			var err error
 			if sample, err = s.Recv(ctx); !yield(sample, err) {
 				return
 			}
-			if err == nil {
-				release()
-			} else if _, isEnd := errors.AsType[*EndError](err); !isEnd {
+			if err == nil && !s.retain {
+				sample.Release()
+			} else if _, isEnd := errors.AsType[*EndError](err); err != nil && !isEnd {
 				return
 			}
 		}
@@ -182,7 +182,11 @@ func (s *Subscriber) explain(status merge.Status) error {
 	case status == merge.AtEnd:
 		end := s.queue.NextEnd()
 		open, gone := s.publishers()
-		return &EndError{Key: end.Key, Source: Source(end.Source), Cause: Cause(end.Cause), Remaining: open + gone}
+		s.endsDue = max(s.endsDue-1, 0)
+		if s.queue.Draining() { // no other can come
+			s.endsDue = 0
+		}
+		return &EndError{Key: end.Key, Source: Source(end.Source), Cause: Cause(end.Cause), Remaining: max(open+gone, s.endsDue)}
 	case status == merge.HoldsTooMany:
 		return fmt.Errorf("%w: the subscriber to %q holds %d samples; release some, or raise MaxHeld",
 			ErrHeldLimit, s.key, s.declaration.MaxHeld)

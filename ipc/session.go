@@ -31,6 +31,7 @@ type Session struct {
 	poller     *link.Poller
 	background sync.WaitGroup
 	closeOnce  sync.Once
+	callbacks  callbacks
 	putter     atomic.Pointer[Publisher]
 
 	// mu guards the rest. It is taken before an endpoint's gate, never within one.
@@ -42,6 +43,7 @@ type Session struct {
 	absent      bool            // the last attempt to restore them failed
 	answering   bool            // a goroutine is answering inspectors
 	unlinked    bool            // some publisher could not make a link
+	relinking   bool            // nor at the last retry, which has been logged
 	upkeep      *time.Timer
 	view        *domain.View
 	publishers  map[uint64]*Publisher
@@ -109,10 +111,10 @@ func (s *Session) join() (err error) {
 	return nil
 }
 
-// warn logs from a goroutine of its own, since callers hold locks that a
-// handler which publishes would need.
+// warn logs from another goroutine, since callers hold locks that a handler which
+// publishes would need. Close waits for it.
 func (s *Session) warn(message string, args ...any) {
-	go s.config.Logger.Warn(message, args...)
+	s.callbacks.add(func() { s.config.Logger.Warn(message, args...) })
 }
 
 // Logger returns the logger of the session's [Config], for layers built on it.
@@ -162,10 +164,14 @@ func (s *Session) declarePutter() (*Publisher, error) {
 
 // Close closes the session's publishers and disconnects its subscribers. A FIFO
 // still hands over what it holds and a Ring discards it; then both return
-// [ErrDisconnected]. Loans and samples stay valid. Close never waits for a peer.
+// [ErrDisconnected]. Loans and samples stay valid. Close never waits for a peer,
+// and returns after the last call of any OnDrop, unless that is the caller.
 func (s *Session) Close() (err error) {
+	defer s.callbacks.wait()
 	s.closeOnce.Do(func() {
-		err = s.leave()
+		var publishers []*Publisher
+		publishers, err = s.leave()
+		defer s.awaitDevices(publishers)
 		s.poller.Close()
 		s.background.Wait()
 		s.hub.Close()
@@ -178,15 +184,18 @@ func (s *Session) Close() (err error) {
 	return err
 }
 
-func (s *Session) leave() error {
+// leave returns the publishers that it has closed.
+func (s *Session) leave() ([]*Publisher, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	errPublishers := s.closePublishers(slices.Collect(maps.Values(s.publishers)), lane.Closed)
+	publishers := slices.Collect(maps.Values(s.publishers))
+	errPublishers := s.closePublishers(publishers, lane.Closed)
 	fault.At("leave/publishers-closed")
 	subscribers := slices.Collect(maps.Values(s.subscribers))
 	errSubscribers := s.withdraw(subscribers)
 	for _, sub := range subscribers {
 		sub.disconnect(sub.declaration.Queue == lane.Ring)
+		sub.change(sub.warnOfUnread)
 	}
 	fault.At("leave/subscribers-closed")
 	s.closed = true
@@ -194,5 +203,5 @@ func (s *Session) leave() error {
 	for _, entry := range s.entries {
 		entry.Leave()
 	}
-	return errors.Join(errPublishers, errSubscribers)
+	return publishers, errors.Join(errPublishers, errSubscribers)
 }

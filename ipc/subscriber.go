@@ -18,6 +18,10 @@ type Subscriber struct {
 	queue   *merge.Queue
 	closed  bool
 	logLoss bool
+	// endsDue is how many of the configured Publishers have not been reported gone.
+	endsDue int
+	// strandedLogged is as much of the queue's count of stranded jobs as has been logged.
+	strandedLogged uint64
 	// limitedSince is when a waiting receive met the holding limit, until a release.
 	limitedSince int64
 	bursts       bursts
@@ -44,6 +48,9 @@ type Subscriber struct {
 type SubscriberStats struct {
 	Received, Missed          uint64
 	Waiting, Held, Publishers int
+	// Stranded is the jobs that a member has forfeited, or left unread as it closed,
+	// after their publisher had gone. Nobody will do them.
+	Stranded uint64
 }
 
 // DeclareSubscriber returns a subscriber to a key expression. It gets whatever is
@@ -54,7 +61,7 @@ func (s *Session) DeclareSubscriber(keyExpr string, cfg SubscriberConfig) (*Subs
 		return nil, err
 	}
 	sub := &Subscriber{
-		key: key, retain: cfg.RetainPayload, logLoss: cfg.Queue == Queue{}, stopped: make(chan struct{}),
+		key: key, retain: cfg.RetainPayload, logLoss: cfg.Queue == Queue{} && cfg.Group == "", endsDue: cfg.Publishers, stopped: make(chan struct{}),
 		exprs: map[string]struct{}{}, expected: map[uint64]*expectation{}, expectedEncoding: cfg.ExpectedEncoding,
 	}
 	s.mu.Lock()
@@ -74,7 +81,8 @@ func (s *Subscriber) declare(session *Session, cfg SubscriberConfig) (err error)
 		return err
 	}
 	s.queue = merge.New(merge.Config{
-		Kind: d.Queue, Capacity: d.Capacity, MaxHeld: d.MaxHeld, ReportEnds: cfg.ReportEnds, Point: s.point,
+		Kind: d.Queue, Capacity: d.Capacity, MaxHeld: d.MaxHeld, Point: s.point,
+		ReportEnds: cfg.ReportEnds || cfg.Publishers > 0, Member: d.Group != "",
 		CutOff: func(who string, cause error) {
 			session.warn("ipc: cut off a publisher", "key", s.key, "session", who, "cause", cause)
 		},
@@ -204,7 +212,7 @@ func (s *Subscriber) Stats() SubscriberStats {
 	_ = s.sync(&s.gate) // the counts are still the best that is known
 	stats := s.queue.Stats()
 	open, _ := s.publishers()
-	return SubscriberStats{stats.Received, stats.Missed, stats.Waiting, stats.Held, open}
+	return SubscriberStats{stats.Received, stats.Missed, stats.Waiting, stats.Held, open, s.queue.Stranded()}
 }
 
 // Drain stops new samples from coming. Receiving returns those that wait, and
@@ -227,13 +235,17 @@ func (s *Subscriber) Drain() error {
 }
 
 // Close drops the samples that wait and ends all waits with [ErrClosed].
-// Samples that are held stay valid until they are released.
+// Samples that are held stay valid until they are released. A member's unread jobs
+// go back to their publishers, and it logs how many have none left to go to.
 func (s *Subscriber) Close() (err error) {
+	var stranded uint64
+	defer func() { s.logStranded(stranded) }()
 	s.session.mu.Lock()
 	defer s.session.mu.Unlock()
 	s.change(func() {
 		s.closed = true
 		s.stop(true)
+		stranded = s.newlyStranded()
 	})
 	if s.session.subscribers[s.declaration.ID] != nil {
 		err = s.session.withdraw([]*Subscriber{s})

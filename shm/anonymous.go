@@ -44,6 +44,9 @@ func Attach(file *os.File, format Format, access Access) (*Segment, error) {
 		return nil, fmt.Errorf("%w: the file is nil", ErrInvalid)
 	}
 	seals, err := unix.FcntlInt(file.Fd(), unix.F_GET_SEALS, 0)
+	if err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.EBADF) { // which are for other kinds of file
+		return nil, os.NewSyscallError("fcntl(F_GET_SEALS)", err)
+	}
 	if err != nil || seals&unix.F_SEAL_SHRINK == 0 {
 		return nil, fmt.Errorf("%s: %w: it is not sealed against shrinking", file.Name(), ErrFormat)
 	}

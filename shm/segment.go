@@ -113,7 +113,9 @@ func mapExisting(file *os.File, format Format, access Access) (*Segment, error) 
 		return nil, fmt.Errorf("%s: %w: it is not a file of a segment's size", file.Name(), ErrFormat)
 	}
 	s, err := mapFile(file, headerBytes+size, access)
-	if err != nil {
+	if err != nil && forbids(file, access) {
+		return nil, forbiddenError{err}
+	} else if err != nil {
 		return nil, err
 	}
 	if err := headerOf(s.mapping).check(format, size); err != nil {
@@ -122,12 +124,32 @@ func mapExisting(file *os.File, format Format, access Access) (*Segment, error) 
 	return s, nil
 }
 
+// forbiddenError is a refusal that lies in the file itself, and so also matches [ErrFormat].
+type forbiddenError struct{ error }
+
+func (e forbiddenError) Unwrap() []error { return []error{e.error, ErrFormat} }
+
+// forbids reports whether a descriptor can never be mapped with that access. The
+// error of mmap does not tell, since a security policy gives the same ones.
+func forbids(file *os.File, access Access) bool {
+	flags, err := unix.FcntlInt(file.Fd(), unix.F_GETFL, 0)
+	mode := flags & unix.O_ACCMODE
+	if err == nil && (flags&unix.O_PATH != 0 || mode != unix.O_RDWR && (mode != unix.O_RDONLY || access == ReadWrite)) {
+		return true
+	}
+	seals, err := unix.FcntlInt(file.Fd(), unix.F_GET_SEALS, 0)
+	return err == nil && access == ReadWrite && seals&(unix.F_SEAL_WRITE|unix.F_SEAL_FUTURE_WRITE) != 0
+}
+
 func mapFile(file *os.File, length int, access Access) (*Segment, error) {
 	protection := mmap.RDONLY
 	if access == ReadWrite {
 		protection = mmap.RDWR
 	}
 	mapping, err := mmap.MapRegion(file, length, protection, 0, 0)
+	if errors.Is(err, unix.EAGAIN) {
+		err = fmt.Errorf("after mlockall, its %d bytes do not fit RLIMIT_MEMLOCK: %w", length, err)
+	}
 	if err != nil {
 		return nil, &os.PathError{Op: "mmap", Path: file.Name(), Err: err}
 	}

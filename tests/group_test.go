@@ -357,7 +357,7 @@ func TestMembersMustAgreeOnTheQueueKind(t *testing.T) {
 	f := newFixture(t)
 	f.subscriber("k/*", memberOf(ipc.FIFO(8)))
 	session := f.open()
-	for _, queue := range []ipc.Queue{{}, ipc.Ring(8), ipc.FIFO(0), ipc.FIFO(8).BlockAtMost(0)} {
+	for _, queue := range []ipc.Queue{ipc.Ring(8), ipc.FIFO(0), ipc.FIFO(8).BlockAtMost(0)} {
 		_, err := session.DeclareSubscriber("k/a", memberOf(queue))
 		testproc.Is(t, err, ipc.ErrIncompatible)
 		testproc.Mentions(t, err, `"crew"`, "a FIFO")
@@ -406,6 +406,7 @@ func TestGroupChurnLosesAndRepeatsNothing(t *testing.T) {
 						}
 						done <- sample.Sequence()
 						if taken++; taken == 20+worker && life%2 == 0 {
+							sample.Release()
 							break
 						} else if taken == 20+worker {
 							testproc.Check(sub.Drain())

@@ -2,7 +2,7 @@ GO ?= go
 PREFIX ?= /usr/local
 BUILD ?= build
 VERSION := 0.1.0
-SONAME := libsamepage.so.0
+SONAME := libsamepage.so.1
 
 .PHONY: library install test
 

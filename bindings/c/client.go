@@ -35,12 +35,12 @@ func goWaitServer(id handle, timeout C.int64_t) C.int {
 }
 
 //export goClientBorrow
-func goClientBorrow(id handle, size C.size_t, timeout C.int64_t, out *C.sp_loan) C.int {
+func goClientBorrow(id handle, size C.size_t, timeout C.int64_t, retrying C.bool, out *C.sp_loan) C.int {
 	*out = C.sp_loan{}
 	ctx := within(timeout, nil)
 	defer finish(ctx)
 	return clients.with(id, func(c *client) error {
-		l, err := c.Loan(ctx, int(size))
+		l, err := c.Loan(forLoan(ctx, retrying), int(size))
 		if err == nil {
 			lend(loans.reserve(id), c, l, out)
 		}

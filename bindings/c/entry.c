@@ -11,6 +11,7 @@
  * give, so texts are on the heap. */
 static _Thread_local const char *last_error = "";
 static _Thread_local sp_end last_end;
+static _Thread_local bool retrying;
 static pthread_key_t message_key, end_key;
 
 __attribute__((constructor)) static void make_keys(void) {
@@ -27,6 +28,8 @@ static const char *keep(pthread_key_t key, const char *text, size_t size) {
 
 const char *sp_last_error(void) { return last_error; }
 const sp_end *sp_last_end(void) { return &last_end; }
+
+void sp_set_retrying(bool on) { retrying = on; }
 
 void set_last_error(const char *text, size_t size) { last_error = keep(message_key, text, size); }
 
@@ -93,7 +96,7 @@ sp_status sp_wait_subscribers(sp_publisher publisher, int count, int64_t timeout
 }
 
 sp_status sp_borrow(sp_publisher publisher, size_t size, int64_t timeout, sp_loan *loan) {
-    return ENTER(loan, goBorrow(publisher.id, size, timeout, loan));
+    return ENTER(loan, goBorrow(publisher.id, size, timeout, retrying, loan));
 }
 
 sp_status sp_publish(sp_loan *loan, const sp_options *options, int64_t timeout, int *reached) {
@@ -141,6 +144,8 @@ sp_status sp_recv_next(sp_subscriber subscriber, int64_t timeout, sp_sample *sam
 }
 
 sp_status sp_release(sp_sample *sample) { return ENTER(sample, goRelease(sample)); }
+sp_status sp_forfeit(sp_sample *sample) { return ENTER(sample, goForfeit(sample)); }
+sp_status sp_conclude(const sp_sample *sample, int outcome) { return ENTER(sample, goConclude(sample->id, outcome)); }
 sp_status sp_subscriber_open_fd(sp_subscriber subscriber, int *fd) { return ENTER(fd, goSubscriberOpenFD(subscriber.id, fd)); }
 
 sp_status sp_subscriber_get_stats(sp_subscriber subscriber, sp_subscriber_stats *stats) {
@@ -169,7 +174,7 @@ sp_status sp_tensor_publisher_open(sp_session session, const char *key, const sp
 }
 
 sp_status sp_tensor_borrow(sp_publisher publisher, sp_layout *layout, int64_t timeout, sp_loan *loan) {
-    return ENTER(layout && loan, goTensorBorrow(publisher.id, layout, timeout, loan));
+    return ENTER(layout && loan, goTensorBorrow(publisher.id, layout, timeout, retrying, loan));
 }
 
 sp_status sp_tensor_emit(sp_loan *loan, const sp_tensor_metadata *metadata, const sp_options *options, int64_t timeout, int *reached) {
@@ -208,7 +213,7 @@ sp_status sp_client_open(sp_session session, const char *key, size_t pool_bytes,
 sp_status sp_wait_server(sp_client client, int64_t timeout) { return ENTER(true, goWaitServer(client.id, timeout)); }
 
 sp_status sp_client_borrow(sp_client client, size_t size, int64_t timeout, sp_loan *request) {
-    return ENTER(request, goClientBorrow(client.id, size, timeout, request));
+    return ENTER(request, goClientBorrow(client.id, size, timeout, retrying, request));
 }
 
 sp_status sp_call(sp_loan *request, const sp_options *options, int64_t timeout, sp_sample *reply) {
@@ -259,6 +264,16 @@ sp_status sp_reply_part(const sp_request *request, sp_loan *reply, const sp_opti
     return ENTER(request && reply, goReplyPart(request->id, reply, IN(options)));
 }
 
-sp_status sp_reply(sp_request *request, sp_loan *reply) { return ENTER(request, goReply(request, reply, NULL)); }
-sp_status sp_reply_error(sp_request *request, const char *message) { return ENTER(request && message, goReply(request, NULL, IN(message))); }
+sp_status sp_reply_with(sp_request *request, sp_loan *reply, const sp_options *options, bool wait) {
+    return ENTER(request, goAnswer(request, reply, NULL, IN(options), wait));
+}
+
+sp_status sp_reply(sp_request *request, sp_loan *reply) { return sp_reply_with(request, reply, NULL, true); }
+
+sp_status sp_reply_error(sp_request *request, const char *message) {
+    const sp_status status = ENTER(request && message, goAnswer(request, NULL, IN(message), NULL, false));
+    return status == SP_FULL ? SP_OK : status;
+}
+
+sp_status sp_server_shutdown(sp_server server, int64_t timeout) { return ENTER(true, goServerShutdown(server.id, timeout)); }
 sp_status sp_server_close(sp_server server) { return ENTER(true, goServerClose(server.id)); }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"unsafe"
 
+	"github.com/samepage-ipc/samepage/internal/tentative"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
@@ -60,14 +61,14 @@ func goWaitSubscribers(id handle, count C.int, timeout C.int64_t) C.int {
 }
 
 //export goBorrow
-func goBorrow(id handle, size C.size_t, timeout C.int64_t, out *C.sp_loan) C.int {
+func goBorrow(id handle, size C.size_t, timeout C.int64_t, retrying C.bool, out *C.sp_loan) C.int {
 	*out = C.sp_loan{}
 	p, err := plainPublisher(id)
 	if err != nil {
 		return failure(err)
 	}
 	ctx := within(timeout, nil)
-	l, err := p.plain.Loan(ctx, int(size))
+	l, err := p.plain.Loan(forLoan(ctx, retrying), int(size))
 	finish(ctx)
 	if err != nil {
 		return failure(err)
@@ -89,7 +90,7 @@ func goPublish(from *C.sp_loan, options *C.sp_options, timeout C.int64_t, reache
 	}
 	n, err := p.publish(e.value.plain, options, timeout)
 	if err == nil && again {
-		if next, short := p.plain.TryLoan(int(e.value.size)); short == nil {
+		if next, short := p.plain.Loan(tentative.Spare, int(e.value.size)); short == nil {
 			lend(e, p, next, from)
 			return outcome(n, nil, reached)
 		}

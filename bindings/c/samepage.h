@@ -122,21 +122,24 @@ sp_status sp_publisher_open(sp_session session, const char *key, const sp_publis
 sp_status sp_wait_subscribers(sp_publisher publisher, int count, int64_t timeout);
 sp_status sp_borrow(sp_publisher publisher, size_t size, int64_t timeout, sp_loan *loan);
 
+/* A borrow that gives SP_EXHAUSTED counts as a refused loan, which shmctl reports. A thread
+ * that waits in slices, or polls and loses nothing, sets this meanwhile, and is not counted. */
+void sp_set_retrying(bool on);
+
 /* These two use up the loan and zero it, whatever they return. */
 sp_status sp_publish(sp_loan *loan, const sp_options *options, int64_t timeout, int *reached);
 sp_status sp_discard(sp_loan *loan);
 
 /* sp_publish, and if that succeeds, sp_borrow of the loan's original size with no
  * wait, at the cost of one call. The status is that of the publish: if the pool
- * has no room, it is SP_OK and the loan is zeroed. Like any borrow it makes room by
- * taking back unread samples from rings, so the pool must hold at least two. */
+ * has no room to spare, it is SP_OK and the loan is zeroed. */
 sp_status sp_publish_next(sp_loan *loan, const sp_options *options, int64_t timeout, int *reached);
 
 /* Borrows, copies and publishes. */
 sp_status sp_put(sp_publisher publisher, const void *payload, size_t size,
                  const sp_options *options, int64_t timeout, int *reached);
 
-/* Waits until all that was published has been released or lost. */
+/* Waits until FIFOs and groups have released or lost all that was published. */
 sp_status sp_flush(sp_publisher publisher, int64_t timeout);
 sp_status sp_publisher_get_stats(sp_publisher publisher, sp_publisher_stats *stats);
 
@@ -149,7 +152,7 @@ sp_status sp_publisher_close(sp_publisher publisher);
 typedef struct sp_subscriber { uint64_t id; } sp_subscriber;
 
 enum {
-    SP_DEFAULT_QUEUE, /* a ring of 256, or for tensors a FIFO of 8 */
+    SP_DEFAULT_QUEUE, /* a ring of 256; in a group a FIFO of 4, and for tensors of 8 */
     SP_RING,          /* drops the oldest, and never holds up a publisher */
     SP_FIFO,          /* loses nothing; capacity 0 is a rendezvous */
     SP_BOUNDED_FIFO   /* misses a sample once a publisher has waited for block_at_most */
@@ -168,10 +171,12 @@ typedef struct sp_subscriber_config {
     bool report_ends; /* receiving gives SP_END once for each publisher that goes */
     bool timestamps;
     bool exclusive;   /* a promise that no calls overlap, on samples too, but close and stats */
+    int publishers;   /* that must come and go before sp_end.remaining is 0; it implies report_ends */
 } sp_subscriber_config;
 
 typedef struct sp_subscriber_stats {
     uint64_t received, missed, waiting, held, publishers;
+    uint64_t stranded; /* jobs that a member gave back after their publisher had gone */
 } sp_subscriber_stats;
 
 /* What a sample points at is read-only, and is valid until it is released,
@@ -189,7 +194,7 @@ typedef struct sp_sample {
     int64_t time;           /* nanoseconds since 1970, or 0 if not stamped */
     int priority;
     bool deleted;           /* it came from sp_session_delete */
-    bool redelivered;       /* another member of the group had it first */
+    bool redelivered;       /* a member of the group had it before, and did not finish it */
 } sp_sample;
 
 enum { SP_ENDED = 1, SP_CLOSED_WITHOUT_END, SP_DIED };
@@ -198,7 +203,7 @@ typedef struct sp_end {
     const char *key;
     uint64_t source;
     int cause;     /* one of the three above */
-    int remaining; /* publishers that still match */
+    int remaining; /* publishers that still match, or are still to come */
 } sp_end;
 
 sp_status sp_subscriber_open(sp_session session, const char *key_expr, const sp_subscriber_config *config,
@@ -212,8 +217,15 @@ sp_status sp_recv(sp_subscriber subscriber, int64_t timeout, sp_sample *sample);
 /* sp_release, unless the sample is zeroed, and then sp_recv, at the cost of one call. */
 sp_status sp_recv_next(sp_subscriber subscriber, int64_t timeout, sp_sample *sample);
 
-/* Zeroes the sample. */
+/* Both zero the sample. In a group the first says that the job is done, and the second
+ * gives it back at once, perhaps to this member. Three tries that fail drop it. */
 sp_status sp_release(sp_sample *sample);
+sp_status sp_forfeit(sp_sample *sample);
+
+/* Says what became of a job, and leaves the sample valid until it is released. Only the
+ * first word on a job counts. A declined one was not started, and does not count as a try. */
+enum { SP_JOB_DONE, SP_JOB_FORFEITED, SP_JOB_DECLINED };
+sp_status sp_conclude(const sp_sample *sample, int outcome);
 
 /* Describes this thread's last SP_END. Valid until its next call. */
 const sp_end *sp_last_end(void);
@@ -303,7 +315,7 @@ sp_status sp_tensor_borrow(sp_publisher publisher, sp_layout *layout, int64_t ti
 sp_status sp_tensor_emit(sp_loan *loan, const sp_tensor_metadata *metadata, const sp_options *options,
                          int64_t timeout, int *reached);
 
-/* Of the configuration, only queue and max_held apply. Ends are always reported. */
+/* Of the configuration, only queue, max_held and publishers apply. Ends are always reported. */
 sp_status sp_tensor_subscriber_open(sp_session session, const char *key_expr, const sp_subscriber_config *config,
                                     sp_subscriber *subscriber);
 sp_status sp_tensor_recv(sp_subscriber subscriber, int64_t timeout, sp_sample *sample, sp_tensor *tensor);
@@ -416,9 +428,24 @@ sp_status sp_request_check(const sp_request *request);
 sp_status sp_reply_borrow(const sp_request *request, size_t size, const sp_options *options, sp_loan *reply);
 sp_status sp_reply_part(const sp_request *request, sp_loan *reply, const sp_options *options);
 
-/* These answer the request and zero it. The reply may be NULL for none. */
+/* These answer the request and zero it. SP_DISCONNECTED means that the caller has cancelled,
+ * gone or run out of time. After SP_OK it gets the answer, even if this process exits at once.
+ * A reply, which may be NULL for none, therefore waits while the caller is behind. An error
+ * does not, so that it can end a stream that nobody reads; that caller gets SP_SERVER_DIED
+ * instead if the server closes before it has caught up. */
 sp_status sp_reply(sp_request *request, sp_loan *reply);
 sp_status sp_reply_error(sp_request *request, const char *message);
+
+/* sp_reply with options for the wait. Without wait, as in an event loop, it gives
+ * SP_FULL if the caller is behind, and the reply goes out later unless the server closes. */
+sp_status sp_reply_with(sp_request *request, sp_loan *reply, const sp_options *options, bool wait);
+
+/* Takes no more calls, so that sp_accept gives SP_CLOSED, and waits until those that were
+ * accepted have been answered. After SP_TIMEOUT it can be called again. Close the server
+ * afterwards. Either way, calls that were not accepted go to other servers. */
+sp_status sp_server_shutdown(sp_server server, int64_t timeout);
+
+/* Cancels the calls that are under way. */
 sp_status sp_server_close(sp_server server);
 
 #ifdef __cplusplus

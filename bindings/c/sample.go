@@ -88,3 +88,35 @@ func goRelease(from *C.sp_sample) C.int {
 	samples.free(e)
 	return C.SP_OK
 }
+
+//export goConclude
+func goConclude(id handle, outcome C.int) C.int {
+	return status(samples.visit(id, func(s *sample) error {
+		if s.plain == (ipc.Sample{}) { // it is no job
+			return nil
+		}
+		switch outcome {
+		case C.SP_JOB_DONE:
+			s.plain.Acknowledge()
+		case C.SP_JOB_FORFEITED:
+			s.plain.Retain().Forfeit()
+		case C.SP_JOB_DECLINED:
+			s.plain.Retain().Decline()
+		default:
+			return invalidf("%d is not an outcome of a job", outcome)
+		}
+		return nil
+	}))
+}
+
+//export goForfeit
+func goForfeit(from *C.sp_sample) C.int {
+	e := samples.claim(from.id)
+	if *from = (C.sp_sample{}); e == nil {
+		return failure(samples.stale())
+	}
+	e.value.plain.Forfeit()
+	e.value.release()
+	samples.free(e)
+	return C.SP_OK
+}

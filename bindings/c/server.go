@@ -7,6 +7,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/samepage-ipc/samepage/ipc"
@@ -20,9 +22,15 @@ type server struct {
 	labeller
 	calls   chan *call
 	offered chan struct{} // can be received from while calls can
-	closed  chan struct{}
+	closed  chan struct{} // by refuseCalls
 	ready   readiness
 	owed    atomic.Int64 // calls accepted and not answered
+	unsent  atomic.Int64 // those, and the ones whose answer is on its way
+
+	refuseCalls func()
+	shutDown    sync.Once
+	finished    chan struct{}
+	shutdownErr error // once that is closed
 }
 
 // maxKept is how many answered requests may be retained before they hold up calls.
@@ -38,9 +46,8 @@ type call struct {
 	waits    context.Context // ends with ctx, and with the answer
 	endWaits context.CancelCauseFunc
 
-	turn  chan struct{} // a lock on the request and the rest, whose wait can end
-	reply ipc.Loan
-	err   error
+	turn chan struct{} // a lock on the request and the rest, whose wait can end
+	err  error         // for the handler to return
 }
 
 var (
@@ -56,19 +63,37 @@ func (s *server) handle(ctx context.Context, r *rpc.Request) (ipc.Loan, error) {
 		select {
 		case s.calls <- c:
 			<-c.over
-			return c.reply, c.err
+			return ipc.Loan{}, c.err
 		case s.offered <- struct{}{}:
+		case <-s.closed:
+			return ipc.Loan{}, rpc.ErrDeclined
 		case <-ctx.Done():
-			return ipc.Loan{}, ctx.Err()
+			return ipc.Loan{}, unaccepted(ctx)
 		}
 	}
+}
+
+// end lets an accepted call's handler return.
+func (c *call) end(err error) {
+	c.err = err
+	c.server.unsent.Add(-1)
+	close(c.over)
+}
+
+// unaccepted returns the outcome of a call whose context ended before the program took it.
+func unaccepted(ctx context.Context) error {
+	if errors.Is(ctx.Err(), context.Canceled) { // by the server's closing, or by a caller that no longer listens
+		return rpc.ErrDeclined
+	}
+	return ctx.Err()
 }
 
 //export goServerOpen
 func goServerOpen(session handle, key *C.char, config *C.sp_server_config, out *C.sp_server) C.int {
 	out.id = 0
 	return sessions.with(session, func(in *ipc.Session) (err error) {
-		s := &server{calls: make(chan *call), offered: make(chan struct{}), closed: make(chan struct{})}
+		s := &server{calls: make(chan *call), offered: make(chan struct{}), closed: make(chan struct{}), finished: make(chan struct{})}
+		s.refuseCalls = sync.OnceFunc(func() { close(s.closed) })
 		s.Server, err = rpc.Serve(in, C.GoString(key), s.handle,
 			rpc.ServerConfig{Concurrency: cmp.Or(int(config.concurrency), 1), PoolBytes: int(config.pool_bytes), MaxKept: maxKept})
 		if err == nil {
@@ -105,11 +130,11 @@ func goAccept(id handle, timeout C.int64_t, out *C.sp_request) C.int {
 		}
 	}
 	s.owed.Add(1)
+	s.unsent.Add(1)
 	select {
 	case <-s.closed: // stop may have seen nothing owed, and would wait for this answer
-		<-c.ctx.Done()
-		c.err = c.ctx.Err()
-		close(c.over)
+		s.owed.Add(-1)
+		c.end(rpc.ErrDeclined)
 		return failure(errServerClosed)
 	default:
 	}
@@ -237,25 +262,25 @@ func goReplyPart(id handle, from *C.sp_loan, options *C.sp_options) C.int {
 	})
 }
 
-//export goReply
-func goReply(request *C.sp_request, from *C.sp_loan, message *C.char) C.int {
-	id := request.id
-	*request = C.sp_request{}
-	defer discardUnused(from)
-	return calls.closing(id, func(c *call) (err error) {
-		c.endWaits(errAnswered)
-		c.turn <- struct{}{}
-		defer close(c.over)
-		c.server.owed.Add(-1)
-		if from != nil {
-			var reply ipc.Loan
-			if reply, c.err = c.takeReply(from); c.err == nil {
-				c.reply = reply
-			}
-			return c.err
+//export goServerShutdown
+func goServerShutdown(id handle, timeout C.int64_t) C.int {
+	return servers.with(id, func(s *server) error {
+		s.shutDown.Do(func() {
+			s.refuseCalls()
+			go func() {
+				s.shutdownErr = s.Shutdown(context.Background())
+				close(s.finished)
+			}()
+		})
+		ctx := within(timeout, nil)
+		defer finish(ctx)
+		select {
+		case <-s.finished:
+			return s.shutdownErr
+		case <-ctx.Done():
 		}
-		if message != nil {
-			c.err = cmp.Or(c.ctx.Err(), errors.New(C.GoString(message)))
+		if unsent := s.unsent.Load(); unsent > 0 {
+			return fmt.Errorf("samepage: %d calls have not been answered: %w", unsent, ctx.Err())
 		}
 		return nil
 	})
@@ -264,7 +289,7 @@ func goReply(request *C.sp_request, from *C.sp_loan, message *C.char) C.int {
 //export goServerClose
 func goServerClose(id handle) C.int {
 	return servers.closing(id, func(s *server) error {
-		close(s.closed)
+		s.refuseCalls()
 		return errors.Join(s.ready.close(), s.stop())
 	})
 }

@@ -65,6 +65,7 @@ func goSubscriberOpen(session handle, key *C.char, config *C.sp_subscriber_confi
 		sub, err := s.DeclareSubscriber(C.GoString(key), ipc.SubscriberConfig{
 			Queue: q, Origin: narrow[ipc.Locality](config.origin), MaxHeld: int(config.max_held), Group: C.GoString(config.group),
 			ReportEnds: bool(config.report_ends), Timestamps: bool(config.timestamps), Exclusive: bool(config.exclusive),
+			Publishers: int(config.publishers),
 		})
 		if err == nil {
 			out.id = subscribers.open(&subscriber{anySubscriber: sub, plain: sub})
@@ -149,7 +150,7 @@ func goSubscriberStats(id handle, out *C.sp_subscriber_stats) C.int {
 		}
 		*out = C.sp_subscriber_stats{
 			received: C.uint64_t(s.Received), missed: C.uint64_t(s.Missed),
-			waiting: C.uint64_t(s.Waiting), held: C.uint64_t(s.Held), publishers: C.uint64_t(s.Publishers),
+			waiting: C.uint64_t(s.Waiting), held: C.uint64_t(s.Held), publishers: C.uint64_t(s.Publishers), stranded: C.uint64_t(s.Stranded),
 		}
 		return nil
 	})

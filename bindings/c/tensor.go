@@ -64,7 +64,7 @@ func goTensorPublisherOpen(session handle, key *C.char, config *C.sp_tensor_publ
 }
 
 //export goTensorBorrow
-func goTensorBorrow(id handle, layout *C.sp_layout, timeout C.int64_t, out *C.sp_loan) C.int {
+func goTensorBorrow(id handle, layout *C.sp_layout, timeout C.int64_t, retrying C.bool, out *C.sp_loan) C.int {
 	*out = C.sp_loan{}
 	return publishers.with(id, func(p *publisher) (err error) {
 		if p.tensors == nil {
@@ -80,7 +80,7 @@ func goTensorBorrow(id handle, layout *C.sp_layout, timeout C.int64_t, out *C.sp
 		}
 		ctx := within(timeout, nil)
 		defer finish(ctx)
-		l, err := p.tensors.WaitLoan(ctx, wanted)
+		l, err := p.tensors.WaitLoan(forLoan(ctx, retrying), wanted)
 		if err != nil {
 			return err
 		}
@@ -118,7 +118,7 @@ func goTensorSubscriberOpen(session handle, key *C.char, config *C.sp_subscriber
 		if err != nil {
 			return err
 		}
-		sub, err := tensor.DeclareSubscriber(s, C.GoString(key), tensor.SubscriberConfig{Queue: q, MaxHeld: int(config.max_held)})
+		sub, err := tensor.DeclareSubscriber(s, C.GoString(key), tensor.SubscriberConfig{Queue: q, MaxHeld: int(config.max_held), Publishers: int(config.publishers)})
 		if err == nil {
 			out.id = subscribers.open(&subscriber{anySubscriber: sub, tensors: sub})
 		}

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/samepage-ipc/samepage/internal/tentative"
 )
 
 // patience is the context of one call. Most calls never sleep, so it makes its
@@ -44,6 +46,17 @@ func during(parent context.Context, timeout C.int64_t, options *C.sp_options) co
 	p := spare.Get().(*patience)
 	p.parent, p.timeout, p.options = parent, time.Duration(timeout), options
 	return p
+}
+
+// forLoan marks the context of a loan whose caller will ask again.
+func forLoan(ctx context.Context, retrying C.bool) context.Context {
+	switch {
+	case !bool(retrying):
+		return ctx
+	case ctx == expired:
+		return tentative.Now
+	}
+	return tentative.With(ctx)
 }
 
 func finish(ctx context.Context) {

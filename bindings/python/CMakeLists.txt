@@ -19,4 +19,4 @@ target_include_directories(_native PRIVATE ${C_BINDING})
 target_link_libraries(_native PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 
 install(TARGETS _native LIBRARY DESTINATION samepage)
-install(FILES ${PROJECT_BINARY_DIR}/c/libsamepage.so.0 DESTINATION samepage)
+install(FILES ${PROJECT_BINARY_DIR}/c/libsamepage.so.1 DESTINATION samepage)

@@ -20,8 +20,9 @@ func newDoctorCommand() *cobra.Command {
 		Long: `Check the kernel, the domain's directory and permissions, and this process's
 limits, and make a round trip between two sessions in a temporary domain on the
 same file system. Then look for sessions that are stopped or of another version,
-subscribers that no publisher matches or that hoard, type mismatches, and blocked
-publishers. KEYEXPR confines that to the endpoints that it meets.
+subscribers that no publisher matches or that hoard, type mismatches, and
+publishers that are blocked, are refused loans or lose jobs. KEYEXPR confines that
+to the endpoints that it meets.
 
 Each finding comes with its remedy. The exit status is 1 if any is a problem; a
 note is advice.`,

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/samepage-ipc/samepage/ipc/inspect"
 )
@@ -16,8 +17,8 @@ func (d *diagnosis) checkDomain(before, after, part *inspect.Snapshot) {
 	publishers, subscribers := indexEndpoints(before)
 	for i := range part.Subscribers {
 		s := &part.Subscribers[i]
-		if !matched[s.ID] {
-			d.add(problem, "unmatched", "start its publisher, or compare its key and Origin with those that 'shmctl ls' lists",
+		if !matched[s.ID] && !isPlumbing(s) {
+			d.add(note, "unmatched", "start its publisher, or compare its key and Origin with those that 'shmctl ls' lists",
 				"no publisher matches %s", describeSubscriber(s))
 		}
 		d.checkSubscriber(subscribers[s.ID], s)
@@ -29,6 +30,12 @@ func (d *diagnosis) checkDomain(before, after, part *inspect.Snapshot) {
 	if len(d.Findings) == found {
 		d.pass("domain", "%s", census(part))
 	}
+}
+
+// isPlumbing reports whether samepage declared a subscriber for its own use, as it
+// does for calls and clock health. Those often have no publisher.
+func isPlumbing(s *inspect.Subscriber) bool {
+	return strings.HasPrefix(s.Keys[0], "@rpc/") || strings.HasSuffix(s.Keys[0], "/@health")
 }
 
 func (d *diagnosis) checkSession(s inspect.Session) {
@@ -86,7 +93,16 @@ func (d *diagnosis) checkPublisher(before, p *inspect.Publisher) {
 		default:
 			remedy = "publish or discard the loans, lower History, or enlarge the pool"
 		}
-		d.add(problemIf(p.Published == before.Published), "blocked", remedy, "%s %s", describePublisher(p), waitsFor(p))
+		// Waiting for a group to start is no worse than waiting for any other peer.
+		stalled := p.Published == before.Published && p.VacantGroup() == nil
+		d.add(problemIf(stalled), "blocked", remedy, "%s %s", describePublisher(p), waitsFor(p))
+	}
+	if p.Refused.Count > 0 {
+		d.add(problemIf(starved(before, p)), "refused loans", p.Refused.Remedy+", or enlarge the pool", "%s %s", describePublisher(p), refusedLoans(p))
+	}
+	if p.Dropped > 0 {
+		d.add(problemIf(before != nil && before.Responding() && p.Dropped > before.Dropped), "dropped jobs", "see its log or its OnDrop for the cause",
+			"the groups of %s have lost %s", describePublisher(p), counted(int(p.Dropped), "job"))
 	}
 	for _, l := range p.Links {
 		holds := fmt.Sprintf("%s pins %s of %s", l.Who, byteSize(l.Bytes()), describePublisher(p))
@@ -98,9 +114,9 @@ func (d *diagnosis) checkPublisher(before, p *inspect.Publisher) {
 	}
 }
 
-// problemIf tells what has made no progress between the looks from what is only busy.
-func problemIf(stalled bool) level {
-	if stalled {
+// problemIf tells what is stuck or losing samples now from what is only busy, or over.
+func problemIf(grave bool) level {
+	if grave {
 		return problem
 	}
 	return note

@@ -40,21 +40,26 @@ func interruptibleReader(ctx context.Context, r io.Reader) io.Reader {
 	})
 }
 
-// outputGrace is how long output may take to finish after a signal.
-const outputGrace = 2 * time.Second
+// grace is how long work that is under way may take to finish after a signal.
+const grace = 2 * time.Second
+
+// withGrace returns a context that ends that long after ctx.
+func withGrace(ctx context.Context) context.Context {
+	expired, expire := context.WithCancel(context.WithoutCancel(ctx))
+	context.AfterFunc(ctx, func() { time.AfterFunc(grace, expire) })
+	return expired
+}
 
 var errOutputStuck = errors.New("interrupted, and standard output is not being read: the rest is lost")
 
-// graceWriter gives up on its writer outputGrace after a context has ended.
+// graceWriter gives up on its writer once the grace after a context's end is over.
 type graceWriter struct {
 	w       io.Writer
 	expired context.Context
 }
 
 func newGraceWriter(ctx context.Context, w io.Writer) graceWriter {
-	expired, expire := context.WithCancel(context.WithoutCancel(ctx))
-	context.AfterFunc(ctx, func() { time.AfterFunc(outputGrace, expire) })
-	return graceWriter{w, expired}
+	return graceWriter{w, withGrace(ctx)}
 }
 
 func (g graceWriter) Write(p []byte) (int, error) {

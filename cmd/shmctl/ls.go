@@ -13,7 +13,7 @@ func newLsCommand() *cobra.Command {
 		Use:   "ls [KEYEXPR]",
 		Short: "List sessions, publishers and subscribers",
 		Long: `List the domain's live sessions, publishers and subscribers, or those whose keys
-meet KEYEXPR. The last lines say what each blocked publisher waits for.
+meet KEYEXPR. The last lines say who holds up each blocked or starved publisher.
 
 A stopped process is listed as not responding, with what it has declared. Its
 subscribers' waiting and held samples are then those that publishers report.`,
@@ -58,8 +58,12 @@ func writeListing(out *bytes.Buffer, s *inspect.Snapshot) {
 
 	var blocked bytes.Buffer
 	for i := range s.Publishers {
-		if p := &s.Publishers[i]; p.Blocked() {
+		p := &s.Publishers[i]
+		if p.Blocked() {
 			writeLinef(&blocked, "blocked: %s %s", describePublisher(p), waitsFor(p))
+		}
+		if p.Refused.Ongoing {
+			writeLinef(&blocked, "starved: %s %s", describePublisher(p), refusedLoans(p))
 		}
 	}
 	if blocked.Len() > 0 {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -31,10 +32,16 @@ var publisherMetrics = []metric[inspect.Publisher]{
 	{"publisher_blocked", "Whether a call waits for room or memory.", gauge, func(p *inspect.Publisher) float64 { return oneIf(p.Blocked()) }},
 	{"publisher_redelivered_total", "Samples given to another member of a group.", counter, func(p *inspect.Publisher) float64 { return float64(p.Redelivered) }},
 	{"publisher_dropped_total", "Samples that a group lost.", counter, func(p *inspect.Publisher) float64 { return float64(p.Dropped) }},
+	{"publisher_refused_loans_total", "Loans and publishes that failed for want of memory.", counter, func(p *inspect.Publisher) float64 { return float64(p.Refused.Count) }},
 	{"pool_budget_bytes", "The pool's size.", gauge, func(p *inspect.Publisher) float64 { return float64(p.Pool.Budget) }},
 	{"pool_resident_bytes", "Memory that the pool has touched.", gauge, func(p *inspect.Publisher) float64 { return float64(p.Pool.Resident) }},
 	{"pool_used_bytes", "Bytes loaned, queued, held or kept.", gauge, func(p *inspect.Publisher) float64 { return float64(p.Pool.InUse) }},
 	{"pool_loaned_bytes", "Bytes on loan to the publisher.", gauge, func(p *inspect.Publisher) float64 { return float64(p.Pool.Loaned) }},
+}
+
+// refusalMetrics are for a publisher that has been refused a loan, and name the holder.
+var refusalMetrics = []metric[inspect.Publisher]{
+	{"publisher_starved", "Whether nothing has been published or freed since the last refused loan.", gauge, func(p *inspect.Publisher) float64 { return oneIf(p.Refused.Ongoing) }},
 }
 
 var subscriberCounters = []metric[inspect.Subscriber]{
@@ -77,6 +84,12 @@ func (look collector) Collect(to chan<- prometheus.Metric) {
 	// A series that is absent is a gap, where a zero would be a reset.
 	collect(to, publisherMetrics, endpointLabels, s.Publishers, func(p *inspect.Publisher) []string {
 		return endpointValues(&p.Endpoint, p.Key, p.Responding())
+	})
+	collect(to, refusalMetrics, append(slices.Clip(endpointLabels), "holder"), s.Publishers, func(p *inspect.Publisher) []string {
+		if p.Refused.Count == 0 {
+			return nil
+		}
+		return append(endpointValues(&p.Endpoint, p.Key, true), textEscaper.escape(p.Refused.Holder))
 	})
 	collect(to, subscriberCounters, endpointLabels, s.Subscribers, func(s *inspect.Subscriber) []string {
 		return endpointValues(&s.Endpoint, subscriberKeys(s), s.Responding())

@@ -14,6 +14,7 @@ import (
 
 type pubOptions struct {
 	key, file, encoding   string
+	requireGroup          string
 	lines, end            bool
 	count, wait, priority int
 	rate                  float64
@@ -29,10 +30,14 @@ starts with / is an mq topic.
 
 Messages go to the subscribers that are there at the time, and outlive pub. If
 one reaches nobody, pub says so on standard error; --wait lets it start first.
-While a subscriber's FIFO is full, pub waits.`,
+While a subscriber's FIFO is full, pub waits.
+
+A message for a group can need redelivery, so pub stays until groups have finished
+with every one. It fails if any was dropped.`,
 		Example: `  shmctl pub robot/status ready
   shmctl pub camera/left --file frame.raw --count 300 --rate 30
-  journalctl | shmctl pub logs/system --lines --wait 1 --end`,
+  journalctl | shmctl pub logs/system --lines --wait 1 --end
+  ls *.png | shmctl pub jobs/resize --lines --require-group workers`,
 		Args: func(cmd *cobra.Command, args []string) error { return o.check(cmd, args) },
 		RunE: func(cmd *cobra.Command, args []string) error { return o.run(cmd, args) },
 	}
@@ -42,6 +47,7 @@ While a subscriber's FIFO is full, pub waits.`,
 	flags.IntVar(&o.count, "count", 0, "publish `N` times, or the first N lines; 0 is no limit (default once, or every line)")
 	flags.Float64Var(&o.rate, "rate", 0, "publish `N` messages a second (default as fast as possible)")
 	flags.IntVar(&o.wait, "wait", 0, "first wait for `N` subscribers")
+	flags.StringVar(&o.requireGroup, "require-group", "", "wait whenever the group `NAME` has no member, so that it gets every message")
 	flags.IntVar(&o.priority, "priority", 0, fmt.Sprintf("pass unread messages of a priority below `N`, from 0 to %d", ipc.MaxPriority))
 	flags.StringVar(&o.encoding, "encoding", "", "label the payload as `TYPE`, such as application/json")
 	flags.BoolVar(&o.end, "end", false, "mark the end of the stream after the last message, for sub --until-end")
@@ -95,7 +101,7 @@ func (o *pubOptions) run(cmd *cobra.Command, args []string) error {
 	switch {
 	case !errors.Is(err, context.Canceled):
 		return err
-	case o.count == 0 && !o.lines && !o.end: // a signal is the only way to stop
+	case o.endless():
 		return nil
 	}
 	return fmt.Errorf("interrupted after %s", messageCount(uint64(out.published)))
@@ -114,7 +120,7 @@ func (o *pubOptions) publish(cmd *cobra.Command, args []string, out *outbox) (er
 	}
 	defer func() { err = cmp.Or(err, session.Close()) }()
 	out.publisher, err = session.DeclarePublisher(o.key, ipc.PublisherConfig{
-		PoolBytes: poolBytesFor(in.largest()), Encoding: o.encoding, Exclusive: true,
+		PoolBytes: poolBytesFor(in.largest()), Encoding: o.encoding, RequireGroup: o.requireGroup, Exclusive: true,
 	})
 	if err != nil {
 		return err
@@ -129,10 +135,34 @@ func (o *pubOptions) publish(cmd *cobra.Command, args []string, out *outbox) (er
 		err = nil
 	}
 	// What came before a fault in the input still goes out.
-	if err = cmp.Or(err, out.flush(ctx)); err != nil || !o.end {
-		return err
+	err = cmp.Or(err, out.flush(ctx))
+	unfinished := awaitGroups(ctx, out.publisher)
+	if err == nil && o.end {
+		err = out.publisher.End()
 	}
-	return out.publisher.End()
+	err = cmp.Or(err, out.publisher.Close())
+	if dropped := out.publisher.Stats().Dropped; dropped > 0 {
+		unfinished = fmt.Errorf("groups dropped %d of %s", dropped, messageCount(uint64(out.published)))
+	}
+	if errors.Is(err, context.Canceled) && o.endless() {
+		err = nil
+	}
+	if unfinished != nil && err != nil {
+		notef(cmd, "%v", unfinished)
+	}
+	return cmp.Or(err, unfinished)
+}
+
+// endless reports whether a signal is the only way to stop.
+func (o *pubOptions) endless() bool { return o.count == 0 && !o.lines && !o.end }
+
+// awaitGroups waits until no job can need redelivery, or a little past a signal.
+func awaitGroups(ctx context.Context, publisher *ipc.Publisher) error {
+	err := publisher.FlushGroups(withGrace(ctx))
+	if errors.Is(err, context.Canceled) {
+		return errors.New("interrupted before groups had finished: what their members have is lost if they go")
+	}
+	return err
 }
 
 func (o *pubOptions) openInput(cmd *cobra.Command, message []string) (input, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/samepage-ipc/samepage/internal/tentative"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -55,7 +56,7 @@ func (o *outbox) loan(ctx context.Context, size int) (ipc.Loan, error) {
 			return ipc.Loan{}, ctx.Err()
 		}
 	}
-	if loan, err := o.publisher.TryLoan(size); err == nil {
+	if loan, err := o.publisher.Loan(tentative.Now, size); err == nil {
 		return loan, nil
 	}
 	// The batch must not wait with us. Loan repeats any error that waiting cannot cure.

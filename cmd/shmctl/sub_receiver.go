@@ -28,11 +28,12 @@ func (r *receiver) run(ctx context.Context) error {
 			}
 			continue
 		}
-		// A job is done once it is written. One that is still held at exit goes to another member.
+		// A job is done once it is written.
 		if err = r.out.print(sample); err == nil && r.group != "" {
 			err = r.out.Flush()
 		}
 		if err != nil {
+			sample.Forfeit()
 			return err
 		}
 		sample.Release()

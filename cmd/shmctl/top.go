@@ -81,5 +81,10 @@ func (m *topModel) printOnce() error {
 	return m.looker.print(map[string]any{"dir": after.Dir, "time": after.Time, "rows": m.shown}, func(out *bytes.Buffer) {
 		writeLinef(out, "%s", m.summary())
 		newTopTable(m.shown, func(r *topRow) string { return r.State }).write(out, "")
+		for _, r := range m.shown {
+			if r.Holder != "" {
+				writeLinef(out, "%s %s", r.title(), r.detail)
+			}
+		}
 	})
 }

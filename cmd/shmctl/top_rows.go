@@ -19,6 +19,8 @@ type topRow struct {
 	Bandwidth *float64 `json:"bytes_per_second"`
 	Fill      *float64 `json:"queue_fill"`
 	Lost      *float64 `json:"missed_per_second"`
+	Refused   *float64 `json:"refused_per_second"`
+	Holder    string   `json:"holder,omitempty"` // of a starved publisher's pool
 	Pool      *float64 `json:"pool_share"`
 	State     string   `json:"state"`
 
@@ -45,11 +47,17 @@ func publisherRow(before, p *inspect.Publisher) topRow {
 	if before != nil {
 		r.Rate = perSecond(&before.Endpoint, &p.Endpoint, before.Published, p.Published)
 		r.Bandwidth = perSecond(&before.Endpoint, &p.Endpoint, before.PublishedBytes, p.PublishedBytes)
+		r.Refused = perSecond(&before.Endpoint, &p.Endpoint, before.Refused.Count, p.Refused.Count)
 	}
 	r.Pool = new(float64(p.Pool.InUse) / float64(max(p.Pool.Budget, 1)))
-	if p.Blocked() {
+	switch {
+	case starved(before, p):
+		marked := *p
+		marked.Refused.Ongoing = true
+		r.State, r.Holder, r.detail = stateOf(publisherConditions(&marked)), p.Refused.Holder, refusedLoans(p)
+	case p.Blocked():
 		r.detail = waitsFor(p)
-	} else {
+	default:
 		r.detail = fmt.Sprintf("%s; %s of %s in use, %s resident", counted(len(p.Links), "link"),
 			byteSize(p.Pool.InUse), byteSize(p.Pool.Budget), byteSize(p.Pool.Resident))
 	}
@@ -72,6 +80,9 @@ func subscriberRow(before *inspect.Subscriber, s inspect.Subscriber) topRow {
 	return r
 }
 
+// losses is a subscriber's missed samples, or a publisher's refused loans.
+func (r *topRow) losses() *float64 { return cmp.Or(r.Lost, r.Refused) }
+
 func perSecond(before, after *inspect.Endpoint, from, to uint64) *float64 {
 	if !before.Responding() || !after.Reported.After(before.Reported) {
 		return nil
@@ -90,7 +101,7 @@ var topOrders = []struct {
 	{"rate", func(a, b *topRow) int { return largestFirst(a.Rate, b.Rate) }},
 	{"bandwidth", func(a, b *topRow) int { return largestFirst(a.Bandwidth, b.Bandwidth) }},
 	{"fill", func(a, b *topRow) int { return largestFirst(a.Fill, b.Fill) }},
-	{"lost", func(a, b *topRow) int { return largestFirst(a.Lost, b.Lost) }},
+	{"lost", func(a, b *topRow) int { return largestFirst(a.losses(), b.losses()) }},
 	{"pool", func(a, b *topRow) int { return largestFirst(a.Pool, b.Pool) }},
 }
 
@@ -109,7 +120,7 @@ func newTopTable(rows []*topRow, state func(*topRow) string) *table {
 		if r.State != stateOK {
 			mark = "!"
 		}
-		t.add(mark+r.Role, r.Name, r.PID, r.Key, rateCell(r.Rate), rateCell(r.Bandwidth), percentCell(r.Fill), rateCell(r.Lost), percentCell(r.Pool), state(r))
+		t.add(mark+r.Role, r.Name, r.PID, r.Key, rateCell(r.Rate), rateCell(r.Bandwidth), percentCell(r.Fill), rateCell(r.losses()), percentCell(r.Pool), state(r))
 	}
 	return t
 }

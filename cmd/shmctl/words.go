@@ -52,7 +52,7 @@ type condition struct {
 
 // publisherConditions and subscriberConditions give the gravest first.
 func publisherConditions(p *inspect.Publisher) []condition {
-	return []condition{{string(inspect.NotResponding), !p.Responding()}, {"blocked", p.Blocked()}}
+	return []condition{{string(inspect.NotResponding), !p.Responding()}, {"starved", p.Refused.Ongoing}, {"blocked", p.Blocked()}}
 }
 
 func subscriberConditions(s *inspect.Subscriber) []condition {
@@ -93,6 +93,17 @@ func waitsFor(p *inspect.Publisher) string {
 	}
 	return fmt.Sprintf("waits for memory: its own loans take %s and its history %s, of %s",
 		byteSize(p.Pool.Loaned), byteSize(p.Pool.History), byteSize(p.Pool.Budget))
+}
+
+// refusedLoans says how many loans a publisher was refused, and who had its pool.
+func refusedLoans(p *inspect.Publisher) string {
+	r := &p.Refused
+	return fmt.Sprintf("has been refused %s: at the last, %s had %s of %s", counted(int(r.Count), "loan"), r.Holder, byteSize(r.Bytes), byteSize(p.Pool.Budget))
+}
+
+// starved reports whether a publisher is being refused loans. It is given nil if there was no earlier look.
+func starved(before, p *inspect.Publisher) bool {
+	return p.Refused.Ongoing || before != nil && before.Responding() && p.Refused.Count > before.Refused.Count
 }
 
 func describePublisher(p *inspect.Publisher) string {

@@ -4,6 +4,7 @@ package clock
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	_ "unsafe" // for go:linkname
 )
 
@@ -18,8 +19,11 @@ func Now() int64
 func Machine() int64 { return Now() - namespaceOffset }
 
 var namespaceOffset = func() int64 {
+	// The file is empty under /proc/self once the main thread has exited, and
+	// missing under /proc/thread-self, so go by this thread's number.
+	thread, _ := os.Readlink("/proc/thread-self")
 	// A kernel without time namespaces has no such file, and no offset.
-	text, _ := os.ReadFile("/proc/self/timens_offsets")
+	text, _ := os.ReadFile("/proc/" + filepath.Base(thread) + "/timens_offsets")
 	var seconds, nanos int64
 	_, _ = fmt.Sscanf(string(text), "monotonic %d %d", &seconds, &nanos)
 	return seconds*1e9 + nanos

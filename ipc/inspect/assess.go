@@ -24,7 +24,7 @@ func (s *Snapshot) Assess() {
 		for j := range p.Links {
 			l := &p.Links[j]
 			if sub := byID[l.Subscriber]; sub != nil {
-				sub.count(l, p.Pool.Budget, l == holder && p.AwaitingMemory > 0)
+				sub.count(l, p.Pool.Budget, l == holder && p.AwaitingMemory > 0 || p.Refused.Ongoing && p.Refused.Subscriber == sub.ID)
 			}
 		}
 	}

@@ -98,15 +98,28 @@ type PublisherCounts struct {
 	Published      uint64 `json:"published"`
 	PublishedBytes uint64 `json:"published_bytes"` // of payloads
 	// The calls that are waiting now, for room in a FIFO and for memory.
-	AwaitingRoom   int    `json:"awaiting_room"`
-	AwaitingMemory int    `json:"awaiting_memory"`
-	Pool           Pool   `json:"pool"`
-	Links          []Link `json:"links,omitempty"`
+	AwaitingRoom   int      `json:"awaiting_room"`
+	AwaitingMemory int      `json:"awaiting_memory"`
+	Pool           Pool     `json:"pool"`
+	Links          []Link   `json:"links,omitempty"`
+	Refused        Refusals `json:"refused,omitzero"`
 
 	Groups []Group `json:"groups,omitempty"`
 	// The totals include groups that have since lost all their members.
 	Redelivered uint64 `json:"redelivered,omitempty"`
 	Dropped     uint64 `json:"dropped,omitempty"`
+}
+
+// Refusals is the loans and publishes that have failed for want of memory.
+type Refusals struct {
+	Count uint64 `json:"count"`
+	// Ongoing means that nothing has been published or freed since the last.
+	Ongoing bool `json:"ongoing"`
+	// Holder names who had the most of the pool at the last, and Remedy what would help.
+	Holder     string `json:"holder"`
+	Subscriber ID     `json:"subscriber,omitzero"` // if the holder is one
+	Bytes      int    `json:"bytes"`               // that it had
+	Remedy     string `json:"remedy"`
 }
 
 // Group is a work queue, as one publisher sees it.
@@ -204,10 +217,11 @@ type Subscriber struct {
 	HeldBytes   int `json:"held_bytes"`
 	// PoolShare is the largest part of one pool that it pins, from 0 to 1.
 	PoolShare float64 `json:"pool_share"`
-	// Slow means that its queue is full, or that a publisher waits for it to receive.
+	// Slow means that its queue is full, or that a publisher waits, or is refused
+	// loans, until it receives.
 	Slow bool `json:"slow"`
 	// Hoarding means that it holds more than two samples and those are its
-	// MaxHeld or half a pool, or that a publisher waits for it to release.
+	// MaxHeld or half a pool, or that the same goes on until it releases.
 	Hoarding bool `json:"hoarding"`
 }
 

@@ -49,7 +49,10 @@ func NewClient(s *ipc.Session, key string, cfg ClientConfig) (_ *Client, err err
 	}
 	c := &Client{session: s, key: key}
 	// With one death allowed, only a request that no server has taken can move.
-	c.requests, err = s.DeclarePublisher(callPrefix+key, ipc.PublisherConfig{PoolBytes: cfg.PoolBytes, MaxDeaths: 1, OnDrop: c.dropped})
+	// Others may watch the calls, and are no servers.
+	c.requests, err = s.DeclarePublisher(callPrefix+key, ipc.PublisherConfig{
+		PoolBytes: cfg.PoolBytes, CountGroup: group, MaxDeaths: 1, OnDrop: c.dropped,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -130,12 +133,14 @@ func (c *Client) closedError() error {
 // dropped answers for a server that cannot. As a reply like any other, the notice
 // comes after all that the server did send.
 func (c *Client) dropped(d ipc.Drop) {
-	kind := uint64(kindNoServer)
-	switch d.Cause {
-	case ipc.DropClosed:
-		return
-	case ipc.DropPoisoned:
+	var kind uint64
+	switch {
+	case d.Group == group && d.Cause == ipc.DropNoMember:
+		kind = kindNoServer
+	case d.Group == group && d.Cause == ipc.DropPoisoned:
 		kind = kindDied
+	default: // a watcher's loss, or the call has failed already
+		return
 	}
 	id, _ := parseHeader(d.Attachment)
 	h := newHeader(id, kind)

@@ -12,6 +12,9 @@ var (
 	// ErrServerDied means that the server died or closed after taking the call,
 	// which may have run in part or in whole.
 	ErrServerDied = errors.New("rpc: the server went away during the call")
+	// ErrDeclined is for a handler to return if its server is shutting down and it
+	// has done nothing. The call then goes to another server.
+	ErrDeclined = errors.New("rpc: the call was declined")
 )
 
 // Error is a handler's error or panic, as its caller sees it.

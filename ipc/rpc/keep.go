@@ -18,6 +18,8 @@ func (r *Request) Keep() (release func()) {
 func (r *Request) letGo() {
 	switch {
 	case r.keepers.Add(-1) >= 0:
+	case r.declined:
+		r.sample.Decline()
 	case r.unsent == nil:
 		r.sample.Release()
 	default:

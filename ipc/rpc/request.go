@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,8 +10,6 @@ import (
 
 	"github.com/samepage-ipc/samepage/ipc"
 )
-
-const maxErrorText = 64 << 10
 
 // Request is a call, as its handler sees it. It is for one goroutine at a time,
 // and valid until the handler returns.
@@ -27,8 +26,10 @@ type Request struct {
 	unwanted atomic.Bool // its caller no longer listens
 	over     bool        // under the server's lock
 
-	keepers atomic.Int32
-	unsent  error // why the caller cannot be told the end
+	answered bool // the end of the call has reached the caller
+	declined bool
+	keepers  atomic.Int32
+	unsent   error // why the caller cannot be told the end
 
 	loans      []ipc.Loan // not sent yet
 	firstLoans [1]ipc.Loan
@@ -69,18 +70,12 @@ func (r *Request) Send(reply ipc.Loan) error { return r.SendContext(r.ctx, reply
 // SendContext is [Request.Send] with a context that is derived from the handler's.
 // If only that one ends the wait, the reply is not sent and the call goes on.
 func (r *Request) SendContext(ctx context.Context, reply ipc.Loan) error {
-	if err := r.ctx.Err(); err != nil {
+	if err := cmp.Or(r.ctx.Err(), r.unanswerable()); err != nil {
 		reply.Discard()
 		return err
 	}
 	h := newHeader(r.id, kindPart)
 	return r.publish(ctx, reply, h[:])
-}
-
-func (r *Request) publish(ctx context.Context, reply ipc.Loan, attachment []byte) error {
-	r.KeepLoan(reply)
-	_, err := r.replies.Publish(ctx, reply, ipc.WithAttachment(attachment))
-	return err
 }
 
 func (r *Request) abandon() {
@@ -99,55 +94,26 @@ func (r *Request) answer() {
 	defer func() {
 		if value := recover(); value != nil {
 			r.server.session.Logger().Error("rpc: a handler panicked", "key", r.key, "panic", value, "stack", string(debug.Stack()))
-			r.end(r.conclude(kindPanicked, fmt.Sprint(value)))
+			if r.answered {
+				r.end(nil)
+			} else {
+				r.end(r.conclude(r.ctx, kindPanicked, fmt.Sprint(value)))
+			}
 			return
 		}
 		if err == errExited { //nolint:errorlint // this very value
 			r.server.relieve()
 		}
-		r.end(r.reply(reply, err))
+		r.end(r.sendResult(reply, err))
 	}()
-	if expired := r.ctx.Err(); expired != nil {
-		err = expired
-		return
-	}
-	reply, err = r.server.handler(r.ctx, r)
-}
-
-func (r *Request) reply(reply ipc.Loan, err error) error {
-	// What a handler returns once its time is up may be cut short, and could
-	// still beat the caller's own timer.
-	if ended := r.ctx.Err(); err == nil && ended != nil && errors.Is(ended, context.DeadlineExceeded) {
-		err = ended
-	}
-	if err == nil && reply == (ipc.Loan{}) {
-		return r.conclude(kindEnd, "")
-	}
-	if err == nil {
-		h := newHeader(r.id, kindLast)
-		if err = r.publish(r.ctx, reply, h[:]); err == nil {
-			return nil
-		}
-	}
-	reply.Discard() // one that was kept is not among r.loans
 	switch ended := r.ctx.Err(); {
 	case ended == nil:
-		return r.conclude(kindFailed, err.Error())
-	case errors.Is(ended, context.DeadlineExceeded):
-		return r.conclude(kindExpired, err.Error())
+		reply, err = r.server.handler(r.ctx, r)
+	case r.expired():
+		err = ended
+	default: // the server is closing, or the caller has cancelled
+		err = ErrDeclined
 	}
-	return r.conclude(kindDied, "") // the server is closing
-}
-
-// conclude ends a call with no payload.
-func (r *Request) conclude(kind uint64, text string) error {
-	r.discardLoans() // they may be all the pool
-	if r.unwanted.Load() {
-		return nil
-	}
-	h := newHeader(r.id, kind)
-	_, err := r.replies.Put(r.ctx, nil, ipc.WithAttachment(append(h[:], text[:min(len(text), maxErrorText)]...)))
-	return err
 }
 
 func (r *Request) discardLoans() {
@@ -160,7 +126,7 @@ func (r *Request) discardLoans() {
 // end takes what became of the call's last message.
 func (r *Request) end(unsent error) {
 	r.discardLoans()
-	if unsent != nil && !r.unwanted.Load() && !errors.Is(r.ctx.Err(), context.DeadlineExceeded) {
+	if unsent != nil && !r.unwanted.Load() && !r.expired() {
 		r.unsent = unsent
 	}
 	r.letGo()
@@ -168,8 +134,7 @@ func (r *Request) end(unsent error) {
 	r.server.dismiss(r)
 }
 
-// giveUp is for a request that cannot be answered. Its caller learns of that once
-// the server has closed.
+// giveUp is for a request that cannot be answered. Its caller gets ErrServerDied.
 func (v *Server) giveUp(request ipc.Sample, cause error) {
 	request.Forfeit()
 	if !errors.Is(cause, ipc.ErrClosed) && !errors.Is(cause, context.Canceled) {

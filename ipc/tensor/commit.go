@@ -2,15 +2,13 @@ package tensor
 
 import (
 	"context"
-	"time"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/annex"
 )
 
-// closePatience bounds the wait of End and Close for the publisher's own streams,
-// which may in turn be waiting for a process that is paused.
-const closePatience = 5 * time.Second
-
 // Commit says that the tensor is ready once the producer's stream gets here, and
-// does not wait for that. The slot is not lent again before then.
+// does not wait for that. The slot is not lent again before then. If the stream has
+// been made to [Sample.Wait] for a tensor that is abandoned, so is this one.
 //
 // A loan of device memory needs one Commit before it is emitted, and also before it
 // is discarded if a stream has been given its address. A pinned loan needs one if a
@@ -28,7 +26,7 @@ func (l Loan) Commit(producer Stream) error {
 		err = errCommitted
 	default:
 		if err = c.gpu.device.Check(uintptr(producer)); err == nil {
-			err = c.gpu.commit(s.slot, &s.place, producer)
+			err = c.gpu.commit(s.slot, &s.place, producer, c.data.Source())
 		}
 	}
 	return onKey(c.key, err)
@@ -37,8 +35,8 @@ func (l Loan) Commit(producer Stream) error {
 var errCommitted = invalidf("the loan has been committed already; have one stream wait for the others, and commit on that")
 
 // Sync waits until streams have written every tensor that has been committed. Those
-// that are unwritten when the process exits are abandoned, so End and Close wait
-// for them too, for up to five seconds.
+// that are unwritten when the process exits are abandoned, so End, Close and the
+// session's Close wait for them too, for up to five seconds.
 func (p *Publisher) Sync(ctx context.Context) error {
 	if err := p.authority(); err != nil {
 		return err
@@ -50,14 +48,14 @@ func (c *channel) sync(ctx context.Context) error {
 	if c.gpu == nil {
 		return nil
 	}
-	return onKey(c.key, c.gpu.sync(ctx))
+	return onKey(c.key, c.gpu.Sync(ctx))
 }
 
 func (c *channel) syncAtClose() error {
 	if c.gpu == nil || c.closed.Swap(true) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), closePatience)
+	ctx, cancel := context.WithTimeout(context.Background(), annex.SyncTimeout)
 	defer cancel()
 	return c.sync(ctx)
 }

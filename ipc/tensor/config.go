@@ -81,6 +81,6 @@ type SubscriberConfig struct {
 	// Queue keeps unread tensors. The default is ipc.FIFO(8), which loses none;
 	// ipc.Ring(1) keeps only the newest.
 	Queue ipc.Queue
-	// MaxHeld is as in [ipc.SubscriberConfig].
-	MaxHeld int
+	// MaxHeld and Publishers are as in [ipc.SubscriberConfig].
+	MaxHeld, Publishers int
 }

@@ -3,8 +3,10 @@ package tensor
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
+	"github.com/samepage-ipc/samepage/ipc/tensor/internal/fence"
 	"github.com/samepage-ipc/samepage/ipc/tensor/internal/gpu"
 )
 
@@ -142,8 +144,14 @@ func (s *loanState) fill(src *Tensor, device gpu.Device, producer Stream) error 
 			return err
 		}
 	}
-	if pool == nil {
-		return device.Synchronize(uintptr(producer))
+	if pool != nil {
+		return pool.commit(s.slot, &s.place, producer, s.channel.data.Source())
 	}
-	return pool.commit(s.slot, &s.place, producer)
+	err := device.Synchronize(uintptr(producer))
+	inputs.committing(readerOf(device, producer), s.channel.data.Source(), func(input fence.Fence) {
+		if err == nil && input.State() == fence.Abandoned {
+			err = fmt.Errorf("%w: the source's stream had waited for a tensor that was never written", ErrAbandoned)
+		}
+	})
+	return err
 }

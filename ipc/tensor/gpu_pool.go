@@ -42,7 +42,8 @@ type gpuPool struct {
 
 	mu         sync.Mutex
 	generation uint64
-	writes     []write // committed, and not yet seen to have ended
+	writes     []write  // committed, and not yet seen to have ended
+	sources    []source // of those
 	fault      error
 }
 
@@ -50,6 +51,13 @@ type gpuPool struct {
 type write struct {
 	slot  ipc.Loan
 	fence fence.Fence
+}
+
+// source is an input of a write. A write that has any is not marked written by its
+// stream, which cannot tell whether they were whole, but by sweep.
+type source struct {
+	generation uint64 // of the write
+	input      fence.Fence
 }
 
 // declareOnGPU declares the publisher of a pinned or device pool. That pool is
@@ -136,17 +144,21 @@ func (p *gpuPool) address(at *place) uintptr {
 func addressOf(mapped []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(mapped))) }
 
 // commit has a checked stream write a slot's fence, and gives the place its generation.
-func (p *gpuPool) commit(slot ipc.Loan, at *place, producer Stream) error {
+func (p *gpuPool) commit(slot ipc.Loan, at *place, producer Stream, publisher ipc.Source) error {
 	p.mu.Lock()
 	p.generation++
 	f := fence.Fence{Table: p.fences, Slot: at.slot, Generation: p.generation}
 	f.Commit()
 	slot.Reserve()
 	p.writes, at.generation = append(p.writes, write{slot, f}), f.Generation
+	word := f.Offset()
+	inputs.committing(readerOf(p.device, producer), publisher, func(input fence.Fence) {
+		p.sources, word = append(p.sources, source{f.Generation, input}), f.FinishedOffset()
+	})
 	p.mu.Unlock()
 
 	after := p.afterWrite
-	err := p.device.Write(uintptr(producer), p.marker.Address+f.Offset(), f.Generation)
+	err := p.device.Write(uintptr(producer), p.marker.Address+word, f.Generation)
 	if err != nil { // the stream may still be writing the slot itself
 		after = func(failure error) {
 			f.Abandon()
@@ -167,17 +179,30 @@ func (p *gpuPool) sweep(failure error) (writing int, fault error) {
 		p.fences.Abandon()
 	}
 	p.writes = slices.DeleteFunc(p.writes, func(w write) bool {
-		ended := w.fence.State() != fence.Pending
-		if ended {
-			w.slot.Unreserve()
+		if w.fence.State() == fence.Pending && w.fence.Finished() {
+			p.judge(w.fence)
 		}
-		return ended
+		if w.fence.State() == fence.Pending {
+			return false
+		}
+		p.sources = slices.DeleteFunc(p.sources, func(s source) bool { return s.generation == w.fence.Generation })
+		w.slot.Unreserve()
+		return true
 	})
 	return len(p.writes), p.fault
 }
 
-// sync waits until no write is under way.
-func (p *gpuPool) sync(ctx context.Context) (fault error) {
+// judge ends a write that its stream has finished, and so has got past its inputs.
+func (p *gpuPool) judge(f fence.Fence) {
+	if slices.ContainsFunc(p.sources, func(s source) bool { return s.generation == f.Generation && s.input.State() != fence.Written }) {
+		f.Abandon()
+	} else {
+		f.Vouch()
+	}
+}
+
+// Sync waits until no write is under way. A session calls it too, as it closes.
+func (p *gpuPool) Sync(ctx context.Context) (fault error) {
 	var writing int
 	if err := fence.Poll(ctx, func() bool {
 		writing, fault = p.sweep(nil)

@@ -7,10 +7,12 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"syscall"
 
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor/internal/fence"
 	"github.com/samepage-ipc/samepage/ipc/tensor/internal/gpu"
+	"github.com/samepage-ipc/samepage/shm"
 )
 
 // gpuView is a subscriber's side of a pinned or device pool. It lasts until the
@@ -41,7 +43,11 @@ func viewOf(s ipc.Sample, h *header, log *slog.Logger) (*gpuView, fence.Fence, e
 		}
 		err = errors.New("it is not in the pool that its publisher sent")
 	}
-	return nil, fence.Fence{}, fmt.Errorf("%w: key %q: unreadable %v tensor: %w", ipc.ErrIncompatible, s.Key(), h.memory, err)
+	kind := ipc.ErrIncompatible
+	if _, isSystem := errors.AsType[syscall.Errno](err); isSystem && !errors.Is(err, shm.ErrFormat) {
+		kind = ipc.ErrLimit // the fault is not the publisher's, and may pass
+	}
+	return nil, fence.Fence{}, fmt.Errorf("%w: key %q: unreadable %v tensor: %w", kind, s.Key(), h.memory, err)
 }
 
 func openView(annex *ipc.Annex, key string, first *place, log *slog.Logger) (v *gpuView, err error) {

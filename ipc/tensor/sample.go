@@ -28,7 +28,7 @@ type sampleState struct {
 }
 
 func (s *Sample) hold(raw ipc.Sample, state *sampleState, home *spares[sampleState]) {
-	state.home, state.raw = home, raw
+	state.home, state.raw, state.fence = home, raw, s.fence
 	s.raw, s.state, s.generation = raw, state, state.generation.Load()
 }
 

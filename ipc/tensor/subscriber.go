@@ -17,6 +17,7 @@ type Subscriber struct {
 	health  *healthReceiver
 	log     *slog.Logger
 	samples spares[sampleState]
+	retry   retryList
 }
 
 // SubscriberStats is a subscriber's counts. Those of ipc are of tensors alone.
@@ -34,7 +35,7 @@ func DeclareSubscriber(s *ipc.Session, keyExpr string, cfg SubscriberConfig) (*S
 		return nil, err
 	}
 	data, err := s.DeclareSubscriber(keyExpr, ipc.SubscriberConfig{
-		Queue: cmp.Or(cfg.Queue, ipc.FIFO(defaultDepth)), MaxHeld: cfg.MaxHeld,
+		Queue: cmp.Or(cfg.Queue, ipc.FIFO(defaultDepth)), MaxHeld: cfg.MaxHeld, Publishers: cfg.Publishers,
 		ReportEnds: true, Timestamps: true, ExpectedEncoding: Encoding,
 	})
 	if err != nil {
@@ -50,16 +51,23 @@ func DeclareSubscriber(s *ipc.Session, keyExpr string, cfg SubscriberConfig) (*S
 // After a publisher's last tensor it returns an [*ipc.EndError], once. If no
 // publisher remains, that matches [io.EOF] after End, and [ipc.ErrDisconnected]
 // after Close, an exit or a crash. A sample that is not a sound tensor is dropped,
-// and gives [ipc.ErrIncompatible]. In both cases the subscriber stays usable.
+// and gives [ipc.ErrIncompatible]. In both cases the subscriber stays usable. After
+// [ipc.ErrLimit] nothing is lost, and the next call tries the same tensor again.
 func (s *Subscriber) Recv(ctx context.Context) (sample Sample, err error) {
-	raw, err := s.data.Recv(ctx)
+	raw, ok := s.retry.take()
+	if !ok {
+		raw, err = s.data.Recv(ctx)
+	}
 	err = s.adopt(&sample, raw, err)
 	return sample, err
 }
 
 // TryRecv is [Subscriber.Recv] without the wait. With no tensor it returns [ipc.ErrEmpty].
 func (s *Subscriber) TryRecv() (sample Sample, err error) {
-	raw, err := s.data.TryRecv()
+	raw, ok := s.retry.take()
+	if !ok {
+		raw, err = s.data.TryRecv()
+	}
 	err = s.adopt(&sample, raw, err)
 	return sample, err
 }
@@ -77,7 +85,11 @@ func (s *Subscriber) adopt(into *Sample, raw ipc.Sample, err error) error {
 	}
 	if err != nil {
 		s.samples.put(state)
-		raw.Release()
+		if errors.Is(err, ipc.ErrLimit) {
+			s.retry.put(raw)
+		} else {
+			raw.Release()
+		}
 		return err
 	}
 	into.hold(raw, state, &s.samples)
@@ -117,4 +129,7 @@ func (s *Subscriber) Drain() error { return s.data.Drain() }
 
 // Close drops the tensors and reports that wait, and ends all waits with
 // [ipc.ErrClosed]. Samples that are held stay valid until they are released.
-func (s *Subscriber) Close() error { return errors.Join(s.data.Close(), s.health.close()) }
+func (s *Subscriber) Close() error {
+	s.retry.close()
+	return errors.Join(s.data.Close(), s.health.close())
+}

@@ -14,7 +14,8 @@ import (
 
 // onStreams is what a handle on a pinned or device sample has beyond a host one's.
 type onStreams struct {
-	view *gpuView
+	view  *gpuView
+	fence fence.Fence
 
 	mu      sync.Mutex
 	readers []reader
@@ -28,12 +29,17 @@ type reader struct {
 	stream Stream
 }
 
+func readerOf(device gpu.Device, stream Stream) reader {
+	return reader{device, Stream(gpu.OnAnyThread(uintptr(stream)))}
+}
+
 // Wait orders the consumer's stream after the producer's, and does not itself wait.
 // From then on, releasing the sample takes effect only when that stream has done
 // all that it had been given, so it must exist until the release.
 //
 // The stream goes on even if the producer dies first. Check [Sample.Err] before
 // trusting what it computed. The error here is [ErrAbandoned] if that is known already.
+// Tensors that are committed on that stream from here on are abandoned if this one is.
 //
 // Stream 0 is the host. For host memory that does nothing, and for pinned memory it
 // is [Sample.Sync] without a context. So is any Wait for pinned memory on a GPU that
@@ -58,6 +64,7 @@ func (s Sample) Wait(consumer Stream) error {
 	}
 	if err == nil {
 		s.addReader(r)
+		inputs.waited(r, s.fence, s.state)
 	}
 	return onKey(s.Key(), err)
 }
@@ -89,7 +96,7 @@ func (s *Sample) admit(consumer Stream) (r reader, err error) {
 		return r, err
 	}
 	if r.device, err = s.state.view.deviceFor(consumer); err == nil {
-		r.stream, err = consumer, r.device.Check(uintptr(consumer))
+		r, err = readerOf(r.device, consumer), r.device.Check(uintptr(consumer))
 	}
 	return r, err
 }
@@ -114,10 +121,13 @@ func (s *sampleState) releaseAfterReaders() {
 	if s.passed == nil {
 		s.passed = func(error) { // a stream that has failed reads no more either
 			if s.reading.Add(-1) == 0 {
+				s.fence.Remember()
+				inputs.forgetWritten()
 				s.giveBack()
 			}
 		}
 	}
+	inputs.released(s)
 	s.mu.Lock()
 	s.reading.Store(int32(len(s.readers)) + 1)
 	for _, r := range s.readers {
@@ -142,7 +152,8 @@ func verdict(key string, f fence.Fence) error {
 	case fence.Pending:
 		return ErrPending
 	case fence.Abandoned:
-		return onKey(key, fmt.Errorf("%w: its publisher died, or its stream failed, before it was written", ErrAbandoned))
+		inputs.reported(f)
+		return onKey(key, fmt.Errorf("%w: its publisher died or its stream failed before it was written, or that befell a tensor that it was made from", ErrAbandoned))
 	}
 	return nil
 }

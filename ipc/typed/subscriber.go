@@ -29,7 +29,7 @@ func DeclareSubscriber[T any](s *ipc.Session, keyExpr string, cfg ipc.Subscriber
 }
 
 // Recv returns the next sample, waiting for one if need be. If that is not of
-// T's layout, Recv releases it and returns [ipc.ErrIncompatible].
+// T's layout, Recv forfeits it and returns [ipc.ErrIncompatible].
 func (s *Subscriber[T]) Recv(ctx context.Context) (Sample[T], error) {
 	return s.admit(s.raw.Recv(ctx))
 }
@@ -39,7 +39,8 @@ func (s *Subscriber[T]) TryRecv() (Sample[T], error) { return s.admit(s.raw.TryR
 
 // Samples receives in a loop, and releases each sample after the loop's body
 // unless the subscriber has RetainPayload. It yields any error, and goes on only
-// after an [*ipc.EndError] or a sample of another type.
+// after an [*ipc.EndError] or a sample of another type. In a group, a body that does
+// not run to its end forfeits its job.
 func (s *Subscriber[T]) Samples(ctx context.Context) iter.Seq2[Sample[T], error] {
 	return func(yield func(Sample[T], error) bool) {
 		for sample, err := range s.raw.Samples(ctx) {
@@ -61,7 +62,7 @@ func (s *Subscriber[T]) admit(sample ipc.Sample, err error) (Sample[T], error) {
 }
 
 func (s *Subscriber[T]) refuse(sample ipc.Sample) error {
-	defer sample.Release()
+	defer sample.Forfeit() // another member of its group may have the right type
 	if sameLayout(sample.Encoding(), s.encoding) {
 		return fmt.Errorf("%w: the %d bytes on %q are not a whole number of %s, which has %d",
 			ipc.ErrIncompatible, len(sample.Payload()), sample.Key(), describe(s.encoding), sizeOf[T]())

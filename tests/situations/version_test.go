@@ -43,9 +43,9 @@ func TestPeerOfAnotherVersion(t *testing.T) {
 	before := snapshot(entry)
 
 	newcomer := s.start()
-	testproc.Mentions(t, newcomer.fails(ipc.ErrIncompatible, open), future.name, "version 7", "version 1")
+	testproc.Mentions(t, newcomer.fails(ipc.ErrIncompatible, open), future.name, "version 7", fmt.Sprint("version ", ipc.FormatVersion))
 	running.do(publish, "k").gives(0, say, "unheard")
-	running.logs(future.name, "version 7", "version 1")
+	running.logs(future.name, "version 7", fmt.Sprint("version ", ipc.FormatVersion))
 	running.do(closeSession)
 	s.expectEntries(1)
 	testproc.Equal(t, "its entry", snapshot(entry), before)

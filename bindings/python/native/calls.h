@@ -3,7 +3,7 @@
 
 #include "memory.h"
 
-// Runs a client's call(options), and reports whether it gave anything but the end of a stream.
+// Runs call(options), and reports whether it gave anything but the end of a stream.
 template <class Call>
 bool calling(Call call) {
     sp_options options{};
@@ -23,9 +23,10 @@ nb::object reply_from(Receive receive) {
 
 inline sp_request request_with(uint64_t id) { return {id, nullptr, nullptr, 0, 0}; }
 
-inline sp_status abandon(uint64_t id) {
+// Nobody is left to be told how it went.
+inline void abandon(uint64_t id) {
     sp_request request = request_with(id);
-    return sp.reply_error(&request, "the server dropped the request without an answer");
+    sp.reply_error(&request, "the server dropped the request without an answer");
 }
 
 inline void bind_calls(nb::module_ &m) {
@@ -39,8 +40,9 @@ inline void bind_calls(nb::module_ &m) {
     m.def("wait_server", [](uint64_t client, Seconds timeout) {
         check(patiently(timeout, SP_TIMEOUT, [&](int64_t wait) { return sp.wait_server({client}, wait); }));
     }, "client"_a, "timeout"_a.none());
-    m.def("client_borrow", [](uint64_t client, size_t size, Seconds timeout) { return borrow_with(sp.client_borrow, client, size, timeout); },
-          "client"_a, "size"_a, "timeout"_a.none());
+    m.def("client_borrow", [](uint64_t client, size_t size, Seconds timeout, bool retrying) {
+        return borrow_with(sp.client_borrow, client, size, timeout, retrying);
+    }, "client"_a, "size"_a, "timeout"_a.none(), "retrying"_a = false);
     m.def("call", [](Loan &request, Seconds timeout) {
         const Deadline deadline(timeout);
         sp_loan loan = request.surrender();
@@ -111,16 +113,19 @@ inline void bind_calls(nb::module_ &m) {
         sp_loan loan = part.surrender(size);
         publishing({}, Deadline(std::nullopt), false, [&](auto options, auto...) { return sp.reply_part(&request, &loan, options); });
     }, "request"_a, "part"_a, "size"_a.none());
-    m.def("reply", [](uint64_t id, Loan *reply, std::optional<size_t> size) {
-        sp_request request = request_with(id);
+    m.def("reply", [](uint64_t id, Loan *reply, std::optional<size_t> size, bool wait) {
         sp_loan loan = reply ? reply->surrender(size) : sp_loan{};
-        check(without_gil([&] { return sp.reply(&request, reply ? &loan : nullptr); }));
-    }, "request"_a, "reply"_a.none(), "size"_a.none());
+        sp_request request = request_with(id);
+        calling([&](auto options) { return sp.reply_with(&request, reply ? &loan : nullptr, options, wait); });
+    }, "request"_a, "reply"_a.none(), "size"_a.none(), "wait"_a);
     m.def("reply_error", [](uint64_t id, nb::bytes message) {
         sp_request request = request_with(id);
         const char *c_message = message.c_str();
         check(without_gil([&] { return sp.reply_error(&request, c_message); }));
     });
-    m.def("abandon", [](uint64_t id) { check(abandon(id)); });
+    m.def("abandon", abandon);
+    m.def("server_shutdown", [](uint64_t server, Seconds timeout) {
+        check(patiently(timeout, SP_TIMEOUT, [&](int64_t wait) { return sp.server_shutdown({server}, wait); }));
+    }, "server"_a, "timeout"_a.none());
     m.def("server_close", [](uint64_t server) { check(without_gil([&] { return sp.server_close({server}); })); });
 }

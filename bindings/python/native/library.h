@@ -18,8 +18,9 @@ namespace nb = nanobind;
     F(tensor_publisher_open) F(tensor_borrow) F(tensor_emit) F(tensor_subscriber_open) F(tensor_recv) \
     F(flush) F(client_open) F(wait_server) F(client_borrow) F(call) F(stream_open) F(stream_recv)             \
     F(stream_close) F(client_close) F(server_open) F(accept) F(request_check) F(reply_borrow) F(reply_part)   \
-    F(reply) F(reply_error) F(server_close) F(server_open_fd) F(request_retain) F(call_start) F(stream_start)   \
-    F(tensor_report_health) F(tensor_get_health) F(tensor_commit) F(tensor_copy) F(tensor_wait) F(tensor_sync)
+    F(reply_with) F(reply_error) F(server_shutdown) F(server_close) F(server_open_fd) F(request_retain) F(call_start) F(stream_start)   \
+    F(tensor_report_health) F(tensor_get_health) F(tensor_commit) F(tensor_copy) F(tensor_wait) F(tensor_sync) \
+    F(forfeit) F(conclude) F(set_retrying)
 
 inline struct {
 #define DECLARE(name) decltype(&sp_##name) name;

@@ -4,7 +4,9 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include <memory>
 #include <string>
+#include <string_view>
 
 #include "waiting.h"
 
@@ -32,28 +34,43 @@ PyObject *directly(PyObject *self, Call call) {
     }
 }
 
+inline constexpr char LOST_IN_FORK[] = "this process was forked, and did not inherit that memory";
+
 // Memory owns a C handle, and gives it back when nothing refers to it. Every view
 // refers to it. Counting buffer exports would not do: NumPy and PyTorch release
 // the export at once, and keep only the object.
 struct Memory {
     sp_loan loan{};
     sp_sample sample{};
-    bool on_device = false;
-    uintptr_t stream = 0; // that has been given the loan, which is not committed yet
+    int kind = SP_HOST;
+    uintptr_t stream = 0;  // that has been given the loan, which is not committed yet
+    bool released = false; // by the program's word, without which a job is not done
 
-    Memory() = default;
+    // For fork.h, all of them are in a list, which the GIL guards.
+    static inline Memory *newest;
+    Memory *older = newest, *newer = nullptr;
+    std::unique_ptr<std::string> copy;
+    bool lost = false; // in a forked child that has no copy
+
+    Memory() {
+        if (older) older->newer = this;
+        newest = this;
+    }
     Memory(const Memory &) = delete;
     ~Memory() {
+        (newer ? newer->older : newest) = older;
+        if (older) older->newer = newer;
         if (loan.id && stream) sp.tensor_commit(&loan, stream); // or its late write could land on another tensor
         if (loan.id) sp.discard(&loan);
-        if (sample.id) sp.release(&sample);
+        if (sample.id) (released ? sp.release : sp.forfeit)(&sample);
     }
 
     static int get_buffer(PyObject *self, Py_buffer *view, int flags) {
         const Memory &m = *nb::inst_ptr<Memory>(self);
-        if (m.on_device) {
+        if (m.kind == SP_DEVICE || m.lost) {
             view->obj = nullptr;
-            PyErr_SetString(PyExc_BufferError, "the elements are in GPU memory, which the host cannot view; use torch.from_dlpack or cupy.from_dlpack");
+            PyErr_SetString(PyExc_BufferError, m.lost ? LOST_IN_FORK
+                : "the elements are in GPU memory, which the host cannot view; use torch.from_dlpack or cupy.from_dlpack");
             return -1;
         }
         void *data = m.loan.id ? m.loan.data : const_cast<void *>(m.sample.data);
@@ -72,7 +89,9 @@ struct Holder {
 
     Memory &get() const {
         if (!memory.is_valid()) raise_made_by("StaleError", "this sample has been released, or this loan published or discarded");
-        return *nb::inst_ptr<Memory>(memory);
+        Memory &m = *nb::inst_ptr<Memory>(memory);
+        if (m.lost) raise_made_by("ForkedError", LOST_IN_FORK);
+        return m;
     }
 
     nb::object view() const {
@@ -87,6 +106,13 @@ struct Holder {
         return directly<Holder>(self, [](const Holder &h) { return h.view(); });
     }
 
+    // NumPy would otherwise make an array of one object.
+    nb::object array(nb::handle dtype, nb::handle copy) const {
+        using namespace nb::literals;
+        const nb::object as_array = nb::module_::import_("numpy").attr(copy.is(Py_True) ? "array" : "asarray");
+        return as_array(view(), "dtype"_a = dtype);
+    }
+
     void drop() { memory.reset(); }
 };
 
@@ -99,6 +125,16 @@ struct Sample : Holder {
     static nb::object own(const sp_sample &got) {
         static const nb::handle type = nb::type<Sample>();
         return make<Sample>(type, got);
+    }
+
+    // Gives up the sample with a word on its job. A view may keep the memory for
+    // long after that, as a loop's variable does, and must not keep the word back.
+    void conclude(int outcome) {
+        if (!memory.is_valid()) return;
+        Memory &m = *nb::inst_ptr<Memory>(memory);
+        m.released = true;
+        if (outcome != SP_JOB_DONE || Py_REFCNT(memory.ptr()) > 1) sp.conclude(&m.sample, outcome);
+        drop();
     }
 
     nb::bytes read(std::optional<size_t> size, size_t offset) const {
@@ -160,7 +196,7 @@ struct Loan : Holder {
         Py_ssize_t start, stop, step;
         if (value && PyBytes_CheckExact(value) && PySlice_Check(index)) {
             if (PySlice_Unpack(index, &start, &stop, &step) != 0) return -1;
-            if (const Loan &l = *nb::inst_ptr<Loan>(self); nb::inst_ready(self) && l.memory.is_valid() && step == 1) {
+            if (const Loan &l = *nb::inst_ptr<Loan>(self); nb::inst_ready(self) && l.memory.is_valid() && step == 1 && !nb::inst_ptr<Memory>(l.memory)->lost) {
                 const sp_loan &into = l.get().loan;
                 const Py_ssize_t size = PySlice_AdjustIndices(static_cast<Py_ssize_t>(into.size), &start, &stop, step);
                 if (size == PyBytes_GET_SIZE(value)) {
@@ -179,19 +215,43 @@ struct Loan : Holder {
 };
 
 template <class Lender>
-Loan borrow_with(sp_status (*borrow)(Lender, size_t, int64_t, sp_loan *), uint64_t lender, size_t size, Seconds timeout) {
+Loan borrow_with(sp_status (*borrow)(Lender, size_t, int64_t, sp_loan *), uint64_t lender, size_t size, Seconds timeout, bool retrying = false) {
     Loan loan;
     sp_loan *into = &loan.get().loan;
-    check(patiently(timeout, SP_EXHAUSTED, [&](int64_t wait) { return borrow({lender}, size, wait, into); }));
+    check(borrowing(timeout, retrying, [&](int64_t wait) { return borrow({lender}, size, wait, into); }));
     return loan;
 }
 
-// Bytes is any contiguous buffer of the caller's, or None.
+// Reports whether a buffer's format has Python objects or pointers. Field names stand between colons.
+inline bool has_pointers(std::string_view format) {
+    bool in_name = false;
+    for (size_t i = 0; i < format.size(); i++) {
+        in_name ^= format[i] == ':';
+        const bool is_complex = format[i] == 'Z' && format.find_first_of("efdg", i) == i + 1;
+        if (!in_name && !is_complex && strchr("O&PzZX", format[i])) return true;
+    }
+    return false;
+}
+
+// Bytes is any contiguous buffer of the caller's that means the same in another process, or None.
 struct Bytes {
     Py_buffer buffer{};
 
     explicit Bytes(nb::handle from, bool optional = false) {
-        if (!(optional && from.is_none()) && PyObject_GetBuffer(from.ptr(), &buffer, PyBUF_SIMPLE) != 0) throw nb::python_error();
+        if (optional && from.is_none()) return;
+        bool pointers;
+        if (PyObject_GetBuffer(from.ptr(), &buffer, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) == 0) {
+            pointers = buffer.format && has_pointers(buffer.format);
+        } else { // some of NumPy's types have no format, such as dates and strings of any length
+            PyErr_Clear();
+            if (PyObject_GetBuffer(from.ptr(), &buffer, PyBUF_SIMPLE) != 0) throw nb::python_error();
+            pointers = nb::getattr(nb::getattr(from, "dtype", nb::none()), "hasobject", nb::none()).is(Py_True);
+        }
+        if (pointers) {
+            PyBuffer_Release(&buffer);
+            raise_made_by("InvalidError", "this buffer holds Python objects or pointers, which mean nothing in another process; "
+                                          "convert it to numbers, or encode it as bytes");
+        }
     }
     Bytes(const Bytes &) = delete;
     ~Bytes() { PyBuffer_Release(&buffer); }

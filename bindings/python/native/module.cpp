@@ -1,5 +1,6 @@
 // samepage._native: the C API as Python functions. _native.pyi documents it.
 #include "calls.h"
+#include "fork.h"
 #include "gpu.h"
 #include "memory.h"
 #include "tensors.h"
@@ -33,13 +34,12 @@ static void bind_memory(nb::module_ &m) {
     static PyGetSetDef holder_fields[] = {{"payload", Holder::payload, nullptr, nullptr, nullptr}, {}};
     static PyType_Slot holder_slots[] = {{Py_tp_getset, holder_fields}, {0, nullptr}};
     const auto itself = [](nb::object self) { return self; };
-    const auto drop = [](Holder &h, nb::handle, nb::handle, nb::handle) { h.drop(); };
 
     nb::class_<Memory>(m, "Memory", nb::pooled(), nb::type_slots(memory_slots));
 
     nb::class_<Holder>(m, "Holder", nb::type_slots(holder_slots))
         .def("__enter__", itself)
-        .def("__exit__", drop, nb::arg().none(), nb::arg().none(), nb::arg().none());
+        .def("__array__", &Holder::array, "dtype"_a = nb::none(), "copy"_a = nb::none());
 
     nb::class_<Sample, Holder>(m, "Sample", nb::pooled(), "A received message, whose payload lies in its publisher's pool.")
         .def_prop_ro("key", [](const Sample &s) { return text(s.key.c_str()); })
@@ -53,16 +53,28 @@ static void bind_memory(nb::module_ &m) {
         .def_prop_ro("redelivered", [](const Sample &s) { return s.about.redelivered; })
         .def_prop_ro("time_ns", [](const Sample &s) { return s.about.time ? std::optional(s.about.time) : std::nullopt; })
         .def("read", &Sample::read, "size"_a = nb::none(), "offset"_a = 0)
-        .def("release", &Holder::drop);
+        .def("release", [](Sample &s) { s.conclude(SP_JOB_DONE); })
+        .def("forfeit", [](Sample &s) { s.conclude(SP_JOB_FORFEITED); })
+        .def("decline", [](Sample &s) { s.conclude(SP_JOB_DECLINED); })
+        .def("__exit__", [](Sample &s, nb::handle raised, nb::handle, nb::handle) { s.conclude(raised.is_none() ? SP_JOB_DONE : SP_JOB_FORFEITED); },
+             nb::arg().none(), nb::arg().none(), nb::arg().none());
 
     nb::class_<Loan, Holder>(m, "Loan", nb::pooled(), nb::type_slots(loan_slots), "Shared memory to fill, and then publish or discard.")
         .def("__len__", [](const Loan &l) { return l.get().loan.size; })
         .def("__getitem__", [](const Loan &l, nb::handle index) -> nb::object { return l.view()[index]; })
         .def("discard", &Holder::drop)
+        .def("__exit__", [](Loan &l, nb::handle, nb::handle, nb::handle) { l.drop(); }, nb::arg().none(), nb::arg().none(), nb::arg().none())
         .def("_publish", [](Loan &self, std::optional<size_t> size, nb::handle key, nb::handle encoding, nb::handle attachment,
                             int priority, Seconds timeout) {
             return publish(self, size, Options(key, encoding, attachment, priority).c, timeout);
         }, "size"_a = nb::none(), nb::kw_only(), "key"_a = nb::none(), OPTION_ARGS);
+
+    m.def("copy_to_loan", [](nb::handle payload, nb::callable borrow) {
+        const Bytes bytes(payload);
+        const nb::object loan = borrow(bytes.size());
+        if (bytes.size()) memcpy(nb::cast<Loan &>(loan).get().loan.data, bytes.data(), bytes.size());
+        return loan;
+    });
 }
 
 static void bind_sessions(nb::module_ &m) {
@@ -140,9 +152,9 @@ static void bind_subscribers(nb::module_ &m) {
         .def("__init__", [](Poller *self, uint64_t subscriber) { new (self) Poller{{subscriber}}; });
 
     m.def("subscriber_open", [](uint64_t session, nb::str key, bool tensors, std::tuple<int, int, int64_t> queue, int origin,
-                                int max_held, bool report_ends, bool timestamps, nb::str group) {
+                                int max_held, bool report_ends, bool timestamps, nb::str group, int publishers) {
         const auto [kind, capacity, block_at_most] = queue;
-        const sp_subscriber_config config{{kind, capacity, block_at_most}, c_text(group), origin, max_held, report_ends, timestamps, false};
+        const sp_subscriber_config config{{kind, capacity, block_at_most}, c_text(group), origin, max_held, report_ends, timestamps, false, publishers};
         const char *c_key = c_text(key);
         sp_subscriber subscriber;
         const auto open = tensors ? sp.tensor_subscriber_open : sp.subscriber_open;
@@ -166,7 +178,7 @@ static void bind_subscribers(nb::module_ &m) {
         return nb::make_tuple(s.received, s.missed, s.waiting, s.held, s.publishers);
     });
     m.def("subscriber_drain", [](uint64_t subscriber) { check(sp.subscriber_drain({subscriber})); });
-    m.def("subscriber_close", [](uint64_t subscriber) { check(sp.subscriber_close({subscriber})); });
+    m.def("subscriber_close", [](uint64_t subscriber) { check(without_gil([&] { return sp.subscriber_close({subscriber}); })); });
 }
 
 NB_MODULE(_native, m) {
@@ -179,4 +191,5 @@ NB_MODULE(_native, m) {
     bind_tensors(m);
     bind_gpu(m);
     bind_calls(m);
+    watch_forks();
 }

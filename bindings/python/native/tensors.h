@@ -43,17 +43,17 @@ inline void bind_tensors(nb::module_ &m) {
         return publisher.id;
     }, "session"_a, "key"_a, "slot_bytes"_a, "slots"_a, "dtype"_a, "max_shape"_a.none(), "clock"_a, "clock_health"_a, "memory"_a, "device"_a);
 
-    m.def("tensor_borrow", [](uint64_t publisher, DType dtype, Axes shape, Axes strides, bool on_device, Seconds timeout) {
+    m.def("tensor_borrow", [](uint64_t publisher, DType dtype, Axes shape, Axes strides, int memory, Seconds timeout) {
         if (!strides.empty() && strides.size() != shape.size()) throw nb::value_error("shape and strides differ in length");
         sp_layout layout{c_dtype(dtype), static_cast<int>(shape.size()), {}, {}};
         std::copy_n(shape.begin(), std::min<size_t>(shape.size(), SP_MAX_RANK), layout.shape);
         std::copy_n(strides.begin(), std::min<size_t>(strides.size(), SP_MAX_RANK), layout.strides);
         Loan loan;
-        loan.get().on_device = on_device;
+        loan.get().kind = memory;
         sp_loan *into = &loan.get().loan;
-        check(patiently(timeout, SP_EXHAUSTED, [&](int64_t wait) { return sp.tensor_borrow({publisher}, &layout, wait, into); }));
+        check(borrowing(timeout, false, [&](int64_t wait) { return sp.tensor_borrow({publisher}, &layout, wait, into); }));
         return nb::make_tuple(std::move(loan), layout_tuple(layout));
-    }, "publisher"_a, "dtype"_a, "shape"_a, "strides"_a, "on_device"_a, "timeout"_a.none());
+    }, "publisher"_a, "dtype"_a, "shape"_a, "strides"_a, "memory"_a, "timeout"_a.none());
 
     m.def("tensor_emit", [](Loan &self, nb::str clock, int64_t capture_time, uint64_t frame_id, nb::bytes trace_id,
                             uint32_t flags, Seconds timeout) {
@@ -77,7 +77,7 @@ inline void bind_tensors(nb::module_ &m) {
         check(status);
         const sp_tensor_metadata &md = t.metadata;
         const nb::object sample = Sample::own(got);
-        nb::inst_ptr<Sample>(sample)->get().on_device = t.memory == SP_DEVICE;
+        nb::inst_ptr<Sample>(sample)->get().kind = t.memory;
         return nb::make_tuple(sample, layout_tuple(t.layout), md.clock ? text(md.clock) : nb::none(), md.capture_time,
                               md.frame_id, nb::bytes(md.trace_id, sizeof md.trace_id), md.flags, t.memory, t.device);
     }, "subscriber"_a, "timeout"_a.none());

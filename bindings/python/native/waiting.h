@@ -75,6 +75,18 @@ sp_status patiently(Seconds timeout, sp_status not_yet, Call call) {
     return status;
 }
 
+// patiently for a borrow. Only an attempt that nothing follows counts as a refused loan.
+template <class Call>
+sp_status borrowing(Seconds timeout, bool retrying, Call call) {
+    const sp_status status = patiently(timeout, SP_EXHAUSTED, [&](int64_t wait) {
+        sp.set_retrying(true);
+        const sp_status attempt = call(wait);
+        sp.set_retrying(false);
+        return attempt;
+    });
+    return status == SP_EXHAUSTED && !retrying ? call(0) : status;
+}
+
 // Runs call(options, timeout, &reached) and returns reached. A publish cannot wait
 // in slices: giving up uses up its loan, and may cost a subscriber the sample.
 template <class Call>

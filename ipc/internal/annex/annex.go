@@ -3,9 +3,11 @@
 package annex
 
 import (
+	"context"
 	"io"
 	"os"
 	"sync"
+	"time"
 )
 
 // MaxFiles is the most descriptors that a publisher can send beside its pool.
@@ -48,6 +50,21 @@ func (a *Annex) Tenant(open func(*Annex) (io.Closer, error)) (io.Closer, error) 
 		a.tenant = tenant
 	}
 	return a.tenant, nil
+}
+
+// SyncTimeout bounds a closing publisher's wait for its device, which may in turn be
+// waiting for a process that is paused.
+const SyncTimeout = 5 * time.Second
+
+// Sync waits until the tenant's device has finished writing, if it has a method for that.
+func Sync(ctx context.Context, a *Annex) error {
+	a.mu.Lock()
+	writer, writes := a.tenant.(interface{ Sync(context.Context) error })
+	a.mu.Unlock()
+	if !writes {
+		return nil
+	}
+	return writer.Sync(ctx)
 }
 
 // Retire closes the tenant, the files and then the pool's mapping, the first time

@@ -12,7 +12,7 @@ import (
 // header.Start on, records.
 const (
 	magic   = "samepage/declarations"
-	version = 1
+	version = 2
 	maxLine = 8 * keyexpr.MaxLen // escapes take up to six bytes for one
 
 	// MaxClaims is the number of key expressions that a session can declare.

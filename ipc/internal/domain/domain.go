@@ -13,12 +13,15 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/shm"
 )
 
 // An entry's name is its ID and one of these.
@@ -180,10 +183,17 @@ func withState(entry, state string) string {
 
 // Scarce reports whether err is a shortage that may pass.
 func Scarce(err error) bool {
-	for _, errno := range []unix.Errno{unix.EMFILE, unix.ENFILE, unix.ENOMEM, unix.ENOSPC, unix.EDQUOT, unix.ENOBUFS} {
-		if errors.Is(err, errno) {
-			return true
-		}
-	}
-	return errors.Is(err, errs.ErrLimit)
+	return isAny(err, errs.ErrLimit, unix.EMFILE, unix.ENFILE, unix.ENOMEM, unix.ENOSPC, unix.EDQUOT, unix.ENOBUFS, unix.EAGAIN)
+}
+
+// Corrupt reports whether err proves that a peer made or sent what no session
+// would. Apart from the peer's death, nothing else is a reason to give up on it.
+func Corrupt(err error) bool {
+	return isAny(err, link.ErrMalformed, shm.ErrFormat, shm.ErrVersion,
+		// A part of its entry is the wrong kind of file.
+		unix.EPROTOTYPE, unix.EISDIR, unix.ENOTDIR, unix.ELOOP, unix.ENXIO)
+}
+
+func isAny(err error, kinds ...error) bool {
+	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 }

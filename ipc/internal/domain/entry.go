@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -41,7 +40,7 @@ func (d *Domain) Enter(name string) (e *Entry, err error) {
 		return nil, err
 	}
 	for range maxAttempts {
-		e = &Entry{domain: d, path: filepath.Join(d.Path, fmt.Sprintf("%016x", rand.Uint64())+making)}
+		e = &Entry{domain: d, path: filepath.Join(d.Path, fmt.Sprintf("%016x", NewID())+making)}
 		if err := os.Mkdir(e.path, 0o700); err != nil {
 			return nil, err
 		}

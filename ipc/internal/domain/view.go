@@ -30,7 +30,8 @@ type Peer struct {
 	header  header
 	offset  int64 // of the first unread record
 	claims  claimSet
-	ignored bool
+	ignored bool // its entry is corrupt, or has been deleted
+	denied  bool // its entry was closed to this user at the last attempt
 	resumed bool
 }
 
@@ -39,8 +40,14 @@ type claimSet map[Role]map[Claim]bool
 
 func newClaimSet() claimSet { return claimSet{Publisher: {}, Subscriber: {}} }
 
-// Dial connects to the peer's socket.
-func (p *Peer) Dial() (*link.Conn, error) { return link.Dial(filepath.Join(p.path, socketName)) }
+// Dial connects to the peer's socket. The error is [errs.ErrGone] if it has left.
+func (p *Peer) Dial() (*link.Conn, error) {
+	conn, err := link.Dial(filepath.Join(p.path, socketName))
+	if errors.Is(err, fs.ErrNotExist) && p.Dead() { // else it is about to enter the domain again
+		return nil, errs.ErrGone
+	}
+	return conn, err
+}
 
 // Dead reports whether the kernel says that the peer has gone.
 func (p *Peer) Dead() bool { return dead(p.path) }
@@ -80,6 +87,9 @@ type View struct {
 	index  map[Role]Index[Change]
 	// Ignoring is told, once, why a live peer's entry cannot be used.
 	Ignoring func(err error)
+	// Denied says that the last Refresh met an entry that this user may not read.
+	// Its permissions can change with no announcement, so refresh from time to time.
+	Denied bool
 	// Resumed collects the peers that were found to have entered again.
 	Resumed []*Peer
 }
@@ -115,6 +125,7 @@ func (v *View) Refresh() (changes []Change, err error) {
 	}
 	defer func() { v.file(changes) }()
 	missing := maps.Clone(v.peers)
+	v.Denied = false
 	for _, name := range names {
 		if filepath.Ext(name) != live {
 			continue
@@ -131,10 +142,16 @@ func (v *View) Refresh() (changes []Change, err error) {
 		}
 		switch err := peer.read(&changes); {
 		case err == nil:
+			peer.denied = false
 			if peer.header.Resumes != "" && !peer.resumed {
 				peer.resumed, v.Resumed = true, append(v.Resumed, peer)
 			}
-		case Scarce(err):
+		case errors.Is(err, fs.ErrPermission): // an outsider's entry must not stop the others
+			if !peer.denied {
+				v.Ignoring(err)
+			}
+			peer.denied, v.Denied = true, true
+		case mayPass(err):
 			return changes, err
 		default:
 			peer.ignored = true
@@ -151,10 +168,23 @@ func (v *View) Refresh() (changes []Change, err error) {
 	return changes, nil
 }
 
+// mayPass reports whether an error is a failed system call that proves nothing
+// about the entry it was made on.
+func mayPass(err error) bool {
+	errno, isSystem := errors.AsType[unix.Errno](err)
+	return isSystem && errno != unix.ENOENT && !Corrupt(err)
+}
+
 func (p *Peer) read(changes *[]Change) error {
 	name := filepath.Join(p.path, declarationsName)
-	if info, err := os.Stat(name); err != nil || info.Size() == p.offset {
+	info, err := os.Stat(name)
+	switch {
+	case err != nil:
 		return err
+	case !info.Mode().IsRegular():
+		return fmt.Errorf("%s: not a regular file", name)
+	case info.Size() == p.offset:
+		return nil
 	}
 	file, err := os.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {

@@ -230,6 +230,7 @@ func (f *Fanout) attemptGroup(d *Delivery, s *stop, pass uint64) (left time.Dura
 			}
 		}
 		reached, l := d.Reached, s.lane.link
+		f.number(d.buffer, &d.about) // the job can come back within the attempt, which can also give it a time
 		left, waits = f.attempt(d, s, pass)
 		s.lane.offered = s.lane.offered || s.offered
 		f.number(d.buffer, &d.about)

@@ -138,17 +138,23 @@ func (f *Fanout) attempt(d *Delivery, s *stop, pass uint64) (left time.Duration,
 	case l.target == nil:
 		return 0, false
 	case ln.blockedIn != pass && f.room(ln) > 0:
-		reached, strikes := d.Reached, ln.strikes
+		strikes := ln.strikes
 		o := f.sendTo(ln, d.buffer, &d.about)
-		if d.Reached, d.Err = d.Reached+o.Reached, cmp.Or(d.Err, o.Err); o.Reached == 0 || l.kind != lane.Rendezvous {
+		d.Err = cmp.Or(d.Err, o.Err)
+		if o.Reached == 0 {
+			return 0, false
+		}
+		if l.kind != lane.Rendezvous {
+			d.reach(l)
 			return 0, false
 		}
 		ln.strikes = strikes // room in a rendezvous is no sign of its subscriber
 		if impatient {       // it keeps the sample, as a queue of one would
 			ln.unread = 1
+			d.reach(l)
 			return 0, false
 		}
-		d.Reached, s.offered = reached, true
+		s.offered = true
 		if fault.Enabled {
 			fault.At("publish/offered")
 		}
@@ -194,7 +200,7 @@ func (f *Fanout) withdraw(d *Delivery, s *stop) bool {
 		l.sender.Signal()
 	default:
 		ln.strikes = 0
-		d.Reached++
+		d.reach(l)
 	}
 	return withdrawn
 }
@@ -264,10 +270,18 @@ func (d *Delivery) exposed() bool {
 func (f *Fanout) complete(d *Delivery) {
 	f.publishedBytes += uint64(d.buffer.Len())
 	for _, l := range d.missed {
-		if l.sender == nil {
-			f.countDrop(l.group)
-		} else if l.target != nil {
+		if l.sender != nil && l.target != nil {
 			l.skip()
+		}
+		if l.group == nil {
+			continue
+		}
+		f.number(d.buffer, &d.about)
+		if l.sender != nil {
+			f.overflow(l.group, d.buffer)
+		} else {
+			f.lose(l.group, d.buffer, NoMember)
+			f.reportDrops()
 		}
 	}
 	f.remember(d.buffer, d.about)

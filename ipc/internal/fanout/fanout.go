@@ -38,7 +38,9 @@ type Config struct {
 	History          int
 	Timestamps       bool
 	RequireGroup     string
-	MaxDeaths        int // of members that hold one sample, before it is dropped
+	CountGroup       string
+	MaxDeaths        int  // of members that hold one sample, before it is dropped
+	EveryDrop        bool // Dropped wants each overflow too, and not just a group's first
 
 	// Connect sends a new link to a target. It returns [errs.ErrGone] if there is no such session.
 	Connect func(t *Target, l *Link, geometry lane.Geometry) (*lane.Sender, error)
@@ -87,6 +89,7 @@ type Fanout struct {
 	pass        uint64 // tells one walk's marks from the last one's
 	cursors     []cursor
 	exhaustion  exhaustion
+	refusals    refusals
 	groups      groups
 }
 
@@ -105,6 +108,7 @@ type note struct {
 	facts
 	seenIn uint64
 	seen   int
+	groups recipients
 }
 
 func (f *Fanout) note(id pool.ID) *note {
@@ -215,13 +219,17 @@ func (f *Fanout) Stop() {
 	f.reroute()
 }
 
-// Close follows Stop, and finishes every link with state.
-func (f *Fanout) Close(state lane.State) {
+// Close follows Stop, and finishes every link with state. It returns the number
+// of jobs that members still have, and that nobody can redeliver from now on.
+func (f *Fanout) Close(state lane.State) (unfinished int) {
 	f.released = true
 	for len(f.links) > 0 {
 		l := f.links[len(f.links)-1]
 		f.finish(l, state)
 		fault.At("end/link-finished")
+		if l.group != nil {
+			unfinished += f.dismiss(l)
+		}
 		f.disconnect(l)
 	}
 	f.closeGroups()
@@ -229,6 +237,7 @@ func (f *Fanout) Close(state lane.State) {
 	f.forgetHistory()
 	_ = f.segment.CloseFile()
 	f.Tidy()
+	return unfinished
 }
 
 // Tidy unmaps a closed publisher's pool once its last loan and reservation have ended.

@@ -4,13 +4,15 @@ import (
 	"iter"
 	"math/bits"
 
+	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
 // Debt is the samples that a flush still waits for, a bit for each ID.
 type Debt struct {
-	owes, now []uint64
-	samples   []owedSample // by ID, from the first that may still be owed
+	groupsOnly bool
+	owes, now  []uint64
+	samples    []owedSample // by ID, from the first that may still be owed
 }
 
 // owedSample tells a sample from later ones that get its buffer.
@@ -35,10 +37,17 @@ func (f *Fanout) debtors() iter.Seq[*Link] {
 	}
 }
 
-// Owed returns all that has been published and has not come back.
-func (f *Fanout) Owed() (d Debt) {
+// binds reports whether a flush waits for a link. A plain Ring may never be read.
+func (d *Debt) binds(l *Link) bool { return l.group != nil || !d.groupsOnly && l.kind != lane.Ring }
+
+// Owed returns what has been published to groups, and perhaps to FIFOs, and has not come back.
+func (f *Fanout) Owed(groupsOnly bool) Debt {
+	d := Debt{groupsOnly: groupsOnly}
 	f.harvest()
 	for l := range f.debtors() {
+		if !d.binds(l) {
+			continue
+		}
 		for i, word := range l.owes {
 			if i == len(d.owes) {
 				d.owes = append(d.owes, 0)
@@ -63,6 +72,9 @@ func (f *Fanout) Collect(d *Debt) (left int, who string) {
 	clear(d.now)
 	most := 0
 	for l := range f.debtors() {
+		if !d.binds(l) {
+			continue
+		}
 		its := 0
 		for i := range min(len(l.owes), len(d.owes)) {
 			d.now[i] |= l.owes[i] & d.owes[i]

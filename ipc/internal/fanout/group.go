@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
-	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -23,12 +22,10 @@ type group struct {
 
 	// vacancy stands for the group as a link does for a subscriber. Its lanes are
 	// the seats, and its ledger has the orphans.
-	vacancy Link
-	deaths  map[pool.ID]deaths
-	shaken  bool // some orphan or delivery may have nobody left to go to
-	// left has what members have just stopped matching. A successor that is
-	// found in the same catching up may have been declared before that.
-	left []*keyexpr.Matcher
+	vacancy    Link
+	deaths     map[pool.ID]deaths
+	shaken     bool // some orphan or delivery may have nobody left to go to
+	overflowed bool // it has lost a job for want of room
 
 	redelivered, dropped uint64
 }
@@ -47,11 +44,18 @@ type groups struct {
 // Grouped reports whether routes may hold seats, and so need [Fanout.Assign].
 func (f *Fanout) Grouped() bool { return len(f.groups.all) > 0 }
 
-func (f *Fanout) groupNamed(name string) *group {
+func (f *Fanout) findGroup(name string) *group {
 	for _, g := range f.groups.all {
 		if g.name == name {
 			return g
 		}
+	}
+	return nil
+}
+
+func (f *Fanout) groupNamed(name string) *group {
+	if g := f.findGroup(name); g != nil {
+		return g
 	}
 	g := &group{name: name, required: name == f.config.RequireGroup}
 	g.vacancy = Link{
@@ -72,19 +76,8 @@ func (f *Fanout) join(t *Target) {
 func (f *Fanout) leave(t *Target) {
 	g := t.group
 	g.members = slices.DeleteFunc(slices.Clone(g.members), func(other *Target) bool { return other == t })
-	for _, matcher := range t.exprs {
-		f.narrow(t, matcher)
-	}
 	f.reroute()
 	f.shake(g)
-}
-
-// narrow follows a member's giving up a key expression.
-func (f *Fanout) narrow(t *Target, matcher *keyexpr.Matcher) {
-	if t.link != nil && matcher != nil {
-		t.group.left = append(t.group.left, matcher)
-	}
-	f.shake(t.group)
 }
 
 func (g *group) seat(priority int) *Lane {
@@ -102,7 +95,7 @@ func (g *group) seat(priority int) *Lane {
 // that have a member for its key.
 func (f *Fanout) withSeats(route []*Lane, priority int) []*Lane {
 	for _, g := range f.groups.all {
-		if g.left = nil; g.required || len(g.members) > 0 && (!f.config.Wildcard || g.markedIn == f.pass) {
+		if g.required || len(g.members) > 0 && (!f.config.Wildcard || g.markedIn == f.pass) {
 			route = append(route, g.seat(priority))
 		}
 	}
@@ -114,25 +107,6 @@ func (f *Fanout) wants(t *Target, key string) bool { return !f.config.Wildcard |
 // awaits reports whether a sample can count on the group to take it some time.
 func (f *Fanout) awaits(g *group, key string) bool {
 	return g.required || slices.ContainsFunc(g.members, func(t *Target) bool { return f.wants(t, key) })
-}
-
-// newTo narrows the keys whose history a target gets. A group gets it once, and
-// one that is required has been there from the start.
-func (f *Fanout) newTo(t *Target, wanted func(key string) bool) func(key string) bool {
-	if t.group == nil {
-		return wanted
-	}
-	return func(key string) bool {
-		has := func(other *Target) bool { return other != t && other.link != nil && f.wants(other, key) }
-		had := func(matcher *keyexpr.Matcher) bool { return matcher.Matches(key) }
-		return wanted(key) && !t.group.required && !slices.ContainsFunc(t.group.members, has) && !slices.ContainsFunc(t.group.left, had)
-	}
-}
-
-// has reports whether a link owes a sample, or its group does.
-func (f *Fanout) has(l *Link, b pool.Buffers) bool {
-	owes := func(other *Link) bool { return other.group == l.group && other.hasAll(row(b.ID(), 1)) }
-	return owes(l) || l.group != nil && (owes(&l.group.vacancy) || slices.ContainsFunc(f.links, owes))
 }
 
 // queue returns where a delivery to the lane's recipient waits.

@@ -95,7 +95,7 @@ func (f *Fanout) historyFor(wanted func(key string) bool) (buffers []pool.Buffer
 }
 
 // replay gives a link history. A new link's lanes are made to fit it; on an old
-// one, what does not fit is missed, oldest first.
+// one, what does not fit is missed, oldest first, or else waits for its group.
 func (f *Fanout) replay(l *Link, buffers []pool.Buffers, wanted func(key string) bool) {
 	f.harvestLink(l)
 	left := map[int]int{}
@@ -108,11 +108,13 @@ func (f *Fanout) replay(l *Link, buffers []pool.Buffers, wanted func(key string)
 		switch {
 		case ln == nil:
 			return
-		case f.has(l, b): // it still has this one
-		case l.kind != lane.Ring && (ln.waiting > 0 || left[priority] > l.laneCapacity-ln.out.Len()):
-			l.skip()
-		default:
+		case f.has(l, b):
+		case l.kind == lane.Ring || ln.waiting == 0 && left[priority] <= l.laneCapacity-ln.out.Len() && len(ln.queue().orphans) == 0:
 			f.sendTo(ln, b, new(f.note(b.ID()).facts))
+		case l.group != nil:
+			f.adopt(l.group, b, 0)
+		default:
+			l.skip()
 		}
 		left[priority]--
 	}

@@ -26,8 +26,9 @@ const (
 
 // ledger is the set of buffers that a link has been given and not given back.
 type ledger struct {
-	owes  []uint64 // a bit for each ID
-	bytes int
+	owes  []uint64        // a bit for each ID
+	pins  map[pool.ID]int // jobs that a member has concluded and still reads
+	bytes int             // of both
 	// envelopeBytes counts a batch's envelope once for each of its samples.
 	envelopeBytes int
 	// Samples in all, from which a member's load follows. Send does not count them.
@@ -94,6 +95,11 @@ func (f *Fanout) settleAll(l *Link) {
 			f.settle(l, lane.Token(i*64+bits.TrailingZeros64(word)), 1)
 		}
 	}
+	for id, pins := range l.pins {
+		for range pins {
+			f.unpin(l, id)
+		}
+	}
 }
 
 // sent follows every commit, when the subscriber is busy and the cache misses
@@ -125,15 +131,21 @@ func (f *Fanout) harvestLink(l *Link) {
 			if n <= 0 {
 				break
 			}
+			r := *entry // the subscriber can change the original at any time
+			if r.Kind() != lane.Released {
+				ln.out.Returns.TakeQuietly(1)
+				f.conclude(l, r)
+				continue
+			}
 			// Neighbours are settled together.
-			first, count := entry.First, int(entry.Count)
+			first, count := r.First, int(r.Count)
 			for {
 				ln.out.Returns.TakeQuietly(1)
 				if fault.Enabled {
 					fault.At("loan/return-taken")
 				}
 				next := first + lane.Token(count)
-				if entry, n = ln.out.Returns.Front(); n <= 0 || entry.First != next || next/64 != first/64 || count == 0 {
+				if entry, n = ln.out.Returns.Front(); n <= 0 || entry.First != next || next/64 != first/64 || count == 0 || entry.Kind() != lane.Released {
 					break
 				}
 				count += max(int(entry.Count), 1)

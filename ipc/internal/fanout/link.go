@@ -35,6 +35,7 @@ type Link struct {
 	full         error
 	subscriber   uint64 // its ID, for reports
 	group        *group
+	counted      bool // it is a member of the CountGroup
 }
 
 // Lane is one priority of a link.
@@ -63,15 +64,20 @@ func (f *Fanout) connect(t *Target) error {
 		capacity: min(t.Capacity, f.maxBuffers()), patience: t.Patience, timestamps: t.Timestamps || f.config.Timestamps,
 	}
 	l.group, l.detailed = t.group, l.timestamps
-	wanted := f.newTo(t, t.matches)
-	replay := f.historyFor(wanted)
+	l.counted = t.group != nil && t.group.name == f.config.CountGroup
+	replay := f.historyFor(t.matches)
 	geometry := lane.Geometry{Kind: l.kind, Capacity: l.capacity}
 	if l.kind != lane.Ring {
 		geometry.Capacity += len(replay)
 	}
 	l.laneCapacity = geometry.Capacity
 	// With room for all that the link can owe, a release never waits.
-	geometry.Returns = min(geometry.Capacity+t.MaxHeld+lane.MaxBatch+maxUnharvested, f.maxBuffers())
+	geometry.Returns = geometry.Capacity + t.MaxHeld + lane.MaxBatch + maxUnharvested
+	if l.group == nil {
+		geometry.Returns = min(geometry.Returns, f.maxBuffers())
+	} else { // a job can come back in two steps, and be given again between them
+		geometry.Returns *= 2
+	}
 
 	var err error
 	if l.sender, err = f.config.Connect(t, l, geometry); errors.Is(err, errs.ErrGone) {
@@ -84,7 +90,7 @@ func (f *Fanout) connect(t *Target) error {
 	f.links = append(f.links, l)
 	delete(f.unlinked, t)
 	f.reroute()
-	f.replay(l, replay, wanted)
+	f.replay(l, replay, t.matches)
 	return nil
 }
 
@@ -191,8 +197,12 @@ func (f *Fanout) takeBack(l *Link, first lane.Token, count int) {
 	if l.cut {
 		return
 	}
-	if l.group != nil && l.abandoned {
-		f.adopt(l.group, f.owed(l, first, count), lane.Redelivered)
+	switch b := f.owed(l, first, count); {
+	case l.group == nil || b.Count() == 0:
+	case l.abandoned:
+		f.adopt(l.group, b, lane.Redelivered)
+	case l.kind == lane.Ring: // which evicts one at a time
+		f.overflow(l.group, b)
 	}
 	f.settle(l, first, count)
 }
@@ -210,13 +220,16 @@ func (f *Fanout) takeBackUnread(l *Link) {
 	}
 }
 
-// Heard follows an event on a link's connection, over which a subscriber has
-// nothing to say but to hang up.
+// Heard follows an event on a link's connection, over which a subscriber only
+// hangs up or, as a member, says that it has given a job back.
 func (f *Fanout) Heard(l *Link, hangup bool) {
 	switch {
 	case l.index < 0:
 	case hangup:
 		f.disconnect(l)
+	case l.group != nil && l.sender.TakeWakeUps():
+		f.harvestLink(l)
+		f.Advance()
 	default:
 		f.cutOff(l)
 		f.Advance()

@@ -29,9 +29,9 @@ func (f *Fanout) LoanMore(size int, into []pool.Loan) (n int) {
 	return n - 1
 }
 
-// Loan lends a payload, evicting from rings if it must. With no loan and no
+// Loan lends a payload, evicting from rings if it must and may. With no loan and no
 // error, the pool is short until something is released.
-func (f *Fanout) Loan(size int) (l pool.Loan, ok bool, err error) {
+func (f *Fanout) Loan(size int, mayEvict bool) (l pool.Loan, ok bool, err error) {
 	f.dropNext()
 	switch {
 	case f.closed:
@@ -42,7 +42,7 @@ func (f *Fanout) Loan(size int) (l pool.Loan, ok bool, err error) {
 		return l, false, fmt.Errorf("%w: key %q: %d bytes exceed the publisher's %d; raise %s",
 			errs.ErrTooLarge, f.config.Key, size, f.largest, f.setting("SlotBytes"))
 	}
-	if l, ok = f.lend(f.payloads, size); !ok && f.payloads.InUse() == f.history.bytes {
+	if l, ok = f.lend(f.payloads, size, mayEvict); !ok && f.payloads.InUse() == f.history.bytes {
 		return l, false, f.Exhausted(size) // no release would help
 	}
 	return l, ok, nil
@@ -74,7 +74,7 @@ func (f *Fanout) Envelope(e *lane.Envelope) (b pool.Buffers, err error) {
 	if f.closed {
 		return b, f.ClosedError()
 	}
-	l, ok := f.lend(f.envelopes, e.Size())
+	l, ok := f.lend(f.envelopes, e.Size(), true)
 	if ok {
 		e.Encode(l.Bytes())
 		if fault.Enabled {
@@ -88,12 +88,12 @@ func (f *Fanout) Envelope(e *lane.Envelope) (b pool.Buffers, err error) {
 	return b, nil
 }
 
-func (f *Fanout) lend(from *pool.Pool, size int) (pool.Loan, bool) {
+func (f *Fanout) lend(from *pool.Pool, size int, mayEvict bool) (pool.Loan, bool) {
 	if l, ok := from.Reuse(size); ok {
 		return l, true
 	}
 	for {
-		if l, ok := f.grow(from, size); ok || !f.evict(from, size) {
+		if l, ok := f.grow(from, size); ok || !mayEvict || !f.evict(from, size) {
 			return l, ok
 		}
 	}
@@ -127,67 +127,4 @@ func (f *Fanout) owedBytes() (bytes int) {
 		bytes += l.bytes
 	}
 	return bytes
-}
-
-func (f *Fanout) setting(ifFixed string) string {
-	if f.config.Slots > 0 {
-		return ifFixed
-	}
-	return "PoolBytes"
-}
-
-// holder is whoever has the most of the pool.
-type holder struct {
-	who, remedy string
-	bytes       int
-}
-
-func (f *Fanout) largestHolder() holder {
-	largest := holder{"its history", "lower History", f.history.bytes}
-	for _, l := range f.links {
-		if l.bytes > largest.bytes {
-			largest = holder{l.who, "have it receive and release sooner", l.bytes}
-		}
-	}
-	for _, g := range f.groups.all {
-		if g.vacancy.bytes > largest.bytes {
-			largest = holder{g.vacancy.who, "start a member to take what others left", g.vacancy.bytes}
-		}
-	}
-	if f.payloads.Loans() > 0 && 2*largest.bytes < f.payloads.InUse() {
-		if loaned := f.payloads.Loaned(); loaned > largest.bytes {
-			largest = holder{"the publisher itself, in loans,", "publish or discard them", loaned}
-		}
-	}
-	if reserved := f.payloads.Reserved(); reserved > 0 && reserved >= largest.bytes {
-		largest = holder{"a device that is still writing", "let it catch up", reserved}
-	}
-	if largest.bytes == 0 {
-		largest = holder{"a publish that waits for room", "have subscribers receive sooner", f.payloads.InUse()}
-	}
-	return largest
-}
-
-// exhaustion keeps the last error, since a caller may poll TryLoan.
-type exhaustion struct {
-	holder
-	size int
-	err  error
-}
-
-// Exhausted returns the error for a loan that found no room.
-func (f *Fanout) Exhausted(size int) error {
-	h := f.largestHolder()
-	if e := &f.exhaustion; e.err == nil || e.holder != h || e.size != size {
-		*e = exhaustion{h, size, fmt.Errorf("%w: key %q: no room for %d bytes in one piece: %s holds %d of %d; %s, or raise %s",
-			errs.ErrExhausted, f.config.Key, size, h.who, h.bytes, f.payloads.Size(), h.remedy, f.setting("Slots"))}
-	}
-	return f.exhaustion.err
-}
-
-// EnvelopesExhausted returns the error for an envelope that found no room.
-func (f *Fanout) EnvelopesExhausted() error {
-	h := f.largestHolder()
-	return fmt.Errorf("%w: key %q: keys and attachments fill their %d bytes, and %s holds the most; %s",
-		errs.ErrExhausted, f.config.Key, f.envelopes.Size(), h.who, h.remedy)
 }

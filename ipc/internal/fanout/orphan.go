@@ -19,7 +19,7 @@ type orphan struct {
 	marks    uint16
 }
 
-// deaths counts the members that died holding a sample. The sequence tells it
+// deaths counts the members that forfeited a sample or died holding it. The sequence tells it
 // from the buffer's later ones.
 type deaths struct {
 	sequence uint64
@@ -34,6 +34,7 @@ const (
 	Poisoned DropCause = iota + 1
 	NoMember
 	PublisherClosed
+	Overflow
 )
 
 // Drop is a sample that was published to a group, and that no member will finish.
@@ -61,12 +62,7 @@ func (f *Fanout) bequeath(l *Link) {
 	fault.At("group/reclaimed")
 	for i, word := range l.owes {
 		for ; word != 0; word &= word - 1 {
-			b := f.owed(l, lane.Token(i*64+bits.TrailingZeros64(word)), 1)
-			if g.strike(b.ID(), f.note(b.ID()).sequence) < f.config.MaxDeaths {
-				f.adopt(g, b, lane.Redelivered)
-			} else {
-				f.lose(g, b, Poisoned)
-			}
+			f.retry(g, f.owed(l, lane.Token(i*64+bits.TrailingZeros64(word)), 1))
 		}
 	}
 	f.shake(g)
@@ -96,6 +92,7 @@ func (f *Fanout) adopt(g *group, b pool.Buffers, marks uint16) {
 		f.charge(&g.vacancy, one, false)
 		f.groups.orphans++
 	}
+	f.markGiven(g, b)
 	f.shake(g)
 }
 
@@ -135,9 +132,18 @@ func (f *Fanout) rehomeFrom(seat *Lane, pass uint64) {
 		})
 		return !full && f.wantsAnOrphan(t, seat)
 	}
-	if f.config.Wildcard && slices.ContainsFunc(seat.seatOf.members, open) { // other keys have other members
-		seat.orphans = slices.DeleteFunc(seat.orphans, func(o orphan) bool { return f.place(seat, o, pass) })
+	if !f.config.Wildcard || !slices.ContainsFunc(seat.seatOf.members, open) {
+		return
 	}
+	// Other keys have other members. Placing harvests, which can append to the orphans.
+	tried, kept := len(seat.orphans), 0
+	for i := range tried {
+		if o := seat.orphans[i]; !f.place(seat, o, pass) {
+			seat.orphans[kept] = o
+			kept++
+		}
+	}
+	seat.orphans = slices.Delete(seat.orphans, kept, tried)
 }
 
 // wantsAnOrphan remembers a no, so that one key's orphans do not slow every
@@ -170,13 +176,19 @@ func (f *Fanout) place(seat *Lane, o orphan, pass uint64) bool {
 		if room == 0 {
 			return false
 		}
+		// It stops being an orphan first, since the member can give it back within the send.
+		o.buffer.Retain()
+		f.disown(g, o)
 		l := ln.link
 		l.marks, l.detailed = o.marks, true
 		outcome := f.sendTo(ln, o.buffer, new(f.note(o.buffer.ID()).facts))
 		l.marks, l.detailed = 0, l.timestamps
 		if outcome.Reached == 0 && !l.hasAll(row(o.buffer.ID(), 1)) { // the member has left
+			f.charge(&g.vacancy, o.buffer, true)
+			f.groups.orphans++
 			continue
 		}
+		f.Release(o.buffer)
 		if fault.Enabled {
 			fault.At("group/redelivered")
 		}
@@ -184,7 +196,6 @@ func (f *Fanout) place(seat *Lane, o orphan, pass uint64) bool {
 			g.redelivered++
 			f.groups.redelivered++
 		}
-		f.disown(g, o)
 		return true
 	}
 }
@@ -199,7 +210,7 @@ func (f *Fanout) Tend() (moved bool) {
 	waiting := f.groups.orphans + len(f.pending)
 	for _, g := range f.groups.all {
 		if g.shaken {
-			g.shaken, g.left = false, nil
+			g.shaken = false
 			f.dropOrphans(g, NoMember, func(o orphan) bool { return !f.awaits(g, string(f.keyOf(o.buffer))) })
 		}
 	}
@@ -253,10 +264,11 @@ func (f *Fanout) lose(g *group, b pool.Buffers, cause DropCause) {
 		drop.Attachment = bytes.Clone(attachment)
 	}
 	f.groups.drops = append(f.groups.drops, drop)
-	f.countDrop(g)
+	f.countDrop(g, b)
 }
 
-func (f *Fanout) countDrop(g *group) {
+func (f *Fanout) countDrop(g *group, b pool.Buffers) {
+	f.markGiven(g, b)
 	g.dropped++
 	f.groups.dropped++
 }

@@ -1,8 +1,6 @@
 package fanout
 
 import (
-	"math/bits"
-
 	"github.com/samepage-ipc/samepage/ipc/inspect"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 )
@@ -20,6 +18,7 @@ func (f *Fanout) Report() inspect.PublisherCounts {
 		r.Links = append(r.Links, f.reportLink(l))
 	}
 	r.Redelivered, r.Dropped = f.GroupCounts()
+	r.Refused = f.reportRefusals()
 	for _, g := range f.groups.all {
 		r.Groups = append(r.Groups, g.report())
 	}
@@ -68,11 +67,11 @@ func (f *Fanout) reportLink(l *Link) inspect.Link {
 	// After the cursors, so that a sample that is taken and released in between
 	// does not look held.
 	f.harvestLink(l)
-	owed := 0
-	for _, word := range l.owes {
-		owed += bits.OnesCount64(word)
-	}
+	owed := l.count()
 	r.Queued = min(r.Queued, owed)
+	for _, pins := range l.pins {
+		owed += pins
+	}
 	switch r.Held = owed - r.Queued; {
 	case r.Queued == 0:
 	case r.Held == 0:

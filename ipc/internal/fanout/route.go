@@ -56,8 +56,16 @@ type pattern struct {
 	target  *Target
 }
 
-// Subscribers returns the number of subscribers that match.
-func (f *Fanout) Subscribers() int { return len(f.byID) }
+// Subscribers returns the number of subscribers that match and count.
+func (f *Fanout) Subscribers() int {
+	if f.config.CountGroup == "" {
+		return len(f.byID)
+	}
+	if g := f.findGroup(f.config.CountGroup); g != nil && !f.released {
+		return len(g.members)
+	}
+	return 0
+}
 
 // Apply brings the targets up to date with subscribers' claims that meet the
 // publisher's key, and makes the links that are due.
@@ -105,7 +113,7 @@ func (f *Fanout) add(t *Target, c domain.Change) {
 	}
 	matcher := new(keyexpr.Compile(c.Key))
 	if t.link != nil && f.config.Wildcard {
-		added := f.newTo(t, func(key string) bool { return matcher.Matches(key) && !t.matches(key) })
+		added := func(key string) bool { return matcher.Matches(key) && !t.matches(key) }
 		f.replay(t.link, f.historyFor(added), added)
 		if f.byID[t.ID] != t { // the replay found it closed
 			return
@@ -126,7 +134,7 @@ func (f *Fanout) add(t *Target, c domain.Change) {
 func (f *Fanout) remove(t *Target, expr string) {
 	matcher := t.exprs[expr]
 	if delete(t.exprs, expr); t.group != nil {
-		f.narrow(t, matcher)
+		f.shake(t.group)
 	}
 	if !keyexpr.IsConcrete(expr) {
 		f.patterns = slices.DeleteFunc(f.patterns, func(p pattern) bool { return p.matcher == matcher })
@@ -229,7 +237,7 @@ func (f *Fanout) Route(key string, priority int) ([]*Lane, error) {
 		}
 		f.routes[index] = f.withSeats(route, priority)
 	}
-	if priority == 0 && !alias.Enabled {
+	if priority == 0 && !alias.Enabled && f.config.CountGroup == "" {
 		f.plain.Route = f.routes[index]
 	}
 	return f.routes[index], nil

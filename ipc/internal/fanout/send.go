@@ -24,6 +24,13 @@ type Outcome struct {
 	Reached int
 	Err     error
 	Refused bool // it was neither published nor numbered
+	Counted bool // the CountGroup is among those reached
+}
+
+// reach counts a link that has been given a sample.
+func (o *Outcome) reach(l *Link) {
+	o.Reached++
+	o.Counted = o.Counted || l.counted
 }
 
 // Room returns how many samples, up to n, every lane of a route takes at once.
@@ -135,8 +142,11 @@ func (f *Fanout) Send(b pool.Buffers, m *Message) (o Outcome) {
 		}
 		if ln.credit, ln.strikes = max(ln.credit-b.Count(), 0), 0; err != nil {
 			f.refused(l, b, m, err, &o)
-		} else {
+		} else if l.group == nil {
 			o.Reached++
+		} else {
+			o.reach(l)
+			f.markGiven(l.group, b)
 		}
 	}
 	if !given {
@@ -205,7 +215,7 @@ func (f *Fanout) refused(l *Link, b pool.Buffers, m *Message, err error, o *Outc
 	f.part(l)
 	if g := l.group; g != nil && !m.numbered && f.awaits(g, string(f.keyOf(b))) { // sendTo's callers try another themselves
 		f.adopt(g, b, 0)
-		o.Reached++
+		o.reach(l)
 	}
 	f.settle(l, b.ID(), b.Count())
 }

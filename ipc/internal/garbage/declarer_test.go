@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 )
 
@@ -43,7 +44,7 @@ func replace(old, garbage string) entryFault {
 
 var entryFaults = map[string]entryFault{
 	"magic":             replace("samepage/declarations", "garbage"),
-	"version":           replace(`"version":1`, `"version":99`),
+	"version":           replace(fmt.Sprint(`"version":`, ipc.FormatVersion), `"version":99`),
 	"start in a line":   replace(`"start":0`, `"start":100`),
 	"id":                replace(`"id":1`, `"id":-1`),
 	"role":              replace(`"subscriber"`, `"bystander"`),

@@ -57,7 +57,7 @@ const (
 	tokenAt   = 8 + 48 // within a slot
 )
 
-var linkFormat = shm.Format{Name: "samepage/link", Version: 1}
+var linkFormat = shm.Format{Name: "samepage/link", Version: 2}
 
 // memory is a rogue's own mapping of its link.
 type memory []byte

@@ -45,6 +45,9 @@ type end struct {
 // HangUp closes the connection and keeps the memory.
 func (e *end) HangUp() { e.conn.Close() }
 
+// HungUp reports whether either end has closed the connection. It asks the kernel.
+func (e *end) HungUp() bool { return e.conn.HungUp() }
+
 // close unmaps before it hangs up, since the peer then reuses the buffers.
 func (e *end) close() {
 	_ = e.segment.Close()

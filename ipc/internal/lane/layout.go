@@ -29,7 +29,7 @@ const (
 
 // The two segments that travel with a link.
 var (
-	linkFormat = shm.Format{Name: "samepage/link", Version: 1}
+	linkFormat = shm.Format{Name: "samepage/link", Version: 2}
 	PoolFormat = shm.Format{Name: "samepage/pool", Version: 1}
 )
 
@@ -108,7 +108,7 @@ type Descriptor struct {
 	Skipped      uint32 // since the link's previous descriptor
 }
 
-// Redelivered is set in the Count of a sample that another member of the group had first.
+// Redelivered is set in the Count of a sample that a member of the group had before.
 const Redelivered = 1 << 15
 
 // Samples returns the count without its mark.
@@ -121,8 +121,28 @@ type Token = pool.ID
 type Return struct {
 	_     structs.HostLayout
 	First Token
-	Count uint32
+	Count uint32 // and a ReturnKind
 }
+
+// ReturnKind says what became of returned samples. All but Released are for a
+// member of a group, and for one sample.
+type ReturnKind uint32
+
+// After the middle three, the member goes on reading the sample until it is Unpinned.
+const (
+	Released     ReturnKind = iota << 8
+	Overflowed              // its Ring dropped the job unread
+	Acknowledged            // the job is done
+	Forfeited               // it was tried
+	Declined                // it was not
+	Unpinned
+)
+
+// Samples returns the count without the kind.
+func (r Return) Samples() int { return int(r.Count & 0xff) }
+
+// Kind returns the kind, which may be none of the above.
+func (r Return) Kind() ReturnKind { return ReturnKind(r.Count &^ 0xff) }
 
 // Changing these numbers requires a new version.
 var (

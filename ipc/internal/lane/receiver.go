@@ -78,6 +78,13 @@ func (r *Receiver) answer() {
 
 func (r *Receiver) flag() { r.board.Flag(r.slot, 0) }
 
+// Wake has the publisher take in its returns, though it makes no call. It reports
+// false if the publisher has gone, and so may never see them.
+func (r *Receiver) Wake() bool {
+	r.flag() // also the barrier that a return lacks
+	return r.conn.Wake()
+}
+
 // Flagged reports whether this link, of those in its bucket, has raised the flag
 // since the last call.
 func (r *Receiver) Flagged() bool {

@@ -86,6 +86,9 @@ func (s *Sender) flag() {
 // next look: a publisher that sleeps must look again after a while.
 func (s *Sender) Arm() { s.header.wantRoom.Raise() }
 
+// TakeWakeUps follows input on the connection, and reports whether it all came from [Receiver.Wake].
+func (s *Sender) TakeWakeUps() bool { return s.conn.TakeWakeUps() }
+
 // Skip counts a sample that the subscriber should have had.
 func (s *Sender) Skip() {
 	s.skipped++

@@ -1,6 +1,6 @@
 // Package link is the sockets between sessions. A connection carries at most
-// one message, with descriptors, and its closing is the notice that its process
-// has let go of the link, by choice or by death.
+// one message, with descriptors, and after that only wake-ups going back. Its closing
+// is the notice that its process has let go of the link, by choice or by death.
 package link
 
 import (
@@ -29,6 +29,8 @@ var (
 	ErrNothing = errors.New("link: nothing yet")
 	// ErrMalformed means that the peer sent what no session would.
 	ErrMalformed = errors.New("link: malformed message")
+
+	errNoProc = errors.New("sockets are reached through /proc, which is not mounted for this process")
 )
 
 // Conn is a socket that never blocks. Close must not overlap its other methods.
@@ -39,7 +41,8 @@ type Conn struct {
 }
 
 // atSocket makes a socket and calls use with it and with a short name for path,
-// since an address holds only 107 bytes.
+// since an address holds only 107 bytes. The name goes through /proc/thread-self,
+// because /proc/self has no descriptors once the main thread has exited.
 func atSocket(op, path string, use func(fd int, address unix.Sockaddr) error) (*Conn, error) {
 	dir, err := unix.Open(filepath.Dir(path), unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -50,7 +53,11 @@ func atSocket(op, path string, use func(fd int, address unix.Sockaddr) error) (*
 	if err != nil {
 		return nil, os.NewSyscallError("socket", err)
 	}
-	if err := use(fd, &unix.SockaddrUnix{Name: fmt.Sprintf("/proc/self/fd/%d/%s", dir, filepath.Base(path))}); err != nil {
+	alias := fmt.Sprintf("/proc/thread-self/fd/%d", dir)
+	if err := use(fd, &unix.SockaddrUnix{Name: filepath.Join(alias, filepath.Base(path))}); err != nil {
+		if errors.Is(err, unix.ENOENT) && unix.Access(alias, unix.F_OK) != nil {
+			err = errNoProc // which says nothing about path
+		}
 		return nil, errors.Join(&os.PathError{Op: op, Path: path, Err: err}, unix.Close(fd))
 	}
 	return &Conn{fd: fd}, nil
@@ -70,11 +77,11 @@ func ListenFor(path string, backlog int) (*Conn, error) {
 }
 
 // Dial connects to a listener, whose process need not be running. The error
-// matches [errs.ErrGone] if there is none.
+// matches [errs.ErrGone] if the listener has closed, and [os.ErrNotExist] if its name is missing.
 func Dial(path string) (*Conn, error) {
 	c, err := atSocket("connect", path, unix.Connect)
 	switch {
-	case errors.Is(err, unix.ECONNREFUSED), errors.Is(err, unix.ENOENT):
+	case errors.Is(err, unix.ECONNREFUSED):
 		return nil, errs.ErrGone
 	case errors.Is(err, unix.EAGAIN):
 		return nil, fmt.Errorf("it is probably stopped, and its backlog of %d connections (or net.core.somaxconn) is full: %w", backlog, err)
@@ -173,6 +180,36 @@ func filesIn(control []byte) (files []*os.File) {
 	}
 	return files
 }
+
+const wakeUp = 'w'
+
+// Wake sends a wake-up, and reports false if either end has hung up. It is for the end
+// that has read the message: a peer that dies with unread input resets the connection.
+func (c *Conn) Wake() bool {
+	if c.fd >= 0 {
+		_ = unix.Send(c.fd, []byte{wakeUp}, unix.MSG_NOSIGNAL) // a full socket has wake-ups enough
+	}
+	return !c.HungUp()
+}
+
+// TakeWakeUps reads what has arrived, and reports whether it was only wake-ups.
+func (c *Conn) TakeWakeUps() bool {
+	const most = 4096 // more than a socket holds, so that a flood cannot keep the caller here
+	var message [2]byte
+	for range most {
+		n, err := unix.Read(c.fd, message[:])
+		if err != nil || n == 0 && c.HungUp() {
+			break
+		}
+		if n != 1 || message[0] != wakeUp {
+			return false
+		}
+	}
+	return true
+}
+
+// HungUp reports whether either end has closed the connection.
+func (c *Conn) HungUp() bool { return c.fd < 0 || c.ready(unix.POLLRDHUP) }
 
 // Close hangs up. It may be called twice.
 func (c *Conn) Close() {

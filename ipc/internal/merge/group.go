@@ -1,33 +1,43 @@
 package merge
 
-import (
-	"github.com/samepage-ipc/samepage/fifo"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
-)
+import "github.com/samepage-ipc/samepage/ipc/internal/lane"
 
-// Redelivered reports whether the samples were first given to another member.
+// Redelivered reports whether a member was given the samples before.
 func (h *Held) Redelivered() bool { return h.descriptor.Count&lane.Redelivered != 0 }
 
-// Forfeit releases a sample without telling its publisher, which thus finds it
-// owed when the link closes.
-func (q *Queue) Forfeit(h *Held, tag uint64) {
+// Conclude tells a member's publisher what became of a job, the first time that it
+// is called for it. The sample stays held.
+func (q *Queue) Conclude(h *Held, tag uint64, kind lane.ReturnKind) {
 	if !h.Live(tag) {
 		return
 	}
-	ln := h.lane
+	index := int(tag % lane.MaxBatch)
 	if h.original != nil {
-		ln = h.original.lane
+		h, index = h.original, h.index
 	}
-	returns := ln.in.Returns
-	ln.in.Returns = nowhere()
-	q.Release(h, tag, 1)
-	ln.in.Returns = returns
+	if h.concluded&(1<<index) != 0 {
+		return
+	}
+	h.concluded |= 1 << index
+	q.giveBack(h.lane, h.descriptor.Token+lane.Token(index), 1, kind)
+	if kind != lane.Acknowledged && !h.lane.link.receiver.Wake() {
+		q.stranded++
+	}
 }
 
-// nowhere returns a queue with room for one return, which nobody reads.
-func nowhere() *fifo.Producer[lane.Return] {
-	mem := make([]byte, fifo.Size[lane.Return](1))
-	_ = fifo.Init[lane.Return](mem, 1) // an allocation of that size is aligned
-	returns, _ := fifo.NewProducer[lane.Return](mem)
-	return returns
+// Stranded returns how many jobs a member has given up with no publisher to take them back.
+func (q *Queue) Stranded() uint64 { return q.stranded }
+
+// Irreplaceable returns how many of a member's unread jobs have no publisher any more.
+func (q *Queue) Irreplaceable() (jobs int) {
+	for _, l := range q.links {
+		if !q.config.Member || !l.receiver.HungUp() {
+			continue
+		}
+		for _, ln := range l.lanes {
+			jobs += q.count(ln)
+			q.look(ln)
+		}
+	}
+	return jobs
 }

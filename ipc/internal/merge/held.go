@@ -29,6 +29,7 @@ type Held struct {
 
 	lane      *Lane
 	owed      int                   // samples that have not gone back
+	concluded uint64                // a bit for each whose publisher has been told what became of it
 	retained  int                   // second handles, in all
 	handles   *[lane.MaxBatch]int32 // and for each sample
 	original  *Held                 // of a second handle
@@ -108,8 +109,8 @@ func (q *Queue) Release(h *Held, tag uint64, n int) {
 	mask := ^uint64(0) >> (uint(64-n) % 64) << first
 	ending := h.live & mask
 	release.Store64(&h.live, h.live&^mask)
-	if ending == mask && h.retained == 0 && h.original == nil {
-		q.finish(h, int(first), n)
+	if ending == mask && h.retained == 0 && h.original == nil && h.concluded == 0 {
+		q.finish(h, int(first), n, lane.Released)
 		return
 	}
 	for ; ending != 0; ending &= ending - 1 {
@@ -127,16 +128,22 @@ func (q *Queue) releaseOne(h *Held, index int) {
 		h.handles[index]--
 		h.retained--
 	}
-	if h.live&(1<<index) == 0 && (h.retained == 0 || h.handles[index] == 0) {
-		q.finish(h, index, 1)
+	if h.live&(1<<index) != 0 || h.retained != 0 && h.handles[index] != 0 {
+		return
 	}
+	kind := lane.Released
+	if h.concluded&(1<<index) != 0 {
+		h.concluded &^= 1 << index
+		kind = lane.Unpinned
+	}
+	q.finish(h, index, 1, kind)
 }
 
 // finish gives back samples that have no handle left.
-func (q *Queue) finish(h *Held, first, n int) {
+func (q *Queue) finish(h *Held, first, n int, kind lane.ReturnKind) {
 	ln, d := h.lane, &h.descriptor
 	l := ln.link
-	q.giveBack(ln, d.Token+lane.Token(first), n)
+	q.giveBack(ln, d.Token+lane.Token(first), n, kind)
 	l.heldPayload -= n * int(d.Footprint)
 	l.heldEnvelopes -= n * int(d.EnvelopeSize)
 	q.held -= n
@@ -149,13 +156,13 @@ func (q *Queue) finish(h *Held, first, n int) {
 	}
 }
 
-func (q *Queue) giveBack(ln *Lane, first lane.Token, n int) {
+func (q *Queue) giveBack(ln *Lane, first lane.Token, n int, kind lane.ReturnKind) {
 	entry := ln.in.Returns.Stage()
 	if entry == nil { // an honest publisher leaves room for all that it lends
 		q.CutOff(ln.link, lane.ErrCorrupt)
 		return
 	}
-	entry.First, entry.Count = first, uint32(n)
+	entry.First, entry.Count = first, uint32(n)|uint32(kind)
 	if fault.Enabled {
 		fault.At("release/staged")
 	}

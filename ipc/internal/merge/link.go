@@ -161,10 +161,15 @@ func (q *Queue) CutOff(l *Link, cause error) {
 // abandon retires a link, and counts what is unread as missed.
 func (q *Queue) abandon(l *Link) {
 	_ = q.addLanes(l)
+	var unread uint64
 	for _, ln := range l.lanes {
-		q.missed += uint64(q.count(ln))
+		unread += uint64(q.count(ln))
 	}
+	q.missed += unread
 	l.receiver.Finish(lane.Closed)
+	if q.config.Member && unread > 0 && l.receiver.HungUp() { // after the store; pairs with Fanout.dismiss
+		q.stranded += unread
+	}
 	q.retire(l)
 }
 

@@ -208,7 +208,11 @@ func (q *Queue) trim() {
 					fault.At("take/trimmed")
 				}
 				q.lose(ln.link, 1)
-				q.giveBack(ln, ln.head[0].Token, 1)
+				kind := lane.Released
+				if q.config.Member {
+					kind = lane.Overflowed
+				}
+				q.giveBack(ln, ln.head[0].Token, 1, kind)
 			}
 			if !ln.link.retired {
 				q.took(ln, n)

@@ -20,6 +20,7 @@ type Config struct {
 	Capacity   int
 	MaxHeld    int
 	ReportEnds bool
+	Member     bool // of a group
 	Point      *wait.Point
 	// CutOff reports a publisher from which nothing more will be taken.
 	CutOff func(who string, cause error)
@@ -43,6 +44,7 @@ type Queue struct {
 	ends    []End
 
 	released, missed uint64
+	stranded         uint64 // jobs; see Stranded
 	held             int
 	draining         bool
 

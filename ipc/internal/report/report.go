@@ -87,7 +87,7 @@ func (r *Report) possible() bool {
 		add(s.Waiting, s.Held, s.Fullest)
 	}
 	for _, p := range r.Publishers {
-		add(p.AwaitingRoom, p.AwaitingMemory, p.Pool.Budget, p.Pool.Resident, p.Pool.InUse, p.Pool.Loans, p.Pool.Loaned, p.Pool.History)
+		add(p.AwaitingRoom, p.AwaitingMemory, p.Pool.Budget, p.Pool.Resident, p.Pool.InUse, p.Pool.Loans, p.Pool.Loaned, p.Pool.History, p.Refused.Bytes)
 		for _, c := range p.Pool.Classes {
 			add(c.Size, c.Slabs, c.Buffers, c.InUse)
 		}

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/samepage-ipc/samepage/ipc/tensor/internal/gpu"
 )
 
 // maxIdleQueues bounds what is kept for streams that may have been destroyed.
@@ -25,7 +27,7 @@ type watch struct {
 }
 
 func (d *device) After(stream uintptr, done func(error)) {
-	stream = onAnyThread(stream)
+	stream = gpu.OnAnyThread(stream)
 	if event, ok := d.record(stream); ok {
 		d.enqueue(stream, watch{event, done})
 	} else {

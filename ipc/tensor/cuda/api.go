@@ -3,6 +3,8 @@ package cuda
 import (
 	"structs"
 	"unsafe"
+
+	"github.com/samepage-ipc/samepage/ipc/tensor/internal/gpu"
 )
 
 // These are from NVIDIA's cuda.h. The tests' driver is compiled against that
@@ -99,13 +101,12 @@ const (
 	pointerRangeSize  = 12
 	memoryTypeDevice  = 2 // CUmemorytype
 
-	streamLegacy      = 1 // CUstream
-	streamPerThread   = 2
-	streamNonBlocking = 1 // CUstream_flags
-	captureRelaxed    = 2 // CUstreamCaptureMode
-	waitAtLeast       = 0 // CUstreamWaitValue_flags
-	writeAfterBarrier = 0 // CUstreamWriteValue_flags
-	eventBlocking     = 1 // CUevent_flags
+	streamLegacy      = gpu.LegacyStream // CUstream
+	streamNonBlocking = 1                // CUstream_flags
+	captureRelaxed    = 2                // CUstreamCaptureMode
+	waitAtLeast       = 0                // CUstreamWaitValue_flags
+	writeAfterBarrier = 0                // CUstreamWriteValue_flags
+	eventBlocking     = 1                // CUevent_flags
 	eventUntimed      = 2
 )
 

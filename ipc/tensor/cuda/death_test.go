@@ -96,7 +96,7 @@ func TestAPoolFirstMappedAfterItsProducerDied(t *testing.T) {
 }
 
 func TestClosingWaitsForTheLastWriteSoThatTheProducerMayExit(t *testing.T) {
-	for command, end := range map[string]error{"end": io.EOF, "close": ipc.ErrDisconnected} {
+	for command, end := range map[string]error{"end": io.EOF, "close": ipc.ErrDisconnected, "quit": ipc.ErrDisconnected} {
 		t.Run(command, func(t *testing.T) {
 			onStreams(t, func(f *fixture, memory tensor.Memory) {
 				sub, producer := f.subscriber(ipc.FIFO(8)), f.startProducer(memory, 2, frameBytes)
@@ -159,11 +159,14 @@ func TestAPoolOutlastsItsSessionUntilStreamsHaveFinished(t *testing.T) {
 		sample := f.recv(sub)
 		f.read(late, sample)
 		sample.Release()
-		ok(f, f.session.Close()) // the publisher is never closed by itself
+		closed := make(chan error)
+		go func() { closed <- f.session.Close() }() // the publisher is never closed by itself
+		testproc.Eventually(f, func() bool { return errors.Is(pub.UpdateConnections(), ipc.ErrClosed) })
 		ok(f, sub.Close())
 
 		f.isHeldUp(f.stream)
 		goProducer()
+		ok(f, <-closed)
 		f.isHeldUp(late)
 		goConsumer()
 		testproc.Equal(f, "word", f.wordAt(late, f.scratch), 3)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
+	"github.com/samepage-ipc/samepage/ipc/tensor/internal/gpu"
 )
 
 // DefaultStream is CUDA's legacy default stream, which CUDA also calls 0. To
@@ -93,7 +94,7 @@ func Address(t tensor.Tensor) uintptr {
 
 // Fill enqueues the writing of count 32-bit words.
 func (g Device) Fill(s tensor.Stream, to uintptr, word uint32, count int) error {
-	return g.d.call(cuMemsetD32Async, to, uintptr(word), uintptr(count), onAnyThread(uintptr(s)))
+	return g.d.call(cuMemsetD32Async, to, uintptr(word), uintptr(count), gpu.OnAnyThread(uintptr(s)))
 }
 
 // Upload copies bytes to the GPU in order on a stream, and waits for that.

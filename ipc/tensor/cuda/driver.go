@@ -76,7 +76,7 @@ func (all driver) Find(uuid gpu.UUID) (gpu.Device, error) {
 }
 
 func (all driver) DeviceOf(stream uintptr, fallback int) (gpu.Device, error) {
-	stream = onAnyThread(stream)
+	stream = gpu.OnAnyThread(stream)
 	c := begin()
 	defer c.end()
 	err := c.call(cuStreamGetCtx, stream, c.result(0))

@@ -58,10 +58,13 @@ func producer(p *testproc.Parent) error {
 		letGo func()
 		last  tensor.Tensor
 	)
+	awaitClosing := func() {
+		for !errors.Is(pub.UpdateConnections(), ipc.ErrClosed) {
+		}
+	}
 	closeWhileHeld := func(close func() error) {
 		go func() {
-			for !errors.Is(pub.UpdateConnections(), ipc.ErrClosed) {
-			}
+			awaitClosing()
 			time.Sleep(moment)
 			letGo()
 		}()
@@ -75,9 +78,13 @@ func producer(p *testproc.Parent) error {
 			check(s.gpu.Fill(s.stream, cuda.Address(last), uint32(word), words))
 			check(s.gpu.Synchronize(s.stream))
 		},
-		"sync":   func(int) { check(pub.Sync(s.ctx)) },
-		"exec":   func(int) { check(syscall.Exec("/bin/sh", []string{"sh", "-c", "echo done; read line"}, nil)) },
-		"leave":  func(int) { check(s.session.Close()) },
+		"sync": func(int) { check(pub.Sync(s.ctx)) },
+		"exec": func(int) { check(syscall.Exec("/bin/sh", []string{"sh", "-c", "echo done; read line"}, nil)) },
+		"leave": func(int) { // without the wait for its stream
+			go func() { check(s.session.Close()) }()
+			awaitClosing()
+		},
+		"quit":   func(int) { closeWhileHeld(s.session.Close) },
 		"end":    func(int) { closeWhileHeld(pub.End) },
 		"close":  func(int) { closeWhileHeld(pub.Close) },
 		"fault":  func(int) { check(s.gpu.Fill(s.stream, s.scratch+frameBytes/2, 0, words)) }, // past its end

@@ -5,19 +5,11 @@ import (
 	"fmt"
 
 	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/tensor/internal/gpu"
 )
 
-// onAnyThread replaces the stream that is another on each thread, since a goroutine
-// has no thread of its own. The legacy stream is ordered with all of those.
-func onAnyThread(stream uintptr) uintptr {
-	if stream == streamPerThread {
-		return streamLegacy
-	}
-	return stream
-}
-
 func (d *device) Check(stream uintptr) error {
-	stream = onAnyThread(stream)
+	stream = gpu.OnAnyThread(stream)
 	return d.within(func(c *caller) error {
 		if err := c.call(cuStreamGetCtx, stream, c.result(0)); err != nil {
 			return fmt.Errorf("%w: stream %#x: %w", ipc.ErrInvalid, stream, err)
@@ -43,17 +35,17 @@ func (c *caller) capturing(stream uintptr) (bool, error) {
 }
 
 func (d *device) Copy(stream, to, from uintptr, size int) error {
-	return d.call(cuMemcpyAsync, to, from, uintptr(size), onAnyThread(stream))
+	return d.call(cuMemcpyAsync, to, from, uintptr(size), gpu.OnAnyThread(stream))
 }
 
 func (d *device) Write(stream, address uintptr, value uint64) error {
-	return d.call(cuStreamWriteValue64, onAnyThread(stream), address, uintptr(value), writeAfterBarrier)
+	return d.call(cuStreamWriteValue64, gpu.OnAnyThread(stream), address, uintptr(value), writeAfterBarrier)
 }
 
 func (d *device) Await(stream, address uintptr, value uint64) error {
-	return d.call(cuStreamWaitValue64, onAnyThread(stream), address, uintptr(value), waitAtLeast)
+	return d.call(cuStreamWaitValue64, gpu.OnAnyThread(stream), address, uintptr(value), waitAtLeast)
 }
 
 func (d *device) Synchronize(stream uintptr) error {
-	return d.call(cuStreamSynchronize, onAnyThread(stream))
+	return d.call(cuStreamSynchronize, gpu.OnAnyThread(stream))
 }

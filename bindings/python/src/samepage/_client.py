@@ -63,13 +63,11 @@ class Client(Handle):
 
         now = asyncio.get_running_loop().time
         began = now()
-        while True:
-            try:
-                return self._as_loan(request, 0)
-            except ExhaustedError:
-                if timeout is not None and now() - began >= timeout:
-                    raise
+        while timeout is None or now() - began < timeout:
+            with contextlib.suppress(ExhaustedError):
+                return as_loan(request, lambda size: _native.client_borrow(self._id, size, 0, retrying=True))
             await asyncio.sleep(_POOL_POLL)
+        return self._as_loan(request, 0)
 
 
 @contextlib.contextmanager

@@ -48,7 +48,7 @@ class ClosedError(Error):
 
 
 class DisconnectedError(Error):
-    """The subscriber will get nothing more: it was drained, or its session was closed."""
+    """A subscriber was drained or its session closed, or a caller no longer waits for its answer."""
 
 
 class IndeterminateError(Error):
@@ -79,6 +79,10 @@ class AbandonedError(Error):
     """A GPU will never finish the tensor, since its producer died or failed. Its elements are not to be trusted."""
 
 
+class NotFilledError(Error):
+    """The callback of `write` did not fill the memory that it was given. Nothing was published."""
+
+
 class Cause(enum.IntEnum):
     """Why a publisher went."""
 
@@ -94,7 +98,7 @@ class EndError(Error):
     source: int
     cause: Cause
     remaining: int
-    """How many publishers still match."""
+    """How many publishers still match, or are still to come."""
 
 
 # In the order of sp_status.

@@ -61,7 +61,7 @@ class Publisher(BasePublisher):
         return _native.borrow(self._id, size, timeout)
 
     def flush(self, timeout: float | None = None) -> None:
-        """Wait until all that was published has been released or lost."""
+        """Wait until FIFOs and groups have released or lost all that was published."""
         _native.flush(self._id, timeout)
 
     def write(
@@ -77,11 +77,12 @@ class Publisher(BasePublisher):
     ) -> int:
         """Have `fill` write to `size` bytes of shared memory, and publish them with no copy.
 
-        If it returns an int, as `readinto` does, only that many bytes are published.
+        If it returns an int, as `readinto` does, only that many bytes are published. If it
+        returns False, or data of its own, this raises NotFilledError.
         The timeout applies to borrowing, and again to publishing.
         """
         with self.loan(size, timeout) as loan:
-            used = filled(loan, fill)
+            used = filled(loan.payload, fill)
             return loan.publish(
                 used, key=key, encoding=encoding, attachment=attachment, priority=priority, timeout=timeout
             )

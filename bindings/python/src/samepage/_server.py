@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import threading
 from collections.abc import Awaitable, Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._async import poll_when_readable
@@ -15,6 +16,7 @@ from ._loans import as_loan, filled
 from ._native import Loan, Sample
 
 if TYPE_CHECKING:
+    from numpy.typing import DTypeLike, NDArray
     from typing_extensions import Buffer
 
 
@@ -54,19 +56,29 @@ class Request(Handle):
         _native.reply_part(self._id, as_loan(part, self.loan), size)
 
     def reply(self, payload: Buffer | None = None, size: int | None = None) -> None:
-        """End the call, with a last reply or none."""
-        _native.reply(self._id, None if payload is None else as_loan(payload, self.loan), size)
-        self._sample.release()
+        """End the call, with a last reply or none, waiting while the caller is behind.
+
+        Once this has returned the caller gets it, even if this process exits. It raises
+        DisconnectedError if the caller has cancelled, gone or run out of time.
+        """
+        self._reply(payload, size, wait=True)
 
     def write(self, size: int, fill: Callable[[memoryview], object]) -> None:
         """End the call with a reply that `fill` writes in place, as in Publisher.write."""
         with self.loan(size) as loan:
-            self.reply(loan, filled(loan, fill))
+            self.reply(loan, filled(loan.payload, fill))
 
     def fail(self, message: str) -> None:
-        """End the call with a HandlerError."""
+        """End the call with a HandlerError. Unlike `reply`, this does not wait for a caller that is behind."""
         _native.reply_error(self._id, message.encode(errors="replace"))
         self._sample.release()
+
+    def _reply(self, payload: Buffer | None, size: int | None, *, wait: bool) -> None:
+        _native.reply(self._id, None if payload is None else as_loan(payload, self.loan), size, wait)
+        self._sample.release()
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return self._sample.__array__(dtype, copy)
 
     def close(self) -> None:
         super().close()
@@ -82,12 +94,39 @@ def _answering(request: Request) -> Iterator[None]:
         except Exception as error:
             if not request.cancelled:
                 logging.getLogger("samepage").exception("the handler of %s failed", request.key)
-            with contextlib.suppress(ClosedError):  # the handler has answered
+            with contextlib.suppress(ClosedError, DisconnectedError):  # it is answered, or nobody listens
                 request.fail(f"{type(error).__name__}: {error}")
 
 
 class Server(Handle):
     """Takes the calls to a key expression. Servers of one key share them."""
+
+    def __init__(self, handle: int, session: Handle) -> None:
+        super().__init__(handle, _native.server_close, session)
+        self._serving_threads: list[int] = []
+
+    def shutdown(self, timeout: float | None = None) -> None:
+        """Take no more calls, wait until those that were accepted have been answered, and close.
+
+        The others go to other servers. If time runs out, this cancels the rest and raises
+        TimeoutError. In a thread that is serving, as in a handler of a call or of a signal,
+        it cannot wait: `serve` or `serve_async` then returns once it has answered.
+        """
+        if threading.get_ident() in self._serving_threads:
+            with contextlib.suppress(TimeoutError, ClosedError):
+                _native.server_shutdown(self._id, 0)
+            return
+        with self, contextlib.suppress(ClosedError):
+            _native.server_shutdown(self._id, timeout)
+
+    @contextlib.contextmanager
+    def _serving(self) -> Iterator[None]:
+        thread = threading.get_ident()
+        self._serving_threads.append(thread)
+        try:
+            yield
+        finally:
+            self._serving_threads.remove(thread)
 
     def accept(self, timeout: float | None = None) -> Request:
         """Return the next call, or raise TimeoutError."""
@@ -100,8 +139,8 @@ class Server(Handle):
         return await poll_when_readable(lambda: self._accept(0), lambda: _native.server_open_fd(self._id))
 
     def serve(self, handler: Callable[[Request], Buffer | None]) -> None:
-        """Answer calls in this thread until closed. What the handler returns or raises goes to the caller."""
-        with contextlib.suppress(ClosedError):
+        """Answer calls in this thread until closed or shut down. What the handler returns or raises goes to the caller."""
+        with self._serving(), contextlib.suppress(ClosedError):
             while True:
                 with _answering(request := self.accept()):
                     request.reply(handler(request))
@@ -112,12 +151,13 @@ class Server(Handle):
 
         async def answer(request: Request) -> None:
             with _answering(request):
-                request.reply(await handler(request))
+                request._reply(await handler(request), None, wait=False)
 
-        async with asyncio.TaskGroup() as tasks:
-            with contextlib.suppress(ClosedError):
-                while True:
-                    tasks.create_task(answer(await self.accept_async()))
+        with self._serving():
+            async with asyncio.TaskGroup() as tasks:
+                with contextlib.suppress(ClosedError):
+                    while True:
+                        tasks.create_task(answer(await self.accept_async()))
 
     def _accept(self, timeout: float | None) -> Request | None:
         parts = _native.accept(self._id, timeout)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 @functools.cache
 def _start_runtime() -> None:
-    _native.load(os.path.join(os.path.dirname(_native.__file__), "libsamepage.so.0"))
+    _native.load(os.path.join(os.path.dirname(_native.__file__), "libsamepage.so.1"))
 
 
 class Session(Handle):
@@ -71,10 +71,15 @@ class Session(Handle):
         report_ends: bool = False,
         timestamps: bool = False,
         group: str = "",
+        publishers: int = 0,
     ) -> Subscriber:
-        """Declare a subscriber, which gets what is published from now on. The default queue is Ring(256)."""
+        """Declare a subscriber, which gets what is published from now on.
+
+        The default queue is Ring(256), or in a group FIFO(4). With `publishers`, ends are
+        reported, and the stream is over only once that many have come and gone.
+        """
         handle = _native.subscriber_open(
-            self._id, key_expr, False, c_queue(queue), int(origin), max_held, report_ends, timestamps, group
+            self._id, key_expr, False, c_queue(queue), int(origin), max_held, report_ends, timestamps, group, publishers
         )
         return Subscriber(handle, self)
 
@@ -102,10 +107,12 @@ class Session(Handle):
         return TensorPublisher(handle, self, clock, Memory(memory), device)
 
     def tensor_subscriber(
-        self, key_expr: str, *, queue: Ring | FIFO | None = None, max_held: int = 0
+        self, key_expr: str, *, queue: Ring | FIFO | None = None, max_held: int = 0, publishers: int = 0
     ) -> TensorSubscriber:
-        """Declare a subscriber to tensors. The default queue is FIFO(8)."""
-        handle = _native.subscriber_open(self._id, key_expr, True, c_queue(queue), 0, max_held, True, True, "")
+        """Declare a subscriber to tensors. The default queue is FIFO(8), and `publishers` is as for `subscriber`."""
+        handle = _native.subscriber_open(
+            self._id, key_expr, True, c_queue(queue), 0, max_held, True, True, "", publishers
+        )
         return TensorSubscriber(handle, self)
 
     def client(self, key: str, *, pool_bytes: int = 0) -> Client:
@@ -114,7 +121,7 @@ class Session(Handle):
 
     def server(self, key_expr: str, *, concurrency: int = 1, pool_bytes: int = 0) -> Server:
         """Make a server that takes up to `concurrency` calls at once: one for each thread or task that answers."""
-        return Server(_native.server_open(self._id, key_expr, concurrency, pool_bytes), _native.server_close, self)
+        return Server(_native.server_open(self._id, key_expr, concurrency, pool_bytes), self)
 
     def put(
         self,

@@ -3,7 +3,8 @@
 import os
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from contextlib import AbstractContextManager
+from typing import Generic, NamedTuple, TypeVar
 
 from . import _native
 from ._async import poll_when_readable
@@ -20,20 +21,7 @@ class SubscriberStats(NamedTuple):
     publishers: int
 
 
-class _Releasable(Protocol):
-    def release(self) -> None: ...
-
-
-S = TypeVar("S", bound=_Releasable)
-
-
-def _ends_loop(error: Exception) -> bool:
-    """Report whether a loop is over. One whose last publisher failed must not seem complete."""
-    if not isinstance(error, EndError):
-        return True
-    if error.remaining == 0 and error.cause != Cause.ENDED:
-        raise error
-    return error.remaining == 0
+S = TypeVar("S", bound=AbstractContextManager[object])
 
 
 class BaseSubscriber(Handle, Generic[S]):
@@ -43,6 +31,7 @@ class BaseSubscriber(Handle, Generic[S]):
         super().__init__(handle, _native.subscriber_close, session)
         self._receive = receive
         self._fd: int | None = None
+        self._cut_short: EndError | None = None  # the first publisher that closed without an end
 
     def recv(self, timeout: float | None = None) -> S:
         """Return the next sample, or raise TimeoutError."""
@@ -63,19 +52,21 @@ class BaseSubscriber(Handle, Generic[S]):
         """Yield samples, and release each after the loop's body.
 
         The loop ends on close or drain. If ends are reported it also ends with the last
-        publisher, and raises EndError unless that one called `end`.
+        publisher, and raises EndError unless all of them called `end`: at once for one that
+        died, and after the last for one that only closed.
+
+        In a group, a body that does not run to its end forfeits its job, be it by break,
+        return or an exception. Release a job that is done before leaving the loop.
         """
         while True:
             try:
                 sample = self.recv()
             except (EndError, ClosedError, DisconnectedError) as error:
-                if _ends_loop(error):
+                if self._ends_loop(error):
                     return
                 continue
-            try:
+            with sample:
                 yield sample
-            finally:
-                sample.release()
 
     async def __aiter__(self) -> AsyncIterator[S]:
         """Like `for`, without blocking the event loop."""
@@ -83,13 +74,27 @@ class BaseSubscriber(Handle, Generic[S]):
             try:
                 sample = await self.recv_async()
             except (EndError, ClosedError, DisconnectedError) as error:
-                if _ends_loop(error):
+                if self._ends_loop(error):
                     return
                 continue
-            try:
+            with sample:
                 yield sample
-            finally:
-                sample.release()
+
+    def _ends_loop(self, error: Exception) -> bool:
+        """Report whether a loop is over. One that lacks part of a publisher's stream must not seem complete."""
+        if not isinstance(error, EndError):
+            return True
+        if error.cause == Cause.CLOSED:
+            self._cut_short = self._cut_short or error
+        cut_short = None
+        if error.remaining == 0:
+            cut_short, self._cut_short = self._cut_short, None
+        if error.cause == Cause.DIED:
+            raise error
+        if cut_short:
+            cut_short.remaining = 0
+            raise cut_short
+        return error.remaining == 0
 
     def fileno(self) -> int:
         """Return a descriptor that is readable from when a sample waits until `try_recv` gives None."""

@@ -107,4 +107,4 @@ class Tensor(Generic[H]):
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._holder.__exit__(None, None, None)
+        self._holder.__exit__(*exception)

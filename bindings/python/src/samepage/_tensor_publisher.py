@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._errors import InvalidError
+from ._errors import InvalidError, NotFilledError
 from ._gpu import DEFAULT_STREAM, DLPACK_CPU, DLPACK_CUDA, DLPACK_MANAGED, Memory, Stream, c_stream
 from ._handle import Handle
 from ._health import Health, Reason
+from ._loans import filled
 from ._publisher import BasePublisher
 from ._tensor import Flags, Tensor, c_dtype
 
@@ -90,7 +91,7 @@ class TensorPublisher(BasePublisher):
         return self._borrow(shape, c_dtype(dtype), strides, timeout)
 
     def _borrow(self, shape: Sequence[int], dtype: _DType, strides: Sequence[int], timeout: float | None) -> TensorLoan:
-        loan, layout = _native.tensor_borrow(self._id, dtype, shape, strides, self._memory == Memory.DEVICE, timeout)
+        loan, layout = _native.tensor_borrow(self._id, dtype, shape, strides, int(self._memory), timeout)
         return TensorLoan(loan, layout, self._memory, self._device, self._clock)
 
     def write(
@@ -104,10 +105,15 @@ class TensorPublisher(BasePublisher):
     ) -> int:
         """Have `fill` write to an array in shared memory, and publish it with no copy.
 
-        For device memory it gets the loan, to pass to from_dlpack.
+        For device memory it gets the loan, to pass to from_dlpack. This raises NotFilledError if
+        it returns False or (False, ...), another array, or a count of bytes that is not the array's.
         """
         with self.loan(shape, dtype, timeout=timeout) as loan:
-            fill(loan if self._memory == Memory.DEVICE else loan.__array__())
+            count = filled(loan if self._memory == Memory.DEVICE else loan.__array__(), fill)
+            if count is not None and count != len(loan._holder):
+                raise NotFilledError(
+                    f"the callback wrote {count} of {len(loan._holder)} bytes, so nothing was published"
+                )
             return loan.publish(timeout=timeout, **metadata)
 
     def put(self, tensor: Any, *, stream: Stream = None, timeout: float | None = None, **metadata: Any) -> int:

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 
 	"github.com/samepage-ipc/samepage/shm"
@@ -20,9 +21,15 @@ const MaxSlots = 1 << 16
 // Table is one process's mapping of the fences of a pool.
 type Table struct {
 	segment *shm.Segment
-	mu      sync.RWMutex // Close holds it to replace lines, and never while it waits
+	mu      sync.RWMutex // held to change lines or lost, and never while waiting
 	lines   []line
+	// lost is the abandoned generations that this process has let go of. Their
+	// lines may have gone on to say the same of later ones.
+	lost []span
 }
+
+// span is the generations from first to last.
+type span struct{ first, last uint64 }
 
 // New makes the fences of so many slots.
 func New(slots int) (*Table, error) { return over(shm.New(format, slots*lineBytes, shm.ReadWrite)) }
@@ -109,6 +116,33 @@ func (f Fence) Abandon() {
 	abandon(f.Table.lines[f.Slot:][:1])
 }
 
+// Finished reports whether a stream has written at [Fence.FinishedOffset].
+func (f Fence) Finished() bool { return f.Table.lines[f.Slot].finished.Load() >= f.Generation }
+
+// Vouch lets consumers past a fence that has Finished, as its stream would have.
+func (f Fence) Vouch() { f.Table.lines[f.Slot].written.Store(f.Generation) }
+
+// Remember precedes the release of a slot, so that the fence stays Abandoned if it is.
+func (f Fence) Remember() {
+	if f.State() != Abandoned {
+		return
+	}
+	t := f.Table
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch last := len(t.lost) - 1; {
+	case t.hasLost(f.Generation):
+	case last >= 0 && t.lost[last].last+1 == f.Generation:
+		t.lost[last].last++
+	default:
+		t.lost = append(t.lost, span{f.Generation, f.Generation})
+	}
+}
+
+func (t *Table) hasLost(generation uint64) bool {
+	return slices.ContainsFunc(t.lost, func(s span) bool { return s.first <= generation && generation <= s.last })
+}
+
 // State is how a write has fared.
 type State uint8
 
@@ -128,7 +162,7 @@ func (f Fence) State() State {
 	defer f.Table.mu.RUnlock()
 	l := &f.Table.lines[f.Slot]
 	switch written := l.written.Load(); { // first; pairs with the stores in Abandon
-	case l.abandoned.Load() == f.Generation:
+	case l.abandoned.Load() == f.Generation, l.abandoned.Load() > f.Generation && f.Table.hasLost(f.Generation):
 		return Abandoned
 	case written < f.Generation:
 		return Pending

@@ -21,6 +21,21 @@ func (u UUID) String() string {
 	return fmt.Sprintf("GPU-%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:])
 }
 
+// CUDA's two default streams.
+const (
+	LegacyStream    = 1
+	PerThreadStream = 2
+)
+
+// OnAnyThread replaces the stream that is another on each thread, since a goroutine
+// has no thread of its own. The legacy stream is ordered with all of those.
+func OnAnyThread(stream uintptr) uintptr {
+	if stream == PerThreadStream {
+		return LegacyStream
+	}
+	return stream
+}
+
 // Driver finds devices. Errors that no retry can cure match [errors.ErrUnsupported].
 type Driver interface {
 	Device(ordinal int) (Device, error)

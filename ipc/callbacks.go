@@ -1,0 +1,84 @@
+package ipc
+
+import (
+	"runtime"
+	"sync"
+)
+
+// callbacks runs the user's code, a logger or an OnDrop, in order and on a
+// goroutine of its own. What calls for it holds locks that such code may need.
+type callbacks struct {
+	mu    sync.Mutex
+	queue []func()
+	idle  chan struct{} // closed when the goroutine ends; nil if there is none
+}
+
+func (c *callbacks) add(f func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.queue = append(c.queue, f)
+	if c.idle == nil {
+		c.idle = make(chan struct{})
+		go c.run()
+	}
+}
+
+const runName = "github.com/samepage-ipc/samepage/ipc.(*callbacks).run"
+
+func (c *callbacks) run() {
+	f := c.next()
+	defer func() {
+		if f != nil { // it ended the goroutine, as testing's Fatal does
+			go c.run()
+		}
+	}()
+	for ; f != nil; f = c.next() {
+		f()
+	}
+}
+
+// next removes the oldest function. With none left it returns nil, and the goroutine must end.
+func (c *callbacks) next() (f func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.queue) == 0 {
+		close(c.idle)
+		c.idle, c.queue = nil, nil
+		return nil
+	}
+	f, c.queue[0] = c.queue[0], nil
+	c.queue = c.queue[1:]
+	return f
+}
+
+// finished returns a channel that is closed once all that was added has run, or nil if it has.
+func (c *callbacks) finished() <-chan struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.idle
+}
+
+// wait returns once all that was added has run. A callback that closes a handle
+// would wait for itself, so within one it returns at once.
+func (c *callbacks) wait() {
+	if finished := c.finished(); finished != nil && !withinCallback() {
+		<-finished
+	}
+}
+
+// withinCallback looks for run on the caller's stack, since a goroutine has no other identity.
+func withinCallback() bool {
+	var callers [64]uintptr
+	for skip := 0; ; skip += len(callers) {
+		n := runtime.Callers(skip, callers[:])
+		for frames, more := runtime.CallersFrames(callers[:n]), n > 0; more; {
+			var frame runtime.Frame
+			if frame, more = frames.Next(); frame.Function == runName {
+				return true
+			}
+		}
+		if n < len(callers) {
+			return false
+		}
+	}
+}
