@@ -55,9 +55,19 @@ func (p *Publisher) reportDrops(drops []fanout.Drop) {
 			n++
 		}
 		p.warn("ipc: a group lost samples", "key", first.Key, "group", first.Group,
-			"samples", n, "sequence", first.Sequence, "cause", DropCause(first.Cause).String())
+			"samples", n, "sequence", first.Sequence, "cause", exactCause(first))
 		drops = drops[n:]
 	}
+}
+
+func exactCause(d fanout.Drop) string {
+	switch {
+	case d.Forfeited:
+		return "members forfeited them"
+	case d.Cause == fanout.Poisoned:
+		return "members died holding them"
+	}
+	return DropCause(d.Cause).String()
 }
 
 // reportUnfinished runs within the gate, as the publisher closes. The jobs are not

@@ -137,6 +137,11 @@ func (s *Session) greet(conn *link.Conn) {
 // attach needs the session's lock.
 func (s *Subscriber) attach(conn *link.Conn, receiver *lane.Receiver) {
 	s.change(func() {
+		if s.closed { // only to count what it brings
+			s.queue.Attach(receiver)
+			s.queue.Discard()
+			return
+		}
 		if s.queue.Draining() { // its publisher learns of that before it pushes
 			receiver.Close()
 			return

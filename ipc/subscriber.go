@@ -245,12 +245,12 @@ func (s *Subscriber) Close() (err error) {
 	s.change(func() {
 		s.closed = true
 		s.stop(true)
-		stranded = s.newlyStranded()
 	})
 	if s.session.subscribers[s.declaration.ID] != nil {
 		err = s.session.withdraw([]*Subscriber{s})
 		s.disconnect(true)
 	}
+	s.change(func() { stranded = s.newlyStranded() })
 	return err
 }
 

@@ -2,8 +2,13 @@ package main
 
 import (
 	"context"
+	"fmt"
+	"os"
 	"strings"
+	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
@@ -51,4 +56,76 @@ func TestSubInAGroup(t *testing.T) {
 	second.finish(0, "")
 	testproc.OK(t, <-published)
 	testproc.OK(t, pub.Flush(testproc.Context(t)))
+}
+
+func TestPubWaitsForItsGroupsAlone(t *testing.T) {
+	d := newTestDomain(t)
+	d.subscriber(ipc.FIFO(2000)) // which is never read
+	leaver, stayer := d.start("sub", "k", "--group", "crew", "--count", "1"), d.start("sub", "k", "--group", "crew", "--until-end")
+	pub := d.start("pub", "k", "--lines", "--wait", "3", "--end")
+	const jobs = 1000
+	for i := range jobs {
+		testproc.Must(fmt.Fprintln(pub.input, i))
+	}
+	testproc.OK(t, pub.input.Close())
+	done := map[string]bool{leaver.line(): true}
+	for range jobs - 1 {
+		done[stayer.line()] = true
+	}
+	testproc.Equal(t, "different jobs done", len(done), jobs)
+	for _, process := range []*shmctlProcess{pub, leaver, stayer} {
+		process.finish(0, "")
+	}
+}
+
+func TestPubFailsIfAJobIsDroppedOrUnfinished(t *testing.T) {
+	for want, end := range map[string]func(*ipc.Subscriber, *shmctlProcess) error{
+		"groups dropped 2 of 3 messages": func(member *ipc.Subscriber, _ *shmctlProcess) error { return member.Close() },
+		"is lost if they go":             func(_ *ipc.Subscriber, pub *shmctlProcess) error { return pub.Process.Signal(os.Interrupt) },
+	} {
+		t.Run(want, func(t *testing.T) {
+			d := newTestDomain(t)
+			member := testproc.Must(d.DeclareSubscriber("k", ipc.SubscriberConfig{Group: "crew"}))
+			pub := d.start("pub", "k", "job", "--count", "3")
+			d.receive(member)
+			testproc.Eventually(t, func() bool { return member.Stats().Waiting == 2 })
+			testproc.OK(t, end(member, pub))
+			pub.finish(1, want)
+		})
+	}
+}
+
+func TestPubCanRequireAGroup(t *testing.T) {
+	d := newTestDomain(t)
+	pub := d.start("pub", "k", "job", "--require-group", "crew")
+	d.shows("doctor", "note     blocked")
+	testproc.Equal(t, "job", d.start("sub", "k", "--group", "crew").line(), "k: job")
+	pub.finish(0, "")
+}
+
+func TestSubFailsIfItLeavesJobsThatNobodyCanTakeBack(t *testing.T) {
+	d := newTestDomain(t)
+	member := d.start("sub", "k", "--group", "crew", "--count", "1")
+	pub := d.publisher("k")
+	testproc.OK(t, member.Process.Signal(syscall.SIGSTOP))
+	testproc.OK(t, unix.Waitid(unix.P_PID, member.Process.Pid, new(unix.Siginfo), unix.WSTOPPED, nil))
+	for range 3 {
+		d.put(pub, "job")
+	}
+	testproc.OK(t, pub.End())
+	testproc.OK(t, member.Process.Signal(syscall.SIGCONT))
+	testproc.Equal(t, "job", member.line(), "k: job")
+	member.finish(1, "lost 2 messages that no publisher is left to give to another member")
+}
+
+func TestSubWaitsForAllItsPublishers(t *testing.T) {
+	d := newTestDomain(t)
+	sub := d.start("sub", "k", "--publishers", "2")
+	for _, text := range []string{"early", "late"} {
+		pub := d.publisher("k")
+		d.put(pub, text)
+		testproc.OK(t, pub.End())
+		testproc.Equal(t, "line", sub.line(), "k: "+text)
+	}
+	sub.finish(0, "")
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/rpc"
 	"github.com/samepage-ipc/samepage/ipc/typed"
 )
 
@@ -41,6 +42,15 @@ func peerMain() {
 	case "publish":
 		pub := testproc.Must(session.DeclarePublisher(key, ipc.PublisherConfig{PoolBytes: *budget}))
 		work = func() { testproc.Must(pub.Put(ctx, make([]byte, *size))) }
+	case "camera": // it cannot wait, and loses the frame
+		pub := testproc.Must(session.DeclarePublisher(key, ipc.PublisherConfig{PoolBytes: *budget}))
+		work = func() {
+			if loan, err := pub.TryLoan(*size); err == nil {
+				testproc.Must(pub.Publish(ctx, loan))
+			}
+		}
+	case "serve":
+		testproc.Must(rpc.Serve(session, key, func(context.Context, *rpc.Request) (ipc.Loan, error) { return ipc.Loan{}, nil }, rpc.ServerConfig{}))
 	case "read":
 		sub := testproc.Must(session.DeclareSubscriber(key, config))
 		work = func() { testproc.Must(sub.Recv(ctx)).Release() }

@@ -1,7 +1,9 @@
 /* The C API within one process. It is compiled as C11 and as C++. */
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/eventfd.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -353,6 +355,98 @@ static void test_group(void) {
     close_pair();
 }
 
+static void test_jobs_that_are_not_done(void) {
+    ZEROED(sp_subscriber_config, config);
+    config.group = "crew", config.publishers = 2;
+    OK(sp_subscriber_open(session, "a/b", &config, &sub));
+    OK(sp_publisher_open(session, "a/b", NULL, &pub));
+    OK(sp_put(pub, "x", 1, NULL, 0, NULL));
+    OK(sp_recv(sub, PATIENCE, &sample));
+    OK(sp_forfeit(&sample));
+    CHECK(sample.id == 0 && sp_forfeit(&sample) == SP_STALE);
+
+    sp_sample kept;
+    OK(sp_recv(sub, PATIENCE, &kept));
+    CHECK(kept.redelivered && sp_conclude(&kept, 99) == SP_INVALID);
+    OK(sp_conclude(&kept, SP_JOB_DECLINED));
+    OK(sp_recv(sub, PATIENCE, &sample));
+    OK(sp_conclude(&sample, SP_JOB_DONE));
+    OK(sp_flush(pub, PATIENCE));
+    CHECK(*(const char *)kept.data == 'x');
+    OK(sp_release(&kept));
+    OK(sp_release(&sample));
+
+    OK(sp_publisher_end(pub));
+    CHECK(sp_recv(sub, PATIENCE, &sample) == SP_END && sp_last_end()->remaining == 1);
+    OK(sp_subscriber_close(sub));
+}
+
+static void test_publish_next_evicts_nothing(void) {
+    ZEROED(sp_publisher_config, pool);
+    pool.slots = 1, pool.slot_bytes = 64;
+    OK(sp_subscriber_open(session, "a/b", NULL, &sub));
+    OK(sp_publisher_open(session, "a/b", &pool, &pub));
+    OK(sp_borrow(pub, 1, 0, &loan));
+    OK(sp_publish_next(&loan, NULL, 0, NULL));
+    CHECK(loan.id == 0);
+    OK(sp_recv(sub, 0, &sample));
+    OK(sp_release(&sample));
+    close_pair();
+}
+
+static void test_shutdown(void) {
+    sp_server server;
+    sp_client client;
+    sp_stream answered, cancelled;
+    sp_request first, second;
+    ZEROED(sp_server_config, config);
+    config.concurrency = 2;
+    OK(sp_server_open(session, "quit", &config, &server));
+    OK(sp_client_open(session, "quit", 0, &client));
+    OK(sp_client_borrow(client, 1, 0, &loan));
+    OK(sp_stream_open(&loan, NULL, PATIENCE, &answered));
+    OK(sp_accept(server, PATIENCE, &first));
+    OK(sp_client_borrow(client, 1, 0, &loan));
+    OK(sp_stream_open(&loan, NULL, PATIENCE, &cancelled));
+    OK(sp_accept(server, PATIENCE, &second));
+
+    CHECK(sp_server_shutdown(server, 0) == SP_TIMEOUT);
+    sp_request none;
+    CHECK(sp_accept(server, PATIENCE, &none) == SP_CLOSED);
+    OK(sp_stream_close(cancelled));
+    while (sp_request_check(&second) == SP_OK) usleep(100);
+    CHECK(sp_reply(&second, NULL) == SP_DISCONNECTED);
+    OK(sp_reply_borrow(&first, 1, NULL, &loan));
+    OK(sp_reply(&first, &loan));
+    OK(sp_server_shutdown(server, PATIENCE));
+    OK(sp_server_close(server));
+
+    OK(sp_stream_recv(answered, NULL, &sample));
+    OK(sp_release(&sample));
+    OK(sp_stream_close(answered));
+    OK(sp_client_close(client));
+}
+
+static void test_inherited_pointers_fault(void) {
+    open_pair(2);
+    OK(sp_put(pub, "x", 1, NULL, 0, NULL));
+    OK(sp_recv(sub, PATIENCE, &sample));
+    OK(sp_borrow(pub, 1, 0, &loan));
+    const void *pointers[] = {sample.data, loan.data};
+    for (int i = 0; i < 2; i++) {
+        const pid_t child = fork();
+        if (child == 0) {
+            prctl(PR_SET_DUMPABLE, 0);
+            _exit(*(const volatile char *)pointers[i]);
+        }
+        int status;
+        CHECK(waitpid(child, &status, 0) == child && WIFSIGNALED(status) && WTERMSIG(status) == SIGSEGV);
+    }
+    OK(sp_discard(&loan));
+    OK(sp_release(&sample));
+    close_pair();
+}
+
 static void test_stream_of_replies(void) {
     sp_client client;
     sp_server server;
@@ -440,8 +534,24 @@ static void test_fork(void) {
     close_pair();
 }
 
+static char dir[] = "/tmp/samepage-c-XXXXXX";
+
+/* It ends the program. /proc/self has no descriptors once the main thread has gone. */
+static void *test_without_the_main_thread(void *unused) {
+    while (access("/proc/self/fd/0", F_OK) == 0) usleep(100);
+    open_pair(1);
+    OK(sp_put(pub, "x", 1, NULL, 0, NULL));
+    OK(sp_recv(sub, 0, &sample));
+    OK(sp_release(&sample));
+    close_pair();
+    OK(sp_session_close(session));
+    CHECK(rmdir(dir) == 0);
+    puts("ok");
+    exit(0);
+    return unused;
+}
+
 int main(void) {
-    char dir[] = "/tmp/samepage-c-XXXXXX";
     CHECK(mkdtemp(dir) && setenv("SAMEPAGE_DIR", dir, 1) == 0);
     OK(sp_session_open(NULL, &session));
     CHECK(rmdir(dir) != 0); /* the session is in it */
@@ -460,8 +570,12 @@ int main(void) {
     test_group();
     test_stream_of_replies();
     test_calls_in_an_event_loop();
+    test_jobs_that_are_not_done();
+    test_publish_next_evicts_nothing();
+    test_shutdown();
     test_fork();
-    OK(sp_session_close(session));
-    CHECK(rmdir(dir) == 0);
-    puts("ok");
+    test_inherited_pointers_fault();
+    pthread_t last;
+    CHECK(pthread_create(&last, NULL, test_without_the_main_thread, NULL) == 0);
+    pthread_exit(NULL);
 }

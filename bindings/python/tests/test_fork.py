@@ -78,3 +78,59 @@ def test_handles_cannot_be_sent_to_a_spawned_child(session: samepage.Session) ->
     for handle in session, session.publisher("a"), session.subscriber("a"), session.client("a"), session.server("a"):
         with pytest.raises(TypeError, match="its own Session"):
             pickle.dumps(handle)
+
+
+@pytest.mark.parametrize("method", ["fork", "forkserver"])
+def test_siblings_are_told_apart(session, python, tmp_path, method):
+    sub = session.subscriber("a", queue=samepage.FIFO(1), publishers=6)
+    (tmp_path / "worker.py").write_text(
+        "import samepage\n"
+        "def work():\n"
+        "    publisher = samepage.Session().publisher('a')\n"
+        "    publisher.put(b'')\n"
+        "    publisher.end()\n"
+    )
+    parent = python(
+        f"""
+        import multiprocessing, worker
+        for _ in range(2):  # at once, and as replacements
+            children = [multiprocessing.get_context({method!r}).Process(target=worker.work) for _ in range(3)]
+            for child in children:
+                child.start()
+            for child in children:
+                child.join()
+                assert child.exitcode == 0
+        """,
+        cwd=tmp_path,
+    )
+    parent.finish()
+    assert len({sample.source for sample in sub}) == 6
+
+
+def test_inherited_views_keep_their_bytes(python):
+    python("""
+        import numpy as np
+        s = samepage.Session()
+        sub, pub = s.subscriber("a"), s.publisher("a", slots=2, slot_bytes=8192)
+        pub.put(b"1" * 5000, attachment=b"first")
+        sample, loan = sub.recv(), pub.loan(4)
+        view, array, writable = sample.payload, np.asarray(sample), loan.payload
+        writable[:] = b"mine"
+        reader, writer = os.pipe()
+        if os.fork() == 0:
+            os.read(reader, 1)
+            assert bytes(view) == array.tobytes() == sample.read() == b"1" * 5000 and sample.attachment == b"first"
+            assert bytes(writable) == b"mine"
+            writable[:] = b"evil"
+            if os.fork() == 0:
+                os._exit(bytes(view) != b"1" * 5000)
+            assert "memfd:samepage" not in open("/proc/self/maps").read()
+            os._exit(os.wait()[1] != 0)
+        del view, array, writable
+        sample.release()
+        loan.publish()
+        published = sub.recv()
+        pub.put(b"2" * 5000, attachment=b"later")
+        os.write(writer, b"x")
+        assert os.wait()[1] == 0 and published.read() == b"mine"
+    """).finish()

@@ -1,3 +1,7 @@
+import asyncio
+import contextlib
+
+import pytest
 import pytest
 from conftest import PATIENCE
 
@@ -22,3 +26,84 @@ def test_job_of_a_killed_worker_goes_to_the_next(session, python):
             pub.flush(0.01)
     pub.flush(PATIENCE)
     assert (pub.stats().redelivered, pub.stats().dropped) == (1, 0)
+
+
+@pytest.fixture
+def crew(session):
+    """A member with the default queue, and a publisher that has given it one job."""
+    member, pub = session.subscriber("jobs", group="crew"), session.publisher("jobs")
+    pub.put(b"job")
+    return member, pub
+
+
+def leave_by_break(member):
+    for _ in member:
+        break
+
+
+def leave_by_exception(member):
+    with contextlib.suppress(ZeroDivisionError):
+        for _ in member:
+            raise ZeroDivisionError
+
+
+def leave_with_by_exception(member):
+    with contextlib.suppress(ZeroDivisionError), member.recv() as job:
+        view = job.payload
+        raise ZeroDivisionError
+    return view
+
+
+def leave_async_by_break(member):
+    async def work():
+        async for _ in member:
+            break
+
+    asyncio.run(work())
+
+
+def leave_by_dropping(member):
+    member.recv()
+
+
+def leave_by_forfeit(member):
+    member.recv().forfeit()
+
+
+@pytest.mark.parametrize(
+    "leave",
+    [
+        leave_by_break,
+        leave_by_exception,
+        leave_with_by_exception,
+        leave_async_by_break,
+        leave_by_dropping,
+        leave_by_forfeit,
+    ],
+)
+def test_a_job_that_is_not_finished_comes_again(crew, leave):
+    member, pub = crew
+    view = leave(member)
+    with member.recv(PATIENCE) as job:
+        assert job.redelivered and job.read() == b"job"
+    pub.flush(PATIENCE)
+    assert view in (None, b"job")
+
+
+def test_release_before_break_finishes_a_job(crew):
+    member, pub = crew
+    for job in member:
+        job.release()
+        break
+    pub.flush(PATIENCE)
+    assert member.try_recv() is None and pub.stats().redelivered == 0
+
+
+def test_a_view_that_outlives_its_job_does_not_hold_up_flush(crew):
+    member, pub = crew
+    member.drain()
+    for job in member:
+        view = job.payload
+    pub.flush(PATIENCE)
+    pub.put(b"new")
+    assert view == b"job"

@@ -22,7 +22,7 @@ func (f *Fanout) conclude(l *Link, r lane.Return) {
 	switch r.Kind() {
 	case lane.Acknowledged:
 	case lane.Forfeited:
-		f.retry(l.group, job)
+		f.retry(l.group, job, true)
 		f.reportDrops()
 	case lane.Declined:
 		f.adopt(l.group, job, lane.Redelivered)
@@ -64,11 +64,12 @@ func (f *Fanout) unpin(l *Link, id pool.ID) {
 }
 
 // retry follows a member's forfeiting a job, or dying with it.
-func (f *Fanout) retry(g *group, job pool.Buffers) {
+func (f *Fanout) retry(g *group, job pool.Buffers, forfeited bool) {
 	if g.strike(job.ID(), f.note(job.ID()).sequence) < f.config.MaxDeaths {
 		f.adopt(g, job, lane.Redelivered)
 	} else {
 		f.lose(g, job, Poisoned)
+		f.groups.drops[len(f.groups.drops)-1].Forfeited = forfeited
 	}
 }
 

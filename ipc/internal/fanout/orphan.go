@@ -43,6 +43,7 @@ type Drop struct {
 	Sequence   uint64
 	Attachment []byte
 	Cause      DropCause
+	Forfeited  bool // and not a death, at its last try
 }
 
 // reclaim takes back what a member that has gone had not read.
@@ -62,7 +63,7 @@ func (f *Fanout) bequeath(l *Link) {
 	fault.At("group/reclaimed")
 	for i, word := range l.owes {
 		for ; word != 0; word &= word - 1 {
-			f.retry(g, f.owed(l, lane.Token(i*64+bits.TrailingZeros64(word)), 1))
+			f.retry(g, f.owed(l, lane.Token(i*64+bits.TrailingZeros64(word)), 1), false)
 		}
 	}
 	f.shake(g)

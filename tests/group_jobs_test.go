@@ -1,0 +1,399 @@
+package tests
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+var defaultMember = ipc.SubscriberConfig{Group: crew}
+
+// logged returns a session, and the lines of its log.
+func (f *fixture) logged() (*ipc.Session, logLines) {
+	log := make(logLines, 64)
+	return f.openWith(ipc.Config{Logger: slog.New(slog.NewTextHandler(log, nil))}), log
+}
+
+// expectLogged checks a line that must have been written already.
+func (l logLines) expectLogged(t *testing.T, words ...string) {
+	t.Helper()
+	select {
+	case line := <-l:
+		testproc.Mentions(t, errors.New(line), words...)
+	default:
+		t.Fatalf("nothing has been logged; want %q", words)
+	}
+}
+
+func TestADefaultGroupDoesEveryJob(t *testing.T) {
+	f := newFixture(t)
+	const jobs = 1000
+	members := []*ipc.Subscriber{f.subscriber("k", defaultMember), f.subscriber("k", defaultMember)}
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	for range 8 {
+		f.jobs(pub, "queued")
+	}
+	testproc.Is(t, errorOf(tryPut(pub, "one too many")), ipc.ErrFull)
+
+	var done atomic.Int64
+	for _, m := range members {
+		go func() {
+			for _, err := range m.Samples(f.ctx) {
+				if err == nil {
+					done.Add(1)
+				}
+			}
+		}()
+	}
+	for range jobs - 8 {
+		f.jobs(pub, "job")
+	}
+	testproc.OK(t, pub.Flush(f.ctx))
+	testproc.Equal(t, "jobs done", done.Load(), jobs)
+	testproc.Equal(t, "dropped", pub.Stats().Dropped, 0)
+}
+
+func TestWhatAMemberHasNoRoomForIsDropped(t *testing.T) {
+	for name, c := range map[string]struct {
+		queue ipc.Queue
+		pool  ipc.PublisherConfig
+		lost  string
+	}{
+		"a full Ring":       {ipc.Ring(2), ipc.PublisherConfig{}, "[1 2 3]"},
+		"an exhausted pool": {ipc.Ring(64), ipc.PublisherConfig{Slots: 2, SlotBytes: 64}, "[1 2 3]"},
+		"a bounded wait":    {ipc.FIFO(2).BlockAtMost(0), ipc.PublisherConfig{}, "[3 4 5]"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			var lost []uint64
+			c.pool.OnDrop = func(d ipc.Drop) {
+				if d.Cause == ipc.DropOverflow {
+					lost = append(lost, d.Sequence)
+				}
+			}
+			member, pub := f.subscriber("k", memberOf(c.queue)), f.publisher("k", c.pool)
+			for range 5 {
+				testproc.Must(pub.Put(f.ctx, nil))
+			}
+			testproc.Equal(t, "dropped", pub.Stats().Dropped, 3)
+			testproc.Equal(t, "missed", member.Stats().Missed, 3)
+			testproc.OK(t, pub.Close())
+			testproc.Equal(t, "the drops", fmt.Sprint(lost), c.lost)
+		})
+	}
+}
+
+func TestWhatARingTrimsAcrossPublishersIsDropped(t *testing.T) {
+	f := newFixture(t)
+	member := f.subscriber("k", memberOf(ipc.Ring(2)))
+	first, second := f.publisher("k", ipc.PublisherConfig{}), f.publisher("k", ipc.PublisherConfig{})
+	f.jobs(first, "a", "b")
+	f.jobs(second, "c", "d")
+	f.work(member, "c", "d")
+	testproc.OK(t, first.Flush(f.ctx))
+	testproc.Equal(t, "dropped", fmt.Sprint(first.Stats().Dropped, second.Stats().Dropped), "2 0")
+}
+
+func TestOnlyAFinishedBodyOrAReleaseAcknowledges(t *testing.T) {
+	for name, c := range map[string]struct {
+		body func(ipc.Sample) (goOn bool)
+		done bool
+	}{
+		"break":              {func(ipc.Sample) bool { return false }, false},
+		"panic":              {func(ipc.Sample) bool { panic("a bug") }, false},
+		"Goexit":             {func(ipc.Sample) bool { runtime.Goexit(); return true }, false},
+		"Release, and break": {func(s ipc.Sample) bool { s.Release(); return false }, true},
+		"Acknowledge, panic": {func(s ipc.Sample) bool { s.Acknowledge(); panic("later") }, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			member, pub := f.subscriber("k", defaultMember), f.publisher("k", ipc.PublisherConfig{})
+			f.jobs(pub, "a")
+			var working sync.WaitGroup
+			working.Go(func() {
+				defer func() { _ = recover() }()
+				for job := range member.Samples(f.ctx) {
+					if !c.body(job) {
+						break
+					}
+				}
+			})
+			working.Wait()
+			if !c.done {
+				f.work(member, "a!") // with no call on the publisher
+			}
+			testproc.OK(t, pub.Flush(f.ctx))
+			f.expectEmpty(member)
+			testproc.Equal(t, "bytes in use", pub.Stats().BytesInUse, 0)
+		})
+	}
+}
+
+var panickyMember = role("panicky member", func(p *testproc.Parent) error {
+	sub := testproc.Must(join(p).DeclareSubscriber("k", defaultMember))
+	p.Send("joined")
+	for range sub.Samples(context.Background()) {
+		panic("a bug")
+	}
+	return nil
+})
+
+func TestAWorkerThatPanicsHasNotDoneItsJob(t *testing.T) {
+	f := newFixture(t)
+	pub, child := f.publisher("k", ipc.PublisherConfig{RequireGroup: crew}), f.start(panickyMember)
+	child.Expect("joined")
+	f.jobs(pub, "a")
+	child.Wait()
+	f.work(f.subscriber("k", defaultMember), "a!")
+}
+
+func TestForfeitsCountTowardMaxDeathsAndDeclinesDoNot(t *testing.T) {
+	f := newFixture(t)
+	session, log := f.logged()
+	member, pub := f.subscriber("k", defaultMember), f.publisherIn(session, "k", ipc.PublisherConfig{MaxDeaths: 2})
+	f.jobs(pub, "a")
+	for range 5 {
+		testproc.Must(member.Recv(f.ctx)).Decline()
+	}
+	for range 2 {
+		testproc.Must(member.Recv(f.ctx)).Forfeit()
+	}
+	testproc.OK(t, pub.Flush(f.ctx))
+	f.expectEmpty(member)
+	testproc.Equal(t, "counts", pub.Stats(), ipc.PublisherStats{Published: 1, Subscribers: 1, Redelivered: 6, Dropped: 1})
+	testproc.OK(t, pub.Close())
+	log.expectLogged(t, "members forfeited them")
+}
+
+func TestAConcludedJobKeepsItsBytesWhileItIsHeld(t *testing.T) {
+	f := newFixture(t)
+	member, pub := f.subscriber("k", defaultMember), f.publisher("k", ipc.PublisherConfig{Slots: 1, SlotBytes: 64})
+	f.jobs(pub, "a")
+	first := f.take(member)
+	first.Retain().Forfeit()
+	second := testproc.Must(member.Recv(f.ctx)) // the same buffer, on the same link
+	second.Acknowledge()
+	testproc.OK(t, pub.Flush(f.ctx))
+	for _, held := range []ipc.Sample{first, second} {
+		testproc.Is(t, errOf(pub.TryLoan(1)), ipc.ErrExhausted)
+		testproc.Equal(t, "payload", string(held.Payload()), "a")
+		held.Release()
+	}
+	f.jobs(pub, "b")
+	f.work(member, "b")
+}
+
+func TestForfeitOutsideAGroupIsRelease(t *testing.T) {
+	f := newFixture(t)
+	sub, pub := f.subscriber("k", fifoOf(4)), f.publisher("k", ipc.PublisherConfig{})
+	f.jobs(pub, "a")
+	f.take(sub).Forfeit()
+	testproc.Equal(t, "bytes in use", pub.Stats().BytesInUse, 0)
+	f.expectEmpty(sub)
+}
+
+// Whatever members do with them, and in whatever order, each job ends up done once or dropped once.
+func TestEveryJobIsDoneOrDropped(t *testing.T) {
+	for _, queue := range []ipc.Queue{{}, ipc.FIFO(0), ipc.Ring(3)} {
+		f := newFixture(t)
+		const jobs = 1500
+		var fates [jobs + 1]atomic.Int32
+		pub := f.publisher("k/*", ipc.PublisherConfig{RequireGroup: crew, History: 1, Slots: 16, SlotBytes: 64,
+			OnDrop: func(d ipc.Drop) { fates[d.Sequence].Add(1) }})
+		ctx, finish := context.WithCancel(f.ctx)
+		var working sync.WaitGroup
+		for worker, keys := range []string{"k/0", "k/*", "k/1"} {
+			member := f.subscriber(keys, memberOf(queue))
+			working.Go(func() {
+				var kept ipc.Sample
+				defer func() { kept.Release() }()
+				for turn := worker; ; turn++ {
+					job, err := member.Recv(ctx)
+					if err != nil {
+						return
+					}
+					kept.Release()
+					switch kept = job.Retain(); turn % 5 {
+					case 0, 1:
+						job.Forfeit()
+					case 2:
+						job.Decline()
+					default:
+						fates[job.Sequence()].Add(1)
+						job.Acknowledge()
+						job.Release()
+					}
+				}
+			})
+		}
+		for i := range jobs {
+			f.put(pub, "job", 1, ipc.WithKey(fmt.Sprint("k/", i%2)))
+		}
+		testproc.OK(t, pub.Flush(f.ctx))
+		finish()
+		working.Wait()
+		testproc.OK(t, pub.Close())
+		for sequence := 1; sequence <= jobs; sequence++ {
+			testproc.Equal(t, fmt.Sprint("fates of job ", sequence, " with ", queue), fates[sequence].Load(), 1)
+		}
+	}
+}
+
+func TestAMemberSaysWhatNoPublisherCanTakeBack(t *testing.T) {
+	f := newFixture(t)
+	session, log := f.logged()
+	own, ownLog := f.logged()
+	member, pub := f.subscriberIn(session, "k", defaultMember), f.publisherIn(own, "k", ipc.PublisherConfig{})
+	f.jobs(pub, "a", "b", "c", "d")
+	f.work(member, "a")
+	testproc.OK(t, pub.End())
+	ownLog.expectLogged(t, "unfinished", "jobs=3")
+
+	f.take(member).Forfeit()
+	log.expectLogged(t, "jobs are lost", "group=crew jobs=1")
+	testproc.OK(t, session.Close())
+	log.expectLogged(t, "lost unless this member still receives them", "jobs=2")
+	testproc.OK(t, member.Close())
+	log.expectLogged(t, "jobs are lost", "jobs=2")
+	testproc.Equal(t, "stranded", member.Stats().Stranded, 3)
+}
+
+// One of the two must count the job, however their closing interleaves.
+func TestAMemberAndItsPublisherCloseAtOnce(t *testing.T) {
+	f := newFixture(t)
+	quiet := ipc.Config{Logger: slog.New(slog.DiscardHandler)}
+	ours, theirs := f.openWith(quiet), f.openWith(quiet)
+	for round := range 200 {
+		member, pub := f.subscriberIn(ours, "k", defaultMember), f.publisherIn(theirs, "k", ipc.PublisherConfig{})
+		f.jobs(pub, "a")
+		var closing sync.WaitGroup
+		closing.Go(func() { testproc.Check(pub.Close()) })
+		closing.Go(func() {
+			if round%2 == 0 {
+				testproc.Must(member.TryRecv()).Forfeit()
+			}
+			testproc.Check(member.Close())
+		})
+		closing.Wait()
+		if pub.Stats().Dropped+member.Stats().Stranded == 0 {
+			t.Fatalf("in round %d nobody counted the job", round)
+		}
+	}
+}
+
+func TestAMemberThatDiedJustBeforeCloseIsCounted(t *testing.T) {
+	f := newFixture(t)
+	child, pub := f.member(), f.publisher("k", ipc.PublisherConfig{OnDrop: func(ipc.Drop) {}})
+	f.jobs(pub, "a", "b")
+	converse(child, "hold", "a")
+	child.Kill()
+	testproc.OK(t, pub.Close())
+	testproc.Equal(t, "dropped", pub.Stats().Dropped, 2)
+}
+
+func TestFlushWaitsForNoPlainRing(t *testing.T) {
+	f := newFixture(t)
+	monitor, logger := f.subscriber("**", ipc.SubscriberConfig{}), f.subscriber("**", fifoOf(8))
+	member, pub := f.subscriber("k", memberOf(ipc.Ring(8))), f.publisher("k", ipc.PublisherConfig{})
+	f.put(pub, "a", 3)
+	f.put(pub, "b", 3)
+	f.take(monitor)
+	testproc.Mentions(t, pub.FlushGroups(cancelled()), "2 samples", `group "crew"`)
+	f.work(member, "a", "b")
+	testproc.OK(t, pub.FlushGroups(cancelled()))
+	testproc.Is(t, pub.Flush(cancelled()), context.Canceled)
+	f.work(logger, "a", "b")
+	testproc.OK(t, pub.Flush(cancelled()))
+}
+
+func TestCloseReturnsAfterEveryOnDrop(t *testing.T) {
+	for name, closeIt := range map[string]func(*ipc.Session, *ipc.Publisher) error{
+		"Close":         func(_ *ipc.Session, p *ipc.Publisher) error { return p.Close() },
+		"End":           func(_ *ipc.Session, p *ipc.Publisher) error { return p.End() },
+		"Session.Close": func(s *ipc.Session, _ *ipc.Publisher) error { return s.Close() },
+	} {
+		for _, reentrant := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, "/", reentrant), func(t *testing.T) {
+				f := newFixture(t)
+				var (
+					session = f.open()
+					pub     *ipc.Publisher
+					told    int
+				)
+				pub = f.publisherIn(session, "k", ipc.PublisherConfig{RequireGroup: crew, OnDrop: func(ipc.Drop) {
+					if time.Sleep(time.Millisecond); reentrant {
+						testproc.Check(errors.Join(pub.Close(), session.Close()))
+					}
+					told++
+				}})
+				member := f.subscriber("k", defaultMember)
+				f.jobs(pub, "a", "b", "c", "d")
+				testproc.OK(t, member.Close())
+				testproc.OK(t, closeIt(session, pub))
+				testproc.Equal(t, "drops reported", told, 4)
+			})
+		}
+	}
+}
+
+func TestARestartedGroupGetsOnlyWhatItHasNeverHad(t *testing.T) {
+	f := newFixture(t)
+	pub := f.publisher("k", ipc.PublisherConfig{History: 3})
+	f.put(pub, "replayed", 0)
+	first := f.subscriber("k", defaultMember)
+	f.work(first, "replayed")
+	f.jobs(pub, "live")
+	f.work(first, "live")
+	testproc.OK(t, first.Close())
+	testproc.Eventually(t, func() bool { // until the publisher has forgotten the group
+		pub.Stats()
+		return len(testproc.Must(ipc.Inspect(f.ctx, ipc.InspectConfig{Dir: f.dir, Timeout: testproc.Patience})).Publishers[0].Groups) == 0
+	})
+	f.put(pub, "meanwhile", 0)
+
+	second := f.subscriber("k", defaultMember)
+	f.work(second, "meanwhile")
+	f.expectEmpty(second)
+	f.work(f.subscriber("k", ipc.SubscriberConfig{Group: "other"}), "replayed", "live", "meanwhile")
+}
+
+func TestHistoryAtAnAddWaitsForAMembersShortQueue(t *testing.T) {
+	f := newFixture(t)
+	member, pub := f.subscriber("k/a", defaultMember), f.publisher("k/*", ipc.PublisherConfig{History: 10})
+	texts := strings.Fields("0 1 2 3 4 5 6 7 8 9")
+	for _, text := range texts {
+		f.put(pub, text, 0, ipc.WithKey("k/b"))
+	}
+	testproc.OK(t, member.Add("k/b"))
+	f.work(member, texts...)
+}
+
+func TestOnlyTheCountGroupCounts(t *testing.T) {
+	f := newFixture(t)
+	watcher, pub := f.subscriber("k", fifoOf(8)), f.publisher("k", ipc.PublisherConfig{CountGroup: crew})
+	f.subscriber("k", ipc.SubscriberConfig{Group: "other"})
+	testproc.Equal(t, "whether it has subscribers", pub.HasSubscribers(), false)
+	f.put(pub, "a", 0)
+	member := f.subscriber("k", memberOf(ipc.FIFO(1)))
+	testproc.Equal(t, "subscribers", pub.Stats().Subscribers, 1)
+	f.put(pub, "b", 1)
+	waiting := blocked(f.ctx, t, func(ctx context.Context) error {
+		if reached, err := pub.Put(ctx, []byte("c")); reached != 0 || err != nil {
+			return fmt.Errorf("reached %d: %w", reached, err)
+		}
+		return nil
+	})
+	testproc.OK(t, member.Close())
+	testproc.OK(t, waiting.wait())
+	f.work(watcher, "a", "b", "c")
+}

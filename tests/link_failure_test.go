@@ -1,0 +1,183 @@
+package tests
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+// failCall has one system call fail in every thread until stop is called. A seccomp
+// filter cannot be removed, so it asks a goroutine what to do each time.
+func failCall(number uint32, errno unix.Errno, onlyShared bool) (stop func(), err error) {
+	const (
+		load, jumpIfEqual, jumpIfSet = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ, unix.BPF_JMP | unix.BPF_JSET
+		fourthArgument               = 40 // in struct seccomp_data
+	)
+	mask := ^uint32(0)
+	if onlyShared {
+		mask = unix.MAP_SHARED
+	}
+	filter := []unix.SockFilter{
+		{Code: load, K: 0},
+		{Code: jumpIfEqual, K: number, Jf: 3},
+		{Code: load, K: fourthArgument},
+		{Code: jumpIfSet, K: mask, Jf: map[bool]uint8{true: 1}[onlyShared]},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_USER_NOTIF},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
+	}
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return nil, err
+	}
+	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH
+	listener, _, failure := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
+	if failure != 0 {
+		return nil, failure
+	}
+	stopped := make(chan struct{})
+	go func() {
+		for {
+			var request [10]uint64 // struct seccomp_notif
+			if _, _, failure := unix.Syscall(unix.SYS_IOCTL, listener, unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&request))); failure != 0 {
+				continue
+			}
+			response := struct {
+				id, value uint64
+				error     int32
+				flags     uint32
+			}{id: request[0], error: -int32(errno)}
+			select {
+			case <-stopped:
+				response.error, response.flags = 0, unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
+			default:
+			}
+			_, _, _ = unix.Syscall(unix.SYS_IOCTL, listener, unix.SECCOMP_IOCTL_NOTIF_SEND, uintptr(unsafe.Pointer(&response)))
+		}
+	}()
+	return func() { close(stopped) }, nil
+}
+
+// hindered has one end of a link, and a system call that fails until it is told.
+var hindered = role("hindered", func(p *testproc.Parent) error {
+	var (
+		session = join(p)
+		sub     *ipc.Subscriber
+		pub     *ipc.Publisher
+	)
+	switch p.Args[1] {
+	case "receive":
+		sub = testproc.Must(session.DeclareSubscriber("k", fifoOf(8)))
+	case "publish":
+		pub = testproc.Must(session.DeclarePublisher("k", ipc.PublisherConfig{}))
+	}
+	attempt := map[string]func() (any, error){
+		"subscribe": func() (any, error) { return "subscribed", errOf(session.DeclareSubscriber("k", fifoOf(8))) },
+		"publish":   func() (any, error) { return pub.Put(context.Background(), []byte("a")) },
+		"receive": func() (any, error) {
+			sample, err := sub.TryRecv()
+			return sample.Sequence(), err
+		},
+	}[p.Args[1]]
+	stop, err := failCall(uint32(p.Int(2)), unix.Errno(p.Int(3)), p.Int(2) == unix.SYS_MMAP)
+	if p.Send(err); err != nil {
+		return nil
+	}
+	p.Expect("try")
+	_, err = attempt()
+	p.Send(err != nil && !errors.Is(err, ipc.ErrEmpty))
+	stop()
+	p.Send(attempt())
+	p.ReadLine()
+	return nil
+})
+
+func TestAFailedCallOnTheWayToALinkIsReportedAndTriedAgain(t *testing.T) {
+	testproc.SkipIfEmulated(t, "it has no seccomp")
+	for _, c := range []struct {
+		doing, call string
+		number      int
+	}{
+		{"receive", "mmap", unix.SYS_MMAP}, {"receive", "accept", unix.SYS_ACCEPT4}, {"receive", "recvmsg", unix.SYS_RECVMSG},
+		{"receive", "madvise", unix.SYS_MADVISE}, {"receive", "fcntl", unix.SYS_FCNTL},
+		{"publish", "mmap", unix.SYS_MMAP}, {"publish", "connect", unix.SYS_CONNECT}, {"publish", "sendmsg", unix.SYS_SENDMSG},
+		{"publish", "pread", unix.SYS_PREAD64}, {"publish", "memfd_create", unix.SYS_MEMFD_CREATE},
+		{"subscribe", "mmap", unix.SYS_MMAP}, {"subscribe", "connect", unix.SYS_CONNECT},
+	} {
+		for _, errno := range []unix.Errno{unix.EIO, unix.EPERM, unix.EAGAIN} {
+			if errno == unix.EAGAIN && c.call != "mmap" || errno == unix.EPERM && c.call == "pread" { // they mean something else there
+				continue
+			}
+			t.Run(fmt.Sprint(c.doing, "/", c.call, "/", unix.ErrnoName(errno)), func(t *testing.T) {
+				t.Parallel()
+				f := newFixture(t)
+				child := f.start(hindered, c.doing, c.number, int(errno))
+				if answer := child.ReadLine(); answer != "<nil>" {
+					t.Skip(noSeccomp, ": ", answer)
+				}
+				switch c.doing {
+				case "receive":
+					f.put(f.publisher("k", ipc.PublisherConfig{}), "a", 1)
+					converse(child, "try", "true")
+					child.Expect(1, nil)
+				case "publish":
+					sub := f.subscriber("k", fifoOf(8))
+					converse(child, "try", "true")
+					child.Expect(1, nil)
+					f.expect(sub, "a")
+				case "subscribe":
+					pub := f.publisher("k", ipc.PublisherConfig{})
+					converse(child, "try", "true")
+					child.Expect("subscribed", nil)
+					f.put(pub, "a", 1)
+				}
+			})
+		}
+	}
+}
+
+func TestALiveSubscriberWithoutItsSocketIsNotTakenForGone(t *testing.T) {
+	f := newFixture(t)
+	child := f.member()
+	child.Stop()
+	sockets := testproc.Must(filepath.Glob(f.dir + "/*/socket"))
+	testproc.OK(t, os.Remove(sockets[0]))
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	testproc.Is(t, errorOf(tryPut(pub, "refused")), ipc.ErrLimit)
+	child.Continue()
+	testproc.Eventually(t, func() bool {
+		reached, _ := tryPut(pub, "a")
+		return reached == 1
+	})
+	converse(child, "do", "a")
+}
+
+func TestAStreamIsNotOverBeforeItsPublishersHaveCome(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("k", ipc.SubscriberConfig{Publishers: 3})
+	remaining := func() int {
+		_, err := sub.Recv(f.ctx)
+		end, isEnd := errors.AsType[*ipc.EndError](err)
+		testproc.Equal(t, fmt.Sprint("whether ", err, " is an end"), isEnd, true)
+		testproc.Equal(t, "whether it ends the stream", end.Unwrap() != nil, end.Remaining == 0)
+		return end.Remaining
+	}
+	testproc.OK(t, f.publisher("k", ipc.PublisherConfig{}).End())
+	testproc.Equal(t, "remaining", remaining(), 2)
+	testproc.OK(t, f.publisher("k", ipc.PublisherConfig{}).Close())
+	testproc.Equal(t, "remaining", remaining(), 1)
+	third, extra := f.publisher("k", ipc.PublisherConfig{}), f.publisher("k", ipc.PublisherConfig{})
+	testproc.OK(t, third.End())
+	testproc.Equal(t, "remaining", remaining(), 1)
+	testproc.OK(t, extra.End())
+	testproc.Equal(t, "remaining", remaining(), 0)
+	testproc.Is(t, errOf(f.open().DeclareSubscriber("k", ipc.SubscriberConfig{Publishers: -1})), ipc.ErrInvalid)
+}
