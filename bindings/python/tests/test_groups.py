@@ -2,7 +2,6 @@ import asyncio
 import contextlib
 
 import pytest
-import pytest
 from conftest import PATIENCE
 
 import samepage

@@ -1,5 +1,5 @@
 import asyncio
-import threading
+import concurrent.futures
 
 import numpy as np
 import pytest
@@ -63,13 +63,13 @@ def test_shutdown_waits_for_accepted_calls_and_passes_on_the_rest(session):
 
 def test_shutdown_that_runs_out_of_time_cancels(session):
     server, client = session.server("a"), session.client("a")
-    caller = threading.Thread(target=lambda: pytest.raises(samepage.Error, client.call, b""))
-    caller.start()
-    with server.accept(PATIENCE) as request:
-        with pytest.raises(TimeoutError, match="1 calls"):
-            server.shutdown(0.01)
-        assert request.cancelled
-    caller.join()
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        call = threads.submit(client.call, b"")
+        with server.accept(PATIENCE) as request:
+            with pytest.raises(TimeoutError, match="1 calls"):
+                server.shutdown(0.01)
+            assert request.cancelled
+        assert isinstance(call.exception(PATIENCE), samepage.HandlerError)
 
 
 @pytest.mark.parametrize("serve", ["server.serve(handle)", "asyncio.run(server.serve_async(handle_async))"])
