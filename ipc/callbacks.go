@@ -51,6 +51,13 @@ func (c *callbacks) next() (f func()) {
 	return f
 }
 
+// backlog returns how many functions have yet to start.
+func (c *callbacks) backlog() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.queue)
+}
+
 // finished returns a channel that is closed once all that was added has run, or nil if it has.
 func (c *callbacks) finished() <-chan struct{} {
 	c.mu.Lock()
@@ -58,8 +65,8 @@ func (c *callbacks) finished() <-chan struct{} {
 	return c.idle
 }
 
-// wait returns once all that was added has run. A callback that closes a handle
-// would wait for itself, so within one it returns at once.
+// wait returns once all that was added has run. A callback that closes a handle could
+// wait for itself, or for another that waits for it, so within any it returns at once.
 func (c *callbacks) wait() {
 	if finished := c.finished(); finished != nil && !withinCallback() {
 		<-finished

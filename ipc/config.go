@@ -200,6 +200,9 @@ type SubscriberConfig struct {
 	// leaves unread, forfeits or dies holding is given out again; see [Sample.Redelivered].
 	// Members whose keys meet must have one kind of Queue, of any capacities.
 	Group string
+	// QuietStranded keeps [SubscriberStats.Stranded] out of the log. It is for a member
+	// that reports them itself, or whose jobs are worthless once their publisher has gone.
+	QuietStranded bool
 	// Exclusive promises that no two calls on the subscriber or its samples
 	// overlap, except Close and Stats. They then take no lock.
 	Exclusive bool

@@ -49,7 +49,7 @@ func (s *Session) keepUp() {
 		s.warn("ipc: cannot enter the domain again, and will keep trying", "dir", s.domain.Path, "cause", err)
 	}
 	s.absent = err != nil
-	if s.reading != nil || s.accepting != nil {
+	if s.any() {
 		s.catchUpLocked(true)
 	}
 	if s.view.Denied {

@@ -1,6 +1,8 @@
 package ipc
 
 import (
+	"slices"
+
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/merge"
@@ -59,17 +61,18 @@ func (s *Subscriber) stopExpecting(source uint64) {
 // mourn reports the expected publishers whose sessions have gone without
 // linking, once every link that they did send has been attached.
 func (s *Session) mourn() {
-	if s.accept(true); s.accepting != nil {
-		return
-	}
-	for _, e := range s.bereaved {
+	s.accept(true)
+	s.bereaved = slices.DeleteFunc(s.bereaved, func(e *expectation) bool {
 		sub := e.subscriber
+		if s.of(sub) != nil {
+			return false
+		}
 		sub.change(func() {
 			for source, key := range e.keys {
 				sub.stopExpecting(source)
 				sub.queue.Report(merge.End{Key: key, Source: source, Cause: merge.Died})
 			}
 		})
-	}
-	s.bereaved = nil
+		return true
+	})
 }

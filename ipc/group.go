@@ -14,6 +14,9 @@ type Drop struct {
 	Sequence   uint64
 	Attachment []byte // a copy
 	Cause      DropCause
+	// More is how many further overflows there have been that get no call of their own,
+	// since OnDrop was thousands of calls behind.
+	More uint64
 }
 
 // DropCause is why a group lost a sample.
@@ -41,11 +44,20 @@ func (c DropCause) String() string {
 	return fmt.Sprintf("DropCause(%d)", uint8(c))
 }
 
+// maxDropBacklog bounds the memory that a slow OnDrop costs. Only overflows come without end.
+const maxDropBacklog = 4096
+
 // reportDrops runs within the gate.
 func (p *Publisher) reportDrops(drops []fanout.Drop) {
 	if p.onDrop != nil {
 		for _, d := range drops {
-			p.callbacks.add(func() { p.onDrop(Drop{d.Group, d.Key, d.Sequence, d.Attachment, DropCause(d.Cause)}) })
+			if d.Cause == fanout.Overflow && p.callbacks.backlog() >= maxDropBacklog {
+				p.unreported.Add(1)
+				continue
+			}
+			p.callbacks.add(func() {
+				p.onDrop(Drop{d.Group, d.Key, d.Sequence, d.Attachment, DropCause(d.Cause), p.unreported.Swap(0)})
+			})
 		}
 		return
 	}

@@ -194,7 +194,12 @@ func (s *Session) withdraw(subscribers []*Subscriber) error {
 			}
 		}
 	}
-	if err := errors.Join(s.retract(claims), s.catchUpLocked(true).accepting); err != nil {
+	err := s.retract(claims)
+	behind := s.catchUpLocked(true)
+	for _, sub := range subscribers {
+		err = cmp.Or(err, behind.of(sub))
+	}
+	if err != nil {
 		return failed(err, "ipc: withdrawing a subscription")
 	}
 	for _, sub := range subscribers {

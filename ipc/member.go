@@ -56,7 +56,7 @@ func (s *Subscriber) newlyStranded() uint64 {
 
 // logStranded must be called with no lock held, so that it can log before its caller exits.
 func (s *Subscriber) logStranded(jobs uint64) {
-	if jobs > 0 {
+	if jobs > 0 && !s.quietStranded {
 		s.session.config.Logger.Warn("ipc: jobs are lost: a member left them undone, and their publisher has gone; "+
 			"have it call Flush before it closes", "key", s.key, "group", s.declaration.Group, "jobs", jobs)
 	}
@@ -65,6 +65,9 @@ func (s *Subscriber) logStranded(jobs uint64) {
 // warnOfUnread follows the closing of a member's session, after which its process
 // is likely to exit. It runs within the gate.
 func (s *Subscriber) warnOfUnread() {
+	if s.quietStranded {
+		return
+	}
 	if jobs := s.newlyStranded() + uint64(s.queue.Irreplaceable()); jobs > 0 {
 		s.session.warn("ipc: jobs are lost unless this member still receives them: its session has closed, and their publisher has gone",
 			"key", s.key, "group", s.declaration.Group, "jobs", jobs)

@@ -1,8 +1,10 @@
 package ipc
 
 import (
+	"cmp"
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"time"
 
@@ -29,6 +31,15 @@ type newsState struct {
 type backlog struct {
 	reading   error // declarations, so publishers may not know their subscribers
 	accepting error // links, so subscribers may not have their oldest samples
+	// mapping is the same for single subscribers, by ID. It is replaced, and never edited.
+	mapping map[uint64]error
+}
+
+func (b *backlog) any() bool { return b.reading != nil || b.accepting != nil || b.mapping != nil }
+
+// of returns why a subscriber may lack a link that has been sent to it.
+func (b *backlog) of(sub *Subscriber) error {
+	return cmp.Or(b.accepting, b.mapping[sub.declaration.ID])
 }
 
 // catchUp acts on all that peers announced before the call. If forced, it also
@@ -46,10 +57,10 @@ func (s *Session) catchUpLocked(force bool) backlog {
 	// Loaded before the work and stored after it, so that whoever finds it
 	// stored finds the work done.
 	news := s.hub.News()
-	if !force && news == s.news && s.reading == nil && s.accepting == nil {
+	if !force && news == s.news && !s.any() {
 		return backlog{}
 	}
-	s.accept(s.accepting != nil)
+	s.accept(s.accepting != nil || s.mapping != nil)
 	s.poller.Dispatch()
 	if len(s.bereaved) > 0 {
 		s.mourn()
@@ -63,7 +74,7 @@ func (s *Session) catchUpLocked(force bool) backlog {
 	fault.At("news/caught-up")
 	s.news = news
 
-	if s.reading != nil || s.accepting != nil {
+	if s.any() {
 		s.upkeep.Reset(retryAfter)
 	}
 	return s.backlog
@@ -75,7 +86,7 @@ func (s *Session) read() { s.reading = failed(s.refresh(), "reading the domain %
 // accept takes new connections, and with again set retries those taken before.
 func (s *Session) accept(again bool) {
 	if again {
-		s.accepting = nil
+		s.accepting, s.mapping = nil, nil
 		for conn := range s.greeting {
 			s.greet(conn)
 		}
@@ -84,7 +95,7 @@ func (s *Session) accept(again bool) {
 		for s.accepting == nil {
 			conn, err := entry.Listener.Accept()
 			if err != nil {
-				s.stall(err)
+				s.stall(nil, err)
 				break
 			}
 			fault.At("accept/connected")
@@ -94,25 +105,42 @@ func (s *Session) accept(again bool) {
 	}
 }
 
-func (s *Session) stall(err error) {
-	if !errors.Is(err, link.ErrNothing) {
-		s.accepting = twoKinds{failed(err, "accepting a publisher's link"), ErrLimit}
+// stall notes why a link has not been attached, and for whom if that is known.
+func (s *Session) stall(sub *Subscriber, err error) {
+	if errors.Is(err, link.ErrNothing) {
+		return
 	}
+	err = twoKinds{failed(err, "accepting a publisher's link"), ErrLimit}
+	if sub == nil {
+		s.accepting = err
+		return
+	}
+	stalled := map[uint64]error{sub.declaration.ID: err}
+	maps.Copy(stalled, s.mapping)
+	s.mapping = stalled
 }
 
 // greet attaches the link that a connection brings, once it has come.
 func (s *Session) greet(conn *link.Conn) {
-	var receiver *lane.Receiver
+	var (
+		receiver *lane.Receiver
+		sub      *Subscriber // of a link that could not be mapped
+	)
 	err := s.poller.Watch(conn, func(bool) { s.greet(conn) })
 	if err == nil {
 		err = s.receiver.Receive(conn, func(message []byte, files []*os.File) (err error) {
-			receiver, err = lane.Accept(conn, message, files)
+			if receiver, err = lane.Accept(conn, message, files); err == nil || domain.Corrupt(err) {
+				return err
+			}
+			if sub = s.subscribers[lane.Addressee(message)]; sub == nil {
+				return io.EOF
+			}
 			return err
 		})
 	}
-	empty := errors.Is(err, io.EOF) // a peer that only came to wake the session
+	empty := errors.Is(err, io.EOF) // it only came to wake the session, or its subscriber has closed
 	if err != nil && !empty && !domain.Corrupt(err) {
-		s.stall(err) // the link stays in the socket, with its samples
+		s.stall(sub, err) // the link stays in the socket, with its samples
 		return
 	}
 	delete(s.greeting, conn)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
@@ -37,6 +38,7 @@ type Publisher struct {
 	countsGroup bool
 	onDrop      func(Drop)
 	callbacks   callbacks
+	unreported  atomic.Uint64 // for the next Drop's More
 }
 
 // PublisherStats is a publisher's counts.
@@ -176,7 +178,7 @@ func (p *Publisher) End() error { return p.close(lane.Ended) }
 
 // Close closes the publisher. What it has published is still delivered. Waits
 // end with [ErrClosed], and loans stay mapped until published or discarded. It
-// returns after the last call of OnDrop, unless OnDrop is the caller.
+// returns after the last call of OnDrop, unless it is itself called from an OnDrop or a logger.
 func (p *Publisher) Close() error { return p.close(lane.Closed) }
 
 func (p *Publisher) close(state lane.State) error {
@@ -216,7 +218,7 @@ func (s *Session) closePublishers(publishers []*Publisher, state lane.State) err
 			p.point.Detach()
 		})
 		if finished := p.callbacks.finished(); finished != nil {
-			s.callbacks.add(func() { <-finished }) // so that closing the session waits for them too
+			s.inherited.add(func() { <-finished })
 		}
 	}
 	return failed(err, "ipc: closing the publisher of %q", claims[0].Key)

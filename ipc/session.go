@@ -32,6 +32,7 @@ type Session struct {
 	background sync.WaitGroup
 	closeOnce  sync.Once
 	callbacks  callbacks
+	inherited  callbacks // waits for those of closed publishers
 	putter     atomic.Pointer[Publisher]
 
 	// mu guards the rest. It is taken before an endpoint's gate, never within one.
@@ -165,9 +166,10 @@ func (s *Session) declarePutter() (*Publisher, error) {
 // Close closes the session's publishers and disconnects its subscribers. A FIFO
 // still hands over what it holds and a Ring discards it; then both return
 // [ErrDisconnected]. Loans and samples stay valid. Close never waits for a peer,
-// and returns after the last call of any OnDrop, unless that is the caller.
+// and returns after the last call of any OnDrop, unless it is itself called from one.
 func (s *Session) Close() (err error) {
 	defer s.callbacks.wait()
+	defer s.inherited.wait()
 	s.closeOnce.Do(func() {
 		var publishers []*Publisher
 		publishers, err = s.leave()

@@ -22,6 +22,7 @@ type Subscriber struct {
 	endsDue int
 	// strandedLogged is as much of the queue's count of stranded jobs as has been logged.
 	strandedLogged uint64
+	quietStranded  bool
 	// limitedSince is when a waiting receive met the holding limit, until a release.
 	limitedSince int64
 	bursts       bursts
@@ -63,6 +64,7 @@ func (s *Session) DeclareSubscriber(keyExpr string, cfg SubscriberConfig) (*Subs
 	sub := &Subscriber{
 		key: key, retain: cfg.RetainPayload, logLoss: cfg.Queue == Queue{} && cfg.Group == "", endsDue: cfg.Publishers, stopped: make(chan struct{}),
 		exprs: map[string]struct{}{}, expected: map[uint64]*expectation{}, expectedEncoding: cfg.ExpectedEncoding,
+		quietStranded: cfg.QuietStranded,
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -195,9 +197,9 @@ func (s *Subscriber) sync(lock sync.Locker) error {
 	news := s.point.News()
 	if news != s.queue.Seen {
 		var behind backlog
-		if news, behind = s.catchUp(lock); behind.accepting != nil && !s.queue.Draining() {
+		if news, behind = s.catchUp(lock); behind.of(s) != nil && !s.queue.Draining() {
 			// Delivering anyway could put a sample ahead of an earlier one.
-			return fmt.Errorf("subscriber to %q: %w", s.key, behind.accepting)
+			return fmt.Errorf("subscriber to %q: %w", s.key, behind.of(s))
 		}
 	}
 	s.queue.CatchUp(news)

@@ -397,3 +397,58 @@ func TestOnlyTheCountGroupCounts(t *testing.T) {
 	testproc.OK(t, waiting.wait())
 	f.work(watcher, "a", "b", "c")
 }
+
+func TestAnOfferThatWasWithdrawnComesAsHistory(t *testing.T) {
+	f := newFixture(t)
+	member, pub := f.subscriber("k", memberOf(ipc.FIFO(0))), f.publisher("k", ipc.PublisherConfig{History: 1})
+	waiting := blocked(f.ctx, t, func(ctx context.Context) error { return errorOf(pub.Put(ctx, []byte("a"))) })
+	testproc.OK(t, member.Close())
+	testproc.OK(t, waiting.wait())
+	f.work(f.subscriber("k", memberOf(ipc.FIFO(0))), "a")
+}
+
+func TestAForfeitedJobGoesAheadOfLaterOnes(t *testing.T) {
+	f := newFixture(t)
+	member, pub := f.subscriber("k", defaultMember), f.publisher("k", ipc.PublisherConfig{})
+	for range 200 {
+		f.jobs(pub, "a")
+		f.take(member).Forfeit()
+		f.jobs(pub, "b")
+		f.work(member, "a!", "b")
+	}
+}
+
+func TestAcknowledgedJobsMakeNoBusyMemberLookIdle(t *testing.T) {
+	f := newFixture(t)
+	busy, pub := f.subscriber("k", defaultMember), f.publisher("k", ipc.PublisherConfig{})
+	f.jobs(pub, "done", "under way")
+	idle := f.subscriber("k", defaultMember)
+	f.jobs(pub, "first")
+	f.work(idle, "first")
+	done := f.take(busy)
+	done.Acknowledge()
+	done.Release()
+	f.jobs(pub, "next")
+	f.expect(idle, "next")
+}
+
+func TestASlowOnDropIsToldOfTheRestInOneCount(t *testing.T) {
+	f := newFixture(t)
+	const jobs = 20000
+	var (
+		proceed     = make(chan struct{})
+		calls, told uint64
+	)
+	f.subscriber("k", memberOf(ipc.Ring(1)))
+	pub := f.publisher("k", ipc.PublisherConfig{OnDrop: func(d ipc.Drop) {
+		<-proceed
+		calls, told = calls+1, told+1+d.More
+	}})
+	for range jobs {
+		f.jobs(pub, "job")
+	}
+	close(proceed)
+	testproc.OK(t, pub.Close())
+	testproc.Equal(t, "drops told", told, jobs-1)
+	testproc.Equal(t, "whether the backlog was bounded", calls < jobs/2, true)
+}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/samepage-ipc/samepage/internal/race"
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
 )
@@ -180,4 +181,32 @@ func TestAStreamIsNotOverBeforeItsPublishersHaveCome(t *testing.T) {
 	testproc.OK(t, extra.End())
 	testproc.Equal(t, "remaining", remaining(), 0)
 	testproc.Is(t, errOf(f.open().DeclareSubscriber("k", ipc.SubscriberConfig{Publishers: -1})), ipc.ErrInvalid)
+}
+
+// cramped has too little address space for a large pool, and two subscribers.
+var cramped = role("cramped", func(p *testproc.Parent) error {
+	session := join(p)
+	large, small := testproc.Must(session.DeclareSubscriber("large", fifoOf(8))), testproc.Must(session.DeclareSubscriber("small", fifoOf(8)))
+	testproc.Check(unix.Setrlimit(unix.RLIMIT_AS, &unix.Rlimit{Cur: 64 << 30, Max: 64 << 30}))
+	p.Send("declared")
+	p.Expect("receive")
+	p.Send(errors.Is(errOf(large.TryRecv()), ipc.ErrLimit), errOf(small.TryRecv()))
+	_ = large.Close() // it reports the link too
+	p.ReadLine()
+	return nil
+})
+
+func TestALinkThatCannotBeMappedHoldsUpOnlyItsOwnSubscriber(t *testing.T) {
+	testproc.SkipIfEmulated(t, "it ignores RLIMIT_AS")
+	if race.Enabled {
+		t.Skip("the race detector needs more address space")
+	}
+	f := newFixture(t)
+	child := f.start(cramped)
+	child.Expect("declared")
+	large := f.publisher("large", ipc.PublisherConfig{PoolBytes: 100 << 30})
+	f.put(large, "a", 1)
+	f.put(f.publisher("small", ipc.PublisherConfig{}), "b", 1)
+	converse(child, "receive", "true <nil>")
+	testproc.OK(t, large.Flush(f.ctx)) // the link goes with its subscriber
 }

@@ -27,6 +27,7 @@ type server struct {
 	owed    atomic.Int64 // calls accepted and not answered
 	unsent  atomic.Int64 // those, and the ones whose answer is on its way
 
+	started     chan struct{} // closed once Server is set
 	refuseCalls func()
 	shutDown    sync.Once
 	finished    chan struct{}
@@ -57,6 +58,7 @@ var (
 )
 
 func (s *server) handle(ctx context.Context, r *rpc.Request) (ipc.Loan, error) {
+	<-s.started
 	c := &call{Request: r, server: s, ctx: ctx, labels: s.label(r.Key(), ""), over: make(chan struct{}), turn: make(chan struct{}, 1)}
 	c.waits, c.endWaits = context.WithCancelCause(ctx)
 	for {
@@ -65,7 +67,7 @@ func (s *server) handle(ctx context.Context, r *rpc.Request) (ipc.Loan, error) {
 			<-c.over
 			return ipc.Loan{}, c.err
 		case s.offered <- struct{}{}:
-		case <-s.closed:
+		case <-s.Leaving():
 			return ipc.Loan{}, rpc.ErrDeclined
 		case <-ctx.Done():
 			return ipc.Loan{}, unaccepted(ctx)
@@ -93,6 +95,8 @@ func goServerOpen(session handle, key *C.char, config *C.sp_server_config, out *
 	out.id = 0
 	return sessions.with(session, func(in *ipc.Session) (err error) {
 		s := &server{calls: make(chan *call), offered: make(chan struct{}), closed: make(chan struct{}), finished: make(chan struct{})}
+		s.started = make(chan struct{})
+		defer close(s.started)
 		s.refuseCalls = sync.OnceFunc(func() { close(s.closed) })
 		s.Server, err = rpc.Serve(in, C.GoString(key), s.handle,
 			rpc.ServerConfig{Concurrency: cmp.Or(int(config.concurrency), 1), PoolBytes: int(config.pool_bytes), MaxKept: maxKept})
@@ -134,6 +138,7 @@ func goAccept(id handle, timeout C.int64_t, out *C.sp_request) C.int {
 	select {
 	case <-s.closed: // stop may have seen nothing owed, and would wait for this answer
 		s.owed.Add(-1)
+		<-s.Leaving()
 		c.end(rpc.ErrDeclined)
 		return failure(errServerClosed)
 	default:

@@ -88,6 +88,7 @@ func (o *subOptions) run(cmd *cobra.Command, arg string) (err error) {
 	}
 	defer func() { err = cmp.Or(err, session.Close()) }()
 	config := ipc.SubscriberConfig{Group: o.group, ReportEnds: o.untilEnd, Publishers: o.publishers, Exclusive: true}
+	config.QuietStranded = true // leave says so
 	if cmd.Flags().Changed("ring") {
 		config.Queue = ipc.Ring(o.ring)
 	} else if cmd.Flags().Changed("fifo") || o.group == "" {

@@ -12,8 +12,8 @@ var (
 	// ErrServerDied means that the server died or closed after taking the call,
 	// which may have run in part or in whole.
 	ErrServerDied = errors.New("rpc: the server went away during the call")
-	// ErrDeclined is for a handler to return if its server is shutting down and it
-	// has done nothing. The call then goes to another server.
+	// ErrDeclined is for a handler to return if its server is [Server.Leaving] and it
+	// has done nothing. The call then goes to another server. Otherwise it is an error like any other.
 	ErrDeclined = errors.New("rpc: the call was declined")
 )
 

@@ -94,7 +94,7 @@ func (r *Request) sendResult(reply ipc.Loan, err error) error {
 	switch {
 	case r.answered:
 		return nil
-	case errors.Is(err, ErrDeclined):
+	case errors.Is(err, ErrDeclined) && r.server.isLeaving() && !r.streamed:
 		r.declined = !r.unwanted.Load()
 		return nil
 	case r.expired():

@@ -77,3 +77,10 @@ func TestADeclinedCallGoesToAnotherServer(t *testing.T) {
 	testproc.OK(t, leaving.Close())
 	_ = f.expect(stream, "moved", io.EOF)
 }
+
+func TestAServerThatStaysCannotDecline(t *testing.T) {
+	f := newFixture(t)
+	f.serveIn(f.open(), key, func(context.Context, *rpc.Request) (ipc.Loan, error) { return ipc.Loan{}, rpc.ErrDeclined }, rpc.ServerConfig{})
+	_, err := f.call("")
+	testproc.Mentions(t, err, "failed", "declined")
+}

@@ -27,6 +27,7 @@ type Request struct {
 	over     bool        // under the server's lock
 
 	answered bool // the end of the call has reached the caller
+	streamed bool // a part has
 	declined bool
 	keepers  atomic.Int32
 	unsent   error // why the caller cannot be told the end
@@ -74,6 +75,7 @@ func (r *Request) SendContext(ctx context.Context, reply ipc.Loan) error {
 		reply.Discard()
 		return err
 	}
+	r.streamed = true
 	h := newHeader(r.id, kindPart)
 	return r.publish(ctx, reply, h[:])
 }

@@ -46,15 +46,17 @@ type ServerConfig struct {
 
 // Server runs a handler for the calls to a key expression.
 type Server struct {
-	session  *ipc.Session
-	key      string
-	handler  Handler
-	config   ServerConfig
-	requests *ipc.Subscriber
-	rolls    *ipc.Subscriber
-	places   places
-	workers  sync.WaitGroup
-	done     chan struct{}
+	session     *ipc.Session
+	key         string
+	handler     Handler
+	config      ServerConfig
+	requests    *ipc.Subscriber
+	rolls       *ipc.Subscriber
+	places      places
+	workers     sync.WaitGroup
+	leaving     chan struct{}
+	refuseCalls func() error // closes requests, and then leaving
+	done        chan struct{}
 
 	inline atomic.Pointer[Request] // whose handler keeps the receiver from receiving
 	slow   atomic.Bool
@@ -94,10 +96,16 @@ func Serve(s *ipc.Session, keyExpr string, handler Handler, cfg ServerConfig) (*
 	// A request is held until it is answered, so that a death in between shows.
 	v.requests, err = s.DeclareSubscriber(callPrefix+key, ipc.SubscriberConfig{
 		Queue: ipc.FIFO(requestDepth), Group: group, ReportEnds: true, MaxHeld: min(concurrency+cfg.MaxKept, ipc.MaxCapacity),
+		QuietStranded: true, // nobody waits for the calls of a client that has gone
 	})
 	if err != nil {
 		return nil, errors.Join(err, v.rolls.Close())
 	}
+	v.leaving = make(chan struct{})
+	v.refuseCalls = sync.OnceValue(func() error {
+		defer close(v.leaving)
+		return v.requests.Close()
+	})
 	v.relief = time.AfterFunc(reliefAfter, v.relieve)
 	go v.watch()
 	v.workers.Add(1)
@@ -109,7 +117,7 @@ func Serve(s *ipc.Session, keyExpr string, handler Handler, cfg ServerConfig) (*
 // closes the server. Calls that it had not started go to other servers. If the
 // context ends first, Shutdown cancels the handlers and returns without them.
 func (v *Server) Shutdown(ctx context.Context) error {
-	err, closed := v.requests.Close(), make(chan error, 1)
+	err, closed := v.refuseCalls(), make(chan error, 1)
 	go func() {
 		v.workers.Wait()
 		closed <- v.Close()
@@ -139,11 +147,23 @@ func (v *Server) Close() error {
 	return err
 }
 
+// Leaving is closed once the server takes no more calls. From then on a handler can return [ErrDeclined].
+func (v *Server) Leaving() <-chan struct{} { return v.leaving }
+
+func (v *Server) isLeaving() bool {
+	select {
+	case <-v.leaving:
+		return true
+	default:
+		return false
+	}
+}
+
 // Done is closed once the server, or its session, has been closed.
 func (v *Server) Done() <-chan struct{} { return v.done }
 
 func (v *Server) stop() error {
-	err := v.requests.Close()
+	err := v.refuseCalls()
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.stopped = true

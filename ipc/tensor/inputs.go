@@ -12,30 +12,28 @@ import (
 // computes from unfinished bytes. What it commits must be abandoned too.
 //
 // Nobody tells us what is computed from what, so an input counts for every commit on
-// its stream for as long as it is held. Once it is released, it stops counting
-//
-//   - for a publisher that committed while it was held, whose stage is done with it;
-//   - for all, when the stream waits for another tensor, provided that it has
-//     committed since or the program has been told of the abandonment.
-//
-// So a stage recovers with its next good input, and one that releases its input
-// before it takes a loan is covered too.
+// its stream until the stream has moved on: the input is released, and the stream has
+// waited for another. Even then it stops counting only for publishers that have
+// committed since, or for all if the program has been told of the abandonment. So each
+// output of a stage recovers with the next good input, and none escapes a bad one.
 
 // input is a tensor that was pending when a stream was made to wait for it.
 type input struct {
-	reader reader
-	fence  fence.Fence
-	holder *sampleState // nil once it is released
-	used   bool         // by a commit, or the program has seen that it is abandoned
-	// committed is the first few publishers that committed while it was held. For
-	// any others it goes on counting, which errs on the safe side.
-	committed [4]ipc.Source
+	reader   reader
+	fence    fence.Fence
+	holder   *sampleState // nil once it is released
+	reported bool         // the program has seen that it is abandoned
+	// committed is the publishers that have committed since the wait. For the first
+	// movedOn of them, it no longer counts.
+	committed []ipc.Source
+	movedOn   int
 }
 
 // inputList is for the whole process, as streams are.
 type inputList struct {
-	mu  sync.Mutex
-	all []input
+	mu    sync.Mutex
+	all   []input // oldest first
+	spare [][]ipc.Source
 }
 
 var inputs inputList
@@ -44,23 +42,27 @@ var inputs inputList
 func (l *inputList) waited(r reader, f fence.Fence, holder *sampleState) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	spoiled := false // one unused and abandoned input stands for any number
-	l.all = slices.DeleteFunc(l.all, func(in input) bool {
-		switch {
-		case in.reader != r || in.holder != nil:
-			return false
-		case in.used:
-			return true
-		case in.fence.State() != fence.Abandoned:
-			return false
+	spoiled := false
+	for i := len(l.all) - 1; i >= 0; i-- {
+		in := &l.all[i]
+		if in.reader != r || in.holder != nil {
+			continue
 		}
-		redundant := spoiled
-		spoiled = true
-		return redundant
-	})
-	if f.State() != fence.Written {
-		l.all = append(l.all, input{reader: r, fence: f, holder: holder})
+		in.movedOn = len(in.committed)
+		if in.reported || spoiled { // a later abandoned input counts wherever this one would
+			l.all = slices.Delete(l.all, i, i+1)
+		} else {
+			spoiled = in.fence.State() == fence.Abandoned
+		}
 	}
+	if f.State() == fence.Written {
+		return
+	}
+	in := input{reader: r, fence: f, holder: holder}
+	if last := len(l.spare) - 1; last >= 0 {
+		in.committed, l.spare = l.spare[last], l.spare[:last]
+	}
+	l.all = append(l.all, in)
 }
 
 // committing calls depend for each input of a tensor that a stream is about to commit.
@@ -69,13 +71,11 @@ func (l *inputList) committing(r reader, publisher ipc.Source, depend func(fence
 	defer l.mu.Unlock()
 	for i := range l.all {
 		in := &l.all[i]
-		repeated := slices.Contains(in.committed[:], publisher)
-		if in.reader != r || in.holder == nil && repeated || in.fence.State() == fence.Written {
+		if in.reader != r || slices.Contains(in.committed[:in.movedOn], publisher) || in.fence.State() == fence.Written {
 			continue
 		}
-		in.used = true
-		if free := slices.Index(in.committed[:], 0); in.holder != nil && !repeated && free >= 0 {
-			in.committed[free] = publisher
+		if !slices.Contains(in.committed, publisher) {
+			in.committed = append(in.committed, publisher)
 		}
 		depend(in.fence)
 	}
@@ -87,7 +87,7 @@ func (l *inputList) reported(f fence.Fence) {
 	defer l.mu.Unlock()
 	for i := range l.all {
 		if l.all[i].fence == f {
-			l.all[i].used = true
+			l.all[i].reported = true
 		}
 	}
 }
@@ -107,5 +107,11 @@ func (l *inputList) released(holder *sampleState) {
 func (l *inputList) forgetWritten() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.all = slices.DeleteFunc(l.all, func(in input) bool { return in.fence.State() == fence.Written })
+	l.all = slices.DeleteFunc(l.all, func(in input) bool {
+		written := in.fence.State() == fence.Written
+		if written && in.committed != nil {
+			l.spare = append(l.spare, in.committed[:0])
+		}
+		return written
+	})
 }

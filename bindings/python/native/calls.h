@@ -103,10 +103,9 @@ inline void bind_calls(nb::module_ &m) {
     });
     m.def("reply_borrow", [](uint64_t id, size_t size) {
         const sp_request request = request_with(id);
-        Loan loan;
-        sp_loan *into = &loan.get().loan;
-        publishing({}, Deadline(std::nullopt), true, [&](auto options, auto...) { return sp.reply_borrow(&request, size, options, into); });
-        return loan;
+        return lend([&](sp_loan *into) {
+            publishing({}, Deadline(std::nullopt), true, [&](auto options, auto...) { return sp.reply_borrow(&request, size, options, into); });
+        });
     });
     m.def("reply_part", [](uint64_t id, Loan &part, std::optional<size_t> size) {
         const sp_request request = request_with(id);

@@ -214,12 +214,19 @@ struct Loan : Holder {
     static void release_buffer(PyObject *, Py_buffer *) {}
 };
 
+// Runs borrow(&loan), which may release the GIL. Memory changes only with the GIL held, since a fork reads it.
+template <class Borrow>
+Loan lend(Borrow borrow) {
+    sp_loan got{};
+    borrow(&got);
+    Loan loan;
+    loan.get().loan = got;
+    return loan;
+}
+
 template <class Lender>
 Loan borrow_with(sp_status (*borrow)(Lender, size_t, int64_t, sp_loan *), uint64_t lender, size_t size, Seconds timeout, bool retrying = false) {
-    Loan loan;
-    sp_loan *into = &loan.get().loan;
-    check(borrowing(timeout, retrying, [&](int64_t wait) { return borrow({lender}, size, wait, into); }));
-    return loan;
+    return lend([&](sp_loan *into) { check(borrowing(timeout, retrying, [&](int64_t wait) { return borrow({lender}, size, wait, into); })); });
 }
 
 // Reports whether a buffer's format has Python objects or pointers. Field names stand between colons.

@@ -48,10 +48,10 @@ inline void bind_tensors(nb::module_ &m) {
         sp_layout layout{c_dtype(dtype), static_cast<int>(shape.size()), {}, {}};
         std::copy_n(shape.begin(), std::min<size_t>(shape.size(), SP_MAX_RANK), layout.shape);
         std::copy_n(strides.begin(), std::min<size_t>(strides.size(), SP_MAX_RANK), layout.strides);
-        Loan loan;
+        Loan loan = lend([&](sp_loan *into) {
+            check(borrowing(timeout, false, [&](int64_t wait) { return sp.tensor_borrow({publisher}, &layout, wait, into); }));
+        });
         loan.get().kind = memory;
-        sp_loan *into = &loan.get().loan;
-        check(borrowing(timeout, false, [&](int64_t wait) { return sp.tensor_borrow({publisher}, &layout, wait, into); }));
         return nb::make_tuple(std::move(loan), layout_tuple(layout));
     }, "publisher"_a, "dtype"_a, "shape"_a, "strides"_a, "memory"_a, "timeout"_a.none());
 

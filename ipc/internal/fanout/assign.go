@@ -95,12 +95,6 @@ func (f *Fanout) obvious(seat *Lane, key string) (best *Lane) {
 		}
 		ln := l.lanes[0]
 		if _, returned := ln.out.Returns.Front(); returned > 0 && len(members) > 1 {
-			// Each return is for at least one sample, so this shows an idle member
-			// with no harvest, and nobody has less to do.
-			if l.load() == ln.out.Returns.Len() {
-				best, chosen = ln, at-1
-				break
-			}
 			f.harvestLink(l)
 		}
 		if l.load() < least {

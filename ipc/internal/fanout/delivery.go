@@ -145,13 +145,13 @@ func (f *Fanout) attempt(d *Delivery, s *stop, pass uint64) (left time.Duration,
 			return 0, false
 		}
 		if l.kind != lane.Rendezvous {
-			d.reach(l)
+			f.reached(d, l)
 			return 0, false
 		}
 		ln.strikes = strikes // room in a rendezvous is no sign of its subscriber
 		if impatient {       // it keeps the sample, as a queue of one would
 			ln.unread = 1
-			d.reach(l)
+			f.reached(d, l)
 			return 0, false
 		}
 		s.offered = true
@@ -178,6 +178,12 @@ func (f *Fanout) attempt(d *Delivery, s *stop, pass uint64) (left time.Duration,
 	return 0, false
 }
 
+func (f *Fanout) reached(d *Delivery, l *Link) {
+	if d.reach(l); l.group != nil {
+		f.markGiven(l.group, d.buffer)
+	}
+}
+
 // withdraw ends an offer and reports whether it came back. If the subscriber
 // took it first, that is a delivery.
 func (f *Fanout) withdraw(d *Delivery, s *stop) bool {
@@ -200,7 +206,7 @@ func (f *Fanout) withdraw(d *Delivery, s *stop) bool {
 		l.sender.Signal()
 	default:
 		ln.strikes = 0
-		d.reach(l)
+		f.reached(d, l)
 	}
 	return withdrawn
 }

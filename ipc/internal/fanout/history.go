@@ -110,7 +110,9 @@ func (f *Fanout) replay(l *Link, buffers []pool.Buffers, wanted func(key string)
 			return
 		case f.has(l, b):
 		case l.kind == lane.Ring || ln.waiting == 0 && left[priority] <= l.laneCapacity-ln.out.Len() && len(ln.queue().orphans) == 0:
-			f.sendTo(ln, b, new(f.note(b.ID()).facts))
+			if f.sendTo(ln, b, new(f.note(b.ID()).facts)).Reached > 0 && l.group != nil {
+				f.markGiven(l.group, b)
+			}
 		case l.group != nil:
 			f.adopt(l.group, b, 0)
 		default:

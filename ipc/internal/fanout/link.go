@@ -177,6 +177,9 @@ func (f *Fanout) Review() {
 		}
 		switch l.sender.SubscriberState() {
 		case lane.Open:
+			if l.group != nil { // a job that it has given back goes ahead of later ones
+				f.harvestLink(l)
+			}
 		case lane.Draining:
 			f.retire(l)
 		case lane.Closed:

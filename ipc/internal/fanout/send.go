@@ -146,7 +146,9 @@ func (f *Fanout) Send(b pool.Buffers, m *Message) (o Outcome) {
 			o.Reached++
 		} else {
 			o.reach(l)
-			f.markGiven(l.group, b)
+			if l.kind != lane.Rendezvous { // an offer may yet be withdrawn
+				f.markGiven(l.group, b)
+			}
 		}
 	}
 	if !given {

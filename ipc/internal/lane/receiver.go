@@ -28,6 +28,13 @@ type Receiver struct {
 	raised uint64
 }
 
+// Addressee returns the subscriber that a link's message names, or 0.
+func Addressee(message []byte) uint64 {
+	var hello Hello
+	_ = json.Unmarshal(message, &hello) // Accept says what is wrong
+	return hello.Subscriber
+}
+
 // Accept maps a link that has arrived. On success the receiver owns conn, and
 // the files that it has replaced with nil.
 func Accept(conn *link.Conn, message []byte, files []*os.File) (*Receiver, error) {

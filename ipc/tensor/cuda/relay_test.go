@@ -99,6 +99,7 @@ func TestAnAbandonedInputSpoilsEachOutputOfItsStreamAndNoOther(t *testing.T) {
 	f := newFixture(t)
 	sub, other := f.subscriber(ipc.FIFO(8)), f.newStream()
 	early, late, host := f.newStage("early", tensor.Device), f.newStage("late", tensor.Device), f.newStage("host", tensor.Host)
+	fused := f.newStage("fused", tensor.Device)
 	verdict := func(s stage, stream tensor.Stream) error {
 		sample := s.forward(stream)
 		defer sample.Release()
@@ -116,7 +117,15 @@ func TestAnAbandonedInputSpoilsEachOutputOfItsStreamAndNoOther(t *testing.T) {
 	is(t, verdict(late, f.stream), tensor.ErrAbandoned)
 	scratch := tensor.Tensor{Layout: frame, Memory: tensor.Device, DevicePtr: f.scratch}
 	is(t, errOf(host.pub.EmitCopy(f.ctx, scratch, f.stream, plain)), tensor.ErrAbandoned)
-	ok(t, verdict(early, f.stream)) // it was done with that input before the release
+	is(t, verdict(early, f.stream), tensor.ErrAbandoned)
+
+	// With the next input they recover, but a result that had yet to come may combine the two.
+	producer = f.startProducer(tensor.Device, 2, frameBytes)
+	producer.do("emit 1")
+	f.warmUp(sub)
+	ok(t, verdict(early, f.stream))
+	ok(t, verdict(late, f.stream))
+	is(t, verdict(fused, f.stream), tensor.ErrAbandoned)
 }
 
 func TestAStageThatSkipsAnAbandonedInputLosesNoOther(t *testing.T) {
