@@ -121,3 +121,11 @@ func (p *Publisher) tend(behind error) {
 		p.point.Notify()
 	}
 }
+
+// Unattended returns how many samples a publisher of one key has published while a group
+// that once had members had none. With RequireGroup they would have waited.
+func (p *Publisher) Unattended() uint64 {
+	p.gate.Lock()
+	defer p.gate.Unlock()
+	return p.out.Unattended()
+}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samepage-ipc/samepage/internal/tentative"
 	"github.com/samepage-ipc/samepage/ipc/internal/fanout"
 	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/pool"
@@ -265,7 +266,9 @@ func (p *Publisher) deliver(ctx context.Context, b pool.Buffers, m *fanout.Messa
 		if ctx != nil {
 			cause = ctx.Err()
 		}
-		p.out.Abandon(d, cause)
+		if p.out.Abandon(d, cause); d.Refused && !tentative.Is(ctx) {
+			p.out.CountFull(d.Full)
+		}
 		p.nudgeDriver()
 	}
 	return p.out.End(d)

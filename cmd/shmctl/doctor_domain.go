@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/samepage-ipc/samepage/ipc/inspect"
@@ -87,6 +88,8 @@ func (d *diagnosis) checkPublisher(before, p *inspect.Publisher) {
 		switch {
 		case p.VacantGroup() != nil:
 			remedy = "start a member of that group, or drop RequireGroup"
+		case slices.ContainsFunc(p.Links, func(l inspect.Link) bool { return l.Group != "" && l.Blocks() }):
+			remedy = "start more members of that group, or see why they are slow"
 		case p.AwaitingRoom > 0:
 		case p.MemoryHolder() != nil:
 			remedy = "have that subscriber receive and release sooner, or enlarge the pool"
@@ -98,7 +101,7 @@ func (d *diagnosis) checkPublisher(before, p *inspect.Publisher) {
 		d.add(problemIf(stalled), "blocked", remedy, "%s %s", describePublisher(p), waitsFor(p))
 	}
 	if p.Refused.Count > 0 {
-		d.add(problemIf(starved(before, p)), "refused loans", p.Refused.Remedy+", or enlarge the pool", "%s %s", describePublisher(p), refusedLoans(p))
+		d.add(problemIf(starved(before, p)), "refused loans", p.Refused.Remedy, "%s %s", describePublisher(p), refusedLoans(p))
 	}
 	if p.Dropped > 0 {
 		d.add(problemIf(before != nil && before.Responding() && p.Dropped > before.Dropped), "dropped jobs", "see its log or its OnDrop for the cause",

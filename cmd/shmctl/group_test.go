@@ -129,3 +129,32 @@ func TestSubWaitsForAllItsPublishers(t *testing.T) {
 	}
 	sub.finish(0, "")
 }
+
+func TestPubFailsForJobsThatOnlyAMonitorGot(t *testing.T) {
+	d := newTestDomain(t)
+	monitor := d.subscriber(ipc.FIFO(8))
+	member := testproc.Must(d.DeclareSubscriber("k", ipc.SubscriberConfig{Group: "crew"}))
+	pub := d.start("pub", "k", "--lines", "--wait", "2")
+	testproc.Must(fmt.Fprintln(pub.input, "done"))
+	testproc.Must(member.Recv(testproc.Context(t))).Release()
+	testproc.OK(t, member.Close())
+	testproc.Must(fmt.Fprintln(pub.input, "passed by"))
+	testproc.OK(t, pub.input.Close())
+	pub.finish(1, "groups dropped 1 of 2 messages; --require-group waits while a group has no member")
+	testproc.Equal(t, "waiting at the monitor", monitor.Stats().Waiting, 2)
+}
+
+func TestDoctorNamesAFullQueueThatCostsEveryFrame(t *testing.T) {
+	d := newTestDomain(t)
+	logger := d.subscriber(ipc.FIFO(1))
+	camera := testproc.Must(d.DeclarePublisher("k", ipc.PublisherConfig{}))
+	d.put(camera, "fills it")
+	_, err := camera.TryPublish(testproc.Must(camera.TryLoan(1)))
+	testproc.Is(t, err, ipc.ErrFull)
+	output, err := d.command("doctor").Output()
+	if err == nil || !strings.Contains(string(output), "give it a larger queue") {
+		t.Errorf("doctor gave %v with %s", err, output)
+	}
+	testproc.Must(logger.Recv(testproc.Context(t))).Release()
+	testproc.OK(t, d.command("doctor").Run())
+}

@@ -32,7 +32,7 @@ var publisherMetrics = []metric[inspect.Publisher]{
 	{"publisher_blocked", "Whether a call waits for room or memory.", gauge, func(p *inspect.Publisher) float64 { return oneIf(p.Blocked()) }},
 	{"publisher_redelivered_total", "Samples given to another member of a group.", counter, func(p *inspect.Publisher) float64 { return float64(p.Redelivered) }},
 	{"publisher_dropped_total", "Samples that a group lost.", counter, func(p *inspect.Publisher) float64 { return float64(p.Dropped) }},
-	{"publisher_refused_loans_total", "Loans and publishes that failed for want of memory.", counter, func(p *inspect.Publisher) float64 { return float64(p.Refused.Count) }},
+	{"publisher_refused_loans_total", "Loans and publishes that failed for want of memory or of room in a queue.", counter, func(p *inspect.Publisher) float64 { return float64(p.Refused.Count) }},
 	{"pool_budget_bytes", "The pool's size.", gauge, func(p *inspect.Publisher) float64 { return float64(p.Pool.Budget) }},
 	{"pool_resident_bytes", "Memory that the pool has touched.", gauge, func(p *inspect.Publisher) float64 { return float64(p.Pool.Resident) }},
 	{"pool_used_bytes", "Bytes loaned, queued, held or kept.", gauge, func(p *inspect.Publisher) float64 { return float64(p.Pool.InUse) }},

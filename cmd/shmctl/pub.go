@@ -33,7 +33,8 @@ one reaches nobody, pub says so on standard error; --wait lets it start first.
 While a subscriber's FIFO is full, pub waits.
 
 A message for a group can need redelivery, so pub stays until groups have finished
-with every one. It fails if any was dropped.`,
+with every one. It fails if any was dropped, or came after a group's last member
+had gone.`,
 		Example: `  shmctl pub robot/status ready
   shmctl pub camera/left --file frame.raw --count 300 --rate 30
   journalctl | shmctl pub logs/system --lines --wait 1 --end
@@ -141,8 +142,12 @@ func (o *pubOptions) publish(cmd *cobra.Command, args []string, out *outbox) (er
 		err = out.publisher.End()
 	}
 	err = cmp.Or(err, out.publisher.Close())
-	if dropped := out.publisher.Stats().Dropped; dropped > 0 {
+	unattended := out.publisher.Unattended()
+	if dropped := out.publisher.Stats().Dropped + unattended; dropped > 0 {
 		unfinished = fmt.Errorf("groups dropped %d of %s", dropped, messageCount(uint64(out.published)))
+		if unattended > 0 {
+			unfinished = fmt.Errorf("%w; --require-group waits while a group has no member", unfinished)
+		}
 	}
 	if errors.Is(err, context.Canceled) && o.endless() {
 		err = nil

@@ -110,12 +110,13 @@ type PublisherCounts struct {
 	Dropped     uint64 `json:"dropped,omitempty"`
 }
 
-// Refusals is the loans and publishes that have failed for want of memory.
+// Refusals is the loans and publishes that have failed for want of memory, or of
+// room in a queue, and so reached nobody.
 type Refusals struct {
 	Count uint64 `json:"count"`
 	// Ongoing means that nothing has been published or freed since the last.
 	Ongoing bool `json:"ongoing"`
-	// Holder names who had the most of the pool at the last, and Remedy what would help.
+	// Holder names who had the most of the pool, or no room, at the last, and Remedy what would help.
 	Holder     string `json:"holder"`
 	Subscriber ID     `json:"subscriber,omitzero"` // if the holder is one
 	Bytes      int    `json:"bytes"`               // that it had

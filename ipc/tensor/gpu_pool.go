@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 	"unsafe"
 
 	"github.com/samepage-ipc/samepage/ipc"
@@ -45,6 +46,8 @@ type gpuPool struct {
 	writes     []write  // committed, and not yet seen to have ended
 	sources    []source // of those
 	fault      error
+	watching   bool // watchdog is due to run
+	watchdog   *time.Timer
 }
 
 // write keeps a slot from being lent while a stream may still write it.
@@ -155,6 +158,9 @@ func (p *gpuPool) commit(slot ipc.Loan, at *place, producer Stream, publisher ip
 	inputs.committing(readerOf(p.device, producer), publisher, func(input fence.Fence) {
 		p.sources, word = append(p.sources, source{f.Generation, input}), f.FinishedOffset()
 	})
+	if !p.watching {
+		p.watch()
+	}
 	p.mu.Unlock()
 
 	after := p.afterWrite
@@ -167,6 +173,26 @@ func (p *gpuPool) commit(slot ipc.Loan, at *place, producer Stream, publisher ip
 	}
 	p.device.After(uintptr(producer), after)
 	return err
+}
+
+// watchPeriod is how late a write that the host must mark can be, if the driver says nothing.
+const watchPeriod = 5 * time.Millisecond
+
+// watch keeps sweeping while a write has sources, and needs the lock. Freeing memory stops
+// all calls to the driver until streams are idle, and one of them may be waiting for that write.
+func (p *gpuPool) watch() {
+	switch p.watching = len(p.sources) > 0; {
+	case !p.watching:
+	case p.watchdog != nil:
+		p.watchdog.Reset(watchPeriod)
+	default:
+		p.watchdog = time.AfterFunc(watchPeriod, func() {
+			_, _ = p.sweep(nil)
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.watch()
+		})
+	}
 }
 
 // sweep frees the slots whose writes have ended, and returns how many have not. After a

@@ -19,8 +19,11 @@ type onStreams struct {
 
 	mu      sync.Mutex
 	readers []reader
-	reading atomic.Int32 // of them, those that have yet to pass the release
-	passed  func(error)
+	// perThread is set if the legacy stream stands in for a thread's own. An event on it
+	// follows that stream's work, which CUDA does not promise of a query.
+	perThread bool
+	reading   atomic.Int32 // of them, those that have yet to pass the release
+	passed    func(error)
 }
 
 // reader is a stream that has been told to read a sample.
@@ -63,7 +66,7 @@ func (s Sample) Wait(consumer Stream) error {
 		}
 	}
 	if err == nil {
-		s.addReader(r)
+		s.addReader(r, consumer)
 		inputs.waited(r, s.fence, s.state)
 	}
 	return onKey(s.Key(), err)
@@ -81,7 +84,7 @@ func (s Sample) ReleaseAfter(consumer Stream) error {
 		return onKey(s.Key(), err)
 	}
 	if consumer != 0 {
-		s.addReader(r)
+		s.addReader(r, consumer)
 	}
 	s.Release()
 	return nil
@@ -101,11 +104,15 @@ func (s *Sample) admit(consumer Stream) (r reader, err error) {
 	return r, err
 }
 
-func (s *Sample) addReader(r reader) {
+func (s *Sample) addReader(r reader, named Stream) {
 	o := &s.state.onStreams
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if !s.stale() && !slices.Contains(o.readers, r) {
+	if s.stale() {
+		return
+	}
+	o.perThread = o.perThread || named != r.stream
+	if !slices.Contains(o.readers, r) {
 		o.readers = append(o.readers, r)
 	}
 }
@@ -129,11 +136,14 @@ func (s *sampleState) releaseAfterReaders() {
 	}
 	inputs.released(s)
 	s.mu.Lock()
-	s.reading.Store(int32(len(s.readers)) + 1)
+	s.reading.Store(1)
 	for _, r := range s.readers {
-		r.device.After(uintptr(r.stream), s.passed)
+		if s.perThread || !r.device.Idle(uintptr(r.stream)) {
+			s.reading.Add(1)
+			r.device.After(uintptr(r.stream), s.passed)
+		}
 	}
-	s.readers = s.readers[:0]
+	s.readers, s.perThread = s.readers[:0], false
 	s.mu.Unlock()
 	s.passed(nil)
 }

@@ -175,7 +175,7 @@ static void bind_subscribers(nb::module_ &m) {
     m.def("subscriber_stats", [](uint64_t subscriber) {
         sp_subscriber_stats s;
         check(sp.subscriber_get_stats({subscriber}, &s));
-        return nb::make_tuple(s.received, s.missed, s.waiting, s.held, s.publishers);
+        return nb::make_tuple(s.received, s.missed, s.waiting, s.held, s.publishers, s.stranded);
     });
     m.def("subscriber_drain", [](uint64_t subscriber) { check(sp.subscriber_drain({subscriber})); });
     m.def("subscriber_close", [](uint64_t subscriber) { check(without_gil([&] { return sp.subscriber_close({subscriber}); })); });

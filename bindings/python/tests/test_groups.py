@@ -89,6 +89,16 @@ def test_a_job_that_is_not_finished_comes_again(crew, leave):
     assert view in (None, b"job")
 
 
+def test_an_iterator_that_outlives_a_failed_loop_does_not_finish_its_job(crew):
+    member, _ = crew
+    jobs = iter(member)
+    with contextlib.suppress(ValueError):
+        for _ in jobs:
+            raise ValueError
+    job = member.recv(PATIENCE)
+    assert job.redelivered and job.read() == b"job"
+
+
 def test_release_before_break_finishes_a_job(crew):
     member, pub = crew
     for job in member:

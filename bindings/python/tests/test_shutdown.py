@@ -72,7 +72,14 @@ def test_shutdown_that_runs_out_of_time_cancels(session):
         assert isinstance(call.exception(PATIENCE), samepage.HandlerError)
 
 
-@pytest.mark.parametrize("serve", ["server.serve(handle)", "asyncio.run(server.serve_async(handle_async))"])
+@pytest.mark.parametrize(
+    "serve",
+    [
+        "server.serve(handle)",
+        "asyncio.run(server.serve_async(handle_async))",
+        "request = server.accept(); request.reply(handle(request))",
+    ],
+)
 def test_a_signal_handler_can_shut_down_the_thread_that_serves(session, python, serve):
     child = python(f"""
         import asyncio

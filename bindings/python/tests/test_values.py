@@ -1,7 +1,9 @@
 """Nothing but the data is sent or shown."""
 
+import asyncio
 import ctypes
 import io
+import os
 
 import numpy as np
 import pytest
@@ -60,6 +62,10 @@ def test_asarray_gives_the_bytes(session):
         lambda _: (True, np.ones(4, "uint8")),  # as OpenCV's read does for another shape
         lambda _: np.ones(4, "uint8"),
         lambda _: b"data",
+        lambda _: [False, None],
+        lambda _: [1, 2, 3, 4],
+        lambda _: (yield),
+        asyncio.sleep,
     ],
 )
 def test_a_loan_that_was_not_filled_is_not_published(session, fill):
@@ -68,6 +74,12 @@ def test_a_loan_that_was_not_filled_is_not_published(session, fill):
         with pytest.raises(samepage.NotFilledError):
             write()
     assert plain.stats().published == tensors.stats().published == 0
+
+
+def test_a_read_that_would_block_publishes_nothing(session):
+    reader, writer = os.pipe2(os.O_NONBLOCK)
+    with io.FileIO(reader) as empty, io.FileIO(writer, "w"), pytest.raises(samepage.NotFilledError):
+        session.publisher("a").write(4, empty.readinto)
 
 
 def test_counts_of_bytes(session):

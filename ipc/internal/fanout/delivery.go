@@ -23,6 +23,7 @@ const maxStrikes = 10
 type Delivery struct {
 	Outcome
 	Done bool
+	Full *Link // for want of whose room it was Refused
 	// Signal gets a token when Done becomes true.
 	Signal chan struct{}
 
@@ -249,7 +250,7 @@ func (f *Fanout) Abandon(d *Delivery, cause error) {
 		d.Err = fmt.Errorf("%w, to %d: %w", errs.ErrPartial, d.Reached, err)
 		f.complete(d)
 	default:
-		d.Err, d.Refused = err, true
+		d.Err, d.Refused, d.Full = err, true, full
 		f.unnumber(d, f.pending[at:])
 		f.Release(d.buffer)
 		d.finish()

@@ -71,7 +71,7 @@ func (f *Fanout) EnvelopesExhausted() error {
 		errs.ErrExhausted, f.config.Key, f.envelopes.Size(), h.who, h.remedy)
 }
 
-// refusals is the calls that have failed for want of memory, and how things stood at the last.
+// refusals is the calls that have failed for want of memory or of room in a queue, and how things stood at the last.
 type refusals struct {
 	count    uint64
 	holder   holder
@@ -81,7 +81,20 @@ type refusals struct {
 
 // CountRefusal follows a call that has failed for want of memory.
 func (f *Fanout) CountRefusal() {
-	f.refusals = refusals{f.refusals.count + 1, f.largestHolder(), f.sequence, f.payloads.InUse()}
+	h := f.largestHolder()
+	h.remedy += ", or enlarge the pool"
+	f.countRefusal(h)
+}
+
+// CountFull follows a publish that was refused for want of room in a link.
+func (f *Fanout) CountFull(l *Link) {
+	if l.sender != nil { // a group with no member is only a peer that has yet to start
+		f.countRefusal(holder{l.who, "have it receive sooner, or give it a larger queue", l.bytes, l.subscriber})
+	}
+}
+
+func (f *Fanout) countRefusal(h holder) {
+	f.refusals = refusals{f.refusals.count + 1, h, f.sequence, f.payloads.InUse()}
 }
 
 // reportRefusals follows a harvest.

@@ -125,6 +125,7 @@ func (f *Fanout) note(id pool.ID) *note {
 // New makes the pool.
 func New(config Config) (*Fanout, error) {
 	f := &Fanout{config: config, largest: config.PoolBytes, timed: config.Timestamps || config.History > 0}
+	f.groups.deserted = map[string]uint64{}
 	size := config.PoolBytes
 	if config.Slots > 0 {
 		f.largest, size = config.SlotBytes, pool.FixedSize(config.Slots, config.SlotBytes)

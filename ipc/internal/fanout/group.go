@@ -37,8 +37,23 @@ type groups struct {
 	drops    []Drop // not reported yet
 	loads    []int  // of the members that had room at the last choice
 	assigned Message
+	// deserted is, for each group whose last member has gone, the sequence at the time.
+	deserted map[string]uint64
 
 	redelivered, dropped uint64
+	unattended           uint64 // by groups that have a member again
+}
+
+// maxDeserted bounds what is kept for groups that never come back.
+const maxDeserted = 64
+
+// Unattended returns how many samples have passed a group by since it lost its last member.
+func (f *Fanout) Unattended() uint64 {
+	samples := f.groups.unattended
+	for _, since := range f.groups.deserted {
+		samples += f.sequence - min(since, f.sequence)
+	}
+	return samples
 }
 
 // Grouped reports whether routes may hold seats, and so need [Fanout.Assign].
@@ -69,6 +84,10 @@ func (f *Fanout) groupNamed(name string) *group {
 func (f *Fanout) join(t *Target) {
 	t.group = f.groupNamed(t.Group)
 	t.group.members = append(slices.Clip(t.group.members), t)
+	if since, was := f.groups.deserted[t.Group]; was {
+		f.groups.unattended += f.sequence - min(since, f.sequence)
+		delete(f.groups.deserted, t.Group)
+	}
 	t.Who += fmt.Sprintf(" of the group %q", t.Group)
 	f.reroute()
 }
@@ -76,6 +95,9 @@ func (f *Fanout) join(t *Target) {
 func (f *Fanout) leave(t *Target) {
 	g := t.group
 	g.members = slices.DeleteFunc(slices.Clone(g.members), func(other *Target) bool { return other == t })
+	if len(g.members) == 0 && !g.required && !f.config.Wildcard && len(f.groups.deserted) < maxDeserted {
+		f.groups.deserted[g.name] = f.sequence
+	}
 	f.reroute()
 	f.shake(g)
 }

@@ -20,7 +20,8 @@ func (q *Queue) Conclude(h *Held, tag uint64, kind lane.ReturnKind) {
 	}
 	h.concluded |= 1 << index
 	q.giveBack(h.lane, h.descriptor.Token+lane.Token(index), 1, kind)
-	if kind != lane.Acknowledged && !h.lane.link.receiver.Wake() {
+	// A publisher that took the return before it went has counted the job itself.
+	if kind != lane.Acknowledged && !h.lane.link.receiver.Wake() && h.lane.in.Returns.Len() > 0 {
 		q.stranded++
 	}
 }

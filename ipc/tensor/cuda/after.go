@@ -3,6 +3,7 @@ package cuda
 import (
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/samepage-ipc/samepage/ipc/tensor/internal/gpu"
@@ -22,7 +23,7 @@ type queue struct {
 }
 
 type watch struct {
-	event uintptr
+	event uintptr // 0 to wait only for the watches before it
 	done  func(error)
 }
 
@@ -99,12 +100,29 @@ func (d *device) drain(q *queue) {
 	for len(q.watches) > 0 {
 		w := q.watches[0]
 		d.mu.Unlock()
-		err := d.call(cuEventSynchronize, w.event)
-		d.keepEvent(w.event)
+		var err error
+		if w.event != 0 {
+			err = d.call(cuEventSynchronize, w.event)
+			d.keepEvent(w.event)
+		}
 		w.done(err)
 		d.mu.Lock()
 		q.watches = slices.Delete(q.watches, 0, 1)
 	}
+}
+
+// awaitWatched returns once streams have passed every event that is being watched.
+func (d *device) awaitWatched() {
+	var passed sync.WaitGroup
+	d.mu.Lock()
+	for _, q := range d.queues {
+		if len(q.watches) > 0 {
+			passed.Add(1)
+			q.watches = append(q.watches, watch{done: func(error) { passed.Done() }})
+		}
+	}
+	d.mu.Unlock()
+	passed.Wait()
 }
 
 func (d *device) newEvent() (uintptr, error) {

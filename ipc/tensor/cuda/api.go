@@ -61,6 +61,7 @@ var (
 	cuStreamDestroy      = declare("cuStreamDestroy_v2")      // stream
 	cuStreamGetCtx       = declare("cuStreamGetCtx")          // stream, *context
 	cuStreamIsCapturing  = declare("cuStreamIsCapturing")     // stream, *status
+	cuStreamQuery        = declare("cuStreamQuery")           // stream
 	cuStreamSynchronize  = declare("cuStreamSynchronize")     // stream
 	cuStreamWriteValue64 = declare("cuStreamWriteValue64_v2") // stream, address, value, flags
 	cuStreamWaitValue64  = declare("cuStreamWaitValue64_v2")  // stream, address, value, flags

@@ -101,8 +101,15 @@ func (d *device) Register(memory []byte, readOnly bool) (m gpu.Mapping, err erro
 		if err != nil {
 			return errors.Join(err, c.call(cuMemHostUnregister, start))
 		}
-		m = gpu.Mapping{Address: address, Unmap: func() error { return d.call(cuMemHostUnregister, start) }}
+		m = gpu.Mapping{Address: address, Unmap: func() error { return d.unregister(start) }}
 		return nil
 	})
 	return m, err
+}
+
+// unregister first waits for the streams that are known to be busy. The driver waits
+// for them too, but with a lock that stops every other thread's calls.
+func (d *device) unregister(start uintptr) error {
+	d.awaitWatched()
+	return d.call(cuMemHostUnregister, start)
 }

@@ -2,6 +2,7 @@ package cuda_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
@@ -141,5 +142,21 @@ func TestAStageThatSkipsAnAbandonedInputLosesNoOther(t *testing.T) {
 	f.read(f.stream, input)
 	result := next.forward(f.stream)
 	producer.do("go")
+	ok(t, result.Sync(f.ctx))
+}
+
+func TestAStageFinishesWhileTheDriverFreesMemory(t *testing.T) {
+	f := newFixture(t)
+	sub, second, next := f.subscriber(ipc.FIFO(8)), f.newStage("second", tensor.Device), f.newStream()
+	spare := testproc.Must(f.gpu.Alloc(tensor.Device, frameBytes))
+	input, producer := f.lateInput(sub)
+	f.read(f.stream, input)
+	result := second.forward(f.stream)
+	f.read(next, result) // which only this process's host can let go on
+	freed := make(chan error)
+	go func() { freed <- f.gpu.Free(spare) }()
+	time.Sleep(moment)
+	producer.do("go")
+	ok(t, <-freed)
 	ok(t, result.Sync(f.ctx))
 }

@@ -49,3 +49,12 @@ func (d *device) Await(stream, address uintptr, value uint64) error {
 func (d *device) Synchronize(stream uintptr) error {
 	return d.call(cuStreamSynchronize, gpu.OnAnyThread(stream))
 }
+
+func (d *device) Idle(stream uintptr) (idle bool) {
+	_ = d.within(func(c *caller) error {
+		capturing, err := c.capturing(stream) // a query would spoil the capture
+		idle = err == nil && !capturing && c.raw(cuStreamQuery, stream) == 0
+		return nil
+	})
+	return idle
+}

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import numbers
 import sys
+import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_NOT_RUN_YET = (types.CoroutineType, types.GeneratorType, types.AsyncGeneratorType)
+_DATA = (bytes, bytearray, str)
+
 
 def filled(target: T, fill: Callable[[T], object]) -> int | None:
     """Have `fill` write to a view of a loan, and return the number of bytes that it reports, if any.
@@ -23,19 +26,30 @@ def filled(target: T, fill: Callable[[T], object]) -> int | None:
     A loan starts with an earlier message's bytes, so raise if the result shows that they are still there.
     """
     result = fill(target)
-    if result is None or type(result) is int:
+    if type(result) is int:
         return result
+    if result is None:
+        if getattr(fill, "__name__", "") in ("readinto", "readinto1"):
+            raise NotFilledError("the file had nothing to read yet, so nothing was published")
+        return None
+    if isinstance(result, _NOT_RUN_YET):
+        if not isinstance(result, types.AsyncGeneratorType):
+            result.close()
+        raise NotFilledError(
+            "the callback is a coroutine or a generator, so nothing was published; fill a loan instead"
+        )
     parts = result if isinstance(result, tuple) and result else (result,)
     numpy = sys.modules.get("numpy")  # a program that has not imported it has none of its values
     if parts[0] is False or (numpy and parts[0] is numpy.False_):
         raise NotFilledError("the callback returned False, so nothing was published")
-    is_array = numpy and isinstance(parts[-1], numpy.ndarray) and isinstance(target, memoryview | numpy.ndarray)
-    if isinstance(result, bytes | bytearray | str) or (numpy and is_array and _is_elsewhere(parts[-1], target)):
+    is_array = numpy and isinstance(parts[-1], numpy.ndarray) and isinstance(target, (memoryview, numpy.ndarray))
+    is_numbers = isinstance(result, list) and result and isinstance(result[0], int)
+    if isinstance(result, _DATA) or is_numbers or (is_array and _is_elsewhere(parts[-1], target)):
         raise NotFilledError(
             "the callback returned data of its own, so nothing was published; it must write into its argument, "
             "which needs the shape and type that it produces"
         )
-    is_count = parts[0] is not True and isinstance(parts[0], numbers.Integral)
+    is_count = type(parts[0]) is int or (numpy and isinstance(parts[0], numpy.integer))
     return int(parts[0]) if is_count else None
 
 

@@ -58,7 +58,7 @@ class Request(Handle):
     def reply(self, payload: Buffer | None = None, size: int | None = None) -> None:
         """End the call, with a last reply or none, waiting while the caller is behind.
 
-        Once this has returned the caller gets it, even if this process exits. It raises
+        Once this has returned it is in the caller's queue, even if this process exits. It raises
         DisconnectedError if the caller has cancelled, gone or run out of time.
         """
         self._reply(payload, size, wait=True)
@@ -98,21 +98,40 @@ def _answering(request: Request) -> Iterator[None]:
                 request.fail(f"{type(error).__name__}: {error}")
 
 
+def _holds_up_other_work() -> bool:
+    """Report whether the caller is in an event loop or a signal's handler."""
+    import asyncio
+    import inspect
+    import traceback
+
+    with contextlib.suppress(RuntimeError):
+        return bool(asyncio.get_running_loop())
+    # Only a signal's handler is passed the frame that it interrupts.
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        names, rest, _keywords, values = inspect.getargvalues(frame)
+        arguments = [*map(values.get, names), *(values.get(rest, ()) if rest else ())]
+        if frame.f_back and any(argument is frame.f_back for argument in arguments):
+            return True
+    return False
+
+
 class Server(Handle):
     """Takes the calls to a key expression. Servers of one key share them."""
 
     def __init__(self, handle: int, session: Handle) -> None:
         super().__init__(handle, _native.server_close, session)
         self._serving_threads: list[int] = []
+        self._accepting = threading.local()
 
     def shutdown(self, timeout: float | None = None) -> None:
         """Take no more calls, wait until those that were accepted have been answered, and close.
 
         The others go to other servers. If time runs out, this cancels the rest and raises
-        TimeoutError. In a thread that is serving, as in a handler of a call or of a signal,
-        it cannot wait: `serve` or `serve_async` then returns once it has answered.
+        TimeoutError. In a handler of a call or of a signal, or in a coroutine, a thread that
+        accepts calls cannot wait for itself: the server then closes once it has answered.
         """
-        if threading.get_ident() in self._serving_threads:
+        accepts = hasattr(self._accepting, "here")
+        if threading.get_ident() in self._serving_threads or (accepts and _holds_up_other_work()):
             with contextlib.suppress(TimeoutError, ClosedError):
                 _native.server_shutdown(self._id, 0)
             return
@@ -160,5 +179,6 @@ class Server(Handle):
                         tasks.create_task(answer(await self.accept_async()))
 
     def _accept(self, timeout: float | None) -> Request | None:
+        self._accepting.here = True
         parts = _native.accept(self._id, timeout)
         return None if parts is None else Request(self, *parts)

@@ -81,7 +81,7 @@ class Session(Handle):
         handle = _native.subscriber_open(
             self._id, key_expr, False, c_queue(queue), int(origin), max_held, report_ends, timestamps, group, publishers
         )
-        return Subscriber(handle, self)
+        return Subscriber(handle, self, group)
 
     def tensor_publisher(
         self,

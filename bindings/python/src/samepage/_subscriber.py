@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from . import _native
 from ._async import poll_when_readable
-from ._errors import Cause, ClosedError, DisconnectedError, EndError
+from ._errors import Cause, ClosedError, DisconnectedError, EndError, from_end
 from ._handle import Handle
 from ._native import Sample
 
@@ -92,8 +92,8 @@ class BaseSubscriber(Handle, Generic[S]):
         if error.cause == Cause.DIED:
             raise error
         if cut_short:
-            cut_short.remaining = 0
-            raise cut_short
+            message = f'the publisher of "{cut_short.key}" closed without an end, and none remain'
+            raise from_end(message, cut_short.key, cut_short.source, cut_short.cause, 0)
         return error.remaining == 0
 
     def fileno(self) -> int:
@@ -104,19 +104,43 @@ class BaseSubscriber(Handle, Generic[S]):
         return self._fd
 
     def stats(self) -> SubscriberStats:
-        return SubscriberStats(*_native.subscriber_stats(self._id))
+        return SubscriberStats(*_native.subscriber_stats(self._id)[:-1])
 
     def drain(self) -> None:
         """Take no new samples. After those that wait, receiving raises DisconnectedError."""
         _native.subscriber_drain(self._id)
 
 
+class _Jobs(Iterator[Sample]):
+    """An iterator that gives each loop one of its own, which ends with it.
+
+    One that outlived a loop would take a failed job for done when it was next used.
+    """
+
+    def __init__(self, start: Callable[[], Iterator[Sample]]) -> None:
+        self._start, self._jobs = start, start()
+
+    def __iter__(self) -> Iterator[Sample]:  # noqa: PYI034
+        return self._start()
+
+    def __next__(self) -> Sample:
+        return next(self._jobs)
+
+
 class Subscriber(_native.Poller, BaseSubscriber[Sample]):
     """Receives, in one queue, from every publisher that matches any of its key expressions."""
 
-    def __init__(self, handle: int, session: Handle) -> None:
+    def __init__(self, handle: int, session: Handle, group: str) -> None:
         _native.Poller.__init__(self, handle)
         BaseSubscriber.__init__(self, handle, session, _native.recv)
+        self._group = group
+
+    def __iter__(self) -> Iterator[Sample]:
+        return _Jobs(super().__iter__) if self._group else super().__iter__()
+
+    def stranded(self) -> int:
+        """Return how many jobs this member has forfeited after their publisher had gone."""
+        return _native.subscriber_stats(self._id)[-1]
 
     def add(self, key_expr: str) -> None:
         _native.subscriber_add(self._id, key_expr)

@@ -6,6 +6,7 @@ NumPy is imported only on use, since importing it starts threads.
 from __future__ import annotations
 
 import enum
+import functools
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from . import _native
@@ -30,6 +31,10 @@ class Flags(enum.IntFlag):
 
 
 def c_dtype(dtype: DTypeLike) -> _DType:
+    return _named_dtype(dtype) if isinstance(dtype, str) else _parse_dtype(dtype)
+
+
+def _parse_dtype(dtype: DTypeLike) -> _DType:
     import numpy as np
 
     if type(dtype).__module__ == "torch":
@@ -41,6 +46,8 @@ def c_dtype(dtype: DTypeLike) -> _DType:
         raise InvalidError(f"DLPack has no element type like {d}")
     return _CODE_OF_KIND[d.kind], 8 * d.itemsize, 1
 
+
+_named_dtype = functools.lru_cache(_parse_dtype)
 
 H = TypeVar("H", _native.Sample, _native.Loan)
 

@@ -36,7 +36,7 @@ class TensorSample(Tensor[_native.Sample]):
         self.key, self.source, self.sequence = sample.key, sample.source, sample.sequence
         self.missed, self.time_ns = sample.missed, sample.time_ns
         self.clock, self.capture_ns = clock, None if clock is None else capture_ns
-        self.frame_id, self.trace_id, self.flags = frame_id, trace_id, Flags(flags)
+        self.frame_id, self.trace_id, self.flags = frame_id, trace_id, Flags(flags) if flags else Flags.NONE
         self._ordered = False
 
     def wait(self, stream: Stream) -> None:

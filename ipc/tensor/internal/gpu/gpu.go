@@ -78,6 +78,8 @@ type Device interface {
 	// After calls done from another goroutine once the stream has got here. An error
 	// means that the context has failed, so that none of its streams runs any more.
 	After(stream uintptr, done func(error))
+	// Idle reports whether the stream is known to have got here already.
+	Idle(stream uintptr) bool
 	// Synchronize waits until the stream has got here.
 	Synchronize(stream uintptr) error
 }

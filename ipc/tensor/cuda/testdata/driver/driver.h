@@ -18,11 +18,12 @@ struct CUctx_st {
 /* One lock guards everything. Every change that a thread may wait for is broadcast. */
 extern pthread_mutex_t lock;
 extern pthread_cond_t changed;
+extern bool freeing; /* as with NVIDIA's, a call that waits for every stream stops all others */
 
 static inline void unlock(pthread_mutex_t **held) { pthread_mutex_unlock(*held); }
 #define LOCKED pthread_mutex_t *held __attribute__((cleanup(unlock))) = &lock; pthread_mutex_lock(held)
 #define REQUIRE(condition, error) if (!(condition)) return CUDA_ERROR_##error
-#define IN_CONTEXT LOCKED; REQUIRE(current(), INVALID_CONTEXT); if (current()->fault) return current()->fault
+#define IN_CONTEXT LOCKED; while (freeing) pthread_cond_wait(&changed, &lock); REQUIRE(current(), INVALID_CONTEXT); if (current()->fault) return current()->fault
 
 CUcontext current(void);
 bool is_relaxed(void);

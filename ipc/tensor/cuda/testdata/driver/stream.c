@@ -31,6 +31,7 @@ struct CUevent_st {
 };
 
 static CUstream streams;
+bool freeing;
 
 /* Returns false if the work has to wait. */
 static bool perform(CUcontext context, const struct work *w) {
@@ -81,12 +82,16 @@ static CUstream resolve(CUstream s) {
 #define ON_STREAM IN_CONTEXT; stream = resolve(stream); REQUIRE(stream->context == current(), INVALID_HANDLE)
 
 static CUresult await(CUstream s, uint64_t position) {
-    while (s && s->done < position) pthread_cond_wait(&changed, &lock);
+    while (freeing || (s && s->done < position)) pthread_cond_wait(&changed, &lock);
     return current()->fault;
 }
 
 void await_all_streams(void) {
-    for (CUstream s = streams; s; s = s->next) await(s->context == current() ? s : NULL, s->given);
+    freeing = true;
+    for (CUstream s = streams; s; s = s->next) {
+        while (s->context == current() && s->done < s->given) pthread_cond_wait(&changed, &lock);
+    }
+    freeing = false, pthread_cond_broadcast(&changed);
 }
 
 static CUresult enqueue(CUstream s, struct work w) {
@@ -128,6 +133,12 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
     ON_STREAM;
     return *status = (CUstreamCaptureStatus)stream->capturing, CUDA_SUCCESS;
+}
+
+CUresult cuStreamQuery(CUstream stream) {
+    ON_STREAM;
+    if (stream->capturing) abort(); /* it would spoil the capture */
+    return stream->done < stream->given ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
