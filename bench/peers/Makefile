@@ -11,22 +11,34 @@ ZENOH ?= $(CURDIR)/build/conda
 CARGO := RUSTFLAGS='-C target-cpu=native' CARGO_TARGET_DIR=$(CURDIR)/build/cargo cargo
 CRATE := --locked --release --manifest-path harness/iceoryx2/Cargo.toml
 
-BARE := $(addprefix build/,floor ring batchring futex socket)
-PEERS := $(addprefix build/,iceoryx2 iceoryx zenoh aeron.jar samepage-c samepage-python iceoryx2-python)
+BARE := $(addprefix build/,floor ring batchring futex socket pipe)
+OTHERS := iceoryx2 iceoryx zenoh aeron.jar iceoryx2-python
+OPTIONAL := samepage-c samepage-python $(if $(PREBUILT),,$(OTHERS))
+MEASURE := $(GO) run ./cmd/measure $(if $(PREBUILT),-prebuilt $(abspath $(PREBUILT)))
+
+# The rows of a quick run. Make would take a $ in the expression for its own, hence value.
+ONLY ?= (stream|mixed|keyed|batch)/(samepage( Exclusive)?|Aeron)$
+QUICK_ROWS := -only '$(value ONLY)'
 
 need = @command -v $(1) >/dev/null || { echo "$(2)" >&2; exit 1; }
+try = @for peer in $(addprefix build/,$(1)); do $(MAKE) --no-print-directory -s $$peer || { rm -f $$peer; echo "$$peer is left out" >&2; }; done
 
-.PHONY: run report harnesses check build/samepage build/samepage-c build/samepage-python
+.PHONY: run quick report harnesses check build/samepage build/samepage-c build/samepage-python
 
 run: harnesses
-	$(GO) run ./cmd/measure $(FLAGS)
+	$(MEASURE) $(FLAGS)
 	$(if $(FLAGS),,$(GO) run ./cmd/report)
+
+quick: build/samepage $(BARE)
+	$(call try,$(filter $(shell $(GO) run ./cmd/measure -list $(QUICK_ROWS)),$(OPTIONAL)))
+	@$(MEASURE) $(QUICK_ROWS) -scale 0.15 -launches 3 -jit-warm-up 700ms -out build/quick.json $(FLAGS)
+	@$(GO) run ./cmd/report -print build/quick.json
 
 report:
 	$(GO) run ./cmd/report
 
 harnesses: build/samepage $(BARE)
-	@for peer in $(PEERS); do $(MAKE) --no-print-directory -s $$peer || { rm -f $$peer; echo "$$peer is left out" >&2; }; done
+	$(call try,$(OPTIONAL))
 
 check:
 	$(GO) test ./...
@@ -54,6 +66,7 @@ build/samepage-python: | build
 	chmod +x $@
 
 build/iceoryx2-python: | build
+	$(MAKE) -C $(BINDINGS) $(VENV)/ready
 	$(VENV)/bin/pip install -q --upgrade --target build/python iceoryx2==$(ICEORYX2_PYTHON_VERSION)
 	printf '#!/bin/sh\nPYTHONPATH=$(CURDIR)/build/python exec $(PYTHON_HARNESS) "$$@"\n' >$@
 	chmod +x $@
@@ -66,7 +79,7 @@ build/iceoryx2: $(wildcard harness/iceoryx2/Cargo.* harness/iceoryx2/src/*.rs) |
 	$(CARGO) build $(CRATE)
 	cp build/cargo/release/iceoryx2-harness $@
 
-build/iceoryx: harness/c/iceoryx.cpp harness/c/harness.h | build
+build/iceoryx: harness/c/iceoryx.cpp $(wildcard harness/c/*.h) | build
 	$(call need,iox-roudi,iceoryx needs: apt-get install g++ iceoryx libiceoryx-posh-dev)
 	$(CXX) -std=c++17 $(OPTIMIZE) -isystem $(ICEORYX_INCLUDE) -o $@ $< -liceoryx_posh -liceoryx_hoofs -liceoryx_platform -pthread
 
@@ -74,7 +87,7 @@ $(ZENOH)/include/zenoh.h:
 	$(call need,micromamba,zenoh needs micromamba or ZENOH=PREFIX of a zenoh-c with shared memory)
 	micromamba create -y -q -p $(ZENOH) -c conda-forge libzenohc=$(ZENOH_VERSION)
 
-build/zenoh: harness/c/zenoh.c harness/c/harness.h $(ZENOH)/include/zenoh.h | build
+build/zenoh: harness/c/zenoh.c $(wildcard harness/c/*.h) $(ZENOH)/include/zenoh.h | build
 	$(CC) $(OPTIMIZE) -isystem $(ZENOH)/include -o $@ $< -L$(ZENOH)/lib -Wl,-rpath,$(ZENOH)/lib -lzenohc -pthread
 
 build/aeron-all-$(AERON_VERSION).jar: | build

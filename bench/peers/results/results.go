@@ -8,14 +8,17 @@ import (
 
 // The kinds of work.
 const (
-	Poll   = "poll"   // half a round trip, polling
-	Stream = "stream" // time per message, lossless, single calls
-	Batch  = "batch"  // the same in batches of 64
-	Block  = "block"  // half a round trip, blocking
-	Fanout = "fanout" // a round trip through several subscribers
-	Paced  = "paced"  // from the intended send time to the receiver, at 1 kHz
-	Idle   = "idle"   // a connected pair with a blocked receiver
-	Start  = "start"  // from starting a sender until its first message is received
+	Poll     = "poll"     // half a round trip, polling
+	Stream   = "stream"   // time per message, lossless, single calls
+	Mixed    = "mixed"    // the same with a different size each time
+	Keyed    = "keyed"    // those sizes, over many keys in random order
+	Batch    = "batch"    // time per message, lossless, in batches of 64
+	Block    = "block"    // half a round trip, blocking
+	Fanout   = "fanout"   // a round trip through several subscribers
+	Paced    = "paced"    // from the intended send time to the receiver, at 1 kHz
+	Paced20k = "paced20k" // the same at 20 kHz
+	Idle     = "idle"     // a connected pair with a blocked receiver
+	Start    = "start"    // from starting a sender until its first message is received
 )
 
 // The subjects.
@@ -28,6 +31,7 @@ const (
 	Zenoh     = "zenoh"
 	ZenohSHM  = "zenoh SHM"
 	Socket    = "Unix socket"
+	Pipe      = "pipe"
 	Futex     = "bare futex"
 	Ring      = "bare ring"
 	BatchRing = "bare batched ring"
@@ -70,7 +74,7 @@ type Subject struct {
 type Row struct {
 	Work        string `json:"work"`
 	Subject     string `json:"subject"`
-	Bytes       int    `json:"bytes"`
+	Bytes       int    `json:"bytes"` // the largest, if they vary
 	Subscribers int    `json:"subscribers,omitempty"`
 	// Slices counts all that ran, including those that fell in no band.
 	Slices int               `json:"slices,omitempty"`
@@ -87,6 +91,11 @@ type Figure struct {
 	Slices int     `json:"slices"`
 	Floor  float64 `json:"floor_ns"`
 	Time   float64 `json:"ns"`
+	// If the slices came from several launches, Time is the median of each one's
+	// median, and these are their number and range.
+	Launches int     `json:"launches,omitempty"`
+	Fastest  float64 `json:"fastest_ns,omitempty"`
+	Slowest  float64 `json:"slowest_ns,omitempty"`
 }
 
 // Bands names the ranges of floors, in order.

@@ -8,18 +8,20 @@ import (
 )
 
 const (
-	pacedCount  = 100
-	pacedPeriod = time.Millisecond
+	pacedSlice = 100 * time.Millisecond
 	// settle lets what a pair does once, such as compiling, end before it counts as idle.
 	settle = time.Second
 )
 
-// paced runs the pairs in turn at 1 kHz.
+// periods has the time between messages of each paced work. The harnesses have the same.
+var periods = map[string]time.Duration{results.Paced: time.Millisecond, results.Paced20k: 50 * time.Microsecond}
+
+// paced runs the pairs in turn, each at its work's rate.
 func (c *conductor) paced(pairs []*pair, total time.Duration) error {
 	delays, cpu := make([][]float64, len(pairs)), make([][]float64, len(pairs))
 	for start := time.Now(); time.Since(start) < total; {
 		for i, p := range pairs {
-			p.count = pacedCount
+			p.count = int(pacedSlice / periods[p.row.Work])
 			p.daemon.resume()
 			before, err := cpuTime(p.echo)
 			if err != nil {
@@ -35,7 +37,7 @@ func (c *conductor) paced(pairs []*pair, total time.Duration) error {
 			}
 			p.daemon.pause()
 			delays[i] = append(delays[i], times...)
-			cpu[i] = append(cpu[i], 100*(after-before)/float64(pacedCount*pacedPeriod))
+			cpu[i] = append(cpu[i], 100*(after-before)/float64(pacedSlice))
 		}
 	}
 	for i, p := range pairs {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/bench/peers/results"
+	"github.com/samepage-ipc/samepage/bench/peers/traffic"
 )
 
 // pair is the two processes of one row.
@@ -21,6 +22,8 @@ type pair struct {
 	driver, echo *process
 	count        int       // of round trips or messages in a slice
 	recent       []float64 // the last few slices' times for one of those
+	launch       int       // how many times its processes have been replaced
+	timed        []timedSlice
 }
 
 type runningDaemon struct {
@@ -33,6 +36,9 @@ func (c *conductor) startDaemon(s *subject, work string) (*runningDaemon, error)
 		return nil, nil
 	}
 	d, cpus := s.daemon(c, work), c.spareCPUs
+	if d == nil {
+		return nil, nil
+	}
 	if len(cpus) == 0 {
 		cpus = c.results.CPUs[:]
 	}
@@ -64,8 +70,9 @@ func (d *runningDaemon) resume() {
 	}
 }
 
+// stop does nothing the second time, since a subject's pairs share their daemon.
 func (d *runningDaemon) stop() {
-	if d != nil {
+	if d != nil && d.ProcessState == nil {
 		d.resume()
 		_ = d.Process.Signal(syscall.SIGTERM)
 		_ = d.finish() // it may report the signal
@@ -81,7 +88,12 @@ func (c *conductor) startEcho(p *pair) (err error) {
 	if err := os.Mkdir(p.dir, 0o700); err != nil {
 		return err
 	}
-	if p.echo, err = spawn(c.ctx, p.subject.command(c.root, p.dir, "echo", p.row), c.results.CPUs[1]); err != nil {
+	if varies(p.row.Work) {
+		if err := traffic.New().Write(p.dir); err != nil {
+			return err
+		}
+	}
+	if p.echo, err = spawn(c.ctx, c.command(p, "echo"), c.results.CPUs[1]); err != nil {
 		return err
 	}
 	c.versions[p.subject.name], err = p.echo.line()
@@ -89,7 +101,7 @@ func (c *conductor) startEcho(p *pair) (err error) {
 }
 
 func (c *conductor) spawnDriver(p *pair) (err error) {
-	p.driver, err = spawn(c.ctx, p.subject.command(c.root, p.dir, "driver", p.row), c.results.CPUs[0])
+	p.driver, err = spawn(c.ctx, c.command(p, "driver"), c.results.CPUs[0])
 	return err
 }
 
@@ -104,12 +116,47 @@ func (c *conductor) start(p *pair) error {
 	if _, err := p.driver.line(); err != nil {
 		return err
 	}
-	p.count = 1
+	p.count, p.recent = 1, nil
 	_, err := p.slice()
 	return err
 }
 
 func (p *pair) stop() error { return errors.Join(p.driver.finish(), p.echo.finish()) }
+
+// launch starts the pairs of a phase whose first work is given, and their daemons.
+func (c *conductor) launch(pairs []*pair, work string) (err error) {
+	daemons := map[*subject]*runningDaemon{}
+	for _, p := range pairs {
+		if daemons[p.subject] == nil {
+			if daemons[p.subject], err = c.startDaemon(p.subject, work); err != nil {
+				return err
+			}
+		}
+		p.daemon = daemons[p.subject]
+		if work != results.Start {
+			p.daemon.resume()
+			if err := c.start(p); err != nil {
+				return err
+			}
+		}
+		p.daemon.pause()
+	}
+	return nil
+}
+
+func stopPairs(pairs []*pair) (err error) {
+	for _, p := range pairs {
+		p.daemon.resume()
+		err = errors.Join(err, p.stop())
+	}
+	return err
+}
+
+func stopDaemons(pairs []*pair) {
+	for _, p := range pairs {
+		p.daemon.stop()
+	}
+}
 
 // slice runs one. It returns the delay of each paced message, or else the mean
 // time of a round trip or a message.
@@ -121,7 +168,7 @@ func (p *pair) slice() ([]float64, error) {
 }
 
 func (p *pair) reply() ([]float64, error) {
-	if p.row.Work == results.Paced {
+	if _, paced := periods[p.row.Work]; paced {
 		if _, err := p.driver.times(0); err != nil {
 			return nil, err
 		}

@@ -1,10 +1,12 @@
 package main
 
 import (
-	"path/filepath"
+	"regexp"
+	"slices"
 	"strconv"
 
 	"github.com/samepage-ipc/samepage/bench/peers/results"
+	"github.com/samepage-ipc/samepage/bench/peers/traffic"
 )
 
 // subject is a harness with its settings.
@@ -15,9 +17,10 @@ type subject struct {
 	works          []string
 	largest        int  // payload, when polling
 	frames         bool // it also blocks for 1080p frames
+	jit            bool // it compiles as it runs, so it needs a long warm-up and differs between launches
 	// launcher, if set, returns the command that runs the harness, and its variant.
-	launcher func(root, work string) (command []string, variant string)
-	daemon   func(c *conductor, work string) daemon
+	launcher func(c *conductor, work, dir string) (command []string, variant string)
+	daemon   func(c *conductor, work string) *daemon // which may be nil
 }
 
 // daemon is a process that a subject's pairs need.
@@ -28,32 +31,33 @@ type daemon struct {
 }
 
 var (
-	everyWork = []string{results.Poll, results.Stream, results.Block, results.Paced, results.Idle, results.Start}
+	everyWork = []string{
+		results.Poll, results.Stream, results.Mixed, results.Block, results.Paced, results.Paced20k, results.Idle, results.Start,
+	}
 
 	floorSubject = &subject{name: "floor", file: "floor"}
 
 	subjects = []*subject{
 		{
 			name: results.Exclusive, file: "samepage", variant: "exclusive", largest: results.Huge,
-			works:    []string{results.Poll, results.Stream, results.Batch, results.Block},
-			settings: "Exclusive handles; default pool and queue; FIFO(4096) for throughput",
+			works: []string{
+				results.Poll, results.Stream, results.Mixed, results.Keyed, results.Batch, results.Block, results.Paced, results.Paced20k,
+			},
+			settings: "Exclusive handles; otherwise as samepage",
 		},
 		{
 			name: results.Default, file: "samepage", variant: "default", largest: results.Huge,
-			works:    append([]string{results.Batch, results.Fanout}, everyWork...),
-			settings: "all defaults; FIFO(4096) for throughput",
+			works:    everyWorkAnd(results.Keyed, results.Batch, results.Fanout),
+			settings: "all defaults; FIFO(4096) for throughput, and Ring(4096) at 20 kHz; for keys, a wildcard publisher and subscriber",
 		},
 		{
 			name: results.Iceoryx2, file: "iceoryx2", needs: "cargo", works: everyWork, largest: results.Huge,
 			settings: "single-threaded ipc::Service, LTO, native CPU; one publisher and subscriber, no history; " +
-				"next sample loaned ahead; buffer of 1, or 4096 with RetryUntilDelivered for throughput; an event to block on",
+				"byte slices; next sample loaned ahead; buffer of 1, or 4096 with RetryUntilDelivered for throughput; an event to block on",
 		},
 		{
 			name: results.Aeron, file: "aeron.jar", needs: "Maven and a JDK", works: everyWork,
-			launcher: aeronHarness, daemon: aeronDriver,
-			settings: "Java client; exclusive publication, tryClaim, Image.poll of up to 256; bounds checks off; warmed up; " +
-				"pre-touched terms of " + aeronTerms[results.Poll] + " for polling and " + aeronTerms[results.Stream] + " for throughput, otherwise 64k; " +
-				"BackoffIdleStrategy in place of blocking; a SHARED driver that spins on a third CPU, or without one sleeps for 1 ms",
+			launcher: aeronHarness, daemon: aeronDriver, jit: true, settings: aeronSettings,
 		},
 		{
 			name: results.Iceoryx, file: "iceoryx", needs: "Debian's iceoryx and libiceoryx-posh-dev",
@@ -62,17 +66,19 @@ var (
 				"a WaitSet to block on; RouDi with monitoring off and pools no larger than the work needs",
 		},
 		{
-			name: results.ZenohSHM, file: "zenoh", variant: "shm", needs: "micromamba", works: everyWork, largest: results.Huge,
-			settings: "as zenoh, with payloads from a shared-memory provider through a precomputed layout",
+			name: results.ZenohSHM, file: "zenoh", variant: "shm", needs: "micromamba",
+			works: everyWorkAnd(results.Keyed), largest: results.Huge,
+			settings: "as zenoh, with payloads from a shared-memory provider through a precomputed layout unless their sizes vary",
 		},
 		{
-			name: results.Zenoh, file: "zenoh", needs: "micromamba", works: everyWork,
+			name: results.Zenoh, file: "zenoh", needs: "micromamba", works: everyWorkAnd(results.Keyed),
 			settings: "two peers on a Unix socket, scouting and QoS off; callback subscriber; " +
-				"low-latency transport and express, or the batching transport for throughput",
+				"low-latency transport and express, or the batching transport for throughput; for keys, puts through the session",
 		},
 		{
-			name: results.C, file: "samepage-c", variant: "default", works: []string{results.Poll, results.Stream, results.Batch, results.Block},
-			settings: "exclusive handles; next loan borrowed ahead by sp_publish_next; " +
+			name: results.C, file: "samepage-c", variant: "default",
+			works: []string{results.Poll, results.Stream, results.Mixed, results.Keyed, results.Batch, results.Block},
+			settings: "exclusive handles; next loan borrowed ahead by sp_publish_next, and cut to fit if sizes vary; " +
 				"sp_recv_next with no timeout, which spins before it sleeps, also to poll; FIFO(4096) for throughput",
 		},
 		{
@@ -95,11 +101,15 @@ var (
 			settings: "one Queue each way, of a bytearray that is reused",
 		},
 		{
-			name: results.Socket, file: "socket", works: append([]string{results.Batch}, everyWork...), largest: results.Large,
-			settings: "SOCK_STREAM; MSG_DONTWAIT to poll; one write per batch",
+			name: results.Socket, file: "socket", works: everyWorkAnd(results.Batch), largest: results.Large,
+			settings: "SOCK_STREAM, or SOCK_SEQPACKET if sizes vary; MSG_DONTWAIT to poll; one write per batch",
 		},
 		{
-			name: results.Futex, file: "futex", works: []string{results.Block, results.Paced},
+			name: results.Pipe, file: "pipe", works: []string{results.Paced, results.Paced20k},
+			settings: "C; a named pipe each way; one write and one blocking read per message",
+		},
+		{
+			name: results.Futex, file: "futex", works: []string{results.Block, results.Paced, results.Paced20k},
 			settings: "the receiver sleeps at once, and the sender always wakes it",
 		},
 		{
@@ -111,46 +121,28 @@ var (
 			settings: "C; 4096 adjacent slots; cursors move once per 64",
 		},
 	}
-
-	aeronTerms = map[string]string{results.Poll: "4m", results.Stream: "64m"}
 )
 
-func (s *subject) path() string { return filepath.Join("build", s.file) }
+func everyWorkAnd(works ...string) []string { return slices.Concat(everyWork, works) }
 
-// java's timeouts are long because the driver is stopped between its slices.
-func java(root string, arguments ...string) []string {
-	return append([]string{
-		"java", "-cp", "build/aeron.jar", "-XX:+UseSerialGC", "-XX:-UsePerfData",
-		"--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED", "--add-opens=java.base/java.util.zip=ALL-UNNAMED",
-		"-Dagrona.disable.bounds.checks=true", "-Daeron.dir=" + root + "/aeron",
-		"-Daeron.driver.timeout=600000", "-Daeron.client.liveness.timeout=600s", "-Daeron.publication.unblock.timeout=900s",
-		"-Daeron.counters.buffer.length=1m", "-Daeron.term.buffer.sparse.file=true",
-	}, arguments...)
-}
-
-func aeronHarness(root, work string) ([]string, string) {
-	term, found := aeronTerms[work]
-	if !found {
-		term = "64k"
-	}
-	return java(root, "Harness"), term
-}
-
-func aeronDriver(c *conductor, work string) daemon {
-	idle := "sleep"
-	if _, spins := aeronTerms[work]; spins && len(c.spareCPUs) > 0 {
-		idle = "spin"
-	}
-	return daemon{command: java(c.root, "Driver", idle), ready: "ready", busy: true}
-}
+// varies reports whether a work's messages follow package traffic.
+func varies(work string) bool { return work == results.Mixed || work == results.Keyed }
 
 // roudi has no kill delay, or after an interrupted run it would wait for clients that are gone.
-func roudi(_ *conductor, work string) daemon {
+func roudi(_ *conductor, work string) *daemon {
 	config := "harness/c/roudi-small.toml"
-	if work == results.Poll {
+	switch work {
+	case results.Poll:
 		config = "harness/c/roudi-large.toml"
+	case results.Stream:
+		config = "harness/c/roudi-stream.toml"
 	}
-	return daemon{command: []string{"iox-roudi", "-m", "off", "-k", "0", "-l", "error", "-c", config}, ready: "RouDi is ready"}
+	return &daemon{command: []string{"iox-roudi", "-m", "off", "-k", "0", "-l", "error", "-c", config}, ready: "RouDi is ready"}
+}
+
+// runs reports whether a subject has a work, and -only lets it run.
+func (s *subject) runs(work string, only *regexp.Regexp) bool {
+	return slices.Contains(s.works, work) && only.MatchString(work+"/"+s.name)
 }
 
 // rows returns those that a subject has for one kind of work.
@@ -163,6 +155,10 @@ func (s *subject) rows(work string) (rows []results.Row) {
 			add(results.Small, subscribers)
 			add(results.Large, subscribers)
 		}
+		return rows
+	}
+	if varies(work) {
+		add(traffic.MaxBytes, 0)
 		return rows
 	}
 	add(results.Small, 0)
@@ -178,10 +174,11 @@ func (s *subject) rows(work string) (rows []results.Row) {
 }
 
 // command returns what starts one side of a row.
-func (s *subject) command(root, dir, side string, row *results.Row) []string {
-	command, mode, variant := []string{s.path()}, row.Work, s.variant
+func (c *conductor) command(p *pair, side string) []string {
+	s, row := p.subject, p.row
+	command, mode, variant := []string{c.path(s.file)}, row.Work, s.variant
 	if s.launcher != nil {
-		command, variant = s.launcher(root, row.Work)
+		command, variant = s.launcher(c, row.Work, p.dir)
 	}
 	switch row.Work {
 	case results.Idle:
@@ -189,5 +186,5 @@ func (s *subject) command(root, dir, side string, row *results.Row) []string {
 	case results.Fanout:
 		mode, variant = results.Poll, strconv.Itoa(row.Subscribers)
 	}
-	return append(command, side, mode, strconv.Itoa(row.Bytes), dir, variant)
+	return append(command, side, mode, strconv.Itoa(row.Bytes), p.dir, variant)
 }

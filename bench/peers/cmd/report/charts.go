@@ -52,6 +52,7 @@ func (d data) charts() map[string]chart {
 		"polling":    banded("One way, polling, 64 B", small, false),
 		"large":      banded("One way, polling, first 64 B touched", large, false),
 		"throughput": banded("Lossless throughput, 64 B", d.rows(results.Stream, results.Batch), true),
+		"mixed":      banded("Lossless throughput, 40 to 240 B", d.rows(results.Mixed, results.Keyed), true),
 		"blocking":   banded("One way, blocking, back to back", d.rows(results.Block), false),
 		"paced":      medians("Blocking at 1 kHz, p50", d.rows(results.Paced)),
 		"start":      medians("Process start to first message", d.rows(results.Start)),

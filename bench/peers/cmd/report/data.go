@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/samepage-ipc/samepage/bench/peers/results"
+	"github.com/samepage-ipc/samepage/bench/peers/traffic"
 )
 
 // data is a run, with ways to look things up in it.
@@ -26,6 +27,11 @@ func (d data) row(work, subject string, bytes, subscribers int) results.Row {
 }
 
 func (d data) small(work, subject string) results.Row { return d.row(work, subject, results.Small, 0) }
+
+// varied returns a mixed or keyed row.
+func (d data) varied(work, subject string) results.Row {
+	return d.row(work, subject, traffic.MaxBytes, 0)
+}
 
 func (d data) rows(works ...string) []results.Row {
 	return slices.DeleteFunc(slices.Clone(d.Rows), func(r results.Row) bool { return !slices.Contains(works, r.Work) })

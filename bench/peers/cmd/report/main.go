@@ -1,5 +1,5 @@
 // Command report turns performance.json into the tables of performance.md and
-// the charts beside it.
+// the charts beside it. With -print it shows any run in the terminal instead.
 package main
 
 import (
@@ -18,21 +18,35 @@ var marked = regexp.MustCompile(`(?s)<!-- begin (\w+) -->.*?<!-- end (\w*) -->`)
 func main() {
 	log.SetFlags(0)
 	dir := flag.String("dir", "../../docs", "where performance.json and performance.md are")
+	file := flag.String("print", "", "print the figures and ratios in this file, and write nothing")
 	flag.Parse()
-	if err := report(*dir); err != nil {
+	var err error
+	if *file != "" {
+		err = printFile(*file)
+	} else {
+		err = report(*dir)
+	}
+	if err != nil {
 		log.Fatal("report: ", err)
 	}
 }
 
+func load(path string) (d data, err error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return d, err
+	}
+	if err := json.Unmarshal(text, &d.Results); err != nil {
+		return d, fmt.Errorf("%s: %w", path, err)
+	}
+	return d, nil
+}
+
 func report(dir string) error {
 	base := filepath.Join(dir, "performance")
-	text, err := os.ReadFile(base + ".json")
+	d, err := load(base + ".json")
 	if err != nil {
 		return err
-	}
-	var d data
-	if err := json.Unmarshal(text, &d.Results); err != nil {
-		return fmt.Errorf("%s.json: %w", base, err)
 	}
 	page, err := os.ReadFile(base + ".md")
 	if err != nil {

@@ -24,10 +24,6 @@ func (t table) String() string {
 
 // sections returns the text for each marker.
 func (d data) sections() map[string]string {
-	targets := table{{"work", "target", "measured", "result", "at other floors"}}
-	for _, t := range d.targets() {
-		targets = append(targets, append([]string{t.work, t.text}, t.cells()...))
-	}
 	subjects := table{{"subject", "version", "settings"}}
 	for _, s := range d.Subjects {
 		version := cmp.Or(s.Version, "not run")
@@ -36,37 +32,61 @@ func (d data) sections() map[string]string {
 		}
 		subjects = append(subjects, []string{s.Name, version, s.Settings})
 	}
-	paced := table{{"subject", "p50", "p99", "receiver's CPU"}}
-	for _, r := range d.rows(results.Paced) {
-		paced = append(paced, []string{r.Subject, duration(r.P50), duration(r.P99), digits(r.CPUPercent) + "%"})
-	}
-	idle := table{{"subject", "CPU", "shared memory"}}
-	for _, r := range d.rows(results.Idle) {
-		idle = append(idle, []string{r.Subject, percent(r.CPUPercent), mebibytes(r.SharedBytes)})
-	}
-	start := table{{"subject", "median", "starts"}}
-	for _, r := range d.rows(results.Start) {
-		start = append(start, []string{r.Subject, duration(r.P50), fmt.Sprint(r.Slices)})
-	}
 	return map[string]string{
 		"machine": fmt.Sprintf("Measured on %s with `make bench-peers`: %s, pinned to CPUs %d and %d. The run took %d s, and the load average before it was %s.\n",
 			d.Date, d.Machine, d.CPUs[0], d.CPUs[1], d.Seconds, d.Load),
-		"targets":    targets.String(),
+		"targets":    targetTable(d.targets()).String(),
 		"polling":    byBand(d.rows(results.Poll), duration).String(),
 		"throughput": byBand(d.rows(results.Stream, results.Batch), rate).String(),
+		"mixed":      byBand(d.rows(results.Mixed, results.Keyed), rate).String(),
 		"blocking":   byBand(d.rows(results.Block), duration).String(),
-		"paced":      paced.String(),
-		"idle":       idle.String(),
-		"start":      start.String(),
+		"paced":      d.paced(results.Paced).String(),
+		"paced20k":   d.paced(results.Paced20k).String(),
+		"idle":       d.idle().String(),
+		"start":      d.start().String(),
 		"fanout":     d.fanout().String(),
 		"bindings":   d.bindings(),
 		"subjects":   subjects.String(),
 	}
 }
 
+func targetTable(targets []target) table {
+	t := table{{"work", "target", "measured", "result", "at other floors"}}
+	for _, target := range targets {
+		t = append(t, append([]string{target.work, target.text}, target.cells()...))
+	}
+	return t
+}
+
+func (d data) paced(work string) table {
+	t := table{{"subject", "p50", "p99", "receiver's CPU"}}
+	for _, r := range d.rows(work) {
+		t = append(t, []string{r.Subject, duration(r.P50), duration(r.P99), digits(r.CPUPercent) + "%"})
+	}
+	return t
+}
+
+func (d data) idle() table {
+	t := table{{"subject", "CPU", "shared memory"}}
+	for _, r := range d.rows(results.Idle) {
+		t = append(t, []string{r.Subject, percent(r.CPUPercent), mebibytes(r.SharedBytes)})
+	}
+	return t
+}
+
+func (d data) start() table {
+	t := table{{"subject", "median", "starts"}}
+	for _, r := range d.rows(results.Start) {
+		t = append(t, []string{r.Subject, duration(r.P50), fmt.Sprint(r.Slices)})
+	}
+	return t
+}
+
 // label tells a row from the others in its table or chart.
 func label(r results.Row) string {
 	switch {
+	case r.Work == results.Mixed, r.Work == results.Keyed:
+		return r.Subject + ", " + r.Work
 	case r.Bytes != results.Small:
 		return r.Subject + ", " + size(r.Bytes)
 	case r.Work == results.Batch && r.Subject != results.BatchRing:
@@ -105,6 +125,9 @@ func byBand(rows []results.Row, format func(float64) string) table {
 			cell := "too few slices"
 			if figure, found := r.Bands[band]; found {
 				cell = format(figure.Time)
+				if figure.Launches > 1 {
+					cell += fmt.Sprintf(" (%d launches, %s to %s)", figure.Launches, format(figure.Slowest), format(figure.Fastest))
+				}
 				if !results.Alike(figure.Floor, floor[band]) {
 					cell += " (floor " + duration(figure.Floor) + ")"
 				}

@@ -64,34 +64,46 @@ func (d data) targets() (all []target) {
 		banded(fmt.Sprintf("at least %g× as fast as %s", times, peer), ratio(d.small(ours.Work, peer), ours), atLeast(times))
 	}
 
-	work = "polling, 64 B, `Exclusive`"
-	ours := d.small(results.Poll, results.Exclusive)
-	banded("at most 1.3× the floor", overFloor(ours), atMost(1.3))
-	faster(ours, results.Aeron, 1)
+	handles := []struct{ subject, name string }{{results.Exclusive, "`Exclusive`"}, {results.Default, "default handles"}}
+
+	work = "throughput, single calls, `Exclusive`"
+	ours := d.small(results.Stream, results.Exclusive)
+	faster(ours, results.Aeron, 1.5)
+	faster(ours, results.Aeron, 2)
 	faster(ours, results.Iceoryx2, 2)
 
-	work = "polling, 64 B, default handles"
-	ours = d.small(results.Poll, results.Default)
-	banded("at most 2× the floor", overFloor(ours), atMost(2))
-	faster(ours, results.Iceoryx2, 1)
+	work = "throughput, single calls, default handles"
+	faster(d.small(results.Stream, results.Default), results.Aeron, 1)
 
-	for _, handles := range []struct{ subject, name string }{{results.Exclusive, "`Exclusive`"}, {results.Default, "default handles"}} {
-		for _, bytes := range []int{results.Large, results.Huge} {
-			work = fmt.Sprintf("polling, %s, %s", size(bytes), handles.name)
-			banded("at most 1.1× the time for 64 B",
-				ratio(d.row(results.Poll, handles.subject, bytes, 0), d.small(results.Poll, handles.subject)), atMost(1.1))
-		}
-	}
+	work = "throughput, mixed sizes, `Exclusive`"
+	aeronMixed := d.varied(results.Mixed, results.Aeron)
+	banded("at least 1× as fast as Aeron", ratio(aeronMixed, d.varied(results.Mixed, results.Exclusive)), atLeast(1))
+
+	work = "throughput, mixed sizes over 5,000 keys, `Exclusive`"
+	banded("at least a third as fast as Aeron with no keys", ratio(aeronMixed, d.varied(results.Keyed, results.Exclusive)), atLeast(1.0/3))
 
 	work = "throughput, batches of 64, `Exclusive`"
 	ours = d.small(results.Batch, results.Exclusive)
-	banded("at least 2× as fast as Aeron", ratio(d.small(results.Stream, results.Aeron), ours), atLeast(2))
+	banded("at least 3× as fast as Aeron", ratio(d.small(results.Stream, results.Aeron), ours), atLeast(3))
 	faster(ours, results.BatchRing, 0.6)
 
-	work = "throughput, single calls, `Exclusive`"
-	ours = d.small(results.Stream, results.Exclusive)
-	faster(ours, results.Iceoryx2, 2)
-	faster(ours, results.Aeron, 0.75)
+	work = "polling, 64 B, `Exclusive`"
+	ours = d.small(results.Poll, results.Exclusive)
+	banded("at most 1.3× the floor", overFloor(ours), atMost(1.3))
+	faster(ours, results.Aeron, 1)
+	faster(ours, results.Iceoryx2, 3)
+
+	work = "polling, 64 B, default handles"
+	ours = d.small(results.Poll, results.Default)
+	banded("at most 1.25× the floor", overFloor(ours), atMost(1.25))
+	faster(ours, results.Iceoryx2, 1)
+
+	for _, h := range handles {
+		for _, bytes := range []int{results.Large, results.Huge} {
+			work = fmt.Sprintf("polling, %s, %s", size(bytes), h.name)
+			banded("at most 1.4× the floor", overFloor(d.row(results.Poll, h.subject, bytes, 0)), atMost(1.4))
+		}
+	}
 
 	// Aeron does not sleep when messages come back to back.
 	work = "blocking, back to back"
@@ -99,10 +111,20 @@ func (d data) targets() (all []target) {
 		faster(d.small(results.Block, results.Default), peer, 50)
 	}
 
-	work = "blocking at 1 kHz"
-	ours, futex := d.small(results.Paced, results.Default), d.small(results.Paced, results.Futex)
-	plain("p50 at most 1.25× a bare futex's", fixed(ours.P50/futex.P50, ours, futex), factor, atMost(1.25))
-	plain("CPU at most 2× a bare futex's", fixed(ours.CPUPercent/futex.CPUPercent, ours, futex), factor, atMost(2))
+	pipe, futex := d.small(results.Paced20k, results.Pipe), d.small(results.Paced, results.Futex)
+	for _, h := range handles {
+		work = "blocking at 20 kHz, " + h.name
+		ours = d.small(results.Paced20k, h.subject)
+		plain("CPU at most 1.5× a pipe's", fixed(ours.CPUPercent/pipe.CPUPercent, ours, pipe), factor, atMost(1.5))
+	}
+	for _, h := range handles {
+		work = "blocking at 1 kHz, " + h.name
+		ours = d.small(results.Paced, h.subject)
+		plain("p50 at most 1.25× a bare futex's", fixed(ours.P50/futex.P50, ours, futex), factor, atMost(1.25))
+		cpu := fixed(ours.CPUPercent/futex.CPUPercent, ours, futex)
+		plain("CPU at most 4.4× a bare futex's", cpu, factor, atMost(4.4))
+		plain("CPU at most 2.5× a bare futex's", cpu, factor, atMost(2.5))
+	}
 
 	work = "idle pair"
 	ours = d.small(results.Idle, results.Default)

@@ -6,7 +6,6 @@ import java.util.concurrent.locks.LockSupport;
 
 /** The line protocol and the timed loops for Aeron. bench/peers/README.md describes both. */
 final class Harness {
-    private static final long PERIOD_NS = 1_000_000;
     private static final long LEAD_NS = 200_000;
     /** Enough for the JIT to finish, which would take a minute at 1 kHz. */
     private static final int PACED_WARM_UP = 100_000;
@@ -14,41 +13,60 @@ final class Harness {
     private final boolean driver;
     private final String mode;
     private final Link link;
+    /** The time between paced messages, or else 0. */
+    private final long periodNs;
+    private final boolean mixed;
     private long sent;
 
     private Harness(boolean driver, String mode, Link link) {
         this.driver = driver;
         this.mode = mode;
         this.link = link;
+        mixed = mode.equals("mixed");
+        periodNs = switch (mode) {
+            case "paced" -> 1_000_000;
+            case "paced20k" -> 50_000;
+            default -> 0;
+        };
     }
 
     /** Moves n messages to the echo, and one back. */
     private void stream(long n) {
         if (driver) {
             for (long i = 0; i < n; i++) {
-                link.send(++sent);
+                if (mixed) {
+                    link.sendMixed(++sent);
+                } else {
+                    link.send(++sent);
+                }
             }
             link.receive(1);
         } else {
-            link.receive(n);
+            link.receiveStream(n);
             link.send(++sent);
         }
     }
 
     private void run(long n) {
-        if (mode.equals("stream")) {
+        if (mixed || mode.equals("stream")) {
             stream(n);
             return;
         }
         for (long i = 0; i < n; i++) {
-            stream(1);
+            if (driver) {
+                link.send(++sent);
+                link.receive(1);
+            } else {
+                link.receive(1);
+                link.send(++sent);
+            }
         }
     }
 
     private void sendPaced(int n) {
         long due = System.nanoTime();
         for (int i = 0; i < n; i++) {
-            due += PERIOD_NS;
+            due += periodNs;
             LockSupport.parkNanos(due - LEAD_NS - System.nanoTime());
             while (System.nanoTime() < due) {
                 Thread.onSpinWait();
@@ -70,7 +88,7 @@ final class Harness {
     }
 
     private long[] slice(int n) {
-        if (!mode.equals("paced")) {
+        if (periodNs == 0) {
             run(n / 16 + 1);
             long start = System.nanoTime();
             run(n);
@@ -106,12 +124,15 @@ final class Harness {
         }
     }
 
-    /** The arguments are SIDE MODE BYTES DIR VARIANT, and the variant is the term length. */
+    /** The arguments are SIDE MODE BYTES DIR VARIANT, and the variant is the channel's parameters. */
     public static void main(String[] arguments) throws IOException {
         boolean driver = arguments[0].equals("driver");
         String mode = arguments[1];
-        boolean sleeps = !mode.equals("poll") && !mode.equals("stream");
-        try (Link link = new Link(driver, sleeps, arguments[3], arguments[4])) {
+        String dir = arguments[3];
+        if (mode.equals("mixed")) {
+            Payload.readSizes(dir);
+        }
+        try (Link link = new Link(driver, mode, dir, arguments[4])) {
             new Harness(driver, mode, link).serve();
         }
     }

@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 
 // There is no flow control: a paced slice is shorter than this.
-enum { SLOTS = 256 };
+enum { SLOTS = 2048 };
 
 struct lane {
     _Alignas(128) _Atomic uint32_t head;

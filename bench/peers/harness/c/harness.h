@@ -9,13 +9,15 @@
 #include <string.h>
 #include <time.h>
 
-enum { WORDS = 8, BATCH = 64, PERIOD_NS = 1000000, LEAD_NS = 200000 };
-enum mode { POLL, BLOCK, STREAM, BATCHES, PACED, START, MODES };
+enum { WORDS = 8, BATCH = 64, LEAD_NS = 200000 };
+enum mode { POLL, BLOCK, STREAM, MIXED, KEYED, BATCHES, PACED, PACED_20K, START, MODES };
 
 static struct {
     bool driver;
     enum mode mode;
-    bool sleeps; // receiving should block
+    bool sleeps;        // receiving should block
+    bool streams;       // the row is one of throughput
+    uint64_t period_ns; // between paced messages, or else 0
     size_t bytes;
     const char *dir, *variant;
 } job;
@@ -65,6 +67,10 @@ static inline uint64_t peer_send_batch(uint64_t n);
 static inline uint64_t peer_receive_batch(uint64_t n);
 #endif
 
+#ifdef HAS_MIXED
+#include "mixed.h"
+#endif
+
 static void round_trips(uint64_t n) {
     if (job.driver) {
         while (n--) send_next(), receive_next();
@@ -80,6 +86,12 @@ static void stream(uint64_t n) {
         n -= job.driver ? peer_send_batch(most) : peer_receive_batch(most);
     }
 #endif
+#ifdef HAS_MIXED
+    if (job.mode == MIXED || job.mode == KEYED) {
+        for (; job.driver && n; n--) peer_send_mixed(++sent);
+        for (; n; n--) peer_receive_mixed(++received);
+    }
+#endif
     if (job.driver) {
         while (n--) send_next();
         receive_next();
@@ -90,10 +102,10 @@ static void stream(uint64_t n) {
 }
 
 static void send_paced(uint64_t n) {
-    for (uint64_t due = now() + PERIOD_NS; n--; due += PERIOD_NS) {
+    for (uint64_t due = now() + job.period_ns; n--; due += job.period_ns) {
         uint64_t early = due - LEAD_NS;
         struct timespec wake = {(time_t)(early / 1000000000), (long)(early % 1000000000)};
-        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &wake, NULL);
+        if (job.period_ns > LEAD_NS) clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &wake, NULL);
         while (now() < due) {}
         peer_send(due);
     }
@@ -111,12 +123,12 @@ static void receive_paced(uint64_t n) {
 }
 
 static void slice(uint64_t n) {
-    if (job.mode == PACED) {
+    if (job.period_ns) {
         round_trips(1);
         (job.driver ? send_paced : receive_paced)(n);
         return;
     }
-    void (*loop)(uint64_t) = job.mode == STREAM || job.mode == BATCHES ? stream : round_trips;
+    void (*loop)(uint64_t) = job.streams ? stream : round_trips;
     loop(n / 16 + 1);
     uint64_t start = now();
     loop(n);
@@ -124,16 +136,23 @@ static void slice(uint64_t n) {
 }
 
 int main(int argc, char **argv) {
-    static const char *const modes[MODES] = {"poll", "block", "stream", "batch", "paced", "start"};
+    static const char *const modes[MODES] = {"poll", "block", "stream", "mixed", "keyed", "batch", "paced", "paced20k", "start"};
     require(argc == 6);
     int mode = 0;
     while (strcmp(argv[2], modes[mode])) require(++mode < MODES);
     job.driver = !strcmp(argv[1], "driver");
     job.mode = (enum mode)mode;
-    job.sleeps = mode == BLOCK || mode == PACED || mode == START;
+    job.streams = mode == STREAM || mode == MIXED || mode == KEYED || mode == BATCHES;
+    job.sleeps = mode != POLL && !job.streams;
+    job.period_ns = mode == PACED ? 1000000 : mode == PACED_20K ? 50000 : 0;
     job.bytes = strtoull(argv[3], NULL, 10);
     job.dir = argv[4];
     job.variant = argv[5];
+#ifdef HAS_MIXED
+    if (mode == MIXED || mode == KEYED) read_traffic();
+#else
+    require(mode != MIXED && mode != KEYED);
+#endif
 
     setvbuf(stdout, NULL, _IOLBF, 0);
     printf("%s\n", peer_open());

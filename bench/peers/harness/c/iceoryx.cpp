@@ -10,6 +10,7 @@
 #include <optional>
 #include <string>
 
+#define HAS_MIXED
 #include "harness.h"
 
 using namespace iox::popo;
@@ -22,8 +23,9 @@ static const void *held;
 
 static iox::capro::IdString_t id(const std::string &name) { return {iox::cxx::TruncateToCapacity, name}; }
 
+// loan borrows the chunk for the next message.
 static void loan() {
-    auto chunk = publisher->loan(job.bytes);
+    auto chunk = publisher->loan(job.mode == MIXED && job.driver ? size_of(sent + 1) : job.bytes);
     require(!chunk.has_error());
     loaned = chunk.value();
 }
@@ -34,7 +36,7 @@ static const char *peer_open() {
     iox::runtime::PoshRuntime::initRuntime(id("peers-" + std::to_string(getpid())));
     PublisherOptions sending;
     SubscriberOptions receiving;
-    if (job.mode == STREAM || job.mode == PACED) {
+    if (job.streams || job.period_ns) {
         sending.subscriberTooSlowPolicy = ConsumerTooSlowPolicy::WAIT_FOR_CONSUMER;
         receiving.queueFullPolicy = QueueFullPolicy::BLOCK_PRODUCER;
     } else {
@@ -57,14 +59,28 @@ static inline void peer_send(uint64_t value) {
     loan();
 }
 
-static inline uint64_t peer_receive() {
+static inline void peer_send_mixed(uint64_t number) {
+    fill_mixed(loaned, number);
+    publisher->publish(loaned);
+    loan();
+}
+
+// take releases the last chunk, and waits for the next.
+static inline const void *take() {
     if (held) subscriber->release(held);
     for (;;) {
         auto chunk = subscriber->take();
-        if (!chunk.has_error()) return checked(held = chunk.value());
+        if (!chunk.has_error()) return held = chunk.value();
         require(chunk.get_error() == ChunkReceiveResult::NO_CHUNK_AVAILABLE);
         if (job.sleeps) waitset->wait();
     }
+}
+
+static inline uint64_t peer_receive() { return checked(take()); }
+
+static inline void peer_receive_mixed(uint64_t number) {
+    const void *payload = take();
+    check_mixed(payload, iox::mepoo::ChunkHeader::fromUserPayload(payload)->userPayloadSize(), number);
 }
 
 static void peer_close() {

@@ -2,6 +2,7 @@
 #include <samepage.h>
 
 #define HAS_BATCHES
+#define HAS_MIXED
 #include "harness.h"
 
 static sp_session session;
@@ -13,11 +14,13 @@ static bool crossing;
 static uint64_t crossings;
 
 static const char *peer_open(void) {
-    const bool streams = job.mode == STREAM || job.mode == BATCHES;
-    sp_subscriber_config config = {.queue = {streams ? SP_FIFO : SP_DEFAULT_QUEUE, streams ? 4096 : 0, 0}, .exclusive = true};
+    // Only a keyed stream has keys, and not its answer.
+    const char *there = job.mode == KEYED ? "echo/**" : "echo", *back = "driver";
+    sp_subscriber_config config = {.exclusive = true};
+    if (job.streams) config.queue = (sp_queue){.kind = SP_FIFO, .capacity = 4096};
     require(!sp_session_open(&(sp_session_config){.dir = job.dir}, &session));
-    require(!sp_subscriber_open(session, job.driver ? "driver" : "echo", &config, &subscriber));
-    require(!sp_publisher_open(session, job.driver ? "echo" : "driver", &(sp_publisher_config){.exclusive = true}, &publisher));
+    require(!sp_subscriber_open(session, job.driver ? back : there, &config, &subscriber));
+    require(!sp_publisher_open(session, job.driver ? there : back, &(sp_publisher_config){.exclusive = true}, &publisher));
     require(!sp_borrow(publisher, job.bytes, SP_FOREVER, &next));
     crossing = !strcmp(job.variant, "crossing");
     return COMMIT;
@@ -43,6 +46,20 @@ static inline uint64_t peer_receive(void) {
     }
     require(!sp_recv_next(subscriber, SP_FOREVER, &held));
     return checked(held.data);
+}
+
+// Each loan is of the largest size and is cut to fit, since borrowing the exact size would take a second call.
+static inline void peer_send_mixed(uint64_t number) {
+    fill_mixed(next.data, number);
+    next.size = size_of(number);
+    require(!sp_publish_next(&next, job.mode == KEYED ? &(sp_options){.key = key_of(number)} : NULL, SP_FOREVER, NULL));
+    if (!next.id) require(!sp_borrow(publisher, job.bytes, SP_FOREVER, &next));
+}
+
+static inline void peer_receive_mixed(uint64_t number) {
+    require(!sp_recv_next(subscriber, SP_FOREVER, &held));
+    check_mixed(held.data, held.size, number);
+    if (job.mode == KEYED) require(!strcmp(held.key, key_of(number)));
 }
 
 static inline uint64_t peer_send_batch(uint64_t most) {

@@ -1,4 +1,4 @@
-// A Unix stream socket. A batch is one write.
+// A Unix stream socket. A batch is one write. Mixed sizes go in packets, which keep their lengths.
 #include <errno.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #define HAS_BATCHES
+#define HAS_MIXED
 #include "harness.h"
 
 static int listener, connection = -1;
@@ -13,13 +14,14 @@ static char *buffer;
 
 static const char *peer_open(void) {
     struct sockaddr_un address = {AF_UNIX, "socket"};
+    int type = job.mode == MIXED ? SOCK_SEQPACKET : SOCK_STREAM;
     require(chdir(job.dir) == 0);
     require(buffer = calloc(job.mode == BATCHES ? BATCH : 1, job.bytes));
     if (job.driver) {
-        connection = socket(AF_UNIX, SOCK_STREAM, 0);
+        connection = socket(AF_UNIX, type, 0);
         require(connect(connection, (struct sockaddr *)&address, sizeof address) == 0);
     } else {
-        listener = socket(AF_UNIX, SOCK_STREAM, 0);
+        listener = socket(AF_UNIX, type, 0);
         require(bind(listener, (struct sockaddr *)&address, sizeof address) == 0 && listen(listener, 1) == 0);
     }
     static struct utsname kernel;
@@ -50,6 +52,17 @@ static inline void peer_send(uint64_t value) {
 static inline uint64_t peer_receive(void) {
     read_all(job.bytes);
     return checked(buffer);
+}
+
+static inline void peer_send_mixed(uint64_t number) {
+    fill_mixed(buffer, number);
+    write_all(size_of(number));
+}
+
+static inline void peer_receive_mixed(uint64_t number) {
+    ssize_t got;
+    while ((got = recv(connection, buffer, job.bytes, MSG_DONTWAIT | MSG_TRUNC)) < 0) require(errno == EAGAIN);
+    check_mixed(buffer, got, number);
 }
 
 static inline uint64_t peer_send_batch(uint64_t n) {

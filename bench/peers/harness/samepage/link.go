@@ -2,15 +2,15 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"unsafe"
+	"errors"
 
+	"github.com/samepage-ipc/samepage/bench/peers/traffic"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
 const (
-	streamCapacity = 4096
-	batchSize      = 64
+	capacity  = 4096 // of the queue, where the default one could lose a message
+	batchSize = 64
 )
 
 // link is one side's publisher and subscribers. Any error ends the process.
@@ -24,20 +24,41 @@ type link struct {
 	extra      []*ipc.Subscriber // each in a session of its own
 	held       ipc.Sample
 
+	shapes *traffic.Sequence
+	keys   []string
+
 	sent, received uint64
 	loans          [batchSize]ipc.Loan
 	samples        [batchSize]ipc.Sample
 }
 
 func open(ctx context.Context, j job) *link {
-	l := &link{ctx: ctx, bytes: j.bytes, polls: j.mode == "poll"}
+	l := &link{ctx: ctx, bytes: j.bytes}
 	in, out := "echo", "driver"
 	if j.driver {
 		in, out = out, in
 	}
 	config := ipc.SubscriberConfig{Exclusive: j.exclusive}
 	if j.streams() {
-		config.Queue = ipc.FIFO(streamCapacity)
+		config.Queue = ipc.FIFO(capacity)
+	} else if j.mode == "paced20k" {
+		config.Queue = ipc.Ring(capacity)
+	}
+	var err error
+	if j.mode == "mixed" || j.mode == "keyed" {
+		l.shapes, err = traffic.Read(j.dir)
+		must(err)
+	}
+	if j.mode == "keyed" {
+		for number := range traffic.Keys {
+			l.keys = append(l.keys, traffic.Key(number))
+		}
+		// Only the stream has keys, and not its answer.
+		if j.driver {
+			out += "/**"
+		} else {
+			in += "/**"
+		}
 	}
 	subscribe := func() *ipc.Subscriber {
 		session, err := ipc.Open(ipc.Config{Dir: j.dir})
@@ -51,7 +72,6 @@ func open(ctx context.Context, j job) *link {
 	for !j.driver && len(l.sessions) < j.subscribers {
 		l.extra = append(l.extra, subscribe())
 	}
-	var err error
 	l.publisher, err = l.sessions[0].DeclarePublisher(out, ipc.PublisherConfig{Exclusive: j.exclusive})
 	must(err)
 	return l
@@ -94,6 +114,17 @@ func (l *link) receive() uint64 {
 	return checked(l.held.Payload())
 }
 
+// skip polls for the next message, and does not look at it.
+func (l *link) skip() {
+	sample, err := l.subscriber.TryRecv()
+	for errors.Is(err, ipc.ErrEmpty) {
+		sample, err = l.subscriber.TryRecv()
+	}
+	must(err)
+	sample.Release()
+	l.received++
+}
+
 func (l *link) receiveNext() {
 	l.received++
 	expect(l.receive(), l.received)
@@ -104,53 +135,3 @@ func (l *link) receiveNext() {
 		sample.Release()
 	}
 }
-
-func (l *link) sendBatch(most int) int {
-	n, err := l.publisher.LoanBatch(l.ctx, l.bytes, l.loans[:most])
-	must(err)
-	for i := range n {
-		l.sent++
-		fill(l.loans[i].Bytes(), l.sent)
-	}
-	_, err = l.publisher.PublishBatch(l.ctx, l.loans[:n])
-	must(err)
-	return n
-}
-
-func (l *link) receiveBatch(most int) int {
-	n, err := l.subscriber.RecvBatch(l.ctx, l.samples[:most])
-	must(err)
-	for i := range n {
-		l.received++
-		expect(checked(l.samples[i].Payload()), l.received)
-	}
-	ipc.ReleaseAll(l.samples[:n])
-	return n
-}
-
-// words views a payload's first 64 bytes, which ipc aligns.
-func words(payload []byte) *[8]uint64 { return (*[8]uint64)(unsafe.Pointer((*[64]byte)(payload))) }
-
-// fill and checked are unrolled, as the other harnesses' compilers do for them.
-func fill(payload []byte, v uint64) {
-	w := words(payload)
-	w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7] = v, v, v, v, v, v, v, v
-}
-
-func checked(payload []byte) uint64 {
-	w := words(payload)
-	v := w[0]
-	if (w[1]^v)|(w[2]^v)|(w[3]^v)|(w[4]^v)|(w[5]^v)|(w[6]^v)|(w[7]^v) != 0 {
-		panic("a payload is torn")
-	}
-	return v
-}
-
-func expect(got, want uint64) {
-	if got != want {
-		outOfOrder(got, want)
-	}
-}
-
-//go:noinline
-func outOfOrder(got, want uint64) { must(fmt.Errorf("got message %d in place of %d", got, want)) }

@@ -12,7 +12,6 @@ import (
 	"os"
 	"runtime"
 	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,10 +19,11 @@ import (
 	"github.com/samepage-ipc/samepage/internal/clock"
 )
 
-const (
-	period = int64(time.Millisecond)
-	lead   = int64(200 * time.Microsecond)
-)
+// lead is how long before a paced message is due the sender stops sleeping.
+const lead = int64(200 * time.Microsecond)
+
+// periods has the paced modes.
+var periods = map[string]time.Duration{"paced": time.Millisecond, "paced20k": 50 * time.Microsecond}
 
 // commit is set by the Makefile.
 var commit = "unknown commit"
@@ -34,7 +34,9 @@ type job struct {
 	bytes, subscribers int
 }
 
-func (j job) streams() bool { return j.mode == "stream" || j.mode == "batch" }
+func (j job) streams() bool {
+	return j.mode == "stream" || j.mode == "mixed" || j.mode == "keyed" || j.mode == "batch"
+}
 
 type side struct {
 	job
@@ -60,32 +62,58 @@ func main() {
 	defer s.close()
 	fmt.Println(commit + ", " + runtime.Version())
 
-	if j.mode == "start" && !j.driver {
+	s.connect()
+	orders := bufio.NewScanner(openOrders())
+	for orders.Scan() {
+		reply(s.slice(number(orders.Text())))
+	}
+	must(orders.Err())
+}
+
+// connect returns once the first messages have passed. It blocks for them in
+// every mode: a loop that polls would keep the session's goroutines from linking.
+func (s *side) connect() {
+	if s.mode == "start" && !s.driver {
 		s.receiveNext()
 		fmt.Println(clock.Now())
-	} else {
-		must(s.publisher.WaitSubscribers(ctx, 1))
-		if j.mode == "start" {
-			s.sendNext()
-		}
+		return
 	}
-	for orders := bufio.NewScanner(os.Stdin); orders.Scan(); {
-		fmt.Println(strings.Trim(fmt.Sprint(s.slice(number(orders.Text()))), "[]"))
+	must(s.publisher.WaitSubscribers(s.ctx, 1))
+	switch {
+	case s.mode == "start":
+		s.sendNext()
+	case s.streams():
+		s.stream(1)
+	default:
+		s.roundTrips(1)
 	}
+	s.polls = s.mode == "poll" || s.streams()
 }
 
 func (s *side) slice(n int) []int64 {
-	if s.mode == "paced" {
-		return s.paced(n)
+	if period, found := periods[s.mode]; found {
+		return s.paced(n, int64(period))
 	}
 	loop := s.roundTrips
 	if s.streams() {
 		loop = s.stream
+		s.meet()
 	}
 	loop(n/16 + 1)
 	start := clock.Now()
 	loop(n)
 	return []int64{clock.Now() - start}
+}
+
+// meet polls until both sides have their order. Otherwise the earlier one would
+// begin every slice asleep in a system call, which wakes the monitor thread.
+func (s *side) meet() {
+	if s.driver {
+		s.stream(1)
+		return
+	}
+	s.skip()
+	s.sendNext()
 }
 
 func (s *side) roundTrips(n int) {
@@ -100,28 +128,44 @@ func (s *side) roundTrips(n int) {
 	}
 }
 
+// stream moves n messages to the echo, and one back.
 func (s *side) stream(n int) {
-	for s.mode == "batch" && n > 0 {
-		if s.driver {
-			n -= s.sendBatch(min(n, batchSize))
-		} else {
-			n -= s.receiveBatch(min(n, batchSize))
-		}
-	}
 	if s.driver {
-		for range n {
-			s.sendNext()
-		}
+		s.sendStream(n)
 		s.receiveNext()
-		return
+	} else {
+		s.receiveStream(n)
+		s.sendNext()
 	}
-	for range n {
-		s.receiveNext()
-	}
-	s.sendNext()
 }
 
-func (s *side) paced(n int) []int64 {
+func (s *side) sendStream(n int) {
+	switch s.mode {
+	case "mixed":
+		s.sendMixed(n)
+	case "keyed":
+		s.sendKeyed(n)
+	case "batch":
+		s.sendBatches(n)
+	default:
+		s.sendFixed(n)
+	}
+}
+
+func (s *side) receiveStream(n int) {
+	switch s.mode {
+	case "mixed":
+		s.receiveMixed(n)
+	case "keyed":
+		s.receiveKeyed(n)
+	case "batch":
+		s.receiveBatches(n)
+	default:
+		s.receiveFixed(n)
+	}
+}
+
+func (s *side) paced(n int, period int64) []int64 {
 	s.roundTrips(1)
 	if !s.driver {
 		delays := make([]int64, n)
@@ -134,9 +178,11 @@ func (s *side) paced(n int) []int64 {
 	due := clock.Now()
 	for range n {
 		due += period
-		// An interrupted sleep only lengthens the spin.
-		wake := unix.NsecToTimespec(due - lead)
-		_ = unix.ClockNanosleep(unix.CLOCK_MONOTONIC, unix.TIMER_ABSTIME, &wake, nil)
+		if period > lead {
+			// An interrupted sleep only lengthens the spin.
+			wake := unix.NsecToTimespec(due - lead)
+			_ = unix.ClockNanosleep(unix.CLOCK_MONOTONIC, unix.TIMER_ABSTIME, &wake, nil)
+		}
 		for clock.Now() < due {
 		}
 		s.send(uint64(due))

@@ -11,22 +11,20 @@ use iceoryx2::{sample::Sample, sample_mut_uninit::SampleMutUninit};
 
 use crate::{Job, Mode, Result};
 
-const WORDS: usize = 8;
-
 type Ipc = ipc::Service;
 
 pub struct Link {
-    loaned: Option<SampleMutUninit<Ipc, [MaybeUninit<u64>], ()>>,
-    held: Option<Sample<Ipc, [u64], ()>>,
-    publisher: Publisher<Ipc, [u64], ()>,
-    subscriber: Subscriber<Ipc, [u64], ()>,
+    loaned: Option<SampleMutUninit<Ipc, [MaybeUninit<u8>], ()>>,
+    held: Option<Sample<Ipc, [u8], ()>>,
+    publisher: Publisher<Ipc, [u8], ()>,
+    subscriber: Subscriber<Ipc, [u8], ()>,
     events: Option<(Notifier<Ipc>, Listener<Ipc>)>,
-    words: usize,
     _node: Node<Ipc>,
 }
 
 impl Link {
-    pub fn open(job: &Job) -> Result<Self> {
+    /// Opens the ports, and loans the first message's bytes.
+    pub fn open(job: &Job, first_bytes: usize) -> Result<Self> {
         set_log_level(LogLevel::Error);
         let mut config = Config::default();
         config.global.set_root_path(&Path::new(job.dir.as_bytes())?);
@@ -40,8 +38,8 @@ impl Link {
             .create::<Ipc>()?;
 
         let queue = match job.mode {
-            Mode::Stream => 4096,
-            Mode::Paced => 256,
+            Mode::Stream | Mode::Mixed => 4096,
+            Mode::Paced { .. } => 256,
             _ => 1,
         };
         let (driver, echo) = (ServiceName::new("driver")?, ServiceName::new("echo")?);
@@ -52,7 +50,8 @@ impl Link {
         };
         let samples = |name| {
             node.service_builder(name)
-                .publish_subscribe::<[u64]>()
+                .publish_subscribe::<[u8]>()
+                .payload_alignment(Alignment::ALIGN_8)
                 .max_publishers(1)
                 .max_subscribers(1)
                 .history_size(0)
@@ -60,11 +59,10 @@ impl Link {
                 .enable_safe_overflow(queue == 1)
                 .open_or_create()
         };
-        let words = job.bytes / size_of::<u64>();
         let subscriber = samples(&inbound)?.subscriber_builder().create()?;
         let publisher = samples(&outbound)?
             .publisher_builder()
-            .initial_max_slice_len(words)
+            .initial_max_slice_len(job.bytes)
             .backpressure_strategy(BackpressureStrategy::RetryUntilDelivered)
             .create()?;
         let event = |name| {
@@ -74,48 +72,48 @@ impl Link {
                 .open_or_create()
         };
         let events = match job.mode {
-            Mode::Poll | Mode::Stream => None,
+            Mode::Poll | Mode::Stream | Mode::Mixed => None,
             _ => Some((
                 event(&outbound)?.notifier_builder().create()?,
                 event(&inbound)?.listener_builder().create()?,
             )),
         };
-        let loaned = Some(publisher.loan_slice_uninit(words)?);
+        let loaned = Some(publisher.loan_slice_uninit(first_bytes)?);
         Ok(Self {
             loaned,
             held: None,
             publisher,
             subscriber,
             events,
-            words,
             _node: node,
         })
     }
 
+    /// Fills and sends the sample that is on loan, and loans the next.
     #[inline(always)]
-    pub fn send(&mut self, value: u64) -> Result<()> {
+    pub fn send(
+        &mut self,
+        fill: impl FnOnce(&mut [MaybeUninit<u8>]),
+        next_bytes: usize,
+    ) -> Result<()> {
         let mut sample = self.loaned.take().ok_or("an earlier loan failed")?;
-        sample.payload_mut()[..WORDS].fill(MaybeUninit::new(value));
-        // SAFETY: the receiver reads only the words just written.
+        fill(sample.payload_mut());
+        // SAFETY: the receiver reads only the bytes just written.
         unsafe { sample.assume_init() }.send()?;
         if let Some((notifier, _)) = &self.events {
             notifier.notify()?;
         }
-        self.loaned = Some(self.publisher.loan_slice_uninit(self.words)?);
+        self.loaned = Some(self.publisher.loan_slice_uninit(next_bytes)?);
         Ok(())
     }
 
-    /// Returns the value that the next payload repeats.
+    /// Releases the last payload, and returns the next.
     #[inline(always)]
-    pub fn receive(&mut self) -> Result<u64> {
+    pub fn receive(&mut self) -> Result<&[u8]> {
         self.held = None;
         loop {
             if let Some(sample) = self.subscriber.receive()? {
-                let words = &self.held.insert(sample).payload()[..WORDS];
-                if words.iter().any(|word| *word != words[0]) {
-                    return Err(format!("a payload is torn: {words:?}").into());
-                }
-                return Ok(words[0]);
+                return Ok(self.held.insert(sample).payload());
             }
             if let Some((_, listener)) = &self.events {
                 listener.blocking_wait(|_| {})?;

@@ -1,12 +1,13 @@
 //! The line protocol and the timed loops for iceoryx2. bench/peers/README.md describes both.
 
 mod link;
+mod payload;
 
 use link::Link;
+use payload::Sizes;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-const PERIOD_NS: u64 = 1_000_000;
 const LEAD_NS: u64 = 200_000;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -14,7 +15,8 @@ enum Mode {
     Poll,
     Block,
     Stream,
-    Paced,
+    Mixed,
+    Paced { period_ns: u64 },
     Start,
 }
 
@@ -28,6 +30,7 @@ struct Job {
 struct Side {
     job: Job,
     link: Link,
+    sizes: Option<Sizes>,
     sent: u64,
     received: u64,
 }
@@ -45,12 +48,18 @@ fn now() -> u64 {
 impl Side {
     fn send(&mut self) -> Result<()> {
         self.sent += 1;
-        self.link.send(self.sent)
+        self.send_value(self.sent)
+    }
+
+    #[inline(always)]
+    fn send_value(&mut self, value: u64) -> Result<()> {
+        self.link
+            .send(|bytes| payload::fill(bytes, value), self.job.bytes)
     }
 
     fn receive(&mut self) -> Result<()> {
         self.received += 1;
-        match self.link.receive()? {
+        match payload::checked(self.link.receive()?)? {
             value if value == self.received => Ok(()),
             value => Err(format!("got message {value} in place of {}", self.received).into()),
         }
@@ -67,35 +76,58 @@ impl Side {
         }
     }
 
+    /// Moves n messages of mixed sizes to the echo, and a plain one back.
+    fn mixed(&mut self, n: u64) -> Result<()> {
+        let sizes = self.sizes.as_ref().ok_or("no sizes were read")?;
+        if self.job.driver {
+            for number in self.sent + 1..self.sent + 1 + n {
+                self.link.send(
+                    |bytes| payload::fill_mixed(bytes, number),
+                    sizes.of(number + 1),
+                )?;
+            }
+            self.sent += n;
+            return self.receive();
+        }
+        for number in self.received + 1..self.received + 1 + n {
+            if !payload::is_mixed(self.link.receive()?, sizes.of(number), number) {
+                return Err(format!("message {number} is not what was sent").into());
+            }
+        }
+        self.received += n;
+        self.send()
+    }
+
     fn run(&mut self, n: u64) -> Result<()> {
         match self.job.mode {
             Mode::Stream => self.stream(n),
+            Mode::Mixed => self.mixed(n),
             _ => (0..n).try_for_each(|_| self.stream(1)),
         }
     }
 
-    fn paced(&mut self, n: u64) -> Result<Vec<u64>> {
+    fn paced(&mut self, n: u64, period_ns: u64) -> Result<Vec<u64>> {
         self.run(1)?;
         if !self.job.driver {
             return (0..n)
-                .map(|_| self.link.receive().map(|due| now() - due))
+                .map(|_| payload::checked(self.link.receive()?).map(|due| now() - due))
                 .collect();
         }
         let mut due = now();
         for _ in 0..n {
-            due += PERIOD_NS;
+            due += period_ns;
             std::thread::sleep(std::time::Duration::from_nanos(
                 (due - LEAD_NS).saturating_sub(now()),
             ));
             while now() < due {}
-            self.link.send(due)?;
+            self.send_value(due)?;
         }
         Ok(Vec::new())
     }
 
     fn slice(&mut self, n: u64) -> Result<Vec<u64>> {
-        if self.job.mode == Mode::Paced {
-            return self.paced(n);
+        if let Mode::Paced { period_ns } = self.job.mode {
+            return self.paced(n, period_ns);
         }
         self.run(n / 16 + 1)?;
         let start = now();
@@ -114,7 +146,11 @@ fn main() -> Result<()> {
         "poll" => Mode::Poll,
         "block" => Mode::Block,
         "stream" => Mode::Stream,
-        "paced" => Mode::Paced,
+        "mixed" => Mode::Mixed,
+        "paced" => Mode::Paced {
+            period_ns: 1_000_000,
+        },
+        "paced20k" => Mode::Paced { period_ns: 50_000 },
         "start" => Mode::Start,
         _ => return Err(format!("no mode {mode}").into()),
     };
@@ -124,8 +160,16 @@ fn main() -> Result<()> {
         bytes: bytes.parse()?,
         dir: dir.clone(),
     };
+    let sizes = (mode == Mode::Mixed)
+        .then(|| Sizes::read(dir))
+        .transpose()?;
+    let first_bytes = match &sizes {
+        Some(sizes) if job.driver => sizes.of(1),
+        _ => job.bytes,
+    };
     let mut side = Side {
-        link: Link::open(&job)?,
+        link: Link::open(&job, first_bytes)?,
+        sizes,
         job,
         sent: 0,
         received: 0,
