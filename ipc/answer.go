@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/samepage-ipc/samepage/ipc/inspect"
-	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/report"
+	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
@@ -53,7 +53,7 @@ func (s *Session) answer() {
 	}
 }
 
-func (s *Session) acceptInspectors() (inspectors []*link.Conn) {
+func (s *Session) acceptInspectors() (inspectors []*socket.Conn) {
 	for !s.closed && len(inspectors) < maxInspectors {
 		conn, err := s.entry().Inquiries.Accept()
 		if err != nil {

@@ -13,13 +13,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
 // Limits on arguments.
 const (
-	MaxCapacity   = lane.MaxCapacity // of a queue, and of MaxHeld and History
+	MaxCapacity   = link.MaxCapacity // of a queue, and of MaxHeld and History
 	MaxPoolBytes  = pool.MaxBytes
 	MaxPriority   = 32767
 	MaxEncoding   = 4096
@@ -147,7 +147,7 @@ func (c *PublisherConfig) check() error {
 
 // Queue says how a subscriber's unread samples are kept. Make one with [Ring] or [FIFO].
 type Queue struct {
-	kind     lane.Kind
+	kind     link.Kind
 	capacity int
 	bounded  bool
 	patience time.Duration
@@ -156,12 +156,12 @@ type Queue struct {
 // Ring keeps the newest capacity samples of each priority, across all
 // publishers, and counts the rest as missed. It never holds up a publisher: one
 // that is short of memory takes back unread samples too. Capacity 0 is like 1.
-func Ring(capacity int) Queue { return Queue{kind: lane.Ring, capacity: capacity} }
+func Ring(capacity int) Queue { return Queue{kind: link.Ring, capacity: capacity} }
 
 // FIFO loses nothing. Each publisher may have capacity unread samples of each
 // priority in it, and then waits. Capacity 0 is a rendezvous: Publish returns
 // once the sample has been received.
-func FIFO(capacity int) Queue { return Queue{kind: lane.FIFO, capacity: capacity} }
+func FIFO(capacity int) Queue { return Queue{kind: link.FIFO, capacity: capacity} }
 
 // BlockAtMost bounds a publisher's wait for this FIFO; zero never waits. After
 // that the new sample is missed here, and the publish succeeds. A publisher that
@@ -220,7 +220,7 @@ func (c *SubscriberConfig) declaration() (domain.Endpoint, error) {
 		checkRange("Origin", int(c.Origin), 0, int(Remote)),
 	)
 	switch {
-	case q.bounded && q.kind != lane.FIFO:
+	case q.bounded && q.kind != link.FIFO:
 		err = fmt.Errorf("%w: BlockAtMost applies to a FIFO; a Ring never blocks", ErrInvalid)
 	case q.patience < 0:
 		err = fmt.Errorf("%w: BlockAtMost(%v) is negative", ErrInvalid, q.patience)
@@ -228,8 +228,8 @@ func (c *SubscriberConfig) declaration() (domain.Endpoint, error) {
 		q = FIFO(defaultMemberCapacity)
 	case q.kind == "":
 		q = Ring(defaultCapacity)
-	case q.kind == lane.FIFO && q.capacity == 0:
-		q.kind = lane.Rendezvous
+	case q.kind == link.FIFO && q.capacity == 0:
+		q.kind = link.Rendezvous
 	}
 	if !q.bounded {
 		q.patience = -1

@@ -7,8 +7,8 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 )
 
 // upkeepEvery is how often a session checks that its entry is still there.
@@ -32,7 +32,7 @@ func (s *Session) enter() (*domain.Entry, error) {
 		entry.Leave()
 		return nil, errors.Join(err, entry.Board.Close())
 	}
-	lane.Register(entry.Board)
+	link.Register(entry.Board)
 	s.entries = append(s.entries, entry)
 	return entry, nil
 }
@@ -101,7 +101,7 @@ func (s *Session) retractLapsed() {
 	s.view.Resumed = nil
 }
 
-func hangUp(conn *link.Conn, _ []domain.Claim) error {
+func hangUp(conn *socket.Conn, _ []domain.Claim) error {
 	conn.Close()
 	return nil
 }

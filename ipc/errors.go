@@ -7,7 +7,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
-	"github.com/samepage-ipc/samepage/ipc/internal/merge"
+	"github.com/samepage-ipc/samepage/ipc/internal/fanin"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
@@ -57,9 +57,9 @@ type Cause uint8
 
 // The causes.
 const (
-	Ended  = Cause(merge.Ended)  // it called End
-	Closed = Cause(merge.Closed) // it was closed without End
-	Died   = Cause(merge.Died)   // its process exited or was killed first
+	Ended  = Cause(fanin.Ended)  // it called End
+	Closed = Cause(fanin.Closed) // it was closed without End
+	Died   = Cause(fanin.Died)   // its process exited or was killed first
 )
 
 func (c Cause) String() string {

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
-	"github.com/samepage-ipc/samepage/ipc/internal/link"
-	"github.com/samepage-ipc/samepage/ipc/internal/merge"
+	"github.com/samepage-ipc/samepage/ipc/internal/fanin"
+	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 )
 
 // expectation is the publishers of one session that a subscriber has matched and
@@ -15,7 +15,7 @@ import (
 // Changing one needs both the session's lock and the subscriber's gate.
 type expectation struct {
 	subscriber *Subscriber
-	conn       *link.Conn
+	conn       *socket.Conn
 	keys       map[uint64]string // by source
 }
 
@@ -27,7 +27,7 @@ func (s *Subscriber) remember() {
 }
 
 // expect takes over conn.
-func (s *Subscriber) expect(conn *link.Conn, publishers []domain.Claim) (err error) {
+func (s *Subscriber) expect(conn *socket.Conn, publishers []domain.Claim) (err error) {
 	e := &expectation{s, conn, map[uint64]string{}}
 	s.change(func() {
 		for _, p := range publishers {
@@ -70,7 +70,7 @@ func (s *Session) mourn() {
 		sub.change(func() {
 			for source, key := range e.keys {
 				sub.stopExpecting(source)
-				sub.queue.Report(merge.End{Key: key, Source: source, Cause: merge.Died})
+				sub.queue.Report(fanin.End{Key: key, Source: source, Cause: fanin.Died})
 			}
 		})
 		return true

@@ -16,9 +16,9 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/inspect"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/report"
+	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
@@ -62,7 +62,7 @@ func Inspect(ctx context.Context, cfg InspectConfig) (*inspect.Snapshot, error) 
 		Dir: dir, Time: time.Now(),
 		Sessions: []inspect.Session{}, Publishers: []inspect.Publisher{}, Subscribers: []inspect.Subscriber{},
 	}
-	link.Reserve(len(listings))
+	socket.Reserve(len(listings))
 	visits := make([]visit, len(listings))
 	var visiting sync.WaitGroup
 	for i, listing := range listings {
@@ -145,7 +145,7 @@ func (v *visit) inquire(ctx context.Context) (report.Report, error) {
 }
 
 func unanswered(err error) bool {
-	return slices.ContainsFunc([]error{link.ErrNothing, io.EOF, errs.ErrGone, fs.ErrNotExist, unix.EAGAIN},
+	return slices.ContainsFunc([]error{socket.ErrNothing, io.EOF, errs.ErrGone, fs.ErrNotExist, unix.EAGAIN},
 		func(kind error) bool { return errors.Is(err, kind) })
 }
 
@@ -175,7 +175,7 @@ func (v *visit) addTo(snapshot *inspect.Snapshot) {
 			sub := inspect.Subscriber{
 				Endpoint: e, Keys: []string{c.Key}, Group: c.Group, Queue: string(c.Queue), Capacity: c.Capacity, MaxHeld: c.MaxHeld, SubscriberCounts: counts,
 			}
-			if c.Queue != lane.Ring && c.Patience >= 0 {
+			if c.Queue != link.Ring && c.Patience >= 0 {
 				sub.BlockAtMost = new(c.Patience)
 			}
 			listed[c.Endpoint] = len(snapshot.Subscribers)

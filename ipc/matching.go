@@ -13,8 +13,8 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/fanout"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
@@ -89,7 +89,7 @@ func (s *Session) relink() {
 }
 
 // connect sends a link to a subscriber. It runs within the publisher's gate.
-func (p *Publisher) connect(t *fanout.Target, l *fanout.Link, geometry lane.Geometry) (sender *lane.Sender, err error) {
+func (p *Publisher) connect(t *fanout.Target, l *fanout.Link, geometry link.Geometry) (sender *link.Sender, err error) {
 	defer func() {
 		// Trying again would never help, and would fail every publish meanwhile.
 		if domain.Corrupt(err) {
@@ -97,7 +97,7 @@ func (p *Publisher) connect(t *fanout.Target, l *fanout.Link, geometry lane.Geom
 			err = errs.ErrGone
 		}
 	}()
-	to := lane.Address{Slot: t.Slot}
+	to := link.Address{Slot: t.Slot}
 	if to.Board, err = t.Peer.OpenBoard(); err != nil {
 		return nil, err
 	}
@@ -110,7 +110,7 @@ func (p *Publisher) connect(t *fanout.Target, l *fanout.Link, geometry lane.Geom
 		p.change(func() { p.out.Heard(l, hangup) })
 	})
 	if err == nil {
-		sender, err = lane.Connect(to, lane.Hello{
+		sender, err = link.Connect(to, link.Hello{
 			Subscriber: t.ID, Source: p.claim.ID, Slot: p.claim.Slot, Who: p.session.who,
 			Key: p.claim.Key, Everything: p.claim.Everything, Encoding: []byte(p.encoding),
 			PayloadBytes: payloadBytes, MirrorBytes: mirrorBytes, Geometry: geometry, Files: len(p.files),
@@ -126,7 +126,7 @@ func (p *Publisher) connect(t *fanout.Target, l *fanout.Link, geometry lane.Geom
 // announce follows a change to subscribers' claims. For each other session with
 // publishers that they meet, it passes those and a connection to reached, which
 // then owns it.
-func (s *Session) announce(claims []domain.Claim, reached func(*link.Conn, []domain.Claim) error) error {
+func (s *Session) announce(claims []domain.Claim, reached func(*socket.Conn, []domain.Claim) error) error {
 	if err := s.refresh(); err != nil {
 		return err
 	}
@@ -153,7 +153,7 @@ func (s *Session) announce(claims []domain.Claim, reached func(*link.Conn, []dom
 }
 
 // tell announces a change to one session, and wakes it.
-func tell(peer *domain.Peer, publishers []domain.Claim, reached func(*link.Conn, []domain.Claim) error) error {
+func tell(peer *domain.Peer, publishers []domain.Claim, reached func(*socket.Conn, []domain.Claim) error) error {
 	board, err := peer.OpenBoard()
 	if err != nil {
 		return err

@@ -6,7 +6,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
 // Redelivered reports whether a member of the group was given the sample before,
@@ -19,23 +19,23 @@ func (s Sample) Redelivered() bool { return s.live().Redelivered() }
 // handles on the sample stay valid. Outside a group, and after [Sample.Acknowledge],
 // Forfeit is just Release.
 func (s Sample) Forfeit() {
-	s.conclude(lane.Forfeited)
+	s.conclude(link.Forfeited)
 	s.Release()
 }
 
 // Decline is [Sample.Forfeit] for a job that has not been started, and does not count
 // toward MaxDeaths. Close or drain the member first, or it may get the job again.
 func (s Sample) Decline() {
-	s.conclude(lane.Declined)
+	s.conclude(link.Declined)
 	s.Release()
 }
 
 // Acknowledge says that a job is done, ahead of the Release that would say so. It is
 // for a member that keeps the payload for longer. Outside a group it does nothing.
-func (s Sample) Acknowledge() { s.conclude(lane.Acknowledged) }
+func (s Sample) Acknowledge() { s.conclude(link.Acknowledged) }
 
 // conclude tells the publisher what became of a job, unless it has been told.
-func (s Sample) conclude(kind lane.ReturnKind) {
+func (s Sample) conclude(kind link.ReturnKind) {
 	if s.held == nil || s.subscriber().declaration.Group == "" {
 		return
 	}
@@ -102,7 +102,7 @@ func (s *Subscriber) checkGroup(key string) error {
 }
 
 func queueKind(e *domain.Endpoint) string {
-	name := map[lane.Kind]string{lane.Ring: "a Ring", lane.FIFO: "a FIFO", lane.Rendezvous: "a rendezvous"}[e.Queue]
+	name := map[link.Kind]string{link.Ring: "a Ring", link.FIFO: "a FIFO", link.Rendezvous: "a rendezvous"}[e.Queue]
 	if e.Patience >= 0 {
 		name += fmt.Sprintf(" that blocks at most %v", e.Patience)
 	}

@@ -10,9 +10,9 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/fanin"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
-	"github.com/samepage-ipc/samepage/ipc/internal/merge"
+	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 )
 
 // retryAfter is how soon a session tries again after a failure.
@@ -22,8 +22,8 @@ const retryAfter = 100 * time.Millisecond
 type newsState struct {
 	news, declarations uint64 // the board's counters, as last caught up with
 	backlog
-	receiver link.Receiver
-	greeting map[*link.Conn]struct{} // accepted, and no link has come over them
+	receiver socket.Receiver
+	greeting map[*socket.Conn]struct{} // accepted, and no link has come over them
 	bereaved []*expectation
 }
 
@@ -107,7 +107,7 @@ func (s *Session) accept(again bool) {
 
 // stall notes why a link has not been attached, and for whom if that is known.
 func (s *Session) stall(sub *Subscriber, err error) {
-	if errors.Is(err, link.ErrNothing) {
+	if errors.Is(err, socket.ErrNothing) {
 		return
 	}
 	err = twoKinds{failed(err, "accepting a publisher's link"), ErrLimit}
@@ -121,18 +121,18 @@ func (s *Session) stall(sub *Subscriber, err error) {
 }
 
 // greet attaches the link that a connection brings, once it has come.
-func (s *Session) greet(conn *link.Conn) {
+func (s *Session) greet(conn *socket.Conn) {
 	var (
-		receiver *lane.Receiver
+		receiver *link.Receiver
 		sub      *Subscriber // of a link that could not be mapped
 	)
 	err := s.poller.Watch(conn, func(bool) { s.greet(conn) })
 	if err == nil {
 		err = s.receiver.Receive(conn, func(message []byte, files []*os.File) (err error) {
-			if receiver, err = lane.Accept(conn, message, files); err == nil || domain.Corrupt(err) {
+			if receiver, err = link.Accept(conn, message, files); err == nil || domain.Corrupt(err) {
 				return err
 			}
-			if sub = s.subscribers[lane.Addressee(message)]; sub == nil {
+			if sub = s.subscribers[link.Addressee(message)]; sub == nil {
 				return io.EOF
 			}
 			return err
@@ -163,7 +163,7 @@ func (s *Session) greet(conn *link.Conn) {
 }
 
 // attach needs the session's lock.
-func (s *Subscriber) attach(conn *link.Conn, receiver *lane.Receiver) {
+func (s *Subscriber) attach(conn *socket.Conn, receiver *link.Receiver) {
 	s.change(func() {
 		if s.closed { // only to count what it brings
 			s.queue.Attach(receiver)
@@ -175,13 +175,13 @@ func (s *Subscriber) attach(conn *link.Conn, receiver *lane.Receiver) {
 			return
 		}
 		s.stopExpecting(receiver.Hello.Source)
-		var l *merge.Link
+		var l *fanin.Link
 		s.session.poller.HandOver(conn, func(hangup bool) {
 			s.change(func() {
 				if hangup {
 					s.queue.HangUp(l)
 				} else {
-					s.queue.CutOff(l, link.ErrMalformed)
+					s.queue.CutOff(l, socket.ErrMalformed)
 				}
 			})
 		})

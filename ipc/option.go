@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
@@ -44,7 +44,7 @@ func WithAttachment(b []byte) Option { return Option{kind: attachmentOption, byt
 
 // request is a publish's options, checked.
 type request struct {
-	envelope lane.Envelope
+	envelope link.Envelope
 	priority int
 	hasKey   bool
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/tentative"
 	"github.com/samepage-ipc/samepage/ipc/internal/fanout"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -228,7 +228,7 @@ func (p *Publisher) sendAll(ctx context.Context, b pool.Buffers, more []pool.Loa
 	return sent, o
 }
 
-func (p *Publisher) storeEnvelope(ctx context.Context, e *lane.Envelope) (b pool.Buffers, err error) {
+func (p *Publisher) storeEnvelope(ctx context.Context, e *link.Envelope) (b pool.Buffers, err error) {
 	ok, err := p.awaitMemory(ctx, func() (_ bool, err error) {
 		b, err = p.out.Envelope(e)
 		return b.Count() != 0, err

@@ -14,7 +14,7 @@ import (
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/fanout"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 	"github.com/samepage-ipc/samepage/pool"
 )
@@ -102,7 +102,7 @@ func (p *Publisher) declare(s *Session, cfg PublisherConfig) (err error) {
 	s.publishers[p.claim.ID] = p
 	s.byKey.Add(p.claim.Key, p)
 	if err != nil {
-		_ = s.closePublishers([]*Publisher{p}, lane.Closed) // it could only say the same
+		_ = s.closePublishers([]*Publisher{p}, link.Closed) // it could only say the same
 		return err
 	}
 	fault.At("declare/subscribers-read")
@@ -174,14 +174,14 @@ func (p *Publisher) Stats() PublisherStats {
 // End closes the publisher and marks the end of its stream, which subscribers
 // with ReportEnds see after its last sample. It waits for no subscriber. If the
 // publisher was closed already, no end was marked and the error is [ErrClosed].
-func (p *Publisher) End() error { return p.close(lane.Ended) }
+func (p *Publisher) End() error { return p.close(link.Ended) }
 
 // Close closes the publisher. What it has published is still delivered. Waits
 // end with [ErrClosed], and loans stay mapped until published or discarded. It
 // returns after the last call of OnDrop, unless it is itself called from an OnDrop or a logger.
-func (p *Publisher) Close() error { return p.close(lane.Closed) }
+func (p *Publisher) Close() error { return p.close(link.Closed) }
 
-func (p *Publisher) close(state lane.State) error {
+func (p *Publisher) close(state link.State) error {
 	defer p.callbacks.wait() // with no lock held
 	s := p.session
 	s.mu.Lock()
@@ -189,7 +189,7 @@ func (p *Publisher) close(state lane.State) error {
 	switch {
 	case s.publishers[p.claim.ID] != nil:
 		return s.closePublishers([]*Publisher{p}, state)
-	case state == lane.Ended:
+	case state == link.Ended:
 		return p.out.ClosedError()
 	}
 	return nil
@@ -197,7 +197,7 @@ func (p *Publisher) close(state lane.State) error {
 
 // closePublishers links to the last subscribers too, since they may have seen
 // the claims and be waiting for an end.
-func (s *Session) closePublishers(publishers []*Publisher, state lane.State) error {
+func (s *Session) closePublishers(publishers []*Publisher, state link.State) error {
 	if len(publishers) == 0 {
 		return nil
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/samepage-ipc/samepage/ipc/internal/merge"
+	"github.com/samepage-ipc/samepage/ipc/internal/fanin"
 )
 
 // Ready returns a channel, for use in a select, that can be received from for as
@@ -22,7 +22,7 @@ func (s *Subscriber) Ready() <-chan struct{} {
 	// that the goroutine last saw.
 	switch status, _ := s.poll(s.gate.Owner(), s.queue.Pending); {
 	case s.readyClosed:
-	case status == merge.Empty:
+	case status == fanin.Empty:
 		for len(s.ready) > 0 {
 			select {
 			case <-s.ready:
@@ -47,7 +47,7 @@ func (s *Subscriber) keepReady() {
 		s.gate.Lock()
 		_ = s.sleepUntil(context.Background(), &s.gate, s.queue.Arm, func() (bool, time.Time) {
 			status, _ := s.poll(&s.gate, s.queue.Pending)
-			return status != merge.Empty, time.Time{}
+			return status != fanin.Empty, time.Time{}
 		})
 		s.gate.Unlock()
 		select {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/clock"
-	"github.com/samepage-ipc/samepage/ipc/internal/merge"
+	"github.com/samepage-ipc/samepage/ipc/internal/fanin"
 )
 
 // releaseWait is how long a receive at the holding limit waits for a release.
@@ -33,8 +33,8 @@ func (s *Subscriber) receive(ctx context.Context) (Sample, error) {
 		s.gate.Queue()
 	}
 	held, status := s.queue.Claim(1)
-	if status != merge.OK {
-		if status == merge.Empty && ctx == nil {
+	if status != fanin.OK {
+		if status == fanin.Empty && ctx == nil {
 			s.gate.Leave()
 			return Sample{}, ErrEmpty
 		}
@@ -122,44 +122,44 @@ func (s *Subscriber) leaveAndLogLoss() {
 }
 
 // poll calls look until the subscriber is no longer behind.
-func (s *Subscriber) poll(lock sync.Locker, look func() merge.Status) (merge.Status, error) {
+func (s *Subscriber) poll(lock sync.Locker, look func() fanin.Status) (fanin.Status, error) {
 	for {
-		if status := look(); status != merge.Behind {
+		if status := look(); status != fanin.Behind {
 			return status, nil
 		}
 		if err := s.sync(lock); err != nil {
-			return merge.Behind, err
+			return fanin.Behind, err
 		}
 	}
 }
 
 // await claims up to limit samples. If there are none it waits, unless the
 // context is noWait.
-func (s *Subscriber) await(ctx context.Context, limit int) (held *merge.Held, err error) {
-	var status merge.Status
+func (s *Subscriber) await(ctx context.Context, limit int) (held *fanin.Held, err error) {
+	var status fanin.Status
 	done := func() bool {
-		status, err = s.poll(s.gate.Owner(), func() (status merge.Status) {
+		status, err = s.poll(s.gate.Owner(), func() (status fanin.Status) {
 			held, status = s.queue.Claim(limit)
 			return status
 		})
-		return status != merge.Empty && status != merge.HoldsTooMany && status != merge.HoldsTooMuch
+		return status != fanin.Empty && status != fanin.HoldsTooMany && status != fanin.HoldsTooMuch
 	}
-	if !done() && ctx != nil && (status != merge.Empty || len(s.turn) > 0 || !s.spinFor(done)) {
+	if !done() && ctx != nil && (status != fanin.Empty || len(s.turn) > 0 || !s.spinFor(done)) {
 		if cause := s.sleep(ctx, &status, done); cause != nil {
 			return nil, cause
 		}
 	}
-	if status == merge.OK || err != nil {
+	if status == fanin.OK || err != nil {
 		return held, err
 	}
 	return nil, s.explain(status)
 }
 
-func (s *Subscriber) sleep(ctx context.Context, status *merge.Status, done func() bool) error {
+func (s *Subscriber) sleep(ctx context.Context, status *fanin.Status, done func() bool) error {
 	began := clock.Now()
 	try := func() (bool, time.Time) {
-		if done() || *status == merge.Empty {
-			return *status != merge.Empty, time.Time{}
+		if done() || *status == fanin.Empty {
+			return *status != fanin.Empty, time.Time{}
 		}
 		now := clock.Now()
 		if s.limitedSince == 0 {
@@ -175,11 +175,11 @@ func (s *Subscriber) sleep(ctx context.Context, status *merge.Status, done func(
 	return s.sleepUntil(ctx, s.gate.Owner(), s.queue.Arm, try)
 }
 
-func (s *Subscriber) explain(status merge.Status) error {
+func (s *Subscriber) explain(status fanin.Status) error {
 	switch {
-	case status == merge.Empty:
+	case status == fanin.Empty:
 		return ErrEmpty
-	case status == merge.AtEnd:
+	case status == fanin.AtEnd:
 		end := s.queue.NextEnd()
 		open, gone := s.publishers()
 		s.endsDue = max(s.endsDue-1, 0)
@@ -187,10 +187,10 @@ func (s *Subscriber) explain(status merge.Status) error {
 			s.endsDue = 0
 		}
 		return &EndError{Key: end.Key, Source: Source(end.Source), Cause: Cause(end.Cause), Remaining: max(open+gone, s.endsDue)}
-	case status == merge.HoldsTooMany:
+	case status == fanin.HoldsTooMany:
 		return fmt.Errorf("%w: the subscriber to %q holds %d samples; release some, or raise MaxHeld",
 			ErrHeldLimit, s.key, s.declaration.MaxHeld)
-	case status == merge.HoldsTooMuch:
+	case status == fanin.HoldsTooMuch:
 		hello, bytes := s.queue.Limiting()
 		return fmt.Errorf("%w: the subscriber to %q holds %d of the %d bytes that the publisher of %q in session %s has; "+
 			"release some samples, or give that publisher a larger pool",

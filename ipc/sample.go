@@ -3,8 +3,8 @@ package ipc
 import (
 	"time"
 
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
-	"github.com/samepage-ipc/samepage/ipc/internal/merge"
+	"github.com/samepage-ipc/samepage/ipc/internal/fanin"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
 // Source identifies one publisher. A restarted one is another.
@@ -31,24 +31,24 @@ func (k Kind) String() string {
 // stale one, Payload, Attachment, Missed, Time and Retain panic, and the rest work.
 type Sample struct {
 	// No more than four words, so that the compiler keeps it in registers.
-	held     *merge.Held
+	held     *fanin.Held
 	tag      uint64
-	topic    *merge.Topic
+	topic    *fanin.Topic
 	sequence uint64
 }
 
-func firstOf(held *merge.Held) Sample { return Sample{held, held.Tag(), held.Topic, held.Sequence()} }
+func firstOf(held *fanin.Held) Sample { return Sample{held, held.Tag(), held.Topic, held.Sequence()} }
 
-func (s Sample) live() *merge.Held {
+func (s Sample) live() *fanin.Held {
 	if s.held == nil || !s.held.Live(s.tag) {
 		panic("ipc: use of a Sample that has been released, or was never received; call Retain to keep one")
 	}
 	return s.held
 }
 
-var noTopic merge.Topic
+var noTopic fanin.Topic
 
-func (s Sample) about() *merge.Topic {
+func (s Sample) about() *fanin.Topic {
 	if s.topic == nil {
 		return &noTopic
 	}
@@ -124,7 +124,7 @@ func (s Sample) Release() { s.release(1) }
 func ReleaseAll(samples []Sample) {
 	for len(samples) > 0 {
 		first, n := &samples[0], 1
-		for n < len(samples) && samples[n].held == first.held && samples[n].tag == first.tag+uint64(n) && samples[n].tag%lane.MaxBatch != 0 {
+		for n < len(samples) && samples[n].held == first.held && samples[n].tag == first.tag+uint64(n) && samples[n].tag%link.MaxBatch != 0 {
 			n++
 		}
 		first.release(n)

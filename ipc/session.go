@@ -16,8 +16,8 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/ipc/internal/wait"
 )
 
@@ -28,7 +28,7 @@ type Session struct {
 	who        string
 	board      *wait.Board // the first entry's
 	hub        *wait.Hub
-	poller     *link.Poller
+	poller     *socket.Poller
 	background sync.WaitGroup
 	closeOnce  sync.Once
 	callbacks  callbacks
@@ -67,7 +67,7 @@ func Open(cfg Config) (*Session, error) {
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	s := &Session{config: cfg, publishers: map[uint64]*Publisher{}, subscribers: map[uint64]*Subscriber{}}
-	s.greeting, s.byKey = map[*link.Conn]struct{}{}, domain.Index[*Publisher]{}
+	s.greeting, s.byKey = map[*socket.Conn]struct{}{}, domain.Index[*Publisher]{}
 
 	var err error
 	if s.domain, err = domain.Open(cfg.Dir); err != nil {
@@ -81,7 +81,7 @@ func Open(cfg Config) (*Session, error) {
 
 func (s *Session) join() (err error) {
 	s.domain.Sweep()
-	if s.poller, err = link.NewPoller(); err != nil {
+	if s.poller, err = socket.NewPoller(); err != nil {
 		return err
 	}
 	entry, err := s.enter()
@@ -145,7 +145,7 @@ func (s *Session) put(ctx context.Context, key string, payload []byte, opts []Op
 			return 0, err
 		}
 	}
-	r, err := p.parse(request{envelope: lane.Envelope{Key: key, Delete: isDelete}, hasKey: true}, opts)
+	r, err := p.parse(request{envelope: link.Envelope{Key: key, Delete: isDelete}, hasKey: true}, opts)
 	if err != nil {
 		return 0, err
 	}
@@ -178,7 +178,7 @@ func (s *Session) Close() (err error) {
 		s.background.Wait()
 		s.hub.Close()
 		for _, entry := range s.entries {
-			lane.Unregister(entry.Board)
+			link.Unregister(entry.Board)
 			err = errors.Join(err, entry.Board.Close())
 		}
 		s.domain.Sweep()
@@ -191,12 +191,12 @@ func (s *Session) leave() ([]*Publisher, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	publishers := slices.Collect(maps.Values(s.publishers))
-	errPublishers := s.closePublishers(publishers, lane.Closed)
+	errPublishers := s.closePublishers(publishers, link.Closed)
 	fault.At("leave/publishers-closed")
 	subscribers := slices.Collect(maps.Values(s.subscribers))
 	errSubscribers := s.withdraw(subscribers)
 	for _, sub := range subscribers {
-		sub.disconnect(sub.declaration.Queue == lane.Ring)
+		sub.disconnect(sub.declaration.Queue == link.Ring)
 		sub.change(sub.warnOfUnread)
 	}
 	fault.At("leave/subscribers-closed")

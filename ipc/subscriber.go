@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
-	"github.com/samepage-ipc/samepage/ipc/internal/merge"
+	"github.com/samepage-ipc/samepage/ipc/internal/fanin"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
@@ -15,7 +15,7 @@ import (
 type Subscriber struct {
 	endpoint
 	// Within the gate.
-	queue   *merge.Queue
+	queue   *fanin.Queue
 	closed  bool
 	logLoss bool
 	// endsDue is how many of the configured Publishers have not been reported gone.
@@ -82,7 +82,7 @@ func (s *Subscriber) declare(session *Session, cfg SubscriberConfig) (err error)
 	if err := s.init(session, d, cfg.Exclusive); err != nil {
 		return err
 	}
-	s.queue = merge.New(merge.Config{
+	s.queue = fanin.New(fanin.Config{
 		Kind: d.Queue, Capacity: d.Capacity, MaxHeld: d.MaxHeld, Point: s.point,
 		ReportEnds: cfg.ReportEnds || cfg.Publishers > 0, Member: d.Group != "",
 		CutOff: func(who string, cause error) {

@@ -1,5 +1,5 @@
 /*
- * Order across publishers (ipc/internal/merge, fanout's Link.order): two
+ * Order across publishers (ipc/internal/fanin, fanout's Link.order): two
  * publishers link to one FIFO subscriber at any time. The first publishes twice;
  * the second at most once, and closes.
  *

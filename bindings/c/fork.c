@@ -20,7 +20,7 @@ static atomic_bool has_had_session;
 
 void session_opening(void) { has_had_session = true; }
 
-/* Descriptors are told by their names, which ipc/internal/link and domain choose.
+/* Descriptors are told by their names, which ipc/internal/socket and domain choose.
  * A list of them would miss one that another thread had just been given. */
 static bool is_session_address(int fd, bool peer) {
     struct sockaddr_un address = {0};

@@ -15,7 +15,7 @@ import (
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/inspect"
-	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
@@ -198,7 +198,7 @@ func TestBadReportsAreRefused(t *testing.T) {
 	d.stoppedChild()
 	path := testproc.Must(filepath.Glob(d.dir + "/*/inquiries"))[0]
 	testproc.OK(t, os.Remove(path))
-	listener := testproc.Must(link.Listen(path))
+	listener := testproc.Must(socket.Listen(path))
 	defer listener.Close()
 	for _, bad := range []struct {
 		text    string

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
@@ -61,7 +61,7 @@ type Endpoint struct {
 	// Group is the one that a subscriber is a member of, or that a publisher requires.
 	Group string `json:"group,omitempty"`
 
-	Queue      lane.Kind     `json:"queue,omitempty"`
+	Queue      link.Kind     `json:"queue,omitempty"`
 	Capacity   int           `json:"capacity,omitempty"`
 	Patience   time.Duration `json:"patience,omitempty"` // negative: without end
 	MaxHeld    int           `json:"maxHeld,omitempty"`
@@ -79,7 +79,7 @@ func (c Claim) check() error {
 	case c.Role == Publisher:
 	case c.Role != Subscriber:
 		return fmt.Errorf("unknown role %q", c.Role)
-	case !c.Queue.Valid(), c.Capacity < 1, c.Capacity > lane.MaxCapacity, c.MaxHeld < 1, c.MaxHeld > lane.MaxCapacity:
+	case !c.Queue.Valid(), c.Capacity < 1, c.Capacity > link.MaxCapacity, c.MaxHeld < 1, c.MaxHeld > link.MaxCapacity:
 		return fmt.Errorf("impossible queue for %q", c.Key)
 	}
 	return keyexpr.Validate(c.Key)

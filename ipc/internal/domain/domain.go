@@ -20,7 +20,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
-	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
@@ -189,7 +189,7 @@ func Scarce(err error) bool {
 // Corrupt reports whether err proves that a peer made or sent what no session
 // would. Apart from the peer's death, nothing else is a reason to give up on it.
 func Corrupt(err error) bool {
-	return isAny(err, link.ErrMalformed, shm.ErrFormat, shm.ErrVersion,
+	return isAny(err, socket.ErrMalformed, shm.ErrFormat, shm.ErrVersion,
 		// A part of its entry is the wrong kind of file.
 		unix.EPROTOTYPE, unix.EISDIR, unix.ENOTDIR, unix.ELOOP, unix.ENXIO)
 }

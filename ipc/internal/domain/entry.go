@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
-	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/ipc/internal/wait"
 )
 
@@ -22,9 +22,9 @@ const maxAttempts = 1000
 // Entry is a session's own entry.
 type Entry struct {
 	Board    *wait.Board
-	Listener *link.Conn
+	Listener *socket.Conn
 	// Inquiries is the listener for inspectors.
-	Inquiries *link.Conn
+	Inquiries *socket.Conn
 
 	domain *Domain
 	path   string
@@ -72,14 +72,14 @@ func (e *Entry) make(name string) (err error) {
 		return err
 	}
 	fault.At("open/locked")
-	if e.Listener, err = link.Listen(e.part(socketName)); err != nil {
+	if e.Listener, err = socket.Listen(e.part(socketName)); err != nil {
 		return err
 	}
 	fault.At("open/listening")
 	if err := os.Chmod(e.part(socketName), e.domain.fileMode); err != nil {
 		return err
 	}
-	if e.Inquiries, err = link.ListenFor(e.part(inquiryName), inquiryBacklog); err != nil {
+	if e.Inquiries, err = socket.ListenFor(e.part(inquiryName), inquiryBacklog); err != nil {
 		return err
 	}
 	if err := os.Chmod(e.part(inquiryName), e.domain.fileMode); err != nil {

@@ -5,13 +5,13 @@ import (
 	"maps"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
 // FuzzDeclarations reads a file while it grows, and checks that the changes add
 // up to what one reading of it finds.
 func FuzzDeclarations(f *testing.F) {
-	subscriber := Claim{Endpoint{ID: 1, Role: Subscriber, Queue: lane.FIFO, Capacity: 8, MaxHeld: 8, Patience: -1}, "a/*"}
+	subscriber := Claim{Endpoint{ID: 1, Role: Subscriber, Queue: link.FIFO, Capacity: 8, MaxHeld: 8, Patience: -1}, "a/*"}
 	publisher := Claim{Endpoint{ID: 2, Role: Publisher}, "a/b"}
 	for _, start := range []int64{0, 200, 1 << 62} {
 		text := appendLine(nil, header{Magic: magic, Version: version, Start: start, Name: "seed"})

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 )
 
 // inquiryBacklog is how many inspectors can wait for one session. They have a
@@ -56,7 +56,9 @@ func Survey(path string) (dir string, listings []Listing, err error) {
 func (l Listing) Dead() bool { return dead(l.path) }
 
 // Inquire connects to the session, which takes that as a request for its report.
-func (l Listing) Inquire() (*link.Conn, error) { return link.Dial(filepath.Join(l.path, inquiryName)) }
+func (l Listing) Inquire() (*socket.Conn, error) {
+	return socket.Dial(filepath.Join(l.path, inquiryName))
+}
 
 // Declarations returns what the session has declared. Its name and PID may be
 // known even with an error, as they are for a session of another version.

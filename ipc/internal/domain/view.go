@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
-	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/ipc/internal/wait"
 )
 
@@ -41,8 +41,8 @@ type claimSet map[Role]map[Claim]bool
 func newClaimSet() claimSet { return claimSet{Publisher: {}, Subscriber: {}} }
 
 // Dial connects to the peer's socket. The error is [errs.ErrGone] if it has left.
-func (p *Peer) Dial() (*link.Conn, error) {
-	conn, err := link.Dial(filepath.Join(p.path, socketName))
+func (p *Peer) Dial() (*socket.Conn, error) {
+	conn, err := socket.Dial(filepath.Join(p.path, socketName))
 	if errors.Is(err, fs.ErrNotExist) && p.Dead() { // else it is about to enter the domain again
 		return nil, errs.ErrGone
 	}

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -70,7 +70,7 @@ func (f *Fanout) share(seat *Lane, key string, n int) (*Lane, int) {
 	}
 	f.pass++
 	ln, room := f.choose(seat, key, f.pass)
-	if room == 0 || ln.link.kind == lane.Rendezvous {
+	if room == 0 || ln.link.kind == link.Rendezvous {
 		return nil, 0
 	}
 	return ln, min(n, room, max(level(f.groups.loads, n)-ln.link.load(), 1))
@@ -165,14 +165,14 @@ func (f *Fanout) choose(seat *Lane, key string, pass uint64) (best *Lane, room i
 			continue
 		case free > 0:
 			f.groups.loads = append(f.groups.loads, l.load())
-		case l.kind != lane.Ring:
+		case l.kind != link.Ring:
 			ln.blockedIn = pass
 		}
 		if best == nil || free > 0 && room == 0 || (free > 0) == (room > 0) && l.load() < best.link.load() {
 			best, room, chosen = ln, free, i
 		}
 	}
-	if room == 0 && best != nil && best.link.kind == lane.Ring {
+	if room == 0 && best != nil && best.link.kind == link.Ring {
 		room = 1 // its oldest gives way
 	}
 	if room > 0 {
@@ -199,7 +199,7 @@ func (f *Fanout) free(ln *Lane) int {
 	switch l := ln.link; {
 	case ln.offered:
 		return 0
-	case l.kind == lane.Ring:
+	case l.kind == link.Ring:
 		if ln.credit = math.MaxInt; l.load() < l.capacity {
 			return l.capacity - l.load()
 		}

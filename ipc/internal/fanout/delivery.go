@@ -10,7 +10,7 @@ import (
 	"github.com/samepage-ipc/samepage/internal/clock"
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -145,7 +145,7 @@ func (f *Fanout) attempt(d *Delivery, s *stop, pass uint64) (left time.Duration,
 		if o.Reached == 0 {
 			return 0, false
 		}
-		if l.kind != lane.Rendezvous {
+		if l.kind != link.Rendezvous {
 			f.reached(d, l)
 			return 0, false
 		}

@@ -2,7 +2,7 @@ package fanout
 
 import (
 	"github.com/samepage-ipc/samepage/internal/fault"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -53,7 +53,7 @@ func (f *Fanout) chooseVictims(from *pool.Pool, short int, spareNewest bool) (ga
 	f.pass++
 	f.cursors = f.cursors[:0]
 	for _, l := range f.links {
-		if l.kind != lane.Ring || l.cut {
+		if l.kind != link.Ring || l.cut {
 			continue
 		}
 		for _, ln := range l.lanes {

@@ -15,7 +15,7 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/internal/alias"
 	"github.com/samepage-ipc/samepage/ipc/internal/annex"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/pool"
 	"github.com/samepage-ipc/samepage/shm"
 )
@@ -43,7 +43,7 @@ type Config struct {
 	EveryDrop        bool // Dropped wants each overflow too, and not just a group's first
 
 	// Connect sends a new link to a target. It returns [errs.ErrGone] if there is no such session.
-	Connect func(t *Target, l *Link, geometry lane.Geometry) (*lane.Sender, error)
+	Connect func(t *Target, l *Link, geometry link.Geometry) (*link.Sender, error)
 	// CutOff reports a subscriber that will get nothing more.
 	CutOff func(who string)
 	// Restless asks for calls to Tend, for as long as [Fanout.Restless] is true.
@@ -136,7 +136,7 @@ func New(config Config) (*Fanout, error) {
 	size = wholePages(size)
 	var err error
 	mirrorAt := size + wholePages(min(max(size/4, minEnvelopeBytes), maxEnvelopeBytes))
-	if f.segment, err = shm.New(lane.PoolFormat, mirrorAt+size, shm.ReadOnly); err != nil {
+	if f.segment, err = shm.New(link.PoolFormat, mirrorAt+size, shm.ReadOnly); err != nil {
 		return nil, err
 	}
 	mem := f.segment.Bytes()
@@ -222,7 +222,7 @@ func (f *Fanout) Stop() {
 
 // Close follows Stop, and finishes every link with state. It returns the number
 // of jobs that members still have, and that nobody can redeliver from now on.
-func (f *Fanout) Close(state lane.State) (unfinished int) {
+func (f *Fanout) Close(state link.State) (unfinished int) {
 	f.released = true
 	for len(f.links) > 0 {
 		l := f.links[len(f.links)-1]

@@ -4,7 +4,7 @@ import (
 	"iter"
 	"math/bits"
 
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -38,7 +38,7 @@ func (f *Fanout) debtors() iter.Seq[*Link] {
 }
 
 // binds reports whether a flush waits for a link. A plain Ring may never be read.
-func (d *Debt) binds(l *Link) bool { return l.group != nil || !d.groupsOnly && l.kind != lane.Ring }
+func (d *Debt) binds(l *Link) bool { return l.group != nil || !d.groupsOnly && l.kind != link.Ring }
 
 // Owed returns what has been published to groups, and perhaps to FIFOs, and has not come back.
 func (f *Fanout) Owed(groupsOnly bool) Debt {

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -26,7 +26,7 @@ func (f *Fanout) keyOf(b pool.Buffers) []byte {
 	if !f.config.Wildcard {
 		return nil
 	}
-	return lane.EnvelopeKey(f.envelopeOf(b))
+	return link.EnvelopeKey(f.envelopeOf(b))
 }
 
 func (f *Fanout) remember(b pool.Buffers, about facts) {
@@ -109,7 +109,7 @@ func (f *Fanout) replay(l *Link, buffers []pool.Buffers, wanted func(key string)
 		case ln == nil:
 			return
 		case f.has(l, b):
-		case l.kind == lane.Ring || ln.waiting == 0 && left[priority] <= l.laneCapacity-ln.out.Len() && len(ln.queue().orphans) == 0:
+		case l.kind == link.Ring || ln.waiting == 0 && left[priority] <= l.laneCapacity-ln.out.Len() && len(ln.queue().orphans) == 0:
 			if f.sendTo(ln, b, new(f.note(b.ID()).facts)).Reached > 0 && l.group != nil {
 				f.markGiven(l.group, b)
 			}

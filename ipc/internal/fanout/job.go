@@ -4,13 +4,13 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
 // conclude acts on a member's return that is not a plain release.
-func (f *Fanout) conclude(l *Link, r lane.Return) {
-	if r.Kind() == lane.Unpinned {
+func (f *Fanout) conclude(l *Link, r link.Return) {
+	if r.Kind() == link.Unpinned {
 		f.unpin(l, r.First)
 		return
 	}
@@ -20,19 +20,19 @@ func (f *Fanout) conclude(l *Link, r lane.Return) {
 		return
 	}
 	switch r.Kind() {
-	case lane.Acknowledged:
-	case lane.Forfeited:
+	case link.Acknowledged:
+	case link.Forfeited:
 		f.retry(l.group, job, true)
 		f.reportDrops()
-	case lane.Declined:
-		f.adopt(l.group, job, lane.Redelivered)
-	case lane.Overflowed:
+	case link.Declined:
+		f.adopt(l.group, job, link.Redelivered)
+	case link.Overflowed:
 		f.overflow(l.group, job)
 	default:
 		f.cutOff(l)
 		return
 	}
-	if r.Kind() != lane.Overflowed {
+	if r.Kind() != link.Overflowed {
 		f.pin(l, job)
 	}
 	f.settle(l, r.First, 1)
@@ -66,7 +66,7 @@ func (f *Fanout) unpin(l *Link, id pool.ID) {
 // retry follows a member's forfeiting a job, or dying with it.
 func (f *Fanout) retry(g *group, job pool.Buffers, forfeited bool) {
 	if g.strike(job.ID(), f.note(job.ID()).sequence) < f.config.MaxDeaths {
-		f.adopt(g, job, lane.Redelivered)
+		f.adopt(g, job, link.Redelivered)
 	} else {
 		f.lose(g, job, Poisoned)
 		f.groups.drops[len(f.groups.drops)-1].Forfeited = forfeited
@@ -95,7 +95,7 @@ func (f *Fanout) dismiss(l *Link) (unfinished int) {
 	// Pairs with Receiver.Wake and Receiver.HungUp, which follow the member's stores:
 	// either the loads below find what it gave up, or it learns that nobody will.
 	l.sender.HangUp()
-	if f.harvestLink(l); l.sender.SubscriberState() == lane.Closed {
+	if f.harvestLink(l); l.sender.SubscriberState() == link.Closed {
 		f.reclaim(l)
 	}
 	return l.count()

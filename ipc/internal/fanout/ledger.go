@@ -4,7 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -21,7 +21,7 @@ const (
 	// return is on its way.
 	minBuffers = 3
 	// maxUnharvested bounds the samples sent between harvests.
-	maxUnharvested = harvestWeight/pool.Align + lane.MaxBatch
+	maxUnharvested = harvestWeight/pool.Align + link.MaxBatch
 )
 
 // ledger is the set of buffers that a link has been given and not given back.
@@ -35,7 +35,7 @@ type ledger struct {
 	given, settled int
 }
 
-func row(first lane.Token, count int) (word int, mask uint64) {
+func row(first link.Token, count int) (word int, mask uint64) {
 	return int(first / 64), ^uint64(0) >> (uint(64-count) % 64) << (first % 64)
 }
 
@@ -63,7 +63,7 @@ func (f *Fanout) account(l *Link, bytes int) {
 }
 
 // owed returns the buffers for some tokens, or none unless the link owes them all.
-func (f *Fanout) owed(l *Link, first lane.Token, count int) pool.Buffers {
+func (f *Fanout) owed(l *Link, first link.Token, count int) pool.Buffers {
 	if !l.hasAll(row(first, count)) {
 		return pool.Buffers{}
 	}
@@ -71,7 +71,7 @@ func (f *Fanout) owed(l *Link, first lane.Token, count int) pool.Buffers {
 }
 
 // settle takes buffers back from a link.
-func (f *Fanout) settle(l *Link, first lane.Token, count int) {
+func (f *Fanout) settle(l *Link, first link.Token, count int) {
 	word, mask := row(first, count)
 	b := f.payloads.Buffers(first, count)
 	if b.Count() == 0 || !l.hasAll(word, mask) {
@@ -82,7 +82,7 @@ func (f *Fanout) settle(l *Link, first lane.Token, count int) {
 	l.settled += count
 	f.account(l, -b.Footprint()*count)
 	for i := 0; i < count && l.envelopeBytes != 0; i++ {
-		if e := f.note(first + lane.Token(i)).Envelope; e.Count() != 0 {
+		if e := f.note(first + link.Token(i)).Envelope; e.Count() != 0 {
 			l.envelopeBytes -= e.Footprint()
 		}
 	}
@@ -92,7 +92,7 @@ func (f *Fanout) settle(l *Link, first lane.Token, count int) {
 func (f *Fanout) settleAll(l *Link) {
 	for i, word := range l.owes {
 		for ; word != 0; word &= word - 1 {
-			f.settle(l, lane.Token(i*64+bits.TrailingZeros64(word)), 1)
+			f.settle(l, link.Token(i*64+bits.TrailingZeros64(word)), 1)
 		}
 	}
 	for id, pins := range l.pins {
@@ -119,7 +119,7 @@ func (f *Fanout) harvest() {
 	for _, l := range f.links {
 		if l.bytes != 0 {
 			f.harvestLink(l)
-			f.streaming = f.streaming || l.kind == lane.FIFO && l.bytes >= minBacklog*pool.Align
+			f.streaming = f.streaming || l.kind == link.FIFO && l.bytes >= minBacklog*pool.Align
 		}
 	}
 }
@@ -132,7 +132,7 @@ func (f *Fanout) harvestLink(l *Link) {
 				break
 			}
 			r := *entry // the subscriber can change the original at any time
-			if r.Kind() != lane.Released {
+			if r.Kind() != link.Released {
 				ln.out.Returns.TakeQuietly(1)
 				f.conclude(l, r)
 				continue
@@ -144,8 +144,8 @@ func (f *Fanout) harvestLink(l *Link) {
 				if fault.Enabled {
 					fault.At("loan/return-taken")
 				}
-				next := first + lane.Token(count)
-				if entry, n = ln.out.Returns.Front(); n <= 0 || entry.First != next || next/64 != first/64 || count == 0 || entry.Kind() != lane.Released {
+				next := first + link.Token(count)
+				if entry, n = ln.out.Returns.Front(); n <= 0 || entry.First != next || next/64 != first/64 || count == 0 || entry.Kind() != link.Released {
 					break
 				}
 				count += max(int(entry.Count), 1)

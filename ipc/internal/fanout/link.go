@@ -8,7 +8,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -16,10 +16,10 @@ import (
 // connection closes, because the subscriber may still hold samples.
 type Link struct {
 	ledger
-	sender       *lane.Sender
+	sender       *link.Sender
 	target       *Target // nil once nothing more is sent
 	who          string
-	kind         lane.Kind
+	kind         link.Kind
 	capacity     int
 	laneCapacity int // also has room for history
 	patience     time.Duration
@@ -40,7 +40,7 @@ type Link struct {
 
 // Lane is one priority of a link.
 type Lane struct {
-	out       lane.Out
+	out       link.Out
 	link      *Link
 	alone     [1]*Lane // a route of just this lane
 	priority  int
@@ -66,13 +66,13 @@ func (f *Fanout) connect(t *Target) error {
 	l.group, l.detailed = t.group, l.timestamps
 	l.counted = t.group != nil && t.group.name == f.config.CountGroup
 	replay := f.historyFor(t.matches)
-	geometry := lane.Geometry{Kind: l.kind, Capacity: l.capacity}
-	if l.kind != lane.Ring {
+	geometry := link.Geometry{Kind: l.kind, Capacity: l.capacity}
+	if l.kind != link.Ring {
 		geometry.Capacity += len(replay)
 	}
 	l.laneCapacity = geometry.Capacity
 	// With room for all that the link can owe, a release never waits.
-	geometry.Returns = geometry.Capacity + t.MaxHeld + lane.MaxBatch + maxUnharvested
+	geometry.Returns = geometry.Capacity + t.MaxHeld + link.MaxBatch + maxUnharvested
 	if l.group == nil {
 		geometry.Returns = min(geometry.Returns, f.maxBuffers())
 	} else { // a job can come back in two steps, and be given again between them
@@ -111,7 +111,7 @@ func (f *Fanout) laneOf(l *Link, priority int) *Lane {
 			return ln
 		}
 	}
-	out, err := l.sender.AddLane(uint16(priority), func(d *lane.Descriptor) { f.takeBack(l, d.Token, 1) })
+	out, err := l.sender.AddLane(uint16(priority), func(d *link.Descriptor) { f.takeBack(l, d.Token, 1) })
 	if err != nil {
 		f.cutOff(l)
 		return nil
@@ -119,7 +119,7 @@ func (f *Fanout) laneOf(l *Link, priority int) *Lane {
 	ln := &Lane{out: out, link: l, priority: priority}
 	ln.alone[0] = ln
 	l.lanes = append(l.lanes, ln)
-	if l.sender.SubscriberState() != lane.Open {
+	if l.sender.SubscriberState() != link.Open {
 		f.part(l)
 		return nil
 	}
@@ -127,7 +127,7 @@ func (f *Fanout) laneOf(l *Link, priority int) *Lane {
 }
 
 // finish tells the subscriber that nothing will follow, and stops sending.
-func (f *Fanout) finish(l *Link, state lane.State) {
+func (f *Fanout) finish(l *Link, state link.State) {
 	if t := l.target; t != nil {
 		t.link, l.target = nil, nil
 		f.reroute()
@@ -147,7 +147,7 @@ func (f *Fanout) retire(l *Link) {
 
 // part follows a sign that a subscriber wants no more, which its state must bear out.
 func (f *Fanout) part(l *Link) {
-	if state := l.sender.SubscriberState(); state == lane.Draining || state == lane.Closed {
+	if state := l.sender.SubscriberState(); state == link.Draining || state == link.Closed {
 		f.retire(l)
 	} else {
 		f.cutOff(l)
@@ -164,7 +164,7 @@ func (f *Fanout) cutOff(l *Link) {
 
 // checkLane cuts a subscriber off if it was caught with an impossible cursor.
 func (f *Fanout) checkLane(ln *Lane) {
-	if errors.Is(ln.out.Err(), lane.ErrCursor) {
+	if errors.Is(ln.out.Err(), link.ErrCursor) {
 		f.cutOff(ln.link)
 	}
 }
@@ -176,13 +176,13 @@ func (f *Fanout) Review() {
 			continue
 		}
 		switch l.sender.SubscriberState() {
-		case lane.Open:
+		case link.Open:
 			if l.group != nil { // a job that it has given back goes ahead of later ones
 				f.harvestLink(l)
 			}
-		case lane.Draining:
+		case link.Draining:
 			f.retire(l)
-		case lane.Closed:
+		case link.Closed:
 			if f.retire(l); l.group != nil {
 				f.reclaim(l)
 				continue
@@ -196,15 +196,15 @@ func (f *Fanout) Review() {
 }
 
 // takeBack settles samples on the word of a descriptor, which the subscriber can write.
-func (f *Fanout) takeBack(l *Link, first lane.Token, count int) {
+func (f *Fanout) takeBack(l *Link, first link.Token, count int) {
 	if l.cut {
 		return
 	}
 	switch b := f.owed(l, first, count); {
 	case l.group == nil || b.Count() == 0:
 	case l.abandoned:
-		f.adopt(l.group, b, lane.Redelivered)
-	case l.kind == lane.Ring: // which evicts one at a time
+		f.adopt(l.group, b, link.Redelivered)
+	case l.kind == link.Ring: // which evicts one at a time
 		f.overflow(l.group, b)
 	}
 	f.settle(l, first, count)
@@ -218,7 +218,7 @@ func (f *Fanout) takeBackUnread(l *Link) {
 			continue
 		}
 		for d, left := range ln.out.FIFO.Unread() {
-			f.takeBack(l, d.Token+lane.Token(d.Samples()-left), left)
+			f.takeBack(l, d.Token+link.Token(d.Samples()-left), left)
 		}
 	}
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -50,7 +50,7 @@ func (f *Fanout) Loan(size int, mayEvict bool) (l pool.Loan, ok bool, err error)
 
 // Mirror stores a lone sample's envelope in the place that goes with its payload,
 // which needs no bookkeeping, and reports whether it fits there.
-func (f *Fanout) Mirror(b pool.Buffers, e *lane.Envelope, m *Message) bool {
+func (f *Fanout) Mirror(b pool.Buffers, e *link.Envelope, m *Message) bool {
 	size := e.Size()
 	if b.Count() != 1 || size > min(b.Footprint(), pool.PageSize) || f.closed {
 		return false
@@ -70,7 +70,7 @@ func (f *Fanout) envelopeOf(b pool.Buffers) []byte {
 
 // Envelope stores an envelope and returns it with one reference, or none and no
 // error if there is no room until something is released.
-func (f *Fanout) Envelope(e *lane.Envelope) (b pool.Buffers, err error) {
+func (f *Fanout) Envelope(e *link.Envelope) (b pool.Buffers, err error) {
 	if f.closed {
 		return b, f.ClosedError()
 	}

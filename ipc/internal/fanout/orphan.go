@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -48,7 +48,7 @@ type Drop struct {
 
 // reclaim takes back what a member that has gone had not read.
 func (f *Fanout) reclaim(l *Link) {
-	if l.kind == lane.Rendezvous {
+	if l.kind == link.Rendezvous {
 		f.Advance() // an offer belongs to its delivery
 	}
 	if f.harvestLink(l); !l.cut && !l.abandoned {
@@ -63,7 +63,7 @@ func (f *Fanout) bequeath(l *Link) {
 	fault.At("group/reclaimed")
 	for i, word := range l.owes {
 		for ; word != 0; word &= word - 1 {
-			f.retry(g, f.owed(l, lane.Token(i*64+bits.TrailingZeros64(word)), 1), false)
+			f.retry(g, f.owed(l, link.Token(i*64+bits.TrailingZeros64(word)), 1), false)
 		}
 	}
 	f.shake(g)
@@ -261,7 +261,7 @@ func (f *Fanout) lose(g *group, b pool.Buffers, cause DropCause) {
 	n := f.note(b.ID())
 	drop := Drop{Group: g.name, Key: cmp.Or(string(f.keyOf(b)), f.config.Key), Sequence: n.sequence, Cause: cause}
 	if n.Envelope.Count()|n.mirrored != 0 {
-		_, attachment, _ := lane.SplitEnvelope(f.envelopeOf(b))
+		_, attachment, _ := link.SplitEnvelope(f.envelopeOf(b))
 		drop.Attachment = bytes.Clone(attachment)
 	}
 	f.groups.drops = append(f.groups.drops, drop)

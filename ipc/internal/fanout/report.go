@@ -2,7 +2,7 @@ package fanout
 
 import (
 	"github.com/samepage-ipc/samepage/ipc/inspect"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
 // maxWeighed bounds the unread samples of a link that a report looks at, since
@@ -87,7 +87,7 @@ func (f *Fanout) reportLink(l *Link) inspect.Link {
 
 // weighUnread goes by the ledger, since the subscriber can write the descriptors.
 func (f *Fanout) weighUnread(l *Link) (bytes int) {
-	weigh := func(first lane.Token, count int) {
+	weigh := func(first link.Token, count int) {
 		if b := f.owed(l, first, count); b.Count() != 0 {
 			bytes += b.Footprint() * count
 		}
@@ -95,7 +95,7 @@ func (f *Fanout) weighUnread(l *Link) (bytes int) {
 	for _, ln := range l.lanes {
 		if ln.out.FIFO != nil {
 			for d, left := range ln.out.FIFO.Unread() {
-				weigh(d.Token+lane.Token(d.Samples()-left), left)
+				weigh(d.Token+link.Token(d.Samples()-left), left)
 			}
 			continue
 		}
@@ -110,9 +110,9 @@ func (l *Link) state() inspect.LinkState {
 	switch state := l.sender.SubscriberState(); {
 	case l.cut:
 		return inspect.CutOff
-	case state == lane.Closed:
+	case state == link.Closed:
 		return inspect.Closed
-	case state == lane.Draining:
+	case state == link.Draining:
 		return inspect.Draining
 	case l.finished:
 		return inspect.Unlinked

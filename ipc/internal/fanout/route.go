@@ -7,7 +7,7 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/internal/alias"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
@@ -41,7 +41,7 @@ type targets struct {
 	unlinked map[*Target]struct{} // those that should have a link by now
 
 	// For a concrete publisher, the lanes for each priority; nil until needed.
-	routes [lane.MaxLanes][]*Lane
+	routes [link.MaxLanes][]*Lane
 	plain  Message // for a sample without options; it has no Route until needed
 
 	// For a wildcard publisher.
@@ -159,12 +159,12 @@ func (f *Fanout) drop(t *Target) {
 		f.leave(t)
 	}
 	if t.link != nil {
-		f.finish(t.link, lane.Unlinked)
+		f.finish(t.link, link.Unlinked)
 	}
 }
 
 // reroute leaves the old routes intact, for a caller that is walking one.
-func (f *Fanout) reroute() { f.routes, f.plain.Route = [lane.MaxLanes][]*Lane{}, nil }
+func (f *Fanout) reroute() { f.routes, f.plain.Route = [link.MaxLanes][]*Lane{}, nil }
 
 // Unlinked reports whether a link is due that could not be made.
 func (f *Fanout) Unlinked() bool { return len(f.unlinked) > 0 }
@@ -211,9 +211,9 @@ func (f *Fanout) Route(key string, priority int) ([]*Lane, error) {
 	}
 	index := slices.Index(f.priorities, priority)
 	if index < 0 {
-		if index = len(f.priorities); index == lane.MaxLanes {
+		if index = len(f.priorities); index == link.MaxLanes {
 			return nil, fmt.Errorf("%w: key %q: a publisher can use at most %d distinct priorities",
-				errs.ErrLimit, f.config.Key, lane.MaxLanes)
+				errs.ErrLimit, f.config.Key, link.MaxLanes)
 		}
 		f.priorities = append(f.priorities, priority)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/samepage-ipc/samepage/internal/clock"
 	"github.com/samepage-ipc/samepage/internal/fault"
 	_ "github.com/samepage-ipc/samepage/internal/spsc" // or the compiler cannot inline it into ring and fifo
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -37,7 +37,7 @@ func (o *Outcome) reach(l *Link) {
 func (f *Fanout) Room(route []*Lane, n int) int {
 	for _, ln := range route {
 		if ln.credit < n {
-			if ln.waiting > 0 || ln.link.kind == lane.Rendezvous {
+			if ln.waiting > 0 || ln.link.kind == link.Rendezvous {
 				return 0
 			}
 			n = min(n, f.room(ln))
@@ -50,7 +50,7 @@ func (f *Fanout) Room(route []*Lane, n int) int {
 // only the subscriber's reading could change it.
 func (f *Fanout) room(ln *Lane) int {
 	l := ln.link
-	if l.kind == lane.Ring {
+	if l.kind == link.Ring {
 		ln.credit = math.MaxInt
 		return ln.credit
 	}
@@ -66,7 +66,7 @@ func (f *Fanout) room(ln *Lane) int {
 			}
 		}
 		return 1
-	case l.kind == lane.FIFO && ln.waiting == 0:
+	case l.kind == link.FIFO && ln.waiting == 0:
 		ln.credit = room
 	}
 	return room
@@ -96,7 +96,7 @@ func (f *Fanout) Send(b pool.Buffers, m *Message) (o Outcome) {
 	footprint, given := b.Footprint(), false
 	for i, ln := range m.Route {
 		var (
-			d   *lane.Descriptor
+			d   *link.Descriptor
 			err error
 		)
 		l := ln.link
@@ -112,7 +112,7 @@ func (f *Fanout) Send(b pool.Buffers, m *Message) (o Outcome) {
 			order = clock.Machine()
 		}
 		d.Sequence, d.Order, d.Time, d.Size = m.sequence, order, 0, uint64(b.Len())
-		d.Offset, d.Footprint = uint32(uint(b.Offset())/lane.Unit), uint32(uint(b.Footprint())/lane.Unit)
+		d.Offset, d.Footprint = uint32(uint(b.Offset())/link.Unit), uint32(uint(b.Footprint())/link.Unit)
 		d.EnvelopeSize, d.Count, d.Token, d.Skipped = 0, 1, b.ID(), 0
 		if l.detailed || l.skipped != 0 || m.Envelope.Count()|m.mirrored != 0 {
 			f.describe(d, l, m, b.Count())
@@ -146,7 +146,7 @@ func (f *Fanout) Send(b pool.Buffers, m *Message) (o Outcome) {
 			o.Reached++
 		} else {
 			o.reach(l)
-			if l.kind != lane.Rendezvous { // an offer may yet be withdrawn
+			if l.kind != link.Rendezvous { // an offer may yet be withdrawn
 				f.markGiven(l.group, b)
 			}
 		}
@@ -170,7 +170,7 @@ func (f *Fanout) annotate(b pool.Buffers, m *Message) {
 }
 
 // describe fills in what most descriptors lack.
-func (f *Fanout) describe(d *lane.Descriptor, l *Link, m *Message, count int) {
+func (f *Fanout) describe(d *link.Descriptor, l *Link, m *Message, count int) {
 	if l.timestamps {
 		if m.time == 0 {
 			m.time = time.Now().UnixNano()
@@ -182,16 +182,16 @@ func (f *Fanout) describe(d *lane.Descriptor, l *Link, m *Message, count int) {
 	l.skipped -= skipped
 	d.Skipped = uint32(skipped)
 	if m.mirrored != 0 {
-		d.Envelope, d.EnvelopeSize = 0, uint16(uint(m.mirrored+lane.Unit-1)/lane.Unit)
+		d.Envelope, d.EnvelopeSize = 0, uint16(uint(m.mirrored+link.Unit-1)/link.Unit)
 	} else if e := m.Envelope; e.Count() != 0 {
-		d.Envelope = uint32((wholePages(f.payloads.Size()) + e.Offset()) / lane.Unit)
-		d.EnvelopeSize = uint16(e.Footprint() / lane.Unit)
+		d.Envelope = uint32((wholePages(f.payloads.Size()) + e.Offset()) / link.Unit)
+		d.EnvelopeSize = uint16(e.Footprint() / link.Unit)
 		l.envelopeBytes += e.Footprint() * count
 	}
 }
 
 // extend gives the rest of a staged descriptor's samples their places.
-func extend(ln *Lane, first *lane.Descriptor, count int) {
+func extend(ln *Lane, first *link.Descriptor, count int) {
 	first.Count = uint16(count)
 	if ln.out.FIFO != nil {
 		ln.out.FIFO.Repeat(count - 1)
@@ -208,7 +208,7 @@ func extend(ln *Lane, first *lane.Descriptor, count int) {
 }
 
 func (f *Fanout) refused(l *Link, b pool.Buffers, m *Message, err error, o *Outcome) {
-	if errors.Is(err, lane.ErrCursor) {
+	if errors.Is(err, link.ErrCursor) {
 		f.cutOff(l)
 		o.Err = f.indeterminate(l)
 		return

@@ -13,7 +13,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
 const goodClaim = `{"id":1,"role":"subscriber","queue":"ring","capacity":8,"maxHeld":8,"key":"` + key + `"}` + "\n"
@@ -90,7 +90,7 @@ func TestPeerSpoilsItsEntry(t *testing.T) {
 		t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
 			v := newVictim(t)
 			testproc.Start(t, "declarer", v.dir, name, seed).Expect("done")
-			pub, sub := v.publisher(), v.subscriber(lane.FIFO)
+			pub, sub := v.publisher(), v.subscriber(link.FIFO)
 			testproc.OK(t, v.relay(pub, sub, 1))
 			testproc.Equal(t, "subscribers", pub.Stats().Subscribers, 1)
 			v.awaitLog("cannot talk to a session")

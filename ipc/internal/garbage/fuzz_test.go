@@ -8,16 +8,16 @@ import (
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testproc"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
 // The rogue runs in the fuzzer's process, so that only the input varies.
 
-func kindOf(isRing bool) lane.Kind {
+func kindOf(isRing bool) link.Kind {
 	if isRing {
-		return lane.Ring
+		return link.Ring
 	}
-	return lane.FIFO
+	return link.FIFO
 }
 
 func encode(value any) []byte { return testproc.Must(binary.Append(nil, binary.NativeEndian, value)) }
@@ -40,9 +40,9 @@ func withRoguePublisher(t *testing.T, isRing, alone bool, act func(*roguePublish
 
 func FuzzHello(f *testing.F) {
 	for _, isRing := range []bool{false, true} {
-		hello := testproc.Must(json.Marshal(lane.Hello{
+		hello := testproc.Must(json.Marshal(link.Hello{
 			Subscriber: 7, Source: 1, Key: key, Encoding: []byte("text"), PayloadBytes: envelopeAt,
-			Geometry: lane.Geometry{Kind: kindOf(isRing), Capacity: capacity, Returns: 4 * rounds},
+			Geometry: link.Geometry{Kind: kindOf(isRing), Capacity: capacity, Returns: 4 * rounds},
 		}))
 		f.Add(isRing, hello)
 		f.Add(!isRing, hello)
@@ -61,15 +61,15 @@ func FuzzHello(f *testing.F) {
 func FuzzDescriptors(f *testing.F) {
 	type slot struct {
 		Stamp uint64
-		lane.Descriptor
+		link.Descriptor
 	}
-	e := lane.Envelope{Key: key, Encoding: "text", HasEncoding: true, Attachment: []byte("note")}
+	e := link.Envelope{Key: key, Encoding: "text", HasEncoding: true, Attachment: []byte("note")}
 	envelope := make([]byte, e.Size())
 	e.Encode(envelope)
 	for i := range 4 {
 		f.Add(i&1 != 0, i&2 != 0, encode([]slot{
-			{1, lane.Descriptor{Sequence: 1, Size: page, Footprint: page / lane.Unit, Count: 1}},
-			{4, lane.Descriptor{Sequence: 2, Size: 1, Footprint: 1, Count: 3, Envelope: envelopeAt / lane.Unit, EnvelopeSize: 1}},
+			{1, link.Descriptor{Sequence: 1, Size: page, Footprint: page / link.Unit, Count: 1}},
+			{4, link.Descriptor{Sequence: 2, Size: 1, Footprint: 1, Count: 3, Envelope: envelopeAt / link.Unit, EnvelopeSize: 1}},
 		}), envelope)
 	}
 	f.Fuzz(func(t *testing.T, isRing, alone bool, slots, envelopes []byte) {
@@ -85,17 +85,17 @@ func FuzzDescriptors(f *testing.F) {
 func FuzzReturns(f *testing.F) {
 	type slot struct {
 		Stamp uint64
-		lane.Return
+		link.Return
 	}
 	for _, isRing := range []bool{false, true} {
-		f.Add(isRing, uint64(1), encode([]slot{{1, lane.Return{Count: 1}}}))
-		f.Add(isRing, uint64(3), encode([]slot{{1, lane.Return{First: 64, Count: 1}}, {9, lane.Return{Count: 1}}}))
-		f.Add(isRing, uint64(4), encode([]slot{{1, lane.Return{First: 63, Count: 2}}}))
+		f.Add(isRing, uint64(1), encode([]slot{{1, link.Return{Count: 1}}}))
+		f.Add(isRing, uint64(3), encode([]slot{{1, link.Return{First: 64, Count: 1}}, {9, link.Return{Count: 1}}}))
+		f.Add(isRing, uint64(4), encode([]slot{{1, link.Return{First: 63, Count: 2}}}))
 	}
 	f.Fuzz(func(t *testing.T, isRing bool, tail uint64, returns []byte) {
 		s := publishing{victim: newVictim(t)}
 		r := newRogueSubscriber(s.dir, kindOf(isRing), 0)
-		s.pub, s.honest = s.publisher(), s.subscriber(lane.FIFO)
+		s.pub, s.honest = s.publisher(), s.subscriber(link.FIFO)
 		r.accept()
 		s.carryOn(sentFirst)
 		copy(r.memory[r.returnsAt+slotsAt:][:256], returns)

@@ -19,8 +19,8 @@ import (
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
@@ -107,10 +107,10 @@ func (b *belongings) enter(dir string) (*domain.Domain, *domain.Entry) {
 }
 
 // acceptLink gives use the first link that waits at an entry.
-func (b *belongings) acceptLink(entry *domain.Entry, use func(*link.Conn, []byte, []*os.File) error) {
+func (b *belongings) acceptLink(entry *domain.Entry, use func(*socket.Conn, []byte, []*os.File) error) {
 	conn := testproc.Must(entry.Listener.Accept())
 	*b = append(*b, conn.Close)
-	testproc.Check(new(link.Receiver).Receive(conn, func(message []byte, files []*os.File) error {
+	testproc.Check(new(socket.Receiver).Receive(conn, func(message []byte, files []*os.File) error {
 		return use(conn, message, files)
 	}))
 }
@@ -158,8 +158,8 @@ func (v *victim) publisher() *ipc.Publisher {
 	return testproc.Must(v.DeclarePublisher(key, ipc.PublisherConfig{PoolBytes: 64 * page}))
 }
 
-func (v *victim) subscriber(kind lane.Kind) *ipc.Subscriber {
-	queue := map[lane.Kind]ipc.Queue{lane.Ring: ipc.Ring(capacity), lane.FIFO: ipc.FIFO(capacity), lane.Rendezvous: ipc.FIFO(0)}[kind]
+func (v *victim) subscriber(kind link.Kind) *ipc.Subscriber {
+	queue := map[link.Kind]ipc.Queue{link.Ring: ipc.Ring(capacity), link.FIFO: ipc.FIFO(capacity), link.Rendezvous: ipc.FIFO(0)}[kind]
 	sub := testproc.Must(v.DeclareSubscriber(key, ipc.SubscriberConfig{Queue: queue}))
 	v.t.Cleanup(func() { testproc.OK(v.t, sub.Close()) })
 	return sub

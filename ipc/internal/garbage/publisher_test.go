@@ -14,8 +14,8 @@ import (
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/ipc/internal/wait"
 	"github.com/samepage-ipc/samepage/shm"
 )
@@ -31,38 +31,38 @@ type roguePublisher struct {
 	belongings
 	memory
 	pool    []byte
-	hello   lane.Hello
+	hello   link.Hello
 	message []byte // if not the hello
 	files   []*os.File
-	conn    *link.Conn
+	conn    *socket.Conn
 	board   *wait.Board
-	sender  *lane.Sender
-	out     lane.Out
+	sender  *link.Sender
+	out     link.Out
 	pushed  int
 	random  *rand.Rand
 }
 
-func newRoguePublisher(dir string, kind lane.Kind, seed int) *roguePublisher {
+func newRoguePublisher(dir string, kind link.Kind, seed int) *roguePublisher {
 	r := &roguePublisher{random: rand.New(rand.NewPCG(uint64(seed), 0))}
 	d, entry := r.enter(dir)
 	view := domain.NewView(d, entry)
 	testproc.Must(view.Refresh())
-	pool := testproc.Must(shm.New(lane.PoolFormat, poolPages*page, shm.ReadOnly))
+	pool := testproc.Must(shm.New(link.PoolFormat, poolPages*page, shm.ReadOnly))
 	r.keep(pool)
 	r.pool = pool.Bytes()
 	copy(r.pool, payload(0))
 	for claim := range view.Near(domain.Subscriber, key) {
 		peer := claim.Peer
-		r.hello = lane.Hello{
+		r.hello = link.Hello{
 			Subscriber: claim.ID, Source: 1, Who: rogueName, Key: key, PayloadBytes: envelopeAt,
-			Geometry: lane.Geometry{Kind: kind, Capacity: capacity, Returns: 4 * rounds},
+			Geometry: link.Geometry{Kind: kind, Capacity: capacity, Returns: 4 * rounds},
 		}
 		r.conn, r.board = testproc.Must(peer.Dial()), testproc.Must(peer.OpenBoard())
-		toSelf := lane.Address{Conn: testproc.Must(link.Dial(ownPart(dir, "socket"))), Board: r.board, Slot: claim.Slot}
-		r.sender = testproc.Must(lane.Connect(toSelf, r.hello, pool, entry.Board))
+		toSelf := link.Address{Conn: testproc.Must(socket.Dial(ownPart(dir, "socket"))), Board: r.board, Slot: claim.Slot}
+		r.sender = testproc.Must(link.Connect(toSelf, r.hello, pool, entry.Board))
 	}
 	r.belongings = append(r.belongings, r.conn.Close, r.sender.Close)
-	r.acceptLink(entry, func(_ *link.Conn, _ []byte, files []*os.File) error {
+	r.acceptLink(entry, func(_ *socket.Conn, _ []byte, files []*os.File) error {
 		for _, file := range files {
 			r.files = append(r.files, os.NewFile(uintptr(testproc.Must(unix.Dup(int(file.Fd())))), "copy"))
 			r.keep(r.files[len(r.files)-1])
@@ -83,9 +83,9 @@ func (r *roguePublisher) greet() {
 }
 
 // push sends a descriptor of the pool's first page, as edit leaves it.
-func (r *roguePublisher) push(edit func(*lane.Descriptor)) {
+func (r *roguePublisher) push(edit func(*link.Descriptor)) {
 	r.pushed++
-	d := lane.Descriptor{Sequence: uint64(r.pushed), Size: page, Footprint: page / lane.Unit, Count: 1}
+	d := link.Descriptor{Sequence: uint64(r.pushed), Size: page, Footprint: page / link.Unit, Count: 1}
 	if edit != nil {
 		edit(&d)
 	}
@@ -97,40 +97,40 @@ func (r *roguePublisher) push(edit func(*lane.Descriptor)) {
 	}
 }
 
-func (r *roguePublisher) pushEnvelope(e lane.Envelope, edit func(encoded memory)) {
+func (r *roguePublisher) pushEnvelope(e link.Envelope, edit func(encoded memory)) {
 	e.Encode(r.pool[envelopeAt:])
 	edit(r.pool[envelopeAt:])
-	r.push(func(d *lane.Descriptor) { d.Envelope, d.EnvelopeSize = envelopeAt/lane.Unit, 1 })
+	r.push(func(d *link.Descriptor) { d.Envelope, d.EnvelopeSize = envelopeAt/link.Unit, 1 })
 }
 
-func descriptorFault(edit func(*lane.Descriptor)) func(*roguePublisher) {
+func descriptorFault(edit func(*link.Descriptor)) func(*roguePublisher) {
 	return func(r *roguePublisher) { r.push(edit) }
 }
 
-func envelopeFault(e lane.Envelope, edit func(memory)) func(*roguePublisher) {
+func envelopeFault(e link.Envelope, edit func(memory)) func(*roguePublisher) {
 	return func(r *roguePublisher) { r.pushEnvelope(e, edit) }
 }
 
 // linkFaults follow one good sample.
 var linkFaults = map[string]func(*roguePublisher){
 	"state unknown":         func(r *roguePublisher) { r.put32(publisherStateAt, 99) },
-	"state of a subscriber": func(r *roguePublisher) { r.put32(publisherStateAt, uint32(lane.Draining)) },
-	"too many lanes":        func(r *roguePublisher) { r.put32(laneCountAt, lane.MaxLanes+1) },
+	"state of a subscriber": func(r *roguePublisher) { r.put32(publisherStateAt, uint32(link.Draining)) },
+	"too many lanes":        func(r *roguePublisher) { r.put32(laneCountAt, link.MaxLanes+1) },
 	"lane never set up":     func(r *roguePublisher) { r.put32(laneCountAt, 2) },
 	"stamp ahead":           func(r *roguePublisher) { r.put64(slotAt(1), 1<<40) },
-	"size":                  descriptorFault(func(d *lane.Descriptor) { d.Size++ }),
-	"size negative":         descriptorFault(func(d *lane.Descriptor) { d.Size = 1 << 63 }),
-	"offset":                descriptorFault(func(d *lane.Descriptor) { d.Offset = envelopeAt/lane.Unit + 1 }),
-	"offset largest":        descriptorFault(func(d *lane.Descriptor) { d.Offset = 1<<32 - 1 }),
-	"footprint":             descriptorFault(func(d *lane.Descriptor) { d.Footprint = 1<<32 - 1 }),
-	"count of none":         descriptorFault(func(d *lane.Descriptor) { d.Count = 0 }),
-	"count too large":       descriptorFault(func(d *lane.Descriptor) { d.Count = lane.MaxBatch + 1 }),
-	"envelope offset":       descriptorFault(func(d *lane.Descriptor) { d.Envelope, d.EnvelopeSize = 1<<32-1, 1 }),
-	"attachment length":     envelopeFault(lane.Envelope{}, func(m memory) { m.put32(0, 1<<32-1) }),
-	"key length":            envelopeFault(lane.Envelope{}, func(m memory) { m[4] = 255 }),
-	"encoding length":       envelopeFault(lane.Envelope{}, func(m memory) { m[7] = 255 }),
-	"key invalid":           envelopeFault(lane.Envelope{Key: "a//\xff"}, func(memory) {}),
-	"key with a wildcard":   envelopeFault(lane.Envelope{Key: "a/*"}, func(memory) {}),
+	"size":                  descriptorFault(func(d *link.Descriptor) { d.Size++ }),
+	"size negative":         descriptorFault(func(d *link.Descriptor) { d.Size = 1 << 63 }),
+	"offset":                descriptorFault(func(d *link.Descriptor) { d.Offset = envelopeAt/link.Unit + 1 }),
+	"offset largest":        descriptorFault(func(d *link.Descriptor) { d.Offset = 1<<32 - 1 }),
+	"footprint":             descriptorFault(func(d *link.Descriptor) { d.Footprint = 1<<32 - 1 }),
+	"count of none":         descriptorFault(func(d *link.Descriptor) { d.Count = 0 }),
+	"count too large":       descriptorFault(func(d *link.Descriptor) { d.Count = link.MaxBatch + 1 }),
+	"envelope offset":       descriptorFault(func(d *link.Descriptor) { d.Envelope, d.EnvelopeSize = 1<<32-1, 1 }),
+	"attachment length":     envelopeFault(link.Envelope{}, func(m memory) { m.put32(0, 1<<32-1) }),
+	"key length":            envelopeFault(link.Envelope{}, func(m memory) { m[4] = 255 }),
+	"encoding length":       envelopeFault(link.Envelope{}, func(m memory) { m[7] = 255 }),
+	"key invalid":           envelopeFault(link.Envelope{Key: "a//\xff"}, func(memory) {}),
+	"key with a wildcard":   envelopeFault(link.Envelope{Key: "a/*"}, func(memory) {}),
 	"socket":                func(r *roguePublisher) { testproc.Check(r.conn.Send([]byte("garbage"))) },
 }
 
@@ -164,7 +164,7 @@ var helloFaults = map[string]func(*roguePublisher){
 }
 
 func playPublisher(p *testproc.Parent) error {
-	r := newRoguePublisher(p.Args[0], lane.Kind(p.Args[1]), p.Int(2))
+	r := newRoguePublisher(p.Args[0], link.Kind(p.Args[1]), p.Int(2))
 	for {
 		p.Send("done")
 		switch verb, name, _ := strings.Cut(p.ReadLine(), " "); verb {
@@ -179,7 +179,7 @@ func playPublisher(p *testproc.Parent) error {
 		case "ring":
 			ringFaults[name](r)
 		case "scribble":
-			r.pushEnvelope(lane.Envelope{Key: key, Attachment: []byte("note")}, func(m memory) {
+			r.pushEnvelope(link.Envelope{Key: key, Attachment: []byte("note")}, func(m memory) {
 				if r.random.IntN(rounds) == 0 {
 					m[r.random.IntN(16)] = byte(r.random.Uint32())
 				}
@@ -193,7 +193,7 @@ func playPublisher(p *testproc.Parent) error {
 // flag has the subscriber look at the link, whether or not it asked to be told.
 func (r *roguePublisher) flag() {
 	r.put64(raisedAt, r.random.Uint64())
-	r.board.Flag(0, lane.Bucket(r.hello.Source)) // the subscriber is its session's first endpoint
+	r.board.Flag(0, link.Bucket(r.hello.Source)) // the subscriber is its session's first endpoint
 }
 
 // subscribing is a subscriber with a rogue publisher, and perhaps an honest one.
@@ -204,7 +204,7 @@ type subscribing struct {
 	honest *ipc.Publisher
 }
 
-func newSubscribing(t *testing.T, kind, rogueKind lane.Kind, alone bool, seed int) *subscribing {
+func newSubscribing(t *testing.T, kind, rogueKind link.Kind, alone bool, seed int) *subscribing {
 	s := &subscribing{victim: newVictim(t)}
 	if s.sub = s.subscriber(kind); !alone {
 		s.honest = s.publisher()
@@ -224,7 +224,7 @@ func (s *subscribing) expectOnlyTheHonest() {
 }
 
 // eachSubscriber runs a test for both queues, and for both ways of reading them.
-func eachSubscriber(t *testing.T, name string, seed int, kinds []lane.Kind, test func(*subscribing)) {
+func eachSubscriber(t *testing.T, name string, seed int, kinds []link.Kind, test func(*subscribing)) {
 	for _, kind := range kinds {
 		for _, alone := range []bool{true, false} {
 			t.Run(fmt.Sprintf("%s/%s/alone=%t", name, kind, alone), func(t *testing.T) {
@@ -234,10 +234,10 @@ func eachSubscriber(t *testing.T, name string, seed int, kinds []lane.Kind, test
 	}
 }
 
-var bothKinds = []lane.Kind{lane.Ring, lane.FIFO}
+var bothKinds = []link.Kind{link.Ring, link.FIFO}
 
 func TestPublisherCorruptsOneField(t *testing.T) {
-	run := func(fault string, kinds []lane.Kind) {
+	run := func(fault string, kinds []link.Kind) {
 		eachSubscriber(t, fault, 0, kinds, func(s *subscribing) {
 			command(s.rogue, "greet", "push")
 			held := testproc.Must(s.sub.TryRecv())
@@ -258,7 +258,7 @@ func TestPublisherCorruptsOneField(t *testing.T) {
 		run("link "+name, bothKinds)
 	}
 	for name := range ringFaults {
-		run("ring "+name, []lane.Kind{lane.Ring})
+		run("ring "+name, []link.Kind{link.Ring})
 	}
 }
 
@@ -271,7 +271,7 @@ func TestPublisherSendsABadLink(t *testing.T) {
 	}
 	for name := range helloFaults {
 		t.Run(name, func(t *testing.T) {
-			refuse(newSubscribing(t, lane.FIFO, lane.FIFO, false, 0), "push", "hello "+name, "greet")
+			refuse(newSubscribing(t, link.FIFO, link.FIFO, false, 0), "push", "hello "+name, "greet")
 		})
 	}
 	for i, kind := range bothKinds {

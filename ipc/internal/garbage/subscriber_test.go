@@ -12,8 +12,8 @@ import (
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/ring"
 )
 
@@ -25,21 +25,21 @@ type rogueSubscriber struct {
 	belongings
 	memory
 	entry     *domain.Entry
-	conn      *link.Conn
-	receiver  *lane.Receiver
-	in        lane.In
-	held      lane.Token
+	conn      *socket.Conn
+	receiver  *link.Receiver
+	in        link.In
+	held      link.Token
 	returnsAt int
 	random    *rand.Rand
 }
 
-func (r *rogueSubscriber) giveBack(first lane.Token, count uint32) {
-	testproc.Check(r.in.Returns.TryPush(lane.Return{First: first, Count: count}))
+func (r *rogueSubscriber) giveBack(first link.Token, count uint32) {
+	testproc.Check(r.in.Returns.TryPush(link.Return{First: first, Count: count}))
 }
 
 var subscriberFaults = map[string]func(*rogueSubscriber){
 	"state unknown":        func(r *rogueSubscriber) { r.receiver.Finish(99) },
-	"state of a publisher": func(r *rogueSubscriber) { r.receiver.Finish(lane.Ended) },
+	"state of a publisher": func(r *rogueSubscriber) { r.receiver.Finish(link.Ended) },
 	"tail ahead":           func(r *rogueSubscriber) { r.put64(laneAt+tailAt, 1<<40) },
 	"tail behind":          func(r *rogueSubscriber) { r.put64(laneAt+tailAt, ^uint64(0)) },
 	"seal while open":      func(r *rogueSubscriber) { r.put64(slotAt(sentFirst), 1<<63|sentFirst+1) },
@@ -53,7 +53,7 @@ var subscriberFaults = map[string]func(*rogueSubscriber){
 		// The second would free what it holds, if a link that is cut off were heeded.
 		r.put32(slotAt(1)+tokenAt, 1<<31)
 		r.put32(slotAt(2)+tokenAt, uint32(r.held))
-		r.receiver.Finish(lane.Closed)
+		r.receiver.Finish(link.Closed)
 	},
 	"socket": func(r *rogueSubscriber) { testproc.Check(r.conn.Send([]byte("garbage"))) },
 	"everything": func(r *rogueSubscriber) {
@@ -62,12 +62,12 @@ var subscriberFaults = map[string]func(*rogueSubscriber){
 	},
 }
 
-func newRogueSubscriber(dir string, kind lane.Kind, seed int) *rogueSubscriber {
+func newRogueSubscriber(dir string, kind link.Kind, seed int) *rogueSubscriber {
 	r := &rogueSubscriber{random: rand.New(rand.NewPCG(uint64(seed), 0))}
 	claim := domain.Endpoint{ID: 1, Role: domain.Subscriber, Queue: kind, Capacity: capacity, MaxHeld: capacity, Patience: -1}
-	if r.returnsAt = laneAt + ring.Size[lane.Descriptor](capacity); kind == lane.FIFO {
-		r.returnsAt = laneAt + fifo.Size[lane.Descriptor](capacity)
-	} else if kind == lane.Rendezvous {
+	if r.returnsAt = laneAt + ring.Size[link.Descriptor](capacity); kind == link.FIFO {
+		r.returnsAt = laneAt + fifo.Size[link.Descriptor](capacity)
+	} else if kind == link.Rendezvous {
 		claim.Capacity = 1
 	}
 	_, r.entry = r.enter(dir)
@@ -76,16 +76,16 @@ func newRogueSubscriber(dir string, kind lane.Kind, seed int) *rogueSubscriber {
 }
 
 func (r *rogueSubscriber) accept() {
-	r.acceptLink(r.entry, func(conn *link.Conn, message []byte, files []*os.File) (err error) {
+	r.acceptLink(r.entry, func(conn *socket.Conn, message []byte, files []*os.File) (err error) {
 		r.conn, r.memory = conn, r.mapLink(files[0])
-		r.receiver, err = lane.Accept(conn, message, files)
+		r.receiver, err = link.Accept(conn, message, files)
 		return err
 	})
 	r.belongings = append(r.belongings, r.receiver.Close)
 }
 
 func (r *rogueSubscriber) hold() (payload []byte) {
-	var d [1]lane.Descriptor
+	var d [1]link.Descriptor
 	r.in, _, _ = r.receiver.NextLane()
 	if r.in.Peek(&d); r.in.FIFO != nil {
 		r.in.FIFO.Take(1)
@@ -93,11 +93,11 @@ func (r *rogueSubscriber) hold() (payload []byte) {
 		r.in.Ring.Take(1)
 	}
 	r.held = d[0].Token
-	return r.receiver.Pool[d[0].Offset*lane.Unit:][:d[0].Size]
+	return r.receiver.Pool[d[0].Offset*link.Unit:][:d[0].Size]
 }
 
 func playSubscriber(p *testproc.Parent) error {
-	r := newRogueSubscriber(p.Args[0], lane.Kind(p.Args[1]), p.Int(2))
+	r := newRogueSubscriber(p.Args[0], link.Kind(p.Args[1]), p.Int(2))
 	var held []byte
 	for {
 		p.Send("done")
@@ -133,11 +133,11 @@ type publishing struct {
 	honest *ipc.Subscriber
 }
 
-func newPublishing(t *testing.T, kind lane.Kind, seed int) publishing {
+func newPublishing(t *testing.T, kind link.Kind, seed int) publishing {
 	s := publishing{victim: newVictim(t)}
 	s.rogue = testproc.Start(t, "subscriber", s.dir, kind, seed)
 	s.rogue.Expect("done")
-	s.pub, s.honest = s.publisher(), s.subscriber(lane.FIFO)
+	s.pub, s.honest = s.publisher(), s.subscriber(link.FIFO)
 	command(s.rogue, "accept")
 	return s
 }
@@ -180,7 +180,7 @@ func (s publishing) expectAllFreedByDeath() {
 
 func TestSubscriberCorruptsOneField(t *testing.T) {
 	for name := range subscriberFaults {
-		for _, kind := range []lane.Kind{lane.Ring, lane.FIFO} {
+		for _, kind := range []link.Kind{link.Ring, link.FIFO} {
 			t.Run(fmt.Sprint(name, "/", kind), func(t *testing.T) {
 				s := newPublishing(t, kind, 0)
 				s.begin()
@@ -202,7 +202,7 @@ func TestSubscriberCorruptsOneField(t *testing.T) {
 
 func TestSubscriberScribbles(t *testing.T) {
 	for seed := range seeds {
-		for _, kind := range []lane.Kind{lane.Ring, lane.FIFO} {
+		for _, kind := range []link.Kind{link.Ring, link.FIFO} {
 			t.Run(fmt.Sprint(seed, "/", kind), func(t *testing.T) {
 				s := newPublishing(t, kind, seed)
 				s.begin()
@@ -219,7 +219,7 @@ func TestSubscriberScribbles(t *testing.T) {
 }
 
 func TestCorruptCursorMakesARingPublishIndeterminate(t *testing.T) {
-	s := newPublishing(t, lane.Ring, 0)
+	s := newPublishing(t, link.Ring, 0)
 	s.begin()
 	command(s.rogue, "tail ahead")
 	testproc.Equal(t, "indeterminate publishes", s.carryOn(2*capacity), 1)
@@ -227,7 +227,7 @@ func TestCorruptCursorMakesARingPublishIndeterminate(t *testing.T) {
 }
 
 func TestCorruptCursorMakesARendezvousIndeterminate(t *testing.T) {
-	s := newPublishing(t, lane.Rendezvous, 0)
+	s := newPublishing(t, link.Rendezvous, 0)
 	ctx, result := testproc.Context(t), make(chan error, 1)
 	go func() {
 		_, err := s.pub.Put(ctx, payload(0))

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 )
 
 func FuzzReport(f *testing.F) {
@@ -14,7 +14,7 @@ func FuzzReport(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text []byte) {
 		var r Report
 		if err := r.decode(text); err != nil {
-			if !errors.Is(err, link.ErrMalformed) {
+			if !errors.Is(err, socket.ErrMalformed) {
 				t.Fatalf("an error that is not ErrMalformed: %v", err)
 			}
 			return

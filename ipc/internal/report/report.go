@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"github.com/samepage-ipc/samepage/ipc/inspect"
-	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
@@ -27,7 +27,7 @@ type Report struct {
 }
 
 // Send gives the report to each inspector that is still there.
-func (r *Report) Send(inspectors []*link.Conn) error {
+func (r *Report) Send(inspectors []*socket.Conn) error {
 	text, _ := json.Marshal(r) // numbers and strings cannot fail
 	segment, err := shm.New(format, len(text), shm.ReadOnly)
 	if err != nil {
@@ -40,16 +40,16 @@ func (r *Report) Send(inspectors []*link.Conn) error {
 	return segment.Close()
 }
 
-var receivers = sync.Pool{New: func() any { return new(link.Receiver) }}
+var receivers = sync.Pool{New: func() any { return new(socket.Receiver) }}
 
 // Receive reads the report that has come over a connection. Without one, the
-// error is that of [link.Receiver.Receive].
-func Receive(conn *link.Conn) (r Report, err error) {
-	receiver := receivers.Get().(*link.Receiver)
+// error is that of [socket.Receiver.Receive].
+func Receive(conn *socket.Conn) (r Report, err error) {
+	receiver := receivers.Get().(*socket.Receiver)
 	defer receivers.Put(receiver)
 	err = receiver.Receive(conn, func(_ []byte, files []*os.File) error {
 		if len(files) != 1 {
-			return link.ErrMalformed
+			return socket.ErrMalformed
 		}
 		segment, err := shm.Attach(files[0], format, shm.ReadOnly)
 		if err != nil {
@@ -62,15 +62,15 @@ func Receive(conn *link.Conn) (r Report, err error) {
 
 func (r *Report) decode(text []byte) error {
 	if len(text) > maxBytes {
-		return fmt.Errorf("%w: %d bytes", link.ErrMalformed, len(text))
+		return fmt.Errorf("%w: %d bytes", socket.ErrMalformed, len(text))
 	}
 	// A decoder parses its own copy, which the sender cannot change, and stops at
 	// the first hole.
 	if err := json.NewDecoder(bytes.NewReader(text)).Decode(r); err != nil {
-		return fmt.Errorf("%w: %s", link.ErrMalformed, err.Error()) // unwrapped, io.EOF would mean no answer
+		return fmt.Errorf("%w: %s", socket.ErrMalformed, err.Error()) // unwrapped, io.EOF would mean no answer
 	}
 	if !r.possible() {
-		return fmt.Errorf("%w: it has an impossible count", link.ErrMalformed)
+		return fmt.Errorf("%w: it has an impossible count", socket.ErrMalformed)
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package merge
+package fanin
 
 import (
 	"cmp"
@@ -9,17 +9,17 @@ import (
 	"github.com/samepage-ipc/samepage/internal/release"
 	"github.com/samepage-ipc/samepage/ipc/internal/alias"
 	"github.com/samepage-ipc/samepage/ipc/internal/annex"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
 // Held is the samples of one Claim, or a second handle on one of them. Each is
 // known by a tag: the first's is Tag, and the others count up from it. While a
 // tag is live, the exported fields and methods need no gate.
 type Held struct {
-	generation uint64 // a multiple of lane.MaxBatch
+	generation uint64 // a multiple of link.MaxBatch
 	live       uint64 // a bit for each sample that has not been released
 	pool       []byte
-	descriptor lane.Descriptor
+	descriptor link.Descriptor
 
 	Count      int
 	Topic      *Topic // if a lane's plain one, then lane and pool are that lane's
@@ -31,7 +31,7 @@ type Held struct {
 	owed      int                   // samples that have not gone back
 	concluded uint64                // a bit for each whose publisher has been told what became of it
 	retained  int                   // second handles, in all
-	handles   *[lane.MaxBatch]int32 // and for each sample
+	handles   *[link.MaxBatch]int32 // and for each sample
 	original  *Held                 // of a second handle
 	index     int                   // of its sample there
 	nextSpare *Held
@@ -49,13 +49,13 @@ func (h *Held) Time() int64 { return h.descriptor.Time }
 // Live reports whether the sample with that tag has yet to be released.
 func (h *Held) Live(tag uint64) bool {
 	// Other samples' bits change meanwhile, within the gate.
-	return tag-h.generation < lane.MaxBatch && atomic.LoadUint64(&h.live)&(1<<(tag%lane.MaxBatch)) != 0
+	return tag-h.generation < link.MaxBatch && atomic.LoadUint64(&h.live)&(1<<(tag%link.MaxBatch)) != 0
 }
 
 // Payload returns a live sample's bytes.
 func (h *Held) Payload(tag uint64) []byte {
 	d := &h.descriptor
-	return h.pool[(uint64(d.Offset)+tag%lane.MaxBatch*uint64(d.Footprint))*lane.Unit:][:d.Size:d.Size]
+	return h.pool[(uint64(d.Offset)+tag%link.MaxBatch*uint64(d.Footprint))*link.Unit:][:d.Size:d.Size]
 }
 
 // Annex returns that of the link that the samples came over.
@@ -68,7 +68,7 @@ func (q *Queue) newHeld() *Held {
 }
 
 func (q *Queue) recycle(h *Held) {
-	h.generation += lane.MaxBatch
+	h.generation += link.MaxBatch
 	h.nextSpare, q.spare = q.spare, h
 }
 
@@ -79,7 +79,7 @@ func (q *Queue) Retain(h *Held, tag uint64) *Held {
 		second = q.newHeld()
 	}
 	q.spare = second.nextSpare
-	index := int(tag % lane.MaxBatch)
+	index := int(tag % link.MaxBatch)
 	second.descriptor, second.Attachment, second.Missed = h.descriptor, h.Attachment, 0
 	second.Topic, second.pool = nil, h.pool
 	if second.descriptor.Offset += uint32(index) * h.descriptor.Footprint; index == 0 {
@@ -93,7 +93,7 @@ func (q *Queue) Retain(h *Held, tag uint64) *Held {
 	}
 	release.Store64(&second.live, 1)
 	if h.handles == nil {
-		h.handles = new([lane.MaxBatch]int32)
+		h.handles = new([link.MaxBatch]int32)
 	}
 	h.handles[index]++
 	h.retained++
@@ -103,14 +103,14 @@ func (q *Queue) Retain(h *Held, tag uint64) *Held {
 // Release ends those of n samples, from a tag on, that are live.
 func (q *Queue) Release(h *Held, tag uint64, n int) {
 	first := tag - h.generation
-	if first >= lane.MaxBatch {
+	if first >= link.MaxBatch {
 		return
 	}
 	mask := ^uint64(0) >> (uint(64-n) % 64) << first
 	ending := h.live & mask
 	release.Store64(&h.live, h.live&^mask)
 	if ending == mask && h.retained == 0 && h.original == nil && h.concluded == 0 {
-		q.finish(h, int(first), n, lane.Released)
+		q.finish(h, int(first), n, link.Released)
 		return
 	}
 	for ; ending != 0; ending &= ending - 1 {
@@ -131,19 +131,19 @@ func (q *Queue) releaseOne(h *Held, index int) {
 	if h.live&(1<<index) != 0 || h.retained != 0 && h.handles[index] != 0 {
 		return
 	}
-	kind := lane.Released
+	kind := link.Released
 	if h.concluded&(1<<index) != 0 {
 		h.concluded &^= 1 << index
-		kind = lane.Unpinned
+		kind = link.Unpinned
 	}
 	q.finish(h, index, 1, kind)
 }
 
 // finish gives back samples that have no handle left.
-func (q *Queue) finish(h *Held, first, n int, kind lane.ReturnKind) {
+func (q *Queue) finish(h *Held, first, n int, kind link.ReturnKind) {
 	ln, d := h.lane, &h.descriptor
 	l := ln.link
-	q.giveBack(ln, d.Token+lane.Token(first), n, kind)
+	q.giveBack(ln, d.Token+link.Token(first), n, kind)
 	l.heldPayload -= n * int(d.Footprint)
 	l.heldEnvelopes -= n * int(d.EnvelopeSize)
 	q.held -= n
@@ -156,10 +156,10 @@ func (q *Queue) finish(h *Held, first, n int, kind lane.ReturnKind) {
 	}
 }
 
-func (q *Queue) giveBack(ln *Lane, first lane.Token, n int, kind lane.ReturnKind) {
+func (q *Queue) giveBack(ln *Lane, first link.Token, n int, kind link.ReturnKind) {
 	entry := ln.in.Returns.Stage()
 	if entry == nil { // an honest publisher leaves room for all that it lends
-		q.CutOff(ln.link, lane.ErrCorrupt)
+		q.CutOff(ln.link, link.ErrCorrupt)
 		return
 	}
 	entry.First, entry.Count = first, uint32(n)|uint32(kind)

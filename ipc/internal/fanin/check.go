@@ -1,4 +1,4 @@
-package merge
+package fanin
 
 import "github.com/samepage-ipc/samepage/ipc/internal/alias"
 

@@ -1,8 +1,8 @@
-package merge
+package fanin
 
 import (
 	"github.com/samepage-ipc/samepage/ipc/inspect"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
 // Counts returns what Stats would, without its trimming of a ring:
@@ -21,7 +21,7 @@ func (q *Queue) Counts() inspect.SubscriberCounts {
 			} else {
 				unread, evicted = ln.in.Ring.Observe()
 			}
-			if q.config.Kind == lane.Ring {
+			if q.config.Kind == link.Ring {
 				r.Missed += evicted - ln.evicted
 				ringLevels[ln.level] += unread
 			} else {

@@ -1,7 +1,7 @@
-// Package lane is the format of a link: the memory that joins one publisher to
+// Package link is the format of a link: the memory that joins one publisher to
 // one subscriber. It holds a lane for each priority in use, and a lane is a
 // queue of descriptors one way and a queue of returned tokens the other.
-package lane
+package link
 
 import (
 	"errors"

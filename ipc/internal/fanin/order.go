@@ -1,11 +1,11 @@
-package merge
+package fanin
 
 import (
 	"container/heap"
 	"slices"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
 const (
@@ -105,12 +105,12 @@ func (q *Queue) pollLink(l *Link) {
 		if ln.index < 0 && !q.draining && ln.in.Bare() {
 			continue
 		}
-		if q.config.Kind == lane.Ring {
+		if q.config.Kind == link.Ring {
 			if waiting := q.count(ln); waiting != ln.waiting {
 				ln.setWaiting(waiting)
 				l.idle = 0
 			}
-		} else if ln.index >= 0 && q.config.Kind == lane.FIFO {
+		} else if ln.index >= 0 && q.config.Kind == link.FIFO {
 			continue // its head cannot have changed
 		}
 		q.look(ln)
@@ -120,7 +120,7 @@ func (q *Queue) pollLink(l *Link) {
 
 func (q *Queue) retireIfSpent(l *Link) {
 	if l.corrupt {
-		q.CutOff(l, lane.ErrCorrupt)
+		q.CutOff(l, link.ErrCorrupt)
 	} else if l.filled == 0 && (l.finished || q.draining) && !l.retired {
 		q.retire(l)
 	}
@@ -134,7 +134,7 @@ func (q *Queue) count(ln *Lane) int {
 }
 
 func (q *Queue) countEvicted(ln *Lane) {
-	if q.config.Kind != lane.Ring { // a withdrawn offer is no loss
+	if q.config.Kind != link.Ring { // a withdrawn offer is no loss
 		return
 	}
 	if lost := ln.in.Ring.Missed() - ln.evicted; lost != 0 {
@@ -208,9 +208,9 @@ func (q *Queue) trim() {
 					fault.At("take/trimmed")
 				}
 				q.lose(ln.link, 1)
-				kind := lane.Released
+				kind := link.Released
 				if q.config.Member {
-					kind = lane.Overflowed
+					kind = link.Overflowed
 				}
 				q.giveBack(ln, ln.head[0].Token, 1, kind)
 			}

@@ -1,8 +1,8 @@
-package lane
+package link
 
 import (
 	"github.com/samepage-ipc/samepage/internal/fault"
-	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/ipc/internal/wait"
 	"github.com/samepage-ipc/samepage/shm"
 )
@@ -37,7 +37,7 @@ type end struct {
 	answered uint64 // the peer's last request for a signal
 	geometry Geometry
 	segment  *shm.Segment
-	conn     *link.Conn
+	conn     *socket.Conn
 	board    *wait.Board // the peer's
 	slot     uint16
 }

@@ -1,4 +1,4 @@
-package merge
+package fanin
 
 import (
 	"math/bits"
@@ -6,13 +6,13 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/alias"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
 // Link is the way from one publisher. It stays mapped past its retirement for as
 // long as any of its samples is held.
 type Link struct {
-	receiver *lane.Receiver
+	receiver *link.Receiver
 	pool     []byte
 	lanes    []*Lane
 	filled   int // lanes with a sample in sight
@@ -28,13 +28,13 @@ type Link struct {
 	unreported uint64 // missed since the last sample handed out
 
 	held                       int
-	heldPayload, heldEnvelopes int // in lane.Units
+	heldPayload, heldEnvelopes int // in link.Units
 	maxPayload, maxEnvelopes   int
 }
 
 // Lane is one priority of a link.
 type Lane struct {
-	in      lane.In
+	in      link.In
 	link    *Link
 	evicted uint64 // as last counted
 	guess   guess
@@ -44,21 +44,21 @@ type Lane struct {
 
 	// Outside solo mode.
 	level   *level
-	head    [1]lane.Descriptor
+	head    [1]link.Descriptor
 	index   int // in the level's heap; negative while the lane looks empty
 	waiting int // at least, as last counted
 }
 
 // Attach adds a link that has arrived.
-func (q *Queue) Attach(r *lane.Receiver) *Link {
+func (q *Queue) Attach(r *link.Receiver) *Link {
 	l := &Link{
 		receiver: r, index: len(q.links),
 		pool:         r.Pool,
-		maxPayload:   r.Hello.PayloadBytes / lane.Unit * 3 / 4,
-		maxEnvelopes: (len(r.Pool) - r.Hello.PayloadBytes - r.Hello.MirrorBytes) / lane.Unit * 3 / 4,
+		maxPayload:   r.Hello.PayloadBytes / link.Unit * 3 / 4,
+		maxEnvelopes: (len(r.Pool) - r.Hello.PayloadBytes - r.Hello.MirrorBytes) / link.Unit * 3 / 4,
 	}
 	q.links = append(q.links, l)
-	bucket := &q.buckets[lane.Bucket(r.Hello.Source)]
+	bucket := &q.buckets[link.Bucket(r.Hello.Source)]
 	*bucket = append(*bucket, l)
 	q.chooseMode()
 	fault.At("accept/attached")
@@ -94,15 +94,15 @@ func (q *Queue) grantSolo() {
 // have answered its arming.
 func (q *Queue) review(l *Link) {
 	switch l.receiver.PublisherState() {
-	case lane.Open:
-	case lane.Ended:
+	case link.Open:
+	case link.Ended:
 		l.finish(Ended)
-	case lane.Closed:
+	case link.Closed:
 		l.finish(Closed)
-	case lane.Unlinked:
+	case link.Unlinked:
 		l.finish(0)
 	default:
-		q.CutOff(l, lane.ErrCorrupt)
+		q.CutOff(l, link.ErrCorrupt)
 		return
 	}
 	if err := q.addLanes(l); err != nil {
@@ -126,7 +126,7 @@ func (q *Queue) addLanes(l *Link) error {
 			return err
 		}
 		ln := &Lane{in: in, link: l, index: -1, level: q.joinLevel(in.Priority)}
-		ln.plain = ln.newTopic(lane.Envelope{})
+		ln.plain = ln.newTopic(link.Envelope{})
 		ln.last = ln.plain
 		q.countEvicted(ln) // before it was attached
 		l.lanes = append(l.lanes, ln)
@@ -142,7 +142,7 @@ func (q *Queue) HangUp(l *Link) {
 	if l.retired {
 		return
 	}
-	if l.finish(Died); l.cause == Died && q.config.ReportEnds && q.config.Kind == lane.Ring {
+	if l.finish(Died); l.cause == Died && q.config.ReportEnds && q.config.Kind == link.Ring {
 		q.abandon(l)
 	}
 	q.chooseMode()
@@ -166,7 +166,7 @@ func (q *Queue) abandon(l *Link) {
 		unread += uint64(q.count(ln))
 	}
 	q.missed += unread
-	l.receiver.Finish(lane.Closed)
+	l.receiver.Finish(link.Closed)
 	if q.config.Member && unread > 0 && l.receiver.HungUp() { // after the store; pairs with Fanout.dismiss
 		q.stranded += unread
 	}
@@ -187,7 +187,7 @@ func (q *Queue) retire(l *Link) {
 	last := q.links[len(q.links)-1]
 	q.links[l.index], last.index = last, l.index
 	q.links = slices.Delete(q.links, len(q.links)-1, len(q.links))
-	bucket := &q.buckets[lane.Bucket(l.receiver.Hello.Source)]
+	bucket := &q.buckets[link.Bucket(l.receiver.Hello.Source)]
 	*bucket = slices.DeleteFunc(*bucket, func(other *Link) bool { return other == l })
 	// After Remove and Add a publisher has two links, and its end follows both.
 	twin := slices.IndexFunc(*bucket, func(other *Link) bool { return other.receiver.Hello.Source == l.receiver.Hello.Source })

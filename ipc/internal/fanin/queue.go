@@ -1,22 +1,22 @@
-// Package merge is the inside of a subscriber: its links, the order in which
+// Package fanin is the inside of a subscriber: its links, the order in which
 // their samples come out, and what it holds. It never blocks, and every call
 // needs the subscriber's gate.
 //
 // Nothing that a publisher writes is trusted. Each descriptor is checked against
 // the pool's bounds, and a publisher that fails a check is cut off.
-package merge
+package fanin
 
 import (
 	"iter"
 	"slices"
 
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/wait"
 )
 
 // Config describes a subscriber.
 type Config struct {
-	Kind       lane.Kind
+	Kind       link.Kind
 	Capacity   int
 	MaxHeld    int
 	ReportEnds bool
@@ -119,8 +119,8 @@ func (q *Queue) Lossy() bool { return q.missed != 0 }
 
 // Publishers returns the publishers that have a link with samples still to come,
 // and whether each has gone.
-func (q *Queue) Publishers() iter.Seq2[*lane.Hello, bool] {
-	return func(yield func(*lane.Hello, bool) bool) {
+func (q *Queue) Publishers() iter.Seq2[*link.Hello, bool] {
+	return func(yield func(*link.Hello, bool) bool) {
 		for _, l := range q.links {
 			if l.counts() && !yield(&l.receiver.Hello, l.finished) {
 				return
@@ -156,7 +156,7 @@ func (q *Queue) Drain() {
 	q.draining = true
 	q.chooseMode()
 	for _, l := range slices.Clone(q.links) {
-		l.receiver.Finish(lane.Draining)
+		l.receiver.Finish(link.Draining)
 		q.review(l)
 	}
 	q.Settle()

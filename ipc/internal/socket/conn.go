@@ -1,7 +1,7 @@
-// Package link is the sockets between sessions. A connection carries at most
+// Package socket is the sockets between sessions. A connection carries at most
 // one message, with descriptors, and after that only wake-ups going back. Its closing
 // is the notice that its process has let go of the link, by choice or by death.
-package link
+package socket
 
 import (
 	"errors"

@@ -1,4 +1,4 @@
-package lane
+package link
 
 import (
 	"encoding/json"
@@ -10,7 +10,7 @@ import (
 	"github.com/samepage-ipc/samepage/fifo"
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/annex"
-	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/ipc/internal/wait"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 	"github.com/samepage-ipc/samepage/ring"
@@ -37,10 +37,10 @@ func Addressee(message []byte) uint64 {
 
 // Accept maps a link that has arrived. On success the receiver owns conn, and
 // the files that it has replaced with nil.
-func Accept(conn *link.Conn, message []byte, files []*os.File) (*Receiver, error) {
+func Accept(conn *socket.Conn, message []byte, files []*os.File) (*Receiver, error) {
 	r := new(Receiver)
 	if err := errors.Join(json.Unmarshal(message, &r.Hello), keyexpr.Validate(r.Hello.Key)); err != nil || r.Hello.Files < 0 || len(files) != 3+r.Hello.Files {
-		return nil, errors.Join(link.ErrMalformed, err)
+		return nil, errors.Join(socket.ErrMalformed, err)
 	}
 	g := r.Hello.Geometry
 	segment, errLink := shm.Attach(files[0], linkFormat, shm.ReadWrite)
@@ -48,7 +48,7 @@ func Accept(conn *link.Conn, message []byte, files []*os.File) (*Receiver, error
 	board, err := wait.AttachBoard(files[2])
 	if err = errors.Join(errLink, errPool, err); err == nil {
 		if !g.valid() || len(segment.Bytes()) != g.size() || !r.Hello.fits(len(pool.Bytes())) {
-			err = fmt.Errorf("%w: its sizes do not match its segments", link.ErrMalformed)
+			err = fmt.Errorf("%w: its sizes do not match its segments", socket.ErrMalformed)
 		}
 	}
 	if err != nil {

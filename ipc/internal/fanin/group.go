@@ -1,17 +1,17 @@
-package merge
+package fanin
 
-import "github.com/samepage-ipc/samepage/ipc/internal/lane"
+import "github.com/samepage-ipc/samepage/ipc/internal/link"
 
 // Redelivered reports whether a member was given the samples before.
-func (h *Held) Redelivered() bool { return h.descriptor.Count&lane.Redelivered != 0 }
+func (h *Held) Redelivered() bool { return h.descriptor.Count&link.Redelivered != 0 }
 
 // Conclude tells a member's publisher what became of a job, the first time that it
 // is called for it. The sample stays held.
-func (q *Queue) Conclude(h *Held, tag uint64, kind lane.ReturnKind) {
+func (q *Queue) Conclude(h *Held, tag uint64, kind link.ReturnKind) {
 	if !h.Live(tag) {
 		return
 	}
-	index := int(tag % lane.MaxBatch)
+	index := int(tag % link.MaxBatch)
 	if h.original != nil {
 		h, index = h.original, h.index
 	}
@@ -19,9 +19,9 @@ func (q *Queue) Conclude(h *Held, tag uint64, kind lane.ReturnKind) {
 		return
 	}
 	h.concluded |= 1 << index
-	q.giveBack(h.lane, h.descriptor.Token+lane.Token(index), 1, kind)
+	q.giveBack(h.lane, h.descriptor.Token+link.Token(index), 1, kind)
 	// A publisher that took the return before it went has counted the job itself.
-	if kind != lane.Acknowledged && !h.lane.link.receiver.Wake() && h.lane.in.Returns.Len() > 0 {
+	if kind != link.Acknowledged && !h.lane.link.receiver.Wake() && h.lane.in.Returns.Len() > 0 {
 		q.stranded++
 	}
 }

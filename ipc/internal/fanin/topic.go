@@ -1,7 +1,7 @@
-package merge
+package fanin
 
 import (
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
@@ -22,7 +22,7 @@ type Topic struct {
 	index         int // in topics.inOrder
 }
 
-func (ln *Lane) newTopic(e lane.Envelope) *Topic {
+func (ln *Lane) newTopic(e link.Envelope) *Topic {
 	hello := &ln.link.receiver.Hello
 	t := &Topic{Key: e.Key, Encoding: e.Encoding, Source: hello.Source, Priority: ln.in.Priority, Delete: e.Delete}
 	if t.Key == "" {
@@ -39,13 +39,13 @@ func (ln *Lane) newTopic(e lane.Envelope) *Topic {
 func (q *Queue) open(h *Held) bool {
 	ln, d := h.lane, &h.descriptor
 	l := ln.link
-	start, size := int(d.Envelope)*lane.Unit, int(d.EnvelopeSize)*lane.Unit
+	start, size := int(d.Envelope)*link.Unit, int(d.EnvelopeSize)*link.Unit
 	if start == 0 { // in the mirror, where it takes nothing beyond its payload
-		start, d.EnvelopeSize = len(l.pool)-l.receiver.Hello.MirrorBytes+int(d.Offset)*lane.Unit, 0
+		start, d.EnvelopeSize = len(l.pool)-l.receiver.Hello.MirrorBytes+int(d.Offset)*link.Unit, 0
 	}
 	l.heldEnvelopes += h.Count * int(d.EnvelopeSize)
 	envelope := l.pool[min(start, len(l.pool)):]
-	label, attachment, ok := lane.SplitEnvelope(envelope[:min(size, len(envelope))])
+	label, attachment, ok := link.SplitEnvelope(envelope[:min(size, len(envelope))])
 	if ok && string(label) != ln.last.label {
 		if topic := ln.topics.find(label); topic != nil {
 			ln.last = topic
@@ -57,7 +57,7 @@ func (q *Queue) open(h *Held) bool {
 		q.released -= uint64(h.Count) // they were never received
 		q.missed += uint64(h.Count)
 		q.Release(h, h.Tag(), h.Count)
-		q.CutOff(l, lane.ErrCorrupt)
+		q.CutOff(l, link.ErrCorrupt)
 		return false
 	}
 	h.Topic, h.Attachment = ln.last, attachment
@@ -65,7 +65,7 @@ func (q *Queue) open(h *Held) bool {
 }
 
 func (q *Queue) intern(ln *Lane, label string) (ok bool) {
-	envelope := lane.ParseLabel(label)
+	envelope := link.ParseLabel(label)
 	if envelope.Key != "" && keyexpr.ValidateKey(envelope.Key) != nil {
 		return false
 	}

@@ -1,4 +1,4 @@
-package merge
+package fanin
 
 import (
 	"math"
@@ -7,7 +7,7 @@ import (
 	"github.com/samepage-ipc/samepage/internal/release"
 	_ "github.com/samepage-ipc/samepage/internal/spsc" // or the compiler cannot inline it into ring and fifo
 	"github.com/samepage-ipc/samepage/ipc/internal/alias"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
 // Status says why Claim took nothing.
@@ -45,7 +45,7 @@ func (q *Queue) Claim(limit int) (*Held, Status) {
 	}
 	// left counts the descriptor's samples that are still in the lane.
 	var (
-		from *lane.Descriptor
+		from *link.Descriptor
 		left int
 	)
 	if ln.in.FIFO != nil {
@@ -97,10 +97,10 @@ func (q *Queue) Claim(limit int) (*Held, Status) {
 		fault.At("take/signalled")
 	}
 
-	units, start := n*int(d.Footprint), int(d.Offset)*lane.Unit
-	if d.Size > uint64(d.Footprint)*lane.Unit || start+units*lane.Unit > len(l.pool) {
+	units, start := n*int(d.Footprint), int(d.Offset)*link.Unit
+	if d.Size > uint64(d.Footprint)*link.Unit || start+units*link.Unit > len(l.pool) {
 		q.missed++
-		q.CutOff(l, lane.ErrCorrupt)
+		q.CutOff(l, link.ErrCorrupt)
 		return nil, Behind
 	}
 	q.spare = h.nextSpare
@@ -140,7 +140,7 @@ func (q *Queue) vanished(ln *Lane) Status {
 		return Behind
 	}
 	if ln.in.Corrupt() {
-		q.CutOff(ln.link, lane.ErrCorrupt)
+		q.CutOff(ln.link, link.ErrCorrupt)
 		return Behind
 	}
 	return q.idle()
@@ -162,18 +162,18 @@ func (q *Queue) idle() Status {
 
 // portion moves a descriptor on to its first unread sample, and returns how many
 // to take from there within the limits.
-func (q *Queue) portion(ln *Lane, d *lane.Descriptor, left, limit int) (int, Status) {
+func (q *Queue) portion(ln *Lane, d *link.Descriptor, left, limit int) (int, Status) {
 	l := ln.link
 	if ln.in.Ring != nil {
 		left = d.Samples()
 	}
 	done := d.Samples() - left
-	if left < 1 || done < 0 || d.Samples() > lane.MaxBatch {
+	if left < 1 || done < 0 || d.Samples() > link.MaxBatch {
 		d.Size = math.MaxUint64 // fails the bounds, unless it proves to be a ring's torn copy
 		return 1, OK
 	}
 	if done > 0 {
-		d.Sequence, d.Token, d.Skipped = d.Sequence+uint64(done), d.Token+lane.Token(done), 0
+		d.Sequence, d.Token, d.Skipped = d.Sequence+uint64(done), d.Token+link.Token(done), 0
 		d.Offset += uint32(done) * d.Footprint
 	}
 	n := min(left, limit)
@@ -218,7 +218,7 @@ func (q *Queue) Pending() Status {
 
 // Limiting returns the publisher whose pool made Claim say HoldsTooMuch, and
 // the bytes held of it.
-func (q *Queue) Limiting() (hello *lane.Hello, bytes int) {
+func (q *Queue) Limiting() (hello *link.Hello, bytes int) {
 	l := q.limiting
-	return &l.receiver.Hello, (l.heldPayload + l.heldEnvelopes) * lane.Unit
+	return &l.receiver.Hello, (l.heldPayload + l.heldEnvelopes) * link.Unit
 }

@@ -1,32 +1,32 @@
-package lane_test
+package link_test
 
 import (
 	"bytes"
 	"reflect"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
-func encode(e lane.Envelope) []byte {
+func encode(e link.Envelope) []byte {
 	encoded := make([]byte, e.Size())
 	e.Encode(encoded)
 	return encoded
 }
 
-func decode(encoded []byte) (e lane.Envelope, ok bool) {
-	label, attachment, ok := lane.SplitEnvelope(encoded)
+func decode(encoded []byte) (e link.Envelope, ok bool) {
+	label, attachment, ok := link.SplitEnvelope(encoded)
 	if ok {
-		e = lane.ParseLabel(string(label))
+		e = link.ParseLabel(string(label))
 		e.Attachment = attachment
 	}
 	return e, ok
 }
 
 func FuzzEnvelope(f *testing.F) {
-	f.Add(encode(lane.Envelope{Delete: true}))
-	f.Add(encode(lane.Envelope{Key: "a/b", Encoding: "text", HasEncoding: true, Attachment: []byte("note")}))
-	f.Add(encode(lane.Envelope{Attachment: []byte{}}))
+	f.Add(encode(link.Envelope{Delete: true}))
+	f.Add(encode(link.Envelope{Key: "a/b", Encoding: "text", HasEncoding: true, Attachment: []byte("note")}))
+	f.Add(encode(link.Envelope{Attachment: []byte{}}))
 	f.Add(bytes.Repeat([]byte{0xff}, 16))
 	f.Fuzz(func(t *testing.T, encoded []byte) {
 		e, ok := decode(encoded)

@@ -1,14 +1,14 @@
-package merge
+package fanin
 
 import (
 	"unsafe"
 
 	"github.com/samepage-ipc/samepage/internal/prefetch"
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
-// guess is where a lane's next sample is likely to be, in lane.Units. A publisher
+// guess is where a lane's next sample is likely to be, in link.Units. A publisher
 // takes buffers one after another, with jumps that repeat each time round.
 type guess struct {
 	offset, footprint uint32 // of the last sample
@@ -16,7 +16,7 @@ type guess struct {
 	jumps             [64]struct{ from, to uint32 }
 }
 
-func (g *guess) large() bool { return g.footprint >= pool.PageSize/lane.Unit }
+func (g *guess) large() bool { return g.footprint >= pool.PageSize/link.Unit }
 
 // anticipate fetches the start of the next payload, whose cache line then crosses
 // over together with its descriptor instead of after it.
@@ -24,7 +24,7 @@ func (g *guess) anticipate(memory []byte) {
 	if g.offset != g.from || g.end == 0 {
 		g.learn()
 	}
-	if at := int(g.next) * lane.Unit; at < len(memory) {
+	if at := int(g.next) * link.Unit; at < len(memory) {
 		prefetch.ForRead(unsafe.Pointer(&memory[at]))
 	}
 }

@@ -1,9 +1,9 @@
-package merge
+package fanin
 
 import (
 	"slices"
 
-	"github.com/samepage-ipc/samepage/ipc/internal/lane"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
 // Remember makes Knows also count publishers whose links are retired from now
@@ -15,7 +15,7 @@ func (q *Queue) Forget() { q.departed = nil }
 
 // Knows reports whether Publishers has a source, or has had it since Remember.
 func (q *Queue) Knows(source uint64) bool {
-	return q.departed[source] || slices.ContainsFunc(q.buckets[lane.Bucket(source)], func(l *Link) bool {
+	return q.departed[source] || slices.ContainsFunc(q.buckets[link.Bucket(source)], func(l *Link) bool {
 		return l.receiver.Hello.Source == source && l.counts()
 	})
 }

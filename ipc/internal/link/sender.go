@@ -1,4 +1,4 @@
-package lane
+package link
 
 import (
 	"encoding/json"
@@ -7,7 +7,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/fifo"
 	"github.com/samepage-ipc/samepage/internal/fault"
-	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/ipc/internal/wait"
 	"github.com/samepage-ipc/samepage/ring"
 	"github.com/samepage-ipc/samepage/shm"
@@ -23,7 +23,7 @@ type Sender struct {
 
 // Address says where a subscriber is.
 type Address struct {
-	Conn  *link.Conn
+	Conn  *socket.Conn
 	Board *wait.Board
 	Slot  uint16
 }
