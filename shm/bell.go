@@ -43,6 +43,10 @@ func (r *Request) Changed(answered uint64) bool {
 	return race.Enabled || r.epoch.Load() != answered // Take has the fence
 }
 
+// Difference is zero while the epoch is the one answered, for a hot path to combine with other
+// words. Unlike Take, it may be loaded before the caller's last store has landed.
+func (r *Request) Difference(answered uint64) uint64 { return r.epoch.Load() ^ answered }
+
 // Take reports whether a request stands that is not the one last answered, and
 // notes it as answered.
 func (r *Request) Take(answered *uint64) bool {
@@ -101,6 +105,7 @@ func (b *Bell) answer(answered *uint64) {
 type Sleeper struct {
 	watched <-chan struct{}
 	unwatch func() bool
+	futex   futexWaiter
 
 	mu   sync.Mutex
 	bell *Bell // nil while awake, when the bell may be unmapped
@@ -137,7 +142,7 @@ func (s *Sleeper) Sleep(ctx context.Context, bell *Bell, deadline time.Time, rea
 		if fault.Enabled {
 			fault.At("bell/sleeping")
 		}
-		futexWait(&bell.rings, rings, timeout)
+		s.futex.wait(&bell.rings, rings, timeout)
 		if fault.Enabled {
 			fault.At("bell/woken")
 		}

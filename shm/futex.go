@@ -2,12 +2,15 @@ package shm
 
 import (
 	"math"
+	"runtime"
 	"sync/atomic"
 	"syscall"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/samepage-ipc/samepage/internal/clock"
 )
 
 // Without FUTEX_PRIVATE_FLAG, so that they work across processes.
@@ -15,6 +18,53 @@ const (
 	opWait = 0
 	opWake = 1
 )
+
+// futexWaiter sleeps in the way that suits its recent waits.
+//
+// Telling the runtime of a sleep costs as much as the sleep, since it hands over the
+// processor and wakes the monitor thread. While waits keep being brief, the waiter naps
+// instead: it keeps the processor, as a spin would. A nap that runs out may have held
+// up the very goroutine that it waited for, so the next takes a much longer streak.
+type futexWaiter struct {
+	streak, needed int
+}
+
+const (
+	brief = 150 * time.Microsecond
+	// maxNap lies past the kernel's next tick, since a sooner timer costs as much again.
+	maxNap               = 5 * time.Millisecond
+	minStreak, maxStreak = 256, 1 << 16
+)
+
+// wait sleeps while word holds value, for at most timeout if that is positive.
+func (w *futexWaiter) wait(word *atomic.Uint32, value uint32, timeout time.Duration) {
+	began, naps := clock.Now(), w.streak >= minStreak+w.needed && (timeout <= 0 || timeout > maxNap)
+	if naps {
+		nap(word, value)
+	} else {
+		futexWait(word, value, timeout)
+	}
+	switch took := time.Duration(clock.Now() - began); {
+	case naps && took >= maxNap:
+		w.streak, w.needed = 0, min(4*w.needed+minStreak, maxStreak)
+	case took < brief:
+		w.streak = min(w.streak+1, minStreak+w.needed+leeway)
+	default:
+		w.streak = max(w.streak-leeway/2, 0)
+	}
+}
+
+// leeway lets a streak outlast a couple of waits in which the kernel ran something else.
+const leeway = 64
+
+// nap ends at the signal that preempts a goroutine too, so it holds up no garbage collection.
+func nap(word *atomic.Uint32, value uint32) {
+	if runtime.GOMAXPROCS(0) == 1 {
+		runtime.Gosched() // no other processor could take over the goroutines that are ready
+	}
+	limit := unix.NsecToTimespec(int64(maxNap))
+	_, _, _ = unix.RawSyscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), opWait, uintptr(value), uintptr(unsafe.Pointer(&limit)), 0, 0)
+}
 
 // futexWait sleeps while word holds value, for at most timeout if that is
 // positive. Every way of returning means "look again", so none is reported.

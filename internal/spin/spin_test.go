@@ -41,6 +41,19 @@ func TestLossesBackOffUntilAWin(t *testing.T) {
 	}
 }
 
+func TestWinsThatKeepComingLateAreLosses(t *testing.T) {
+	var p Policy
+	for range 2 {
+		p.won(true)
+		p.won(false)
+	}
+	testproc.Equal(t, "penalty after late wins among early ones", p.penalty.Load(), 0)
+	for range 2 * maxDearWins {
+		p.won(true)
+	}
+	testproc.Equal(t, "skipped waits", skips(&p, true), 1)
+}
+
 func TestSpinsLastTheirTime(t *testing.T) {
 	start := time.Now()
 	testproc.Equal(t, "done", new(Policy).Until(func() bool { return false }), false)
