@@ -40,9 +40,7 @@ func (l Loan) Reserve() {
 func (l Loan) Unreserve() {
 	if p := l.publisher(); p != nil {
 		p.gate.Enter()
-		if b := l.loan.Unreserve(); b.Count() != 0 {
-			p.out.Release(b)
-		}
+		p.out.Release(l.loan.Unreserve())
 		p.leaveFreed()
 	}
 }

@@ -72,7 +72,7 @@ func (p *Publisher) counts() (counts inspect.PublisherCounts, open bool) {
 	}
 	counts = p.out.Report()
 	counts.Encoding, counts.AwaitingMemory = p.encoding, p.borrowers
-	segment, _, _ := p.out.Pool()
+	segment, _ := p.out.Pool()
 	file := segment.File()
 	p.gate.Unlock()
 

@@ -99,7 +99,7 @@ type PublisherConfig struct {
 	// Timestamps gives every sample a [Sample.Time].
 	Timestamps bool
 	// Exclusive promises that no two calls on the publisher or its loans overlap,
-	// except Close and Stats. They then take no lock.
+	// except Close and Stats. A busy one then takes no lock, whichever goroutine calls.
 	Exclusive bool
 }
 
@@ -204,7 +204,7 @@ type SubscriberConfig struct {
 	// that reports them itself, or whose jobs are worthless once their publisher has gone.
 	QuietStranded bool
 	// Exclusive promises that no two calls on the subscriber or its samples
-	// overlap, except Close and Stats. They then take no lock.
+	// overlap, except Close and Stats. A busy one then takes no lock, whichever goroutine calls.
 	Exclusive bool
 }
 

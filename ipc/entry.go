@@ -94,7 +94,7 @@ func (s *Session) retractLapsed() {
 	for _, peer := range s.view.Resumed {
 		for _, p := range s.publishers {
 			var lapsed []domain.Change
-			p.change(func() { lapsed = p.out.Lapsed(peer) })
+			p.change(func() { lapsed = p.out.Router.Lapsed(peer) })
 			p.apply(lapsed)
 		}
 	}

@@ -22,14 +22,15 @@ func (p *Publisher) flush(ctx context.Context, groupsOnly bool) (err error) {
 	p.gate.Enter()
 	defer p.gate.Leave()
 	var (
-		debt = p.out.Owed(groupsOnly)
+		debt = p.out.BeginFlush(groupsOnly)
 		left int
 		who  string
 	)
+	defer p.out.EndFlush(debt)
 	done := func() bool {
 		err = p.sync(p.gate.Owner())
 		p.tend(err)
-		left, who = p.out.Collect(&debt)
+		left, who = p.out.Collect(debt)
 		return left == 0 || err != nil
 	}
 	if done() || mayWait(ctx) && p.spinUntil(pollPause, done) {

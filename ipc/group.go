@@ -107,9 +107,9 @@ func (p *Publisher) wakeTender() {
 	p.session.background.Go(func() {
 		p.gate.Lock()
 		defer p.gate.Unlock()
-		p.sleepArmed(context.Background(), &p.gate, p.out.ArmForOrphans, func() (bool, time.Duration) {
+		p.sleepArmed(context.Background(), &p.gate, p.out.Groups.Arm, func() (bool, time.Duration) {
 			p.tend(p.sync(&p.gate))
-			return !p.out.Restless(), 0
+			return !p.out.Groups.Restless(), 0
 		})
 		p.tending = false
 	})
@@ -117,7 +117,7 @@ func (p *Publisher) wakeTender() {
 
 // tend follows a sync, and takes its result.
 func (p *Publisher) tend(behind error) {
-	if behind == nil && p.out.Tend() {
+	if behind == nil && p.out.Groups.Tend() {
 		p.point.Notify()
 	}
 }
@@ -127,5 +127,5 @@ func (p *Publisher) tend(behind error) {
 func (p *Publisher) Unattended() uint64 {
 	p.gate.Lock()
 	defer p.gate.Unlock()
-	return p.out.Unattended()
+	return p.out.Groups.Unattended()
 }

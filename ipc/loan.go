@@ -8,8 +8,9 @@ import (
 	"unsafe"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
-	"github.com/samepage-ipc/samepage/internal/prefetch"
+	"github.com/samepage-ipc/samepage/internal/gate"
 	"github.com/samepage-ipc/samepage/internal/tentative"
+	"github.com/samepage-ipc/samepage/ipc/internal/alias"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -19,7 +20,9 @@ import (
 type Loan struct{ loan pool.Loan }
 
 // inner views loans as the pool's own, so that a batch needs no copying.
-func inner(loans []Loan) []pool.Loan { return unsafe.Slice(&loans[0].loan, len(loans)) }
+func inner(loans []Loan) []pool.Loan {
+	return unsafe.Slice((*pool.Loan)(unsafe.Pointer(unsafe.SliceData(loans))), len(loans))
+}
 
 var _ [unsafe.Sizeof(pool.Loan{})]byte = [unsafe.Sizeof(Loan{})]byte{}
 
@@ -39,15 +42,17 @@ func (l Loan) Bytes() []byte { return l.loan.Bytes() }
 // stale or shorter than n.
 func (l Loan) Truncate(n int) { l.loan.Truncate(n) }
 
+// Trim makes only Bytes()[from:to] be published, for a builder that works from the end of its
+// buffer, as FlatBuffers does. The payload is then only as aligned as from is. Trim panics if the
+// loan is stale or has no such range.
+func (l Loan) Trim(from, to int) { l.loan.Trim(from, to) }
+
 // Discard gives the memory back unpublished. On a stale loan it does nothing,
 // so it can be deferred.
 func (l Loan) Discard() {
 	if p := l.publisher(); p != nil {
 		p.gate.Enter()
-		if b := l.loan.Share(); b.Count() != 0 {
-			endAliases(b)
-			b.Release()
-		}
+		p.out.Discard(l.loan)
 		p.leaveFreed()
 	}
 }
@@ -65,29 +70,41 @@ func (p *Publisher) leaveFreed() {
 // samples from Rings, and failing that waits for subscribers to release. If the
 // context ends first, the error wraps its error and [ErrExhausted].
 func (p *Publisher) Loan(ctx context.Context, size int) (Loan, error) {
-	if !p.gate.Pass() {
-		p.gate.Queue()
+	if !p.gate.PassExclusive() && !gate.PassBiased(&p.gate) {
+		p.gate.EnterShared()
 	}
-	l, ok := p.out.TakeNext(size)
-	if !ok {
-		return p.loanAfresh(ctx, size)
+	payloads := p.payloads
+	units := payloads.Units(size)
+	if !payloads.CanCut(size, units) || alias.Enabled {
+		if l, ok := p.out.Writer.TakePrepared(size); ok {
+			p.gate.Leave()
+			return Loan{l}, nil
+		}
+		return p.loan(ctx, size)
 	}
+	l := payloads.Cut(size, units)
 	if fault.Enabled {
-		fault.At("loan/prepared-taken")
+		fault.At("loan/cut")
 	}
 	p.gate.Leave()
 	return Loan{l}, nil
 }
 
-// loanAfresh leaves the gate.
-func (p *Publisher) loanAfresh(ctx context.Context, size int) (l Loan, err error) {
-	var ok bool
-	if l.loan, ok = p.out.Reuse(size); !ok {
-		l, err = p.borrow(ctx, size)
-		aliasLoans(l)
-	}
+// loan is the general path of Loan, and leaves the gate.
+func (p *Publisher) loan(ctx context.Context, size int) (Loan, error) {
+	l, err := p.borrow(ctx, size)
+	aliasLoans(Loan{l})
 	p.gate.Leave()
-	return l, err
+	return Loan{l}, err
+}
+
+// aliasLoans gives each loan a mapping of its own, under SAMEPAGE_CHECK.
+func aliasLoans(loans ...Loan) {
+	for i := 0; alias.Enabled && i < len(loans); i++ {
+		if l := loans[i].loan; !l.Stale() {
+			l.Relocate(alias.Of(l.Bytes()))
+		}
+	}
 }
 
 // TryLoan is [Publisher.Loan] without the wait. Its [ErrExhausted] names who
@@ -102,41 +119,40 @@ func (p *Publisher) LoanBatch(ctx context.Context, size int, into []Loan) (n int
 	}
 	p.gate.Enter()
 	defer p.gate.Leave()
-	if into[0], err = p.borrow(ctx, size); err != nil {
-		return 0, err
+	if n = p.payloads.CutAll(size, inner(into)); n == 0 {
+		if into[0].loan, err = p.borrow(ctx, size); err != nil {
+			return 0, err
+		}
+		n = 1
 	}
-	// The rest of its slab is most likely next, and was last in a subscriber's cache.
-	stride := p.payloads.Footprint(size)
-	prefetch.Row(into[0].Bytes(), stride, max(min(len(into), pool.PageSize/stride), 1))
-	n = 1 + p.out.LoanMore(size, inner(into)[1:])
-	// Between distant cores the lines take longer than that to come, so start on the next batch's too.
-	if next := p.payloads.Upcoming(size); len(next) >= stride {
-		prefetch.Row(next, stride, min(n, len(next)/stride))
-	}
+	n += p.out.Lender.LoanMore(size, inner(into)[n:])
 	aliasLoans(into[:n]...)
 	return n, nil
 }
 
-func (p *Publisher) borrow(ctx context.Context, size int) (Loan, error) {
-	var l pool.Loan
-	ok, err := p.awaitMemory(ctx, func() (ok bool, err error) {
-		l, ok, err = p.out.Loan(size, ctx != tentative.Spare)
-		return ok, err
+func (p *Publisher) borrow(ctx context.Context, size int) (pool.Loan, error) {
+	if l, ok := p.out.Writer.TakePrepared(size); ok {
+		return l, nil
+	}
+	l, err := p.out.Lender.Loan(size, false)
+	if !l.Stale() {
+		return l, nil
+	}
+	ok, err := p.awaitMemory(ctx, func() (bool, error) {
+		l, err = p.out.Lender.Loan(size, ctx != tentative.Spare)
+		return !l.Stale(), err
 	})
 	if !ok && err == nil {
-		err = gaveUp(ctx, p.out.Exhausted(size))
+		err = gaveUp(ctx, p.out.Lender.Exhausted(size))
 	}
-	if err != nil {
-		p.countRefusal(ctx, err)
-		return Loan{}, err
-	}
-	return Loan{l}, nil
+	p.countRefusal(ctx, err)
+	return l, err
 }
 
 // countRefusal follows a call's failure to get memory.
 func (p *Publisher) countRefusal(ctx context.Context, err error) {
 	if errors.Is(err, ErrExhausted) && !tentative.Is(ctx) {
-		p.out.CountRefusal()
+		p.out.Lender.CountRefusal()
 	}
 }
 

@@ -68,9 +68,9 @@ func (s *Session) introduce(p *Publisher) {
 func (p *Publisher) apply(changes []domain.Change) {
 	if len(changes) > 0 {
 		p.change(func() {
-			p.out.Apply(changes)
-			p.out.Advance()
-			p.session.unlinked = p.session.unlinked || p.out.Unlinked()
+			p.out.Router.Apply(changes)
+			p.out.Backlog.Advance()
+			p.session.unlinked = p.session.unlinked || p.out.Router.Unlinked()
 		})
 	}
 }
@@ -80,7 +80,7 @@ func (p *Publisher) apply(changes []domain.Change) {
 func (s *Session) relink() {
 	var failure error
 	for _, p := range s.publishers {
-		p.change(func() { failure = cmp.Or(p.out.Link(), failure) })
+		p.change(func() { failure = cmp.Or(p.out.Router.Link(), failure) })
 	}
 	if failure != nil && !s.relinking {
 		s.warn("ipc: cannot link to a subscriber, and will keep trying", "cause", failure)
@@ -105,15 +105,15 @@ func (p *Publisher) connect(t *fanout.Target, l *fanout.Link, geometry link.Geom
 		return nil, errors.Join(err, to.Board.Close())
 	}
 	fault.At("link/connected")
-	segment, payloadBytes, mirrorBytes := p.out.Pool()
+	segment, payloadBytes := p.out.Pool()
 	err = p.session.poller.Watch(to.Conn, func(hangup bool) {
-		p.change(func() { p.out.Heard(l, hangup) })
+		p.change(func() { p.out.Links.Heard(l, hangup) })
 	})
 	if err == nil {
 		sender, err = link.Connect(to, link.Hello{
 			Subscriber: t.ID, Source: p.claim.ID, Slot: p.claim.Slot, Who: p.session.who,
 			Key: p.claim.Key, Everything: p.claim.Everything, Encoding: []byte(p.encoding),
-			PayloadBytes: payloadBytes, MirrorBytes: mirrorBytes, Geometry: geometry, Files: len(p.files),
+			PayloadBytes: payloadBytes, Geometry: geometry, Files: len(p.files),
 		}, segment, p.session.board, p.files...)
 	}
 	if err != nil {

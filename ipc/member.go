@@ -12,7 +12,7 @@ import (
 // Redelivered reports whether a member of the group was given the sample before,
 // and did not finish it. The work may have been done in part or in whole. It panics
 // on a stale sample.
-func (s Sample) Redelivered() bool { return s.live().Redelivered() }
+func (s Sample) Redelivered() bool { return s.live().Redelivered }
 
 // Forfeit is Release for a job that has not been done. The job goes back to its
 // group at once, perhaps to this member, and that counts toward MaxDeaths. Other
@@ -36,12 +36,12 @@ func (s Sample) Acknowledge() { s.conclude(link.Acknowledged) }
 
 // conclude tells the publisher what became of a job, unless it has been told.
 func (s Sample) conclude(kind link.ReturnKind) {
-	if s.held == nil || s.subscriber().declaration.Group == "" {
+	if s.sample.Held == nil || s.subscriber().declaration.Group == "" {
 		return
 	}
 	sub := s.subscriber()
 	sub.gate.Enter()
-	sub.queue.Conclude(s.held, s.tag, kind)
+	sub.queue.Conclude(s.sample.Held, s.sample.Tag, kind)
 	stranded := sub.newlyStranded()
 	sub.gate.Leave()
 	sub.logStranded(stranded)

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/fanout"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
@@ -30,8 +30,8 @@ const (
 func WithKey(key string) Option { return Option{kind: keyOption, text: key} }
 
 // WithPriority lets the sample pass those of lower priority that are still
-// unread. Priorities run from 0, the default, to [MaxPriority], and one
-// publisher can use 64 different ones.
+// unread. Priorities run from 0, the default, to [MaxPriority], and a
+// subscriber can have unread samples of 64 different ones from one publisher.
 func WithPriority(p int) Option { return Option{kind: priorityOption, number: p} }
 
 // WithEncoding says what the payload is, in place of the publisher's Encoding.
@@ -42,49 +42,59 @@ func WithEncoding(e string) Option { return Option{kind: encodingOption, text: e
 // differs from none, which is nil.
 func WithAttachment(b []byte) Option { return Option{kind: attachmentOption, bytes: b} }
 
-// request is a publish's options, checked.
+// request is a publish's options.
 type request struct {
-	envelope link.Envelope
-	priority int
-	hasKey   bool
+	label      fanout.Label
+	hasKey     bool
+	priority   int
+	attachment []byte
 }
 
-// parse clones any text that goes into an error, so that callers' keys and
-// attachments can stay on their stacks.
-func (p *Publisher) parse(r request, opts []Option) (request, error) {
-	e := r.envelope // not a pointer: what is stored through one escapes
+// parse checks all but the key. It clones any text that goes into an error, and returns
+// a copy, so that callers' keys and attachments can stay on their stacks.
+func parse(r request, opts []Option) (request, error) {
 	for i := range opts {
 		switch o := &opts[i]; o.kind {
 		case keyOption:
-			if r.hasKey && e.Key != o.text {
-				return r, fmt.Errorf("%w: a sample has one key, not both %q and %q", ErrInvalid, strings.Clone(e.Key), strings.Clone(o.text))
+			if r.hasKey && r.label.Key != o.text {
+				return r, fmt.Errorf("%w: a sample has one key, not both %q and %q", ErrInvalid, strings.Clone(r.label.Key), strings.Clone(o.text))
 			}
-			e.Key, r.hasKey = o.text, true
+			r.label.Key, r.hasKey = o.text, true
 		case priorityOption:
 			r.priority = o.number
 		case encodingOption:
-			e.Encoding, e.HasEncoding = o.text, true
+			r.label.Encoding, r.label.HasEncoding = o.text, true
 		case attachmentOption:
-			e.Attachment = o.bytes
+			r.attachment = o.bytes
 		}
 	}
 	switch {
 	case uint(r.priority) > MaxPriority:
 		return r, fmt.Errorf("%w: priority %d is not between 0 and %d", ErrInvalid, r.priority, MaxPriority)
-	case len(e.Encoding) > MaxEncoding:
-		return r, fmt.Errorf("%w: an encoding of %d bytes exceeds %d", ErrTooLarge, len(e.Encoding), MaxEncoding)
-	case len(e.Attachment) > MaxAttachment:
+	case len(r.label.Encoding) > MaxEncoding:
+		return r, fmt.Errorf("%w: an encoding of %d bytes exceeds %d", ErrTooLarge, len(r.label.Encoding), MaxEncoding)
+	case len(r.attachment) > MaxAttachment:
 		return r, fmt.Errorf("%w: an attachment of %d bytes exceeds %d; put the data in the payload",
-			ErrTooLarge, len(e.Attachment), MaxAttachment)
+			ErrTooLarge, len(r.attachment), MaxAttachment)
 	}
-	if err := p.checkKey(e.Key, r.hasKey); err != nil {
-		return r, err
-	}
-	if !p.wildcard {
-		e.Key = "" // the link says it
-	}
-	r.envelope = e
 	return r, nil
+}
+
+// topicOf returns a request's topic. Its key is checked only the first time.
+func (p *Publisher) topicOf(r *request) (*fanout.Topic, error) {
+	if r.label.Key == "" && (r.hasKey || p.wildcard) {
+		return nil, p.checkKey(r.label.Key, r.hasKey)
+	}
+	if topic := p.out.Topics.Find(&r.label); topic != nil {
+		return topic, nil
+	}
+	if err := p.checkKey(r.label.Key, r.hasKey); err != nil {
+		return nil, err
+	}
+	if p.out.Closed() {
+		return nil, p.out.ClosedError()
+	}
+	return p.out.Topics.Add(&r.label), nil
 }
 
 func (p *Publisher) checkKey(key string, given bool) error {

@@ -3,12 +3,12 @@ package ipc
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
+	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/internal/gate"
 	"github.com/samepage-ipc/samepage/internal/tentative"
 	"github.com/samepage-ipc/samepage/ipc/internal/fanout"
-	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -21,55 +21,71 @@ import (
 // published, numbered or missed, and it is safe to send again; otherwise the error
 // also wraps [ErrPartial], and the subscribers without room count a miss.
 func (p *Publisher) Publish(ctx context.Context, l Loan, opts ...Option) (reached int, err error) {
-	if l.loan.Pool() != p.payloads || len(opts) > 0 || p.wildcard {
+	if !p.gate.PassExclusive() && !gate.PassBiased(&p.gate) {
+		p.gate.EnterShared()
+	}
+	w, topic := &p.out.Writer, p.out.Topics.Own
+	if len(opts) != 0 {
 		return p.publishWith(ctx, l, opts)
 	}
-	if !p.gate.Pass() {
-		p.gate.Queue()
+	if !p.payloads.Lent(l.loan) || !w.Open(topic) || w.Doubt(l.loan)|p.point.Doubt(p.seen) != 0 {
+		return p.publish(ctx, l, nil)
 	}
-	m, b := p.out.Plain(), l.loan.Share()
-	if m == nil || b.Count() == 0 || !p.point.Quiet(p.seen) {
-		return p.publish(ctx, b, nil)
-	}
-	size := b.Len()
-	o := p.out.Send(b, m)
-	p.out.PrepareNext(size)
-	if p.borrowers > 0 {
-		p.point.Notify()
-	}
-	p.gate.Leave()
-	return o.Reached, o.Err
-}
-
-func (p *Publisher) publishWith(ctx context.Context, l Loan, opts []Option) (int, error) {
-	if l.loan.Pool() != p.payloads {
-		return 0, p.refuse(l)
-	}
-	r, err := p.parse(request{}, opts)
-	if err != nil {
-		l.Discard()
-		return 0, err
-	}
-	p.gate.Enter()
-	return p.publish(ctx, l.loan.Share(), &r)
-}
-
-// publish leaves the gate. A nil request has no options.
-func (p *Publisher) publish(ctx context.Context, b pool.Buffers, r *request) (int, error) {
-	var (
-		o    fanout.Outcome
-		sent int
-	)
-	if r == nil && b.Count() != 0 && p.point.Quiet(p.seen) {
-		if m := p.out.PlainGrouped(); m != nil {
-			sent, o = p.out.Assign(b, m, "")
-		} else if m = p.out.Plain(); m != nil {
-			sent, o = 1, p.out.Send(b, m)
+	entry, lanes := w.Add(l.loan, topic), w.Lanes()
+	var doubt uint64
+	for _, ln := range lanes {
+		doubt |= ln.Append(entry)
+		if fault.Enabled {
+			fault.At("publish/extended")
 		}
 	}
-	if sent == 0 {
-		_, o = p.sendAll(ctx, b, nil, r)
+	if doubt != 0 || !w.Roomy() {
+		return p.signal()
 	}
+	p.gate.Leave()
+	return len(lanes), nil
+}
+
+func (p *Publisher) signal() (reached int, err error) { return p.leaveWith(p.out.Writer.Signal()) }
+
+// publishWith has the quick path for a sample with only a key, and leaves the gate.
+func (p *Publisher) publishWith(ctx context.Context, l Loan, opts []Option) (reached int, err error) {
+	if len(opts) != 1 || opts[0].kind != keyOption || !p.payloads.Lent(l.loan) {
+		return p.publish(ctx, l, opts)
+	}
+	w, topic := &p.out.Writer, p.out.Topics.FindKey(opts[0].text)
+	if topic == nil || !w.Open(topic) || w.Doubt(l.loan)|p.point.Doubt(p.seen) != 0 {
+		return p.publish(ctx, l, opts)
+	}
+	return p.extend(l.loan, topic)
+}
+
+// extend adds a sample to the open run, and leaves the gate.
+func (p *Publisher) extend(l pool.Loan, topic *fanout.Topic) (reached int, err error) {
+	reached, quiet := p.out.Writer.Extend(l, topic)
+	if !quiet {
+		return p.signal()
+	}
+	p.gate.Leave()
+	return reached, nil
+}
+
+// publish is the general path of Publish, and leaves the gate.
+func (p *Publisher) publish(ctx context.Context, l Loan, opts []Option) (reached int, err error) {
+	if w := &p.out.Writer; len(opts) == 0 && w.IsPrepared(l.loan) && p.point.Quiet(p.seen) {
+		return p.leaveWith(w.SendPrepared(l.loan))
+	}
+	loans := [1]pool.Loan{l.loan}
+	if len(opts) == 0 && !p.wildcard && p.payloads.Lent(l.loan) {
+		_, o := p.send(ctx, loans[:], p.out.Topics.Own, &request{})
+		return p.leaveWith(o)
+	}
+	_, o := p.publishAll(ctx, loans[:], opts)
+	return p.leaveWith(o)
+}
+
+// leaveWith leaves the gate after a publish, and returns its results.
+func (p *Publisher) leaveWith(o fanout.Outcome) (reached int, err error) {
 	p.leaveFreed()
 	switch {
 	case !p.countsGroup:
@@ -87,168 +103,173 @@ func (p *Publisher) TryPublish(l Loan, opts ...Option) (reached int, err error) 
 
 // Put copies a payload into a loan and publishes it.
 func (p *Publisher) Put(ctx context.Context, payload []byte, opts ...Option) (reached int, err error) {
-	if len(opts) == 0 && !p.wildcard {
-		return p.put(ctx, payload, nil)
+	if len(opts) != 0 || p.wildcard {
+		var r request
+		if r, err = parse(r, opts); err != nil {
+			return 0, err
+		}
+		return p.put(ctx, payload, &r)
 	}
-	r, err := p.parse(request{}, opts)
+	l, err := p.Loan(ctx, len(payload))
 	if err != nil {
 		return 0, err
 	}
-	return p.put(ctx, payload, &r)
+	copy(l.Bytes(), payload)
+	return p.Publish(ctx, l)
 }
 
 // maxCopyInGate is the largest payload that is quicker to copy than to leave the gate for.
 const maxCopyInGate = 2048
 
+// put checks the key before it takes a loan, which may wait or evict.
 func (p *Publisher) put(ctx context.Context, payload []byte, r *request) (int, error) {
-	p.gate.Enter()
-	l, ok := p.out.Reuse(len(payload))
-	if !ok {
-		borrowed, err := p.borrow(ctx, len(payload))
-		if err != nil {
-			p.gate.Leave()
-			return 0, err
-		}
-		l = borrowed.loan
+	if !p.gate.PassExclusive() && !gate.PassBiased(&p.gate) {
+		p.gate.EnterShared()
 	}
-	if into := l.Bytes(); len(payload) <= maxCopyInGate {
+	var loans [1]pool.Loan
+	topic, err := p.topicOf(r)
+	if units := p.payloads.Units(len(payload)); err == nil && p.payloads.CanCut(len(payload), units) {
+		loans[0] = p.payloads.Cut(len(payload), units)
+	} else if err == nil {
+		loans[0], err = p.borrow(ctx, len(payload))
+	}
+	if err != nil {
+		p.gate.Leave()
+		return 0, err
+	}
+	if into := loans[0].Bytes(); len(payload) <= maxCopyInGate {
 		copy(into, payload)
 	} else {
 		p.gate.Leave()
 		copy(into, payload)
 		p.gate.Enter()
 	}
-	return p.publish(ctx, l.Share(), r)
+	w := &p.out.Writer
+	if r.priority != 0 || r.attachment != nil || !w.Open(topic) || w.Doubt(loans[0])|p.point.Doubt(p.seen) != 0 {
+		_, o := p.send(ctx, loans[:], topic, r)
+		return p.leaveWith(o)
+	}
+	return p.extend(loans[0], topic)
 }
 
 // PublishBatch publishes loans in order, all with the same options, at less cost
 // than one by one. It uses up all of them, whatever it returns. After an error,
 // the first published of them have gone out, the last perhaps with [ErrPartial].
 func (p *Publisher) PublishBatch(ctx context.Context, loans []Loan, opts ...Option) (published int, err error) {
-	var r request
-	if len(opts) > 0 || p.wildcard { // copying a request would wait for the caller's stores
-		r, err = p.parse(r, opts)
-	}
-	switch {
-	case err != nil || len(loans) == 0:
-	case loans[0].loan.Pool() != p.payloads:
-		err = p.refuse(loans[0])
-	default:
-		published, err = p.publishRows(ctx, loans, &r)
-	}
-	for _, l := range loans[published:] {
-		l.Discard()
-	}
-	return published, err
-}
-
-// publishRows publishes nothing if any loan is foreign or stale. The first row
-// needs no check of its own, and is often the whole batch.
-func (p *Publisher) publishRows(ctx context.Context, loans []Loan, r *request) (int, error) {
 	p.gate.Enter()
-	first := pool.ShareRow(inner(loans))
-	more := inner(loans)[first.Count():]
-	bad := slices.IndexFunc(more, func(l pool.Loan) bool { return l.Pool() != p.payloads || l.Stale() })
-	if bad < 0 {
-		published, o := p.sendAll(ctx, first, more, r)
-		p.leaveFreed()
-		return published, o.Err
-	}
-	if first.Count() != 0 {
-		endAliases(first)
-		first.Release()
-	}
+	published, o := p.publishAll(ctx, inner(loans), opts)
 	p.leaveFreed()
-	if more[bad].Pool() != p.payloads {
-		return 0, p.refuse(Loan{more[bad]})
-	}
-	return 0, p.staleError()
+	return published, o.Err
 }
 
-// refuse uses up a loan that is not this publisher's.
-func (p *Publisher) refuse(l Loan) error {
-	if l.publisher() == nil {
-		return twoKinds{fmt.Errorf("%w: key %q: the zero Loan cannot be published", ErrStale, p.claim.Key), ErrInvalid}
+// publishAll checks loans and options, and publishes nothing if any is bad. It uses up the loans.
+func (p *Publisher) publishAll(ctx context.Context, loans []pool.Loan, opts []Option) (published int, o fanout.Outcome) {
+	var (
+		r     request
+		topic *fanout.Topic
+	)
+	for _, l := range loans {
+		if l.Pool() != p.payloads || l.Stale() {
+			o.Err = p.refusal(Loan{l})
+			break
+		}
 	}
-	l.Discard()
-	return fmt.Errorf("%w: key %q: the loan came from another publisher, of %q, and has been discarded",
-		ErrInvalid, p.claim.Key, l.publisher().claim.Key)
+	if o.Err == nil && len(opts) > 0 {
+		r, o.Err = parse(r, opts)
+	}
+	if o.Err == nil {
+		topic, o.Err = p.topicOf(&r)
+	}
+	if o.Err == nil {
+		return p.send(ctx, loans, topic, &r)
+	}
+	p.gate.Leave() // some may need another publisher's gate
+	for _, l := range loans {
+		Loan{l}.Discard()
+	}
+	p.gate.Enter()
+	return 0, o
+}
+
+// refusal returns the error for a loan that is stale, or is not this publisher's.
+func (p *Publisher) refusal(l Loan) error {
+	switch from := l.publisher(); from {
+	case nil:
+		return twoKinds{fmt.Errorf("%w: key %q: the zero Loan cannot be published", ErrStale, p.claim.Key), ErrInvalid}
+	case p:
+		return p.staleError()
+	default:
+		return fmt.Errorf("%w: key %q: the loan came from another publisher, of %q, and has been discarded",
+			ErrInvalid, p.claim.Key, from.claim.Key)
+	}
 }
 
 func (p *Publisher) staleError() error {
 	return fmt.Errorf("%w: key %q: it has been published or discarded already; take a new one", ErrStale, p.claim.Key)
 }
 
-// sendAll publishes b and then more loans, until one fails. It takes over the
-// references to b. It returns how many went out, and how the last one fared.
-func (p *Publisher) sendAll(ctx context.Context, b pool.Buffers, more []pool.Loan, r *request) (sent int, o fanout.Outcome) {
-	if b.Count() == 0 {
-		return 0, fanout.Outcome{Err: p.staleError()}
+// send publishes this publisher's loans until one fails, and discards the rest. It
+// returns how many went out, and how the last one fared.
+func (p *Publisher) send(ctx context.Context, loans []pool.Loan, topic *fanout.Topic, r *request) (sent int, o fanout.Outcome) {
+	m := fanout.Message{Topic: topic, Priority: r.priority}
+	if r.attachment != nil || topic.NeedsEnvelope() {
+		m.Envelope, o.Err = p.storeEnvelope(ctx, topic, r.attachment)
 	}
-	var (
-		m   fanout.Message
-		key string
-	)
-	if r != nil {
-		if m.Priority, key = r.priority, r.envelope.Key; !r.envelope.Empty() && (len(more) > 0 || !p.out.Mirror(b, &r.envelope, &m)) {
-			m.Envelope, o.Err = p.storeEnvelope(ctx, &r.envelope)
+	for sent < len(loans) && o.Err == nil {
+		if m.Route, o.Err = p.route(&m); o.Err != nil {
+			break
 		}
-	}
-	endAliases(b) // only now, since the attachment may lie in a loan
-	for o.Err == nil && b.Count() > 0 {
-		if m.Route, o.Err = p.route(key, m.Priority); o.Err != nil {
+		if loans[sent].Stale() { // it was in the batch twice, or has been used up while the gate was left
+			o.Err = p.staleError()
 			break
 		}
 		var n int
-		if p.out.Grouped() {
-			n, o = p.out.Assign(b, &m, key)
-		} else if n = p.out.Room(m.Route, b.Count()); n > 0 {
-			o = p.out.Send(b.Slice(0, n), &m)
-		}
-		if n == 0 {
-			n, o = 1, p.deliver(ctx, b.At(0), &m)
+		m.Urgent = p.borrowers > 0
+		if n, o = p.out.Writer.Send(loans[sent:], &m); n == 0 {
+			n, o = 1, p.deliver(ctx, loans[sent], &m)
 		}
 		if !o.Refused {
 			sent += n
 		}
-		if b = b.Slice(n, b.Count()); b.Count() == 0 && len(more) > 0 && o.Err == nil {
-			if b = pool.ShareRow(more); b.Count() == 0 { // it was in the batch twice
-				o.Err = p.staleError()
-			}
-			more = more[b.Count():]
-			endAliases(b)
+		if m.Crowded > 0 {
+			p.letDrain(ctx, m.Crowded)
+			m.Crowded = 0
 		}
 	}
-	if b.Count() > 0 {
-		p.out.Release(b)
+	for _, l := range loans[sent:] {
+		p.out.Discard(l)
 	}
-	if m.Envelope.Count() > 0 {
+	if m.Envelope.Valid() {
 		m.Envelope.Release()
 	}
 	return sent, o
 }
 
-func (p *Publisher) storeEnvelope(ctx context.Context, e *link.Envelope) (b pool.Buffers, err error) {
-	ok, err := p.awaitMemory(ctx, func() (_ bool, err error) {
-		b, err = p.out.Envelope(e)
-		return b.Count() != 0, err
+func (p *Publisher) storeEnvelope(ctx context.Context, topic *fanout.Topic, attachment []byte) (pool.Buffer, error) {
+	b, err := p.out.Lender.Envelope(topic, attachment, false)
+	if b.Valid() {
+		return b, nil
+	}
+	ok, err := p.awaitMemory(ctx, func() (bool, error) {
+		b, err = p.out.Lender.Envelope(topic, attachment, true)
+		return b.Valid(), err
 	})
 	if !ok && err == nil {
-		err = gaveUp(ctx, p.out.EnvelopesExhausted())
+		err = gaveUp(ctx, p.out.Lender.EnvelopesExhausted())
 	}
 	p.countRefusal(ctx, err)
 	return b, err
 }
 
-// route returns the lanes for a sample, with no news left over from making them.
-func (p *Publisher) route(key string, priority int) ([]*fanout.Lane, error) {
+// route returns the route for a sample, with no news left over from making it.
+func (p *Publisher) route(m *fanout.Message) (*fanout.Route, error) {
 	for {
 		if !p.point.Quiet(p.seen) {
 			if err := p.sync(p.gate.Owner()); err != nil {
 				return nil, err
 			}
 		}
-		route, err := p.out.Route(key, priority)
+		route, err := p.out.Router.Route(m.Topic, m.Priority)
 		if err != nil || p.point.Quiet(p.seen) || !p.point.Behind(p.seen) {
 			return route, err
 		}
@@ -256,8 +277,8 @@ func (p *Publisher) route(key string, priority int) ([]*fanout.Lane, error) {
 }
 
 // deliver publishes a sample for which some lane has no room.
-func (p *Publisher) deliver(ctx context.Context, b pool.Buffers, m *fanout.Message) fanout.Outcome {
-	d := p.out.Begin(b, m)
+func (p *Publisher) deliver(ctx context.Context, l pool.Loan, m *fanout.Message) fanout.Outcome {
+	d := p.out.Backlog.Begin(l, m)
 	if !d.Done && mayWait(ctx) {
 		p.awaitDelivery(ctx, d)
 	}
@@ -266,12 +287,12 @@ func (p *Publisher) deliver(ctx context.Context, b pool.Buffers, m *fanout.Messa
 		if ctx != nil {
 			cause = ctx.Err()
 		}
-		if p.out.Abandon(d, cause); d.Refused && !tentative.Is(ctx) {
-			p.out.CountFull(d.Full)
+		if p.out.Backlog.Abandon(d, cause); d.Refused && !tentative.Is(ctx) {
+			p.out.Lender.CountFull(d.Full)
 		}
 		p.nudgeDriver()
 	}
-	return p.out.End(d)
+	return p.out.Backlog.End(d)
 }
 
 // nudgeDriver makes the goroutine that has the turn look at the deliveries again.
@@ -285,7 +306,7 @@ func (p *Publisher) awaitDelivery(ctx context.Context, d *fanout.Delivery) {
 	var patience time.Duration
 	done := func() bool {
 		_ = p.sync(p.gate.Owner()) // closing abandons the delivery
-		patience = p.out.Advance()
+		patience = p.out.Backlog.Advance()
 		return d.Done
 	}
 	if len(p.turn) == 0 && p.spinUntil(pollPause, done) {

@@ -126,8 +126,8 @@ func (p *Publisher) sync(lock sync.Locker) (err error) {
 			}
 		}
 		if p.point.TakeFlags() != 0 {
-			p.out.Review()
-			p.out.Advance()
+			p.out.Links.Review()
+			p.out.Backlog.Advance()
 		}
 	}
 	if p.out.Closed() {
@@ -141,7 +141,7 @@ func (p *Publisher) HasSubscribers() bool {
 	p.gate.Enter()
 	defer p.gate.Leave()
 	_ = p.sync(p.gate.Owner()) // the count is still the best that is known
-	return p.out.Subscribers() > 0
+	return p.out.Router.Subscribers() > 0
 }
 
 // WaitSubscribers waits until at least n subscribers match.
@@ -153,9 +153,9 @@ func (p *Publisher) WaitSubscribers(ctx context.Context, n int) (err error) {
 	defer p.gate.Leave()
 	if cause := p.sleepUntil(ctx, p.gate.Owner(), func() {}, func() (bool, time.Time) {
 		err = p.sync(p.gate.Owner())
-		return err != nil || p.out.Subscribers() >= n, time.Time{}
+		return err != nil || p.out.Router.Subscribers() >= n, time.Time{}
 	}); cause != nil {
-		return fmt.Errorf("ipc: key %q has %d of %d subscribers: %w", p.claim.Key, p.out.Subscribers(), n, cause)
+		return fmt.Errorf("ipc: key %q has %d of %d subscribers: %w", p.claim.Key, p.out.Router.Subscribers(), n, cause)
 	}
 	return err
 }
@@ -166,8 +166,8 @@ func (p *Publisher) Stats() PublisherStats {
 	p.gate.Lock()
 	defer p.gate.Unlock()
 	p.tend(p.sync(&p.gate)) // after a failure the counts are still the best that is known
-	stats := PublisherStats{Published: p.out.Published(), Subscribers: p.out.Subscribers(), BytesInUse: p.out.BytesInUse()}
-	stats.Redelivered, stats.Dropped = p.out.GroupCounts()
+	stats := PublisherStats{Published: p.out.Published(), Subscribers: p.out.Router.Subscribers(), BytesInUse: p.out.BytesInUse()}
+	stats.Redelivered, stats.Dropped = p.out.Groups.Counts()
 	return stats
 }
 
@@ -212,7 +212,7 @@ func (s *Session) closePublishers(publishers []*Publisher, state link.State) err
 		delete(s.publishers, p.claim.ID)
 		s.byKey.Delete(p.claim.Key, p)
 		p.change(func() {
-			err = errors.Join(err, p.out.Link())
+			err = errors.Join(err, p.out.Router.Link())
 			fault.At("end/last-links-made")
 			p.reportUnfinished(p.out.Close(state))
 			p.point.Detach()

@@ -12,12 +12,9 @@ import (
 // TryRecv then finds nothing. It is the same channel each time, and is closed
 // once the subscriber is drained, closed or disconnected.
 func (s *Subscriber) Ready() <-chan struct{} {
+	s.readyOnce.Do(s.beginReady)
 	s.gate.Enter()
 	defer s.gate.Leave()
-	if s.ready == nil {
-		s.ready = make(chan struct{}, 1)
-		go s.keepReady()
-	}
 	// So that a select which follows sees the present state, and not the one
 	// that the goroutine last saw.
 	switch status, _ := s.poll(s.gate.Owner(), s.queue.Pending); {
@@ -38,6 +35,16 @@ func (s *Subscriber) Ready() <-chan struct{} {
 	return s.ready
 }
 
+// beginReady ends any bias of the gate, which is shared with a goroutine from now on. So
+// Ready may overlap other calls even on an Exclusive subscriber, as C's descriptors need.
+func (s *Subscriber) beginReady() {
+	s.gate.Lock()
+	defer s.gate.Unlock()
+	s.gate.Share()
+	s.ready = make(chan struct{}, 1)
+	go s.keepReady()
+}
+
 func (s *Subscriber) keepReady() {
 	defer s.change(func() {
 		close(s.ready)
@@ -47,7 +54,7 @@ func (s *Subscriber) keepReady() {
 		s.gate.Lock()
 		_ = s.sleepUntil(context.Background(), &s.gate, s.queue.Arm, func() (bool, time.Time) {
 			status, _ := s.poll(&s.gate, s.queue.Pending)
-			return status != fanin.Empty, time.Time{}
+			return status != fanin.Empty, s.queue.LookAgain()
 		})
 		s.gate.Unlock()
 		select {

@@ -9,7 +9,10 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/clock"
+	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/internal/gate"
 	"github.com/samepage-ipc/samepage/ipc/internal/fanin"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
 // releaseWait is how long a receive at the holding limit waits for a release.
@@ -19,38 +22,79 @@ const releaseWait = time.Second
 // ended always fails it. At the holding limit it waits up to a second for a
 // release, and then returns [ErrHeldLimit].
 func (s *Subscriber) Recv(ctx context.Context) (Sample, error) {
-	if err := ctx.Err(); err != nil {
-		return Sample{}, err
-	}
-	return s.receive(ctx)
-}
-
-// TryRecv is [Subscriber.Recv] without the wait. With no sample it returns [ErrEmpty].
-func (s *Subscriber) TryRecv() (Sample, error) { return s.receive(noWait) }
-
-func (s *Subscriber) receive(ctx context.Context) (Sample, error) {
-	if !s.gate.Pass() {
-		s.gate.Queue()
-	}
-	held, status := s.queue.Claim(1)
-	if status != fanin.OK {
-		if status == fanin.Empty && ctx == nil {
-			s.gate.Leave()
-			return Sample{}, ErrEmpty
-		}
-		var err error
-		if held, err = s.await(ctx, 1); err != nil {
-			s.gate.Leave()
+	if ctx != nil {
+		if err := ctx.Err(); err != nil {
 			return Sample{}, err
 		}
 	}
-	if s.logLoss && s.queue.Lossy() {
-		s.leaveAndLogLoss()
-	} else {
-		s.gate.Leave()
+	if !s.gate.PassExclusive() && !gate.PassBiased(&s.gate) {
+		s.gate.EnterShared()
 	}
-	return firstOf(held), nil
+	c := &s.queue.Cursor
+	if !c.Open() {
+		if ctx == nil && s.queue.SoloIsBare() {
+			return s.recvNothing()
+		}
+		return s.recv(ctx)
+	}
+	e, ahead := c.Front()
+	if ahead < 0 && ctx == nil {
+		return s.recvNothing()
+	}
+	topic, topicDoubt := c.Topic(e)
+	// The news comes after the lane, since a link that is not attached yet could have something earlier.
+	if uint64(ahead)|c.IndexDoubt(e)|topicDoubt|c.Doubt()|s.point.Doubt(s.queue.Seen) != 0 || !c.Fits(e) {
+		return s.recv(ctx)
+	}
+	if c.Wary() {
+		return s.recvWarily(ctx, e, topic)
+	}
+	c.Skip()
+	if fault.Enabled {
+		fault.At("take/next")
+	}
+	sample := c.Hold(e, topic)
+	s.gate.Leave()
+	return Sample{sample}, nil
 }
+
+// recvNothing completes the quick path for a poll that has found its lane empty, and leaves the gate.
+func (s *Subscriber) recvNothing() (Sample, error) {
+	if !s.queue.Idle() {
+		return s.recv(noWait)
+	}
+	s.gate.Leave()
+	return Sample{}, ErrEmpty
+}
+
+// recvWarily completes the quick path for a Ring, or beside other publishers. It leaves the gate.
+func (s *Subscriber) recvWarily(ctx context.Context, e link.Entry, topic *fanin.Topic) (Sample, error) {
+	if !s.queue.Claim(1) {
+		return s.recv(ctx)
+	}
+	sample := s.queue.Cursor.Hold(e, topic)
+	s.gate.Leave()
+	return Sample{sample}, nil
+}
+
+// recv is the general path of Recv, and leaves the gate.
+func (s *Subscriber) recv(ctx context.Context) (Sample, error) {
+	if ctx != nil {
+		s.letBuildUp()
+	}
+	sample, status := s.take()
+	var err error
+	if status == fanin.Empty && ctx == nil {
+		err = ErrEmpty
+	} else if status != fanin.OK {
+		sample, err = s.await(ctx, status)
+	}
+	s.leave()
+	return Sample{sample}, err
+}
+
+// TryRecv is [Subscriber.Recv] without the wait. With no sample it returns [ErrEmpty].
+func (s *Subscriber) TryRecv() (Sample, error) { return s.Recv(noWait) }
 
 // RecvBatch fills the start of into with samples and returns their number, at
 // less cost than receiving them one by one. It waits only for the first, and
@@ -63,24 +107,23 @@ func (s *Subscriber) RecvBatch(ctx context.Context, into []Sample) (n int, err e
 		return 0, ctx.Err()
 	}
 	s.gate.Enter()
-	held, err := s.await(ctx, len(into))
-	for held != nil {
-		sample := firstOf(held)
-		for i := range into[n : n+held.Count] {
-			into[n+i] = sample
-			sample.tag++
-			sample.sequence++
-		}
-		if n += held.Count; n == len(into) {
+	if ctx != nil {
+		s.letBuildUp()
+	}
+	samples := innerSamples(into)
+	sample, status := s.take()
+	if status != fanin.OK {
+		sample, err = s.await(ctx, status)
+	}
+	for status = fanin.OK; err == nil && status == fanin.OK; sample, status = s.take() {
+		samples[n] = sample
+		n++
+		n += s.queue.TakeRest(samples[n:])
+		if n == len(into) {
 			break
 		}
-		held, _ = s.queue.Claim(len(into) - n)
 	}
-	if s.logLoss && s.queue.Lossy() {
-		s.leaveAndLogLoss()
-	} else {
-		s.gate.Leave()
-	}
+	s.leave()
 	return n, err
 }
 
@@ -113,7 +156,12 @@ func (s *Subscriber) Samples(ctx context.Context) iter.Seq2[Sample, error] {
 	}
 }
 
-func (s *Subscriber) leaveAndLogLoss() {
+// leave leaves the gate after a receive, and logs the first loss if that is wanted.
+func (s *Subscriber) leave() {
+	if !s.logLoss || !s.queue.Lossy() {
+		s.gate.Leave()
+		return
+	}
 	s.logLoss = false
 	s.gate.Leave()
 	s.session.config.Logger.Warn("ipc: a subscriber fell behind and lost samples; "+
@@ -133,40 +181,64 @@ func (s *Subscriber) poll(lock sync.Locker, look func() fanin.Status) (fanin.Sta
 	}
 }
 
-// await claims up to limit samples. If there are none it waits, unless the
-// context is noWait.
-func (s *Subscriber) await(ctx context.Context, limit int) (held *fanin.Held, err error) {
-	var status fanin.Status
-	done := func() bool {
-		status, err = s.poll(s.gate.Owner(), func() (status fanin.Status) {
-			held, status = s.queue.Claim(limit)
-			return status
-		})
-		return status != fanin.Empty && status != fanin.HoldsTooMany && status != fanin.HoldsTooMuch
+// take takes a sample in the quickest way that applies.
+func (s *Subscriber) take() (fanin.Sample, fanin.Status) {
+	if s.queue.Bare() {
+		return fanin.Sample{}, fanin.Empty
 	}
-	if !done() && ctx != nil && (status != fanin.Empty || len(s.turn) > 0 || !s.spinFor(done)) {
+	if s.queue.Cursor.Open() {
+		var next [1]fanin.Sample
+		if s.queue.TakeRest(next[:]) != 0 {
+			return next[0], fanin.OK
+		}
+	}
+	return s.queue.Take()
+}
+
+// await follows a take that has failed with a status. It catches up, and if there is
+// still no sample it waits, unless the context is noWait.
+func (s *Subscriber) await(ctx context.Context, status fanin.Status) (sample fanin.Sample, err error) {
+	waits := func() bool {
+		return status == fanin.Empty || status == fanin.HoldsTooMany || status == fanin.HoldsTooMuch
+	}
+	done := func() bool {
+		for sample, status = s.take(); status == fanin.Behind; sample, status = s.take() {
+			if err = s.sync(s.gate.Owner()); err != nil {
+				break
+			}
+		}
+		return !waits()
+	}
+	if status == fanin.Behind {
+		done()
+	}
+	if waits() && ctx != nil && (status != fanin.Empty || len(s.turn) > 0 || !s.spinUntil(0, done)) {
 		if cause := s.sleep(ctx, &status, done); cause != nil {
-			return nil, cause
+			return fanin.Sample{}, cause
 		}
 	}
 	if status == fanin.OK || err != nil {
-		return held, err
+		return sample, err
 	}
-	return nil, s.explain(status)
+	return fanin.Sample{}, s.explain(status)
 }
 
 func (s *Subscriber) sleep(ctx context.Context, status *fanin.Status, done func() bool) error {
 	began := clock.Now()
 	try := func() (bool, time.Time) {
 		if done() || *status == fanin.Empty {
-			return *status != fanin.Empty, time.Time{}
+			return *status != fanin.Empty, s.queue.LookAgain()
 		}
 		now := clock.Now()
 		if s.limitedSince == 0 {
 			s.limitedSince = now
 		}
 		left := releaseWait - time.Duration(now-max(began, s.limitedSince))
-		return left <= 0, time.Now().Add(left)
+		deadline := time.Now().Add(left)
+		if sooner := s.queue.LookAgain(); !sooner.IsZero() && sooner.Before(deadline) {
+			deadline = sooner
+		}
+		return left <= 0, deadline
 	}
 	if !s.takeTurn(ctx, nil) {
 		return ctx.Err()

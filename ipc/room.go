@@ -14,7 +14,7 @@ import (
 // armed can miss that, and be missed. Its store lands within nanoseconds, and the
 // timer here finds it.
 func (p *Publisher) sleepForRoom(ctx context.Context, try func() (bool, time.Duration)) {
-	p.sleepArmed(ctx, p.gate.Owner(), p.out.Arm, try)
+	p.sleepArmed(ctx, p.gate.Owner(), p.out.Links.Arm, try)
 }
 
 func (p *Publisher) sleepArmed(ctx context.Context, lock sync.Locker, arm func(), try func() (bool, time.Duration)) {

@@ -2,9 +2,10 @@ package ipc
 
 import (
 	"time"
+	"unsafe"
 
+	"github.com/samepage-ipc/samepage/internal/gate"
 	"github.com/samepage-ipc/samepage/ipc/internal/fanin"
-	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
 // Source identifies one publisher. A restarted one is another.
@@ -29,30 +30,27 @@ func (k Kind) String() string {
 // Sample is a received message, whose bytes lie in its publisher's pool. It is a
 // small value, and once any copy has been released all copies are stale. On a
 // stale one, Payload, Attachment, Missed, Time and Retain panic, and the rest work.
-type Sample struct {
-	// No more than four words, so that the compiler keeps it in registers.
-	held     *fanin.Held
-	tag      uint64
-	topic    *fanin.Topic
-	sequence uint64
+type Sample struct{ sample fanin.Sample }
+
+// innerSamples views samples as the queue's own, so that a batch needs no copying.
+func innerSamples(samples []Sample) []fanin.Sample {
+	return unsafe.Slice((*fanin.Sample)(unsafe.Pointer(unsafe.SliceData(samples))), len(samples))
 }
 
-func firstOf(held *fanin.Held) Sample { return Sample{held, held.Tag(), held.Topic, held.Sequence()} }
-
 func (s Sample) live() *fanin.Held {
-	if s.held == nil || !s.held.Live(s.tag) {
-		panic("ipc: use of a Sample that has been released, or was never received; call Retain to keep one")
+	if s.sample.Held == nil || !s.sample.Held.Live(s.sample.Tag) {
+		panic(fanin.StaleMessage)
 	}
-	return s.held
+	return s.sample.Held
 }
 
 var noTopic fanin.Topic
 
 func (s Sample) about() *fanin.Topic {
-	if s.topic == nil {
+	if s.sample.Topic == nil {
 		return &noTopic
 	}
-	return s.topic
+	return s.sample.Topic
 }
 
 // Key returns the concrete key that the sample was published under.
@@ -76,11 +74,11 @@ func (s Sample) Kind() Kind {
 }
 
 // Sequence numbers the samples of one Source from 1, over all its keys and priorities.
-func (s Sample) Sequence() uint64 { return s.sequence }
+func (s Sample) Sequence() uint64 { return s.sample.Sequence }
 
 // Payload returns the publisher's own bytes, valid until Release. Writing to
 // them faults.
-func (s Sample) Payload() []byte { return s.live().Payload(s.tag) }
+func (s Sample) Payload() []byte { return s.sample.Payload() }
 
 // Attachment returns what [WithAttachment] gave, or nil. It is read-only, and
 // valid until Release.
@@ -88,63 +86,76 @@ func (s Sample) Attachment() []byte { return s.live().Attachment }
 
 // Missed returns how many samples from this Source were meant for this
 // subscriber, and lost, since the last one that it received.
-func (s Sample) Missed() uint64 {
-	if held := s.live(); s.tag == held.Tag() {
-		return held.Missed
-	}
-	return 0
-}
+func (s Sample) Missed() uint64 { return s.live().Missed(s.sample.Tag) }
 
 // Time returns when the sample was published, or the zero time if neither side
 // asked for Timestamps.
 func (s Sample) Time() time.Time {
-	if nanos := s.live().Time(); nanos != 0 {
+	if nanos := s.live().Time; nanos != 0 {
 		return time.Unix(0, nanos)
 	}
 	return time.Time{}
 }
 
-func (s Sample) subscriber() *Subscriber { return s.held.Queue.Owner.(*Subscriber) }
+func (s Sample) subscriber() *Subscriber { return s.sample.Held.Queue.Owner.(*Subscriber) }
 
 // Retain returns a second handle on the sample, to be released on its own.
 func (s Sample) Retain() Sample {
-	original, sub := s.live(), s.subscriber()
+	s.live()
+	sub := s.subscriber()
 	sub.gate.Enter()
-	s.held = sub.queue.Retain(original, s.tag)
-	s.tag = s.held.Tag()
-	sub.gate.Leave()
-	return s
+	defer sub.gate.Leave()
+	return Sample{sub.queue.Retain(s.sample)}
 }
 
 // Release gives the sample back to its publisher. On a stale sample it does nothing.
-func (s Sample) Release() { s.release(1) }
+func (s Sample) Release() {
+	if s.sample.Held != nil {
+		release(s.sample.Held, s.sample.Tag)
+	}
+}
 
-// ReleaseAll releases samples. For those of one batch, in order, it costs little
-// more than releasing one.
+func release(held *fanin.Held, tag fanin.Tag) {
+	sub := held.Queue.Owner.(*Subscriber)
+	if !sub.gate.PassExclusive() && !gate.PassBiased(&sub.gate) {
+		sub.gate.EnterShared()
+	}
+	// No receive waits at the holding limit while a run is open.
+	if c := &sub.queue.Cursor; c.Has(held) && c.ReleaseDoubt(held, tag)|c.Doubt() == 0 {
+		c.Release(held, tag)
+		sub.gate.Leave()
+		return
+	}
+	sub.release(held, tag)
+}
+
+// release is the general path of Release, and leaves the gate.
+func (s *Subscriber) release(held *fanin.Held, tag fanin.Tag) {
+	s.queue.Release(held, tag)
+	s.endLimit()
+	s.gate.Leave()
+}
+
+// ReleaseAll releases samples. For those of one batch, in order, it costs much less
+// than releasing each.
 func ReleaseAll(samples []Sample) {
 	for len(samples) > 0 {
-		first, n := &samples[0], 1
-		for n < len(samples) && samples[n].held == first.held && samples[n].tag == first.tag+uint64(n) && samples[n].tag%link.MaxBatch != 0 {
-			n++
+		n := 1
+		if samples[0].sample.Held != nil {
+			sub := samples[0].subscriber()
+			sub.gate.Enter()
+			n = sub.queue.ReleaseRun(innerSamples(samples))
+			sub.endLimit()
+			sub.gate.Leave()
 		}
-		first.release(n)
 		samples = samples[n:]
 	}
 }
 
-// release also releases the n-1 samples that were received next to s.
-func (s Sample) release(n int) {
-	if s.held == nil {
-		return
+// endLimit wakes a receive that waits at the holding limit.
+func (s *Subscriber) endLimit() {
+	if s.limitedSince != 0 {
+		s.limitedSince = 0
+		s.point.Notify()
 	}
-	sub := s.subscriber()
-	if !sub.gate.Pass() {
-		sub.gate.Queue()
-	}
-	sub.queue.Release(s.held, s.tag, n)
-	if sub.limitedSince != 0 {
-		sub.limitedSince = 0
-		sub.point.Notify()
-	}
-	sub.gate.Leave()
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
+	"github.com/samepage-ipc/samepage/ipc/internal/fanout"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/ipc/internal/wait"
@@ -145,7 +146,7 @@ func (s *Session) put(ctx context.Context, key string, payload []byte, opts []Op
 			return 0, err
 		}
 	}
-	r, err := p.parse(request{envelope: link.Envelope{Key: key, Delete: isDelete}, hasKey: true}, opts)
+	r, err := parse(request{label: fanout.Label{Key: key, Delete: isDelete}, hasKey: true}, opts)
 	if err != nil {
 		return 0, err
 	}

@@ -27,6 +27,7 @@ type Subscriber struct {
 	limitedSince int64
 	bursts       bursts
 
+	readyOnce   sync.Once
 	ready       chan struct{}
 	readyClosed bool
 

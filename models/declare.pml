@@ -8,6 +8,8 @@
  * subscriber, and a TryRecv that begins after that finds the sample. One that
  * begins after Drain returned does not. Whatever was counted as reached comes
  * before ErrDisconnected. An idle publisher hears of the subscriber too.
+ *
+ * Every push has its barrier here. unfenced.pml has the others.
  */
 
 #define PUBLISHES 2
@@ -26,7 +28,8 @@ bool pubGate, target, routed;
 byte pubSeen;
 
 /* The link. */
-bool sent, laneAdded, saysDraining, laneSealed;
+bool sent, laneAdded, saysDraining;
+bool lastAccepted, drainEnded; /* the verdict */
 byte committed;
 
 /* The subscriber's session, and what is within the subscriber's gate. */
@@ -39,13 +42,13 @@ byte reached;
 
 inline lock(m) { atomic { !m -> m = true } }
 
-/* Fanout.drop. Its Finish is left out, which only denies the subscriber a hint. */
+/* Router.drop. Its Finish is left out, which only denies the subscriber a hint. */
 inline drop() { atomic { target = false; routed = false } }
 
-/* Fanout.Link and lane.Connect */
+/* Links.connect and link.Connect */
 inline link() { if :: atomic { target && !sent -> sent = true }; subNews++ :: else fi }
 
-/* Publisher.apply and Fanout.Apply. A shortage, or Session.Put, leaves the link to Route. */
+/* Publisher.apply and Router.Apply. A shortage, or Session.Put, leaves the link to Route. */
 inline apply() {
 	lock(pubGate);
 	if
@@ -98,7 +101,7 @@ inline pubSync() {
 		:: else
 		fi;
 		if
-		:: pubFlag ->                         /* Fanout.Review */
+		:: pubFlag ->                         /* Links.Review */
 			pubFlag = false;
 			if :: saysDraining -> drop() :: else fi
 		:: else
@@ -112,7 +115,7 @@ inline checkQuiet() { quiet = pubNews == pubSeen; quiet = quiet && !pubFlag }
 
 active proctype Publisher() {
 	byte n, news, loaded, count;
-	bool quiet, must, mustNot;
+	bool quiet, counted, must, mustNot;
 
 	lock(pubMu);                                  /* Publisher.declare */
 #ifdef WITHOUT_WRITE_BEFORE_READ
@@ -135,9 +138,9 @@ active proctype Publisher() {
 		:: else ->
 			do                            /* Publisher.route */
 			::	pubSync();
-				link();               /* Fanout.Route */
+				link();               /* Router.Route */
 				if
-				:: target && !laneAdded -> /* Fanout.laneOf, Sender.AddLane */
+				:: target && !laneAdded -> /* Links.laneOf, Sender.AddLane */
 					laneAdded = true;
 #ifndef WITHOUT_LANE_FLAG
 					subFlag = true;
@@ -155,11 +158,18 @@ active proctype Publisher() {
 			od
 		fi;
 		if
-		:: atomic { routed && !laneSealed -> committed++ }; /* Fanout.push */
-			assert(!mustNot)
-		:: else -> drop(); assert(!must || drainBegan)      /* Fanout.refused */
+		:: routed ->
+			committed++;                  /* Writer.push */
+			if                            /* Writer.signal */
+			:: saysDraining ->            /* Writer.lastPush */
+				atomic { lastAccepted = !drainEnded; drop() };
+				counted = lastAccepted || received == committed
+			:: else -> counted = true
+			fi
+		:: else
 		fi;
-		atomic { pubGate = false; reached = committed; quiet = false; must = false; mustNot = false }
+		assert((counted -> !mustNot : !must || drainBegan));
+		atomic { pubGate = false; reached = reached + counted; counted = false; quiet = false; must = false; mustNot = false }
 	:: break
 	od
 }
@@ -194,26 +204,27 @@ inline announce() {
 	fi
 }
 
-/* Queue.pollLink: Queue.look seals an empty lane, and a spent link is retired. */
+/* Queue.pollLink and Queue.retireIfSpent */
 inline settle() {
-	atomic {
-		found = laneAttached && committed > received;
-		if
-		:: draining && linked && !found ->
-#ifndef WITHOUT_SEAL
-			laneSealed = laneAttached;
+	found = laneAttached && committed > received;
+	if
+	:: atomic {
+		draining && linked && !found ->
+#ifndef WITHOUT_VERDICT
+		drainEnded = !lastAccepted;           /* Receiver.EndDrain */
+		found = lastAccepted && laneAttached && committed > received;
 #endif
-			linked = false;
-			laneAttached = false
-		:: else
-		fi
-	}
+		linked = found;
+		laneAttached = found
+	   }
+	:: else
+	fi
 }
 
 /* Subscriber.poll */
 inline tryRecv() {
 	do
-	::	settle();                             /* Queue.Claim */
+	::	settle();                             /* Queue.Take */
 		if
 		:: subNews == subSeen -> if :: !subFlag -> break :: else fi
 		:: else

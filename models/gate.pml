@@ -1,6 +1,7 @@
 /*
  * The gate (internal/gate), ordinary and Exclusive. The ordinary one has two
  * users and an outsider; the Exclusive one has its owner and two outsiders.
+ * Any entry by the shared word may be the one that earns a bias.
  *
  * Promise: one of them is inside at a time, each sees what the last one wrote,
  * and all get through.
@@ -10,33 +11,38 @@
  */
 
 #define PARTIES 3
-#define BUSY 0
-#define DATA 1 /* what the gate guards: a count of passes */
+#define WORDS 3
+#define SHARED 0
+#define OWNED 1 /* the word of the gate's other mode, biased or exclusive */
+#define DATA 2  /* what the gate guards: a count of passes */
+#define NOBODY 9
 
 bool exclusive;
-byte memory[2];
-bool request, mu;
-chan buffer[PARTIES] = [12] of { bit, byte };
-byte view[2 * PARTIES], buffered[2 * PARTIES]; /* a party reads its own buffered stores */
-byte inside, passes;                           /* for the assertions only */
+byte memory[WORDS];
+byte owner = NOBODY;
+bool request, queue;
+byte mode, suspended = NOBODY; /* for whoever is inside */
+bool revoked;
 
-#define load(word) (buffered[2 * me + word] -> view[2 * me + word] : memory[word])
+chan buffer[PARTIES] = [12] of { byte, byte };
+byte view[WORDS * PARTIES], buffered[WORDS * PARTIES]; /* a party reads its own buffered stores */
+byte inside, passes;                                   /* for the assertions only */
+
+#define mine(word) (WORDS * me + word)
+#define load(word) (buffered[mine(word)] -> view[mine(word)] : memory[word])
 #define drained(party) (len(buffer[party]) == 0)
 
-inline store(word, value) {
-	d_step { view[2 * me + word] = value; buffered[2 * me + word]++; buffer[me]!word, view[2 * me + word] }
-}
+inline store(word, value) { d_step { view[mine(word)] = value; buffered[mine(word)]++; buffer[me]!word, view[mine(word)] } }
+inline storeAtomic(word, value) { atomic { drained(me) -> word = value } }
+inline lock() { atomic { drained(me) && !queue -> queue = true } }
+inline unlock() { storeAtomic(queue, false) }
 
-inline lock() { atomic { drained(me) && !mu -> mu = true } }
-inline unlock() { atomic { drained(me) -> mu = false } }
-inline endRequest() { atomic { drained(me) -> request = false }; unlock() }
-
-inline swapBusy() {
+inline swapShared() {
 #ifdef WITHOUT_SWAP
-	won = load(BUSY) == 0;
-	if :: won -> store(BUSY, 1) :: else fi
+	won = load(SHARED) == 0;
+	if :: won -> store(SHARED, 1) :: else fi
 #else
-	atomic { drained(me) -> won = memory[BUSY] == 0; memory[BUSY] = 1 }
+	atomic { drained(me) -> won = memory[SHARED] == 0; memory[SHARED] = 1 }
 #endif
 }
 
@@ -45,68 +51,98 @@ inline work() {
 	atomic { store(DATA, passes); inside-- }
 }
 
-/* Gate.Lock */
-inline queue() {
-	lock();
-	request = true;
-	if
-	:: exclusive ->
+/* Gate.acquire */
+inline acquire() {
+	storeAtomic(request, true);
+	do
+	:: won -> storeAtomic(request, false); unlock(); break
+	:: !won && owner == NOBODY && memory[SHARED] == 0 -> swapShared()
+	:: atomic { !won && owner != NOBODY -> was = owner; owner = NOBODY }; /* Gate.suspend */
 #ifndef WITHOUT_MEMBARRIER
-		drained(0);                           /* membarrier */
+		drained(was);
 #endif
-		memory[BUSY] == 0                     /* Gate.awaitIdle */
-	:: else ->
-		do
-		:: won -> break
-		:: !won && memory[BUSY] == 0 -> swapBusy()
-		od;
-		endRequest()
+		atomic { memory[OWNED] == 0 -> suspended = was; was = 0 };
+		storeAtomic(request, false);
+		break
+	od
+}
+
+/* Gate.revoke */
+inline revoke() {
+	if
+	:: atomic { suspended != NOBODY -> mode = SHARED; suspended = NOBODY; revoked = true }; unlock()
+	:: else
 	fi
 }
 
 proctype StoreBuffer(byte me) {
-	bit word;
+	byte word;
 end:	do
-	:: d_step { buffer[me]?word, memory[word]; buffered[2 * me + word]--; view[2 * me + word] = load(word) * (buffered[2 * me + word] > 0); word = 0 }
+	:: d_step { buffer[me]?word, memory[word]; buffered[mine(word)]--; view[mine(word)] = view[mine(word)] * (buffered[mine(word)] > 0); word = 0 }
 	od
 }
 
 proctype User(byte me, left) {
 	bool won;
+	byte was;
 	do
 	:: left == 0 -> break
-	:: left > 0 && exclusive ->
-		store(BUSY, 1);                       /* Gate.Pass */
-		if
-		:: request ->                         /* Gate.Queue */
+	:: else ->
+		if                                    /* Gate.PassExclusive, PassBiased */
+#ifndef WITHOUT_LOOK_BEFORE_STORE
+		:: !exclusive && owner != me
+#endif
+		:: else ->
+			store(OWNED, 1);
+#ifdef WITHOUT_LOOK_AFTER_STORE
+			if :: !exclusive -> goto entered :: else fi;
+#endif
+			if :: owner == me -> goto entered :: else fi;
 #ifndef WITHOUT_STANDING_BACK
-			store(BUSY, 0);
+			store(OWNED, 0)
 #endif
-			lock();
-#ifdef WITHOUT_BUSY_UNDER_MUTEX
-			unlock(); store(BUSY, 1)
-#else
-			store(BUSY, 1); unlock()
-#endif
-		:: else
 		fi;
-		work();
-		atomic { store(BUSY, 0); left-- }     /* Gate.Leave */
-	:: left > 0 && !exclusive ->
-		if :: !request -> swapBusy() :: else fi; /* Gate.Pass */
-		if :: !won -> queue() :: else fi;     /* Gate.Queue */
-		work();
-		atomic { store(BUSY, 0); left-- }     /* Gate.Leave */
+		if :: !request -> swapShared() :: else fi; /* Gate.EnterShared */
+		if
+		:: won
+		:: else ->
+			lock();                       /* Gate.enterQueued */
+			if
+			:: owner == me ->
+#ifdef WITHOUT_STORE_UNDER_MUTEX
+				unlock(); store(OWNED, 1);
+#else
+				store(OWNED, 1); unlock();
+#endif
+				goto entered
+			:: else -> acquire(); revoke()
+			fi
+		fi;
+		if
+#ifdef WITHOUT_ONE_BIAS_ONLY
+		:: true ->
+#else
+		:: !revoked ->
+#endif
+			atomic { mode = OWNED; store(OWNED, 1) };
+			storeAtomic(owner, me)
+		:: true
+		fi;
+entered:	work();
+		atomic { store(mode, 0); left-- }     /* Gate.Leave */
 	od
 }
 
 proctype Outsider(byte me) {
 	bool won;
-	queue();
+	byte was;
+	lock();                                       /* Gate.Lock */
+	acquire();
+	if :: revoke() :: skip fi;                    /* Gate.Share */
 	work();
 	if                                            /* Gate.Unlock */
-	:: exclusive -> endRequest()
-	:: else -> store(BUSY, 0)
+	:: atomic { suspended != NOBODY -> was = suspended; suspended = NOBODY }; storeAtomic(owner, was); unlock()
+	:: else -> store(mode, 0)
 	fi
 }
 

@@ -77,8 +77,8 @@ push:	do
 			fi
 		};
 		mayDie();
-		keep(CAPACITY)                        /* Producer.trim */
-	:: head > known -> keep(0); mayDie()          /* Fanout.withdraw, Fanout.evict */
+		keep(CAPACITY)                        /* Producer.Trim */
+	:: head > known -> keep(0); mayDie()          /* Producer.Keep */
 	:: head == ENTRIES -> goto done
 	od;
 

@@ -1,7 +1,8 @@
 /*
- * A FIFO's take with no barrier (Reader.Pass, Receiver.Signal) against a publisher
+ * A FIFO's take with no barrier (Reader.Pass or Taker.Skip, Receiver.Signal) against a publisher
  * that sleeps for room (Publisher.sleepForRoom). An entry may stand several
- * times. A return is the same store followed by the same load.
+ * times, which only package fifo's own users ask for. A return is the same store with
+ * the same load, and the quick path makes that load first, which is the same as missing it.
  *
  * Promise: every sample is read once, in order, from a slot that has not been
  * reused; and the publisher goes on once there is room, even if the subscriber
@@ -78,7 +79,7 @@ active proctype Subscriber() {
 			if
 			:: position >= SAMPLES - SLOTS -> goto stop /* it has made all the room that is needed */
 			:: wantRoom -> wantRoom = false; flag = true
-			:: !wantRoom
+			:: true
 			fi;
 			n = 0; from = 0
 		}

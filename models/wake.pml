@@ -9,7 +9,7 @@
  *
  * Subscriber 0 is in solo mode, and polls and arms its link every time.
  * Subscriber 1 stops watching a link once it has armed it. What is done under
- * Hub.mu is one step.
+ * Hub.mu is one step. Every push has its barrier here; unfenced.pml has the others.
  */
 
 #define SOLO (me == 0)
@@ -53,7 +53,7 @@ inline notify() {
 /* Subscriber.poll */
 inline try() {
 	do
-	::	inSight = (watched[me] -> committed[me] : inSight); /* Queue.Claim */
+	::	inSight = (watched[me] -> committed[me] : inSight); /* Queue.Take */
 		if
 		:: atomic { flag[me] -> flag[me] = false; watched[me] = true }; /* Queue.CatchUp */
 #ifndef WITHOUT_NOTIFY_ON_TAKE
@@ -152,7 +152,7 @@ proctype Publisher(bit me) {
 		atomic { committed[me] < SAMPLES -> asked = wantData[me]; wantData[me] = false };
 		committed[me]++;
 #else
-		orDie(atomic { committed[me] < SAMPLES -> committed[me]++ }); /* Writer.Commit */
+		orDie(atomic { committed[me] < SAMPLES -> committed[me]++ }); /* Out.Append */
 		atomic { asked = wantData[me]; wantData[me] = false };       /* Sender.Signal */
 #endif
 		if

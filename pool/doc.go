@@ -2,7 +2,7 @@
 // an [github.com/samepage-ipc/samepage/shm.Segment].
 //
 // The owner takes a [Loan], fills it, and either discards it or shares it.
-// Sharing turns the loan into a counted buffer (see [Buffers]), whose offset can be sent to
+// Sharing turns the loan into a counted [Buffer], whose offset can be sent to
 // other processes; the memory is lent again once the count reaches zero. The
 // slice from [Loan.Bytes] may be written until the loan is shared or discarded.
 //
@@ -10,11 +10,14 @@
 // so no reader can corrupt it and a crash leaves nothing to repair. A Pool is
 // not safe for concurrent use, though distinct loans may be filled at once.
 //
-// A pool from [New] serves any size up to its budget. Sizes up to 2 KiB share
-// slabs of one 4 KiB page, by size class; larger ones take a run of pages. Empty
-// pages serve any size and the lowest are used first, so sparse
-// memory grows only as far as it must. A pool from [NewFixed] has equal slots.
+// Memory is kept in blocks of up to 64 equal units. Loans are cut from a block one
+// after another, and the counts of any [Set] of a block's buffers change at the
+// cost of one. In a pool from [New], a block is a page that serves all sizes up to
+// 4 KiB, or else the pages of one larger buffer. The lowest empty pages are used
+// first, so sparse memory grows only as far as it must. In a pool from [NewFixed],
+// a block is 64 slots.
+//
 // Buffers are aligned to 64 bytes, and from 4 KiB up to 4 KiB, relative to the
-// start of the memory. Lending allocates only while the number of slabs in use
-// is at a new peak.
+// start of the memory. Lending allocates only while the number of blocks or loans
+// in use is at a new peak.
 package pool

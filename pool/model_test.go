@@ -13,7 +13,8 @@ import (
 // holding is what the model knows of one loan, and of the buffer it becomes.
 type holding struct {
 	loan                    pool.Loan
-	buffer                  pool.Buffers
+	buffer                  pool.Buffer
+	lead                    int
 	offset, size, footprint int
 	references              int
 }
@@ -136,15 +137,19 @@ func (m *model) mark(offset, size int, owned bool) {
 func (m *model) advance(i int) {
 	h := m.held[i]
 	switch choice := m.random.IntN(5); {
-	case h.buffer.Count() == 0 && choice == 0:
+	case !h.buffer.Valid() && choice == 0:
 		h.size = m.random.IntN(h.size + 1)
 		h.loan.Truncate(h.size)
+		if from := m.random.IntN(2*h.size + 1); from < h.size {
+			h.loan.Trim(from, h.size)
+			h.lead, h.size = h.lead+from, h.size-from
+		}
 		return
-	case h.buffer.Count() == 0 && choice <= 2:
+	case !h.buffer.Valid() && choice <= 2:
 		m.share(h)
-		testproc.Equal(m.t, "offset", h.buffer.Offset(), h.offset)
+		testproc.Equal(m.t, "offset", h.buffer.Offset(), h.offset+h.lead)
 		return
-	case h.buffer.Count() == 0:
+	case !h.buffer.Valid():
 		h.loan.Discard()
 		m.ended = append(m.ended, h.loan)
 	case choice == 0:
@@ -153,11 +158,11 @@ func (m *model) advance(i int) {
 		return
 	default:
 		h.references--
-		testproc.Equal(m.t, "freed", h.buffer.Release() == 1, h.references == 0)
+		testproc.Equal(m.t, "freed", h.buffer.Release(), h.references == 0)
 		if h.references > 0 {
 			return
 		}
-		testproc.Equal(m.t, "a freed buffer", m.pool.Buffers(h.buffer.ID(), 1).Count(), 0)
+		testproc.Equal(m.t, "a freed buffer", m.pool.References(h.buffer.ID()), 0)
 	}
 	m.mark(h.offset, h.footprint, false)
 	m.held = slices.Delete(m.held, i, i+1)
@@ -166,7 +171,7 @@ func (m *model) advance(i int) {
 func (m *model) share(h *holding) {
 	h.buffer, h.references = h.loan.Share(), 1
 	m.ended = append(m.ended, h.loan)
-	if needed := wholePages(max(h.size, 1)); m.slots == 0 && needed < h.footprint {
+	if needed := wholePages(max(h.lead+h.size, 1)); m.slots == 0 && needed < h.footprint {
 		m.mark(h.offset+needed, h.footprint-needed, false)
 		h.footprint = needed
 	}
@@ -176,22 +181,22 @@ func (m *model) compare() {
 	if len(m.ended) > 0 { // its buffer may well be on loan again
 		stale := m.ended[m.random.IntN(len(m.ended))]
 		stale.Discard()
-		testproc.Equal(m.t, "a stale loan's buffer", stale.Share().Count(), 0)
+		testproc.Equal(m.t, "a stale loan's buffer", stale.Share().Valid(), false)
 	}
 	inUse, loans, loaned := 0, 0, 0
 	for _, h := range m.held {
 		inUse += h.footprint
 		b := h.buffer
-		testproc.Equal(m.t, "stale", h.loan.Stale(), b.Count() != 0)
-		if b.Count() == 0 {
+		testproc.Equal(m.t, "stale", h.loan.Stale(), b.Valid())
+		if !b.Valid() {
 			loans++
 			loaned += h.footprint
 			continue
 		}
 		testproc.Equal(m.t, "length, footprint and references",
-			[3]int{len(b.Bytes()), b.Footprint(), b.References()}, [3]int{h.size, h.footprint, h.references})
-		testproc.Equal(m.t, "buffer by ID", m.pool.Buffers(b.ID(), 1), b)
-		testproc.Equal(m.t, "slab number near the peak", int(b.ID())/pool.MaxRow <= 7*m.peak, true)
+			[3]int{len(b.Bytes()), b.Footprint(), m.pool.References(b.ID())}, [3]int{h.size, h.footprint, h.references})
+		testproc.Equal(m.t, "footprint by ID", m.pool.Bytes(b.ID().Set()), h.footprint)
+		testproc.Equal(m.t, "block number near the peak", int(b.ID().Block()) <= max(m.peak+1, m.slots/pool.BlockUnits), true)
 	}
 	testproc.Equal(m.t, "in use", m.pool.InUse(), inUse)
 	testproc.Equal(m.t, "loans and their bytes", [2]int{m.pool.Loans(), m.pool.Loaned()}, [2]int{loans, loaned})

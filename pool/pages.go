@@ -14,6 +14,7 @@ func (r extent) end() int32 { return r.first + r.count }
 type pages struct {
 	free    []extent // never adjacent; highest first, so that the busy end is cheap to edit
 	touched int32    // the high-water mark
+	used    int32
 }
 
 // take returns the first page of the lowest free extent of count pages. Unless it
@@ -28,7 +29,7 @@ func (p *pages) take(count int32, grow bool) (int32, bool) {
 		if !grow && first+count > p.touched {
 			break
 		}
-		p.touched = max(p.touched, first+count)
+		p.touched, p.used = max(p.touched, first+count), p.used+count
 		if r.first, r.count = first+count, r.count-count; r.count == 0 {
 			p.free = slices.Delete(p.free, i, i+1)
 		}
@@ -38,6 +39,7 @@ func (p *pages) take(count int32, grow bool) (int32, bool) {
 }
 
 func (p *pages) give(r extent) {
+	p.used -= r.count
 	i, _ := slices.BinarySearchFunc(p.free, r.first, func(f extent, first int32) int {
 		return cmp.Compare(first, f.first)
 	})

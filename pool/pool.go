@@ -18,26 +18,46 @@ var (
 // MaxBytes is the size of the largest pool.
 const MaxBytes = 1 << 37
 
+// warmBytes is how much memory a stream may go through before it reuses any.
+const warmBytes = 32 << 10
+
+// MaxCutStride is the largest slot of which a hole has several. Of larger ones, a stream should go round only a few.
+const MaxCutStride = warmBytes / 4
+
 // Pool lends out parts of its memory.
 type Pool struct {
+	hole hole
+	// Loans take the records in turn, and pass over any that is still in use.
+	records    []*record
+	turn       uint64
+	lastRecord uint64 // one less than their number, which is a power of two
+	// A size from 1 to maxCut takes units[(size-1)>>shift] of a hole.
+	maxCut uint
+	shift  uint8
+	units  [BlockUnits]uint8
+
 	// Owner is for the pool's user, who can reach it from any [Loan].
 	Owner any
 
 	mem     []byte
 	largest int
 	fixed   bool
-	inUse   int
-	loans   int
+	taken   int // bytes of buffers, and of the hole
 	pages   pages
+	bins    bins
+	blocks  []*block // by number
+	spare   *block
 
-	small [maxSmall/Align + 1]*class // by size in units of Align
-	// large serves the last size that took whole pages, from a few buffers that are
-	// kept until their pages are wanted. A fixed pool has no other class.
-	large class
+	recount  uint64 // the turn at which to see whether there are enough records
+	cuts     uint64 // holes and large buffers, in all
+	reserved map[Loan]Buffer
+}
 
-	slabs      []*slab // by ID
-	spareSlabs [7]*slab
-	reserved   map[Loan]bool
+// hole is the free units that loans are being cut from. Its block is in no bin.
+type hole struct {
+	next, end      uint64 // tags, without a length
+	offset, stride int    // of the next unit
+	block          *block
 }
 
 // New returns a pool that serves any size from mem, whose length must be a
@@ -47,16 +67,12 @@ func New(mem []byte) (*Pool, error) {
 		return nil, fmt.Errorf("%w: %d bytes is not a multiple of %d between that and %d",
 			ErrInvalid, len(mem), PageSize, MaxBytes)
 	}
-	p := &Pool{mem: mem, largest: len(mem)}
+	p := &Pool{mem: mem, largest: len(mem), maxCut: PageSize, shift: 6}
+	p.addRecords()
 	p.pages.free = []extent{{0, int32(len(mem) / PageSize)}}
-	for units := range p.small {
-		// The largest size that fits as many times in a page.
-		stride := MaxRow / (MaxRow / max(units, 1)) * Align
-		if units == 0 || p.small[units-1].stride != stride {
-			p.small[units] = &class{most: stride, stride: stride}
-		} else {
-			p.small[units] = p.small[units-1]
-		}
+	for i := range p.units {
+		// The most that fits as many times in a page, so that footprints add up to the pages that they pin.
+		p.units[i] = uint8(BlockUnits / (BlockUnits / (i + 1)))
 	}
 	return p, nil
 }
@@ -83,38 +99,38 @@ func NewFixed(mem []byte, slots, slotBytes int) (*Pool, error) {
 	if size == 0 || size > len(mem) {
 		return nil, fmt.Errorf("%w: cannot lay %d slots of %d bytes in %d", ErrInvalid, slots, slotBytes, len(mem))
 	}
-	p := &Pool{mem: mem[:size], largest: slotBytes, fixed: true, large: class{most: slotBytes, stride: size / slots}}
-	for units := range p.small {
-		p.small[units] = &p.large
-	}
-	// Last first, so that the lowest slab heads the list.
-	for first := (slots - 1) / MaxRow * MaxRow; first >= 0; first -= MaxRow {
-		p.addSlab(&p.large, first*p.large.stride, min(slots-first, MaxRow))
+	p := &Pool{mem: mem[:size], largest: slotBytes, fixed: true, maxCut: uint(slotBytes), shift: 63}
+	p.units[0] = 1
+	p.addRecords()
+	stride := size / slots
+	// Last first, so that the lowest block heads its bin.
+	for first := (slots - 1) / BlockUnits * BlockUnits; first >= 0; first -= BlockUnits {
+		p.bins.add(p.newBlock(first*stride, stride, min(slots-first, BlockUnits)))
 	}
 	return p, nil
+}
+
+// Limit refuses sizes above largest from now on, if that is less than the pool could serve.
+func (p *Pool) Limit(largest int) {
+	p.largest, p.maxCut = min(p.largest, largest), min(p.maxCut, uint(largest))
 }
 
 // Size returns the bytes that the pool manages.
 func (p *Pool) Size() int { return len(p.mem) }
 
 // InUse returns the bytes that loans and shared buffers occupy.
-func (p *Pool) InUse() int { return p.inUse }
+func (p *Pool) InUse() int { return p.taken - int(p.hole.end-p.hole.next)*p.hole.stride }
 
-// Loans returns the number of loans that are neither shared nor discarded.
-func (p *Pool) Loans() int { return p.loans }
-
-// Loaned returns the bytes that those loans occupy. It looks at every slab.
-func (p *Pool) Loaned() (bytes int) {
-	for _, s := range p.slabs {
-		bytes += bits.OnesCount64(s.all&^s.free&^s.shared) * s.stride
-	}
-	return bytes
-}
+// Idle returns the bytes that lie free between buffers, where only small loans fit.
+func (p *Pool) Idle() int { return max(int(p.pages.used)*PageSize-p.InUse(), 0) }
 
 // Footprint returns the bytes that a loan of a valid size occupies.
 func (p *Pool) Footprint(size int) int {
-	if p.fixed || size <= maxSmall {
-		return p.classOf(size).stride
+	switch {
+	case p.fixed:
+		return p.blocks[0].stride
+	case size <= PageSize:
+		return int(p.Units(max(size, 1))) * Align
 	}
 	return roundUp(size, PageSize)
 }
@@ -126,99 +142,234 @@ func (p *Pool) Loan(size int) (Loan, error) {
 		return Loan{}, fmt.Errorf("%w: size %d is negative", ErrInvalid, size)
 	case size > p.largest:
 		return Loan{}, fmt.Errorf("%w: %d bytes, and the most is %d", ErrTooLarge, size, p.largest)
-	case !p.stock(size, true):
-		return Loan{}, ErrExhausted
 	}
-	l, _ := p.Reuse(size)
-	return l, nil
+	if l, ok := p.lend(size, true); ok {
+		return l, nil
+	}
+	return Loan{}, ErrExhausted
 }
 
 // Reuse is [Pool.Loan] confined to pages that have been in use before, which in a
 // fixed pool is all of them. When it fails, an owner can release what it may
 // before it touches new ones.
 func (p *Pool) Reuse(size int) (Loan, bool) {
-	c := p.classOf(size)
-	if (c.first == nil || !c.serves(size)) && !p.stock(size, false) {
+	if uint(size) > uint(p.largest) {
 		return Loan{}, false
 	}
-	s := c.first
-	index := bits.TrailingZeros64(s.free)
-	p.lent(s, s.free&(s.free-1), 1)
-	return s.lend(index, size), true
+	return p.lend(size, false)
 }
 
-// ReuseAll is [Pool.Reuse] for as much of into as it can fill, which it returns.
-func (p *Pool) ReuseAll(size int, into []Loan) (n int) {
-	for n < len(into) && p.stock(size, false) {
-		s, first := p.classOf(size).first, n
-		free := s.free
-		for ; free != 0 && n < len(into); free &= free - 1 {
-			into[n] = s.lend(bits.TrailingZeros64(free), size)
-			n++
-		}
-		p.lent(s, free, n-first)
+// Units returns how many units a size would take of a hole.
+func (p *Pool) Units(size int) uint64 { return uint64(p.units[uint(size-1)>>(p.shift%64)%BlockUnits]) }
+
+// CanCut reports whether a size, with its [Pool.Units], fits right after the last loan.
+func (p *Pool) CanCut(size int, units uint64) bool {
+	return uint(size-1) < p.maxCut && p.hole.next+units <= p.hole.end && p.records[p.turn&p.lastRecord].tag == 0
+}
+
+// Cut is the quick path of [Pool.Loan], for a size that [Pool.CanCut].
+func (p *Pool) Cut(size int, units uint64) Loan {
+	h, r := &p.hole, p.records[p.turn&p.lastRecord]
+	tag := h.next + (units-1)<<6
+	r.tag, r.block, r.offset, r.size = tag, h.block.first, h.offset, size
+	h.block.starts |= 1 << (tag % 64)
+	h.next += units
+	h.offset += int(units) * h.stride
+	p.turn++
+	return Loan{r, tag}
+}
+
+// CutAll is [Pool.Cut] for as much of into as it can fill, which it returns.
+func (p *Pool) CutAll(size int, into []Loan) (n int) {
+	if !p.CanCut(size, p.Units(size)) {
+		return 0
 	}
+	h, units := &p.hole, p.Units(size)
+	records := p.records[p.turn&p.lastRecord:]
+	records = records[:min(len(records), len(into), int((h.end-h.next)/units))]
+	into = into[:len(records)]
+	tag, block, offset, step, starts := h.next+(units-1)<<6, h.block.first, h.offset, int(units)*h.stride, uint64(0)
+	for ; n < len(records) && records[n].tag == 0; n++ {
+		r := records[n]
+		r.tag, r.block, r.offset, r.size = tag, block, offset, size
+		into[n] = Loan{r, tag}
+		starts |= 1 << (tag % 64)
+		tag, offset = tag+units, offset+step
+	}
+	h.block.starts |= starts
+	h.next, h.offset = h.next+uint64(n)*units, offset
+	p.turn += uint64(n)
 	return n
 }
 
-// Upcoming returns the memory that the next loans of a size will probably get, up
-// to the end of their slab. It is for prefetching, and may be empty.
-func (p *Pool) Upcoming(size int) []byte {
-	if s := p.classOf(size).first; s != nil {
-		return s.memory[bits.TrailingZeros64(s.free)*s.stride:]
-	}
+// Uncut returns the memory that [Pool.Cut] has left. It is for prefetching, and may be empty.
+func (p *Pool) Uncut() []byte {
+	return p.mem[p.hole.offset:][:min(int(p.hole.end-p.hole.next)*p.hole.stride, PageSize)]
+}
+
+// Upcoming is [Pool.Uncut] for the lowest empty page, which small loans will probably go on to.
+func (p *Pool) Upcoming() []byte {
 	if free := p.pages.free; len(free) > 0 {
 		return p.mem[int(free[len(free)-1].first)*PageSize:][:PageSize]
 	}
 	return nil
 }
 
-func (p *Pool) lent(s *slab, stillFree uint64, loans int) {
-	p.inUse += loans * s.stride
-	p.loans += loans
-	if s.free = stillFree; stillFree == 0 {
-		s.class.remove(s)
+func (p *Pool) lend(size int, grow bool) (Loan, bool) {
+	p.findRecord()
+	if uint(size) > p.maxCut {
+		return p.lendPages(size, grow)
 	}
+	least := max(size, 1)
+	if units := p.Units(least); p.hole.next+units > p.hole.end && !p.findHole(int(units), grow) {
+		return Loan{}, false
+	}
+	l := p.Cut(least, p.Units(least))
+	l.record.size = size
+	return l, true
 }
 
-func (p *Pool) classOf(size int) *class {
-	if uint(size) <= maxSmall {
-		return p.small[uint(size+Align-1)/Align]
+// lendPages makes a block of one unit for a large loan.
+func (p *Pool) lendPages(size int, grow bool) (Loan, bool) {
+	footprint := roundUp(size, PageSize)
+	b := p.takePages(footprint, footprint, 1, grow)
+	if b == nil && p.hole.block != nil && p.hole.block.starts == 0 {
+		p.EndCutting() // which frees its page
+		b = p.takePages(footprint, footprint, 1, grow)
 	}
-	return &p.large
+	if b == nil {
+		return Loan{}, false
+	}
+	b.free, b.starts = 0, 1
+	p.taken += footprint
+	r := p.nextRecord()
+	p.turn++
+	r.tag, r.block, r.offset, r.size = p.nextCut(), b.first, b.offset, size
+	return Loan{r, r.tag}, true
 }
 
-// stock sees to it that a size's class has a slab with room.
-func (p *Pool) stock(size int, grow bool) bool {
-	c := p.classOf(size)
-	switch {
-	case c.first != nil && c.serves(size):
-		return true
-	case p.fixed || uint(size) > uint(p.largest):
-		return false
+// findHole prefers an empty page, from which many neighbours can be cut, unless that
+// would leave much memory idle between buffers that are kept.
+func (p *Pool) findHole(units int, grow bool) bool {
+	p.EndCutting()
+	if p.Idle() > len(p.mem)/maxIdleShare {
+		return p.findTightHole(units, grow)
 	}
-	for s := p.large.first; s != nil; s = p.large.first {
-		p.large.remove(s)
-		p.dropSlab(s)
+	var b *block
+	if p.fixed || p.bins.roomy*PageSize > warmBytes {
+		b = p.bins.take(units)
 	}
-	if c == &p.large {
-		stride := roundUp(size, PageSize)
-		*c = class{least: stride - PageSize + 1, most: stride, stride: stride}
+	if b == nil {
+		b = p.takePages(PageSize, Align, BlockUnits, false)
 	}
-	bytes := max(c.stride, PageSize)
+	if idle := int(p.pages.touched)*PageSize - p.taken; b == nil && idle > max(warmBytes, p.taken/4) {
+		b = p.bins.take(units)
+	}
+	if b == nil && grow {
+		if b = p.takePages(PageSize, Align, BlockUnits, true); b == nil {
+			b = p.bins.take(units)
+		}
+	}
+	if b != nil {
+		p.beginCutting(b, units, BlockUnits)
+	}
+	return b != nil
+}
+
+// maxIdleShare is the inverse of the share of a pool that may lie idle for the sake of speed.
+const maxIdleShare = 16
+
+// findTightHole packs by best fit, which fills about four fifths of a pool whatever the sizes. Smaller
+// loans must not follow a large one into its hole, where they would keep out the next large one.
+func (p *Pool) findTightHole(units int, grow bool) bool {
+	const smallUnits = 4
+	most := BlockUnits
+	if units > smallUnits {
+		most = units
+	}
+	b := p.bins.takeTightest(units)
+	if b == nil {
+		b = p.takePages(PageSize, Align, BlockUnits, grow)
+	}
+	if b != nil {
+		p.beginCutting(b, units, most)
+	}
+	return b != nil
+}
+
+// beginCutting opens a block's lowest hole that has the least units, or the most of it.
+func (p *Pool) beginCutting(b *block, least, most int) {
+	start, units := lowestHole(b.free)
+	for free := b.free; units < least; start, units = lowestHole(free) {
+		free = withoutLowestHole(free)
+	}
+	if units = min(units, most); b.stride > MaxCutStride {
+		units = 1
+	} else if b.stride > Align {
+		units = min(units, warmBytes/b.stride)
+	}
+	b.free &^= lowBits(units) << start
+	p.taken += units * b.stride
+	first := p.nextCut() + uint64(start)
+	p.hole = hole{first, first + uint64(units), b.offset + start*b.stride, b.stride, b}
+}
+
+// EndCutting makes [Pool.Cut] fail until the next [Pool.Loan] or [Pool.Reuse].
+func (p *Pool) EndCutting() {
+	h := p.hole
+	if h.block == nil {
+		return
+	}
+	p.hole = hole{}
+	var rest uint64
+	if h.next < h.end {
+		rest = lowBits(int(h.end-h.next)) << (h.next % BlockUnits)
+	}
+	p.free(h.block, rest)
+}
+
+func (p *Pool) takePages(bytes, stride, units int, grow bool) *block {
 	first, ok := p.pages.take(int32(bytes/PageSize), grow)
-	if ok {
-		p.addSlab(c, int(first)*PageSize, bytes/c.stride)
+	if !ok {
+		return nil
 	}
-	return ok
+	return p.newBlock(int(first)*PageSize, stride, units)
 }
 
-// shrink gives back the pages that a truncated buffer no longer needs.
-func (p *Pool) shrink(s *slab, size int) {
+func (p *Pool) newBlock(offset, stride, units int) *block {
+	b := p.spare
+	if b != nil {
+		p.spare = b.next
+	} else {
+		b = &block{pool: p, first: ID(len(p.blocks) * BlockUnits)}
+		p.blocks = append(p.blocks, b)
+	}
+	b.all, b.free, b.offset, b.stride = lowBits(units), lowBits(units), offset, stride
+	return b
+}
+
+// free takes back some units of a block, and the block's pages once it is empty.
+func (p *Pool) free(b *block, units uint64) {
+	p.taken -= bits.OnesCount64(units) * b.stride
+	b.free |= units
+	if b == p.hole.block {
+		return
+	}
+	p.bins.remove(b)
+	if b.free != b.all || p.fixed {
+		p.bins.add(b)
+		return
+	}
+	p.pages.give(extent{int32(b.offset / PageSize), int32(max(b.stride, PageSize) / PageSize)})
+	b.next, p.spare = p.spare, b
+}
+
+// shrink gives back the pages past the first size bytes of a large buffer.
+func (p *Pool) shrink(b *block, size int) {
 	needed := roundUp(max(size, 1), PageSize)
-	if spare := s.stride - needed; spare > 0 && !p.fixed {
-		p.pages.give(extent{int32((s.offset + needed) / PageSize), int32(spare / PageSize)})
-		s.stride, s.memory = needed, s.memory[:needed]
-		p.inUse -= spare
+	if spare := b.stride - needed; spare > 0 && !p.fixed {
+		p.pages.give(extent{int32((b.offset + needed) / PageSize), int32(spare / PageSize)})
+		b.stride = needed
+		p.taken -= spare
 	}
 }

@@ -47,7 +47,6 @@ func TestBadSizesAreRefused(t *testing.T) {
 			testproc.Equal(t, "reused", reused, false)
 		}
 		testproc.Equal(t, "in use", p.InUse(), 0)
-		testproc.Equal(t, "an unknown buffer", p.Buffers(math.MaxUint32, 1).Count(), 0)
 	}
 }
 
@@ -66,8 +65,12 @@ func TestMisusePanicsWithTheCause(t *testing.T) {
 		{func() { pool.Loan{}.Bytes() }, "never made"},
 		{func() { live.Truncate(11) }, "10 bytes to 11"},
 		{func() { live.Truncate(-1) }, "10 bytes to -1"},
-		{func() { freed.Retain() }, "after their last Release"},
-		{func() { freed.Release() }, "after their last Release"},
+		{func() { live.Trim(4, 11) }, "10 bytes to [4:11]"},
+		{func() { live.Trim(5, 4) }, "10 bytes to [5:4]"},
+		{func() { live.Trim(-1, 4) }, "10 bytes to [-1:4]"},
+		{func() { stale.Trim(0, 0) }, "shared or discarded"},
+		{func() { freed.Retain() }, "after its last Release"},
+		{func() { freed.Release() }, "after its last Release"},
 	} {
 		func() {
 			defer func() {
@@ -124,7 +127,7 @@ func TestMixedSizesCostAboutTheirSum(t *testing.T) {
 func TestSteadyStateAllocatesNothing(t *testing.T) {
 	p := newPool(1 << 20)
 	testproc.Equal(t, "allocations", testing.AllocsPerRun(100, func() {
-		var buffers [6]pool.Buffers
+		var buffers [6]pool.Buffer
 		for i, size := range [...]int{0, 64, 1000, 2049, 4096, 100000} {
 			loan := testproc.Must(p.Loan(size))
 			loan.Truncate(size / 2)
@@ -161,19 +164,19 @@ func TestAReservedBufferIsNotLentAgain(t *testing.T) {
 			p := testproc.Must(pool.NewFixed(make([]byte, 64), 1, 64))
 			l := testproc.Must(p.Loan(1))
 			l.Reserve()
-			testproc.Equal(t, "buffers to release while it is on loan", l.Unreserve().Count(), 0)
+			testproc.Equal(t, "freed while it is on loan", l.Unreserve().Release(), false)
 			l.Reserve()
 			l.Reserve()
 			end(l)
 			_, err := p.Loan(1)
 			testproc.Is(t, err, pool.ErrExhausted)
 			testproc.Equal(t, "reserved", p.Reserved(), 64)
-			testproc.Equal(t, "freed", l.Unreserve().Release(), 1)
+			testproc.Equal(t, "freed", l.Unreserve().Release(), true)
 
 			next := testproc.Must(p.Loan(1))
 			next.Reserve()
 			l.Reserve()
-			testproc.Equal(t, "buffers of a second Unreserve", l.Unreserve().Count(), 0)
+			testproc.Equal(t, "a second Unreserve has a buffer", l.Unreserve().Valid(), false)
 			testproc.Equal(t, "reserved by the next loan", p.Reserved(), 64)
 		})
 	}

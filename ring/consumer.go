@@ -9,7 +9,7 @@ import (
 // Consumer is the reading end of a ring.
 type Consumer[T any] struct {
 	r      spsc.Reader
-	taken  uint64
+	missed uint64
 	lostAt uint64
 	one    [1]T
 }
@@ -20,6 +20,7 @@ func NewConsumer[T any](mem []byte) (*Consumer[T], error) {
 	if err := spsc.AttachReader[T](&c.r, kind, mem); err != nil {
 		return nil, err
 	}
+	c.missed = c.r.Position()
 	return c, nil
 }
 
@@ -51,7 +52,7 @@ func (c *Consumer[T]) result(err error) (entry T, _ error) {
 func (c *Consumer[T]) Peek(into []T) int {
 	// The cursor is loaded after the slots: if it has not moved, none was lapped.
 	n := spsc.Peek(&c.r, into)
-	for c.r.Follow() != 0 {
+	for c.follow() != 0 {
 		c.lost()
 		n = spsc.Peek(&c.r, into)
 	}
@@ -75,26 +76,34 @@ func (c *Consumer[T]) Take(n int) bool {
 		c.lost()
 		return false
 	}
-	c.taken += uint64(n)
 	return true
 }
 
 // lost catches up with the producer's evictions. The first time is an overrun;
 // a second time with nothing taken between is a race that it would keep losing.
 func (c *Consumer[T]) lost() {
-	if c.lostAt == c.taken+1 {
+	if c.lostAt == c.taken()+1 {
 		c.r.AskToYield()
 	}
-	c.lostAt = c.taken + 1
-	c.r.Follow()
+	c.lostAt = c.taken() + 1
+	c.follow()
 }
+
+// follow moves past evicted entries, and returns how many there were.
+func (c *Consumer[T]) follow() uint64 {
+	evicted := c.r.Follow()
+	c.missed += evicted
+	return evicted
+}
+
+func (c *Consumer[T]) taken() uint64 { return c.r.Position() - c.missed }
 
 // Len returns the number of unread entries. It exceeds the capacity only while
 // the producer is within a commit. An earlier Peek no longer counts after it.
 func (c *Consumer[T]) Len() int {
-	c.r.Follow()
+	c.follow()
 	n := c.r.Len()
-	for c.r.Follow() != 0 {
+	for c.follow() != 0 {
 		if n = c.r.Len(); n != 0 {
 			break
 		}
@@ -104,7 +113,7 @@ func (c *Consumer[T]) Len() int {
 
 // Missed returns how many of the ring's entries this consumer did not get, up
 // to the one at which its last Pop, Peek, Take or Len looked.
-func (c *Consumer[T]) Missed() uint64 { return c.r.Position() - c.taken }
+func (c *Consumer[T]) Missed() uint64 { return c.missed }
 
 // Corrupt reports whether the ring looks empty only because the producer has
 // written something impossible.
@@ -113,7 +122,7 @@ func (c *Consumer[T]) Corrupt() bool { return c.r.Corrupt() }
 // Seal closes the ring only if it is empty, and reports whether it is closed.
 // Every push has then been read, been evicted or returned [ErrClosed].
 func (c *Consumer[T]) Seal() bool {
-	c.r.Follow()
+	c.follow()
 	return c.r.Seal()
 }
 

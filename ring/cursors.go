@@ -7,5 +7,5 @@ func (p *Producer[T]) Cursors() (tail, head uint64) { return p.w.Cursors() }
 // leaves an earlier Peek as it was.
 func (c *Consumer[T]) Observe() (unread int, missed uint64) {
 	tail, unread := c.r.Observe()
-	return unread, tail - c.taken
+	return unread, tail - c.taken()
 }

@@ -25,7 +25,7 @@ func NewProducer[T any](mem []byte, evicted func(*T)) (*Producer[T], error) {
 	if err := spsc.AttachWriter[T](&p.w, kind, mem); err != nil {
 		return nil, err
 	}
-	p.trim() // an earlier producer may have died before it could
+	p.Trim() // an earlier producer may have died before it could
 	return p, nil
 }
 
@@ -59,11 +59,12 @@ func (p *Producer[T]) Commit() error {
 	if err := p.w.Commit(); err != nil || p.w.Free() >= 0 {
 		return err
 	}
-	p.trim()
+	p.Trim()
 	return p.w.Err()
 }
 
-func (p *Producer[T]) trim() {
+// Trim evicts down to the capacity, and returns how many entries that took.
+func (p *Producer[T]) Trim() int {
 	p.w.Refresh()
 	if fault.Enabled {
 		fault.At("queue/trimming")
@@ -73,7 +74,7 @@ func (p *Producer[T]) trim() {
 	if p.w.Free() < 0 && p.w.AskedToYield() {
 		spin.For(yieldTime)
 	}
-	p.Keep(p.w.Capacity())
+	return p.Keep(p.w.Capacity())
 }
 
 // Keep evicts all but the newest n committed entries, and returns how many it
@@ -107,6 +108,7 @@ func (p *Producer[T]) Len() int {
 }
 
 // At returns the ith oldest of the entries that the last [Producer.Len] counted.
+// A negative i reaches those just evicted.
 func (p *Producer[T]) At(i int) T { return *(*T)(p.w.At(i)) }
 
 // Close ends the stream: the consumer reads what is left and then gets [ErrClosed].

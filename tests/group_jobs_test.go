@@ -452,3 +452,49 @@ func TestASlowOnDropIsToldOfTheRestInOneCount(t *testing.T) {
 	testproc.Equal(t, "drops told", told, jobs-1)
 	testproc.Equal(t, "whether the backlog was bounded", calls < jobs/2, true)
 }
+
+func TestAMemberThatForfeitsEverythingSpoilsNothing(t *testing.T) {
+	const jobs = 3000
+	f := newFixture(t)
+	broken, slow := f.subscriber("k", defaultMember), f.subscriber("k", defaultMember)
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	published := 0
+	publishWhatFits := func() {
+		for published < jobs && errorOf(tryPut(pub, "job")) == nil {
+			published++
+			if job, err := broken.TryRecv(); err == nil {
+				job.Forfeit()
+			}
+		}
+	}
+	publishWhatFits()
+	testproc.Equal(t, "the publisher was held up", published < jobs, true)
+	for range jobs {
+		testproc.Must(slow.Recv(f.ctx)).Release()
+		publishWhatFits()
+		if job, err := broken.TryRecv(); err == nil {
+			job.Forfeit()
+		}
+	}
+	testproc.OK(t, pub.Flush(f.ctx))
+	testproc.Equal(t, "dropped", pub.Stats().Dropped, 0)
+}
+
+func TestAForfeitedJobComesBackOnceTheOthersHaveGone(t *testing.T) {
+	f := newFixture(t)
+	other, pub := f.subscriber("k", memberOf(ipc.FIFO(1))), f.publisher("k", ipc.PublisherConfig{})
+	f.jobs(pub, "unread")
+	member := f.subscriber("k", defaultMember)
+	f.jobs(pub, "forfeited")
+	f.take(member).Forfeit()
+	f.jobs(pub, "later")
+	f.work(member, "later")
+	testproc.OK(t, other.Close())
+	got := map[string]bool{}
+	for range 2 {
+		job := testproc.Must(member.Recv(f.ctx))
+		got[string(job.Payload())] = true
+		job.Release()
+	}
+	testproc.Equal(t, "both", got["unread"] && got["forfeited"], true)
+}

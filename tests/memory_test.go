@@ -256,3 +256,46 @@ func TestWaitingReceiversMeetTheHoldingLimitTogether(t *testing.T) {
 	}
 	testproc.Equal(t, "receivers refused", refused, receivers-1)
 }
+
+func TestAHoarderMeetsItsLimitFirstWhateverTheSizes(t *testing.T) {
+	sizes := []int{64, 100, 700, 1000, 1300, 2048, page}
+	f := newFixture(t)
+	session := f.open()
+	for _, poolBytes := range []int{64 << 10, 1 << 20} {
+		for i := range len(sizes) * len(sizes) {
+			pair := []int{sizes[i/len(sizes)], sizes[i%len(sizes)]}
+			sub := f.subscriberIn(session, "k", ipc.SubscriberConfig{Queue: ipc.Ring(2), MaxHeld: 1 << 20})
+			pub := f.publisherIn(session, "k", ipc.PublisherConfig{PoolBytes: poolBytes})
+			var held []ipc.Sample
+			for refusals := 0; refusals < 10; {
+				loan, err := pub.TryLoan(pair[(len(held)+refusals)%2])
+				if err != nil {
+					t.Fatalf("sizes %v: %v", pair, err)
+				}
+				testproc.Must(pub.TryPublish(loan))
+				if sample, err := sub.TryRecv(); err == nil {
+					held = append(held, sample)
+				} else {
+					testproc.Is(t, err, ipc.ErrHeldLimit)
+					refusals++
+				}
+			}
+			ipc.ReleaseAll(held)
+			testproc.OK(t, errors.Join(pub.Close(), sub.Close()))
+		}
+	}
+}
+
+func TestStalledBoundedQueuesLeaveMemoryWhateverTheSizes(t *testing.T) {
+	const subscribers = 8
+	f := newFixture(t)
+	pub := f.publisher("k/*", ipc.PublisherConfig{PoolBytes: 1 << 20})
+	for i := range subscribers {
+		f.subscriber(fmt.Sprint("k/", i), ipc.SubscriberConfig{Queue: ipc.FIFO(1000).BlockAtMost(0)})
+	}
+	for i := range 5000 {
+		loan, err := pub.TryLoan([]int{2048, 64, 1300}[i%3])
+		testproc.OK(t, err)
+		testproc.Must(pub.TryPublish(loan, ipc.WithKey(fmt.Sprint("k/", i%subscribers))))
+	}
+}

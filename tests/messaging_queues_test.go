@@ -53,6 +53,67 @@ func TestPriorityLimits(t *testing.T) {
 	f.put(pub, "one in use", 1, ipc.WithPriority(500))
 }
 
+func TestPrioritiesAreNotSpent(t *testing.T) {
+	f := newFixture(t)
+	session := f.open()
+	for _, cfg := range []ipc.SubscriberConfig{fifoOf(4), ringOf(4), {Queue: ipc.FIFO(4), Group: "g"}} {
+		sub := f.subscriber("k", cfg)
+		put := func(priority int) {
+			testproc.Equal(t, "reached", testproc.Must(session.Put(f.ctx, "k", nil, ipc.WithPriority(priority))), 1)
+		}
+		for low := 0; low < 600; low += 3 {
+			put(low + 1)
+			put(low)
+			put(low + 2)
+			for priority := low + 2; priority >= low; priority-- {
+				sample := f.take(sub)
+				testproc.Equal(t, "priority", sample.Priority(), priority)
+				sample.Release()
+			}
+		}
+		put(0)
+		f.expect(sub, "")
+		testproc.OK(t, sub.Close())
+	}
+}
+
+func TestALossyQueueThatIsOutOfPrioritiesFailsNoPublish(t *testing.T) {
+	const priorities = 100
+	f := newFixture(t)
+	recorder, pub := f.subscriber("k", fifoOf(1)), f.publisher("k", ipc.PublisherConfig{})
+	ring := f.subscriber("k", ringOf(4))
+	bounded := f.subscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(4).BlockAtMost(0)})
+	for priority := range priorities {
+		testproc.Must(pub.Put(f.ctx, nil, ipc.WithPriority(priority)))
+		f.expect(recorder, "")
+	}
+	for sub, highest := range map[*ipc.Subscriber]int{ring: priorities - 1, bounded: 63} {
+		for i := range 64 {
+			sample := f.take(sub)
+			testproc.Equal(t, "priority", sample.Priority(), highest-i)
+			sample.Release()
+		}
+		testproc.Equal(t, "missed", sub.Stats().Missed, priorities-64)
+	}
+	f.put(pub, "all have room again", 3, ipc.WithPriority(priorities-1))
+}
+
+func TestAReusedLaneIsSeenInTheMiddleOfAnotherPublishersRun(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("k", ringOf(64))
+	steady, evicting := f.publisher("k", ipc.PublisherConfig{}), f.publisher("k", ipc.PublisherConfig{Slots: 1, SlotBytes: 64})
+	for priority := range 64 {
+		f.put(evicting, "", 1, ipc.WithPriority(priority))
+		f.expect(sub, "")
+	}
+	f.put(evicting, "evicted", 1, ipc.WithPriority(63))
+	loans := make([]ipc.Loan, 8)
+	testproc.Must(steady.PublishBatch(f.ctx, loans[:testproc.Must(steady.LoanBatch(f.ctx, 8, loans))], ipc.WithPriority(100)))
+	f.take(sub).Release()
+	f.put(evicting, "urgent", 1, ipc.WithPriority(200))
+	f.expect(sub, "urgent")
+}
+
 func TestFullFIFOBlocksOnlyThatPublisherAndPriority(t *testing.T) {
 	f := newFixture(t)
 	sub := f.subscriber("k", fifoOf(1))

@@ -107,6 +107,7 @@ sp_status sp_publish_next(sp_loan *loan, const sp_options *options, int64_t time
     return ENTER(loan, goPublish(loan, IN(options), timeout, reached, true));
 }
 
+sp_status sp_trim(sp_loan *loan, size_t from, size_t to) { return ENTER(loan, goTrim(loan, from, to)); }
 sp_status sp_discard(sp_loan *loan) { return ENTER(loan, goDiscard(loan)); }
 
 sp_status sp_put(sp_publisher publisher, const void *payload, size_t size, const sp_options *options, int64_t timeout, int *reached) {

@@ -13,7 +13,8 @@ import (
 type loan struct {
 	owner  any // a *publisher, *client or *call
 	plain  ipc.Loan
-	size   C.size_t // of plain, as it was lent
+	lent   C.size_t // plain's size at first
+	size   C.size_t // and since it was trimmed
 	tensor tensor.Loan
 }
 
@@ -23,7 +24,7 @@ func lend(e *slot[loan], owner any, l ipc.Loan, out *C.sp_loan) {
 	out.data, out.size = addressOf(memory), C.size_t(len(memory))
 	// Entering Go to publish would otherwise wait for the caller's first store.
 	prefetch.ForWrite(out.data)
-	e.value.owner, e.value.plain, e.value.size = owner, l, out.size
+	e.value.owner, e.value.plain, e.value.lent, e.value.size = owner, l, out.size, out.size
 	out.id = e.issue()
 }
 
@@ -63,6 +64,22 @@ func (l *loan) misused() error {
 func (l *loan) discard() {
 	l.plain.Discard()
 	l.tensor.Discard()
+}
+
+//export goTrim
+func goTrim(of *C.sp_loan, from, to C.size_t) C.int {
+	return status(loans.visit(of.id, func(l *loan) error {
+		switch {
+		case l.plain == ipc.Loan{}:
+			return invalidf("a tensor's loan cannot be trimmed")
+		case from > to || to > min(l.size, of.size):
+			return invalidf("a loan of %d bytes cannot be trimmed to those from %d to %d", min(l.size, of.size), from, to)
+		}
+		l.plain.Trim(int(from), int(to))
+		l.size = to - from
+		of.data, of.size = addressOf(l.plain.Bytes()), l.size
+		return nil
+	}))
 }
 
 //export goDiscard

@@ -90,7 +90,7 @@ func goPublish(from *C.sp_loan, options *C.sp_options, timeout C.int64_t, reache
 	}
 	n, err := p.publish(e.value.plain, options, timeout)
 	if err == nil && again {
-		if next, short := p.plain.Loan(tentative.Spare, int(e.value.size)); short == nil {
+		if next, short := p.plain.Loan(tentative.Spare, int(e.value.lent)); short == nil {
 			lend(e, p, next, from)
 			return outcome(n, nil, reached)
 		}

@@ -126,6 +126,10 @@ sp_status sp_borrow(sp_publisher publisher, size_t size, int64_t timeout, sp_loa
  * that waits in slices, or polls and loses nothing, sets this meanwhile, and is not counted. */
 void sp_set_retrying(bool on);
 
+/* Keeps only the bytes from data + from up to data + to, and sets data and size to those.
+ * It is for a builder that works from the end of its buffer, as FlatBuffers does. */
+sp_status sp_trim(sp_loan *loan, size_t from, size_t to);
+
 /* These two use up the loan and zero it, whatever they return. */
 sp_status sp_publish(sp_loan *loan, const sp_options *options, int64_t timeout, int *reached);
 sp_status sp_discard(sp_loan *loan);

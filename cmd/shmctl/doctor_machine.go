@@ -23,7 +23,7 @@ func (d *diagnosis) checkKernel() {
 	_ = unix.Uname(&name) // fails only for a bad pointer
 	d.checkRelease(unix.ByteSliceToString(name.Release[:]))
 	if _, _, errno := unix.Syscall(unix.SYS_MEMBARRIER, 0, 0, 0); errno != 0 {
-		d.add(note, "kernel", "allow membarrier in the seccomp profile", "membarrier: %v, so Exclusive handles take an ordinary lock", errno)
+		d.add(note, "kernel", "allow membarrier in the seccomp profile", "membarrier: %v, so small messages are slower", errno)
 	}
 }
 

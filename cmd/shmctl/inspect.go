@@ -132,10 +132,24 @@ func writePublisher(out *bytes.Buffer, p *inspect.Publisher) {
 		startParagraph(out)
 		writeLinef(out, "  link to %s", l.Who)
 		writeLinef(out, "    %s; %d queued (%s), %d held (%s)", l.State, l.Queued, byteSize(l.QueuedBytes), l.Held, byteSize(l.HeldBytes))
-		for _, lane := range l.Lanes {
-			writeLinef(out, "    lane of priority %d: %s, capacity %d, head %d, tail %d, %s",
-				lane.Priority, lane.Kind, lane.Capacity, lane.Head, lane.Tail, laneState(lane))
+		writeLanes(out, l.Lanes)
+	}
+}
+
+// writeLanes only counts the empty ones, if there are many.
+func writeLanes(out *bytes.Buffer, lanes []inspect.Lane) {
+	const few = 8
+	hidden := 0
+	for _, lane := range lanes {
+		if len(lanes) > few && lane.Unread() == 0 && lane.Blocked == 0 {
+			hidden++
+			continue
 		}
+		writeLinef(out, "    lane of priority %d: %s, capacity %d, head %d, tail %d, %s",
+			lane.Priority, lane.Kind, lane.Capacity, lane.Head, lane.Tail, laneState(lane))
+	}
+	if hidden > 0 {
+		writeLinef(out, "    %s", counted(hidden, "empty lane"))
 	}
 }
 

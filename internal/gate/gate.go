@@ -1,10 +1,10 @@
 // Package gate is the lock around a publisher or subscriber, or anything else that
 // is held only briefly.
 //
-// Whoever is inside has set the busy word, and leaves with a plain store. By
-// default it is set by compare-and-swap. An exclusive gate has one owner at a
-// time, who sets it with a plain store too; everyone else then pays for both
-// sides with a membarrier system call.
+// A gate starts shared: it is taken by compare-and-swap, and left with a plain store.
+// After a long streak of entries by one goroutine it becomes biased, and that owner
+// then enters with a plain store too. Anyone else pays for both sides with a system
+// call. If a second goroutine calls Enter, the gate is shared from then on.
 package gate
 
 import (
@@ -13,112 +13,169 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	_ "github.com/samepage-ipc/samepage/internal/linuxonly" // a plain error elsewhere
-	"github.com/samepage-ipc/samepage/internal/race"
+	"github.com/samepage-ipc/samepage/internal/barrier"
 	"github.com/samepage-ipc/samepage/internal/release"
 )
 
-// Gate is a lock. The zero value is an ordinary one.
-type Gate struct {
-	exclusive bool
-	busy      uint32        // nobody sleeps while it is set
-	request   atomic.Uint32 // writer: the holder of mu; it sends newcomers to the queue
-	mu        sync.Mutex    // the queue, so that only its head polls busy
-}
+// biasAfter is the streak that earns a bias, which costs microseconds to take away.
+const biasAfter = 1024
 
-// From linux/membarrier.h.
+// anyone stands for the owner of an exclusive gate, which may be any one goroutine at a time.
+const anyone = 1
+
+// The modes, which index Gate.inside.
 const (
-	privateExpedited         = 1 << 3
-	registerPrivateExpedited = 1 << 4
+	shared = iota
+	biased // to one goroutine
+	exclusive
 )
 
-func membarrier(command uintptr) bool {
-	_, _, errno := unix.Syscall(unix.SYS_MEMBARRIER, command, 0, 0)
-	return errno == 0
+// Gate is a lock. The zero value is ready.
+type Gate struct {
+	// inside has a word for each mode, so that an owner that has just lost its bias can
+	// spoil nothing. The shared word stays set for as long as there is a bias.
+	inside [4]uint32
+	// owner is set by a holder of the gate, and cleared by the holder of queue. It is
+	// zero while the gate is shared, and while someone other than the owner is inside.
+	owner   atomic.Uintptr
+	request atomic.Uint32 // writer: the holder of queue; it sends newcomers there
+	queue   sync.Mutex    // so that only its head polls
+
+	promised bool // by MakeExclusive
+
+	// For whoever is inside.
+	mode      uint8
+	revoked   bool
+	streak    int
+	last      uintptr // the goroutine that has the streak
+	suspended uintptr // the owner to restore on Unlock
 }
 
-var registered = sync.OnceValue(func() bool { return membarrier(registerPrivateExpedited) })
-
-// MakeExclusive promises that calls to Enter will not overlap. It must precede
-// all use. The race detector cannot see the ordering that membarrier gives.
-func (g *Gate) MakeExclusive() { g.exclusive = !race.Enabled && registered() }
+// MakeExclusive promises that calls to Enter will not overlap. It must precede all use.
+func (g *Gate) MakeExclusive() { g.promised = true }
 
 // Enter takes the gate on behalf of the handle's user.
 func (g *Gate) Enter() {
-	if !g.Pass() {
-		g.Queue()
+	if !g.PassExclusive() && !PassBiased(g) {
+		g.EnterShared()
 	}
 }
 
-// Pass is the first half of Enter, apart so that hot paths can inline it. If it
-// fails, Queue must follow.
-func (g *Gate) Pass() bool {
-	if g.exclusive {
-		// Pairs with Lock, whose membarrier keeps the load from passing the store.
-		release.Store32(&g.busy, 1)
-		return g.request.Load() == 0
-	}
-	return g.request.Load() == 0 && atomic.CompareAndSwapUint32(&g.busy, 0, 1)
+// PassExclusive is the first step of Enter. The steps are apart so that hot paths can inline them.
+func (g *Gate) PassExclusive() bool {
+	// Pairs with suspend, whose barrier keeps the load from passing the store.
+	release.Store32(&g.inside[exclusive], 1)
+	return g.owner.Load() == anyone
 }
 
-// Queue is the second half of Enter.
-func (g *Gate) Queue() {
-	if !g.exclusive {
-		g.Lock()
-		return
+// EnterShared is the last step of Enter.
+func (g *Gate) EnterShared() {
+	self, mode := uintptr(anyone), uint8(exclusive)
+	if g.promised {
+		release.Store32(&g.inside[exclusive], 0)
+	} else {
+		self, mode = goroutine(), biased
 	}
-	release.Store32(&g.busy, 0)
-	g.mu.Lock()
-	release.Store32(&g.busy, 1)
-	g.mu.Unlock()
+	if g.request.Load() != 0 || !atomic.CompareAndSwapUint32(&g.inside[shared], 0, 1) {
+		if g.enterQueued(self, mode) {
+			return
+		}
+	}
+	if self != g.last {
+		g.last, g.streak = self, 0
+	}
+	g.streak++
+	if g.streak >= biasAfter && !g.revoked && self != 0 && barrier.Available() {
+		g.mode = mode
+		release.Store32(&g.inside[mode], 1)
+		g.owner.Store(self)
+	}
+}
+
+// enterQueued waits its turn, and reports whether the caller entered as the owner.
+func (g *Gate) enterQueued(self uintptr, mode uint8) bool {
+	g.queue.Lock()
+	if self != 0 && g.owner.Load() == self {
+		release.Store32(&g.inside[mode], 1)
+		g.queue.Unlock()
+		return true
+	}
+	g.acquire()
+	g.revoke()
+	return false
 }
 
 // Leave undoes Enter. It pairs with the load or the swap of whoever comes next.
-func (g *Gate) Leave() { release.Store32(&g.busy, 0) }
+func (g *Gate) Leave() { release.Store32(&g.inside[g.mode%4], 0) }
 
-// Lock takes the gate from any goroutine.
+// Lock takes the gate from any goroutine, and leaves a bias as it is.
 func (g *Gate) Lock() {
-	g.mu.Lock()
+	g.queue.Lock()
+	g.acquire()
+}
+
+// acquire takes the gate for the holder of queue, which it keeps only if it has suspended an owner.
+func (g *Gate) acquire() {
 	g.request.Store(1)
-	if g.exclusive {
-		for !membarrier(privateExpedited) { // once registered, it fails only for want of memory
-			runtime.Gosched()
+	for tries := 0; ; tries++ {
+		if owner := g.owner.Load(); owner != 0 {
+			g.suspend(owner)
+			break
 		}
-		g.awaitIdle()
-		return // the request keeps the owner out, and mu everyone else
+		if atomic.LoadUint32(&g.inside[shared]) == 0 && atomic.CompareAndSwapUint32(&g.inside[shared], 0, 1) {
+			defer g.queue.Unlock()
+			break
+		}
+		backOff(tries)
 	}
-	for g.awaitIdle(); !atomic.CompareAndSwapUint32(&g.busy, 0, 1); {
-		g.awaitIdle()
+	g.request.Store(0)
+}
+
+func (g *Gate) suspend(owner uintptr) {
+	g.owner.Store(0)
+	barrier.Process()
+	for tries := 0; atomic.LoadUint32(&g.inside[g.mode]) != 0; tries++ {
+		backOff(tries)
 	}
-	g.endRequest()
+	g.suspended = owner
 }
 
 // Unlock undoes Lock.
 func (g *Gate) Unlock() {
-	if g.exclusive {
-		g.endRequest()
-	} else {
-		g.Leave()
+	if g.suspended != 0 && !barrier.Available() {
+		g.revoke()
+	}
+	if owner := g.suspended; owner != 0 {
+		g.suspended = 0
+		g.owner.Store(owner)
+		g.queue.Unlock()
+		return
+	}
+	g.Leave()
+}
+
+// Share follows Lock, for a caller that will do that often. The gate is shared from then on.
+func (g *Gate) Share() {
+	g.revoke()
+	g.revoked = true
+}
+
+// revoke makes the gate shared for good, if its caller has suspended an owner.
+func (g *Gate) revoke() {
+	if g.suspended != 0 {
+		g.mode, g.suspended, g.revoked = shared, 0, true
+		g.queue.Unlock()
 	}
 }
 
-func (g *Gate) endRequest() {
-	g.request.Store(0)
-	g.mu.Unlock()
-}
-
-// awaitIdle polls, since leaving wakes nobody. A holder is soon out unless it has
-// lost its processor, and then a sleep gives it one.
-func (g *Gate) awaitIdle() {
+// backOff is for polling, since leaving wakes nobody. A holder is soon out unless it
+// has lost its processor, and then a sleep gives it one.
+func backOff(tries int) {
 	const spins, yields, nap = 200, 20, 20 * time.Microsecond
-	for i := 0; atomic.LoadUint32(&g.busy) != 0; i++ {
-		if i > spins+yields {
-			time.Sleep(nap)
-		} else if i > spins {
-			runtime.Gosched()
-		}
+	if tries > spins+yields {
+		time.Sleep(nap)
+	} else if tries > spins {
+		runtime.Gosched()
 	}
 }
 

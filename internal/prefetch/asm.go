@@ -11,4 +11,7 @@ func forWrite(p unsafe.Pointer)
 func forRead(p unsafe.Pointer)
 
 //go:noescape
-func rowForWrite(p unsafe.Pointer, stride, n int)
+func linesForWrite(p unsafe.Pointer, bytes int)
+
+//go:noescape
+func linesForRead(p unsafe.Pointer, bytes int)

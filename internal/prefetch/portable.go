@@ -7,4 +7,5 @@ import "unsafe"
 func forWrite(unsafe.Pointer) {}
 func forRead(unsafe.Pointer)  {}
 
-func rowForWrite(unsafe.Pointer, int, int) {}
+func linesForWrite(unsafe.Pointer, int) {}
+func linesForRead(unsafe.Pointer, int)  {}

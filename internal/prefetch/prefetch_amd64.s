@@ -10,14 +10,24 @@ TEXT ·forRead(SB), NOSPLIT, $0-8
 	PREFETCHT0 (AX)
 	RET
 
-TEXT ·rowForWrite(SB), NOSPLIT, $0-24
+TEXT ·linesForWrite(SB), NOSPLIT, $0-16
 	MOVQ p+0(FP), AX
-	MOVQ stride+8(FP), BX
-	MOVQ n+16(FP), CX
+	MOVQ bytes+8(FP), CX
 
 next:
 	BYTE $0x0f; BYTE $0x0d; BYTE $0x08
-	ADDQ BX, AX
-	DECQ CX
+	ADDQ $64, AX
+	SUBQ $64, CX
 	JG   next
+	RET
+
+TEXT ·linesForRead(SB), NOSPLIT, $0-16
+	MOVQ p+0(FP), AX
+	MOVQ bytes+8(FP), CX
+
+next:
+	PREFETCHT0 (AX)
+	ADDQ       $64, AX
+	SUBQ       $64, CX
+	JG         next
 	RET

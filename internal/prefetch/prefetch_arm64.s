@@ -10,14 +10,24 @@ TEXT ·forRead(SB), NOSPLIT, $0-8
 	PRFM (R0), PLDL1KEEP
 	RET
 
-TEXT ·rowForWrite(SB), NOSPLIT, $0-24
+TEXT ·linesForWrite(SB), NOSPLIT, $0-16
 	MOVD p+0(FP), R0
-	MOVD stride+8(FP), R1
-	MOVD n+16(FP), R2
+	MOVD bytes+8(FP), R1
 
 next:
 	PRFM (R0), PSTL1KEEP
-	ADD  R1, R0
-	SUBS $1, R2
+	ADD  $64, R0
+	SUBS $64, R1
+	BGT  next
+	RET
+
+TEXT ·linesForRead(SB), NOSPLIT, $0-16
+	MOVD p+0(FP), R0
+	MOVD bytes+8(FP), R1
+
+next:
+	PRFM (R0), PLDL1KEEP
+	ADD  $64, R0
+	SUBS $64, R1
 	BGT  next
 	RET

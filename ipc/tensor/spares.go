@@ -1,11 +1,11 @@
 package tensor
 
-import "sync"
+import "github.com/samepage-ipc/samepage/internal/gate"
 
 // spares recycles the state behind loans and samples. A sync.Pool would let the
 // collector take it, and then allocate again.
 type spares[T any] struct {
-	mu   sync.Mutex
+	gate gate.Gate // a mutex would be a tenth of what a tensor costs
 	free []*T
 }
 
@@ -16,8 +16,8 @@ func (s *spares[T]) stock(n int) {
 }
 
 func (s *spares[T]) get() *T {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.gate.Enter()
+	defer s.gate.Leave()
 	last := len(s.free) - 1
 	if last < 0 {
 		return new(T)
@@ -28,7 +28,7 @@ func (s *spares[T]) get() *T {
 }
 
 func (s *spares[T]) put(state *T) {
-	s.mu.Lock()
+	s.gate.Enter()
 	s.free = append(s.free, state)
-	s.mu.Unlock()
+	s.gate.Leave()
 }

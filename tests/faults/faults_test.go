@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/samepage-ipc/samepage/internal/race"
 	"github.com/samepage-ipc/samepage/internal/testproc"
 )
 
@@ -34,6 +35,9 @@ type blow struct {
 func TestEveryPoint(t *testing.T) {
 	points := pointsInSource(t)
 	maps.DeleteFunc(points, func(point string, _ token.Position) bool { return !strings.HasPrefix(point, *prefix) })
+	if race.Enabled {
+		delete(points, "link/unfenced") // no link ever is
+	}
 	signals := map[string]syscall.Signal{"kill": syscall.SIGKILL, "stop": syscall.SIGSTOP}
 	struck, runs := map[string]bool{}, 0
 	for _, name := range slices.Sorted(maps.Keys(scenarios)) {

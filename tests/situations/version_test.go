@@ -64,6 +64,6 @@ func TestBellOfAnotherVersion(t *testing.T) {
 	before := snapshot(entry)
 	pub := s.publisher("k")
 	pub.gives(0, say, "unheard")
-	pub.logs(future.name, "version 7", "version 1")
+	pub.logs(future.name, "version 7", "version 2")
 	testproc.Equal(t, "its entry", snapshot(entry), before)
 }

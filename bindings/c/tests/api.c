@@ -111,6 +111,27 @@ static void test_before_sleep(void) {
     close_pair();
 }
 
+static void test_trim(void) {
+    open_pair(2);
+    OK(sp_borrow(pub, 8, 0, &loan));
+    memcpy(loan.data, "..tail..", 8);
+    CHECK(sp_trim(&loan, 3, 2) == SP_INVALID && sp_trim(&loan, 0, 9) == SP_INVALID);
+    OK(sp_trim(&loan, 2, 7));
+    CHECK(loan.size == 5 && *(char *)loan.data == 't');
+    loan.size--;
+    CHECK(sp_trim(&loan, 0, 5) == SP_INVALID);
+    OK(sp_publish_next(&loan, NULL, 0, NULL));
+    CHECK(loan.size == 8);
+    OK(sp_recv(sub, 0, &sample));
+    CHECK(sample.size == 4 && !memcmp(sample.data, "tail", 4));
+    OK(sp_release(&sample));
+
+    OK(sp_trim(&loan, 4, 8));
+    loan.size = 5;
+    CHECK(sp_publish(&loan, NULL, 0, NULL) == SP_INVALID && sp_trim(&loan, 0, 0) == SP_STALE);
+    close_pair();
+}
+
 static void test_stale_handles(void) {
     open_pair(2);
     OK(sp_borrow(pub, 1, 0, &loan));
@@ -559,6 +580,7 @@ int main(void) {
     test_session_put_and_expressions();
     test_timeouts();
     test_before_sleep();
+    test_trim();
     test_stale_handles();
     test_publish_next();
     test_batches();

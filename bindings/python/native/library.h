@@ -12,7 +12,7 @@ namespace nb = nanobind;
 
 #define FUNCTIONS(F)                                                                                          \
     F(last_error) F(last_end) F(session_open) F(session_put) F(session_delete) F(session_close)               \
-    F(publisher_open) F(wait_subscribers) F(borrow) F(publish) F(discard) F(put) F(publisher_get_stats)       \
+    F(publisher_open) F(wait_subscribers) F(borrow) F(trim) F(publish) F(discard) F(put) F(publisher_get_stats) \
     F(publisher_end) F(publisher_close) F(subscriber_open) F(subscriber_add) F(subscriber_remove) F(recv)     \
     F(release) F(subscriber_open_fd) F(subscriber_get_stats) F(subscriber_drain) F(subscriber_close)          \
     F(tensor_publisher_open) F(tensor_borrow) F(tensor_emit) F(tensor_subscriber_open) F(tensor_recv) \

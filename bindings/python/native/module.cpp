@@ -62,6 +62,7 @@ static void bind_memory(nb::module_ &m) {
     nb::class_<Loan, Holder>(m, "Loan", nb::pooled(), nb::type_slots(loan_slots), "Shared memory to fill, and then publish or discard.")
         .def("__len__", [](const Loan &l) { return l.get().loan.size; })
         .def("__getitem__", [](const Loan &l, nb::handle index) -> nb::object { return l.view()[index]; })
+        .def("trim", [](Loan &l, size_t start, size_t stop) { check(sp.trim(&l.unviewed().loan, start, stop)); }, "start"_a, "stop"_a)
         .def("discard", &Holder::drop)
         .def("__exit__", [](Loan &l, nb::handle, nb::handle, nb::handle) { l.drop(); }, nb::arg().none(), nb::arg().none(), nb::arg().none())
         .def("_publish", [](Loan &self, std::optional<size_t> size, nb::handle key, nb::handle encoding, nb::handle attachment,

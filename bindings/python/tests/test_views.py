@@ -112,6 +112,22 @@ def test_ways_to_fill_that_leave_no_view(pair):
     assert sub.recv().payload == b"\2\2\2\2"
 
 
+def test_a_trimmed_loan_publishes_its_tail(session):
+    pub, sub = session.publisher("a"), session.subscriber("a")
+    with pub.loan(8) as loan:
+        loan[4:] = b"tail"
+        view = loan[:1]
+        with pytest.raises(BufferError):
+            loan.trim(4, 8)
+        del view
+        with pytest.raises(samepage.InvalidError, match="8 bytes"):
+            loan.trim(4, 9)
+        loan.trim(4, 8)
+        assert len(loan) == 4
+        loan.publish()
+    assert sub.recv().payload == b"tail"
+
+
 def test_writer_that_ignores_the_read_only_flag_faults_alone(session, python):
     pub = session.publisher("a")
     child = python("""

@@ -68,14 +68,17 @@ func Of(b []byte) []byte {
 
 // End makes a slice from [Of], or a prefix of one, fault from now on. It leaves
 // any other slice alone.
-func End(b []byte) {
+func End(b []byte) { EndAt(unsafe.SliceData(b)) }
+
+// EndAt is [End] for a slice's address.
+func EndAt(first *byte) {
 	mu.Lock()
 	defer mu.Unlock()
-	r, found := live[unsafe.SliceData(b)]
+	r, found := live[first]
 	if !found {
 		return
 	}
-	delete(live, unsafe.SliceData(b))
+	delete(live, first)
 	// Unlike mprotect this lets go of the pool, and unlike munmap it keeps the
 	// address from being used again.
 	const reserve = unix.MAP_FIXED | unix.MAP_PRIVATE | unix.MAP_ANONYMOUS | unix.MAP_NORESERVE

@@ -8,7 +8,7 @@ import (
 	"github.com/samepage-ipc/samepage/pool"
 )
 
-// guess is where a lane's next sample is likely to be, in link.Units. A publisher
+// guess is where a lane's next run is likely to be, in link.Units. A publisher
 // takes buffers one after another, with jumps that repeat each time round.
 type guess struct {
 	offset, footprint uint32 // of the last sample
@@ -16,17 +16,18 @@ type guess struct {
 	jumps             [64]struct{ from, to uint32 }
 }
 
+func (g *guess) follow(start, footprint uint64) {
+	g.offset, g.footprint = uint32(start/link.Unit), uint32(footprint/link.Unit)
+}
+
 func (g *guess) large() bool { return g.footprint >= pool.PageSize/link.Unit }
 
-// anticipate fetches the start of the next payload, whose cache line then crosses
-// over together with its descriptor instead of after it.
+// anticipate starts to fetch the start of the next payload.
 func (g *guess) anticipate(memory []byte) {
 	if g.offset != g.from || g.end == 0 {
 		g.learn()
 	}
-	if at := int(g.next) * link.Unit; at < len(memory) {
-		prefetch.ForRead(unsafe.Pointer(&memory[at]))
-	}
+	prefetch.Within(memory, uint64(g.next)*link.Unit)
 }
 
 func (g *guess) learn() {
@@ -39,5 +40,20 @@ func (g *guess) learn() {
 		g.next = jump.to
 	} else {
 		g.next = g.end
+	}
+}
+
+// readAhead follows the taking of a run's first sample. If the publisher is known to have
+// finished the next run too, it starts to fetch that.
+func (ln *Lane) readAhead() {
+	e := ln.head.Entry
+	if e.Index() != 0 || ln.horizon < ln.in.Queue.Position()+link.MaxRun {
+		return
+	}
+	next := ln.in.RunAfter(e, 1)
+	prefetch.ForRead(unsafe.Pointer(ln.in.RunAfter(e, 2)))
+	ln.in.Queue.Prefetch(min(next.Sequence-ln.head.Run.Sequence, link.MaxRun), link.MaxRun)
+	if memory := ln.link.pool; next.Offset < uint64(len(memory)) {
+		prefetch.ReadLines(unsafe.Pointer(&memory[next.Offset]), pool.PageSize/2) // the processor fetches the rest by itself
 	}
 }

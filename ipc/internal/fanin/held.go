@@ -4,171 +4,232 @@ import (
 	"cmp"
 	"math/bits"
 	"sync/atomic"
+	"unsafe"
 
-	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/release"
 	"github.com/samepage-ipc/samepage/ipc/internal/alias"
 	"github.com/samepage-ipc/samepage/ipc/internal/annex"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/pool"
 )
 
-// Held is the samples of one Claim, or a second handle on one of them. Each is
-// known by a tag: the first's is Tag, and the others count up from it. While a
-// tag is live, the exported fields and methods need no gate.
+// Sample is a handle on a sample that has been taken. It has no more than four
+// words, so that the compiler keeps it in registers.
+type Sample struct {
+	Held     *Held
+	Tag      Tag
+	Topic    *Topic
+	Sequence uint64
+}
+
+// Tag is a sample's entry, with the generation of its [Held] in place of its topic.
+type Tag uint64
+
+func (t Tag) entry() link.Entry { return link.Entry(t) }
+func (t Tag) bit() uint64       { return 1 << (t % 64) }
+
+// Held is the record of the samples taken from one run, or of a second handle on one of
+// them. While a tag is live, the exported fields and methods need no gate.
 type Held struct {
-	generation uint64 // a multiple of link.MaxBatch
-	live       uint64 // a bit for each sample that has not been released
-	pool       []byte
-	descriptor link.Descriptor
+	generation   uint32
+	live         uint64         // a bit for the first unit of each sample that has not been released
+	units        uint64         // that the samples occupy, until they go back
+	base         unsafe.Pointer // of a payload at the block's first unit
+	stride, size uint64         // as in link.Run
 
-	Count      int
-	Topic      *Topic // if a lane's plain one, then lane and pool are that lane's
-	Attachment []byte
-	Missed     uint64 // before the first sample
-	Queue      *Queue
-
-	lane      *Lane
-	owed      int                   // samples that have not gone back
-	concluded uint64                // a bit for each whose publisher has been told what became of it
-	retained  int                   // second handles, in all
-	handles   *[link.MaxBatch]int32 // and for each sample
-	original  *Held                 // of a second handle
-	index     int                   // of its sample there
-	nextSpare *Held
+	Queue *Queue
+	lane  *Lane
+	block uint32
+	extras
 }
 
-// Tag returns the first sample's tag.
-func (h *Held) Tag() uint64 { return h.generation }
+// extras is what most runs lack.
+type extras struct {
+	Attachment  []byte
+	Time        int64 // in Unix nanoseconds
+	Redelivered bool
 
-// Sequence returns the first sample's number.
-func (h *Held) Sequence() uint64 { return h.descriptor.Sequence }
+	missed        uint64
+	missedBefore  Tag
+	envelopeBytes uint64                  // for each sample
+	concluded     uint64                  // a bit for each whose publisher has been told what became of it
+	retained      uint64                  // and for each that has second handles
+	handles       *[pool.BlockUnits]int32 // their number
+	original      *Held                   // of a second handle
+}
 
-// Time returns the samples' time in Unix nanoseconds, or zero.
-func (h *Held) Time() int64 { return h.descriptor.Time }
+func (h *Held) tag(e link.Entry) Tag { return Tag(h.generation)<<32 | Tag(uint32(e)) }
 
-// Live reports whether the sample with that tag has yet to be released.
-func (h *Held) Live(tag uint64) bool {
+// Live reports whether the handle with that tag has yet to be released.
+func (h *Held) Live(t Tag) bool {
 	// Other samples' bits change meanwhile, within the gate.
-	return tag-h.generation < link.MaxBatch && atomic.LoadUint64(&h.live)&(1<<(tag%link.MaxBatch)) != 0
+	return uint32(t>>32) == h.generation && atomic.LoadUint64(&h.live)&(1<<(t%64)) != 0
 }
 
-// Payload returns a live sample's bytes.
-func (h *Held) Payload(tag uint64) []byte {
-	d := &h.descriptor
-	return h.pool[(uint64(d.Offset)+tag%link.MaxBatch*uint64(d.Footprint))*link.Unit:][:d.Size:d.Size]
+// StaleMessage is what the use of a stale sample panics with.
+const StaleMessage = "ipc: use of a Sample that has been released, or was never received; call Retain to keep one"
+
+// Payload returns the bytes, whose bounds were checked as the sample was taken. It spells
+// out [Held.Live], so as to stay small enough to inline.
+func (s Sample) Payload() []byte {
+	h := s.Held
+	if h == nil || uint32(s.Tag>>32) != h.generation || atomic.LoadUint64(&h.live)&(1<<(s.Tag%64)) == 0 {
+		panic(StaleMessage)
+	}
+	size := h.size + uint64(uint32(s.Tag)>>link.SizeShift)
+	return (*[pool.MaxBytes]byte)(unsafe.Add(h.base, uint64(s.Tag%64)*h.stride))[:size:size]
+}
+
+// forget ends a handle in the open run.
+func (h *Held) forget(t Tag) {
+	release.Store64(&h.live, h.live&^t.bit())
+	h.units -= t.entry().Units()
+}
+
+// Missed returns how many samples were lost just before a live one.
+func (h *Held) Missed(t Tag) uint64 {
+	if uint32(t) != uint32(h.missedBefore) {
+		return 0
+	}
+	return h.missed
 }
 
 // Annex returns that of the link that the samples came over.
-func (h *Held) Annex() *annex.Annex { return cmp.Or(h.original, h).lane.link.receiver.Annex }
+func (h *Held) Annex() *annex.Annex { return h.lane.link.receiver.Annex }
 
-// newHeld adds a spare and returns it.
 func (q *Queue) newHeld() *Held {
-	q.spare = &Held{Queue: q, nextSpare: q.spare}
-	return q.spare
+	if len(q.spare) == 0 {
+		return &Held{Queue: q}
+	}
+	h := q.spare[len(q.spare)-1]
+	q.spare = q.spare[:len(q.spare)-1]
+	return h
 }
 
 func (q *Queue) recycle(h *Held) {
-	h.generation += link.MaxBatch
-	h.nextSpare, q.spare = q.spare, h
+	if h.generation++; h.generation == 0 { // or its oldest tags would come back to life
+		return
+	}
+	if h.envelopeBytes|h.missed|uint64(h.Time) != 0 || h.Redelivered || h.original != nil {
+		h.extras = extras{handles: h.handles}
+	}
+	q.spare = append(q.spare, h)
 }
 
-// Retain returns a second handle on a live sample.
-func (q *Queue) Retain(h *Held, tag uint64) *Held {
-	second := q.spare
-	if second == nil {
-		second = q.newHeld()
-	}
-	q.spare = second.nextSpare
-	index := int(tag % link.MaxBatch)
-	second.descriptor, second.Attachment, second.Missed = h.descriptor, h.Attachment, 0
-	second.Topic, second.pool = nil, h.pool
-	if second.descriptor.Offset += uint32(index) * h.descriptor.Footprint; index == 0 {
-		second.Missed = h.Missed
-	}
-	if h.original != nil {
-		h, index = h.original, h.index
-	}
-	if second.original, second.index = h, index; alias.Enabled {
-		second.beginAlias()
-	}
-	release.Store64(&second.live, 1)
+// Retain returns a second handle on a live sample. Under SAMEPAGE_CHECK it has mappings of its own.
+func (q *Queue) Retain(s Sample) Sample {
+	q.closeRun()
+	h, second := cmp.Or(s.Held.original, s.Held), q.newHeld()
 	if h.handles == nil {
-		h.handles = new([link.MaxBatch]int32)
+		h.handles = new([pool.BlockUnits]int32)
 	}
-	h.handles[index]++
-	h.retained++
-	return second
+	h.handles[s.Tag.entry().Unit()]++
+	h.retained |= s.Tag.bit()
+	second.base, second.stride, second.size, second.lane = h.base, h.stride, h.size, h.lane
+	second.extras = extras{
+		Attachment: h.Attachment, Time: h.Time, Redelivered: h.Redelivered, missed: h.missed, missedBefore: h.missedBefore,
+		handles: second.handles, original: h,
+	}
+	if alias.Enabled {
+		payload := unsafe.Slice((*byte)(unsafe.Add(h.base, s.Tag.entry().Unit()*h.stride)), len(s.Payload()))
+		second.base, second.stride = unsafe.Pointer(unsafe.SliceData(alias.Of(payload))), 0
+		second.Attachment = alias.Of(h.Attachment)
+	}
+	release.Store64(&second.live, s.Tag.bit())
+	s.Held, s.Tag = second, second.tag(s.Tag.entry())
+	return s
 }
 
-// Release ends those of n samples, from a tag on, that are live.
-func (q *Queue) Release(h *Held, tag uint64, n int) {
-	first := tag - h.generation
-	if first >= link.MaxBatch {
+// Release ends a handle, if it is live.
+func (q *Queue) Release(h *Held, t Tag) {
+	if !h.Live(t) {
 		return
 	}
-	mask := ^uint64(0) >> (uint(64-n) % 64) << first
-	ending := h.live & mask
-	release.Store64(&h.live, h.live&^mask)
-	if ending == mask && h.retained == 0 && h.original == nil && h.concluded == 0 {
-		q.finish(h, int(first), n, link.Released)
+	if h == q.Cursor.held {
+		h.forget(t)
+		q.giveBack(h.lane, pool.Set{Block: h.block, Units: t.bit()}, link.Released)
 		return
 	}
-	for ; ending != 0; ending &= ending - 1 {
-		q.releaseOne(h, bits.TrailingZeros64(ending))
-	}
-}
-
-func (q *Queue) releaseOne(h *Held, index int) {
+	release.Store64(&h.live, h.live&^t.bit())
 	if second := h; second.original != nil {
 		if alias.Enabled {
-			second.endAlias()
+			alias.EndAt((*byte)(second.base))
+			alias.End(second.Attachment)
 		}
-		h, index, second.original = second.original, second.index, nil
+		h = second.original
 		q.recycle(second)
-		h.handles[index]--
-		h.retained--
+		handles := &h.handles[t.entry().Unit()]
+		if *handles--; *handles == 0 {
+			h.retained &^= t.bit()
+		}
 	}
-	if h.live&(1<<index) != 0 || h.retained != 0 && h.handles[index] != 0 {
-		return
+	switch {
+	case (h.live|h.retained)&t.bit() != 0:
+	case h.concluded&t.bit() != 0:
+		h.concluded &^= t.bit()
+		q.finish(h, t.bit(), t.entry().Units(), link.Unpinned)
+	default:
+		q.finish(h, t.bit(), t.entry().Units(), link.Released)
 	}
-	kind := link.Released
-	if h.concluded&(1<<index) != 0 {
-		h.concluded &^= 1 << index
-		kind = link.Unpinned
-	}
-	q.finish(h, index, 1, kind)
 }
 
-// finish gives back samples that have no handle left.
-func (q *Queue) finish(h *Held, first, n int, kind link.ReturnKind) {
-	ln, d := h.lane, &h.descriptor
-	l := ln.link
-	q.giveBack(ln, d.Token+link.Token(first), n, kind)
-	l.heldPayload -= n * int(d.Footprint)
-	l.heldEnvelopes -= n * int(d.EnvelopeSize)
+// ReleaseRun releases the first of some samples, and as many after it as are from the same
+// run. It returns how many that was.
+func (q *Queue) ReleaseRun(samples []Sample) (n int) {
+	h := samples[0].Held
+	if h.retained|h.concluded != 0 || h.original != nil || !h.Live(samples[0].Tag) {
+		q.Release(h, samples[0].Tag)
+		return 1
+	}
+	live, units, generation := h.live, uint64(0), h.generation
+	for ; n < len(samples); n++ {
+		t := samples[n].Tag
+		if samples[n].Held != h || uint32(t>>32) != generation || live&t.bit() == 0 {
+			break
+		}
+		live &^= t.bit()
+		units += t.entry().Units()
+	}
+	ended := h.live &^ live
+	release.Store64(&h.live, live)
+	if h == q.Cursor.held {
+		h.units -= units
+		q.giveBack(h.lane, pool.Set{Block: h.block, Units: ended}, link.Released)
+	} else {
+		q.finish(h, ended, units, link.Released)
+	}
+	return n
+}
+
+// finish gives back samples of a closed run that have no handle left, and closes a
+// retired link after its last.
+func (q *Queue) finish(h *Held, samples, units uint64, kind link.ReturnKind) {
+	l, n := h.lane.link, bits.OnesCount64(samples)
+	q.giveBack(h.lane, pool.Set{Block: h.block, Units: samples}, kind)
 	q.held -= n
-	q.released += uint64(n)
-	if h.owed -= n; h.owed == 0 {
+	l.held -= n
+	l.heldPayload -= units * h.stride
+	l.heldEnvelopes -= uint64(n) * h.envelopeBytes
+	if h.live|h.retained == 0 {
 		q.recycle(h)
 	}
-	if l.held -= n; l.retired && l.held == 0 {
+	if l.retired && l.held == 0 {
 		l.receiver.Close()
 	}
 }
 
-func (q *Queue) giveBack(ln *Lane, first link.Token, n int, kind link.ReturnKind) {
-	entry := ln.in.Returns.Stage()
-	if entry == nil { // an honest publisher leaves room for all that it lends
+func (q *Queue) giveBack(ln *Lane, samples pool.Set, kind link.ReturnKind) {
+	if !ln.in.Return(samples, kind) {
 		q.CutOff(ln.link, link.ErrCorrupt)
-		return
+	} else if !ln.link.receiver.Quiet() {
+		q.signal(ln.link)
 	}
-	entry.First, entry.Count = first, uint32(n)|uint32(kind)
-	if fault.Enabled {
-		fault.At("release/staged")
+}
+
+// signal follows a take or a return.
+func (q *Queue) signal(l *Link) {
+	l.receiver.Signal()
+	if c := &q.Cursor; c.held != nil && c.lane.link == l {
+		c.listener = l.receiver.Listener()
 	}
-	ln.in.Returns.CommitQuietly()
-	if fault.Enabled {
-		fault.At("release/committed")
-	}
-	ln.link.receiver.Signal()
 }

@@ -17,34 +17,36 @@ type Link struct {
 	lanes    []*Lane
 	filled   int // lanes with a sample in sight
 
-	watched  bool
-	idle     int  // polls since it last brought anything
-	finished bool // its publisher pushes no more
-	cause    Cause
-	corrupt  bool // it is cut off at the next poll, when nobody is walking its lanes
-	retired  bool
-	index    int // in Queue.links
+	watched   bool
+	attention bool // the next poll must look at it, though it has no new entry
+	idle      int  // polls since it last brought anything
+	finished  bool // its publisher pushes no more
+	cause     Cause
+	corrupt   bool // it is cut off at the next poll, when nobody is walking its lanes
+	retired   bool
+	index     int // in Queue.links
 
 	unreported uint64 // missed since the last sample handed out
 
+	// What is held of its pool, in bytes, and the limits.
 	held                       int
-	heldPayload, heldEnvelopes int // in link.Units
-	maxPayload, maxEnvelopes   int
+	heldPayload, heldEnvelopes uint64
+	maxPayload, maxEnvelopes   uint64
 }
 
-// Lane is one priority of a link.
+// Lane is one priority of a link. Once it is empty, its publisher may give it another.
 type Lane struct {
-	in      link.In
-	link    *Link
+	in     link.In
+	link   *Link
+	topics topics
+
 	evicted uint64 // as last counted
+	horizon uint64 // entries are known to have been pushed up to this position
 	guess   guess
-	plain   *Topic // of samples without an envelope
-	last    *Topic
-	topics  topics
+	head    link.Head
+	level   *level
 
 	// Outside solo mode.
-	level   *level
-	head    [1]link.Descriptor
 	index   int // in the level's heap; negative while the lane looks empty
 	waiting int // at least, as last counted
 }
@@ -54,8 +56,8 @@ func (q *Queue) Attach(r *link.Receiver) *Link {
 	l := &Link{
 		receiver: r, index: len(q.links),
 		pool:         r.Pool,
-		maxPayload:   r.Hello.PayloadBytes / link.Unit * 3 / 4,
-		maxEnvelopes: (len(r.Pool) - r.Hello.PayloadBytes - r.Hello.MirrorBytes) / link.Unit * 3 / 4,
+		maxPayload:   uint64(r.Hello.PayloadBytes) * 3 / 4,
+		maxEnvelopes: uint64(len(r.Pool)-r.Hello.PayloadBytes-link.DictionaryBytes) * 3 / 4,
 	}
 	q.links = append(q.links, l)
 	bucket := &q.buckets[link.Bucket(r.Hello.Source)]
@@ -68,11 +70,8 @@ func (q *Queue) Attach(r *link.Receiver) *Link {
 
 // CatchUp follows the session's catching up with news, and takes the flags.
 func (q *Queue) CatchUp(news uint64) {
-	if q.Seen != news {
-		q.Seen = news
-		q.grantSolo()
-	}
-	for flags := q.config.Point.TakeFlags(); flags != 0; flags &= flags - 1 {
+	q.Seen = news
+	for flags := q.point.TakeFlags(); flags != 0; flags &= flags - 1 {
 		// Backwards, since reviewing a link can remove it.
 		bucket := &q.buckets[bits.TrailingZeros32(flags)]
 		for i := len(*bucket) - 1; i >= 0; i-- {
@@ -83,16 +82,10 @@ func (q *Queue) CatchUp(news uint64) {
 	}
 }
 
-// grantSolo is sound because every link announced up to Seen has been attached.
-func (q *Queue) grantSolo() {
-	if len(q.links) == 1 && q.config.Point.OneBoard() {
-		q.links[0].receiver.GrantSolo(q.Seen)
-	}
-}
-
 // review reads a link's state and then its lanes, and watches it again: it may
 // have answered its arming.
 func (q *Queue) review(l *Link) {
+	q.closeRun()
 	switch l.receiver.PublisherState() {
 	case link.Open:
 	case link.Ended:
@@ -109,6 +102,7 @@ func (q *Queue) review(l *Link) {
 		q.CutOff(l, err)
 		return
 	}
+	l.attention = true
 	q.watch(l)
 	q.chooseMode()
 }
@@ -125,9 +119,8 @@ func (q *Queue) addLanes(l *Link) error {
 		if !found {
 			return err
 		}
-		ln := &Lane{in: in, link: l, index: -1, level: q.joinLevel(in.Priority)}
-		ln.plain = ln.newTopic(link.Envelope{})
-		ln.last = ln.plain
+		ln := &Lane{in: in, link: l, index: -1, level: q.joinLevel(0)}
+		ln.topics.reset()
 		q.countEvicted(ln) // before it was attached
 		l.lanes = append(l.lanes, ln)
 	}
@@ -160,6 +153,7 @@ func (q *Queue) CutOff(l *Link, cause error) {
 
 // abandon retires a link, and counts what is unread as missed.
 func (q *Queue) abandon(l *Link) {
+	q.closeRun()
 	_ = q.addLanes(l)
 	var unread uint64
 	for _, ln := range l.lanes {
@@ -167,7 +161,7 @@ func (q *Queue) abandon(l *Link) {
 	}
 	q.missed += unread
 	l.receiver.Finish(link.Closed)
-	if q.config.Member && unread > 0 && l.receiver.HungUp() { // after the store; pairs with Fanout.dismiss
+	if q.config.Member && unread > 0 && l.receiver.HungUp() { // after the store; pairs with Dispatcher.dismiss
 		q.stranded += unread
 	}
 	q.retire(l)
@@ -182,7 +176,7 @@ func (q *Queue) retire(l *Link) {
 	for _, ln := range l.lanes {
 		q.empty(ln)
 		q.leaveLevel(ln.level)
-		ln.topics = topics{}
+		ln.topics.reset()
 	}
 	last := q.links[len(q.links)-1]
 	q.links[l.index], last.index = last, l.index
@@ -197,8 +191,7 @@ func (q *Queue) retire(l *Link) {
 		q.Report(End{l.receiver.Hello.Key, l.receiver.Hello.Source, l.cause})
 	}
 	q.chooseMode()
-	q.grantSolo()
-	q.config.Point.Notify()
+	q.point.Notify()
 	if l.held == 0 {
 		l.receiver.Close()
 	}
@@ -206,6 +199,7 @@ func (q *Queue) retire(l *Link) {
 
 // chooseMode enters or leaves solo mode.
 func (q *Queue) chooseMode() {
+	q.closeRun()
 	var solo *Lane
 	if len(q.links) == 1 && len(q.ends) == 0 && !q.draining && !alias.Enabled {
 		if l := q.links[0]; len(l.lanes) == 1 && !l.finished {
@@ -217,6 +211,7 @@ func (q *Queue) chooseMode() {
 			q.empty(solo)
 		}
 		if old != nil && !old.link.retired {
+			old.link.attention = true
 			q.watch(old.link)
 		}
 	}

@@ -1,52 +1,17 @@
 package fanin
 
 import (
-	"container/heap"
 	"slices"
+	"time"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
-const (
-	// pollBudget is about how many polls cost as much as arming a link and being
-	// flagged. The links that are watched share it, and one that has used up its
-	// share without bringing anything is armed and left alone.
-	pollBudget = 256
-	// maxSealTries is far more than an honest publisher can cause once it has
-	// been told to stop.
-	maxSealTries = 1000
-)
-
-// level is the lanes of one priority that have a sample in sight, as a heap
-// with the oldest first.
-type level struct {
-	heap     []*Lane
-	priority int
-	lanes    int
-	waiting  int
-}
-
-func (v *level) Len() int           { return len(v.heap) }
-func (v *level) Less(i, j int) bool { return v.heap[i].head[0].Order < v.heap[j].head[0].Order }
-
-func (v *level) Swap(i, j int) {
-	v.heap[i], v.heap[j] = v.heap[j], v.heap[i]
-	v.heap[i].index, v.heap[j].index = i, j
-}
-
-func (v *level) Push(x any) {
-	ln := x.(*Lane)
-	ln.index = len(v.heap)
-	v.heap = append(v.heap, ln)
-}
-
-func (v *level) Pop() any {
-	last := len(v.heap) - 1
-	v.heap[last].index, v.heap[last] = -1, nil
-	v.heap = v.heap[:last]
-	return nil
-}
+// pollBudget is about how many polls cost as much as arming a link and being
+// flagged. The links that are watched share it, and one that has used up its
+// share without bringing anything is armed and left alone.
+const pollBudget = 256
 
 func (q *Queue) joinLevel(priority int) *level {
 	i, found := slices.BinarySearchFunc(q.levels, priority, func(v *level, p int) int { return p - v.priority })
@@ -63,6 +28,22 @@ func (q *Queue) leaveLevel(v *level) {
 	}
 }
 
+// prioritize moves a lane to the level of its head, if that is another.
+func (q *Queue) prioritize(ln *Lane) {
+	if int(ln.head.Run.Priority) != ln.level.priority {
+		q.changeLevel(ln)
+	}
+}
+
+func (q *Queue) changeLevel(ln *Lane) {
+	waiting := ln.waiting
+	q.empty(ln)
+	q.leaveLevel(ln.level)
+	ln.level = q.joinLevel(int(ln.head.Run.Priority))
+	ln.setWaiting(waiting)
+	ln.topics.reset()
+}
+
 func (q *Queue) watch(l *Link) {
 	if l.idle = 0; !l.watched {
 		l.watched = true
@@ -71,13 +52,33 @@ func (q *Queue) watch(l *Link) {
 }
 
 // Arm stops watching every link, and has each flag the queue at its next push.
-// The caller must look once more before it sleeps.
+// The caller must look once more before it sleeps, and sleep no longer than [Queue.LookAgain].
 func (q *Queue) Arm() {
-	if q.solo != nil {
-		q.solo.link.receiver.Arm()
-		return
+	q.lookAgain = 0
+	if q.solo == nil {
+		q.closeRun()
+		q.poll(0)
 	}
-	q.poll(0)
+	if q.solo != nil {
+		q.arm(q.solo.link)
+	}
+}
+
+// LookAgain returns the time by which to arm and look again, or zero if a flag is certain.
+func (q *Queue) LookAgain() time.Time {
+	if q.lookAgain == 0 {
+		return time.Time{}
+	}
+	return time.Now().Add(q.lookAgain)
+}
+
+// arm reports whether the link is certain to raise a flag.
+func (q *Queue) arm(l *Link) bool {
+	within := l.receiver.Arm()
+	if within != 0 && (q.lookAgain == 0 || within < q.lookAgain) {
+		q.lookAgain = within
+	}
+	return within == 0
 }
 
 // poll looks at the watched links, arms those that have been idle for their share
@@ -87,10 +88,11 @@ func (q *Queue) poll(budget int) {
 		l := q.watched[i]
 		if !l.retired {
 			if l.idle++; l.idle*(len(q.watched)-1) >= budget {
-				l.receiver.Arm() // before the last look, which covers what it does not
-				l.watched = false
+				l.watched, l.idle = !q.arm(l), 0 // before the last look, which covers what it does not
 			}
-			q.pollLink(l)
+			if l.attention || q.draining || (l.filled < len(l.lanes) || q.config.Kind != link.FIFO) && l.mayHaveChanged() {
+				q.pollLink(l)
+			}
 		}
 		if l.retired || !l.watched {
 			last := len(q.watched) - 1
@@ -100,9 +102,21 @@ func (q *Queue) poll(budget int) {
 	}
 }
 
-func (q *Queue) pollLink(l *Link) {
+// mayHaveChanged reports whether a link has an entry past those that are known. It misses
+// a ring's evictions, which a take or a recount finds.
+func (l *Link) mayHaveChanged() bool {
 	for _, ln := range l.lanes {
-		if ln.index < 0 && !q.draining && ln.in.Bare() {
+		if _, ahead := ln.in.Queue.At(ln.in.Queue.Position() + uint64(ln.waiting)); ahead >= 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func (q *Queue) pollLink(l *Link) {
+	l.attention = l.finished
+	for _, ln := range l.lanes {
+		if ln.index < 0 && ln.in.Bare() {
 			continue
 		}
 		if q.config.Kind == link.Ring {
@@ -121,7 +135,17 @@ func (q *Queue) pollLink(l *Link) {
 func (q *Queue) retireIfSpent(l *Link) {
 	if l.corrupt {
 		q.CutOff(l, link.ErrCorrupt)
-	} else if l.filled == 0 && (l.finished || q.draining) && !l.retired {
+	}
+	if l.filled > 0 || l.retired {
+		return
+	}
+	if q.draining && !l.finished && !l.receiver.EndDrain() {
+		l.finish(0) // but for one last push
+		for _, ln := range l.lanes {
+			q.look(ln)
+		}
+	}
+	if l.filled == 0 && (l.finished || q.draining) {
 		q.retire(l)
 	}
 }
@@ -161,23 +185,23 @@ func (q *Queue) look(ln *Lane) bool {
 		return false
 	}
 	found := ln.in.Peek(&ln.head)
-	for tries := 0; !found && q.draining && tries < maxSealTries && !ln.in.Seal(); tries++ {
-		found = ln.in.Peek(&ln.head)
-	}
 	q.countEvicted(ln)
+	if found {
+		q.prioritize(ln)
+	}
 	switch {
 	case !found:
 		if q.empty(ln); ln.in.Corrupt() {
-			ln.link.corrupt = true
+			ln.link.corrupt, ln.link.attention = true, true
 			q.watch(ln.link)
 		}
 		return false
 	case ln.index < 0:
-		heap.Push(ln.level, ln)
+		ln.level.push(ln)
 		ln.link.filled++
 		ln.link.idle = 0
 	case len(ln.level.heap) > 1:
-		heap.Fix(ln.level, ln.index)
+		ln.level.fix(ln)
 	}
 	return true
 }
@@ -185,20 +209,37 @@ func (q *Queue) look(ln *Lane) bool {
 func (q *Queue) empty(ln *Lane) {
 	ln.setWaiting(0)
 	if ln.index >= 0 {
-		heap.Remove(ln.level, ln.index)
+		ln.level.remove(ln)
 		ln.link.filled--
 	}
 }
 
 // took follows the taking of a lane's head, or an attempt that failed.
 func (q *Queue) took(ln *Lane, n int) {
+	if ln == q.solo {
+		return
+	}
 	ln.setWaiting(max(ln.waiting-n, 0))
-	q.look(ln)
-	q.retireIfSpent(ln.link)
+	if n > 0 && ln.in.Bare() {
+		q.empty(ln)
+	} else {
+		q.look(ln)
+	}
+	if l := ln.link; l.finished || l.corrupt || q.draining {
+		q.retireIfSpent(l)
+	}
 }
 
 // trim keeps a ring's bound across publishers.
 func (q *Queue) trim() {
+	if !slices.ContainsFunc(q.levels, func(v *level) bool { return v.waiting > q.config.Capacity }) {
+		return
+	}
+	for _, l := range q.watched { // since a publisher may have taken samples back
+		if !l.retired && q.solo == nil {
+			q.pollLink(l)
+		}
+	}
 	for i := len(q.levels) - 1; i >= 0; i-- {
 		for i < len(q.levels) && q.levels[i].waiting > q.config.Capacity {
 			ln, n := q.levels[i].heap[0], 0
@@ -212,7 +253,7 @@ func (q *Queue) trim() {
 				if q.config.Member {
 					kind = link.Overflowed
 				}
-				q.giveBack(ln, ln.head[0].Token, 1, kind)
+				q.giveBack(ln, ln.head.Run.ID(ln.head.Entry).Set(), kind)
 			}
 			if !ln.link.retired {
 				q.took(ln, n)
@@ -223,25 +264,41 @@ func (q *Queue) trim() {
 
 // Settle takes in what has arrived, and lets go of what is spent.
 func (q *Queue) Settle() {
+	q.closeRun()
 	if q.solo == nil {
 		q.poll(pollBudget)
 		q.trim()
 	}
 }
 
+// mayReplaceHeads reports whether a head that is in sight may give way to one of another
+// priority. A publisher that has run out of lanes can take back what is in one, and reuse it.
+func (q *Queue) mayReplaceHeads(l *Link) bool {
+	return len(l.lanes) == link.MaxLanes && l.filled > 0 && q.config.Kind != link.FIFO
+}
+
 // pick returns the lane whose head is next, or nil. A solo lane may be empty.
 func (q *Queue) pick() *Lane {
+	if q.solo != nil {
+		return q.solo
+	}
 	q.Settle()
 	// Whatever was published before a head that is in sight has to be in sight
 	// too. Lanes with a head are in order; one that looked empty may not be now.
 	for again := true; again && q.solo == nil; {
 		again = false
 		for _, l := range q.watched {
-			if l.retired || l.filled == len(l.lanes) {
+			replaces := q.mayReplaceHeads(l)
+			if l.retired || l.filled == len(l.lanes) && !replaces {
 				continue
 			}
 			for _, ln := range l.lanes {
-				again = ln.index < 0 && !ln.in.Bare() && q.look(ln) || again
+				if ln.index < 0 {
+					again = !ln.in.Bare() && q.look(ln) || again
+				} else if replaces {
+					was := ln.level.priority
+					again = q.look(ln) && ln.level.priority != was || again
+				}
 			}
 		}
 	}

@@ -2,14 +2,16 @@
 // their samples come out, and what it holds. It never blocks, and every call
 // needs the subscriber's gate.
 //
-// Nothing that a publisher writes is trusted. Each descriptor is checked against
+// Nothing that a publisher writes is trusted. Each sample is checked against
 // the pool's bounds, and a publisher that fails a check is cut off.
 package fanin
 
 import (
 	"iter"
 	"slices"
+	"time"
 
+	"github.com/samepage-ipc/samepage/internal/barrier"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/wait"
 )
@@ -28,28 +30,36 @@ type Config struct {
 
 // Queue merges a subscriber's links.
 type Queue struct {
-	// Owner lets a sample find the gate that guards it.
-	Owner any
-	// Seen is the session's news at the subscriber's last look.
-	Seen uint64
-
-	config Config
+	Cursor Cursor
 	// solo is the lane of a queue that has only one, with nothing else to attend
 	// to. The levels and the watch list are out of use meanwhile.
-	solo    *Lane
+	solo *Lane
+	// Seen is the session's news at the subscriber's last look.
+	Seen  uint64
+	point *wait.Point
+
+	// Owner lets a sample find the gate that guards it.
+	Owner any
+
+	config  Config
 	links   []*Link
 	buckets [wait.Buckets][]*Link
 	watched []*Link  // the links that are polled; the rest are armed
 	levels  []*level // highest priority first
 	ends    []End
 
-	released, missed uint64
-	stranded         uint64 // jobs; see Stranded
-	held             int
-	draining         bool
+	// These leave out the open run.
+	received uint64
+	held     int
+	spare    []*Held
 
-	limiting   *Link // whose pool Claim last found held to its limit
-	spare      *Held
+	missed    uint64
+	stranded  uint64 // jobs; see Stranded
+	draining  bool
+	lookAgain time.Duration // after the last Arm, if not zero
+
+	last       *Lane // that was taken from
+	limiting   *Link // whose pool Take last found held to its limit
 	topicBytes int
 	departed   map[uint64]bool // sources, between Remember and Forget
 }
@@ -72,7 +82,9 @@ type End struct {
 }
 
 // New returns a queue without links.
-func New(config Config, owner any) *Queue { return &Queue{config: config, Owner: owner} }
+func New(config Config, owner any) *Queue {
+	return &Queue{config: config, point: config.Point, Owner: owner}
+}
 
 // Stats is a subscriber's counts.
 type Stats struct {
@@ -98,21 +110,7 @@ func (q *Queue) Stats() Stats {
 }
 
 // Received returns the number of samples taken.
-func (q *Queue) Received() uint64 { return q.released + uint64(q.held) }
-
-// Backlogged reports whether several samples wait in one lane.
-func (q *Queue) Backlogged() bool {
-	if q.solo != nil {
-		return q.count(q.solo) > 1
-	}
-	return slices.ContainsFunc(q.watched, func(l *Link) bool {
-		return !l.retired && slices.ContainsFunc(l.lanes, func(ln *Lane) bool {
-			n := q.count(ln)
-			q.look(ln)
-			return n > 1
-		})
-	})
-}
+func (q *Queue) Received() uint64 { return q.received + q.Cursor.next - q.Cursor.counted }
 
 // Lossy reports whether a ring has dropped a sample.
 func (q *Queue) Lossy() bool { return q.missed != 0 }
@@ -155,8 +153,15 @@ func (q *Queue) Draining() bool { return q.draining }
 func (q *Queue) Drain() {
 	q.draining = true
 	q.chooseMode()
-	for _, l := range slices.Clone(q.links) {
+	unfenced := false
+	for _, l := range q.links {
 		l.receiver.Finish(link.Draining)
+		unfenced = unfenced || !l.finished && l.receiver.Unfenced()
+	}
+	if unfenced { // each push is now in sight, or goes on to load the state
+		barrier.Machine()
+	}
+	for _, l := range slices.Clone(q.links) {
 		q.review(l)
 	}
 	q.Settle()

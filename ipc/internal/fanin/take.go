@@ -1,7 +1,9 @@
 package fanin
 
 import (
-	"math"
+	"github.com/samepage-ipc/samepage/internal/prefetch"
+	"math/bits"
+	"unsafe"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/release"
@@ -10,13 +12,13 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
-// Status says why Claim took nothing.
+// Status says why nothing was taken.
 type Status uint8
 
 // The statuses.
 const (
 	OK           Status = iota
-	Behind              // catch up with any news or flags, and try again
+	Behind              // catch up with any news or flags, and call Take
 	Empty               // nothing waits
 	AtEnd               // an end waits to be reported
 	Disconnected        // drained to the last sample
@@ -27,128 +29,159 @@ const (
 // minHeld is how many samples a subscriber may hold of a pool, however large they are.
 const minHeld = 2
 
-// Claim takes the next sample, and with it up to limit-1 that share its descriptor.
-func (q *Queue) Claim(limit int) (*Held, Status) {
+// Bare is the quick path of [Queue.Take] for a solo lane that has nothing.
+func (q *Queue) Bare() bool { return q.SoloIsBare() && q.Idle() }
+
+// SoloIsBare is the first half of Bare.
+func (q *Queue) SoloIsBare() bool { return q.solo != nil && q.solo.in.Bare() }
+
+// Idle follows a look that found nothing in the lane last taken from, and reports whether
+// Take would say Empty for that reason alone. It starts to fetch the next payload, whose
+// cache line then crosses over together with its entry instead of after it.
+func (q *Queue) Idle() bool {
 	ln := q.solo
-	if ln == nil {
-		if ln = q.pick(); ln == nil || len(q.ends) > 0 {
-			return nil, q.idle()
-		} else if alias.Enabled {
-			limit = 1
+	if ln == nil || !q.point.Quiet(q.Seen) {
+		return false
+	}
+	if h := q.Cursor.held; h != nil && !ln.guess.large() {
+		prefetch.ForRead(unsafe.Add(h.base, (q.Cursor.last.Unit()+q.Cursor.last.Units())*h.stride))
+	} else {
+		prefetch.ForRead(unsafe.Pointer(ln.in.RunAfter(ln.head.Entry, 1)))
+		ln.guess.anticipate(ln.link.pool)
+		if last := &ln.head.Run; last.EnvelopeSize != 0 { // envelopes too are cut one after another
+			prefetch.Within(ln.link.pool, (uint64(last.Envelope)+uint64(last.EnvelopeSize))*link.Unit)
 		}
 	}
-
-	// Whoever answers large samples is kept busy by a harvest after each, and may
-	// first look when the next is there already.
-	if ln.guess.large() {
-		ln.guess.anticipate(ln.link.pool)
+	held := q.held
+	if h := q.Cursor.held; h != nil {
+		held += bits.OnesCount64(h.live)
 	}
-	// left counts the descriptor's samples that are still in the lane.
-	var (
-		from *link.Descriptor
-		left int
-	)
-	if ln.in.FIFO != nil {
-		from, left = ln.in.FIFO.Front()
-	} else if from = ln.in.Ring.Front(); from != nil {
-		left = 1
+	return held < q.config.MaxHeld
+}
+
+// Take takes the next sample.
+func (q *Queue) Take() (Sample, Status) {
+	q.closeRun()
+	ln := q.pick()
+	if ln == nil || len(q.ends) > 0 {
+		return Sample{}, q.idle()
+	}
+	if ln == q.solo && !q.lookAtSolo() {
+		return Sample{}, q.idle()
 	}
 	// After the lanes: a link or a lane that is not attached yet could hold
 	// something earlier than what was just seen.
-	if p := q.config.Point; !p.Quiet(q.Seen) && p.Behind(q.Seen) {
-		return nil, Behind
+	if !q.point.Quiet(q.Seen) && q.point.Behind(q.Seen) {
+		return Sample{}, Behind
 	}
-	if left <= 0 {
-		if ln != q.solo || q.held >= q.config.MaxHeld {
-			return nil, q.vanished(ln)
-		}
-		if !ln.guess.large() {
-			ln.guess.anticipate(ln.link.pool)
-		}
-		return nil, Empty
-	}
-
-	h := q.spare
-	if h == nil {
-		h = q.newHeld()
-	}
-	h.descriptor = *from // the publisher can change the original at any time
-	d, l := &h.descriptor, ln.link
 	if fault.Enabled {
 		fault.At("take/copied")
 	}
-	n := 1
-	if left*int(d.Count) != 1 || d.EnvelopeSize != 0 && d.Envelope != 0 || q.held >= q.config.MaxHeld || l.heldPayload+int(d.Footprint) > l.maxPayload {
-		var status Status
-		if n, status = q.portion(ln, d, left, limit); status != OK {
-			return nil, status
+	e, header, l := ln.head.Entry, &ln.head.Run, ln.link
+	stride := uint64(header.Stride) * link.Unit
+	start, footprint := header.Offset+e.Unit()*stride, e.Units()*stride
+	if l.held >= minHeld || q.held >= q.config.MaxHeld {
+		if status := q.checkLimits(ln, footprint); status != OK {
+			return Sample{}, status
 		}
 	}
-	if ln.in.FIFO != nil {
-		ln.in.FIFO.TakeQuietly(n)
-	} else if !ln.in.Ring.Take(n) {
-		return nil, q.vanished(ln)
+	// Only a take that succeeds proves the head whole, so it is judged afterwards.
+	if !ln.in.Take(1) {
+		q.took(ln, 0)
+		return Sample{}, Behind
 	}
 	if fault.Enabled {
 		fault.At("take/claimed")
 	}
-	l.receiver.Signal()
+	if !l.receiver.Quiet() {
+		l.receiver.Signal()
+	}
 	if fault.Enabled {
 		fault.At("take/signalled")
 	}
-
-	units, start := n*int(d.Footprint), int(d.Offset)*link.Unit
-	if d.Size > uint64(d.Footprint)*link.Unit || start+units*link.Unit > len(l.pool) {
+	q.prioritize(ln)
+	size := header.Size + e.Size()
+	var attachment []byte
+	topic, doubt := recent(ln.topics.byNumber, e.Topic())
+	if doubt != 0 || header.EnvelopeSize != 0 {
+		topic, attachment = q.unwrap(ln)
+	}
+	if topic == nil || size > footprint || max(header.Offset, header.Size) > uint64(len(l.pool)) || start+size >= uint64(len(l.pool)) {
 		q.missed++
 		q.CutOff(l, link.ErrCorrupt)
-		return nil, Behind
+		return Sample{}, Behind
 	}
-	q.spare = h.nextSpare
-	if h.Topic != ln.plain {
-		h.Topic, h.Attachment, h.lane, h.pool = ln.plain, nil, ln, l.pool
+	h := q.hold(ln, attachment)
+	s := Sample{h, h.tag(e), topic, header.Sequence + e.Index()}
+	q.last = ln
+	ln.guess.follow(start, footprint)
+	if header.Flags&link.Single == 0 && !alias.Enabled && q.openRun(ln, h) {
+		ln.readAhead()
+		return s, OK
 	}
-	h.Count, h.owed = n, n
-	h.Missed, l.unreported = l.unreported+uint64(d.Skipped), 0
-	release.Store64(&h.live, ^uint64(0)>>(uint(-n)%64))
-	q.held += n
-	l.held += n
-	l.heldPayload += units
-	ln.guess.offset, ln.guess.footprint = d.Offset, d.Footprint
-	if d.EnvelopeSize != 0 && !q.open(h) {
-		return nil, Behind
+	q.countHeld(h)
+	q.took(ln, 1)
+	if alias.Enabled { // the user gets only second handles, so that the quick paths need no test for it
+		first := s
+		s = q.Retain(first)
+		q.Release(h, first.Tag)
 	}
-	if ln != q.solo {
-		if !l.retired {
-			q.took(ln, n)
-		}
-		if alias.Enabled {
-			h = q.exchange(h)
-		}
-	}
-	return h, OK
+	return s, OK
 }
 
-// vanished follows a look at a lane that did not have what it seemed to, or that
-// has nothing for a subscriber at its limit.
-func (q *Queue) vanished(ln *Lane) Status {
-	if ln != q.solo {
-		q.took(ln, 0)
-		return Behind
+// hold returns a record for a lane's head, which has been taken and checked.
+func (q *Queue) hold(ln *Lane, attachment []byte) *Held {
+	e, header, l, h := ln.head.Entry, &ln.head.Run, ln.link, q.newHeld()
+	q.received++
+	h.lane, h.block, h.base = ln, header.Block, unsafe.Pointer(&l.pool[header.Offset])
+	h.stride, h.size, h.units = uint64(header.Stride)*link.Unit, header.Size, e.Units()
+	h.missed, h.missedBefore, l.unreported = l.unreported, h.tag(e), 0
+	if e.Index() == 0 {
+		h.missed += uint64(header.Skipped)
 	}
+	h.Time, h.Redelivered = header.Time, header.Flags&link.Redelivered != 0
+	if header.EnvelopeSize != 0 {
+		h.Attachment, h.envelopeBytes = attachment, uint64(header.EnvelopeSize)*link.Unit
+	}
+	release.Store64(&h.live, 1<<e.Unit())
+	return h
+}
+
+// checkLimits says whether the subscriber may hold a lane's head.
+func (q *Queue) checkLimits(ln *Lane, footprint uint64) Status {
+	l := ln.link
+	switch envelope := uint64(ln.head.Run.EnvelopeSize) * link.Unit; {
+	case q.held >= q.config.MaxHeld:
+		return HoldsTooMany
+	case l.held < minHeld || l.heldPayload+footprint <= l.maxPayload && l.heldEnvelopes+envelope <= l.maxEnvelopes:
+		return OK
+	}
+	if ln.in.Ring != nil { // the sample that does not fit may have been evicted
+		before := ln.in.Ring.Missed()
+		ln.in.Len()
+		if ln.in.Ring.Missed() != before {
+			q.took(ln, 0)
+			return Behind
+		}
+	}
+	q.limiting = l
+	return HoldsTooMuch
+}
+
+// lookAtSolo copies the solo lane's head, and reports whether it has one.
+func (q *Queue) lookAtSolo() bool {
+	ln := q.solo
 	found := ln.in.Peek(&ln.head)
-	if q.countEvicted(ln); found {
-		return Behind
-	}
-	if ln.in.Corrupt() {
+	q.countEvicted(ln)
+	if !found && ln.in.Corrupt() {
 		q.CutOff(ln.link, link.ErrCorrupt)
-		return Behind
 	}
-	return q.idle()
+	return found
 }
 
 func (q *Queue) idle() Status {
 	switch {
-	case q.config.Point.Behind(q.Seen):
+	case q.point.Behind(q.Seen):
 		return Behind
 	case len(q.ends) > 0:
 		return AtEnd
@@ -160,65 +193,23 @@ func (q *Queue) idle() Status {
 	return Empty
 }
 
-// portion moves a descriptor on to its first unread sample, and returns how many
-// to take from there within the limits.
-func (q *Queue) portion(ln *Lane, d *link.Descriptor, left, limit int) (int, Status) {
-	l := ln.link
-	if ln.in.Ring != nil {
-		left = d.Samples()
-	}
-	done := d.Samples() - left
-	if left < 1 || done < 0 || d.Samples() > link.MaxBatch {
-		d.Size = math.MaxUint64 // fails the bounds, unless it proves to be a ring's torn copy
-		return 1, OK
-	}
-	if done > 0 {
-		d.Sequence, d.Token, d.Skipped = d.Sequence+uint64(done), d.Token+link.Token(done), 0
-		d.Offset += uint32(done) * d.Footprint
-	}
-	n := min(left, limit)
-	fit := (l.maxPayload - l.heldPayload) / max(int(d.Footprint), 1)
-	if d.EnvelopeSize != 0 && d.Envelope != 0 {
-		fit = min(fit, (l.maxEnvelopes-l.heldEnvelopes)/int(d.EnvelopeSize))
-	}
-	fit = max(fit, minHeld-l.held)
-	switch {
-	case q.held >= q.config.MaxHeld:
-		return 0, HoldsTooMany
-	case fit > 0:
-		return min(n, fit, q.config.MaxHeld-q.held), OK
-	}
-	if ln.in.Ring != nil { // the sample that does not fit may have been evicted
-		before := ln.in.Ring.Missed()
-		if ln.in.Len(); ln.in.Ring.Missed() != before {
-			return 0, q.vanished(ln)
-		}
-	}
-	q.limiting = l
-	return 0, HoldsTooMuch
-}
-
-// Pending returns what Claim would say to a subscriber that holds nothing.
+// Pending returns what Take would say to a subscriber that holds nothing.
 func (q *Queue) Pending() Status {
+	q.closeRun()
 	ln := q.pick()
-	if ln != nil && ln == q.solo {
-		found := ln.in.Peek(&ln.head)
-		if q.countEvicted(ln); !found {
-			ln = nil
-		}
-	}
+	found := ln != nil && (ln != q.solo || q.lookAtSolo())
 	switch status := q.idle(); {
 	case status != Empty && status != HoldsTooMany:
 		return status
-	case ln != nil:
+	case found:
 		return OK
 	}
 	return Empty
 }
 
-// Limiting returns the publisher whose pool made Claim say HoldsTooMuch, and
+// Limiting returns the publisher whose pool made Take say HoldsTooMuch, and
 // the bytes held of it.
-func (q *Queue) Limiting() (hello *link.Hello, bytes int) {
+func (q *Queue) Limiting() (hello *link.Hello, bytes uint64) {
 	l := q.limiting
-	return &l.receiver.Hello, (l.heldPayload + l.heldEnvelopes) * link.Unit
+	return &l.receiver.Hello, l.heldPayload + l.heldEnvelopes
 }

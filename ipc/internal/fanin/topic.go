@@ -1,6 +1,9 @@
 package fanin
 
 import (
+	"math"
+	"slices"
+
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
@@ -9,105 +12,104 @@ import (
 // and starts afresh once they take this much.
 const (
 	maxTopicBytes = 32 << 20
-	topicOverhead = 128
+	topicOverhead = 160
 )
 
-// Topic is what many samples have in common. It never changes.
+// Topic is what many samples have in common. Its exported fields never change.
 type Topic struct {
 	Key, Encoding string
 	Source        uint64
 	Priority      int
 	Delete        bool
-	label         string
-	index         int // in topics.inOrder
+	number        uint32 // in entries
 }
 
-func (ln *Lane) newTopic(e link.Envelope) *Topic {
-	hello := &ln.link.receiver.Hello
-	t := &Topic{Key: e.Key, Encoding: e.Encoding, Source: hello.Source, Priority: ln.in.Priority, Delete: e.Delete}
+// topics finds a lane's topics: by number if it has seen them lately, and otherwise by label.
+type topics struct {
+	byNumber []*Topic // by its low bits, of which there are enough that few collide
+	byLabel  map[string]*Topic
+}
+
+// noTopic fills the empty places of byNumber.
+var noTopic = []*Topic{{number: math.MaxUint32}}
+
+func (t *topics) reset() { *t = topics{byNumber: noTopic} }
+
+// recent returns the topic with a number, if its second result is zero.
+func recent(byNumber []*Topic, number uint32) (_ *Topic, doubt uint64) {
+	topic := byNumber[int(number)&(len(byNumber)-1)]
+	return topic, uint64(topic.number ^ number)
+}
+
+func (t *topics) remember(topic *Topic, number uint32) {
+	if size := len(t.byNumber); size < 2*len(t.byLabel) {
+		t.byNumber = slices.Repeat(noTopic, 4*size)
+	}
+	topic.number = number
+	t.byNumber[int(number)&(len(t.byNumber)-1)] = topic
+}
+
+// unwrap returns the topic and attachment of a lane's head. The topic is nil if they make no sense.
+func (q *Queue) unwrap(ln *Lane) (topic *Topic, attachment []byte) {
+	var (
+		header, memory = &ln.head.Run, ln.link.pool
+		label          []byte
+		ok             bool
+	)
+	if header.EnvelopeSize != 0 {
+		envelope := memory[min(int(header.Envelope)*link.Unit, len(memory)):]
+		if label, attachment, ok = link.SplitEnvelope(envelope[:min(int(header.EnvelopeSize)*link.Unit, len(envelope))]); !ok {
+			return nil, nil
+		}
+	}
+	number := ln.head.Entry.Topic()
+	if topic, doubt := recent(ln.topics.byNumber, number); doubt == 0 {
+		return topic, attachment
+	}
+	switch number {
+	case link.TopicInEnvelope:
+	case link.OwnTopic:
+		label, ok = link.OwnLabel, true
+	default:
+		label, _, ok = link.SplitEnvelope(memory[len(memory)-link.DictionaryBytes+int(number)*link.Unit:])
+	}
+	if !ok {
+		return nil, nil
+	}
+	if topic = ln.topics.byLabel[string(label)]; topic == nil {
+		topic = q.addTopic(ln, string(label))
+	}
+	if topic != nil && number != link.TopicInEnvelope {
+		ln.topics.remember(topic, number)
+	}
+	return topic, attachment
+}
+
+// addTopic returns nil for a label with a bad key.
+func (q *Queue) addTopic(ln *Lane, label string) *Topic {
+	e, hello := link.ParseLabel(label), &ln.link.receiver.Hello
+	if e.Key != "" && keyexpr.ValidateKey(e.Key) != nil {
+		return nil
+	}
+	q.topicBytes += len(label) + topicOverhead
+	if q.topicBytes > maxTopicBytes {
+		q.topicBytes = 0
+		for _, l := range q.links {
+			for _, other := range l.lanes {
+				other.topics.reset()
+			}
+		}
+	}
+	t := &Topic{Key: e.Key, Encoding: e.Encoding, Source: hello.Source, Priority: ln.level.priority, Delete: e.Delete}
 	if t.Key == "" {
 		t.Key = hello.Key
 	}
 	if !e.HasEncoding && !e.Delete {
 		t.Encoding = string(hello.Encoding)
 	}
+	if ln.topics.byLabel == nil {
+		ln.topics.byLabel = map[string]*Topic{}
+	}
+	ln.topics.byLabel[label] = t
 	return t
-}
-
-// open reads the envelope of samples that have just been taken. If it makes no
-// sense they are missed, and their publisher is cut off.
-func (q *Queue) open(h *Held) bool {
-	ln, d := h.lane, &h.descriptor
-	l := ln.link
-	start, size := int(d.Envelope)*link.Unit, int(d.EnvelopeSize)*link.Unit
-	if start == 0 { // in the mirror, where it takes nothing beyond its payload
-		start, d.EnvelopeSize = len(l.pool)-l.receiver.Hello.MirrorBytes+int(d.Offset)*link.Unit, 0
-	}
-	l.heldEnvelopes += h.Count * int(d.EnvelopeSize)
-	envelope := l.pool[min(start, len(l.pool)):]
-	label, attachment, ok := link.SplitEnvelope(envelope[:min(size, len(envelope))])
-	if ok && string(label) != ln.last.label {
-		if topic := ln.topics.find(label); topic != nil {
-			ln.last = topic
-		} else {
-			ok = q.intern(ln, string(label))
-		}
-	}
-	if !ok {
-		q.released -= uint64(h.Count) // they were never received
-		q.missed += uint64(h.Count)
-		q.Release(h, h.Tag(), h.Count)
-		q.CutOff(l, link.ErrCorrupt)
-		return false
-	}
-	h.Topic, h.Attachment = ln.last, attachment
-	return true
-}
-
-func (q *Queue) intern(ln *Lane, label string) (ok bool) {
-	envelope := link.ParseLabel(label)
-	if envelope.Key != "" && keyexpr.ValidateKey(envelope.Key) != nil {
-		return false
-	}
-	if q.topicBytes += len(label) + topicOverhead; q.topicBytes > maxTopicBytes {
-		q.topicBytes = 0
-		for _, l := range q.links {
-			for _, other := range l.lanes {
-				other.topics = topics{}
-			}
-		}
-	}
-	ln.last = ln.newTopic(envelope)
-	ln.last.label = label
-	ln.topics.add(ln.last)
-	return true
-}
-
-// topics finds a lane's topics by label. With many keys the time goes in cache
-// misses, and publishers tend to go through their keys in the same order each
-// time. While one does, the next topic is found without the map.
-type topics struct {
-	byLabel map[string]*Topic
-	inOrder []*Topic // as first seen
-	next    int      // the index after that of the last one found
-	orderly bool     // that one was the next, too
-}
-
-func (t *topics) find(label []byte) (topic *Topic) {
-	if t.orderly && t.next < len(t.inOrder) && t.inOrder[t.next].label == string(label) {
-		topic = t.inOrder[t.next]
-	} else if topic = t.byLabel[string(label)]; topic == nil {
-		return nil
-	}
-	t.orderly, t.next = topic.index == t.next, topic.index+1
-	return topic
-}
-
-func (t *topics) add(topic *Topic) {
-	if t.byLabel == nil {
-		t.byLabel = map[string]*Topic{}
-	}
-	topic.index = len(t.inOrder)
-	t.byLabel[topic.label] = topic
-	t.inOrder = append(t.inOrder, topic)
 }

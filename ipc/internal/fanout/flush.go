@@ -2,34 +2,26 @@ package fanout
 
 import (
 	"iter"
-	"math/bits"
+	"slices"
 
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
-// Debt is the samples that a flush still waits for, a bit for each ID.
+// Debt is the samples that a flush waits for.
 type Debt struct {
 	groupsOnly bool
-	owes, now  []uint64
-	samples    []owedSample // by ID, from the first that may still be owed
-}
-
-// owedSample tells a sample from later ones that get its buffer.
-type owedSample struct {
-	id         pool.ID
-	generation uint64
+	samples    bitmap
 }
 
 // debtors yields the links, and each group for its orphans.
 func (f *Fanout) debtors() iter.Seq[*Link] {
 	return func(yield func(*Link) bool) {
-		for _, l := range f.links {
+		for _, l := range f.Links.all {
 			if !yield(l) {
 				return
 			}
 		}
-		for _, g := range f.groups.all {
+		for _, g := range f.Groups.all {
 			if !yield(&g.vacancy) {
 				return
 			}
@@ -40,63 +32,45 @@ func (f *Fanout) debtors() iter.Seq[*Link] {
 // binds reports whether a flush waits for a link. A plain Ring may never be read.
 func (d *Debt) binds(l *Link) bool { return l.group != nil || !d.groupsOnly && l.kind != link.Ring }
 
-// Owed returns what has been published to groups, and perhaps to FIFOs, and has not come back.
-func (f *Fanout) Owed(groupsOnly bool) Debt {
-	d := Debt{groupsOnly: groupsOnly}
-	f.harvest()
+// BeginFlush returns what has been published to groups, and perhaps to FIFOs, and has not come back.
+func (f *Fanout) BeginFlush(groupsOnly bool) *Debt {
+	d := &Debt{groupsOnly: groupsOnly}
+	f.Links.harvest()
 	for l := range f.debtors() {
-		if !d.binds(l) {
-			continue
-		}
-		for i, word := range l.owes {
-			if i == len(d.owes) {
-				d.owes = append(d.owes, 0)
+		if d.binds(l) {
+			for s := range l.owes.sets() {
+				d.samples.add(s)
 			}
-			d.owes[i] |= word
 		}
 	}
-	for i, word := range d.owes {
-		for ; word != 0; word &= word - 1 {
-			id := pool.ID(i*64 + bits.TrailingZeros64(word))
-			d.samples = append(d.samples, owedSample{id, f.payloads.Buffers(id, 1).Generation()})
-		}
-	}
-	d.now = make([]uint64, len(d.owes))
+	f.store.debts = append(f.store.debts, d)
 	return d
+}
+
+// EndFlush forgets a debt.
+func (f *Fanout) EndFlush(d *Debt) {
+	f.store.debts = slices.DeleteFunc(f.store.debts, func(other *Debt) bool { return other == d })
 }
 
 // Collect takes from a debt what has come back. It returns how many samples are
 // left, and who has the most of them.
 func (f *Fanout) Collect(d *Debt) (left int, who string) {
-	f.harvest()
-	clear(d.now)
+	f.Links.harvest()
 	most := 0
 	for l := range f.debtors() {
-		if !d.binds(l) {
-			continue
-		}
-		its := 0
-		for i := range min(len(l.owes), len(d.owes)) {
-			d.now[i] |= l.owes[i] & d.owes[i]
-			its += bits.OnesCount64(l.owes[i] & d.owes[i])
-		}
-		if its > most {
+		if its := l.owes.common(d.samples); its > most && d.binds(l) {
 			most, who = its, l.who
 		}
 	}
-	d.owes, d.now = d.now, d.owes
-	// Another goroutine may have reused a buffer since the last look. One sample
-	// that is truly owed keeps the flush waiting, so the rest can be checked later.
-	for ; len(d.samples) > 0; d.samples = d.samples[1:] {
-		s := d.samples[0]
-		word, mask := row(s.id, 1)
-		if d.owes[word]&mask != 0 && f.payloads.Buffers(s.id, 1).Generation() == s.generation {
-			break
+	for s := range d.samples.sets() {
+		back := s
+		for l := range f.debtors() {
+			if d.binds(l) {
+				back.Units &^= l.owes.within(s).Units
+			}
 		}
-		d.owes[word] &^= mask
-	}
-	for _, word := range d.owes {
-		left += bits.OnesCount64(word)
+		d.samples.remove(back)
+		left += s.Len() - back.Len()
 	}
 	return left, who
 }

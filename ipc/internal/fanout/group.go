@@ -5,14 +5,13 @@ import (
 	"slices"
 
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
-	"github.com/samepage-ipc/samepage/pool"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
 // group is the subscribers that share a name, of which each sample goes to one.
 //
-// A route holds a group's seat: a lane that has no queue and never any credit, so
-// that the quick paths pass it by. A sample trades it for a member's lane as it
-// is sent, and until then waits its turn at the seat.
+// A route holds a group's seat: a lane that has no queue. A sample trades it for a
+// member's lane as it is sent, and until then waits its turn at the seat.
 type group struct {
 	name     string
 	required bool
@@ -23,20 +22,20 @@ type group struct {
 	// vacancy stands for the group as a link does for a subscriber. Its lanes are
 	// the seats, and its ledger has the orphans.
 	vacancy    Link
-	deaths     map[pool.ID]deaths
 	shaken     bool // some orphan or delivery may have nobody left to go to
 	overflowed bool // it has lost a job for want of room
 
 	redelivered, dropped uint64
 }
 
-// groups is what a publisher has for all of its groups.
-type groups struct {
-	all      []*group
-	orphans  int
-	drops    []Drop // not reported yet
-	loads    []int  // of the members that had room at the last choice
-	assigned Message
+// Dispatcher shares samples out among the members of a publisher's groups, and again
+// if they come back unfinished.
+type Dispatcher struct {
+	f       *Fanout
+	all     []*group
+	orphans int
+	drops   []Drop // not reported yet
+	loads   []int  // of the members that had room at the last choice
 	// deserted is, for each group whose last member has gone, the sequence at the time.
 	deserted map[string]uint64
 
@@ -47,20 +46,32 @@ type groups struct {
 // maxDeserted bounds what is kept for groups that never come back.
 const maxDeserted = 64
 
+func newDispatcher(f *Fanout) Dispatcher {
+	d := Dispatcher{f: f, deserted: map[string]uint64{}}
+	if f.config.RequireGroup != "" {
+		d.named(f.config.RequireGroup)
+	}
+	return d
+}
+
+// Counts returns how many samples have been redelivered and dropped, over all groups.
+func (d *Dispatcher) Counts() (redelivered, dropped uint64) { return d.redelivered, d.dropped }
+
 // Unattended returns how many samples have passed a group by since it lost its last member.
-func (f *Fanout) Unattended() uint64 {
-	samples := f.groups.unattended
-	for _, since := range f.groups.deserted {
-		samples += f.sequence - min(since, f.sequence)
+func (d *Dispatcher) Unattended() uint64 {
+	samples := d.unattended
+	for _, since := range d.deserted {
+		samples += d.publishedSince(since)
 	}
 	return samples
 }
 
-// Grouped reports whether routes may hold seats, and so need [Fanout.Assign].
-func (f *Fanout) Grouped() bool { return len(f.groups.all) > 0 }
+func (d *Dispatcher) publishedSince(sequence uint64) uint64 {
+	return max(d.f.Writer.sequence, sequence) - sequence
+}
 
-func (f *Fanout) findGroup(name string) *group {
-	for _, g := range f.groups.all {
+func (d *Dispatcher) find(name string) *group {
+	for _, g := range d.all {
 		if g.name == name {
 			return g
 		}
@@ -68,81 +79,91 @@ func (f *Fanout) findGroup(name string) *group {
 	return nil
 }
 
-func (f *Fanout) groupNamed(name string) *group {
-	if g := f.findGroup(name); g != nil {
+func (d *Dispatcher) named(name string) *group {
+	if g := d.find(name); g != nil {
 		return g
 	}
-	g := &group{name: name, required: name == f.config.RequireGroup}
+	config := &d.f.config
+	g := &group{name: name, required: name == config.RequireGroup}
 	g.vacancy = Link{
-		group: g, target: new(Target), index: -1, patience: -1, who: fmt.Sprintf("the group %q", name),
-		full: fmt.Errorf("%w: key %q: the group %q has no member; start one", errs.ErrFull, f.config.Key, name),
+		ledger: ledger{store: &d.f.store}, group: g, target: new(Target), index: -1, patience: -1, who: fmt.Sprintf("the group %q", name),
+		full: fmt.Errorf("%w: key %q: the group %q has no member; start one", errs.ErrFull, config.Key, name),
 	}
-	f.groups.all = append(f.groups.all, g)
+	d.all = append(d.all, g)
 	return g
 }
 
-func (f *Fanout) join(t *Target) {
-	t.group = f.groupNamed(t.Group)
+func (d *Dispatcher) join(t *Target) {
+	t.group = d.named(t.Group)
 	t.group.members = append(slices.Clip(t.group.members), t)
-	if since, was := f.groups.deserted[t.Group]; was {
-		f.groups.unattended += f.sequence - min(since, f.sequence)
-		delete(f.groups.deserted, t.Group)
-	}
 	t.Who += fmt.Sprintf(" of the group %q", t.Group)
-	f.reroute()
+	if since, was := d.deserted[t.Group]; was {
+		d.unattended += d.publishedSince(since)
+		delete(d.deserted, t.Group)
+	}
 }
 
-func (f *Fanout) leave(t *Target) {
+func (d *Dispatcher) leave(t *Target) {
 	g := t.group
 	g.members = slices.DeleteFunc(slices.Clone(g.members), func(other *Target) bool { return other == t })
-	if len(g.members) == 0 && !g.required && !f.config.Wildcard && len(f.groups.deserted) < maxDeserted {
-		f.groups.deserted[g.name] = f.sequence
+	if len(g.members) == 0 && !g.required && !d.f.config.Wildcard && len(d.deserted) < maxDeserted {
+		d.deserted[g.name] = d.f.Writer.sequence
 	}
-	f.reroute()
-	f.shake(g)
+	d.shake(g)
 }
 
-func (g *group) seat(priority int) *Lane {
-	for _, seat := range g.vacancy.lanes {
-		if seat.priority == priority {
-			return seat
-		}
+// seat returns where a group's samples of one priority wait.
+func (d *Dispatcher) seat(g *group, priority int) *Lane { return d.seatAvoiding(g, priority, 0) }
+
+// seatAvoiding returns where those wait that a member has forfeited, so that they hold up no others.
+func (d *Dispatcher) seatAvoiding(g *group, priority int, member uint64) *Lane {
+	if seat := g.findSeat(priority, member); seat != nil {
+		return seat
 	}
-	seat := &Lane{link: &g.vacancy, priority: priority, seatOf: g}
+	seat := &Lane{link: &g.vacancy, id: d.f.nextPass(), priority: priority, seatOf: g, avoids: member}
 	g.vacancy.lanes = append(g.vacancy.lanes, seat)
 	return seat
 }
 
-// withSeats completes a route. A wildcard publisher's has just marked the groups
-// that have a member for its key.
-func (f *Fanout) withSeats(route []*Lane, priority int) []*Lane {
-	for _, g := range f.groups.all {
-		if g.required || len(g.members) > 0 && (!f.config.Wildcard || g.markedIn == f.pass) {
-			route = append(route, g.seat(priority))
+// dropIdleSeats keeps a publisher that goes through many priorities from collecting them.
+// No route may be in use.
+func (d *Dispatcher) dropIdleSeats() {
+	for _, g := range d.all {
+		if len(g.vacancy.lanes) > 2*link.MaxLanes {
+			g.vacancy.lanes = slices.DeleteFunc(g.vacancy.lanes, func(seat *Lane) bool { return seat.waiting == 0 && len(seat.orphans) == 0 })
+			d.f.Router.reroute()
 		}
 	}
-	return route
 }
 
-func (f *Fanout) wants(t *Target, key string) bool { return !f.config.Wildcard || t.matches(key) }
+func (g *group) findSeat(priority int, avoids uint64) *Lane {
+	for _, seat := range g.vacancy.lanes {
+		if seat.priority == priority && seat.avoids == avoids {
+			return seat
+		}
+	}
+	return nil
+}
+
+func (d *Dispatcher) wants(t *Target, key string) bool { return !d.f.config.Wildcard || t.matches(key) }
 
 // awaits reports whether a sample can count on the group to take it some time.
-func (f *Fanout) awaits(g *group, key string) bool {
-	return g.required || slices.ContainsFunc(g.members, func(t *Target) bool { return f.wants(t, key) })
+func (d *Dispatcher) awaits(g *group, key string) bool {
+	return g.required || slices.ContainsFunc(g.members, func(t *Target) bool { return d.wants(t, key) })
 }
 
 // queue returns where a delivery to the lane's recipient waits.
-func (ln *Lane) queue() *Lane {
+func (d *Dispatcher) queue(ln *Lane) *Lane {
 	if g := ln.link.group; g != nil {
-		return g.seat(ln.priority)
+		return d.seat(g, ln.priority)
 	}
 	return ln
 }
 
 // disband forgets the groups of which nothing is left.
-func (f *Fanout) disband() {
-	f.groups.all = slices.DeleteFunc(f.groups.all, func(g *group) bool {
+func (d *Dispatcher) disband() {
+	d.all = slices.DeleteFunc(d.all, func(g *group) bool {
 		return !g.required && !g.shaken && len(g.members) == 0 && g.vacancy.bytes == 0 &&
-			!slices.ContainsFunc(f.links, func(l *Link) bool { return l.group == g })
+			!slices.ContainsFunc(d.f.Links.all, func(l *Link) bool { return l.group == g })
 	})
 }

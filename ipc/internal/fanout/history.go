@@ -5,129 +5,111 @@ import (
 	"slices"
 
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // history holds a reference to the last few samples of each key.
 type history struct {
-	byKey map[string]*kept
+	store *store
+	depth int
+	byKey map[string]*recent
 	bytes int
 }
 
-// kept is a circular buffer.
-type kept struct {
-	buffers []pool.Buffers
+// recent is a circular buffer.
+type recent struct {
+	samples []*sample
 	oldest  int
 }
 
-// keyOf reads a wildcard publisher's key back from the envelope, which
-// subscribers cannot write.
-func (f *Fanout) keyOf(b pool.Buffers) []byte {
-	if !f.config.Wildcard {
-		return nil
-	}
-	return link.EnvelopeKey(f.envelopeOf(b))
-}
+func (r *recent) at(i int) **sample { return &r.samples[(r.oldest+i)%len(r.samples)] }
 
-func (f *Fanout) remember(b pool.Buffers, about facts) {
-	for i := 0; i < b.Count() && f.config.History > 0; i++ {
-		f.note(b.At(i).ID()).facts = about
-		about.sequence++
-		f.keep(b.At(i))
+func (h *history) add(s *sample) {
+	if h.depth == 0 {
+		return
 	}
-}
-
-func (f *Fanout) keep(b pool.Buffers) {
-	h := &f.history
-	k := h.byKey[string(f.keyOf(b))]
-	if k == nil {
+	r := h.byKey[s.topic.key]
+	if r == nil {
 		if h.byKey == nil {
-			h.byKey = map[string]*kept{}
+			h.byKey = map[string]*recent{}
 		}
-		k = new(kept)
-		h.byKey[string(f.keyOf(b))] = k
+		r = new(recent)
+		h.byKey[s.topic.key] = r
 	}
-	b.Retain()
-	h.bytes += b.Footprint()
-	if len(k.buffers) < f.config.History {
-		k.buffers = append(k.buffers, b)
+	if len(r.samples) < h.depth {
+		r.samples = append(r.samples, s)
+	} else if oldest := r.at(0); (*oldest).sequence < s.sequence {
+		h.drop(*oldest)
+		*oldest, r.oldest = s, (r.oldest+1)%len(r.samples)
 	} else {
-		old := b
-		if f.earlier(k.buffers[k.oldest], b) {
-			old = k.buffers[k.oldest]
-			k.buffers[k.oldest], k.oldest = b, (k.oldest+1)%len(k.buffers)
-		}
-		h.bytes -= old.Footprint()
-		f.Release(old)
+		return
 	}
+	s.buffer.Retain()
+	h.bytes += s.buffer.Footprint()
 	// A publish that had to wait may have been overtaken.
-	for i := len(k.buffers) - 1; i > 0 && f.earlier(*k.at(i), *k.at(i - 1)); i-- {
-		*k.at(i), *k.at(i - 1) = *k.at(i - 1), *k.at(i)
+	for i := len(r.samples) - 1; i > 0 && (*r.at(i)).sequence < (*r.at(i - 1)).sequence; i-- {
+		*r.at(i), *r.at(i - 1) = *r.at(i - 1), *r.at(i)
 	}
 }
 
-func (k *kept) at(i int) *pool.Buffers { return &k.buffers[(k.oldest+i)%len(k.buffers)] }
-
-func (f *Fanout) earlier(a, b pool.Buffers) bool {
-	return f.note(a.ID()).sequence < f.note(b.ID()).sequence
+func (h *history) drop(s *sample) {
+	h.bytes -= s.buffer.Footprint()
+	h.store.release(s.set())
 }
 
-func (f *Fanout) forgetHistory() {
-	for _, k := range f.history.byKey {
-		for _, b := range k.buffers {
-			f.Release(b)
+func (h *history) clear() {
+	for _, r := range h.byKey {
+		for _, s := range r.samples {
+			h.drop(s)
 		}
 	}
-	f.history = history{}
+	h.byKey = nil
 }
 
-// historyFor returns the kept samples of the wanted keys, oldest first.
-func (f *Fanout) historyFor(wanted func(key string) bool) (buffers []pool.Buffers) {
-	for key, k := range f.history.byKey {
-		if wanted(cmp.Or(key, f.config.Key)) {
-			buffers = append(buffers, k.buffers...)
+// matching returns the kept samples of the wanted keys, oldest first.
+func (h *history) matching(wanted func(key string) bool) (samples []*sample) {
+	for key, r := range h.byKey {
+		if wanted(key) {
+			samples = append(samples, r.samples...)
 		}
 	}
-	slices.SortFunc(buffers, func(a, b pool.Buffers) int {
-		return cmp.Compare(f.note(a.ID()).sequence, f.note(b.ID()).sequence)
-	})
-	return buffers
+	slices.SortFunc(samples, func(a, b *sample) int { return cmp.Compare(a.sequence, b.sequence) })
+	return samples
+}
+
+// has reports whether a link owes a sample, or its group has ever had it.
+func (l *Link) has(s *sample) bool {
+	return l.owes.hasAll(s.set()) || l.group != nil && s.jobOf(l.group.name) != nil
 }
 
 // replay gives a link history. A new link's lanes are made to fit it; on an old
 // one, what does not fit is missed, oldest first, or else waits for its group.
-func (f *Fanout) replay(l *Link, buffers []pool.Buffers, wanted func(key string) bool) {
-	f.harvestLink(l)
-	left := map[int]int{}
-	for _, b := range buffers {
-		left[f.note(b.ID()).Priority]++
+func (f *Fanout) replay(l *Link, samples []*sample, wanted func(key string) bool) {
+	if f.config.History == 0 {
+		return
 	}
-	for _, b := range buffers {
-		priority := f.note(b.ID()).Priority
-		ln := f.laneOf(l, priority)
-		switch {
-		case ln == nil:
+	f.Links.harvestLink(l)
+	left := map[int]int{}
+	for _, s := range samples {
+		left[s.priority]++
+	}
+	fits := func(ln *Lane) bool {
+		return l.kind == link.Ring || ln.waiting == 0 && left[ln.priority] <= l.laneCapacity-ln.out.Len() && len(f.Groups.queue(ln).orphans) == 0
+	}
+	for _, s := range samples {
+		switch ln := f.Links.laneOf(l, s.priority); {
+		case l.target == nil:
 			return
-		case f.has(l, b):
-		case l.kind == link.Ring || ln.waiting == 0 && left[priority] <= l.laneCapacity-ln.out.Len() && len(ln.queue().orphans) == 0:
-			if f.sendTo(ln, b, new(f.note(b.ID()).facts)).Reached > 0 && l.group != nil {
-				f.markGiven(l.group, b)
+		case l.has(s):
+		case ln != nil && fits(ln):
+			if f.Writer.resend(ln, s, false).Reached > 0 && l.group != nil {
+				s.give(l.group.name)
 			}
 		case l.group != nil:
-			f.adopt(l.group, b, 0)
+			f.Groups.adopt(l.group, s, false)
 		default:
-			l.skip()
+			f.Links.skip(l)
 		}
-		left[priority]--
+		left[s.priority]--
 	}
-	// A sample on its way would otherwise reach this subscriber neither as
-	// history nor live, and leave it with a stale last value.
-	for _, d := range f.pending {
-		if f.config.History > 0 && wanted(cmp.Or(string(f.keyOf(d.buffer)), f.config.Key)) && !f.has(l, d.buffer) {
-			ln := f.laneOf(l, d.about.Priority)
-			if ln != nil && !slices.ContainsFunc(d.stops, func(s stop) bool { return s.queue == ln.queue() }) {
-				d.waitFor(ln.queue())
-			}
-		}
-	}
+	f.Backlog.include(l, wanted)
 }

@@ -1,156 +1,134 @@
 package fanout
 
 import (
+	"iter"
 	"math/bits"
 
-	"github.com/samepage-ipc/samepage/internal/fault"
-	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
-// Returned buffers are harvested once the samples sent weigh this much, each
-// commit counting as at least minWeight. Small samples thus share the cache misses
-// of a harvest that is still short, and large ones cycle through a few buffers.
-const (
-	harvestWeight = 32 << 10
-	minWeight     = 1024
-	// A FIFO that still owes minBacklog small samples after a harvest is being
-	// streamed to. Then only the rate matters, and harvests go by bytes alone.
-	minBacklog = 8
-	// minBuffers covers one sample being written, one being read, and one whose
-	// return is on its way.
-	minBuffers = 3
-	// maxUnharvested bounds the samples sent between harvests.
-	maxUnharvested = harvestWeight/pool.Align + link.MaxBatch
-)
+// bitmap is a set of payloads, with a word for each block.
+type bitmap []uint64
 
-// ledger is the set of buffers that a link has been given and not given back.
+func (b *bitmap) add(s pool.Set) {
+	for int(s.Block) >= len(*b) {
+		*b = append(*b, 0)
+	}
+	(*b)[s.Block] |= s.Units
+}
+
+func (b bitmap) remove(s pool.Set) {
+	if int(s.Block) < len(b) {
+		b[s.Block] &^= s.Units
+	}
+}
+
+// within returns those of some payloads that the bitmap has.
+func (b bitmap) within(s pool.Set) pool.Set {
+	if int(s.Block) >= len(b) {
+		return pool.Set{}
+	}
+	s.Units &= b[s.Block]
+	return s
+}
+
+// hasAll is false for no payloads, which no honest subscriber returns.
+func (b bitmap) hasAll(s pool.Set) bool { return s.Units != 0 && b.within(s) == s }
+
+func (b bitmap) sets() iter.Seq[pool.Set] {
+	return func(yield func(pool.Set) bool) {
+		for block, units := range b {
+			if units != 0 && !yield(pool.Set{Block: uint32(block), Units: units}) {
+				return
+			}
+		}
+	}
+}
+
+// common returns how many payloads two bitmaps both have.
+func (b bitmap) common(other bitmap) (n int) {
+	for i := range min(len(b), len(other)) {
+		n += bits.OnesCount64(b[i] & other[i])
+	}
+	return n
+}
+
+// ledger is the payloads that a link has been given and not given back. It has a
+// reference to each, and changes for a whole run or return at once.
 type ledger struct {
-	owes  []uint64        // a bit for each ID
+	store *store
+	owes  bitmap
+	count int             // of those, which is a member's load
 	pins  map[pool.ID]int // jobs that a member has concluded and still reads
 	bytes int             // of both
-	// envelopeBytes counts a batch's envelope once for each of its samples.
+
+	// For a link that may be skipped, which must leave memory for others.
+	boundedBytes  *int // of all such links
 	envelopeBytes int
-	// Samples in all, from which a member's load follows. Send does not count them.
-	given, settled int
 }
 
-func row(first link.Token, count int) (word int, mask uint64) {
-	return int(first / 64), ^uint64(0) >> (uint(64-count) % 64) << (first % 64)
+// charge takes over a reference to each of some payloads, which occupy so many bytes.
+func (l *ledger) charge(s pool.Set, bytes int) {
+	l.owes.add(s)
+	l.count += s.Len()
+	l.account(s, bytes, 1)
 }
 
-func (l *ledger) hasAll(word int, mask uint64) bool {
-	return word < len(l.owes) && mask&^l.owes[word] == 0
-}
-
-// charge gives a link references of its own, or else the caller's.
-func (f *Fanout) charge(l *Link, b pool.Buffers, callers bool) {
-	if !callers {
-		b.Retain()
+// settle lets go of payloads. It does nothing, and is false, unless they are all owed.
+func (l *ledger) settle(s pool.Set) bool {
+	if !l.owes.hasAll(s) {
+		return false
 	}
-	word, mask := row(b.ID(), b.Count())
-	for word >= len(l.owes) {
-		l.owes = append(l.owes, 0)
-	}
-	l.owes[word] |= mask
-	f.account(l, b.Footprint()*b.Count())
+	l.owes.remove(s)
+	l.count -= s.Len()
+	l.letGo(s)
+	return true
 }
 
-func (f *Fanout) account(l *Link, bytes int) {
-	if l.bytes += bytes; l.patience >= 0 {
-		f.bounded += bytes
+// pin keeps a payload past its settling. A member can be given a job again while it still reads it.
+func (l *ledger) pin(id pool.ID) {
+	if l.pins == nil {
+		l.pins = map[pool.ID]int{}
 	}
+	l.pins[id]++
+	l.store.payloads.Retain(id.Set())
+	l.account(id.Set(), l.store.payloads.Bytes(id.Set()), 1)
 }
 
-// owed returns the buffers for some tokens, or none unless the link owes them all.
-func (f *Fanout) owed(l *Link, first link.Token, count int) pool.Buffers {
-	if !l.hasAll(row(first, count)) {
-		return pool.Buffers{}
+// unpin is false for a payload that is not pinned.
+func (l *ledger) unpin(id pool.ID) bool {
+	switch l.pins[id] {
+	case 0:
+		return false
+	case 1:
+		delete(l.pins, id)
+	default:
+		l.pins[id]--
 	}
-	return f.payloads.Buffers(first, count) // which checks count
+	l.letGo(id.Set())
+	return true
 }
 
-// settle takes buffers back from a link.
-func (f *Fanout) settle(l *Link, first link.Token, count int) {
-	word, mask := row(first, count)
-	b := f.payloads.Buffers(first, count)
-	if b.Count() == 0 || !l.hasAll(word, mask) {
-		f.cutOff(l)
-		return
-	}
-	l.owes[word] &^= mask
-	l.settled += count
-	f.account(l, -b.Footprint()*count)
-	for i := 0; i < count && l.envelopeBytes != 0; i++ {
-		if e := f.note(first + link.Token(i)).Envelope; e.Count() != 0 {
-			l.envelopeBytes -= e.Footprint()
-		}
-	}
-	f.Release(b)
-}
-
-func (f *Fanout) settleAll(l *Link) {
-	for i, word := range l.owes {
-		for ; word != 0; word &= word - 1 {
-			f.settle(l, link.Token(i*64+bits.TrailingZeros64(word)), 1)
-		}
+func (l *ledger) settleAll() {
+	for s := range l.owes.sets() {
+		l.settle(s)
 	}
 	for id, pins := range l.pins {
 		for range pins {
-			f.unpin(l, id)
+			l.unpin(id)
 		}
 	}
 }
 
-// sent follows every commit, when the subscriber is busy and the cache misses
-// of a harvest delay nobody.
-func (f *Fanout) sent(footprint, count int) {
-	f.lastWeight = footprint * count
-	if !f.streaming {
-		f.lastWeight = max(f.lastWeight, minWeight)
-	}
-	if f.unharvested += f.lastWeight; f.unharvested >= harvestWeight {
-		f.harvest()
-	}
+func (l *ledger) letGo(s pool.Set) {
+	l.account(s, l.store.payloads.Bytes(s), -1)
+	l.store.release(s)
 }
 
-func (f *Fanout) harvest() {
-	f.unharvested, f.streaming = 0, false
-	for _, l := range f.links {
-		if l.bytes != 0 {
-			f.harvestLink(l)
-			f.streaming = f.streaming || l.kind == link.FIFO && l.bytes >= minBacklog*pool.Align
-		}
-	}
-}
-
-func (f *Fanout) harvestLink(l *Link) {
-	for _, ln := range l.lanes {
-		for !l.cut {
-			entry, n := ln.out.Returns.Front()
-			if n <= 0 {
-				break
-			}
-			r := *entry // the subscriber can change the original at any time
-			if r.Kind() != link.Released {
-				ln.out.Returns.TakeQuietly(1)
-				f.conclude(l, r)
-				continue
-			}
-			// Neighbours are settled together.
-			first, count := r.First, int(r.Count)
-			for {
-				ln.out.Returns.TakeQuietly(1)
-				if fault.Enabled {
-					fault.At("loan/return-taken")
-				}
-				next := first + link.Token(count)
-				if entry, n = ln.out.Returns.Front(); n <= 0 || entry.First != next || next/64 != first/64 || count == 0 || entry.Kind() != link.Released {
-					break
-				}
-				count += max(int(entry.Count), 1)
-			}
-			f.settle(l, first, count)
-		}
+func (l *ledger) account(s pool.Set, bytes, sign int) {
+	l.bytes += sign * bytes
+	if l.boundedBytes != nil {
+		*l.boundedBytes += sign * bytes
+		l.envelopeBytes += sign * l.store.envelopeBytes(s)
 	}
 }

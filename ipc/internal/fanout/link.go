@@ -3,9 +3,11 @@ package fanout
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
+	"github.com/samepage-ipc/samepage/internal/barrier"
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
@@ -24,14 +26,12 @@ type Link struct {
 	laneCapacity int // also has room for history
 	patience     time.Duration
 	timestamps   bool
-	detailed     bool   // its descriptors need a time or marks
-	marks        uint16 // for the sample that is being sent
 	lanes        []*Lane
-	skipped      uint64 // not yet reported in a descriptor
+	skipped      uint64 // not yet reported in a run
 	finished     bool   // the subscriber has been told that nothing will follow
-	abandoned    bool   // the subscriber has closed, and its unread samples are back
+	abandoned    bool   // the subscriber reads no more, and its unread samples are back
 	cut          bool   // what it owes stays reserved until it disconnects
-	index        int    // in Fanout.links; negative unless connected
+	index        int    // in Links.all; negative unless connected
 	full         error
 	subscriber   uint64 // its ID, for reports
 	group        *group
@@ -42,9 +42,8 @@ type Link struct {
 type Lane struct {
 	out       link.Out
 	link      *Link
-	alone     [1]*Lane // a route of just this lane
+	id        uint64 // tells it from every other lane that the publisher has had
 	priority  int
-	credit    int // pushes known to fit
 	waiting   int // deliveries that wait for this lane
 	strikes   int // misses in a row
 	unread    int // at the last of them; fewer means that the subscriber has taken one
@@ -53,56 +52,63 @@ type Lane struct {
 
 	// For a seat.
 	seatOf   *group
+	avoids   uint64 // the member that forfeited these orphans, if one did
 	orphans  []orphan
 	unsorted bool
 	unwanted map[*Target]bool // members known to match none of the orphans
 }
 
-func (f *Fanout) connect(t *Target) error {
+// Links is every link that may owe something.
+type Links struct {
+	f            *Fanout
+	all          []*Link
+	unharvested  int // bytes sent since the last harvest
+	boundedBytes int // owed by links of bounded patience
+}
+
+func (ls *Links) connect(t *Target) error {
+	f := ls.f
+	maxBuffers := f.store.payloads.Size() / f.store.payloads.Footprint(1)
 	l := &Link{
-		target: t, index: -1, who: t.Who, subscriber: t.ID, kind: t.Queue,
-		capacity: min(t.Capacity, f.maxBuffers()), patience: t.Patience, timestamps: t.Timestamps || f.config.Timestamps,
+		ledger: ledger{store: &f.store}, target: t, index: -1, who: t.Who, subscriber: t.ID, kind: t.Queue,
+		capacity: min(t.Capacity, maxBuffers), patience: t.Patience, timestamps: t.Timestamps || f.config.Timestamps,
+		group: t.group, counted: t.group != nil && t.group.name == f.config.CountGroup,
 	}
-	l.group, l.detailed = t.group, l.timestamps
-	l.counted = t.group != nil && t.group.name == f.config.CountGroup
-	replay := f.historyFor(t.matches)
+	if l.patience >= 0 {
+		l.boundedBytes = &ls.boundedBytes
+	}
+	replay := f.history.matching(t.matches)
 	geometry := link.Geometry{Kind: l.kind, Capacity: l.capacity}
 	if l.kind != link.Ring {
 		geometry.Capacity += len(replay)
 	}
 	l.laneCapacity = geometry.Capacity
-	// With room for all that the link can owe, a release never waits.
-	geometry.Returns = geometry.Capacity + t.MaxHeld + link.MaxBatch + maxUnharvested
+	// With room for all that the link can owe, and the return that stays open, a release never waits.
+	geometry.Returns = geometry.Capacity + t.MaxHeld + maxUnharvested
 	if l.group == nil {
-		geometry.Returns = min(geometry.Returns, f.maxBuffers())
+		geometry.Returns = min(geometry.Returns, maxBuffers) + 1
 	} else { // a job can come back in two steps, and be given again between them
 		geometry.Returns *= 2
 	}
 
 	var err error
 	if l.sender, err = f.config.Connect(t, l, geometry); errors.Is(err, errs.ErrGone) {
-		f.drop(t)
+		f.Router.drop(t)
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("%w: key %q: cannot link to %s: %w", errs.ErrLimit, f.config.Key, t.Who, err)
 	}
-	t.link, l.index = l, len(f.links)
-	f.links = append(f.links, l)
-	delete(f.unlinked, t)
-	f.reroute()
+	t.link, l.index = l, len(ls.all)
+	ls.all = append(ls.all, l)
+	delete(f.Router.unlinked, t)
+	f.Router.reroute()
 	f.replay(l, replay, t.matches)
 	return nil
 }
 
-func (f *Fanout) maxBuffers() int {
-	if f.config.Slots > 0 {
-		return f.config.Slots
-	}
-	return f.payloads.Size() / pool.Align
-}
-
-// laneOf returns a link's lane for a priority, or nil if the link takes no more.
-func (f *Fanout) laneOf(l *Link, priority int) *Lane {
+// laneOf returns a link's lane for a priority. It is nil if the link takes no more,
+// or else if every lane of a FIFO is busy with another priority.
+func (ls *Links) laneOf(l *Link, priority int) *Lane {
 	if l.target == nil {
 		return nil
 	}
@@ -111,26 +117,123 @@ func (f *Fanout) laneOf(l *Link, priority int) *Lane {
 			return ln
 		}
 	}
-	out, err := l.sender.AddLane(uint16(priority), func(d *link.Descriptor) { f.takeBack(l, d.Token, 1) })
+	if len(l.lanes) == link.MaxLanes {
+		return ls.reassign(l, priority)
+	}
+	out, err := l.sender.AddLane()
 	if err != nil {
-		f.cutOff(l)
+		ls.cutOff(l)
 		return nil
 	}
-	ln := &Lane{out: out, link: l, priority: priority}
-	ln.alone[0] = ln
+	ln := &Lane{out: out, link: l, id: ls.f.nextPass(), priority: priority}
 	l.lanes = append(l.lanes, ln)
 	if l.sender.SubscriberState() != link.Open {
-		f.part(l)
+		ls.part(l)
 		return nil
 	}
 	return ln
 }
 
+// reassign gives an empty lane another priority, which its runs tell the subscriber.
+// A ring that has none loses what is in its shortest.
+func (ls *Links) reassign(l *Link, priority int) *Lane {
+	var (
+		shortest *Lane
+		least    = math.MaxInt
+	)
+	for _, ln := range slices.Backward(l.lanes) { // so that those first used keep theirs
+		if ln.waiting > 0 || ln.offered {
+			continue
+		}
+		if unread := ln.out.Len(); unread < least || unread == least && ln.priority < shortest.priority {
+			shortest, least = ln, unread
+		}
+		if least == 0 {
+			break
+		}
+	}
+	if shortest == nil || least > 0 && l.kind != link.Ring {
+		return nil
+	}
+	ls.f.Router.reroute()
+	if least > 0 {
+		ls.takeBackEvicted(shortest, shortest.out.Ring.Keep(0))
+		shortest.signalEviction()
+	}
+	if l.target == nil { // its cursor was corrupt
+		return nil
+	}
+	shortest.priority, shortest.strikes = priority, 0
+	return shortest
+}
+
+// knownRoom returns a lane's spare capacity as of the last look at its cursor. It is negative
+// only for a ring, which may have to evict.
+func (ln *Lane) knownRoom() int {
+	tail, head := ln.out.Queue.Cursors()
+	room := ln.link.capacity - int(head-tail)
+	if ln.link.kind != link.Ring {
+		return max(room, 0)
+	}
+	return room
+}
+
+// room returns how many samples a lane takes now. It loads the subscriber's cursor
+// only if less than what is wanted is known to be free.
+func (ls *Links) room(ln *Lane, wanted int) int {
+	l := ln.link
+	if l.kind == link.Ring || l.target == nil {
+		return math.MaxInt
+	}
+	room := ln.knownRoom()
+	if room < wanted {
+		room = l.capacity - ln.out.Len()
+		if ls.checkLane(ln); l.cut {
+			return math.MaxInt
+		}
+	}
+	if room <= 0 || l.patience < 0 {
+		return max(room, 0)
+	}
+	// A queue that may be skipped must not make the publisher wait for memory instead.
+	if ls.pinsItsShare(l) {
+		ls.harvestLink(l)
+		if ls.pinsItsShare(l) {
+			return 0
+		}
+	}
+	return 1
+}
+
+// pinsItsShare reports whether a link pins as much as such links leave between
+// them: half the pool if it is alone, and never all of it however many there are.
+func (ls *Links) pinsItsShare(l *Link) bool {
+	payloads, envelopes := l.store.payloads, l.store.envelopes
+	left := payloads.Size() - payloads.Idle() - min(ls.boundedBytes, payloads.InUse())
+	return l.bytes > 0 && (l.bytes >= left || l.envelopeBytes >= envelopes.Size()-envelopes.InUse())
+}
+
+// skip counts a sample that a subscriber should have had.
+func (ls *Links) skip(l *Link) {
+	ls.f.Writer.closeRun()
+	l.skipped++
+	if fault.Enabled {
+		fault.At("publish/skipping")
+	}
+	l.sender.Skip()
+}
+
+// signalEviction tells a subscriber that asks that the lane has lost entries.
+func (ln *Lane) signalEviction() {
+	barrier.Own()
+	ln.out.Signal()
+}
+
 // finish tells the subscriber that nothing will follow, and stops sending.
-func (f *Fanout) finish(l *Link, state link.State) {
+func (ls *Links) finish(l *Link, state link.State) {
 	if t := l.target; t != nil {
 		t.link, l.target = nil, nil
-		f.reroute()
+		ls.f.Router.reroute()
 	}
 	if !l.finished {
 		l.finished = true
@@ -139,116 +242,100 @@ func (f *Fanout) finish(l *Link, state link.State) {
 }
 
 // retire finishes a link whose subscriber is not to be linked again.
-func (f *Fanout) retire(l *Link) {
+func (ls *Links) retire(l *Link) {
 	if l.target != nil {
-		f.drop(l.target)
+		ls.f.Router.drop(l.target)
 	}
 }
 
 // part follows a sign that a subscriber wants no more, which its state must bear out.
-func (f *Fanout) part(l *Link) {
+func (ls *Links) part(l *Link) {
 	if state := l.sender.SubscriberState(); state == link.Draining || state == link.Closed {
-		f.retire(l)
+		ls.retire(l)
 	} else {
-		f.cutOff(l)
+		ls.cutOff(l)
 	}
 }
 
-func (f *Fanout) cutOff(l *Link) {
+func (ls *Links) cutOff(l *Link) {
 	if !l.cut {
 		l.cut = true
-		f.retire(l)
-		f.config.CutOff(l.who)
+		ls.retire(l)
+		ls.f.config.CutOff(l.who)
 	}
 }
 
 // checkLane cuts a subscriber off if it was caught with an impossible cursor.
-func (f *Fanout) checkLane(ln *Lane) {
-	if errors.Is(ln.out.Err(), link.ErrCursor) {
-		f.cutOff(ln.link)
+func (ls *Links) checkLane(ln *Lane) {
+	if ln.out.Corrupt() {
+		ls.cutOff(ln.link)
+	}
+}
+
+// Arm asks every subscriber to flag the publisher when it takes or releases.
+func (ls *Links) Arm() {
+	for _, l := range ls.all {
+		l.sender.Arm()
 	}
 }
 
 // Review looks at each subscriber's state. It follows a flag.
-func (f *Fanout) Review() {
-	for _, l := range f.links {
+func (ls *Links) Review() {
+	for _, l := range ls.all {
 		if l.cut || l.abandoned {
 			continue
 		}
 		switch l.sender.SubscriberState() {
 		case link.Open:
 			if l.group != nil { // a job that it has given back goes ahead of later ones
-				f.harvestLink(l)
+				ls.harvestLink(l)
 			}
 		case link.Draining:
-			f.retire(l)
+			ls.retire(l)
 		case link.Closed:
-			if f.retire(l); l.group != nil {
-				f.reclaim(l)
-				continue
-			}
-			f.Advance() // decides a rendezvous before its offer is taken back
-			f.takeBackUnread(l)
+			ls.retire(l)
+			ls.reclaim(l)
 		default:
-			f.cutOff(l)
-		}
-	}
-}
-
-// takeBack settles samples on the word of a descriptor, which the subscriber can write.
-func (f *Fanout) takeBack(l *Link, first link.Token, count int) {
-	if l.cut {
-		return
-	}
-	switch b := f.owed(l, first, count); {
-	case l.group == nil || b.Count() == 0:
-	case l.abandoned:
-		f.adopt(l.group, b, link.Redelivered)
-	case l.kind == link.Ring: // which evicts one at a time
-		f.overflow(l.group, b)
-	}
-	f.settle(l, first, count)
-}
-
-func (f *Fanout) takeBackUnread(l *Link) {
-	l.abandoned = true
-	for _, ln := range l.lanes {
-		if ln.out.Ring != nil {
-			ln.out.Ring.Keep(0)
-			continue
-		}
-		for d, left := range ln.out.FIFO.Unread() {
-			f.takeBack(l, d.Token+link.Token(d.Samples()-left), left)
+			ls.cutOff(l)
 		}
 	}
 }
 
 // Heard follows an event on a link's connection, over which a subscriber only
 // hangs up or, as a member, says that it has given a job back.
-func (f *Fanout) Heard(l *Link, hangup bool) {
+func (ls *Links) Heard(l *Link, hangup bool) {
 	switch {
 	case l.index < 0:
+		return
 	case hangup:
-		f.disconnect(l)
+		ls.disconnect(l)
+		return
 	case l.group != nil && l.sender.TakeWakeUps():
-		f.harvestLink(l)
-		f.Advance()
+		ls.harvestLink(l)
 	default:
-		f.cutOff(l)
-		f.Advance()
+		ls.cutOff(l)
 	}
+	ls.f.Backlog.Advance()
 }
 
 // disconnect frees all that a link owes.
-func (f *Fanout) disconnect(l *Link) {
-	if f.retire(l); l.group != nil && !f.closed {
-		f.bequeath(l)
+func (ls *Links) disconnect(l *Link) {
+	ls.retire(l)
+	if l.group != nil && !ls.f.closed {
+		ls.f.Groups.requeueHeld(l)
 	}
-	f.Advance() // while the lanes are still mapped
+	ls.f.Backlog.Advance() // while the lanes are still mapped
 	fault.At("close/link-retired")
-	f.settleAll(l)
+	l.settleAll()
 	l.sender.Close()
-	last := f.links[len(f.links)-1]
-	f.links[l.index], last.index = last, l.index
-	f.links, l.index = slices.Delete(f.links, len(f.links)-1, len(f.links)), -1
+	last := ls.all[len(ls.all)-1]
+	ls.all[l.index], last.index = last, l.index
+	ls.all, l.index = slices.Delete(ls.all, len(ls.all)-1, len(ls.all)), -1
+}
+
+// settle takes payloads back from a link, which is cut off unless it owes them.
+func (ls *Links) settle(l *Link, payloads pool.Set) {
+	if !l.cut && !l.settle(payloads) {
+		ls.cutOff(l)
+	}
 }

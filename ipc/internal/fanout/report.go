@@ -12,24 +12,24 @@ const maxWeighed = 2048
 // Report describes the pool and the links. It takes in what has been returned,
 // and pushes and evicts nothing.
 func (f *Fanout) Report() inspect.PublisherCounts {
-	f.dropNext()
-	r := inspect.PublisherCounts{Published: f.Published(), PublishedBytes: f.publishedBytes, AwaitingRoom: len(f.pending)}
-	for _, l := range f.links {
+	f.Writer.closeRun()
+	r := inspect.PublisherCounts{Published: f.Published(), PublishedBytes: f.Writer.bytes, AwaitingRoom: len(f.Backlog.pending)}
+	for _, l := range f.Links.all {
 		r.Links = append(r.Links, f.reportLink(l))
 	}
-	r.Redelivered, r.Dropped = f.GroupCounts()
-	r.Refused = f.reportRefusals()
-	for _, g := range f.groups.all {
+	r.Redelivered, r.Dropped = f.Groups.Counts()
+	r.Refused = f.Lender.reportRefusals()
+	for _, g := range f.Groups.all {
 		r.Groups = append(r.Groups, g.report())
 	}
 	r.Pool = inspect.Pool{
-		Budget: f.payloads.Size(), Fixed: f.config.Slots > 0,
-		InUse: f.payloads.InUse(), Loans: f.payloads.Loans(), History: f.history.bytes,
+		Budget: f.store.payloads.Size(), Fixed: f.config.Slots > 0,
+		InUse: f.store.payloads.InUse(), Loans: f.store.payloads.Loans(), History: f.history.bytes,
 	}
 	if r.Pool.Loans > 0 {
-		r.Pool.Loaned = f.payloads.Loaned()
+		r.Pool.Loaned = f.store.payloads.Loaned()
 	}
-	for _, c := range f.payloads.Classes() {
+	for _, c := range f.store.payloads.Classes() {
 		r.Pool.Classes = append(r.Pool.Classes, inspect.SizeClass(c))
 	}
 	return r
@@ -53,21 +53,18 @@ func (f *Fanout) reportLink(l *Link) inspect.Link {
 	for _, ln := range l.lanes {
 		one := inspect.Lane{Priority: ln.priority, Kind: string(l.kind), Capacity: l.capacity, Blocked: ln.waiting}
 		if l.group != nil && l.target != nil && ln.out.Len() >= l.capacity {
-			one.Blocked = ln.queue().waiting
+			one.Blocked = f.Groups.queue(ln).waiting
 		}
-		if ln.out.FIFO != nil {
-			one.Tail, one.Head = ln.out.FIFO.Cursors()
-		} else {
-			one.Tail, one.Head = ln.out.Ring.Cursors()
-		}
+		ln.out.Len() // loads the tail
+		one.Tail, one.Head = ln.out.Queue.Cursors()
 		if r.Lanes = append(r.Lanes, one); !l.abandoned {
 			r.Queued += one.Unread()
 		}
 	}
 	// After the cursors, so that a sample that is taken and released in between
 	// does not look held.
-	f.harvestLink(l)
-	owed := l.count()
+	f.Links.harvestLink(l)
+	owed := l.count
 	r.Queued = min(r.Queued, owed)
 	for _, pins := range l.pins {
 		owed += pins
@@ -79,28 +76,19 @@ func (f *Fanout) reportLink(l *Link) inspect.Link {
 	case r.Queued > maxWeighed:
 		r.QueuedBytes = int(float64(l.bytes) * float64(r.Queued) / float64(owed))
 	default:
-		r.QueuedBytes = min(f.weighUnread(l), l.bytes)
+		r.QueuedBytes = min(l.weighUnread(), l.bytes)
 	}
 	r.HeldBytes = l.bytes - r.QueuedBytes
 	return r
 }
 
-// weighUnread goes by the ledger, since the subscriber can write the descriptors.
-func (f *Fanout) weighUnread(l *Link) (bytes int) {
-	weigh := func(first link.Token, count int) {
-		if b := f.owed(l, first, count); b.Count() != 0 {
-			bytes += b.Footprint() * count
-		}
-	}
+// weighUnread goes by the ledger, since the subscriber can write the entries.
+func (l *Link) weighUnread() (bytes int) {
 	for _, ln := range l.lanes {
-		if ln.out.FIFO != nil {
-			for d, left := range ln.out.FIFO.Unread() {
-				weigh(d.Token+link.Token(d.Samples()-left), left)
+		for id := range ln.out.Unread() {
+			if l.owes.hasAll(id.Set()) {
+				bytes += l.store.payloads.Bytes(id.Set())
 			}
-			continue
-		}
-		for i := range ln.out.Ring.Len() {
-			weigh(ln.out.Ring.At(i).Token, 1)
 		}
 	}
 	return bytes

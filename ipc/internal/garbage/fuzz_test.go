@@ -57,25 +57,29 @@ func FuzzHello(f *testing.F) {
 	})
 }
 
-// FuzzDescriptors writes a lane's slots, stamps included, and the envelopes.
-func FuzzDescriptors(f *testing.F) {
+// FuzzEntries writes a lane's slots, stamps included, its runs, and the envelopes and dictionary.
+func FuzzEntries(f *testing.F) {
 	type slot struct {
 		Stamp uint64
-		link.Descriptor
+		Entry link.Entry
 	}
 	e := link.Envelope{Key: key, Encoding: "text", HasEncoding: true, Attachment: []byte("note")}
 	envelope := make([]byte, e.Size())
 	e.Encode(envelope)
 	for i := range 4 {
 		f.Add(i&1 != 0, i&2 != 0, encode([]slot{
-			{1, link.Descriptor{Sequence: 1, Size: page, Footprint: page / link.Unit, Count: 1}},
-			{4, link.Descriptor{Sequence: 2, Size: 1, Footprint: 1, Count: 3, Envelope: envelopeAt / link.Unit, EnvelopeSize: 1}},
+			{1, link.NewEntry(0, 0, link.OwnTopic, 64)}, {2, link.NewEntry(1, 1, link.OwnTopic, 1)}, {3, link.NewEntry(1, 2, link.OwnTopic, 9000)},
+			{4, link.NewEntry(2, 3, 1, 1)}, {5, link.NewEntry(0, 0, link.TopicInEnvelope, 1) | 1<<49},
+		}), encode([]link.Run{
+			{Sequence: 1, Stride: 1}, {Sequence: 5, Stride: 1, Priority: 3, Envelope: envelopeAt / link.Unit, EnvelopeSize: 1},
 		}), envelope)
 	}
-	f.Fuzz(func(t *testing.T, isRing, alone bool, slots, envelopes []byte) {
+	f.Fuzz(func(t *testing.T, isRing, alone bool, slots, runs, envelopes []byte) {
 		withRoguePublisher(t, isRing, alone, func(r *roguePublisher) {
 			copy(r.memory[slotAt(0):slotAt(capacity)], slots)
-			copy(r.pool[envelopeAt:], envelopes)
+			copy(r.memory[runsAt(r.hello.Geometry):][:capacity*runBytes], runs)
+			copy(r.pool[envelopeAt:dictionaryAt], envelopes)
+			copy(r.pool[dictionaryAt+link.Unit:], envelopes)
 			r.greet()
 		})
 	})
@@ -88,9 +92,9 @@ func FuzzReturns(f *testing.F) {
 		link.Return
 	}
 	for _, isRing := range []bool{false, true} {
-		f.Add(isRing, uint64(1), encode([]slot{{1, link.Return{Count: 1}}}))
-		f.Add(isRing, uint64(3), encode([]slot{{1, link.Return{First: 64, Count: 1}}, {9, link.Return{Count: 1}}}))
-		f.Add(isRing, uint64(4), encode([]slot{{1, link.Return{First: 63, Count: 2}}}))
+		f.Add(isRing, uint64(1), encode([]slot{{1, link.Return{Units: 1}}}))
+		f.Add(isRing, uint64(3), encode([]slot{{1, link.Return{Block: 1, Units: 1}}, {9, link.Return{Units: 1}}}))
+		f.Add(isRing, uint64(4), encode([]slot{{1, link.Return{Block: 2, Kind: link.Forfeited, Units: 3}}}))
 	}
 	f.Fuzz(func(t *testing.T, isRing bool, tail uint64, returns []byte) {
 		s := publishing{victim: newVictim(t)}

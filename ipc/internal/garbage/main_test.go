@@ -16,11 +16,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/samepage-ipc/samepage/fifo"
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
+	"github.com/samepage-ipc/samepage/ring"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
@@ -43,6 +45,7 @@ const (
 	publisherStateAt = 0
 	laneCountAt      = 4
 	raisedAt         = 16
+	verdictAt        = 260
 	laneAt           = 4096
 
 	// Within a queue.
@@ -53,8 +56,10 @@ const (
 	tailAt     = 128
 	slotsAt    = 512
 
-	slotBytes = 64
-	tokenAt   = 8 + 48 // within a slot
+	slotBytes = 16
+
+	runBytes = 64
+	blockAt  = 44 // within a run
 )
 
 var linkFormat = shm.Format{Name: "samepage/link", Version: 2}
@@ -84,10 +89,27 @@ func (m memory) put64(at int, value uint64) { binary.NativeEndian.PutUint64(m[at
 
 func slotAt(position int) int { return laneAt + slotsAt + position*slotBytes }
 
-// scribble changes one word of the header, or of the start of a queue.
-func (m memory) scribble(random *rand.Rand, queues ...int) {
+// returnsAt returns where a lane's returns are, and runsAt where its runs are.
+func returnsAt(kind link.Kind) int {
+	if kind == link.FIFO {
+		return laneAt + roundUp(fifo.Size[link.Entry](capacity))
+	}
+	return laneAt + roundUp(ring.Size[link.Entry](capacity))
+}
+
+func runsAt(g link.Geometry) int {
+	return returnsAt(g.Kind) + roundUp(fifo.Size[link.Return](g.Returns))
+}
+
+func roundUp(n int) int { return (n + 127) &^ 127 }
+
+// scribble changes one word of the header, of the first runs, or of the start of a queue.
+func (m memory) scribble(random *rand.Rand, runs int, queues ...int) {
 	queue := queues[random.IntN(len(queues))]
-	at := [...]int{random.IntN(512), queue + random.IntN(32), queue + tailAt, queue + slotsAt + random.IntN(capacity*slotBytes)}[random.IntN(4)] &^ 3
+	at := [...]int{
+		random.IntN(512), queue + random.IntN(32), queue + tailAt, queue + slotsAt + random.IntN(capacity*slotBytes),
+		runs + random.IntN(rounds*runBytes),
+	}[random.IntN(5)] &^ 3
 	old := binary.NativeEndian.Uint32(m[at:])
 	m.put32(at, [...]uint32{0, old + 1, old - 1, random.Uint32N(70), 1 << random.IntN(32), random.Uint32()}[random.IntN(6)])
 }

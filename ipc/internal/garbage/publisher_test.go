@@ -21,8 +21,9 @@ import (
 )
 
 const (
-	poolPages  = 64
-	envelopeAt = (poolPages - 1) * page
+	poolPages    = 64
+	envelopeAt   = (poolPages - 1) * page
+	dictionaryAt = poolPages * page
 )
 
 // roguePublisher sends its link to itself first, so that it can change the
@@ -47,7 +48,7 @@ func newRoguePublisher(dir string, kind link.Kind, seed int) *roguePublisher {
 	d, entry := r.enter(dir)
 	view := domain.NewView(d, entry)
 	testproc.Must(view.Refresh())
-	pool := testproc.Must(shm.New(link.PoolFormat, poolPages*page, shm.ReadOnly))
+	pool := testproc.Must(shm.New(link.PoolFormat, dictionaryAt+link.DictionaryBytes, shm.ReadOnly))
 	r.keep(pool)
 	r.pool = pool.Bytes()
 	copy(r.pool, payload(0))
@@ -70,7 +71,7 @@ func newRoguePublisher(dir string, kind link.Kind, seed int) *roguePublisher {
 		return nil
 	})
 	r.memory = r.mapLink(r.files[0])
-	r.out = testproc.Must(r.sender.AddLane(0, nil))
+	r.out = testproc.Must(r.sender.AddLane())
 	return r
 }
 
@@ -82,29 +83,47 @@ func (r *roguePublisher) greet() {
 	r.board.AnnounceLink()
 }
 
-// push sends a descriptor of the pool's first page, as edit leaves it.
-func (r *roguePublisher) push(edit func(*link.Descriptor)) {
+// push sends the pool's first page in a run of its own, as edit leaves that.
+func (r *roguePublisher) push(edit func(*link.Run, *link.Entry)) {
 	r.pushed++
-	d := link.Descriptor{Sequence: uint64(r.pushed), Size: page, Footprint: page / link.Unit, Count: 1}
+	run, e := r.out.OpenRun(), link.NewEntry(0, 0, link.OwnTopic, page)
+	*run = link.Run{Sequence: uint64(r.pushed), Turn: run.Turn, Stride: page / link.Unit}
 	if edit != nil {
-		edit(&d)
+		edit(run, &e)
 	}
-	// Its own scribbles can make these fail.
-	if r.out.FIFO != nil {
-		_ = r.out.FIFO.TryPush(d)
-	} else {
-		_ = r.out.Ring.Push(d)
+	if r.out.Ring != nil || r.out.Len() < capacity { // its own scribbles can fill a FIFO
+		r.out.Append(e)
+	}
+	if r.out.Ring != nil {
+		r.out.Ring.Trim()
 	}
 }
 
 func (r *roguePublisher) pushEnvelope(e link.Envelope, edit func(encoded memory)) {
 	e.Encode(r.pool[envelopeAt:])
 	edit(r.pool[envelopeAt:])
-	r.push(func(d *link.Descriptor) { d.Envelope, d.EnvelopeSize = envelopeAt/link.Unit, 1 })
+	r.push(func(run *link.Run, entry *link.Entry) {
+		run.Envelope, run.EnvelopeSize, *entry = envelopeAt/link.Unit, 1, link.NewEntry(0, 0, link.TopicInEnvelope, page)
+	})
 }
 
-func descriptorFault(edit func(*link.Descriptor)) func(*roguePublisher) {
-	return func(r *roguePublisher) { r.push(edit) }
+func runFault(edit func(*link.Run)) func(*roguePublisher) {
+	return func(r *roguePublisher) { r.push(func(run *link.Run, _ *link.Entry) { edit(run) }) }
+}
+
+func badEntry(e link.Entry) func(*roguePublisher) {
+	return func(r *roguePublisher) { r.push(func(_ *link.Run, entry *link.Entry) { *entry = e }) }
+}
+
+// dictionaryFault uses the last cell, past which a label cannot reach.
+func dictionaryFault(e link.Envelope, edit func(memory)) func(*roguePublisher) {
+	return func(r *roguePublisher) {
+		const topic = link.TopicInEnvelope - 1
+		cell := r.pool[dictionaryAt+topic*link.Unit:]
+		e.Encode(cell)
+		edit(cell)
+		badEntry(link.NewEntry(0, 0, topic, page))(r)
+	}
 }
 
 func envelopeFault(e link.Envelope, edit func(memory)) func(*roguePublisher) {
@@ -118,20 +137,25 @@ var linkFaults = map[string]func(*roguePublisher){
 	"too many lanes":        func(r *roguePublisher) { r.put32(laneCountAt, link.MaxLanes+1) },
 	"lane never set up":     func(r *roguePublisher) { r.put32(laneCountAt, 2) },
 	"stamp ahead":           func(r *roguePublisher) { r.put64(slotAt(1), 1<<40) },
-	"size":                  descriptorFault(func(d *link.Descriptor) { d.Size++ }),
-	"size negative":         descriptorFault(func(d *link.Descriptor) { d.Size = 1 << 63 }),
-	"offset":                descriptorFault(func(d *link.Descriptor) { d.Offset = envelopeAt/link.Unit + 1 }),
-	"offset largest":        descriptorFault(func(d *link.Descriptor) { d.Offset = 1<<32 - 1 }),
-	"footprint":             descriptorFault(func(d *link.Descriptor) { d.Footprint = 1<<32 - 1 }),
-	"count of none":         descriptorFault(func(d *link.Descriptor) { d.Count = 0 }),
-	"count too large":       descriptorFault(func(d *link.Descriptor) { d.Count = link.MaxBatch + 1 }),
-	"envelope offset":       descriptorFault(func(d *link.Descriptor) { d.Envelope, d.EnvelopeSize = 1<<32-1, 1 }),
-	"attachment length":     envelopeFault(link.Envelope{}, func(m memory) { m.put32(0, 1<<32-1) }),
-	"key length":            envelopeFault(link.Envelope{}, func(m memory) { m[4] = 255 }),
-	"encoding length":       envelopeFault(link.Envelope{}, func(m memory) { m[7] = 255 }),
-	"key invalid":           envelopeFault(link.Envelope{Key: "a//\xff"}, func(memory) {}),
-	"key with a wildcard":   envelopeFault(link.Envelope{Key: "a/*"}, func(memory) {}),
-	"socket":                func(r *roguePublisher) { testproc.Check(r.conn.Send([]byte("garbage"))) },
+	"size":                  badEntry(link.NewEntry(0, 0, link.OwnTopic, page+1)),
+	"size negative":         runFault(func(run *link.Run) { run.Size = 1 << 63 }),
+	"size that wraps":       runFault(func(run *link.Run) { run.Size = 1<<64 - 1 }),
+	"offset":                runFault(func(run *link.Run) { run.Offset = dictionaryAt + link.DictionaryBytes - page + 1 }),
+	"offset largest":        runFault(func(run *link.Run) { run.Offset = 1<<64 - 1 }),
+	"stride of none":        runFault(func(run *link.Run) { run.Stride = 0 }),
+	"unit beyond the pool": func(r *roguePublisher) {
+		r.push(func(run *link.Run, e *link.Entry) { run.Stride, *e = 1<<32-1, link.NewEntry(1, 0, link.OwnTopic, page) })
+	},
+	"envelope offset":     runFault(func(run *link.Run) { run.Envelope, run.EnvelopeSize = 1<<32-1, 1 }),
+	"envelope missing":    badEntry(link.NewEntry(0, 0, link.TopicInEnvelope, page)),
+	"label length":        dictionaryFault(link.Envelope{}, func(m memory) { m[5] = 255 }),
+	"label invalid":       dictionaryFault(link.Envelope{Key: "a/*"}, func(memory) {}),
+	"attachment length":   envelopeFault(link.Envelope{}, func(m memory) { m.put32(0, 1<<32-1) }),
+	"key length":          envelopeFault(link.Envelope{}, func(m memory) { m[4] = 255 }),
+	"encoding length":     envelopeFault(link.Envelope{}, func(m memory) { m[7] = 255 }),
+	"key invalid":         envelopeFault(link.Envelope{Key: "a//\xff"}, func(memory) {}),
+	"key with a wildcard": envelopeFault(link.Envelope{Key: "a/*"}, func(memory) {}),
+	"socket":              func(r *roguePublisher) { testproc.Check(r.conn.Send([]byte("garbage"))) },
 }
 
 // ringFaults have no effect on a FIFO's subscriber, which never loads the tail.
@@ -184,7 +208,7 @@ func playPublisher(p *testproc.Parent) error {
 					m[r.random.IntN(16)] = byte(r.random.Uint32())
 				}
 			})
-			r.scribble(r.random, laneAt)
+			r.scribble(r.random, runsAt(r.hello.Geometry), laneAt)
 		}
 		r.flag()
 	}

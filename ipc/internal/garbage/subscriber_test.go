@@ -8,13 +8,12 @@ import (
 	"os"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/fifo"
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
-	"github.com/samepage-ipc/samepage/ring"
+	"github.com/samepage-ipc/samepage/pool"
 )
 
 // sentFirst is how many samples a rogue subscriber has been sent when it acts.
@@ -28,31 +27,35 @@ type rogueSubscriber struct {
 	conn      *socket.Conn
 	receiver  *link.Receiver
 	in        link.In
-	held      link.Token
+	held      pool.ID
 	returnsAt int
 	random    *rand.Rand
 }
 
-func (r *rogueSubscriber) giveBack(first link.Token, count uint32) {
-	testproc.Check(r.in.Returns.TryPush(link.Return{First: first, Count: count}))
+func (r *rogueSubscriber) giveBack(block uint32, units uint64, kind link.ReturnKind) {
+	if !r.in.Return(pool.Set{Block: block, Units: units}, kind) {
+		panic("there is no room for a return")
+	}
 }
 
 var subscriberFaults = map[string]func(*rogueSubscriber){
-	"state unknown":        func(r *rogueSubscriber) { r.receiver.Finish(99) },
-	"state of a publisher": func(r *rogueSubscriber) { r.receiver.Finish(link.Ended) },
-	"tail ahead":           func(r *rogueSubscriber) { r.put64(laneAt+tailAt, 1<<40) },
-	"tail behind":          func(r *rogueSubscriber) { r.put64(laneAt+tailAt, ^uint64(0)) },
-	"seal while open":      func(r *rogueSubscriber) { r.put64(slotAt(sentFirst), 1<<63|sentFirst+1) },
-	"return unknown":       func(r *rogueSubscriber) { r.giveBack(1<<31, 1) },
-	"return not owed":      func(r *rogueSubscriber) { r.giveBack(r.held+1, 1) },
-	"return of none":       func(r *rogueSubscriber) { r.giveBack(r.held, 0) },
-	"return too long":      func(r *rogueSubscriber) { r.giveBack(r.held, 65) },
-	"return that wraps":    func(r *rogueSubscriber) { r.giveBack(r.held, 1<<32-1) },
-	"return stamp":         func(r *rogueSubscriber) { r.put64(r.returnsAt+slotsAt, 1<<40) },
-	"unread tokens": func(r *rogueSubscriber) {
+	"state unknown":               func(r *rogueSubscriber) { r.receiver.Finish(99) },
+	"state of a publisher":        func(r *rogueSubscriber) { r.receiver.Finish(link.Ended) },
+	"tail ahead":                  func(r *rogueSubscriber) { r.put64(laneAt+tailAt, 1<<40) },
+	"tail behind":                 func(r *rogueSubscriber) { r.put64(laneAt+tailAt, ^uint64(0)) },
+	"state unknown after a drain": func(r *rogueSubscriber) { r.put32(verdictAt, 2); r.receiver.Finish(98) },
+	"return unknown":              func(r *rogueSubscriber) { r.giveBack(1<<31, 1, link.Released) },
+	"return not owed":             func(r *rogueSubscriber) { r.giveBack(r.held.Block(), 2, link.Released) },
+	"return of none":              func(r *rogueSubscriber) { r.giveBack(r.held.Block(), 0, link.Forfeited) },
+	"return of too many":          func(r *rogueSubscriber) { r.giveBack(r.held.Block(), 1<<64-1, link.Released) },
+	"return of a job":             func(r *rogueSubscriber) { r.giveBack(r.held.Block(), 1, link.Acknowledged) },
+	"return of unknown kind":      func(r *rogueSubscriber) { r.giveBack(r.held.Block(), 1, 99) },
+	"return stamp":                func(r *rogueSubscriber) { r.put64(r.returnsAt+slotsAt, 1<<40) },
+	"unread blocks": func(r *rogueSubscriber) {
 		// The second would free what it holds, if a link that is cut off were heeded.
-		r.put32(slotAt(1)+tokenAt, 1<<31)
-		r.put32(slotAt(2)+tokenAt, uint32(r.held))
+		runs := runsAt(r.receiver.Hello.Geometry)
+		r.put32(runs+runBytes+blockAt, 1<<25)
+		r.put32(runs+2*runBytes+blockAt, r.held.Block())
 		r.receiver.Finish(link.Closed)
 	},
 	"socket": func(r *rogueSubscriber) { testproc.Check(r.conn.Send([]byte("garbage"))) },
@@ -65,9 +68,7 @@ var subscriberFaults = map[string]func(*rogueSubscriber){
 func newRogueSubscriber(dir string, kind link.Kind, seed int) *rogueSubscriber {
 	r := &rogueSubscriber{random: rand.New(rand.NewPCG(uint64(seed), 0))}
 	claim := domain.Endpoint{ID: 1, Role: domain.Subscriber, Queue: kind, Capacity: capacity, MaxHeld: capacity, Patience: -1}
-	if r.returnsAt = laneAt + ring.Size[link.Descriptor](capacity); kind == link.FIFO {
-		r.returnsAt = laneAt + fifo.Size[link.Descriptor](capacity)
-	} else if kind == link.Rendezvous {
+	if r.returnsAt = returnsAt(kind); kind == link.Rendezvous {
 		claim.Capacity = 1
 	}
 	_, r.entry = r.enter(dir)
@@ -85,15 +86,12 @@ func (r *rogueSubscriber) accept() {
 }
 
 func (r *rogueSubscriber) hold() (payload []byte) {
-	var d [1]link.Descriptor
+	var head link.Head
 	r.in, _, _ = r.receiver.NextLane()
-	if r.in.Peek(&d); r.in.FIFO != nil {
-		r.in.FIFO.Take(1)
-	} else {
-		r.in.Ring.Take(1)
-	}
-	r.held = d[0].Token
-	return r.receiver.Pool[d[0].Offset*link.Unit:][:d[0].Size]
+	r.in.Peek(&head)
+	r.in.Take(1)
+	r.held = head.Run.ID(head.Entry)
+	return r.receiver.Pool[head.Run.Offset:][:head.Entry.Size()]
 }
 
 func playSubscriber(p *testproc.Parent) error {
@@ -111,7 +109,7 @@ func playSubscriber(p *testproc.Parent) error {
 				return errors.New("the held sample has changed")
 			}
 		case "scribble":
-			r.scribble(r.random, laneAt, r.returnsAt)
+			r.scribble(r.random, runsAt(r.receiver.Hello.Geometry), laneAt, r.returnsAt)
 		default:
 			subscriberFaults[command](r)
 		}
@@ -185,7 +183,7 @@ func TestSubscriberCorruptsOneField(t *testing.T) {
 				s := newPublishing(t, kind, 0)
 				s.begin()
 				command(s.rogue, name)
-				s.pub.Stats() // harvests before any token can become valid by chance
+				s.pub.Stats() // harvests before any return can become valid by chance
 				if got := s.carryOn(2 * capacity); got > 1 {
 					t.Fatalf("%d publishes were indeterminate", got)
 				}

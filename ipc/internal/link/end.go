@@ -18,14 +18,13 @@ type Hello struct {
 	Key          string   `json:"key"`
 	Everything   bool     `json:"everything,omitempty"`
 	Encoding     []byte   `json:"encoding,omitempty"`
-	PayloadBytes int      `json:"payloadBytes"` // at the pool's start
-	MirrorBytes  int      `json:"mirrorBytes"`  // at its end; other envelopes lie between
+	PayloadBytes int      `json:"payloadBytes"` // at the pool's start; envelopes and then the dictionary follow
 	Geometry     Geometry `json:"geometry"`
 	Files        int      `json:"files,omitempty"` // for the annex
 }
 
 func (h *Hello) fits(poolBytes int) bool {
-	return uint(h.PayloadBytes) <= uint(poolBytes) && uint(h.MirrorBytes) <= uint(poolBytes-h.PayloadBytes)
+	return uint(h.PayloadBytes) <= uint(poolBytes) && DictionaryBytes <= poolBytes-h.PayloadBytes
 }
 
 // Bucket returns the flag by which a publisher gets its subscribers' attention.

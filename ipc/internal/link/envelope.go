@@ -3,7 +3,7 @@ package link
 import "encoding/binary"
 
 // Envelope is what a sample has besides its payload, where that differs from
-// what its link says. It lies in the publisher's pool, little-endian:
+// what its link says. A cell of the dictionary is one with no attachment. It lies in the publisher's pool, little-endian:
 //
 //	0 +-------------------+
 //	  | attachment length |
@@ -29,10 +29,8 @@ const (
 	envelopeHead = 9
 )
 
-// Empty reports whether a sample needs no envelope.
-func (e *Envelope) Empty() bool {
-	return e.Key == "" && !e.HasEncoding && e.Attachment == nil && !e.Delete
-}
+// OwnLabel is the label of an envelope that changes nothing.
+var OwnLabel = make([]byte, envelopeHead-labelStart)
 
 // Size returns the bytes that Encode writes.
 func (e *Envelope) Size() int {
@@ -59,11 +57,6 @@ func (e *Envelope) Encode(into []byte) {
 	n += copy(into[n:], e.Key)
 	n += copy(into[n:], e.Encoding)
 	copy(into[n:], e.Attachment)
-}
-
-// EnvelopeKey returns the key in an envelope that the caller encoded.
-func EnvelopeKey(from []byte) []byte {
-	return from[envelopeHead:][:binary.LittleEndian.Uint16(from[4:])]
 }
 
 // SplitEnvelope finds an encoded envelope's attachment, and its label: the part

@@ -1,6 +1,6 @@
 // Package link is the format of a link: the memory that joins one publisher to
-// one subscriber. It holds a lane for each priority in use, and a lane is a
-// queue of descriptors one way and a queue of returned tokens the other.
+// one subscriber. It holds a lane for each priority in use. A lane is a queue of
+// entries one way, the headers of their runs, and a queue of returns the other way.
 package link
 
 import (
@@ -10,35 +10,30 @@ import (
 	"unsafe"
 
 	"github.com/samepage-ipc/samepage/fifo"
-	_ "github.com/samepage-ipc/samepage/internal/spsc" // or the compiler cannot inline it into ring and fifo
 	"github.com/samepage-ipc/samepage/pool"
 	"github.com/samepage-ipc/samepage/ring"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
 const (
-	// MaxLanes is the number of priorities that a publisher can use.
+	// MaxLanes is the number of priorities that can have unread samples in one link.
 	MaxLanes = 64
 	// MaxCapacity bounds a subscriber's queue and its holding limit.
 	MaxCapacity = 1 << 24
-	// MaxBatch is the most samples that one descriptor covers.
-	MaxBatch = min(pool.MaxRow, ring.MaxBatch)
-	// Unit is the unit of offsets and footprints.
+	// MaxRun is the most samples in a run.
+	MaxRun = min(pool.BlockUnits, ring.MaxBatch)
+	// Unit is the unit of strides, and of places in the pool that are not a payload's.
 	Unit = pool.Align
 )
 
 // The two segments that travel with a link.
 var (
 	linkFormat = shm.Format{Name: "samepage/link", Version: 2}
-	PoolFormat = shm.Format{Name: "samepage/pool", Version: 1}
+	PoolFormat = shm.Format{Name: "samepage/pool", Version: 2}
 )
 
-var (
-	// ErrCorrupt means that the peer wrote something impossible.
-	ErrCorrupt = errors.New("it corrupted its link")
-	// ErrCursor is what a commit returns after an impossible read cursor.
-	ErrCursor = ring.ErrCorrupt
-)
+// ErrCorrupt means that the peer wrote something impossible.
+var ErrCorrupt = errors.New("it corrupted its link")
 
 // State is how far one end of a link has got. It only moves away from Open.
 type State uint32
@@ -52,6 +47,13 @@ const (
 	Draining       // subscriber: it reads what is there and wants no more
 )
 
+// A race between a push and the end of a drain goes to whoever first sets the verdict.
+const (
+	undecided = iota
+	pushAccepted
+	drainEnded
+)
+
 // header starts a link.
 //
 //	byte                           writer
@@ -61,76 +63,116 @@ const (
 //	    | wantRoom            |    publisher, before it sleeps
 //	 16 +---------------------+
 //	    | flags raised        |    publisher, before each
+//	 24 +---------------------+
+//	    | unfenced            |    publisher, before it leaves out the barrier after its pushes
 //	128 +---------------------+
 //	    | skipped             |    publisher
 //	256 +------------+--------+
-//	    | subscriber |        |    subscriber: its state
+//	    | subscriber | verdict|    subscriber: its state; either end, by compare-and-swap
 //	264 +------------+--------+
 //	    | wantData            |    subscriber, when it stops watching the link
-//	272 +---------------------+
-//	    | solo                |    subscriber
-//	384 +---------------------+
-//	    | priorities          |    publisher, each before the count that covers it
-//	512 +---------------------+    lanes follow, from 4096
+//	272 +---------------------+    lanes follow, from 4096
 type header struct {
 	_          structs.HostLayout
 	publisher  atomic.Uint32
 	lanes      atomic.Uint32
 	wantRoom   shm.Request
 	raised     atomic.Uint64
-	_          [104]byte
+	unfenced   atomic.Uint32
+	_          [100]byte
 	skipped    atomic.Uint64 // samples that were meant for the subscriber and never queued
 	_          [120]byte
 	subscriber atomic.Uint32
-	_          uint32
+	verdict    atomic.Uint32
 	wantData   shm.Request
-	solo       atomic.Uint64 // a value of the subscriber's news at which it had no other link
-	_          [104]byte
-	priorities [MaxLanes]uint16
 }
 
-// Descriptor says where one or more samples are: neighbours in the pool, with
-// consecutive numbers and all else in common. With its stamp it fills one cache
-// line. In a FIFO it is repeated Count times. In a ring, where any sample may be
-// evicted, each has a descriptor that covers it and those after it.
-type Descriptor struct {
+// Entry is one sample in a lane's queue: all that may differ within a run.
+//
+//	bit 0      6           12      18     32      49    64
+//	    | unit | units - 1 | index | size | topic | run |
+type Entry uint64
+
+const (
+	// MaxEntrySize is the largest size that an entry holds alone.
+	MaxEntrySize = 1<<(32-SizeShift) - 1
+	SizeShift    = 18
+	// OwnTopic stands for the key and encoding that the link's Hello gives, and TopicInEnvelope
+	// for those in the sample's envelope. Any other topic is a cell of the pool's dictionary.
+	OwnTopic        = 0
+	TopicInEnvelope = 1<<17 - 1
+	runShift        = 49
+	// DictionaryBytes is the size of that, at the pool's end.
+	DictionaryBytes = (TopicInEnvelope + 1) * Unit
+)
+
+// NewEntry returns the entry of the sample at an index of its run, but for the number of that run.
+func NewEntry(span pool.Span, index int, topic uint32, size int) Entry {
+	return Entry(span) | Entry(index)<<12 | Entry(size)<<SizeShift | Entry(topic)<<32
+}
+
+// Unit returns the buffer's first unit in its block.
+func (e Entry) Unit() uint64 { return uint64(e & 63) }
+
+// Units returns how many the buffer occupies.
+func (e Entry) Units() uint64 { return uint64(e>>6&63) + 1 }
+
+// Index returns how many samples of the run come before this one.
+func (e Entry) Index() uint64 { return uint64(e >> 12 & 63) }
+
+// Topic returns the sample's topic.
+func (e Entry) Topic() uint32 { return uint32(e>>32) & TopicInEnvelope }
+
+// run returns the number of the sample's run.
+func (e Entry) run() uint64 { return uint64(e >> runShift) }
+
+// Size returns the payload's bytes, less what the run's Size adds.
+func (e Entry) Size() uint64 { return uint64(uint32(e) >> SizeShift) }
+
+// Run is what neighbours in a lane have in common: samples from one block of the pool,
+// with consecutive numbers. It is written before the first entry, in an array of
+// its own, and never changes. It fills one cache line.
+type Run struct {
 	_            structs.HostLayout
-	Sequence     uint64
-	Order        int64 // machine-wide monotonic time; zero sorts first
-	Time         int64 // Unix nanoseconds, or zero
-	Size         uint64
-	Offset       uint32 // in Units, as are the next three
-	Footprint    uint32
-	Envelope     uint32 // zero for one in the mirror, at the payload's offset
-	EnvelopeSize uint16 // zero if there is no envelope
-	Count        uint16 // and the Redelivered bit
-	Token        Token
-	Skipped      uint32 // since the link's previous descriptor
+	Sequence     uint64 // of the first sample
+	Turn         uint64 // see wait.Turns
+	Time         int64  // Unix nanoseconds, or zero
+	Offset       uint64 // of a payload that has the block's first unit
+	Size         uint64 // of the payload, if an entry cannot hold that
+	Stride       uint32 // the size of the block's units, in Units
+	Block        uint32
+	Envelope     uint32 // in Units from the pool's start
+	Skipped      uint32 // since the link's previous run
+	EnvelopeSize uint16 // in Units; zero if there is no envelope
+	Priority     uint16
+	Flags        uint16
+	_            uint16
 }
 
-// Redelivered is set in the Count of a sample that a member of the group had before.
-const Redelivered = 1 << 15
+// The flags of a run.
+const (
+	Redelivered = 1 << iota // a member of the group had the sample before
+	Single                  // it will probably have only one sample; this is no more than a hint
+)
 
-// Samples returns the count without its mark.
-func (d *Descriptor) Samples() int { return int(d.Count &^ Redelivered) }
+// ID returns the publisher's name for an entry's buffer.
+func (r *Run) ID(e Entry) pool.ID { return pool.ID(r.Block*pool.BlockUnits) + pool.ID(e.Unit()) }
 
-// Token is the publisher's name for a sample.
-type Token = pool.ID
-
-// Return hands back samples with consecutive tokens from one descriptor.
+// Return hands back samples of one block. While a Released one is the last in its
+// queue, the subscriber may add to its Units.
 type Return struct {
 	_     structs.HostLayout
-	First Token
-	Count uint32 // and a ReturnKind
+	Block uint32
+	Kind  ReturnKind
+	Units uint64
 }
 
-// ReturnKind says what became of returned samples. All but Released are for a
-// member of a group, and for one sample.
+// ReturnKind says what became of returned samples. All but Released are for a member of a group.
 type ReturnKind uint32
 
 // After the middle three, the member goes on reading the sample until it is Unpinned.
 const (
-	Released     ReturnKind = iota << 8
+	Released     ReturnKind = iota
 	Overflowed              // its Ring dropped the job unread
 	Acknowledged            // the job is done
 	Forfeited               // it was tried
@@ -138,18 +180,11 @@ const (
 	Unpinned
 )
 
-// Samples returns the count without the kind.
-func (r Return) Samples() int { return int(r.Count & 0xff) }
-
-// Kind returns the kind, which may be none of the above.
-func (r Return) Kind() ReturnKind { return ReturnKind(r.Count &^ 0xff) }
-
 // Changing these numbers requires a new version.
 var (
 	_ [128]byte = [unsafe.Offsetof(header{}.skipped)]byte{}
 	_ [256]byte = [unsafe.Offsetof(header{}.subscriber)]byte{}
-	_ [384]byte = [unsafe.Offsetof(header{}.priorities)]byte{}
-	_ [56]byte  = [unsafe.Sizeof(Descriptor{})]byte{}
+	_ [64]byte  = [unsafe.Sizeof(Run{})]byte{}
 )
 
 func headerOf(segment *shm.Segment) *header { return (*header)(unsafe.Pointer(&segment.Bytes()[0])) }
@@ -175,24 +210,66 @@ type Geometry struct {
 }
 
 func (g Geometry) valid() bool {
-	return g.Kind.Valid() && g.queueSize() != 0 && fifo.Size[Return](g.Returns) != 0
+	return g.Kind.Valid() && g.queueSize() != 0 && g.returnsSize() != 0
 }
+
+func roundUp(n, unit int) int { return (n + unit - 1) &^ (unit - 1) }
+
+// linePair is what processors fetch together.
+const linePair = 128
 
 func (g Geometry) queueSize() int {
 	if g.Kind == FIFO {
-		return fifo.Size[Descriptor](g.Capacity)
+		return roundUp(fifo.Size[Entry](g.Capacity), linePair)
 	}
-	return ring.Size[Descriptor](g.Capacity)
+	return roundUp(ring.Size[Entry](g.Capacity), linePair)
+}
+
+func (g Geometry) returnsSize() int { return roundUp(fifo.Size[Return](g.Returns), linePair) }
+
+// runs is enough that a header is overwritten only once the tail has passed all its entries.
+func (g Geometry) runs() int {
+	if g.Capacity+MaxRun <= runNumbers {
+		return g.Capacity + MaxRun
+	}
+	return ((g.Capacity+MaxRun)/runNumbers + 2) * runNumbers
 }
 
 func (g Geometry) stride() int {
-	return (g.queueSize() + fifo.Size[Return](g.Returns) + pool.PageSize - 1) &^ (pool.PageSize - 1)
+	return roundUp(g.queueSize()+g.returnsSize()+g.runs()*int(unsafe.Sizeof(Run{})), pool.PageSize)
 }
 
 func (g Geometry) size() int { return pool.PageSize + MaxLanes*g.stride() }
 
-// lane returns the memory of the ith lane's two queues.
-func (g Geometry) lane(segment *shm.Segment, i int) (queue, returns []byte) {
+// lane returns the memory of the ith lane.
+func (g Geometry) lane(segment *shm.Segment, i int) (queue, returns []byte, headers runs) {
 	mem := segment.Bytes()[pool.PageSize+i*g.stride():][:g.stride()]
-	return mem[:g.queueSize()], mem[g.queueSize():]
+	queue, mem = mem[:g.queueSize()], mem[g.queueSize():]
+	return queue, mem[:g.returnsSize()], unsafe.Slice((*Run)(unsafe.Pointer(&mem[g.returnsSize()])), g.runs())
 }
+
+// runs is the headers of a lane's runs, which are numbered in turn so that both ends can
+// prefetch them. A lane that needs more than entries have numbers for has several banks, and
+// each serves the runs that start within a stretch of as many positions.
+type runs []Run
+
+const runNumbers = 1 << (64 - runShift)
+
+// after returns the number that follows another by a few.
+func (r runs) after(number, few uint64) uint64 {
+	if number += few; number >= uint64(min(len(r), runNumbers)) {
+		number -= uint64(min(len(r), runNumbers))
+	}
+	return number
+}
+
+// at returns the header of the run with a number, which starts at a position.
+func (r runs) at(number, start uint64) *Run {
+	if len(r) > runNumbers {
+		number += start / runNumbers % uint64(len(r)/runNumbers) * runNumbers
+	}
+	return &r[min(number, uint64(len(r)-1))]
+}
+
+// of returns the header for the entry at a position.
+func (r runs) of(e Entry, position uint64) *Run { return r.at(e.run(), position-e.Index()) }

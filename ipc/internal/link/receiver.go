@@ -1,19 +1,21 @@
 package link
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
-	"github.com/samepage-ipc/samepage/fifo"
+	"github.com/samepage-ipc/samepage/internal/barrier"
+	"github.com/samepage-ipc/samepage/internal/clock"
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/annex"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/ipc/internal/wait"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
-	"github.com/samepage-ipc/samepage/ring"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
@@ -26,6 +28,10 @@ type Receiver struct {
 	pool   *shm.Segment
 	lanes  int
 	raised uint64
+
+	// For a request that an unfenced publisher may have missed.
+	armedAt int64
+	forced  bool // its barrier has been made for it
 }
 
 // Addressee returns the subscriber that a link's message names, or 0.
@@ -70,14 +76,23 @@ func Accept(conn *socket.Conn, message []byte, files []*os.File) (*Receiver, err
 	return r, nil
 }
 
-// Signal follows a take or a return, and pairs with [Sender.Arm].
-func (r *Receiver) Signal() {
-	if r.header.wantRoom.Changed(r.answered) {
-		r.answer()
-	}
+// Quiet follows a take or a return, and reports whether [Receiver.Signal] can be left out.
+func (r *Receiver) Quiet() bool { return !r.header.wantRoom.Changed(r.answered) }
+
+// Listener is [Receiver.Quiet] with nothing to look up, and is good until the next Signal.
+type Listener struct {
+	wantRoom *shm.Request
+	answered uint64
 }
 
-func (r *Receiver) answer() {
+// Listener returns the receiver's.
+func (r *Receiver) Listener() Listener { return Listener{&r.header.wantRoom, r.answered} }
+
+// Doubt is zero if the receiver is Quiet.
+func (l *Listener) Doubt() uint64 { return l.wantRoom.Difference(l.answered) }
+
+// Signal follows a take or a return, and pairs with [Sender.Arm].
+func (r *Receiver) Signal() {
 	if r.header.wantRoom.Take(&r.answered) {
 		r.flag()
 	}
@@ -97,14 +112,44 @@ func (r *Receiver) Wake() bool {
 func (r *Receiver) Flagged() bool {
 	was := r.raised
 	r.raised = r.header.raised.Load()
-	return r.raised != was
+	if r.raised == was {
+		return false
+	}
+	r.armedAt, r.forced = 0, false
+	return true
 }
 
-// Arm asks to be flagged at the publisher's next push.
-func (r *Receiver) Arm() { r.header.wantData.Raise() }
+// An unfenced publisher's push lands within a microsecond, and its next push ends the doubt.
+// So a subscriber looks again after a growing time, and makes the system call only for one
+// that has fallen silent.
+const (
+	firstLook  = 100 * time.Microsecond
+	forceAfter = 250 * time.Millisecond
+)
 
-// GrantSolo lets the publisher omit the order while the session's news is as given.
-func (r *Receiver) GrantSolo(news uint64) { r.header.solo.Store(news) }
+// Arm asks to be flagged at the publisher's next push. If it returns zero, a look after
+// it finds any push that raises no flag. Otherwise arm and look again within that time.
+func (r *Receiver) Arm() time.Duration {
+	r.header.wantData.Raise()
+	if r.forced || !r.Unfenced() {
+		return 0
+	}
+	now := clock.Now()
+	r.armedAt = cmp.Or(r.armedAt, now)
+	if waited := time.Duration(now - r.armedAt); waited < forceAfter {
+		return min(max(7*waited, firstLook), forceAfter-waited)
+	}
+	barrier.TryMachine() // if it is refused, the wait so far has been far longer than Machine's
+	r.forced = true
+	return 0
+}
+
+// Unfenced reports whether the publisher has no barrier between a push and its look at this end's words.
+func (r *Receiver) Unfenced() bool { return r.header.unfenced.Load() != 0 }
+
+// EndDrain follows [Receiver.Finish] with Draining, a barrier if the link was unfenced, and then a
+// look that found every lane empty. If it is false a last push got in, so look once more.
+func (r *Receiver) EndDrain() bool { return r.header.verdict.CompareAndSwap(undecided, drainEnded) }
 
 // Skipped returns the samples that were meant for this link and never queued.
 func (r *Receiver) Skipped() uint64 { return r.header.skipped.Load() }
@@ -116,6 +161,7 @@ func (r *Receiver) PublisherState() State { return State(r.header.publisher.Load
 // Closed, the publisher takes back whatever is unread.
 func (r *Receiver) Finish(state State) {
 	r.header.subscriber.Store(uint32(state))
+	r.header.wantData.Raise() // so that a push which is under way goes on to load the state
 	if fault.Enabled {
 		fault.At("unsubscribe/state-stored")
 	}
@@ -126,79 +172,4 @@ func (r *Receiver) Finish(state State) {
 func (r *Receiver) Close() {
 	annex.Retire(r.Annex, r.pool)
 	r.close()
-}
-
-// In is the subscriber's end of a lane. It has either a Ring or a FIFO.
-type In struct {
-	Ring     *ring.Consumer[Descriptor]
-	FIFO     *fifo.Consumer[Descriptor]
-	Returns  *fifo.Producer[Return]
-	Priority int
-}
-
-// NextLane attaches to a lane that the publisher has added, if there is one.
-func (r *Receiver) NextLane() (in In, found bool, err error) {
-	switch count := r.header.lanes.Load(); {
-	case count > MaxLanes:
-		return In{}, false, ErrCorrupt
-	case int(count) <= r.lanes:
-		return In{}, false, nil
-	}
-	queue, returns := r.geometry.lane(r.segment, r.lanes)
-	if r.geometry.Kind == FIFO {
-		in.FIFO, err = fifo.NewConsumer[Descriptor](queue)
-	} else {
-		in.Ring, err = ring.NewConsumer[Descriptor](queue)
-	}
-	if err == nil {
-		in.Returns, err = fifo.NewProducer[Return](returns)
-	}
-	if err != nil {
-		return In{}, false, errors.Join(ErrCorrupt, err)
-	}
-	in.Priority = int(r.header.priorities[r.lanes])
-	r.lanes++
-	return in, true, nil
-}
-
-// Bare reports whether the lane has nothing, and has had nothing evicted, since
-// it was last found empty.
-func (in *In) Bare() bool {
-	if in.FIFO == nil {
-		return in.Ring.Front() == nil
-	}
-	_, n := in.FIFO.Front()
-	return n <= 0
-}
-
-// Peek copies the oldest descriptor, and reports whether there is one.
-func (in *In) Peek(into *[1]Descriptor) bool {
-	if in.FIFO != nil {
-		return in.FIFO.Peek(into[:]) != 0
-	}
-	return in.Ring.Peek(into[:]) != 0
-}
-
-// Len returns the number of unread descriptors. Peek again after it.
-func (in *In) Len() int {
-	if in.FIFO != nil {
-		return in.FIFO.Len()
-	}
-	return in.Ring.Len()
-}
-
-// Corrupt reports whether a Peek found nothing because of what the publisher wrote.
-func (in *In) Corrupt() bool {
-	if in.FIFO != nil {
-		return in.FIFO.Corrupt()
-	}
-	return in.Ring.Corrupt()
-}
-
-// Seal closes the lane if it is empty.
-func (in *In) Seal() bool {
-	if in.FIFO != nil {
-		return in.FIFO.Seal()
-	}
-	return in.Ring.Seal()
 }

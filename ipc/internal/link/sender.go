@@ -3,13 +3,13 @@ package link
 import (
 	"encoding/json"
 	"errors"
+	"math"
 	"os"
 
-	"github.com/samepage-ipc/samepage/fifo"
+	"github.com/samepage-ipc/samepage/internal/barrier"
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/ipc/internal/wait"
-	"github.com/samepage-ipc/samepage/ring"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
@@ -19,7 +19,19 @@ type Sender struct {
 	bucket  uint8
 	lanes   int
 	skipped uint64
+	turns   *wait.Turns
+	turn    uint64
+
+	// quiet is the value of wantData at which a push needs nothing after it. It is
+	// one that the word never has, unless the link is unfenced.
+	quiet  uint64
+	streak int // pushes since the subscriber last asked for a flag
 }
+
+const never = math.MaxUint64
+
+// unfenceAfter is the streak that shows a subscriber to be polling, or busy.
+const unfenceAfter = 1024
 
 // Address says where a subscriber is.
 type Address struct {
@@ -50,24 +62,37 @@ func Connect(to Address, hello Hello, pool *shm.Segment, own *wait.Board, more .
 	return &Sender{end: end{
 		header: headerOf(segment), geometry: hello.Geometry, segment: segment,
 		conn: to.Conn, board: to.Board, slot: to.Slot,
-	}, bucket: Bucket(hello.Source)}, nil
+	}, bucket: Bucket(hello.Source), turns: to.Board.Turns(to.Slot), quiet: never}, nil
 }
 
-// Solo reports whether the subscriber has no other link, so that descriptors
-// need no order. Any new link moves its news before carrying a sample.
-func (s *Sender) Solo() bool { return s.header.solo.Load() == s.board.News() }
-
-// Signal follows a commit or an eviction, and pairs with [Receiver.Arm].
+// Signal follows a push or an eviction, and then a barrier. It pairs with [Receiver.Arm].
+//
+// The barrier is a third of the cost of a push, so a link whose subscriber has long asked
+// for nothing becomes unfenced. The subscriber can tell, and makes up for it.
 func (s *Sender) Signal() {
-	if s.header.wantData.Changed(s.answered) {
-		s.answer()
+	if s.header.wantData.Take(&s.answered) {
+		s.streak = 0
+		if s.quiet != never {
+			s.quiet = never
+			s.header.unfenced.Store(0)
+		}
+		s.flag()
+		return
+	}
+	s.streak++
+	if s.streak >= unfenceAfter && s.quiet == never && barrier.Available() {
+		s.header.unfenced.Swap(1) // before the next load of wantData; pairs with the load in Arm
+		s.quiet = s.answered
+		if fault.Enabled {
+			fault.At("link/unfenced")
+		}
 	}
 }
 
-func (s *Sender) answer() {
-	if s.header.wantData.Take(&s.answered) {
-		s.flag()
-	}
+// LastPushAccepted follows a push that found the subscriber no longer Open. It is true
+// if the subscriber will read that push, or had done so. Nothing more may be pushed.
+func (s *Sender) LastPushAccepted(out *Out) bool {
+	return s.header.verdict.CompareAndSwap(undecided, pushAccepted) || out.Len() == 0
 }
 
 func (s *Sender) flag() {
@@ -108,56 +133,3 @@ func (s *Sender) Finish(state State) {
 
 // Close releases the link.
 func (s *Sender) Close() { s.close() }
-
-// Out is the publisher's end of a lane. It has either a Ring or a FIFO.
-type Out struct {
-	Ring    *ring.Producer[Descriptor]
-	FIFO    *fifo.Producer[Descriptor]
-	Returns *fifo.Consumer[Return]
-}
-
-// AddLane sets up a lane. The caller must then check SubscriberState before it
-// pushes: a draining subscriber stores its state and then counts the lanes, so
-// either it sees this lane or the caller sees that state.
-func (s *Sender) AddLane(priority uint16, evicted func(*Descriptor)) (out Out, err error) {
-	queue, returns := s.geometry.lane(s.segment, s.lanes)
-	if s.geometry.Kind == FIFO {
-		if err = fifo.Init[Descriptor](queue, s.geometry.Capacity); err == nil {
-			out.FIFO, err = fifo.NewProducer[Descriptor](queue)
-		}
-	} else if err = ring.Init[Descriptor](queue, s.geometry.Capacity); err == nil {
-		out.Ring, err = ring.NewProducer(queue, evicted)
-	}
-	if err == nil {
-		err = fifo.Init[Return](returns, s.geometry.Returns)
-	}
-	if err == nil {
-		out.Returns, err = fifo.NewConsumer[Return](returns)
-	}
-	if err != nil {
-		return Out{}, errors.Join(ErrCorrupt, err)
-	}
-	s.header.priorities[s.lanes] = priority
-	s.lanes++
-	fault.At("link/lane-made")
-	s.header.lanes.Store(uint32(s.lanes)) // pairs with the load in NextLane
-	fault.At("link/lane-counted")
-	s.flag()
-	return out, nil
-}
-
-// Err returns why the lane takes no more, or nil.
-func (o *Out) Err() error {
-	if o.FIFO != nil {
-		return o.FIFO.Err()
-	}
-	return o.Ring.Err()
-}
-
-// Len returns the number of unread descriptors.
-func (o *Out) Len() int {
-	if o.FIFO != nil {
-		return o.FIFO.Len()
-	}
-	return o.Ring.Len()
-}

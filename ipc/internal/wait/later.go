@@ -39,8 +39,10 @@ func laterNews(boards []*board) (news uint64) {
 func (h *Hub) Add(b *Board) {
 	boards := append(h.later()[:len(h.later()):len(h.later())], b.shared)
 	h.boards.Store(&boards)
-	// Sends everyone off the quick path, and ends every solo grant.
-	h.board.news.Add(1)
+	// Before any claim leads a publisher to the new board.
+	h.board.orderByClock()
+	b.shared.orderByClock()
+	h.board.news.Add(1) // sends everyone off the quick path
 	h.running.Go(func() {
 		var sleeper shm.Sleeper
 		sleeper.Sleep(h.ctx, &b.shared.bell, time.Time{}, func() bool {

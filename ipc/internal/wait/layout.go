@@ -25,7 +25,7 @@ const Slots = 8192
 // Buckets is the number of flags that each endpoint has.
 const Buckets = 32
 
-var format = shm.Format{Name: "samepage/bell", Version: 1}
+var format = shm.Format{Name: "samepage/bell", Version: 2}
 
 // board is the content of a session's bell file.
 //
@@ -41,6 +41,8 @@ var format = shm.Format{Name: "samepage/bell", Version: 1}
 //	256 +--------------+
 //	    | flags        |    a word per endpoint: peers set bits, the owner clears
 //	    +--------------+
+//	    | turns        |    publishers add, the owner may set byClock
+//	    +--------------+
 type board struct {
 	_            structs.HostLayout
 	news         atomic.Uint64
@@ -50,6 +52,7 @@ type board struct {
 	bell         shm.Bell
 	_            [112]byte
 	flags        [Slots]atomic.Uint32
+	turns        [64]Turns
 }
 
 // Changing these numbers requires a new version.

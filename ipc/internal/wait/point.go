@@ -34,14 +34,14 @@ func (p *Point) later() []*board {
 	return p.hub.later()
 }
 
-// OneBoard reports whether all peers see the same news counter.
-func (p *Point) OneBoard() bool { return len(p.later()) == 0 }
-
 // News returns a number that changes whenever the session has news.
 func (p *Point) News() uint64 { return p.news.Load() + laterNews(p.later()) }
 
 // Quiet is a quick and cautious opposite of Behind: true is always right.
-func (p *Point) Quiet(seen uint64) bool { return p.news.Load() == seen && p.flags.Load() == 0 }
+func (p *Point) Quiet(seen uint64) bool { return p.Doubt(seen) == 0 }
+
+// Doubt is zero if the point is Quiet. Hot paths combine such words, and so branch only once.
+func (p *Point) Doubt(seen uint64) uint64 { return (p.news.Load() ^ seen) | uint64(p.flags.Load()) }
 
 // Behind reports whether there is news beyond seen, or a flag is up.
 func (p *Point) Behind(seen uint64) bool { return p.News() != seen || p.flagged() }

@@ -70,6 +70,9 @@ class Loan(Holder):
     def __setitem__(self, index: SupportsIndex, value: int, /) -> None: ...
     @overload
     def __setitem__(self, index: slice, value: Buffer, /) -> None: ...
+    def trim(self, start: int, stop: int) -> None:
+        """Keep only `self[start:stop]`. While a view of the loan is alive this raises BufferError."""
+
     def discard(self) -> None: ...
     def publish(
         self,

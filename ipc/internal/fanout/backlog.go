@@ -18,8 +18,16 @@ import (
 // patience is no longer waited for.
 const maxStrikes = 10
 
-// Delivery is a sample that some lane could not take at once. Deliveries queue
-// for each lane in order of sequence, and any caller of Advance moves them all.
+// Backlog is the samples that some lane could not take at once. They queue for each
+// lane in order of sequence, and any caller of Advance moves them all.
+type Backlog struct {
+	f       *Fanout
+	pending []*Delivery // in order of sequence
+	spare   []*Delivery
+	wasted  uint64 // numbers of failed publishes that could not be taken back
+}
+
+// Delivery is a sample in the backlog.
 type Delivery struct {
 	Outcome
 	Done bool
@@ -27,8 +35,7 @@ type Delivery struct {
 	// Signal gets a token when Done becomes true.
 	Signal chan struct{}
 
-	buffer pool.Buffers // one
-	about  facts
+	sample *sample
 	began  int64
 	stops  []stop
 	missed []*Link // applied at the end, since a publish that fails misses nobody
@@ -41,55 +48,53 @@ type stop struct {
 	offered bool  // it lies in a rendezvous
 }
 
-// Begin starts to publish a sample, and takes over the caller's reference.
-func (f *Fanout) Begin(b pool.Buffers, m *Message) *Delivery {
-	if len(f.spare) == 0 {
-		f.spare = append(f.spare, &Delivery{Signal: make(chan struct{}, 1)})
+// Begin starts to publish a loan, which must be live.
+func (b *Backlog) Begin(l pool.Loan, m *Message) *Delivery {
+	b.f.Writer.closeRun()
+	if len(b.spare) == 0 {
+		b.spare = append(b.spare, &Delivery{Signal: make(chan struct{}, 1)})
 	}
-	d := f.spare[len(f.spare)-1]
-	f.spare = f.spare[:len(f.spare)-1]
-	d.Outcome, d.Done, d.buffer, d.began = Outcome{}, false, b, 0
-	f.sequence++
-	m.sequence, m.time = f.sequence, 0
-	f.annotate(b, m)
-	d.about = m.facts
-	for _, ln := range m.Route {
+	d := b.spare[len(b.spare)-1]
+	b.spare = b.spare[:len(b.spare)-1]
+	var about sample
+	b.f.Writer.number(&about, l, m)
+	d.Outcome, d.Done, d.sample, d.began = Outcome{}, false, b.f.store.note(&about), 0
+	for _, ln := range m.Route.lanes {
 		d.waitFor(ln)
 	}
-	f.pending = append(f.pending, d)
+	d.missed = append(d.missed, m.Route.passed...)
+	b.pending = append(b.pending, d)
 	if fault.Enabled {
 		fault.At("publish/queued")
 	}
-	f.Advance()
+	b.Advance()
 	return d
 }
 
 func (d *Delivery) waitFor(ln *Lane) {
 	ln.waiting++
-	ln.credit = 0 // keeps later samples from passing
 	d.stops = append(d.stops, stop{queue: ln, lane: ln})
 }
 
 // End recycles a delivery that is done.
-func (f *Fanout) End(d *Delivery) Outcome {
+func (b *Backlog) End(d *Delivery) Outcome {
 	select {
 	case <-d.Signal:
 	default:
 	}
-	f.spare = append(f.spare, d)
+	b.spare = append(b.spare, d)
 	return d.Outcome
 }
 
 // Advance delivers whatever has become possible. It returns how long it is
 // until some lane's patience runs out, or zero if none will.
-func (f *Fanout) Advance() (soonest time.Duration) {
-	f.pass++
-	pass := f.pass
-	if f.groups.orphans > 0 {
-		f.rehome(pass)
+func (b *Backlog) Advance() (soonest time.Duration) {
+	pass := b.f.nextPass()
+	if b.f.Groups.orphans > 0 {
+		b.f.Groups.rehome(pass)
 	}
-	pending := f.pending[:0]
-	for _, d := range f.pending {
+	pending := b.pending[:0]
+	for _, d := range b.pending {
 		stops := d.stops[:0]
 		for _, s := range d.stops {
 			var (
@@ -97,9 +102,9 @@ func (f *Fanout) Advance() (soonest time.Duration) {
 				waits bool
 			)
 			if s.queue.seatOf == nil {
-				left, waits = f.attempt(d, &s, pass)
+				left, waits = b.attempt(d, &s, pass)
 			} else {
-				left, waits = f.attemptGroup(d, &s, pass)
+				left, waits = b.attemptGroup(d, &s, pass)
 			}
 			if !waits {
 				s.queue.waiting--
@@ -114,16 +119,16 @@ func (f *Fanout) Advance() (soonest time.Duration) {
 		if d.stops = stops; len(stops) > 0 {
 			pending = append(pending, d)
 		} else {
-			f.complete(d)
+			b.complete(d)
 		}
 	}
-	f.pending = pending
+	b.pending = pending
 	return soonest
 }
 
 // attempt tries one stop. If the delivery still waits for it, left is the
 // lane's remaining patience, or zero if that has no end.
-func (f *Fanout) attempt(d *Delivery, s *stop, pass uint64) (left time.Duration, waits bool) {
+func (b *Backlog) attempt(d *Delivery, s *stop, pass uint64) (left time.Duration, waits bool) {
 	ln, l := s.lane, s.lane.link
 	if ln.strikes > 0 && ln.out.Len() < ln.unread {
 		ln.strikes = 0
@@ -132,27 +137,30 @@ func (f *Fanout) attempt(d *Delivery, s *stop, pass uint64) (left time.Duration,
 	switch {
 	case s.offered:
 		taken := ln.out.Len() == 0
-		if f.checkLane(ln); taken || l.target == nil {
-			f.withdraw(d, s)
+		if b.f.Links.checkLane(ln); taken || l.target == nil {
+			b.withdraw(d, s)
 			return 0, false
 		}
 	case l.target == nil:
 		return 0, false
-	case ln.blockedIn != pass && f.room(ln) > 0:
+	case ln.blockedIn != pass && b.f.Links.room(ln, 1) > 0:
+		if l.target == nil { // its cursor was corrupt
+			return 0, false
+		}
 		strikes := ln.strikes
-		o := f.sendTo(ln, d.buffer, &d.about)
+		o := b.f.Writer.resend(ln, d.sample, false)
 		d.Err = cmp.Or(d.Err, o.Err)
 		if o.Reached == 0 {
 			return 0, false
 		}
 		if l.kind != link.Rendezvous {
-			f.reached(d, l)
+			b.reached(d, l)
 			return 0, false
 		}
 		ln.strikes = strikes // room in a rendezvous is no sign of its subscriber
 		if impatient {       // it keeps the sample, as a queue of one would
 			ln.unread = 1
-			f.reached(d, l)
+			b.reached(d, l)
 			return 0, false
 		}
 		s.offered = true
@@ -172,53 +180,60 @@ func (f *Fanout) attempt(d *Delivery, s *stop, pass uint64) (left time.Duration,
 			return left, true
 		}
 	}
-	if !s.offered || f.withdraw(d, s) {
+	if !s.offered || b.withdraw(d, s) {
 		ln.strikes, ln.unread = ln.strikes+1, ln.out.Len()
 		d.missed = append(d.missed, l)
 	}
 	return 0, false
 }
 
-func (f *Fanout) reached(d *Delivery, l *Link) {
-	if d.reach(l); l.group != nil {
-		f.markGiven(l.group, d.buffer)
+func (b *Backlog) reached(d *Delivery, l *Link) {
+	d.reach(l)
+	if l.group != nil {
+		d.sample.give(l.group.name)
 	}
 }
 
 // withdraw ends an offer and reports whether it came back. If the subscriber
 // took it first, that is a delivery.
-func (f *Fanout) withdraw(d *Delivery, s *stop) bool {
+func (b *Backlog) withdraw(d *Delivery, s *stop) bool {
 	ln, l := s.lane, s.lane.link
 	s.offered, ln.offered = false, false
 	var skipped uint32
 	if ln.out.Len() > 0 {
-		skipped = ln.out.Ring.At(0).Skipped
+		_, run := ln.out.At(0)
+		skipped = run.Skipped
 	}
-	withdrawn := !l.cut && ln.out.Ring.Keep(0) > 0
-	switch f.checkLane(ln); {
+	evicted := 0
+	if !l.cut {
+		evicted = ln.out.Ring.Keep(0)
+	}
+	b.f.Links.takeBackEvicted(ln, evicted)
+	withdrawn := evicted > 0
+	switch {
 	case l.cut:
-		d.Err = f.indeterminate(l)
+		d.Err = b.f.Writer.indeterminate(l)
 		return false
 	case withdrawn:
 		if fault.Enabled {
 			fault.At("publish/withdrawn")
 		}
 		l.skipped += uint64(skipped)
-		l.sender.Signal()
+		ln.signalEviction()
 	default:
 		ln.strikes = 0
-		f.reached(d, l)
+		b.reached(d, l)
 	}
 	return withdrawn
 }
 
 // Abandon stops waiting for a delivery, and gives its error a cause, if any.
-func (f *Fanout) Abandon(d *Delivery, cause error) {
-	at := slices.Index(f.pending, d)
-	f.pending = slices.Delete(f.pending, at, at+1)
+func (b *Backlog) Abandon(d *Delivery, cause error) {
+	at := slices.Index(b.pending, d)
+	b.pending = slices.Delete(b.pending, at, at+1)
 	var full *Link
 	for _, s := range d.stops {
-		if s.queue.waiting--; s.offered && !f.withdraw(d, &s) {
+		if s.queue.waiting--; s.offered && !b.withdraw(d, &s) {
 			continue
 		}
 		if s.lane.link.target == nil {
@@ -231,12 +246,12 @@ func (f *Fanout) Abandon(d *Delivery, cause error) {
 	}
 	d.stops = d.stops[:0]
 	if full == nil {
-		f.complete(d)
+		b.complete(d)
 		return
 	}
 	if full.full == nil {
 		full.full = fmt.Errorf("%w: key %q: %s has no room; have it receive sooner, or give it a larger FIFO or a Ring",
-			errs.ErrFull, f.config.Key, full.who)
+			errs.ErrFull, b.f.config.Key, full.who)
 	}
 	err := full.full
 	if cause != nil {
@@ -245,28 +260,28 @@ func (f *Fanout) Abandon(d *Delivery, cause error) {
 	switch {
 	case d.Err != nil:
 		d.Err = errors.Join(d.Err, err)
-		f.complete(d)
+		b.complete(d)
 	case d.Reached > 0:
 		d.Err = fmt.Errorf("%w, to %d: %w", errs.ErrPartial, d.Reached, err)
-		f.complete(d)
+		b.complete(d)
 	default:
 		d.Err, d.Refused, d.Full = err, true, full
-		f.unnumber(d, f.pending[at:])
-		f.Release(d.buffer)
+		b.unnumber(d, b.pending[at:])
+		b.f.store.release(d.sample.set())
 		d.finish()
 	}
 }
 
 // unnumber gives a failed delivery's number to the next, unless someone has
 // already seen a later one.
-func (f *Fanout) unnumber(d *Delivery, later []*Delivery) {
-	if f.sequence-d.about.sequence != uint64(len(later)) || slices.ContainsFunc(later, (*Delivery).exposed) {
-		f.wasted++
+func (b *Backlog) unnumber(d *Delivery, later []*Delivery) {
+	if b.f.Writer.sequence-d.sample.sequence != uint64(len(later)) || slices.ContainsFunc(later, (*Delivery).exposed) {
+		b.wasted++
 		return
 	}
-	f.sequence--
+	b.f.Writer.sequence--
 	for _, other := range later {
-		other.about.sequence--
+		other.sample.sequence--
 	}
 }
 
@@ -274,25 +289,24 @@ func (d *Delivery) exposed() bool {
 	return d.Reached > 0 || d.Err != nil || slices.ContainsFunc(d.stops, func(s stop) bool { return s.offered })
 }
 
-func (f *Fanout) complete(d *Delivery) {
-	f.publishedBytes += uint64(d.buffer.Len())
+func (b *Backlog) complete(d *Delivery) {
+	b.f.Writer.bytes += uint64(d.sample.buffer.Len())
 	for _, l := range d.missed {
 		if l.sender != nil && l.target != nil {
-			l.skip()
+			b.f.Links.skip(l)
 		}
 		if l.group == nil {
 			continue
 		}
-		f.number(d.buffer, &d.about)
 		if l.sender != nil {
-			f.overflow(l.group, d.buffer)
+			b.f.Groups.overflow(l.group, d.sample)
 		} else {
-			f.lose(l.group, d.buffer, NoMember)
-			f.reportDrops()
+			b.f.Groups.lose(l.group, d.sample, NoMember)
+			b.f.Groups.reportDrops()
 		}
 	}
-	f.remember(d.buffer, d.about)
-	f.Release(d.buffer)
+	b.f.history.add(d.sample)
+	b.f.store.release(d.sample.set())
 	d.finish()
 }
 
@@ -301,15 +315,61 @@ func (d *Delivery) finish() {
 	d.Signal <- struct{}{}
 }
 
-func (l *Link) skip() {
-	l.skipped++
-	if fault.Enabled {
-		fault.At("publish/skipping")
+// attemptGroup is attempt for a stop at a seat. A member that leaves without the
+// sample is replaced.
+func (b *Backlog) attemptGroup(d *Delivery, s *stop, pass uint64) (left time.Duration, waits bool) {
+	groups, key := &b.f.Groups, d.sample.topic.key
+	for {
+		if !s.offered {
+			if s.lane, _ = groups.choose(s.queue, key, pass, newJob); s.lane == nil {
+				s.lane = s.queue
+				g := s.queue.seatOf
+				return 0, g.shaken || groups.awaits(g, key) // until Tend, a successor may not be known
+			}
+			if fault.Enabled {
+				fault.At("group/chosen")
+			}
+		}
+		reached, l := d.Reached, s.lane.link
+		left, waits = b.attempt(d, s, pass)
+		s.lane.offered = s.lane.offered || s.offered
+		if l.target != nil || d.Reached > reached || s.offered || l.cut && d.Err != nil {
+			return left, waits
+		}
 	}
-	l.sender.Skip()
 }
 
-func (f *Fanout) indeterminate(l *Link) error {
-	return fmt.Errorf("%w: key %q: %s corrupted its lane and was cut off; it may have the sample",
-		errs.ErrIndeterminate, f.config.Key, l.who)
+// include adds a link that has just been given history to the deliveries that it wants. They
+// would otherwise reach it neither as history nor live, and leave it with a stale last value.
+func (b *Backlog) include(l *Link, wanted func(key string) bool) {
+	for _, d := range b.pending {
+		if !wanted(d.sample.topic.key) || l.has(d.sample) {
+			continue
+		}
+		ln := b.f.Links.laneOf(l, d.sample.priority)
+		if ln == nil {
+			continue
+		}
+		if queue := b.f.Groups.queue(ln); !slices.ContainsFunc(d.stops, func(s stop) bool { return s.queue == queue }) {
+			d.waitFor(queue)
+		}
+	}
+}
+
+func (b *Backlog) abandonAll(cause error) {
+	b.Advance()
+	for len(b.pending) > 0 {
+		b.Abandon(b.pending[len(b.pending)-1], cause)
+	}
+}
+
+// unpublished returns how many sequence numbers have reached nobody, so far or for good.
+func (b *Backlog) unpublished() uint64 {
+	n := b.wasted
+	for _, d := range b.pending {
+		if d.Reached == 0 {
+			n++
+		}
+	}
+	return n
 }

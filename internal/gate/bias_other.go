@@ -1,0 +1,11 @@
+//go:build !amd64
+
+package gate
+
+// Elsewhere a store that releases costs about as much as a compare-and-swap, so
+// only exclusive gates are biased.
+
+func goroutine() uintptr { return 0 }
+
+// PassBiased is the second step of [Gate.Enter].
+func PassBiased(*Gate) bool { return false }

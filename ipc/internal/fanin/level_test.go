@@ -1,0 +1,44 @@
+package fanin
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+)
+
+func TestALevelKeepsTheEarliestTurnFirst(t *testing.T) {
+	var (
+		random = rand.New(rand.NewPCG(1, 2))
+		v      level
+		lanes  []*Lane
+	)
+	for range 5000 {
+		switch step := random.IntN(3); {
+		case len(lanes) == 0 || step == 0 && len(lanes) < 20:
+			ln := new(Lane)
+			ln.head.Run.Turn = random.Uint64N(50)
+			v.push(ln)
+			lanes = append(lanes, ln)
+		case step == 1:
+			ln := lanes[random.IntN(len(lanes))]
+			ln.head.Run.Turn = random.Uint64N(50)
+			v.fix(ln)
+		default:
+			i := random.IntN(len(lanes))
+			v.remove(lanes[i])
+			testproc.Equal(t, "a removed lane's index", lanes[i].index, -1)
+			lanes = slices.Delete(lanes, i, i+1)
+		}
+		testproc.Equal(t, "lanes", len(v.heap), len(lanes))
+		for _, ln := range lanes {
+			testproc.Equal(t, "the lane at its index", v.heap[ln.index], ln)
+		}
+		if len(lanes) > 0 {
+			earliest := slices.MinFunc(lanes, func(a, b *Lane) int { return cmp.Compare(a.head.Run.Turn, b.head.Run.Turn) })
+			testproc.Equal(t, "first turn", v.heap[0].head.Run.Turn, earliest.head.Run.Turn)
+		}
+	}
+}

@@ -1,0 +1,138 @@
+package fanout
+
+import (
+	"cmp"
+	"hash/maphash"
+	"strings"
+	"unsafe"
+
+	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
+)
+
+// Label is what a sample says of itself, where that differs from what its link says.
+type Label struct {
+	Key, Encoding       string
+	HasEncoding, Delete bool
+}
+
+func (l *Label) envelope() link.Envelope {
+	return link.Envelope{Key: l.Key, Encoding: l.Encoding, HasEncoding: l.HasEncoding, Delete: l.Delete}
+}
+
+func (l *Label) onlyKey() bool { return !l.HasEncoding && !l.Delete }
+
+// Topic is a label that has been checked, and its number in entries.
+type Topic struct {
+	route  *Route // of its last sample, which may be out of date
+	number uint32
+	key    string // the label's, or else the publisher's
+	label  *Label // of one that NeedsEnvelope
+}
+
+// Dictionary numbers a publisher's topics. It writes each label to the pool once, where
+// it stays, so that a sample carries only the number. Once it is full, the samples of
+// further topics carry their labels in envelopes.
+type Dictionary struct {
+	// Own is the topic of a sample with no label.
+	Own     *Topic
+	byKey   keyTable // those with only a key
+	byLabel map[Label]*Topic
+	cells   []byte
+	next    int
+}
+
+func newDictionary(cells []byte, key string) Dictionary {
+	return Dictionary{Own: &Topic{key: key}, byKey: newKeyTable(), byLabel: map[Label]*Topic{}, cells: cells, next: link.OwnTopic + 1}
+}
+
+// FindKey is [Dictionary.Find] for a label that has only a key.
+func (d *Dictionary) FindKey(key string) *Topic { return d.byKey.find(key) }
+
+// Find returns the topic that Add has kept for a label, or nil.
+func (d *Dictionary) Find(label *Label) *Topic {
+	switch {
+	case !label.onlyKey():
+		return d.byLabel[*label]
+	case label.Key == "":
+		return d.Own
+	}
+	return d.byKey.find(label.Key)
+}
+
+// Add returns a topic for a copy of a label that has been checked.
+func (d *Dictionary) Add(label *Label) *Topic {
+	own := Label{strings.Clone(label.Key), strings.Clone(label.Encoding), label.HasEncoding, label.Delete}
+	t := &Topic{number: link.TopicInEnvelope, key: cmp.Or(own.Key, d.Own.key)}
+	envelope := own.envelope()
+	end := d.next + (envelope.Size()+link.Unit-1)/link.Unit
+	if end >= len(d.cells)/link.Unit {
+		t.label = &own
+		return t
+	}
+	envelope.Encode(d.cells[d.next*link.Unit:])
+	fault.At("publish/labelled")
+	t.number, d.next = uint32(d.next), end
+	if own.onlyKey() {
+		return d.byKey.add(t)
+	}
+	d.byLabel[own] = t
+	return t
+}
+
+// NeedsEnvelope reports whether the topic's label has to travel with each sample.
+func (t *Topic) NeedsEnvelope() bool { return t.number == link.TopicInEnvelope }
+
+// keyTable finds topics by key, with open addressing. With thousands of keys the time goes in
+// cache misses, and a map's three would be most of what a publish costs. This takes one.
+type keyTable struct {
+	seed   maphash.Seed
+	slots  []keySlot // a power of two of them, at most half in use
+	topics int
+}
+
+// keySlot is one cache line. A topic that is left behind as the table grows stays usable.
+type keySlot struct {
+	Topic
+	shortKey [64 - unsafe.Sizeof(Topic{})]byte
+}
+
+func newKeyTable() keyTable { return keyTable{seed: maphash.MakeSeed(), slots: make([]keySlot, 2)} }
+
+// slot returns the one that has a key, or else the empty one where it belongs.
+func (k *keyTable) slot(key string) *keySlot {
+	for i := maphash.String(k.seed, key); ; i++ {
+		if s := &k.slots[i&uint64(len(k.slots)-1)]; s.key == key || s.key == "" {
+			return s
+		}
+	}
+}
+
+func (k *keyTable) find(key string) *Topic {
+	if s := k.slot(key); s.key != "" {
+		return &s.Topic
+	}
+	return nil
+}
+
+func (k *keyTable) add(t *Topic) *Topic {
+	k.topics++
+	if old := k.slots; 2*k.topics > len(old) {
+		k.slots = make([]keySlot, 2*len(old))
+		for i := range old {
+			if old[i].key != "" {
+				k.place(&old[i].Topic)
+			}
+		}
+	}
+	return k.place(t)
+}
+
+func (k *keyTable) place(t *Topic) *Topic {
+	s := k.slot(t.key)
+	s.Topic = *t
+	if len(t.key) <= len(s.shortKey) {
+		s.key = unsafe.String(&s.shortKey[0], copy(s.shortKey[:], t.key))
+	}
+	return &s.Topic
+}

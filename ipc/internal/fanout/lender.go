@@ -1,0 +1,125 @@
+package fanout
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/internal/prefetch"
+	"github.com/samepage-ipc/samepage/ipc/internal/errs"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/pool"
+)
+
+// minBuffers covers one sample being written, one being read, and one whose return is on its way.
+const minBuffers = 3
+
+// Lender finds memory for payloads and envelopes, and says why there is none.
+type Lender struct {
+	f          *Fanout
+	evictor    evictor
+	grown      int // bytes of new pages touched since the last harvest
+	exhaustion exhaustion
+	refusals   refusals
+}
+
+// Loan lends a payload, evicting from rings if it must and may. With a stale loan and no
+// error, the pool is short until something is released.
+func (m *Lender) Loan(size int, mayEvict bool) (l pool.Loan, err error) {
+	f, payloads := m.f, m.f.store.payloads
+	switch largest := cmp.Or(f.config.SlotBytes, f.config.PoolBytes); {
+	case f.closed:
+		return l, f.ClosedError()
+	case size < 0:
+		return l, fmt.Errorf("%w: key %q: size %d is negative", errs.ErrInvalid, f.config.Key, size)
+	case size > largest:
+		return l, fmt.Errorf("%w: key %q: %d bytes exceed the publisher's %d; raise %s",
+			errs.ErrTooLarge, f.config.Key, size, largest, m.setting("SlotBytes"))
+	}
+	f.Writer.closeRun()
+	l = m.lend(payloads, size, mayEvict)
+	if l.Stale() && payloads.InUse() == f.history.bytes {
+		return l, m.Exhausted(size) // no release would help
+	}
+	if size < pool.PageSize && !l.Stale() {
+		// Processors drop some of a burst of these, so each page is asked for more than once.
+		prefetch.Bytes(payloads.Uncut())
+		prefetch.Bytes(payloads.Upcoming())
+	}
+	return l, nil
+}
+
+// LoanMore fills what it can of into with payloads of a size that Loan has just
+// accepted. It evicts nothing, since the caller may not need them all.
+func (m *Lender) LoanMore(size int, into []pool.Loan) (n int) {
+	for {
+		n += m.f.store.payloads.CutAll(size, into[n:])
+		if n == len(into) {
+			return n
+		}
+		if into[n], _ = m.Loan(size, false); into[n].Stale() {
+			return n
+		}
+		n++
+	}
+}
+
+// Envelope stores a sample's attachment and whatever else its topic calls for, with one
+// reference. With no buffer and no error, there is no room until something is released.
+func (m *Lender) Envelope(t *Topic, attachment []byte, mayEvict bool) (b pool.Buffer, err error) {
+	f := m.f
+	if f.closed {
+		return b, f.ClosedError()
+	}
+	var e link.Envelope
+	if t.NeedsEnvelope() {
+		e = t.label.envelope()
+	}
+	e.Attachment = attachment
+	if l := m.lend(f.store.envelopes, e.Size(), mayEvict); !l.Stale() {
+		e.Encode(l.Bytes())
+		if fault.Enabled {
+			fault.At("publish/enveloped")
+		}
+		return l.Share(), nil
+	}
+	for l := range f.debtors() {
+		if l.bytes > 0 {
+			return b, nil
+		}
+	}
+	if len(f.Backlog.pending) == 0 && f.history.bytes > 0 {
+		return b, m.EnvelopesExhausted()
+	}
+	return b, nil
+}
+
+func (m *Lender) lend(from *pool.Pool, size int, mayEvict bool) pool.Loan {
+	if l, ok := from.Reuse(size); ok {
+		return l
+	}
+	m.f.Writer.closeRun()
+	for {
+		if l := m.grow(from, size); !l.Stale() || !mayEvict || !m.evictor.evict(from, size) {
+			return l
+		}
+	}
+}
+
+// grow touches new pages only after taking back what has been returned, once the
+// pool has enough to last from one harvest to the next.
+func (m *Lender) grow(from *pool.Pool, size int) pool.Loan {
+	footprint := from.Footprint(size)
+	m.grown += max(footprint, pool.PageSize)
+	if m.grown <= harvestBytes || from.InUse()+size <= minBuffers*footprint {
+		if l, err := from.Loan(size); err == nil {
+			return l
+		}
+	}
+	m.f.Links.harvest()
+	l, _ := from.Loan(size) // the size is valid, so there is no room
+	if fault.Enabled {
+		fault.At("loan/carved")
+	}
+	return l
+}

@@ -1,0 +1,179 @@
+package link
+
+import (
+	"errors"
+
+	"github.com/samepage-ipc/samepage/fifo"
+	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/internal/race"
+	"github.com/samepage-ipc/samepage/internal/release"
+	"github.com/samepage-ipc/samepage/pool"
+	"github.com/samepage-ipc/samepage/ring"
+)
+
+// In is the subscriber's end of a lane. It has either a Ring or a FIFO.
+type In struct {
+	Queue fifo.Taker[Entry] // of either
+	FIFO  *fifo.Consumer[Entry]
+	Ring  *ring.Consumer[Entry]
+
+	// The last return, while it may be added to.
+	openBlock uint32
+	openUnits uint64 // all ones if it may not
+	open      *uint64
+
+	returns *fifo.Producer[Return]
+	runs    runs
+}
+
+// NextLane attaches to a lane that the publisher has added, if there is one.
+func (r *Receiver) NextLane() (in In, found bool, err error) {
+	switch count := r.header.lanes.Load(); {
+	case count > MaxLanes:
+		return In{}, false, ErrCorrupt
+	case int(count) <= r.lanes:
+		return In{}, false, nil
+	}
+	queue, returns, headers := r.geometry.lane(r.segment, r.lanes)
+	if r.geometry.Kind == FIFO {
+		in.FIFO, err = fifo.NewConsumer[Entry](queue)
+	} else {
+		in.Ring, err = ring.NewConsumer[Entry](queue)
+	}
+	if err == nil {
+		in.returns, err = fifo.NewProducer[Return](returns)
+	}
+	if err != nil {
+		return In{}, false, errors.Join(ErrCorrupt, err)
+	}
+	in.runs = headers
+	if in.FIFO != nil {
+		in.Queue = in.FIFO.Taker()
+	} else {
+		in.Queue = in.Ring.Taker()
+	}
+	in.openUnits = ^uint64(0)
+	r.lanes++
+	return in, true, nil
+}
+
+// Bare reports whether the lane has nothing, and has had nothing evicted, since
+// it was last found empty.
+func (in *In) Bare() bool {
+	_, ahead := in.Queue.At(in.Queue.Position())
+	return ahead < 0
+}
+
+// Head is a copy of a lane's oldest entry and of its run. From a ring it may be torn,
+// unless [In.Take] then succeeds.
+type Head struct {
+	Entry Entry
+	Run   Run
+}
+
+// Peek copies the oldest entry and its run, and reports whether there is one.
+func (in *In) Peek(into *Head) bool {
+	var entry [1]Entry
+	if in.FIFO == nil {
+		if in.Ring.Peek(entry[:]) == 0 {
+			return false
+		}
+	} else if front, ahead := in.Queue.At(in.Queue.Position()); ahead == 0 {
+		entry[0] = *front
+	} else {
+		return false
+	}
+	into.Entry, into.Run = entry[0], *in.runs.of(entry[0], in.Queue.Position())
+	return true
+}
+
+// Observe returns a ring's unread entries, their priority and how many have been evicted
+// in all. It leaves an earlier Peek as it was.
+func (in *In) Observe() (unread, priority int, evicted uint64) {
+	unread, evicted = in.Ring.Observe()
+	tail := in.Queue.Position() + evicted - in.Ring.Missed()
+	if e, ahead := in.Queue.At(tail); ahead == 0 {
+		priority = int(in.runs.of(*e, tail).Priority)
+	}
+	return unread, priority, evicted
+}
+
+// RunAfter returns the place of the header that follows an entry's by a few. It is for
+// prefetching: that run may be yet to come, and its header an old one.
+func (in *In) RunAfter(e Entry, few uint64) *Run {
+	return in.runs.at(in.runs.after(e.run(), few), in.Queue.Position())
+}
+
+// Take removes the n oldest entries, which the caller has just seen, unless a ring has evicted any.
+func (in *In) Take(n int) bool {
+	if in.FIFO == nil {
+		return in.Ring.Take(n)
+	}
+	in.Queue.Skip(uint64(n))
+	return true
+}
+
+// Len returns the number of unread entries. Peek again after it.
+func (in *In) Len() int {
+	if in.FIFO != nil {
+		return in.FIFO.Len()
+	}
+	return in.Ring.Len()
+}
+
+// Corrupt reports whether a Peek found nothing because of what the publisher wrote.
+func (in *In) Corrupt() bool {
+	if in.FIFO == nil {
+		return in.Ring.Corrupt()
+	}
+	_, ahead := in.Queue.At(in.Queue.Position())
+	return ahead > 0
+}
+
+// Unreturnable returns the units of a block that cannot be added to the last return: all, if
+// that is for another, or else those that have been in it and lent again since.
+func (in *In) Unreturnable(block uint32) uint64 {
+	if block != in.openBlock {
+		return ^uint64(0)
+	}
+	return in.openUnits
+}
+
+// ReleaseMore adds released samples to the last return.
+func (in *In) ReleaseMore(units uint64) {
+	in.openUnits |= units
+	race.Release()
+	release.Store64(in.open, in.openUnits) // pairs with the load in Out.NextReturn
+	if fault.Enabled {
+		fault.At("release/added")
+	}
+}
+
+// Return hands back samples. It fails only if the publisher has broken the rules, since
+// an honest one leaves room for all that it lends.
+func (in *In) Return(samples pool.Set, kind ReturnKind) bool {
+	if kind == Released && samples.Units&in.Unreturnable(samples.Block) == 0 {
+		in.ReleaseMore(samples.Units)
+		return true
+	}
+	entry := in.returns.Stage()
+	if entry == nil {
+		return false
+	}
+	entry.Block, entry.Kind, entry.Units = samples.Block, kind, samples.Units
+	if fault.Enabled {
+		fault.At("release/staged")
+	}
+	in.returns.CommitQuietly()
+	if fault.Enabled {
+		fault.At("release/committed")
+	}
+	in.openBlock, in.openUnits, in.open = samples.Block, samples.Units, &entry.Units
+	if kind != Released {
+		in.openUnits = ^uint64(0)
+	}
+	return true
+}
+
+// ReturnsUnread reports whether the publisher has yet to take the last return, if that was not Released.
+func (in *In) ReturnsUnread() bool { return in.returns.Len() > 0 }

@@ -1,0 +1,87 @@
+package link
+
+import (
+	"testing"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc/internal/wait"
+	"github.com/samepage-ipc/samepage/pool"
+	"github.com/samepage-ipc/samepage/shm"
+)
+
+// newLane returns both ends of a link's first lane, with no connection between them.
+func newLane(t *testing.T, g Geometry) (*Out, *In) {
+	t.Helper()
+	segment := testproc.Must(shm.New(linkFormat, g.size(), shm.ReadWrite))
+	board := testproc.Must(wait.CreateBoard(t.TempDir()+"/bell", 0o600))
+	t.Cleanup(func() {
+		testproc.OK(t, segment.Close())
+		testproc.OK(t, board.Close())
+	})
+	both := end{header: headerOf(segment), geometry: g, segment: segment, board: board}
+	out := testproc.Must((&Sender{end: both, turns: board.Turns(0)}).AddLane())
+	in, _, err := (&Receiver{end: both}).NextLane()
+	testproc.OK(t, err)
+	return &out, &in
+}
+
+func TestEveryEntryOfAFullLaneFindsItsRun(t *testing.T) {
+	for _, capacity := range []int{1, 100, runNumbers - MaxRun, runNumbers, 2*runNumbers + 7} {
+		out, in := newLane(t, Geometry{Kind: FIFO, Capacity: capacity, Returns: 1})
+		var (
+			pushed, taken uint64
+			index         int
+			head          Head
+		)
+		for taken < uint64(5*capacity+1000) {
+			for ; out.Len() < capacity; pushed++ {
+				if index++; pushed%997 < 900 || index == MaxRun { // mostly the worst case, runs of one
+					index, out.OpenRun().Sequence = 0, pushed
+				}
+				out.Append(NewEntry(0, index, OwnTopic, 0))
+			}
+			if !in.Peek(&head) || head.Run.Sequence+head.Entry.Index() != taken {
+				t.Fatalf("capacity %d: entry %d has index %d in the run from %d", capacity, taken, head.Entry.Index(), head.Run.Sequence)
+			}
+			in.Take(1)
+			taken++
+		}
+	}
+}
+
+func TestAnEntryKeepsItsLargestFieldsApart(t *testing.T) {
+	e := NewEntry(pool.Span(62|61<<6), MaxRun-1, TopicInEnvelope, MaxEntrySize)
+	testproc.Equal(t, "fields", [6]uint64{e.Unit(), e.Units(), e.Index(), uint64(e.Topic()), e.Size(), e.run()},
+		[6]uint64{62, 62, MaxRun - 1, TopicInEnvelope, MaxEntrySize, 0})
+}
+
+func TestAReturnGrowsWhileItCan(t *testing.T) {
+	const returns = 4
+	out, in := newLane(t, Geometry{Kind: Ring, Capacity: 1, Returns: returns})
+	give := func(block uint32, units uint64, kind ReturnKind) {
+		t.Helper()
+		testproc.Equal(t, "returned", in.Return(pool.Set{Block: block, Units: units}, kind), true)
+	}
+	expect := func(block uint32, units uint64, kind ReturnKind) {
+		t.Helper()
+		set, got, _ := out.NextReturn()
+		testproc.Equal(t, "samples", set, pool.Set{Block: block, Units: units})
+		testproc.Equal(t, "kind", got, kind)
+	}
+	for unit := range pool.BlockUnits - 1 { // in one entry, or they would not fit
+		give(7, 1<<unit, Released)
+	}
+	expect(7, 1<<63-1, Released)
+	_, _, found := out.NextReturn()
+	testproc.Equal(t, "found more", found, false)
+
+	give(7, 1<<63, Released)
+	give(7, 1, Released) // lent again, so it needs a new entry
+	give(7, 2, Forfeited)
+	give(7, 4, Released)
+	testproc.Equal(t, "returned past the bound", in.Return(pool.Set{Block: 8, Units: 1}, Released), false)
+	expect(7, 1<<63, Released)
+	expect(7, 1, Released)
+	expect(7, 2, Forfeited)
+	expect(7, 4, Released)
+}

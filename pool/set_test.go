@@ -1,0 +1,81 @@
+package pool_test
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/pool"
+)
+
+func TestASetCountsAsItsBuffersWould(t *testing.T) {
+	random := rand.New(rand.NewPCG(7, 7))
+	for range 200 {
+		p := newPool(pool.PageSize)
+		var all pool.Set
+		references, footprints := map[pool.ID]int{}, map[pool.ID]int{}
+		for loan, err := p.Loan(random.IntN(300)); err == nil && random.IntN(40) > 0; loan, err = p.Loan(random.IntN(300)) {
+			b := loan.Share()
+			all.Units |= b.ID().Set().Units
+			references[b.ID()], footprints[b.ID()] = 1, b.Footprint()
+		}
+		loaned := p.Loaned()
+		for all.Units != 0 {
+			some, bytes := pool.Set{Units: all.Units & random.Uint64()}, 0
+			for id := range some.All() {
+				bytes += footprints[id]
+			}
+			testproc.Equal(t, "bytes", p.Bytes(some), bytes)
+			step, freed := -1, pool.Set{}
+			if random.IntN(3) == 0 {
+				step = 1
+				p.Retain(some)
+			} else {
+				freed = p.Release(some)
+			}
+			for id := range some.All() {
+				references[id] += step
+				testproc.Equal(t, "references", p.References(id), references[id])
+				testproc.Equal(t, "freed", freed.Units&id.Set().Units != 0, references[id] == 0)
+			}
+			all.Units &^= freed.Units
+			testproc.Equal(t, "in use", p.InUse(), loaned+p.Bytes(all))
+		}
+	}
+}
+
+func TestLoansAreCutInRows(t *testing.T) {
+	p := newPool(4 * pool.PageSize)
+	first := testproc.Must(p.Loan(100))
+	loans := make([]pool.Loan, 3)
+	testproc.Equal(t, "cut", p.CutAll(200, loans), 3)
+	for i, l := range loans {
+		testproc.Equal(t, "offset", l.Offset(), 128+256*i)
+		testproc.Equal(t, "doubt", first.Row().Doubt(l), 0)
+	}
+	loans[0].Discard()
+	loans[1].Trim(1, 2)
+	for name, l := range map[string]pool.Loan{"stale": loans[0], "trimmed": loans[1], "large": testproc.Must(p.Loan(5000))} {
+		testproc.Equal(t, name+" is in the row", first.Row().Doubt(l) == 0, false)
+	}
+	loans[2].Truncate(7)
+	span, size := loans[2].End()
+	testproc.Equal(t, "span and size", [2]int{int(span), size}, [2]int{10 | 3<<6, 7})
+	testproc.Equal(t, "stale", loans[2].Stale(), true)
+}
+
+func TestKeptBuffersDoNotEachPinAPage(t *testing.T) {
+	mem := make([]byte, 1024*pool.PageSize)
+	p, reach := testproc.Must(pool.New(mem)), 0
+	testproc.Must(p.Loan(len(mem))).Discard() // so that every page has been in use
+	for i := range 64000 {
+		loan := testproc.Must(p.Loan(64))
+		reach = max(reach, loan.Offset())
+		if i%64 != 0 {
+			loan.Discard()
+		}
+	}
+	if reach > 40*pool.PageSize {
+		t.Errorf("%d bytes that are kept reach to %d", p.InUse(), reach)
+	}
+}

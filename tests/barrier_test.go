@@ -1,0 +1,214 @@
+package tests
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"sync"
+	"testing"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/samepage-ipc/samepage/internal/barrier"
+	"github.com/samepage-ipc/samepage/internal/race"
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+// streak is enough calls in a row that gates become biased and links unfenced.
+const streak = 3000
+
+// awaitMembarrier waits until this process has registered, which it does in the background, if it can.
+func awaitMembarrier() {
+	commands, _, errno := unix.Syscall(unix.SYS_MEMBARRIER, 0, 0, 0)
+	for errno == 0 && commands != 0 && !race.Enabled && !barrier.Available() {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// filterMembarrier gives every thread's membarrier calls a seccomp action.
+func filterMembarrier(action uint32) error {
+	filter := []unix.SockFilter{
+		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: 0},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ, K: unix.SYS_MEMBARRIER, Jf: 1},
+		{Code: unix.BPF_RET, K: action},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
+	}
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	runtime.LockOSThread() // since prctl is for one thread
+	defer runtime.UnlockOSThread()
+	if err := errors.Join(unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0), unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)); err != nil {
+		return err
+	}
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&program))); errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+// pair is a publisher and a subscriber in two sessions.
+type pair struct {
+	pub *ipc.Publisher
+	sub *ipc.Subscriber
+}
+
+func newPair(p *testproc.Parent) pair {
+	exclusive := p.Args[1] == "exclusive"
+	return pair{
+		testproc.Must(join(p).DeclarePublisher("k", ipc.PublisherConfig{Exclusive: exclusive})),
+		testproc.Must(join(p).DeclareSubscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(64), Exclusive: exclusive})),
+	}
+}
+
+// poll passes samples with a subscriber that never has to wait.
+func (p pair) poll(samples int) {
+	for range samples {
+		testproc.Must(p.pub.Put(context.Background(), nil))
+		testproc.Must(p.sub.TryRecv()).Release()
+	}
+}
+
+// pace passes samples with a subscriber that waits for each.
+func (p pair) pace(samples int, interval time.Duration) {
+	received := make(chan struct{})
+	go func() {
+		defer close(received)
+		for range samples {
+			testproc.Must(p.sub.Recv(context.Background())).Release()
+		}
+	}()
+	for range samples {
+		time.Sleep(interval)
+		testproc.Must(p.pub.Put(context.Background(), nil))
+	}
+	<-received
+}
+
+var streamer = role("streamer", func(p *testproc.Parent) error {
+	ends := newPair(p)
+	awaitMembarrier()
+	ends.poll(streak)
+	ends.pace(1, 0) // a second goroutine ends the bias of the subscriber's gate, once
+	testproc.Check(filterMembarrier(unix.SECCOMP_RET_KILL_PROCESS))
+	for began := time.Now(); time.Since(began) < 1200*time.Millisecond; { // past the session's upkeep
+		ends.poll(streak)
+		ends.pace(streak, 0)
+		ends.pace(100, time.Millisecond)
+	}
+	if p.Args[2] == "control" {
+		ends.poll(streak)
+		return ends.sub.Drain()
+	}
+	return nil
+})
+
+func TestASteadyStreamMakesNoMembarrierCall(t *testing.T) {
+	testproc.SkipIfEmulated(t, "it has no seccomp")
+	if race.Enabled {
+		t.Skip("under the race detector there are none at all")
+	}
+	control := newFixture(t).start(streamer, "default", "control")
+	for _, child := range []*testproc.Child{newFixture(t).start(streamer, "default", "steady"), newFixture(t).start(streamer, "exclusive", "steady")} {
+		child.Finish()
+	}
+	testproc.Equal(t, "what ends a child that does make one", control.Wait().Signal(), unix.SIGSYS)
+}
+
+var refused = role("refused", func(p *testproc.Parent) error {
+	refuse := func() { testproc.Check(filterMembarrier(unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM))) }
+	if p.Args[2] == "from the start" {
+		refuse()
+	}
+	ends := newPair(p)
+	if p.Args[2] == "later" {
+		awaitMembarrier()
+	}
+	ends.poll(streak)
+	refuse()
+	ends.pace(1, 300*time.Millisecond) // long enough for the subscriber to want a barrier
+	ends.poll(streak)
+	testproc.Must(ends.pub.Put(context.Background(), []byte("last")))
+	testproc.Check(ends.sub.Drain())
+	last := testproc.Must(ends.sub.TryRecv())
+	p.Send(string(last.Payload()))
+	last.Release()
+	return errors.Join(ends.sub.Close(), ends.pub.Close())
+})
+
+func TestAllWorksWhenMembarrierIsRefused(t *testing.T) {
+	testproc.SkipIfEmulated(t, "it has no seccomp")
+	var children []*testproc.Child
+	for _, handles := range []string{"default", "exclusive"} {
+		for _, when := range []string{"from the start", "later"} {
+			children = append(children, newFixture(t).start(refused, handles, when))
+		}
+	}
+	for _, child := range children {
+		child.Expect("last")
+		child.Finish()
+	}
+}
+
+func TestADrainGetsExactlyWhatAnUnfencedPublisherCounted(t *testing.T) {
+	f := newFixture(t)
+	session, pub := f.open(), f.publisher("k", ipc.PublisherConfig{})
+	awaitMembarrier()
+	for round := range 100 {
+		sub := f.subscriberIn(session, "k", fifoOf(1<<16))
+		counted := make(chan int)
+		go func() {
+			n := 0
+			for testproc.Must(pub.Put(f.ctx, nil)) == 1 {
+				n++
+			}
+			counted <- n
+		}()
+		received := 0
+		for {
+			sample, err := sub.TryRecv()
+			if errors.Is(err, ipc.ErrDisconnected) {
+				break
+			}
+			if errors.Is(err, ipc.ErrEmpty) {
+				runtime.Gosched()
+				continue
+			}
+			testproc.OK(t, err)
+			sample.Release()
+			if received++; received == streak+round {
+				testproc.OK(t, sub.Drain())
+			}
+		}
+		testproc.Equal(t, "received", received, <-counted)
+		testproc.OK(t, sub.Close())
+	}
+}
+
+func TestTheFirstReadyMayOverlapAnExclusiveSubscribersCalls(t *testing.T) {
+	f := newFixture(t)
+	session, pub := f.open(), f.publisher("k", ipc.PublisherConfig{})
+	awaitMembarrier()
+	for range 20 {
+		sub := f.subscriberIn(session, "k", ipc.SubscriberConfig{Queue: ipc.FIFO(4 * streak), Exclusive: true})
+		for range 4 * streak {
+			testproc.Must(pub.Put(f.ctx, nil))
+		}
+		var looking sync.WaitGroup
+		for i := range 4 * streak {
+			if i == streak {
+				looking.Go(func() {
+					for range 100 {
+						sub.Ready()
+					}
+				})
+			}
+			testproc.Must(sub.TryRecv()).Release()
+		}
+		looking.Wait()
+		stats := sub.Stats()
+		testproc.Equal(t, "received and held", [2]int{int(stats.Received), stats.Held}, [2]int{4 * streak, 0})
+		testproc.OK(t, sub.Close())
+	}
+}

@@ -1,0 +1,115 @@
+//go:build faults
+
+package faults
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/samepage-ipc/samepage/fifo"
+	"github.com/samepage-ipc/samepage/internal/barrier"
+	"github.com/samepage-ipc/samepage/internal/race"
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/shm"
+	"github.com/samepage-ipc/samepage/tests/internal/oracle"
+)
+
+// The victim has a subscriber of its own that never sleeps, so that one link becomes unfenced.
+var _ = add("unfenced", scenario{script: func(v *victim) {
+	v.open()
+	r := v.subscriber(ipc.Ring(2), false)
+	pub := v.publisher(ipc.PublisherConfig{})
+	for !race.Enabled && !barrier.Available() {
+		time.Sleep(time.Millisecond)
+	}
+	v.publish(pub, 1000, plain)
+	v.expose()
+	v.publish(pub, 100, plain)
+	check(r.Subscriber.Drain())
+	allow(r.Finish(), ipc.ErrDisconnected)
+}})
+
+var _ = add("frames", scenario{script: func(v *victim) {
+	v.open()
+	pub := v.publisher(ipc.PublisherConfig{Slots: 16, SlotBytes: 64 << 10})
+	v.publish(pub, 2, oracle.Message{Size: 64 << 10})
+	v.expose()
+	v.publish(pub, 2, oracle.Message{Size: 64 << 10})
+}})
+
+var _ = add("run", scenario{script: func(v *victim) {
+	v.open()
+	r := v.subscriber(ipc.FIFO(16), true)
+	v.ask("publish", "publish", "publish", "publish", "publish", "publish", "flush")
+	r.Subscriber.Stats() // accepts the link, whose news would end the run
+	v.expose()
+	v.receive(r, 0)
+	v.receive(r, 0)
+	v.receive(r, 4)
+	check(r.Release(0))
+}})
+
+// The victim's own subscriber drains between a publish's last look at the news and its push.
+var _ = add("refusal", scenario{script: func(v *victim) {
+	v.open()
+	pub := must(v.session.DeclarePublisher("other", ipc.PublisherConfig{}))
+	other := must(ipc.Open(ipc.Config{Dir: v.dir}))
+	sub := must(other.DeclareSubscriber("other", ipc.SubscriberConfig{}))
+	must(pub.TryPublish(must(pub.TryLoan(1))))
+	must(sub.TryRecv()).Release()
+	v.on("publish/staged", func() {
+		check(sub.Drain())
+		_, err := sub.TryRecv()
+		allow(err, ipc.ErrDisconnected)
+		v.expose()
+	})
+	if reached := must(pub.TryPublish(must(pub.TryLoan(8192)))); reached != 0 {
+		check(errors.New("a push after the drain's end was counted"))
+	}
+	if pub.Stats().BytesInUse != 0 {
+		check(errors.New("a refused sample is still owed"))
+	}
+	check(other.Close())
+}})
+
+const queueEntries = 4
+
+var queueFormat = shm.Format{Name: "faults/queue", Version: 1}
+
+// The victim uses package fifo alone, whose atomic commit and seal are not on ipc's path.
+var _ = add("queue", scenario{beside: inheritQueue, script: func(v *victim) {
+	v.open()
+	segment := must(shm.Open(filepath.Join(v.dir, "queue"), queueFormat, shm.ReadWrite))
+	producer, consumer := must(fifo.NewProducer[int](segment.Bytes())), must(fifo.NewConsumer[int](segment.Bytes()))
+	v.expose()
+	for i := range queueEntries {
+		*producer.Stage() = i
+	}
+	check(producer.Commit())
+	for range queueEntries {
+		must(consumer.TryPop())
+	}
+	consumer.Seal()
+	check(segment.Close())
+}})
+
+// inheritQueue checks that the victim's batch is whole or absent, and that a seal is final.
+func inheritQueue(t *testing.T, s *survivors) (answer func(string) bool, afterwards func()) {
+	path := filepath.Join(s.dir, "queue")
+	segment := must(shm.Create(path, queueFormat, fifo.Size[int](queueEntries), 0o600))
+	testproc.OK(t, fifo.Init[int](segment.Bytes(), queueEntries))
+	return func(string) bool { return false }, func() {
+		defer func() { testproc.OK(t, errors.Join(segment.Close(), os.Remove(path))) }()
+		producer, consumer := must(fifo.NewProducer[int](segment.Bytes())), must(fifo.NewConsumer[int](segment.Bytes()))
+		taken, committed := producer.Cursors()
+		testproc.Equal(t, "part of a batch", committed%queueEntries, 0)
+		for i := taken; i < committed; i++ {
+			testproc.Equal(t, "entry", must(consumer.TryPop()), int(i))
+		}
+		testproc.Equal(t, "refused, as the victim had sealed it", errors.Is(producer.TryPush(0), fifo.ErrClosed), taken == queueEntries)
+	}
+}
