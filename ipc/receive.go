@@ -78,19 +78,39 @@ func (s *Subscriber) recvWarily(ctx context.Context, e link.Entry, topic *fanin.
 }
 
 // recv is the general path of Recv, and leaves the gate.
-func (s *Subscriber) recv(ctx context.Context) (Sample, error) {
-	if ctx != nil {
+func (s *Subscriber) recv(ctx context.Context) (_ Sample, err error) {
+	maySpin := ctx != nil
+	if maySpin {
 		s.letBuildUp()
+		if s.queue.Bare() && len(s.turn) == 0 {
+			s.gate.Leave()
+			if s.spin.Until(s.stirs) { // TryRecv has the quick path
+				if sample, err := s.TryRecv(); err == nil || !errors.Is(err, ErrEmpty) && !errors.Is(err, ErrHeldLimit) {
+					return sample, err
+				}
+			}
+			s.gate.Enter()
+			maySpin = false
+		}
 	}
 	sample, status := s.take()
-	var err error
 	if status == fanin.Empty && ctx == nil {
 		err = ErrEmpty
 	} else if status != fanin.OK {
-		sample, err = s.await(ctx, status)
+		sample, err = s.await(ctx, status, maySpin)
 	}
 	s.leave()
 	return Sample{sample}, err
+}
+
+// stirs takes the gate for a moment, and reports whether a queue that was bare has something to attend to.
+func (s *Subscriber) stirs() bool {
+	if !s.gate.PassExclusive() && !gate.PassBiased(&s.gate) {
+		s.gate.EnterShared()
+	}
+	bare := s.queue.SoloIsBare() && s.queue.Idle()
+	s.gate.Leave()
+	return !bare
 }
 
 // TryRecv is [Subscriber.Recv] without the wait. With no sample it returns [ErrEmpty].
@@ -113,7 +133,7 @@ func (s *Subscriber) RecvBatch(ctx context.Context, into []Sample) (n int, err e
 	samples := innerSamples(into)
 	sample, status := s.take()
 	if status != fanin.OK {
-		sample, err = s.await(ctx, status)
+		sample, err = s.await(ctx, status, true)
 	}
 	for status = fanin.OK; err == nil && status == fanin.OK; sample, status = s.take() {
 		samples[n] = sample
@@ -197,7 +217,7 @@ func (s *Subscriber) take() (fanin.Sample, fanin.Status) {
 
 // await follows a take that has failed with a status. It catches up, and if there is
 // still no sample it waits, unless the context is noWait.
-func (s *Subscriber) await(ctx context.Context, status fanin.Status) (sample fanin.Sample, err error) {
+func (s *Subscriber) await(ctx context.Context, status fanin.Status, maySpin bool) (sample fanin.Sample, err error) {
 	waits := func() bool {
 		return status == fanin.Empty || status == fanin.HoldsTooMany || status == fanin.HoldsTooMuch
 	}
@@ -212,7 +232,7 @@ func (s *Subscriber) await(ctx context.Context, status fanin.Status) (sample fan
 	if status == fanin.Behind {
 		done()
 	}
-	if waits() && ctx != nil && (status != fanin.Empty || len(s.turn) > 0 || !s.spinUntil(0, done)) {
+	if waits() && ctx != nil && (status != fanin.Empty || !maySpin || len(s.turn) > 0 || !s.spinUntil(0, done)) {
 		if cause := s.sleep(ctx, &status, done); cause != nil {
 			return fanin.Sample{}, cause
 		}

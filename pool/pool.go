@@ -202,6 +202,14 @@ func (p *Pool) CutAll(size int, into []Loan) (n int) {
 	return n
 }
 
+// Expect precedes so many loans of a size. If they could all be neighbours, but not in
+// what is left of the hole, it gives that up.
+func (p *Pool) Expect(size, loans int) {
+	if units := p.Units(size) * uint64(loans); uint(size-1) < p.maxCut && !p.fixed && units <= BlockUnits && p.hole.next+units > p.hole.end {
+		p.EndCutting()
+	}
+}
+
 // Uncut returns the memory that [Pool.Cut] has left. It is for prefetching, and may be empty.
 func (p *Pool) Uncut() []byte {
 	return p.mem[p.hole.offset:][:min(int(p.hole.end-p.hole.next)*p.hole.stride, PageSize)]

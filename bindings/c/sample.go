@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/samepage-ipc/samepage/internal/gate"
 	"github.com/samepage-ipc/samepage/internal/prefetch"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
@@ -29,16 +30,41 @@ type labels struct {
 	cStrings [2]*C.char
 }
 
-type labeller struct{ lastLabels atomic.Pointer[labels] }
+// maxLabelBytes is about what a labeller keeps before it starts afresh.
+const maxLabelBytes = 32 << 20
+
+// labeller makes each of a subscriber's labels once.
+type labeller struct {
+	lastLabels atomic.Pointer[labels]
+
+	labelGate  gate.Gate
+	byKey      map[string]*labels // with the detail that the key had last
+	labelBytes int
+}
 
 func (s *labeller) label(key, detail string) *labels {
 	if l := s.lastLabels.Load(); l != nil && l.texts[0] == key && l.texts[1] == detail {
 		return l
 	}
+	s.labelGate.Enter()
+	defer s.labelGate.Leave()
+	l := s.byKey[key]
+	if l == nil || l.texts[1] != detail {
+		const overhead = 200
+		if s.labelBytes += 2*(len(key)+len(detail)) + overhead; s.byKey == nil || s.labelBytes > maxLabelBytes {
+			s.byKey, s.labelBytes = map[string]*labels{}, 0
+		}
+		l = newLabels(key, detail)
+		s.byKey[key] = l
+	}
+	s.lastLabels.Store(l)
+	return l
+}
+
+func newLabels(key, detail string) *labels {
 	block := unsafe.Pointer(C.CString(key + "\x00" + detail))
 	l := &labels{[2]string{key, detail}, [2]*C.char{(*C.char)(block), (*C.char)(unsafe.Add(block, len(key)+1))}}
 	runtime.AddCleanup(l, func(block unsafe.Pointer) { C.free(block) }, block)
-	s.lastLabels.Store(l)
 	return l
 }
 

@@ -43,6 +43,15 @@ func (g *guess) learn() {
 	}
 }
 
+// anticipateRun starts to fetch what a lane's next run will probably consist of.
+func (ln *Lane) anticipateRun() {
+	prefetch.ForRead(unsafe.Pointer(ln.in.RunAfter(ln.head.Entry, 1)))
+	ln.guess.anticipate(ln.link.pool)
+	if last := &ln.head.Run; last.EnvelopeSize != 0 { // envelopes too are cut one after another
+		prefetch.Within(ln.link.pool, (uint64(last.Envelope)+uint64(last.EnvelopeSize))*link.Unit)
+	}
+}
+
 // readAhead follows the taking of a run's first sample. If the publisher is known to have
 // finished the next run too, it starts to fetch that.
 func (ln *Lane) readAhead() {

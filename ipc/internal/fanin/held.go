@@ -150,6 +150,10 @@ func (q *Queue) Release(h *Held, t Tag) {
 		q.giveBack(h.lane, pool.Set{Block: h.block, Units: t.bit()}, link.Released)
 		return
 	}
+	if ln := h.lane; ln == q.solo {
+		ln.in.Queue.Prefetch(0, 1)
+		ln.anticipateRun()
+	}
 	release.Store64(&h.live, h.live&^t.bit())
 	if second := h; second.original != nil {
 		if alias.Enabled {

@@ -217,6 +217,9 @@ func (q *Queue) empty(ln *Lane) {
 // took follows the taking of a lane's head, or an attempt that failed.
 func (q *Queue) took(ln *Lane, n int) {
 	if ln == q.solo {
+		if n == 0 { // a glance may have missed the cause
+			q.lookAtSolo()
+		}
 		return
 	}
 	ln.setWaiting(max(ln.waiting-n, 0))

@@ -46,11 +46,7 @@ func (q *Queue) Idle() bool {
 	if h := q.Cursor.held; h != nil && !ln.guess.large() {
 		prefetch.ForRead(unsafe.Add(h.base, (q.Cursor.last.Unit()+q.Cursor.last.Units())*h.stride))
 	} else {
-		prefetch.ForRead(unsafe.Pointer(ln.in.RunAfter(ln.head.Entry, 1)))
-		ln.guess.anticipate(ln.link.pool)
-		if last := &ln.head.Run; last.EnvelopeSize != 0 { // envelopes too are cut one after another
-			prefetch.Within(ln.link.pool, (uint64(last.Envelope)+uint64(last.EnvelopeSize))*link.Unit)
-		}
+		ln.anticipateRun()
 	}
 	held := q.held
 	if h := q.Cursor.held; h != nil {
@@ -66,7 +62,7 @@ func (q *Queue) Take() (Sample, Status) {
 	if ln == nil || len(q.ends) > 0 {
 		return Sample{}, q.idle()
 	}
-	if ln == q.solo && !q.lookAtSolo() {
+	if ln == q.solo && !ln.in.Glance(&ln.head) && !q.lookAtSolo() {
 		return Sample{}, q.idle()
 	}
 	// After the lanes: a link or a lane that is not attached yet could hold

@@ -70,6 +70,7 @@ func (w *Writer) SendPrepared(l pool.Loan) Outcome {
 	w.prepared.ready, w.prepared.route = false, nil
 	for _, ln := range w.lanes {
 		ln.out.Append(w.entries[0])
+		ln.out.PrefetchReturns()
 		if fault.Enabled {
 			fault.At("publish/prepared")
 		}
@@ -80,7 +81,7 @@ func (w *Writer) SendPrepared(l pool.Loan) Outcome {
 	w.uncharged.Units = 1 << (span % pool.BlockUnits)
 	o := w.signal(true)
 	w.charge()
-	w.f.Links.harvestIfDue()
 	w.prepare(&m, size, true)
+	w.f.Links.harvestIfDue()
 	return o
 }

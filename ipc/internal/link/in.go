@@ -73,17 +73,25 @@ type Head struct {
 
 // Peek copies the oldest entry and its run, and reports whether there is one.
 func (in *In) Peek(into *Head) bool {
+	if in.FIFO != nil {
+		return in.Glance(into)
+	}
 	var entry [1]Entry
-	if in.FIFO == nil {
-		if in.Ring.Peek(entry[:]) == 0 {
-			return false
-		}
-	} else if front, ahead := in.Queue.At(in.Queue.Position()); ahead == 0 {
-		entry[0] = *front
-	} else {
+	if in.Ring.Peek(entry[:]) == 0 {
 		return false
 	}
 	into.Entry, into.Run = entry[0], *in.runs.of(entry[0], in.Queue.Position())
+	return true
+}
+
+// Glance is a quicker Peek that knows nothing of a ring's evictions. After any, it is false or else Take fails.
+func (in *In) Glance(into *Head) bool {
+	front, ahead := in.Queue.At(in.Queue.Position())
+	if ahead != 0 {
+		return false
+	}
+	e := *front
+	into.Entry, into.Run = e, *in.runs.of(e, in.Queue.Position())
 	return true
 }
 

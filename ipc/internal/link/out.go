@@ -109,6 +109,9 @@ func (o *Out) Prefetch() {
 	o.Queue.Prefetch(slotsPerLine, 2*MaxRun) // but not the line that the subscriber is polling
 }
 
+// PrefetchReturns starts to fetch what the next harvest will read.
+func (o *Out) PrefetchReturns() { o.returns.Prefetch(1, 2) }
+
 // TurnDoubt is zero while the open run's turn is current.
 func (o *Out) TurnDoubt() uint64 { return o.turns.Last() ^ o.turn }
 
