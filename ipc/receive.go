@@ -135,13 +135,14 @@ func (s *Subscriber) RecvBatch(ctx context.Context, into []Sample) (n int, err e
 	if status != fanin.OK {
 		sample, err = s.await(ctx, status, true)
 	}
-	for status = fanin.OK; err == nil && status == fanin.OK; sample, status = s.take() {
+	for more := err == nil; more; more = status == fanin.OK {
 		samples[n] = sample
 		n++
 		n += s.queue.TakeRest(samples[n:])
 		if n == len(into) {
 			break
 		}
+		sample, status, _ = s.takeCaughtUp() // the next call meets any error again
 	}
 	s.leave()
 	return n, err
@@ -215,6 +216,19 @@ func (s *Subscriber) take() (fanin.Sample, fanin.Status) {
 	return s.queue.Take()
 }
 
+// takeCaughtUp is take, after any catching up that it calls for. It may leave the gate.
+func (s *Subscriber) takeCaughtUp() (fanin.Sample, fanin.Status, error) {
+	for {
+		sample, status := s.take()
+		if status != fanin.Behind {
+			return sample, status, nil
+		}
+		if err := s.sync(s.gate.Owner()); err != nil {
+			return sample, status, err
+		}
+	}
+}
+
 // await follows a take that has failed with a status. It catches up, and if there is
 // still no sample it waits, unless the context is noWait.
 func (s *Subscriber) await(ctx context.Context, status fanin.Status, maySpin bool) (sample fanin.Sample, err error) {
@@ -222,11 +236,7 @@ func (s *Subscriber) await(ctx context.Context, status fanin.Status, maySpin boo
 		return status == fanin.Empty || status == fanin.HoldsTooMany || status == fanin.HoldsTooMuch
 	}
 	done := func() bool {
-		for sample, status = s.take(); status == fanin.Behind; sample, status = s.take() {
-			if err = s.sync(s.gate.Owner()); err != nil {
-				break
-			}
-		}
+		sample, status, err = s.takeCaughtUp()
 		return !waits()
 	}
 	if status == fanin.Behind {

@@ -162,7 +162,6 @@ func TestSubscriberDrainsWithinARow(t *testing.T) {
 		f.publishRow(pub, 1, rowSize)
 		f.takeRow(sub, 10, 1, 10)
 		testproc.OK(f.t, sub.Drain())
-		pub.Stats() // its answer comes now, and not within the batch, which would end there
 		f.takeRow(sub, 100, 11, rowSize-10)
 		_ = f.expectError(sub, ipc.ErrDisconnected)
 	})
