@@ -72,8 +72,7 @@ func (p *Publisher) counts() (counts inspect.PublisherCounts, open bool) {
 	}
 	counts = p.out.Report()
 	counts.Encoding, counts.AwaitingMemory = p.encoding, p.borrowers
-	segment, _ := p.out.Pool()
-	file := segment.File()
+	file := p.out.File()
 	p.gate.Unlock()
 
 	info, err := file.Stat() // fails once the publisher has closed
@@ -87,6 +86,7 @@ func (s *Subscriber) counts() inspect.SubscriberCounts {
 	s.gate.Lock()
 	defer s.gate.Unlock()
 	counts := s.queue.Counts()
+	counts.Missed += s.missedUnlinked()
 	counts.ExpectedEncoding = s.expectedEncoding
 	return counts
 }

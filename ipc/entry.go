@@ -1,6 +1,7 @@
 package ipc
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
+	"github.com/samepage-ipc/samepage/ipc/internal/wait"
 )
 
 // upkeepEvery is how often a session checks that its entry is still there.
@@ -25,14 +27,25 @@ func (s *Session) enter() (*domain.Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(
-		s.poller.Watch(entry.Listener, func(bool) { s.accept(false) }),
-		s.poller.Watch(entry.Inquiries, s.heardInspector),
-	); err != nil {
+	err = s.poller.Watch(entry.Inquiries, s.heardInspector)
+	for _, listener := range entry.Doors {
+		err = cmp.Or(err, s.poller.Watch(listener, func(bool) { s.accept(false) }))
+	}
+	tallies := map[*Subscriber]wait.Tally{}
+	for _, sub := range s.subscribers {
+		if err == nil && sub.declaration.Queue == link.Ring {
+			tallies[sub], err = entry.Board.OpenTally(sub.declaration.Slot, sub.declaration.ID)
+		}
+	}
+	if err != nil {
 		entry.Leave()
 		return nil, errors.Join(err, entry.Board.Close())
 	}
+	for sub, tally := range tallies {
+		sub.change(func() { sub.tallies = append(sub.tallies, tally) })
+	}
 	link.Register(entry.Board)
+	link.OfferRoom(entry.Board)
 	s.entries = append(s.entries, entry)
 	return entry, nil
 }
@@ -55,13 +68,17 @@ func (s *Session) keepUp() {
 	if s.view.Denied {
 		s.read()
 	}
-	if s.unlinked {
+	if s.unlinked.Swap(false) {
 		s.relink()
+	}
+	s.offerRoom()
+	for _, sub := range s.subscribers {
+		sub.warnOfRefusals()
 	}
 }
 
 // restore enters the domain again if any part of the entry has been deleted.
-// The old one's board and listener stay in use for peers that have them.
+// The old one's board stays in use for peers that have it.
 func (s *Session) restore() error {
 	if old := s.entry(); !old.Intact() {
 		entry, err := s.enter()
@@ -73,6 +90,7 @@ func (s *Session) restore() error {
 		s.hub.Add(entry.Board)
 		s.view.Own(entry)
 		s.unrestored, s.restoring = append(s.unrestored, old.Abandon()...), true
+		s.accept(false) // the last that came to the old one
 	}
 	if !s.restoring {
 		return nil
@@ -109,6 +127,11 @@ func hangUp(conn *socket.Conn, _ []domain.Claim) error {
 func (s *Session) declare(claim domain.Claim) error {
 	if err := s.restore(); err != nil {
 		return err
+	}
+	if claim.Role == domain.Publisher {
+		s.view.Want(domain.Subscriber, claim.Key)
+	} else {
+		s.view.Want(domain.Publisher, claim.Key)
 	}
 	return s.entry().Declare(claim)
 }

@@ -22,7 +22,7 @@ import (
 // race at least one sees the other. A publisher acts on what it reads. A
 // subscriber cannot, so it tells the publishers' sessions to read again.
 //
-// Everything here but connect needs the session's lock.
+// Everything here but connect and sendLink needs the session's lock.
 
 func matches(publisher, subscriber *domain.Claim, local bool) bool {
 	return Locality(publisher.Locality).allows(local) && Locality(subscriber.Locality).allows(local) &&
@@ -70,9 +70,17 @@ func (p *Publisher) apply(changes []domain.Change) {
 		p.change(func() {
 			p.out.Router.Apply(changes)
 			p.out.Backlog.Advance()
-			p.session.unlinked = p.session.unlinked || p.out.Router.Unlinked()
+			if p.out.Router.Unlinked() {
+				p.askForRelink()
+			}
 		})
 	}
+}
+
+// askForRelink needs no lock.
+func (p *Publisher) askForRelink() {
+	p.unlinked.Store(true)
+	p.session.unlinked.Store(true)
 }
 
 // relink tries again for links that could not be made, and logs the first time that
@@ -80,12 +88,23 @@ func (p *Publisher) apply(changes []domain.Change) {
 func (s *Session) relink() {
 	var failure error
 	for _, p := range s.publishers {
-		p.change(func() { failure = cmp.Or(p.out.Router.Link(), failure) })
+		if !p.unlinked.Swap(false) {
+			continue
+		}
+		p.change(func() {
+			failure = cmp.Or(p.out.Router.Link(), failure)
+			if who, cause := p.out.Router.Refusal(); cause != nil && failure == nil {
+				failure = fmt.Errorf("%s misses what is published on %q: %w", who, p.claim.Key, cause)
+			}
+			if p.out.Router.Unlinked() {
+				p.askForRelink()
+			}
+		})
 	}
 	if failure != nil && !s.relinking {
 		s.warn("ipc: cannot link to a subscriber, and will keep trying", "cause", failure)
 	}
-	s.unlinked, s.relinking = failure != nil, failure != nil
+	s.relinking = failure != nil
 }
 
 // connect sends a link to a subscriber. It runs within the publisher's gate.
@@ -97,30 +116,48 @@ func (p *Publisher) connect(t *fanout.Target, l *fanout.Link, geometry link.Geom
 			err = errs.ErrGone
 		}
 	}()
-	to := link.Address{Slot: t.Slot}
-	if to.Board, err = t.Peer.OpenBoard(); err != nil {
+	to, err := t.Address()
+	if err != nil {
 		return nil, err
 	}
-	if to.Conn, err = t.Peer.Dial(); err != nil {
-		return nil, errors.Join(err, to.Board.Close())
+	if sender, err = p.sendLink(t, l, to, geometry); err != nil {
+		_ = to.Board.Close()
+	}
+	return sender, err
+}
+
+func (p *Publisher) sendLink(t *fanout.Target, l *fanout.Link, to link.Address, geometry link.Geometry) (sender *link.Sender, err error) {
+	if err := to.CheckRoom(t.Queue); err != nil {
+		if t.Peer.Dead() { // its board says what it did at the end
+			return nil, errs.ErrGone
+		}
+		return nil, err
+	}
+	hello := link.Hello{
+		Subscriber: t.ID, Source: p.claim.ID, Slot: p.claim.Slot, Who: p.session.who,
+		Key: p.claim.Key, Everything: p.claim.Everything, Encoding: []byte(p.encoding), Geometry: geometry, Files: len(p.files),
+	}
+	if to.Conn, err = t.Peer.Dial(domain.DoorFor(t.Queue)); err != nil {
+		return nil, err
+	}
+	if t.Queue == link.Ring {
+		to.Board.SentRingLink()
 	}
 	fault.At("link/connected")
-	segment, payloadBytes := p.out.Pool()
-	err = p.session.poller.Watch(to.Conn, func(hangup bool) {
-		p.change(func() { p.out.Links.Heard(l, hangup) })
-	})
+	pool, err := p.out.Offer(&hello)
 	if err == nil {
-		sender, err = link.Connect(to, link.Hello{
-			Subscriber: t.ID, Source: p.claim.ID, Slot: p.claim.Slot, Who: p.session.who,
-			Key: p.claim.Key, Everything: p.claim.Everything, Encoding: []byte(p.encoding),
-			PayloadBytes: payloadBytes, Geometry: geometry, Files: len(p.files),
-		}, segment, p.session.board, p.files...)
+		defer pool.Close() //nolint:errcheck // read-only
+		err = p.session.poller.Watch(to.Conn, func(hangup bool) {
+			p.change(func() { p.out.Links.Heard(l, hangup) })
+		})
+	}
+	if err == nil {
+		sender, err = link.Connect(to, hello, pool, p.session.board, p.files...)
 	}
 	if err != nil {
 		to.Conn.Close()
-		return nil, errors.Join(err, to.Board.Close())
 	}
-	return sender, nil
+	return sender, err
 }
 
 // announce follows a change to subscribers' claims. For each other session with
@@ -164,7 +201,7 @@ func tell(peer *domain.Peer, publishers []domain.Claim, reached func(*socket.Con
 	// The news is enough for a publish. The connection wakes a session that is
 	// idle. One with a full backlog has been woken already, and one that has lost
 	// its socket catches up when it enters the domain again.
-	conn, err := peer.Dial()
+	conn, err := peer.Dial(domain.ForWakeUps)
 	if errors.Is(err, unix.EAGAIN) || errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {

@@ -89,6 +89,7 @@ func (s *Subscriber) checkGroup(key string) error {
 		return nil
 	}
 	fault.At("group/comparing")
+	s.session.view.Want(domain.Subscriber, key)
 	if err := s.session.refresh(); err != nil {
 		return err
 	}

@@ -3,9 +3,11 @@ package ipc
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
@@ -23,7 +25,8 @@ type newsState struct {
 	news, declarations uint64 // the board's counters, as last caught up with
 	backlog
 	receiver socket.Receiver
-	greeting map[*socket.Conn]struct{} // accepted, and no link has come over them
+	greeting map[*socket.Conn]uint64 // accepted, and no link has come over them; in this order
+	accepted uint64
 	bereaved []*expectation
 }
 
@@ -32,14 +35,14 @@ type backlog struct {
 	reading   error // declarations, so publishers may not know their subscribers
 	accepting error // links, so subscribers may not have their oldest samples
 	// mapping is the same for single subscribers, by ID. It is replaced, and never edited.
-	mapping map[uint64]error
+	mapping map[uint64]fanin.Obstacle
 }
 
 func (b *backlog) any() bool { return b.reading != nil || b.accepting != nil || b.mapping != nil }
 
 // of returns why a subscriber may lack a link that has been sent to it.
 func (b *backlog) of(sub *Subscriber) error {
-	return cmp.Or(b.accepting, b.mapping[sub.declaration.ID])
+	return cmp.Or(b.accepting, b.mapping[sub.declaration.ID].Err)
 }
 
 // catchUp acts on all that peers announced before the call. If forced, it also
@@ -71,6 +74,10 @@ func (s *Session) catchUpLocked(force bool) backlog {
 		s.read()
 		s.declarations = declarations
 	}
+	for _, entry := range s.entries {
+		entry.Board.Beat()
+	}
+	s.offerRoom()
 	fault.At("news/caught-up")
 	s.news = news
 
@@ -80,6 +87,13 @@ func (s *Session) catchUpLocked(force bool) backlog {
 	return s.backlog
 }
 
+// offerRoom tells publishers how many more links the session's Rings can take.
+func (s *Session) offerRoom() {
+	for _, entry := range s.entries {
+		link.OfferRoom(entry.Board)
+	}
+}
+
 // read refreshes the view. After a failure, publishes fail until it succeeds.
 func (s *Session) read() { s.reading = failed(s.refresh(), "reading the domain %s", s.domain.Path) }
 
@@ -87,26 +101,39 @@ func (s *Session) read() { s.reading = failed(s.refresh(), "reading the domain %
 func (s *Session) accept(again bool) {
 	if again {
 		s.accepting, s.mapping = nil, nil
-		for conn := range s.greeting {
+		byAge := func(a, b *socket.Conn) int { return cmp.Compare(s.greeting[a], s.greeting[b]) }
+		for _, conn := range slices.SortedFunc(maps.Keys(s.greeting), byAge) {
 			s.greet(conn)
 		}
 	}
 	for _, entry := range s.entries {
-		for s.accepting == nil {
-			conn, err := entry.Listener.Accept()
-			if err != nil {
-				s.stall(nil, err)
-				break
-			}
-			fault.At("accept/connected")
-			s.greeting[conn] = struct{}{}
-			s.greet(conn)
+		for door := range entry.Doors {
+			s.acceptAt(entry, domain.Door(door))
 		}
 	}
 }
 
-// stall notes why a link has not been attached, and for whom if that is known.
-func (s *Session) stall(sub *Subscriber, err error) {
+func (s *Session) acceptAt(entry *domain.Entry, door domain.Door) {
+	for s.accepting == nil {
+		conn, err := entry.Doors[door].Accept()
+		if err != nil {
+			s.stall(nil, 0, err)
+			return
+		}
+		fault.At("accept/connected")
+		s.accepted++
+		s.greeting[conn] = s.accepted
+		s.greet(conn)
+		if door == domain.ForRings {
+			entry.Board.AcceptedRingLink()
+			entry.Board.Beat()
+			link.OfferRoom(entry.Board)
+		}
+	}
+}
+
+// stall notes why a link has not been attached, and if they are known, for whom and since which turn.
+func (s *Session) stall(sub *Subscriber, turn uint64, err error) {
 	if errors.Is(err, socket.ErrNothing) {
 		return
 	}
@@ -115,24 +142,39 @@ func (s *Session) stall(sub *Subscriber, err error) {
 		s.accepting = err
 		return
 	}
-	stalled := map[uint64]error{sub.declaration.ID: err}
+	id := sub.declaration.ID
+	if earlier := s.mapping[id]; earlier.Err != nil && earlier.Since <= turn+1 {
+		return
+	}
+	stalled := map[uint64]fanin.Obstacle{}
 	maps.Copy(stalled, s.mapping)
+	stalled[id] = fanin.Obstacle{Err: err, Since: turn + 1}
 	s.mapping = stalled
 }
+
+var errQueued = fmt.Errorf("%w: an earlier link cannot be mapped", ErrLimit)
 
 // greet attaches the link that a connection brings, once it has come.
 func (s *Session) greet(conn *socket.Conn) {
 	var (
 		receiver *link.Receiver
 		sub      *Subscriber // of a link that could not be mapped
+		id, turn uint64
 	)
 	err := s.poller.Watch(conn, func(bool) { s.greet(conn) })
 	if err == nil {
 		err = s.receiver.Receive(conn, func(message []byte, files []*os.File) (err error) {
+			if s.mapping != nil { // a later link must not take the room that an earlier one waits for
+				if id, turn = link.Addressee(message); s.mapping[id].Err != nil && s.subscribers[id] != nil {
+					sub = s.subscribers[id]
+					return errQueued
+				}
+			}
 			if receiver, err = link.Accept(conn, message, files); err == nil || domain.Corrupt(err) {
 				return err
 			}
-			if sub = s.subscribers[link.Addressee(message)]; sub == nil {
+			id, turn = link.Addressee(message)
+			if sub = s.subscribers[id]; sub == nil {
 				return io.EOF
 			}
 			return err
@@ -140,7 +182,7 @@ func (s *Session) greet(conn *socket.Conn) {
 	}
 	empty := errors.Is(err, io.EOF) // it only came to wake the session, or its subscriber has closed
 	if err != nil && !empty && !domain.Corrupt(err) {
-		s.stall(sub, err) // the link stays in the socket, with its samples
+		s.stall(sub, turn, err) // the link stays in the socket, with its samples
 		return
 	}
 	delete(s.greeting, conn)

@@ -27,6 +27,8 @@ type Publisher struct {
 	seen      uint64 // the session's news at the last look
 	borrowers int    // goroutines that wait for memory
 	tending   bool   // a goroutine sees to redeliveries
+	aging     aging
+	unlinked  atomic.Bool // it has a link to make
 
 	payloads *pool.Pool // tells its loans from others
 	claim    domain.Claim
@@ -86,7 +88,8 @@ func (p *Publisher) declare(s *Session, cfg PublisherConfig) (err error) {
 		PoolBytes: cmp.Or(cfg.PoolBytes, defaultPoolBytes), Slots: cfg.Slots, SlotBytes: cfg.SlotBytes, Untouched: cfg.Untouched,
 		History: cfg.History, Timestamps: cfg.Timestamps,
 		RequireGroup: cfg.RequireGroup, CountGroup: cfg.CountGroup, MaxDeaths: cmp.Or(cfg.MaxDeaths, defaultMaxDeaths),
-		Connect: p.connect, Restless: p.wakeTender, Dropped: p.reportDrops, EveryDrop: cfg.OnDrop != nil,
+		Connect: p.connect, Refused: p.askForRelink, Grown: p.beginAging,
+		Restless: p.wakeTender, Dropped: p.reportDrops, EveryDrop: cfg.OnDrop != nil,
 		CutOff: func(who string) {
 			s.warn("ipc: cut off a subscriber that corrupted its link", "key", p.claim.Key, "subscriber", who)
 		},
@@ -128,6 +131,7 @@ func (p *Publisher) sync(lock sync.Locker) (err error) {
 		if p.point.TakeFlags() != 0 {
 			p.out.Links.Review()
 			p.out.Backlog.Advance()
+			p.ageIfDue()
 		}
 	}
 	if p.out.Closed() {
@@ -216,6 +220,9 @@ func (s *Session) closePublishers(publishers []*Publisher, state link.State) err
 			fault.At("end/last-links-made")
 			p.reportUnfinished(p.out.Close(state))
 			p.point.Detach()
+			if p.aging.timer != nil {
+				p.aging.timer.Stop()
+			}
 		})
 		if finished := p.callbacks.finished(); finished != nil {
 			s.inherited.add(func() { <-finished })

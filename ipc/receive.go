@@ -218,9 +218,12 @@ func (s *Subscriber) take() (fanin.Sample, fanin.Status) {
 
 // takeCaughtUp is take, after any catching up that it calls for. It may leave the gate.
 func (s *Subscriber) takeCaughtUp() (fanin.Sample, fanin.Status, error) {
-	for {
+	for retried := false; ; {
 		sample, status := s.take()
-		if status != fanin.Behind {
+		if status == fanin.Unmappable && !retried {
+			s.queue.Retry()
+			retried = true
+		} else if status != fanin.Behind {
 			return sample, status, nil
 		}
 		if err := s.sync(s.gate.Owner()); err != nil {
@@ -239,7 +242,7 @@ func (s *Subscriber) await(ctx context.Context, status fanin.Status, maySpin boo
 		sample, status, err = s.takeCaughtUp()
 		return !waits()
 	}
-	if status == fanin.Behind {
+	if status == fanin.Behind || status == fanin.Unmappable {
 		done()
 	}
 	if waits() && ctx != nil && (status != fanin.Empty || !maySpin || len(s.turn) > 0 || !s.spinUntil(0, done)) {
@@ -284,6 +287,9 @@ func (s *Subscriber) explain(status fanin.Status) error {
 	case status == fanin.AtEnd:
 		end := s.queue.NextEnd()
 		open, gone := s.publishers()
+		if s.queue.Obstructed() { // a link that is not attached is a publisher too
+			open = max(open, 1)
+		}
 		s.endsDue = max(s.endsDue-1, 0)
 		if s.queue.Draining() { // no other can come
 			s.endsDue = 0
@@ -297,6 +303,8 @@ func (s *Subscriber) explain(status fanin.Status) error {
 		return fmt.Errorf("%w: the subscriber to %q holds %d of the %d bytes that the publisher of %q in session %s has; "+
 			"release some samples, or give that publisher a larger pool",
 			ErrHeldLimit, s.key, bytes, hello.PayloadBytes, hello.Key, hello.Who)
+	case status == fanin.Unmappable:
+		return twoKinds{fmt.Errorf("the subscriber to %q cannot map its next sample; release others, or raise the limit: %w", s.key, s.queue.Unmappable()), ErrLimit}
 	case s.closed:
 		return s.closedError()
 	}

@@ -35,6 +35,7 @@ type Session struct {
 	callbacks  callbacks
 	inherited  callbacks // waits for those of closed publishers
 	putter     atomic.Pointer[Publisher]
+	unlinked   atomic.Bool // some publisher's is set
 
 	// mu guards the rest. It is taken before an endpoint's gate, never within one.
 	mu          sync.Mutex
@@ -44,8 +45,7 @@ type Session struct {
 	restoring   bool            // that is still to do, even if there are none
 	absent      bool            // the last attempt to restore them failed
 	answering   bool            // a goroutine is answering inspectors
-	unlinked    bool            // some publisher could not make a link
-	relinking   bool            // nor at the last retry, which has been logged
+	relinking   bool            // the last attempt to make overdue links failed, which has been logged
 	upkeep      *time.Timer
 	view        *domain.View
 	publishers  map[uint64]*Publisher
@@ -68,7 +68,7 @@ func Open(cfg Config) (*Session, error) {
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	s := &Session{config: cfg, publishers: map[uint64]*Publisher{}, subscribers: map[uint64]*Subscriber{}}
-	s.greeting, s.byKey = map[*socket.Conn]struct{}{}, domain.Index[*Publisher]{}
+	s.greeting, s.byKey = map[*socket.Conn]uint64{}, domain.Index[*Publisher]{}
 
 	var err error
 	if s.domain, err = domain.Open(cfg.Dir); err != nil {
@@ -81,7 +81,7 @@ func Open(cfg Config) (*Session, error) {
 }
 
 func (s *Session) join() (err error) {
-	s.domain.Sweep()
+	others := s.domain.Sweep()
 	if s.poller, err = socket.NewPoller(); err != nil {
 		return err
 	}
@@ -92,6 +92,8 @@ func (s *Session) join() (err error) {
 	}
 	s.who, s.board, s.hub = entry.Who(), entry.Board, wait.NewHub(entry.Board)
 	s.view = domain.NewView(s.domain, entry)
+	// Sessions of two versions cannot both have entered, so a few tell the domain's.
+	s.view.Follow(others[:min(len(others), 4)]...)
 	fault.At("open/entered")
 
 	var incompatible error

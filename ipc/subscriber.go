@@ -7,6 +7,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/fanin"
+	"github.com/samepage-ipc/samepage/ipc/internal/wait"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
@@ -34,8 +35,11 @@ type Subscriber struct {
 	// Changing these needs the session's lock too.
 	exprs    map[string]struct{}
 	expected map[uint64]*expectation // by source
+	tallies  []wait.Tally            // a Ring's, one on each of the session's boards
+	refused  uint64                  // what they had when it left the session
 
-	withdrawn bool // under the session's lock
+	// Under the session's lock.
+	withdrawn, refusalsLogged bool
 
 	declaration domain.Endpoint
 	key         string // the first expression, for messages
@@ -90,8 +94,11 @@ func (s *Subscriber) declare(session *Session, cfg SubscriberConfig) (err error)
 			session.warn("ipc: cut off a publisher", "key", s.key, "session", who, "cause", cause)
 		},
 	}, s)
-	session.subscribers[d.ID] = s
-	if err = s.add(s.key); err != nil {
+	if err = s.openTallies(); err == nil {
+		session.subscribers[d.ID] = s
+		err = s.add(s.key)
+	}
+	if err != nil {
 		s.disconnect(true)
 	}
 	return err
@@ -198,10 +205,13 @@ func (s *Subscriber) sync(lock sync.Locker) error {
 	news := s.point.News()
 	if news != s.queue.Seen {
 		var behind backlog
-		if news, behind = s.catchUp(lock); behind.of(s) != nil && !s.queue.Draining() {
-			// Delivering anyway could put a sample ahead of an earlier one.
-			return fmt.Errorf("subscriber to %q: %w", s.key, behind.of(s))
+		if news, behind = s.catchUp(lock); s.queue.Draining() {
+			behind = backlog{}
 		}
+		if behind.accepting != nil { // delivering anyway could put a sample ahead of an earlier one
+			return fmt.Errorf("subscriber to %q: %w", s.key, behind.accepting)
+		}
+		s.queue.SetUnattached(behind.mapping[s.declaration.ID])
 	}
 	s.queue.CatchUp(news)
 	return nil
@@ -215,7 +225,7 @@ func (s *Subscriber) Stats() SubscriberStats {
 	_ = s.sync(&s.gate) // the counts are still the best that is known
 	stats := s.queue.Stats()
 	open, _ := s.publishers()
-	return SubscriberStats{stats.Received, stats.Missed, stats.Waiting, stats.Held, open, s.queue.Stranded()}
+	return SubscriberStats{stats.Received, stats.Missed + s.missedUnlinked(), stats.Waiting, stats.Held, open, s.queue.Stranded()}
 }
 
 // Drain stops new samples from coming. Receiving returns those that wait, and
@@ -262,6 +272,7 @@ func (s *Subscriber) disconnect(discard bool) {
 	delete(s.session.subscribers, s.declaration.ID)
 	s.change(func() {
 		s.stop(discard)
+		s.refused, s.tallies = s.missedUnlinked(), nil
 		s.point.Detach()
 	})
 }
@@ -272,6 +283,7 @@ func (s *Subscriber) stop(discard bool) {
 		for source := range s.expected {
 			s.stopExpecting(source)
 		}
+		s.queue.SetUnattached(fanin.Obstacle{})
 	}
 	if discard {
 		s.queue.Discard()

@@ -73,6 +73,14 @@ func lowestHole(free uint64) (start, units int) {
 // withoutLowestHole clears that stretch.
 func withoutLowestHole(free uint64) uint64 { return free & (free + free&-free) }
 
+func longestHole(free uint64) (longest int) {
+	for ; free != 0; free = withoutLowestHole(free) {
+		_, units := lowestHole(free)
+		longest = max(longest, units)
+	}
+	return longest
+}
+
 // bins lists the blocks that have room, by their longest hole.
 type bins struct {
 	first  [BlockUnits + 1]*block
@@ -83,10 +91,7 @@ type bins struct {
 const roomyUnits = BlockUnits / 4
 
 func (s *bins) add(b *block) {
-	for free := b.free; free != 0; free = withoutLowestHole(free) {
-		_, units := lowestHole(free)
-		b.longest = max(b.longest, units)
-	}
+	b.longest = longestHole(b.free)
 	if b.longest == 0 {
 		return
 	}

@@ -17,6 +17,9 @@
 // first, so sparse memory grows only as far as it must. In a pool from [NewFixed],
 // a block is 64 slots.
 //
+// A pool from [New] has only its memory, where scattered buffers can keep out a large loan. One
+// from an [Arena] serves any loan that fits its budget, and gives unused pages back to the system.
+//
 // Buffers are aligned to 64 bytes, and from 4 KiB up to 4 KiB, relative to the
 // start of the memory. Lending allocates only while the number of blocks or loans
 // in use is at a new peak.

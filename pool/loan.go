@@ -68,6 +68,29 @@ func (p *Pool) addRecords() {
 	p.lastRecord = uint64(len(p.records) - 1)
 }
 
+// moveTo has later loans lie in another mapping. A record that is in use may be read
+// by whoever fills its loan, so it is left as it is, and never used again.
+func (p *Pool) moveTo(mem []byte) {
+	p.mem = mem
+	for i, r := range p.records {
+		if r.tag != 0 {
+			p.outdated = append(p.outdated, r)
+			p.records[i] = &record{pool: p}
+		}
+		p.records[i].base = unsafe.Pointer(&mem[0])
+	}
+}
+
+// lendsOutdated reports whether a loan from an earlier mapping is still live.
+func (p *Pool) lendsOutdated() bool {
+	for last := len(p.outdated) - 1; last >= 0 && p.outdated[last].tag == 0; last-- {
+		p.outdated = p.outdated[:last]
+	}
+	return len(p.outdated) > 0
+}
+
+func (p *Pool) usesOldMappings() bool { return p.lendsOutdated() || len(p.reserved) > 0 }
+
 // Stale reports whether the loan has ended.
 func (l Loan) Stale() bool { return l.record == nil || l.record.tag != l.tag }
 

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -40,13 +41,18 @@ type Pool struct {
 	Owner any
 
 	mem     []byte
+	size    int // the budget
 	largest int
 	fixed   bool
 	taken   int // bytes of buffers, and of the hole
-	pages   pages
+	arena   *Arena
+	paged   int // bytes of the pages that it has of the arena
 	bins    bins
 	blocks  []*block // by number
 	spare   *block
+
+	outdated []*record // of loans from an earlier mapping
+	unmapped error     // why the arena could not grow for the last loan
 
 	recount  uint64 // the turn at which to see whether there are enough records
 	cuts     uint64 // holes and large buffers, in all
@@ -67,14 +73,25 @@ func New(mem []byte) (*Pool, error) {
 		return nil, fmt.Errorf("%w: %d bytes is not a multiple of %d between that and %d",
 			ErrInvalid, len(mem), PageSize, MaxBytes)
 	}
-	p := &Pool{mem: mem, largest: len(mem), maxCut: PageSize, shift: 6}
+	a, err := NewArena(whole(mem), len(mem), len(mem))
+	if err != nil {
+		return nil, err
+	}
+	return a.NewPool(len(mem)), nil
+}
+
+// NewPool returns a pool whose buffers take at most budget bytes, in whole pages. That
+// is rounded up to a page, and is at most [MaxBytes].
+func (a *Arena) NewPool(budget int) *Pool {
+	budget = roundUp(min(max(budget, 1), MaxBytes), PageSize)
+	p := &Pool{mem: a.mem, arena: a, size: budget, largest: budget, maxCut: PageSize, shift: 6}
+	a.pools = append(a.pools, p)
 	p.addRecords()
-	p.pages.free = []extent{{0, int32(len(mem) / PageSize)}}
 	for i := range p.units {
 		// The most that fits as many times in a page, so that footprints add up to the pages that they pin.
 		p.units[i] = uint8(BlockUnits / (BlockUnits / (i + 1)))
 	}
-	return p, nil
+	return p
 }
 
 // FixedSize returns the bytes that [NewFixed] needs, or 0 if either number is
@@ -99,7 +116,7 @@ func NewFixed(mem []byte, slots, slotBytes int) (*Pool, error) {
 	if size == 0 || size > len(mem) {
 		return nil, fmt.Errorf("%w: cannot lay %d slots of %d bytes in %d", ErrInvalid, slots, slotBytes, len(mem))
 	}
-	p := &Pool{mem: mem[:size], largest: slotBytes, fixed: true, maxCut: uint(slotBytes), shift: 63}
+	p := &Pool{mem: mem[:size], size: size, largest: slotBytes, fixed: true, maxCut: uint(slotBytes), shift: 63}
 	p.units[0] = 1
 	p.addRecords()
 	stride := size / slots
@@ -115,14 +132,14 @@ func (p *Pool) Limit(largest int) {
 	p.largest, p.maxCut = min(p.largest, largest), min(p.maxCut, uint(largest))
 }
 
-// Size returns the bytes that the pool manages.
-func (p *Pool) Size() int { return len(p.mem) }
+// Size returns the most bytes that the pool's buffers can take.
+func (p *Pool) Size() int { return p.size }
 
 // InUse returns the bytes that loans and shared buffers occupy.
 func (p *Pool) InUse() int { return p.taken - int(p.hole.end-p.hole.next)*p.hole.stride }
 
 // Idle returns the bytes that lie free between buffers, where only small loans fit.
-func (p *Pool) Idle() int { return max(int(p.pages.used)*PageSize-p.InUse(), 0) }
+func (p *Pool) Idle() int { return max(p.paged-p.InUse(), 0) }
 
 // Footprint returns the bytes that a loan of a valid size occupies.
 func (p *Pool) Footprint(size int) int {
@@ -135,7 +152,7 @@ func (p *Pool) Footprint(size int) int {
 	return roundUp(size, PageSize)
 }
 
-// Loan lends size bytes, which are not zeroed.
+// Loan lends size bytes, which are not zeroed. The error is its [Memory]'s if that cannot be mapped.
 func (p *Pool) Loan(size int) (Loan, error) {
 	switch {
 	case size < 0:
@@ -143,13 +160,14 @@ func (p *Pool) Loan(size int) (Loan, error) {
 	case size > p.largest:
 		return Loan{}, fmt.Errorf("%w: %d bytes, and the most is %d", ErrTooLarge, size, p.largest)
 	}
+	p.unmapped = nil
 	if l, ok := p.lend(size, true); ok {
 		return l, nil
 	}
-	return Loan{}, ErrExhausted
+	return Loan{}, cmp.Or(p.unmapped, ErrExhausted)
 }
 
-// Reuse is [Pool.Loan] confined to pages that have been in use before, which in a
+// Reuse is [Pool.Loan] confined to pages that take memory already, which in a
 // fixed pool is all of them. When it fails, an owner can release what it may
 // before it touches new ones.
 func (p *Pool) Reuse(size int) (Loan, bool) {
@@ -217,10 +235,10 @@ func (p *Pool) Uncut() []byte {
 
 // Upcoming is [Pool.Uncut] for the lowest empty page, which small loans will probably go on to.
 func (p *Pool) Upcoming() []byte {
-	if free := p.pages.free; len(free) > 0 {
-		return p.mem[int(free[len(free)-1].first)*PageSize:][:PageSize]
+	if p.fixed || len(p.arena.warm) == 0 {
+		return nil
 	}
-	return nil
+	return p.mem[int(p.arena.warm[len(p.arena.warm)-1].first)*PageSize:][:PageSize]
 }
 
 func (p *Pool) lend(size int, grow bool) (Loan, bool) {
@@ -260,7 +278,7 @@ func (p *Pool) lendPages(size int, grow bool) (Loan, bool) {
 // would leave much memory idle between buffers that are kept.
 func (p *Pool) findHole(units int, grow bool) bool {
 	p.EndCutting()
-	if p.Idle() > len(p.mem)/maxIdleShare {
+	if p.Idle() > p.size/maxIdleShare {
 		return p.findTightHole(units, grow)
 	}
 	var b *block
@@ -270,7 +288,7 @@ func (p *Pool) findHole(units int, grow bool) bool {
 	if b == nil {
 		b = p.takePages(PageSize, Align, BlockUnits, false)
 	}
-	if idle := int(p.pages.touched)*PageSize - p.taken; b == nil && idle > max(warmBytes, p.taken/4) {
+	if b == nil && p.Idle() > max(warmBytes, p.taken/4) {
 		b = p.bins.take(units)
 	}
 	if b == nil && grow {
@@ -337,11 +355,29 @@ func (p *Pool) EndCutting() {
 }
 
 func (p *Pool) takePages(bytes, stride, units int, grow bool) *block {
-	first, ok := p.pages.take(int32(bytes/PageSize), grow)
+	if p.fixed || p.paged+bytes > p.size {
+		return nil
+	}
+	return p.takeAnyPages(bytes, stride, units, grow)
+}
+
+// takeAnyPages pays no heed to the budget.
+func (p *Pool) takeAnyPages(bytes, stride, units int, grow bool) *block {
+	r, ok := p.arena.reuse(int32(bytes / PageSize))
+	if !ok && grow {
+		r, p.unmapped = p.arena.grow(int32(bytes / PageSize))
+		ok = p.unmapped == nil
+	}
 	if !ok {
 		return nil
 	}
-	return p.newBlock(int(first)*PageSize, stride, units)
+	p.paged += bytes
+	return p.newBlock(int(r.first)*PageSize, stride, units)
+}
+
+func (p *Pool) givePages(offset, bytes int) {
+	p.paged -= bytes
+	p.arena.give(extent{int32(offset / PageSize), int32(bytes / PageSize)})
 }
 
 func (p *Pool) newBlock(offset, stride, units int) *block {
@@ -368,7 +404,7 @@ func (p *Pool) free(b *block, units uint64) {
 		p.bins.add(b)
 		return
 	}
-	p.pages.give(extent{int32(b.offset / PageSize), int32(max(b.stride, PageSize) / PageSize)})
+	p.givePages(b.offset, max(b.stride, PageSize))
 	b.next, p.spare = p.spare, b
 }
 
@@ -376,7 +412,7 @@ func (p *Pool) free(b *block, units uint64) {
 func (p *Pool) shrink(b *block, size int) {
 	needed := roundUp(max(size, 1), PageSize)
 	if spare := b.stride - needed; spare > 0 && !p.fixed {
-		p.pages.give(extent{int32((b.offset + needed) / PageSize), int32(spare / PageSize)})
+		p.givePages(b.offset+needed, spare)
 		b.stride = needed
 		p.taken -= spare
 	}

@@ -9,12 +9,18 @@ import (
 // Loans returns the number of loans that are neither shared nor discarded. It takes
 // time in proportion to the most that there have been at once, as Loaned does.
 func (p *Pool) Loans() (loans int) {
-	for _, r := range p.records {
-		if r.tag != 0 {
-			loans++
+	p.eachLoan(func(*record) { loans++ })
+	return loans
+}
+
+func (p *Pool) eachLoan(visit func(*record)) {
+	for _, records := range [][]*record{p.records, p.outdated} {
+		for _, r := range records {
+			if r.tag != 0 {
+				visit(r)
+			}
 		}
 	}
-	return loans
 }
 
 // Lending reports whether there is any such loan. Asking again as each ends costs little.
@@ -25,16 +31,12 @@ func (p *Pool) Lending() bool {
 		}
 		p.turn++
 	}
-	return false
+	return p.lendsOutdated()
 }
 
 // Loaned returns the bytes that those loans occupy.
 func (p *Pool) Loaned() (bytes int) {
-	for _, r := range p.records {
-		if r.tag != 0 {
-			bytes += r.buffer().Footprint()
-		}
-	}
+	p.eachLoan(func(r *record) { bytes += r.buffer().Footprint() })
 	return bytes
 }
 

@@ -11,6 +11,25 @@ import (
 // New makes an anonymous segment of size bytes that the caller can write.
 // The kernel holds everyone who attaches it to the access given by peers.
 func New(format Format, size int, peers Access) (*Segment, error) {
+	file, err := newMemfd(format, size)
+	if err != nil {
+		return nil, err
+	}
+	s, err := mapNew(file, format, size)
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	var seals int
+	if peers != ReadWrite {
+		seals = unix.F_SEAL_FUTURE_WRITE // spares the mapping made above
+	}
+	if err := seal(file, seals); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func newMemfd(format Format, size int) (*os.File, error) {
 	if err := checkRequest(format, size); err != nil {
 		return nil, err
 	}
@@ -22,18 +41,13 @@ func New(format Format, size int, peers Access) (*Segment, error) {
 	if err := file.Truncate(int64(headerBytes + size)); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	s, err := mapNew(file, format, size)
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	seals := unix.F_SEAL_SHRINK | unix.F_SEAL_GROW | unix.F_SEAL_SEAL
-	if peers != ReadWrite {
-		seals |= unix.F_SEAL_FUTURE_WRITE // spares the mapping made above
-	}
-	if _, err := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, seals); err != nil {
-		return nil, errors.Join(os.NewSyscallError("fcntl(F_ADD_SEALS)", err), s.Close())
-	}
-	return s, nil
+	return file, nil
+}
+
+// seal fixes a memfd's size, and adds any more seals.
+func seal(file *os.File, more int) error {
+	_, err := unix.FcntlInt(file.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL|more)
+	return os.NewSyscallError("fcntl(F_ADD_SEALS)", err)
 }
 
 // Attach maps the anonymous segment behind a descriptor from [Segment.File].
@@ -43,12 +57,8 @@ func Attach(file *os.File, format Format, access Access) (*Segment, error) {
 	if file == nil {
 		return nil, fmt.Errorf("%w: the file is nil", ErrInvalid)
 	}
-	seals, err := unix.FcntlInt(file.Fd(), unix.F_GET_SEALS, 0)
-	if err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.EBADF) { // which are for other kinds of file
-		return nil, os.NewSyscallError("fcntl(F_GET_SEALS)", err)
-	}
-	if err != nil || seals&unix.F_SEAL_SHRINK == 0 {
-		return nil, fmt.Errorf("%s: %w: it is not sealed against shrinking", file.Name(), ErrFormat)
+	if err := CheckSealed(file); err != nil {
+		return nil, err
 	}
 	return mapExisting(file, format, access)
 }

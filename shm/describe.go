@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -32,14 +31,12 @@ func Describe(path string) (Description, error) {
 		return Description{}, err
 	}
 	defer file.Close() //nolint:errcheck // only read
-	var raw [unsafe.Sizeof(header{}) / 8]uint64
-	text := unsafe.Slice((*byte)(unsafe.Pointer(&raw)), unsafe.Sizeof(raw))
-	if info.Size() >= int64(len(text)) {
-		if _, err := file.ReadAt(text, 0); err != nil {
+	var h header
+	if info.Size() >= int64(len(h.bytes())) {
+		if _, err := file.ReadAt(h.bytes(), 0); err != nil {
 			return Description{}, err
 		}
 	}
-	h := headerOf(text)
 	d := Description{Format{string(bytes.TrimRight(h.name[:], "\x00")), h.version}, int(info.Size()) - headerBytes, Resident(info)}
 	if err := h.check(d.Format, d.Size); err != nil {
 		return Description{}, fmt.Errorf("%s: %w", path, err)

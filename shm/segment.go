@@ -9,7 +9,9 @@ import (
 	"github.com/edsrzf/mmap-go"
 	"golang.org/x/sys/unix"
 
+	"github.com/samepage-ipc/samepage/internal/fsize"
 	_ "github.com/samepage-ipc/samepage/internal/linuxonly" // a plain error elsewhere
+	"github.com/samepage-ipc/samepage/internal/populate"
 )
 
 // MaxSize is the size of the largest segment.
@@ -31,6 +33,7 @@ const (
 type Segment struct {
 	mapping mmap.MMap
 	file    *os.File
+	access  Access
 }
 
 // Bytes returns the segment's memory, which starts zeroed and aligned to 4 KiB.
@@ -55,7 +58,10 @@ func (s *Segment) Touch(n int) error {
 	if n == 0 {
 		return nil
 	}
-	return os.NewSyscallError("madvise", unix.Madvise(s.mapping[:headerBytes+n], unix.MADV_POPULATE_WRITE))
+	if s.access != ReadWrite {
+		return fmt.Errorf("%w: cannot touch a segment that is read-only", ErrInvalid)
+	}
+	return populate.ForWriting(s.mapping[:headerBytes+n])
 }
 
 // CloseFile gives up the descriptor and keeps the mapping.
@@ -88,7 +94,7 @@ func checkRequest(format Format, size int) error {
 	if strings.ContainsRune(format.Name, 0) {
 		return fmt.Errorf("%w: format name %q contains a NUL", ErrInvalid, format.Name)
 	}
-	return nil
+	return fsize.Check(headerBytes + size)
 }
 
 // mapNew maps a file that already has its size, and writes the header. On
@@ -104,41 +110,11 @@ func mapNew(file *os.File, format Format, size int) (*Segment, error) {
 }
 
 func mapExisting(file *os.File, format Format, access Access) (*Segment, error) {
-	info, err := file.Stat()
+	info, err := Check(file, format, access)
 	if err != nil {
 		return nil, err
 	}
-	size := int(info.Size()) - headerBytes
-	if !info.Mode().IsRegular() || size <= 0 || size > MaxSize {
-		return nil, fmt.Errorf("%s: %w: it is not a file of a segment's size", file.Name(), ErrFormat)
-	}
-	s, err := mapFile(file, headerBytes+size, access)
-	if err != nil && forbids(file, access) {
-		return nil, forbiddenError{err}
-	} else if err != nil {
-		return nil, err
-	}
-	if err := headerOf(s.mapping).check(format, size); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", file.Name(), err), s.Close())
-	}
-	return s, nil
-}
-
-// forbiddenError is a refusal that lies in the file itself, and so also matches [ErrFormat].
-type forbiddenError struct{ error }
-
-func (e forbiddenError) Unwrap() []error { return []error{e.error, ErrFormat} }
-
-// forbids reports whether a descriptor can never be mapped with that access. The
-// error of mmap does not tell, since a security policy gives the same ones.
-func forbids(file *os.File, access Access) bool {
-	flags, err := unix.FcntlInt(file.Fd(), unix.F_GETFL, 0)
-	mode := flags & unix.O_ACCMODE
-	if err == nil && (flags&unix.O_PATH != 0 || mode != unix.O_RDWR && (mode != unix.O_RDONLY || access == ReadWrite)) {
-		return true
-	}
-	seals, err := unix.FcntlInt(file.Fd(), unix.F_GET_SEALS, 0)
-	return err == nil && access == ReadWrite && seals&(unix.F_SEAL_WRITE|unix.F_SEAL_FUTURE_WRITE) != 0
+	return mapFile(file, int(info.Size()), access)
 }
 
 func mapFile(file *os.File, length int, access Access) (*Segment, error) {
@@ -153,7 +129,7 @@ func mapFile(file *os.File, length int, access Access) (*Segment, error) {
 	if err != nil {
 		return nil, &os.PathError{Op: "mmap", Path: file.Name(), Err: err}
 	}
-	s := &Segment{mapping: mapping}
+	s := &Segment{mapping: mapping, access: access}
 	// A core dump would fill every hole, and hold up the death notice meanwhile.
 	if err := unix.Madvise(mapping, unix.MADV_DONTDUMP); err != nil {
 		return nil, errors.Join(os.NewSyscallError("madvise", err), s.Close())

@@ -201,6 +201,7 @@ func TestCheckModeFaultsAtTheLateUse(t *testing.T) {
 var useWell = role("use-well", func(p *testproc.Parent) error {
 	c := newChecked(p)
 	l, b := c.lend(len("payload"))
+	c.lend(2 * os.Getpagesize()) // the kernel would merge mappings of neighbouring pages
 	testproc.Must(c.pub.Publish(c.ctx, l, ipc.WithAttachment(b[:3])))
 	first := testproc.Must(c.sub.TryRecv())
 	mappings := func() int { return bytes.Count(testproc.Must(os.ReadFile("/proc/self/maps")), []byte("\n")) }

@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/race"
 	"github.com/samepage-ipc/samepage/internal/testproc"
 	"github.com/samepage-ipc/samepage/ipc"
 )
@@ -183,11 +182,11 @@ func TestAStreamIsNotOverBeforeItsPublishersHaveCome(t *testing.T) {
 	testproc.Is(t, errOf(f.open().DeclareSubscriber("k", ipc.SubscriberConfig{Publishers: -1})), ipc.ErrInvalid)
 }
 
-// cramped has too little address space for a large pool, and two subscribers.
+// cramped has too little address space for a large link, and two subscribers.
 var cramped = role("cramped", func(p *testproc.Parent) error {
 	session := join(p)
-	large, small := testproc.Must(session.DeclareSubscriber("large", fifoOf(8))), testproc.Must(session.DeclareSubscriber("small", fifoOf(8)))
-	testproc.Check(unix.Setrlimit(unix.RLIMIT_AS, &unix.Rlimit{Cur: 64 << 30, Max: 64 << 30}))
+	large, small := testproc.Must(session.DeclareSubscriber("large", fifoOf(ipc.MaxCapacity))), testproc.Must(session.DeclareSubscriber("small", fifoOf(8)))
+	leaveAddressSpace(512 << 20)
 	p.Send("declared")
 	p.Expect("receive")
 	p.Send(errors.Is(errOf(large.TryRecv()), ipc.ErrLimit), errOf(small.TryRecv()))
@@ -197,14 +196,11 @@ var cramped = role("cramped", func(p *testproc.Parent) error {
 })
 
 func TestALinkThatCannotBeMappedHoldsUpOnlyItsOwnSubscriber(t *testing.T) {
-	testproc.SkipIfEmulated(t, "it ignores RLIMIT_AS")
-	if race.Enabled {
-		t.Skip("the race detector needs more address space")
-	}
+	needAddressLimit(t)
 	f := newFixture(t)
 	child := f.start(cramped)
 	child.Expect("declared")
-	large := f.publisher("large", ipc.PublisherConfig{PoolBytes: 100 << 30})
+	large := f.publisher("large", ipc.PublisherConfig{PoolBytes: 1 << 30})
 	f.put(large, "a", 1)
 	f.put(f.publisher("small", ipc.PublisherConfig{}), "b", 1)
 	converse(child, "receive", "true <nil>")

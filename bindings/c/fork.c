@@ -26,7 +26,7 @@ static bool is_session_address(int fd, bool peer) {
     struct sockaddr_un address = {0};
     socklen_t size = sizeof address - 1;
     return (peer ? getpeername : getsockname)(fd, (struct sockaddr *)&address, &size) == 0 && address.sun_family == AF_UNIX &&
-           fnmatch("/proc/thread-self/fd/+([0-9])/@(socket|inquiries)", address.sun_path, FNM_EXTMATCH) == 0;
+           fnmatch("/proc/thread-self/fd/+([0-9])/@(socket|rings|wakeups|inquiries)", address.sun_path, FNM_EXTMATCH) == 0;
 }
 
 static bool is_ours(DIR *all, const char *name) {

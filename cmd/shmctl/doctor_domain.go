@@ -28,6 +28,7 @@ func (d *diagnosis) checkDomain(before, after, part *inspect.Snapshot) {
 		p := &part.Publishers[i]
 		d.checkPublisher(publishers[p.ID], p)
 	}
+	d.checkUnlinked(part.Publishers)
 	if len(d.Findings) == found {
 		d.pass("domain", "%s", census(part))
 	}
@@ -114,6 +115,23 @@ func (d *diagnosis) checkPublisher(before, p *inspect.Publisher) {
 		} else if l.State != inspect.Open && l.Hoards(p.Pool.Budget) {
 			d.add(problem, "hoarding", "have it release its samples; closing does not", "though %s, %s", l.State, holds)
 		}
+	}
+}
+
+// checkUnlinked names each Ring that lacks links once, since it may lack thousands.
+func (d *diagnosis) checkUnlinked(publishers []inspect.Publisher) {
+	var rings []inspect.UnlinkedRing
+	lacking := map[inspect.ID]int{}
+	for i := range publishers {
+		for _, ring := range publishers[i].Unlinked {
+			if lacking[ring.Subscriber]++; lacking[ring.Subscriber] == 1 {
+				rings = append(rings, ring)
+			}
+		}
+	}
+	for _, ring := range rings {
+		d.add(problem, "unlinked", "continue it if it is stopped, give it a narrower key, or raise that limit",
+			"%s has no link from %s, and misses all that they send: %s", ring.Who, counted(lacking[ring.Subscriber], "publisher"), ring.Cause)
 	}
 }
 

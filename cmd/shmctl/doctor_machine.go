@@ -28,7 +28,7 @@ func (d *diagnosis) checkKernel() {
 }
 
 func (d *diagnosis) checkRelease(release string) {
-	const needMajor, needMinor = 5, 14
+	const needMajor, needMinor = 5, 10
 	var major, minor int
 	_, _ = fmt.Sscanf(release, "%d.%d", &major, &minor) // what cannot be read counts as old
 	if major < needMajor || major == needMajor && minor < needMinor {
@@ -53,7 +53,7 @@ func (d *diagnosis) checkLimits() {
 	}
 	if addresses.Cur != unix.RLIM_INFINITY {
 		d.add(note, "limits", "lift it with ulimit -v or LimitAS=, and limit memory with a cgroup",
-			"address space is limited to %s, and each link maps its pool's whole budget", byteSize(int(addresses.Cur)))
+			"address space is limited to %s, which bounds the samples that a process can have in use", byteSize(int(addresses.Cur)))
 	}
 	d.checkSysctl(problem, "vm.max_map_count", mappings, "a process with many links could die of it")
 	d.checkSysctl(note, "net.core.somaxconn", backlog, "a stopped subscriber can be sent only so many new links")

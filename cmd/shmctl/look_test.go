@@ -28,7 +28,7 @@ func TestEveryHelpHasAnExample(t *testing.T) {
 }
 
 func TestKernelReleases(t *testing.T) {
-	for release, problems := range map[string]int{"4.19.0": 1, "5.13.19": 1, "5.14.0-70.el9": 0, "6.1": 0} {
+	for release, problems := range map[string]int{"4.19.0": 1, "5.9.16": 1, "5.10.216-tegra": 0, "6.1": 0} {
 		var d diagnosis
 		d.checkRelease(release)
 		testproc.Equal(t, release, d.Problems, problems)

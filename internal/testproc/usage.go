@@ -11,6 +11,7 @@ import (
 type Usage struct {
 	Descriptors int
 	Mappings    int // shared ones: a Go program has none but its segments
+	Segments    int // that they are of
 	Goroutines  int
 }
 
@@ -19,11 +20,14 @@ func Count() Usage {
 	// The runtime opens its poller's descriptors along with the first file.
 	maps := Must(os.ReadFile("/proc/self/maps"))
 	u := Usage{Descriptors: len(Must(os.ReadDir("/proc/self/fd"))), Goroutines: runtime.NumGoroutine()}
+	segments := map[[2]string]bool{} // by device and inode
 	for line := range strings.Lines(string(maps)) {
-		if permissions := strings.Fields(line)[1]; strings.HasSuffix(permissions, "s") {
+		if fields := strings.Fields(line); strings.HasSuffix(fields[1], "s") {
 			u.Mappings++
+			segments[[2]string(fields[3:5])] = true
 		}
 	}
+	u.Segments = len(segments)
 	return u
 }
 
@@ -34,7 +38,7 @@ func Settle(t testing.TB, before Usage) {
 	var now Usage
 	if !poll(func() bool {
 		now = Count()
-		return now.Descriptors <= before.Descriptors && now.Mappings <= before.Mappings &&
+		return now.Descriptors <= before.Descriptors && now.Mappings <= before.Mappings && now.Segments <= before.Segments &&
 			now.Goroutines <= before.Goroutines
 	}) {
 		t.Errorf("leak: the process used %+v, and now uses %+v", before, now)

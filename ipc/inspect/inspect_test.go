@@ -198,7 +198,7 @@ func TestBadReportsAreRefused(t *testing.T) {
 	d.stoppedChild()
 	path := testproc.Must(filepath.Glob(d.dir + "/*/inquiries"))[0]
 	testproc.OK(t, os.Remove(path))
-	listener := testproc.Must(socket.Listen(path))
+	listener := testproc.Must(socket.Listen(path, 1))
 	defer listener.Close()
 	for _, bad := range []struct {
 		text    string

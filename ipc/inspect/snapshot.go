@@ -104,6 +104,8 @@ type PublisherCounts struct {
 	Links          []Link   `json:"links,omitempty"`
 	Refused        Refusals `json:"refused,omitzero"`
 
+	Unlinked []UnlinkedRing `json:"unlinked,omitempty"`
+
 	Groups []Group `json:"groups,omitempty"`
 	// The totals include groups that have since lost all their members.
 	Redelivered uint64 `json:"redelivered,omitempty"`
@@ -121,6 +123,15 @@ type Refusals struct {
 	Subscriber ID     `json:"subscriber,omitzero"` // if the holder is one
 	Bytes      int    `json:"bytes"`               // that it had
 	Remedy     string `json:"remedy"`
+}
+
+// UnlinkedRing is a subscriber that matches and could not be given a link. It misses the
+// publisher's samples until it can.
+type UnlinkedRing struct {
+	Subscriber ID     `json:"subscriber"`
+	Who        string `json:"who"`
+	Missed     uint64 `json:"missed"`
+	Cause      string `json:"cause"`
 }
 
 // Group is a work queue, as one publisher sees it.
@@ -143,7 +154,7 @@ func (p *PublisherCounts) Blocked() bool { return p.AwaitingRoom > 0 || p.Awaiti
 type Pool struct {
 	Budget   int         `json:"budget"`
 	Fixed    bool        `json:"fixed,omitempty"`
-	Resident int         `json:"resident"` // all that has been touched, with keys and attachments
+	Resident int         `json:"resident"` // the memory that it takes, with keys and attachments
 	InUse    int         `json:"in_use"`
 	Loans    int         `json:"loans"` // a count
 	Loaned   int         `json:"loaned"`

@@ -53,6 +53,9 @@ func viewOf(s ipc.Sample, h *header, log *slog.Logger) (*gpuView, fence.Fence, e
 func openView(annex *ipc.Annex, key string, first *place, log *slog.Logger) (v *gpuView, err error) {
 	files := annex.Files()
 	v = &gpuView{host: annex.Pool(), size: first.poolBytes, uuid: first.gpu}
+	if v.host == nil {
+		return nil, fmt.Errorf("mapping its pool: %w", syscall.ENOMEM)
+	}
 	if len(files) <= pipeFile || v.size > len(v.host) {
 		return nil, errors.New("its publisher sent no such pool; republish it with tensor.Export or EmitCopy")
 	}

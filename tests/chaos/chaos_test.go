@@ -60,6 +60,8 @@ func TestChaos(t *testing.T) {
 	testproc.OK(t, r.book.Author(elderSeat).Publish(t.Context(), pub, oracle.Message{}))
 	testproc.OK(t, reader.Finish())
 	baseline := testproc.Count()
+	baseline.Mappings += 2 * 4 // as the elders' two pools and two links grow, each end maps them once more
+	var memory residency
 
 	for round := 1; r.kills < *kills; round++ {
 		if !t.Run(fmt.Sprint("round ", round), func(t *testing.T) {
@@ -70,12 +72,14 @@ func TestChaos(t *testing.T) {
 				return nil
 			})
 			stopPublishing := elder.spawn(t, dice.Int(), func(w worker) error { return w.publish(session, pub, math.MaxInt) })
+			stopWatching := elder.spawn(t, 0, func(w worker) error { return memory.watch(w.ctx, r.dir, pub.Source()) })
 			c := newCrew(t, r, newDice(dice.Int()))
 			c.rampage(min(killsPerRound, *kills-r.kills))
 			c.finish(publisher)
 			stopPublishing()
 			c.finish(subscriber)
 			stopReceiving()
+			stopWatching()
 		}) {
 			t.Fatalf("with -seed %d, after %d kills", *seed, r.kills)
 		}
@@ -87,6 +91,8 @@ func TestChaos(t *testing.T) {
 		testproc.Equal(t, "directory entries", len(testproc.Must(os.ReadDir(r.dir))), 1)
 		testproc.Settle(t, baseline)
 	}
+
+	memory.report(t, r.dir, pub.Source())
 
 	var published, verified uint64
 	for seat := range elderSeat + 1 {

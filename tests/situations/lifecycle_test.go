@@ -99,7 +99,7 @@ var (
 
 // Until the end, the test asks the subscriber nothing that could help it tidy up.
 func TestUnreadRingOutlivesTenThousandPublishers(t *testing.T) {
-	const capacity, mappingsPerLink = 16, 3
+	const capacity, mappingsPerLink = 16, 2
 	s := newScene(t)
 	sub := s.subscriber("k", "ring", capacity)
 	var descriptors, mappings, heapAtFirst int
@@ -110,7 +110,7 @@ func TestUnreadRingOutlivesTenThousandPublishers(t *testing.T) {
 			publishers.do(oneShots, 5, 20)
 		}
 		publishers.Kill()
-		sub.comesTo(fmt.Sprint(descriptors, mappings+mappingsPerLink*capacity), usage)
+		sub.comesTo(fmt.Sprint(descriptors, mappings+mappingsPerLink*capacity+1), usage) // and the bell of their last session
 		if round == 0 {
 			heapAtFirst = sub.number(heap)
 		}

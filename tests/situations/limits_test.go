@@ -98,18 +98,20 @@ func TestLinksInAProcess(t *testing.T) {
 		sub.do(allTake, 64)
 	})
 	t.Run("the limit", func(t *testing.T) {
-		s := newBusyScene(t, 10_500)
+		s := newBusyScene(t, 1024)
 		sub, pub := s.start().do(listeners, 1, 100), s.start().do(open)
-		link(pub, sub, 100)
-		sub.do(allTake, 100)
-		testproc.Mentions(t, pub.fails(ipc.ErrLimit, speakers, 1), "this process", "10000 links")
-		other := s.publisher("k")
-		testproc.Mentions(t, other.fails(ipc.ErrLimit, say, "refused"), sub.name, "10000 links")
-		other.Kill()
+		var err error
+		for sent := 0; err == nil; sent++ { // links whose publishers have gone take no descriptor
+			if _, err = pub.try(speakers, 1); err == nil {
+				pub.do(closeSpeakers, sent+1)
+			}
+			sub.do(counts)
+		}
+		testproc.Mentions(t, err, "limit reached", sub.name, "its process", "48000 mappings")
+		testproc.Mentions(t, sub.fails(ipc.ErrLimit, speakers, 1), "this process", "48000 mappings")
 
-		pub.do(closeSpeakers, 1)
+		sub.do(allTake, 10)
 		testproc.Eventually(t, func() bool { _, err := pub.try(say, 0); return err == nil })
-		sub.do(allTake, 1)
 	})
 }
 

@@ -18,7 +18,9 @@ import (
 // Enabled never changes while a process runs.
 var Enabled = os.Getenv("SAMEPAGE_CHECK") == "1"
 
-// Together with three mappings for each link, these stay below vm.max_map_count.
+// MaxMappings is the most that the mode adds to a process's.
+const MaxMappings = maxLive + maxQuarantined
+
 const (
 	maxLive        = 16384
 	maxQuarantined = 8192

@@ -8,6 +8,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/mapping"
 )
 
 // MaxFiles is the most descriptors that a publisher can send beside its pool.
@@ -15,19 +17,32 @@ const MaxFiles = 4
 
 // Annex is one mapping of a publisher's pool, and the descriptors that came with it.
 type Annex struct {
-	pool  []byte
 	files []*os.File
+
+	viewMu    sync.Mutex
+	view      *mapping.View // its own, so that its address never changes
+	poolBytes int
 
 	mu      sync.Mutex
 	tenant  io.Closer
 	retired bool
 }
 
-// New returns an annex that owns the files.
-func New(pool []byte, files []*os.File) *Annex { return &Annex{pool: pool, files: files} }
+// New returns an annex that owns the files, for the first bytes of a pool.
+func New(pool *mapping.View, bytes int, files []*os.File) *Annex {
+	return &Annex{view: pool.Clone(), poolBytes: bytes, files: files}
+}
 
-// Pool returns the memory that payloads lie in. A subscriber's is read-only.
-func (a *Annex) Pool() []byte { return a.pool }
+// Pool returns the slots of a fixed pool, and nothing of any other. A subscriber's are
+// read-only, and are nil for as long as they cannot be mapped.
+func (a *Annex) Pool() []byte {
+	a.viewMu.Lock()
+	defer a.viewMu.Unlock()
+	if a.view == nil || a.view.Grow(a.poolBytes, 0) != nil {
+		return nil
+	}
+	return a.view.Bytes()[:a.poolBytes:a.poolBytes]
+}
 
 // Files returns a subscriber's copies of the publisher's Files. The annex closes them.
 func (a *Annex) Files() []*os.File { return a.files }
@@ -67,9 +82,9 @@ func Sync(ctx context.Context, a *Annex) error {
 	return writer.Sync(ctx)
 }
 
-// Retire closes the tenant, the files and then the pool's mapping, the first time
+// Retire closes the tenant, the files and then its view of the pool, the first time
 // that it is called. It never waits for the tenant, which may wait for a GPU.
-func Retire(a *Annex, mapping io.Closer) {
+func Retire(a *Annex) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.retired {
@@ -77,18 +92,21 @@ func Retire(a *Annex, mapping io.Closer) {
 	}
 	a.retired = true
 	if a.tenant == nil {
-		a.close(mapping)
+		a.close()
 		return
 	}
 	go func() {
 		_ = a.tenant.Close() // nobody is left to tell
-		a.close(mapping)
+		a.close()
 	}()
 }
 
-func (a *Annex) close(mapping io.Closer) {
+func (a *Annex) close() {
 	for _, file := range a.files {
 		_ = file.Close()
 	}
-	_ = mapping.Close()
+	a.viewMu.Lock()
+	defer a.viewMu.Unlock()
+	a.view.Close()
+	a.view = nil
 }

@@ -10,16 +10,18 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
+	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/shm"
 )
@@ -34,13 +36,38 @@ const (
 // The parts of an entry.
 const (
 	bellName         = "bell"
-	socketName       = "socket"
 	inquiryName      = "inquiries"
 	declarationsName = "declarations"
 )
 
-// entryName keeps sweeping away from anything else that is in the directory.
-var entryName = regexp.MustCompile(`^[0-9a-f]{16}\.(new|session|old)$`)
+// Door is one of an entry's listeners. Each has a backlog of its own, so that what a stopped
+// session can do without never keeps out what it cannot.
+type Door int
+
+// The doors.
+const (
+	ForLinks Door = iota // other than those of Rings
+	ForRings
+	ForWakeUps
+	doors
+)
+
+var doorNames = [doors]string{"socket", "rings", "wakeups"}
+
+// DoorFor returns the one by which a kind of link comes.
+func DoorFor(kind link.Kind) Door {
+	if kind == link.Ring {
+		return ForRings
+	}
+	return ForLinks
+}
+
+// isEntry keeps sweeping away from anything else that is in the directory.
+func isEntry(name string) bool {
+	state := filepath.Ext(name)
+	id := strings.TrimSuffix(name, state)
+	return (state == live || state == making || state == swept) && len(id) == 16 && strings.Trim(id, "0123456789abcdef") == ""
+}
 
 // Domain is a directory of entries.
 type Domain struct {
@@ -138,22 +165,29 @@ func (d *Domain) entries() ([]string, error) {
 	}
 	names := make([]string, 0, len(found))
 	for _, entry := range found {
-		if entry.IsDir() && entryName.MatchString(entry.Name()) {
+		if entry.IsDir() && isEntry(entry.Name()) {
 			names = append(names, entry.Name())
 		}
 	}
 	return names, err
 }
 
-// Sweep removes the entries of dead sessions, as far as it may.
-func (d *Domain) Sweep() {
+// Sweep removes the entries of dead sessions, as far as it may, and returns the names of some others.
+// It starts at random and ends at many live ones in a row, so a large domain takes several sweeps.
+func (d *Domain) Sweep() (alive []string) {
 	names, _ := d.entries()
-	for _, name := range names {
+	start := rand.IntN(max(len(names), 1))
+	for i := 0; i < len(names) && len(alive) < fewEntries; i++ {
+		name := names[(start+i)%len(names)]
 		if path := filepath.Join(d.Path, name); filepath.Ext(name) == swept || dead(path) {
 			fault.At("sweep/found-dead")
 			remove(path)
+			alive = alive[:0]
+		} else {
+			alive = append(alive, name)
 		}
 	}
+	return alive
 }
 
 // dead reports whether the kernel says that nobody holds an entry. One that is
@@ -183,7 +217,7 @@ func withState(entry, state string) string {
 
 // Scarce reports whether err is a shortage that may pass.
 func Scarce(err error) bool {
-	return isAny(err, errs.ErrLimit, unix.EMFILE, unix.ENFILE, unix.ENOMEM, unix.ENOSPC, unix.EDQUOT, unix.ENOBUFS, unix.EAGAIN)
+	return isAny(err, errs.ErrLimit, unix.EMFILE, unix.ENFILE, unix.ENOMEM, unix.ENOSPC, unix.EDQUOT, unix.EFBIG, unix.ENOLCK, unix.ENOBUFS, unix.EAGAIN)
 }
 
 // Corrupt reports whether err proves that a peer made or sent what no session

@@ -2,7 +2,6 @@ package domain
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -21,8 +20,8 @@ const maxAttempts = 1000
 
 // Entry is a session's own entry.
 type Entry struct {
-	Board    *wait.Board
-	Listener *socket.Conn
+	Board *wait.Board
+	Doors [doors]*socket.Conn
 	// Inquiries is the listener for inspectors.
 	Inquiries *socket.Conn
 
@@ -31,6 +30,10 @@ type Entry struct {
 	// lock is apart from the board's descriptor, which goes to peers and would
 	// take the lock with it.
 	lock *os.File
+
+	number    uint64
+	directory *os.File // the domain's, which has the marks
+	marked    keySet
 	journal
 }
 
@@ -40,7 +43,8 @@ func (d *Domain) Enter(name string) (e *Entry, err error) {
 		return nil, err
 	}
 	for range maxAttempts {
-		e = &Entry{domain: d, path: filepath.Join(d.Path, fmt.Sprintf("%016x", NewID())+making)}
+		number := NewID() % (1 << numberBits)
+		e = &Entry{domain: d, path: filepath.Join(d.Path, entryID(number)+making), number: number, marked: newKeySet()}
 		if err := os.Mkdir(e.path, 0o700); err != nil {
 			return nil, err
 		}
@@ -61,6 +65,10 @@ func (e *Entry) make(name string) (err error) {
 	if err := e.domain.share(e.path); err != nil {
 		return err
 	}
+	// By way of the entry, in case the domain has just been replaced.
+	if e.directory, err = os.Open(e.path + "/.."); err != nil {
+		return err
+	}
 	if e.Board, err = wait.CreateBoard(e.part(bellName), e.domain.fileMode); err != nil {
 		return err
 	}
@@ -72,17 +80,13 @@ func (e *Entry) make(name string) (err error) {
 		return err
 	}
 	fault.At("open/locked")
-	if e.Listener, err = socket.Listen(e.part(socketName)); err != nil {
-		return err
+	for door, name := range doorNames {
+		if e.Doors[door], err = e.listen(name, socket.Backlog); err != nil {
+			return err
+		}
+		fault.At("open/listening")
 	}
-	fault.At("open/listening")
-	if err := os.Chmod(e.part(socketName), e.domain.fileMode); err != nil {
-		return err
-	}
-	if e.Inquiries, err = socket.ListenFor(e.part(inquiryName), inquiryBacklog); err != nil {
-		return err
-	}
-	if err := os.Chmod(e.part(inquiryName), e.domain.fileMode); err != nil {
+	if e.Inquiries, err = e.listen(inquiryName, inquiryBacklog); err != nil {
 		return err
 	}
 	e.journal = journal{header: header{Magic: magic, Version: version, Name: name, PID: os.Getpid()}, claims: map[Claim]struct{}{}}
@@ -99,6 +103,15 @@ func (e *Entry) make(name string) (err error) {
 	return nil
 }
 
+// listen may return a listener beside an error.
+func (e *Entry) listen(name string, backlog int) (*socket.Conn, error) {
+	listener, err := socket.Listen(e.part(name), backlog)
+	if err != nil {
+		return nil, err
+	}
+	return listener, os.Chmod(e.part(name), e.domain.fileMode)
+}
+
 func (e *Entry) part(name string) string { return filepath.Join(e.path, name) }
 
 func (e *Entry) setLock(kind int16) error {
@@ -110,7 +123,7 @@ func (e *Entry) Who() string { return e.header.who() }
 
 // Intact reports whether peers can still find every part of the entry.
 func (e *Entry) Intact() bool {
-	for _, name := range []string{bellName, socketName, inquiryName, declarationsName} {
+	for _, name := range append([]string{bellName, inquiryName, declarationsName}, doorNames[:]...) {
 		if errors.Is(unix.Access(e.part(name), unix.F_OK), unix.ENOENT) {
 			return false
 		}
@@ -122,6 +135,9 @@ func (e *Entry) Intact() bool {
 func (e *Entry) Abandon() []Claim {
 	remove(e.path)
 	e.Inquiries.Close()
+	for _, listener := range e.Doors {
+		listener.Shut()
+	}
 	e.closeFiles()
 	return slices.Collect(maps.Keys(e.claims))
 }
@@ -130,8 +146,10 @@ func (e *Entry) Abandon() []Claim {
 func (e *Entry) Leave() {
 	remove(e.path)
 	fault.At("leave/entry-removed")
-	if e.Listener != nil {
-		e.Listener.Close()
+	for _, listener := range e.Doors {
+		if listener != nil {
+			listener.Close()
+		}
 	}
 	fault.At("leave/listener-closed")
 	if e.Inquiries != nil {
@@ -149,7 +167,10 @@ func (e *Entry) closeFiles() {
 	if e.file != nil {
 		_ = e.file.Close()
 	}
-	e.lock, e.file = nil, nil
+	if e.directory != nil {
+		_ = e.directory.Close() // a mark that a child keeps only leads to no entry
+	}
+	e.lock, e.file, e.directory = nil, nil, nil
 }
 
 func (e *Entry) closeBoard() error {

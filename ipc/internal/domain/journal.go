@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/internal/fsize"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 )
 
@@ -37,6 +38,9 @@ func (e *Entry) Declare(claims ...Claim) error {
 	claims = slices.DeleteFunc(slices.Clone(claims), func(c Claim) bool { _, made := e.claims[c]; return made })
 	if len(e.claims)+len(claims) > MaxClaims {
 		return fmt.Errorf("%w: a session declares at most %d key expressions", errs.ErrLimit, MaxClaims)
+	}
+	if err := e.mark(claims); err != nil {
+		return err
 	}
 	owed := e.owed + retractionBytes(claims)
 	if err := e.append(claims, false, owed); err != nil {
@@ -70,6 +74,9 @@ func retractionBytes(claims []Claim) int64 { return int64(len(encode(slices.Valu
 
 // allocate does not change the file's size, which readers watch.
 func allocate(file *os.File, from, to int64) error {
+	if err := fsize.Check(int(to)); err != nil && from < to {
+		return err
+	}
 	for from < to {
 		if err := unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, from, to-from); !errors.Is(err, unix.EINTR) {
 			return os.NewSyscallError("fallocate", err)
@@ -123,6 +130,9 @@ func (e *Entry) rewrite() error {
 	header.Start = e.size
 	first, records := appendLine(nil, header), encode(maps.Keys(e.claims), false)
 	start := max(header.Start, int64(len(first)))
+	if err := fsize.Check(int(start) + len(records)); err != nil {
+		return errors.Join(err, os.Remove(file.Name()), file.Close())
+	}
 	_, errFirst := file.Write(first)
 	fault.At("compact/header-written")
 	_, errRecords := file.WriteAt(records, start)

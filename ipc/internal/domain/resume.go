@@ -12,6 +12,9 @@ func (e *Entry) Resume(first *Entry, claims []Claim) error {
 	if e.header.Resumes != "" {
 		return nil
 	}
+	if err := e.inheritMarks(first.marked); err != nil {
+		return err
+	}
 	empty := e.journal
 	e.header.Resumes = filepath.Base(first.path)
 	e.claims, e.owed = make(map[Claim]struct{}, len(claims)), retractionBytes(claims)

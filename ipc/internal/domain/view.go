@@ -12,6 +12,8 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -40,9 +42,16 @@ type claimSet map[Role]map[Claim]bool
 
 func newClaimSet() claimSet { return claimSet{Publisher: {}, Subscriber: {}} }
 
-// Dial connects to the peer's socket. The error is [errs.ErrGone] if it has left.
-func (p *Peer) Dial() (*socket.Conn, error) {
-	conn, err := socket.Dial(filepath.Join(p.path, socketName))
+// Wake has the peer catch up, if it runs and can be reached.
+func (p *Peer) Wake() {
+	if conn, err := p.Dial(ForWakeUps); err == nil {
+		conn.Close()
+	}
+}
+
+// Dial connects to one of the peer's listeners. The error is [errs.ErrGone] if it has left.
+func (p *Peer) Dial(door Door) (*socket.Conn, error) {
+	conn, err := socket.Dial(filepath.Join(p.path, doorNames[door]))
 	if errors.Is(err, fs.ErrNotExist) && p.Dead() { // else it is about to enter the domain again
 		return nil, errs.ErrGone
 	}
@@ -79,12 +88,13 @@ type Change struct {
 	Event Event
 }
 
-// View is one session's knowledge of everyone's claims.
+// View is one session's knowledge of the claims that it wants, and of others that their sessions have.
 type View struct {
 	domain *Domain
-	own    string // the path of the viewer's entry
+	own    *Entry
 	peers  map[string]*Peer
 	index  map[Role]Index[Change]
+	wanted keySet
 	// Ignoring is told, once, why a live peer's entry cannot be used.
 	Ignoring func(err error)
 	// Denied says that the last Refresh met an entry that this user may not read.
@@ -96,11 +106,48 @@ type View struct {
 
 // NewView returns a view that knows nothing yet.
 func NewView(d *Domain, own *Entry) *View {
-	return &View{domain: d, own: own.path, peers: map[string]*Peer{}, index: map[Role]Index[Change]{Publisher: {}, Subscriber: {}}}
+	return &View{
+		domain: d, own: own, peers: map[string]*Peer{},
+		index: map[Role]Index[Change]{Publisher: {}, Subscriber: {}}, wanted: newKeySet(),
+	}
+}
+
+// Want makes every later Refresh find the claims of a role that meet a key expression.
+func (v *View) Want(role Role, key string) {
+	if hash, lacks := v.wanted.lacks(role, key); lacks {
+		v.wanted[role][hash] = true
+	}
+}
+
+// Follow makes Refresh read some entries, by name, whatever they claim.
+func (v *View) Follow(names ...string) {
+	for _, name := range names {
+		if v.peers[name] == nil && filepath.Ext(name) == live {
+			path := filepath.Join(v.domain.Path, name)
+			v.peers[name] = &Peer{Local: path == v.own.path, path: path}
+		}
+	}
+}
+
+// relevant returns the names of the entries to read: all, or in a large domain those that
+// have been read before or are marked with a key that is wanted.
+func (v *View) relevant() ([]string, error) {
+	names, found := v.own.find(v.wanted)
+	if !found {
+		return v.domain.entries()
+	}
+	for name, peer := range v.peers {
+		if !peer.ignored {
+			names = append(names, name)
+		}
+	}
+	names = append(names, filepath.Base(v.own.path))
+	slices.Sort(names)
+	return slices.Compact(names), nil
 }
 
 // Own says that the viewer has a new entry.
-func (v *View) Own(e *Entry) { v.own = e.path }
+func (v *View) Own(e *Entry) { v.own = e }
 
 // Near returns, as declarations, the claims of one role that were known at the
 // last Refresh and may meet key.
@@ -119,24 +166,20 @@ func (v *View) file(changes []Change) {
 // Refresh reads what has changed. After an error the changes returned still
 // count, and the next call goes on from there.
 func (v *View) Refresh() (changes []Change, err error) {
-	names, err := v.domain.entries()
+	names, err := v.relevant()
 	if err != nil {
 		return nil, err
 	}
 	defer func() { v.file(changes) }()
 	missing := maps.Clone(v.peers)
+	v.Follow(names...)
 	v.Denied = false
 	for _, name := range names {
-		if filepath.Ext(name) != live {
+		peer := v.peers[name]
+		if peer == nil {
 			continue
 		}
 		delete(missing, name)
-		peer := v.peers[name]
-		if peer == nil {
-			path := filepath.Join(v.domain.Path, name)
-			peer = &Peer{Local: path == v.own, path: path}
-			v.peers[name] = peer
-		}
 		if peer.ignored {
 			continue
 		}
@@ -197,8 +240,12 @@ func (p *Peer) read(changes *[]Change) error {
 	return nil
 }
 
+var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, maxLine) }}
+
 func (p *Peer) parse(file io.ReaderAt, changes *[]Change) error {
-	lines := bufio.NewReaderSize(io.NewSectionReader(file, 0, maxLine), maxLine)
+	lines := readers.Get().(*bufio.Reader)
+	defer readers.Put(lines)
+	lines.Reset(io.NewSectionReader(file, 0, maxLine))
 	var h header
 	size, err := decodeLine(lines, &h)
 	switch p.header = h; {

@@ -143,9 +143,7 @@ func (q *Queue) TakeRest(into []Sample) (n int) {
 // the samples after it can need no check of their own. It reports whether they can.
 func (q *Queue) openRun(ln *Lane, h *Held) bool {
 	l, header, next := ln.link, &ln.head.Run, ln.head.Entry.Index()+1
-	// So that no entry, however corrupt, reaches past the pool.
-	inBounds := header.Offset+link.MaxRun*h.stride+link.MaxEntrySize <= uint64(len(l.pool))
-	if !inBounds || h.stride == 0 || h.stride > link.MaxEntrySize || header.Size|h.envelopeBytes != 0 || l.heldPayload >= l.maxPayload {
+	if runEnd(header) > uint64(len(l.pool)) || h.stride == 0 || h.stride > link.MaxEntrySize || header.Size|h.envelopeBytes != 0 || l.heldPayload >= l.maxPayload {
 		return false
 	}
 	c := &q.Cursor

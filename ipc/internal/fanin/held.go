@@ -219,6 +219,8 @@ func (q *Queue) finish(h *Held, samples, units uint64, kind link.ReturnKind) {
 	}
 	if l.retired && l.held == 0 {
 		l.receiver.Close()
+	} else {
+		l.unmapOld()
 	}
 }
 

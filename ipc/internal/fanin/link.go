@@ -13,7 +13,9 @@ import (
 // long as any of its samples is held.
 type Link struct {
 	receiver *link.Receiver
-	pool     []byte
+	pool     []byte // as far as it is mapped
+	arena    uint64 // where that starts in it
+	unmapped error  // why it has lanes that are not attached
 	lanes    []*Lane
 	filled   int // lanes with a sample in sight
 
@@ -55,9 +57,10 @@ type Lane struct {
 func (q *Queue) Attach(r *link.Receiver) *Link {
 	l := &Link{
 		receiver: r, index: len(q.links),
-		pool:         r.Pool,
+		pool:         r.Pool.Bytes(),
+		arena:        uint64(r.Hello.ArenaOffset()),
 		maxPayload:   uint64(r.Hello.PayloadBytes) * 3 / 4,
-		maxEnvelopes: uint64(len(r.Pool)-r.Hello.PayloadBytes-link.DictionaryBytes) * 3 / 4,
+		maxEnvelopes: uint64(r.Hello.EnvelopeBytes) * 3 / 4,
 	}
 	q.links = append(q.links, l)
 	bucket := &q.buckets[link.Bucket(r.Hello.Source)]
@@ -98,8 +101,7 @@ func (q *Queue) review(l *Link) {
 		q.CutOff(l, link.ErrCorrupt)
 		return
 	}
-	if err := q.addLanes(l); err != nil {
-		q.CutOff(l, err)
+	if !q.attachLanes(l) {
 		return
 	}
 	l.attention = true
@@ -135,7 +137,7 @@ func (q *Queue) HangUp(l *Link) {
 	if l.retired {
 		return
 	}
-	if l.finish(Died); l.cause == Died && q.config.ReportEnds && q.config.Kind == link.Ring {
+	if l.finish(Died); l.cause == Died && q.config.ReportEnds && q.config.Kind == link.Ring && l.unmapped == nil {
 		q.abandon(l)
 	}
 	q.chooseMode()
@@ -190,6 +192,7 @@ func (q *Queue) retire(l *Link) {
 	} else if l.cause != 0 {
 		q.Report(End{l.receiver.Hello.Key, l.receiver.Hello.Source, l.cause})
 	}
+	q.setUnmapped(l, nil)
 	q.chooseMode()
 	q.point.Notify()
 	if l.held == 0 {
@@ -201,7 +204,7 @@ func (q *Queue) retire(l *Link) {
 func (q *Queue) chooseMode() {
 	q.closeRun()
 	var solo *Lane
-	if len(q.links) == 1 && len(q.ends) == 0 && !q.draining && !alias.Enabled {
+	if len(q.links) == 1 && len(q.ends) == 0 && !q.draining && !q.Obstructed() && !alias.Enabled {
 		if l := q.links[0]; len(l.lanes) == 1 && !l.finished {
 			solo = l.lanes[0]
 		}

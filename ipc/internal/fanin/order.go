@@ -136,7 +136,7 @@ func (q *Queue) retireIfSpent(l *Link) {
 	if l.corrupt {
 		q.CutOff(l, link.ErrCorrupt)
 	}
-	if l.filled > 0 || l.retired {
+	if l.filled > 0 || l.retired || l.unmapped != nil {
 		return
 	}
 	if q.draining && !l.finished && !l.receiver.EndDrain() {

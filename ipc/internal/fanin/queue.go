@@ -58,6 +58,11 @@ type Queue struct {
 	draining  bool
 	lookAgain time.Duration // after the last Arm, if not zero
 
+	unattached Obstacle
+	incomplete []*Link  // with lanes that could not be mapped
+	obstacle   Obstacle // the earliest of all those
+	unmappable error
+
 	last       *Lane // that was taken from
 	limiting   *Link // whose pool Take last found held to its limit
 	topicBytes int

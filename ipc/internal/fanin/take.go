@@ -1,11 +1,11 @@
 package fanin
 
 import (
-	"github.com/samepage-ipc/samepage/internal/prefetch"
 	"math/bits"
 	"unsafe"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/internal/prefetch"
 	"github.com/samepage-ipc/samepage/internal/release"
 	_ "github.com/samepage-ipc/samepage/internal/spsc" // or the compiler cannot inline it into ring and fifo
 	"github.com/samepage-ipc/samepage/ipc/internal/alias"
@@ -24,6 +24,7 @@ const (
 	Disconnected        // drained to the last sample
 	HoldsTooMany        // MaxHeld
 	HoldsTooMuch        // three quarters of a pool
+	Unmappable          // what comes next, or might, cannot be mapped
 )
 
 // minHeld is how many samples a subscriber may hold of a pool, however large they are.
@@ -81,6 +82,19 @@ func (q *Queue) Take() (Sample, Status) {
 			return Sample{}, status
 		}
 	}
+	if q.Obstructed() && header.Turn >= q.obstacle.Since {
+		return Sample{}, q.obstructed()
+	}
+	size := header.Size + e.Size()
+	end := start + size + 1
+	if header.Flags&link.Single == 0 && stride <= link.MaxEntrySize {
+		end = max(end, runEnd(header))
+	}
+	if _, doubt := recent(ln.topics.byNumber, e.Topic()); doubt != 0 || header.EnvelopeSize != 0 || end > uint64(len(l.pool)) {
+		if !q.mapHead(ln, end) {
+			return Sample{}, q.unlessEvicted(ln, Unmappable)
+		}
+	}
 	// Only a take that succeeds proves the head whole, so it is judged afterwards.
 	if !ln.in.Take(1) {
 		q.took(ln, 0)
@@ -96,7 +110,6 @@ func (q *Queue) Take() (Sample, Status) {
 		fault.At("take/signalled")
 	}
 	q.prioritize(ln)
-	size := header.Size + e.Size()
 	var attachment []byte
 	topic, doubt := recent(ln.topics.byNumber, e.Topic())
 	if doubt != 0 || header.EnvelopeSize != 0 {
@@ -152,7 +165,13 @@ func (q *Queue) checkLimits(ln *Lane, footprint uint64) Status {
 	case l.held < minHeld || l.heldPayload+footprint <= l.maxPayload && l.heldEnvelopes+envelope <= l.maxEnvelopes:
 		return OK
 	}
-	if ln.in.Ring != nil { // the sample that does not fit may have been evicted
+	q.limiting = l
+	return q.unlessEvicted(ln, HoldsTooMuch)
+}
+
+// unlessEvicted returns why a lane's head cannot be taken, or Behind if it is no longer there.
+func (q *Queue) unlessEvicted(ln *Lane, status Status) Status {
+	if ln.in.Ring != nil {
 		before := ln.in.Ring.Missed()
 		ln.in.Len()
 		if ln.in.Ring.Missed() != before {
@@ -160,8 +179,7 @@ func (q *Queue) checkLimits(ln *Lane, footprint uint64) Status {
 			return Behind
 		}
 	}
-	q.limiting = l
-	return HoldsTooMuch
+	return status
 }
 
 // lookAtSolo copies the solo lane's head, and reports whether it has one.
@@ -181,6 +199,8 @@ func (q *Queue) idle() Status {
 		return Behind
 	case len(q.ends) > 0:
 		return AtEnd
+	case q.Obstructed():
+		return q.obstructed()
 	case q.draining:
 		return Disconnected
 	case q.held >= q.config.MaxHeld:

@@ -52,7 +52,7 @@ func (t *topics) remember(topic *Topic, number uint32) {
 // unwrap returns the topic and attachment of a lane's head. The topic is nil if they make no sense.
 func (q *Queue) unwrap(ln *Lane) (topic *Topic, attachment []byte) {
 	var (
-		header, memory = &ln.head.Run, ln.link.pool
+		header, memory = &ln.head.Run, ln.link.pool[min(ln.link.arena, uint64(len(ln.link.pool))):]
 		label          []byte
 		ok             bool
 	)
@@ -71,7 +71,7 @@ func (q *Queue) unwrap(ln *Lane) (topic *Topic, attachment []byte) {
 	case link.OwnTopic:
 		label, ok = link.OwnLabel, true
 	default:
-		label, _, ok = link.SplitEnvelope(memory[len(memory)-link.DictionaryBytes+int(number)*link.Unit:])
+		label, ok = findLabel(memory, number)
 	}
 	if !ok {
 		return nil, nil
@@ -83,6 +83,18 @@ func (q *Queue) unwrap(ln *Lane) (topic *Topic, attachment []byte) {
 		ln.topics.remember(topic, number)
 	}
 	return topic, attachment
+}
+
+func findLabel(arena []byte, cell uint32) (label []byte, ok bool) {
+	if len(arena) < link.ChunkBytes {
+		return nil, false
+	}
+	start, end := link.FindCell(arena, cell)
+	if end > uint64(len(arena)) {
+		return nil, false
+	}
+	label, _, ok = link.SplitEnvelope(arena[start:end])
+	return label, ok
 }
 
 // addTopic returns nil for a label with a bad key.

@@ -114,7 +114,7 @@ func (d *Dispatcher) memberLane(t *Target, key string, priority int) *Lane {
 	if !d.wants(t, key) {
 		return nil
 	}
-	if t.link == nil && d.f.config.Lazy {
+	if t.link == nil && t.refusal == nil && d.f.config.Lazy {
 		_ = d.f.Links.connect(t) // the sample waits, and the next publish reports it
 	}
 	if t.link == nil {

@@ -38,7 +38,9 @@ type Delivery struct {
 	sample *sample
 	began  int64
 	stops  []stop
-	missed []*Link // applied at the end, since a publish that fails misses nobody
+	// These are applied at the end, since a publish that fails misses nobody.
+	missed  []*Link
+	refused []*Target
 }
 
 // stop is a lane that a delivery waits for.
@@ -62,7 +64,7 @@ func (b *Backlog) Begin(l pool.Loan, m *Message) *Delivery {
 	for _, ln := range m.Route.lanes {
 		d.waitFor(ln)
 	}
-	d.missed = append(d.missed, m.Route.passed...)
+	d.missed, d.refused = append(d.missed, m.Route.passed...), m.Route.refused
 	b.pending = append(b.pending, d)
 	if fault.Enabled {
 		fault.At("publish/queued")
@@ -305,13 +307,16 @@ func (b *Backlog) complete(d *Delivery) {
 			b.f.Groups.reportDrops()
 		}
 	}
+	for _, t := range d.refused {
+		b.f.Router.miss(t, d.sample)
+	}
 	b.f.history.add(d.sample)
 	b.f.store.release(d.sample.set())
 	d.finish()
 }
 
 func (d *Delivery) finish() {
-	d.Done, d.missed = true, d.missed[:0]
+	d.Done, d.missed, d.refused = true, d.missed[:0], nil
 	d.Signal <- struct{}{}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/pool"
 )
 
 // Label is what a sample says of itself, where that differs from what its link says.
@@ -38,12 +39,36 @@ type Dictionary struct {
 	Own     *Topic
 	byKey   keyTable // those with only a key
 	byLabel map[Label]*Topic
-	cells   []byte
-	next    int
+
+	chunks      *pool.Pool
+	first, last pool.Buffer
+	next, end   uint32 // the cells that are left in the last
 }
 
-func newDictionary(cells []byte, key string) Dictionary {
-	return Dictionary{Own: &Topic{key: key}, byKey: newKeyTable(), byLabel: map[Label]*Topic{}, cells: cells, next: link.OwnTopic + 1}
+// newDictionary must make the first loan from the arena of its chunks, which cannot fail.
+// With no chunks, every label needs an envelope.
+func newDictionary(chunks *pool.Pool, key string) Dictionary {
+	d := Dictionary{Own: &Topic{key: key}, byKey: newKeyTable(), byLabel: map[Label]*Topic{}, chunks: chunks}
+	if chunks != nil {
+		l, _ := chunks.Loan(link.ChunkBytes)
+		d.first = l.Share()
+		d.last, d.next, d.end = d.first, link.DirectoryCells, link.ChunkCells
+	}
+	return d
+}
+
+// addChunk reports false if there is no room for another.
+func (d *Dictionary) addChunk() bool {
+	if d.chunks == nil {
+		return false
+	}
+	l, err := d.chunks.Loan(link.ChunkBytes)
+	if err != nil {
+		return false
+	}
+	d.last, d.next, d.end = l.Share(), d.end, min(d.end+link.ChunkCells, link.TopicInEnvelope)
+	link.SetChunk(d.first.Bytes(), d.next, d.last.Offset())
+	return true
 }
 
 // FindKey is [Dictionary.Find] for a label that has only a key.
@@ -65,14 +90,14 @@ func (d *Dictionary) Add(label *Label) *Topic {
 	own := Label{strings.Clone(label.Key), strings.Clone(label.Encoding), label.HasEncoding, label.Delete}
 	t := &Topic{number: link.TopicInEnvelope, key: cmp.Or(own.Key, d.Own.key)}
 	envelope := own.envelope()
-	end := d.next + (envelope.Size()+link.Unit-1)/link.Unit
-	if end >= len(d.cells)/link.Unit {
+	cells := uint32((envelope.Size() + link.Unit - 1) / link.Unit)
+	if d.next+cells > d.end && !d.addChunk() {
 		t.label = &own
 		return t
 	}
-	envelope.Encode(d.cells[d.next*link.Unit:])
+	envelope.Encode(d.last.Bytes()[d.next%link.ChunkCells*link.Unit:])
 	fault.At("publish/labelled")
-	t.number, d.next = uint32(d.next), end
+	t.number, d.next = d.next, d.next+cells
 	if own.onlyKey() {
 		return d.byKey.add(t)
 	}

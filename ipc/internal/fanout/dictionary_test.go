@@ -10,8 +10,8 @@ import (
 )
 
 func TestADictionaryFindsWhatItHasWritten(t *testing.T) {
-	cells := make([]byte, link.DictionaryBytes)
-	d := newDictionary(cells, "own")
+	s := newStore(t)
+	d := newDictionary(s.chunks, "own")
 	labels := []Label{{Delete: true}, {HasEncoding: true}, {Key: "k0", Encoding: "e", HasEncoding: true}}
 	for i := range 1000 {
 		labels = append(labels, Label{Key: fmt.Sprint(strings.Repeat("k", 1+i%100), i)})
@@ -20,11 +20,13 @@ func TestADictionaryFindsWhatItHasWritten(t *testing.T) {
 	for _, label := range labels {
 		testproc.Equal(t, "found before it was added", d.Find(&label), nil)
 		numbers[label] = d.Add(&label).number
+		newBuffer(s.payloads) // so that the chunks are apart
 	}
 	for _, label := range labels {
 		number := d.Find(&label).number
 		testproc.Equal(t, "number", number, numbers[label])
-		written, _, _ := link.SplitEnvelope(cells[number*link.Unit:])
+		start, end := link.FindCell(s.view.Bytes(), number)
+		written, _, _ := link.SplitEnvelope(s.view.Bytes()[start:end])
 		e := link.ParseLabel(string(written))
 		testproc.Equal(t, "label in the pool", Label{e.Key, e.Encoding, e.HasEncoding, e.Delete}, label)
 	}
@@ -32,9 +34,10 @@ func TestADictionaryFindsWhatItHasWritten(t *testing.T) {
 }
 
 func TestAFullDictionaryLeavesLabelsToEnvelopes(t *testing.T) {
-	d := newDictionary(make([]byte, 4*link.Unit), "own")
-	for i, want := range []bool{false, false, true, true} {
-		testproc.Equal(t, "needs an envelope", d.Add(&Label{Key: fmt.Sprint(i)}).NeedsEnvelope(), want)
+	const room = link.TopicInEnvelope - link.DirectoryCells
+	d := newDictionary(newStore(t).chunks, "own")
+	for i := range room + 2 {
+		testproc.Equal(t, "needs an envelope", d.Add(&Label{Key: fmt.Sprint(i)}).NeedsEnvelope(), i >= room)
 	}
-	testproc.Equal(t, "kept", d.FindKey("2"), nil)
+	testproc.Equal(t, "kept", d.FindKey(fmt.Sprint(room)), nil)
 }

@@ -11,8 +11,46 @@ type evictor struct {
 	store   *store
 	links   *Links
 	cursors []cursor
-	met     []uint32  // by ID: how many references the walk has met
-	marked  []pool.ID // where that is not zero
+
+	// What evicting all that the walk has met would free.
+	payloads, envelopes prospect
+}
+
+// prospect counts the references that a walk meets to one pool's buffers.
+type prospect struct {
+	met    []uint32  // by ID
+	marked []pool.ID // where that is not zero
+	freed  bitmap    // the buffers of which it has met all
+}
+
+func (p *prospect) reset() {
+	for _, id := range p.marked {
+		p.met[id] = 0
+		p.freed.remove(id.Set())
+	}
+	p.marked = p.marked[:0]
+}
+
+// meet counts a reference, and reports whether it is the buffer's last.
+func (p *prospect) meet(in *pool.Pool, id pool.ID) bool {
+	if short := int(id) + 1 - len(p.met); short > 0 {
+		p.met = append(p.met, make([]uint32, short)...)
+	}
+	p.met[id]++
+	p.marked = append(p.marked, id)
+	return int(p.met[id]) == in.References(id)
+}
+
+// gain returns what the buffers that are freed in a block would do for a loan of a size.
+func (p *prospect) gain(in *pool.Pool, block uint32, size int) int {
+	return in.Gain(p.freed.within(pool.Set{Block: block, Units: ^uint64(0)}), size)
+}
+
+// free adds a buffer, and returns how much that adds to the gain.
+func (p *prospect) free(in *pool.Pool, id pool.ID, size int) int {
+	before := p.gain(in, id.Block(), size)
+	p.freed.add(id.Set())
+	return p.gain(in, id.Block(), size) - before
 }
 
 // cursor walks the unread samples of one ring lane.
@@ -28,25 +66,25 @@ type cursor struct {
 // reports whether it is worth trying again. It drops nothing if even all that
 // it could free would be too little, and a lane's newest sample only last.
 func (v *evictor) evict(from *pool.Pool, size int) bool {
-	short := max(from.Footprint(size)-(from.Size()-from.InUse()), 1) // else the free space is in pieces
-	if gained := v.chooseVictims(from, short, true); gained < short {
-		if v.chooseVictims(from, short, false) < short {
-			return false
-		}
-		if gained > 0 {
-			v.chooseVictims(from, short, true)
-		}
+	from.EndCutting()
+	short := from.Shortfall(size)
+	if v.chooseVictims(from, size, short, true) < short && v.chooseVictims(from, size, short, false) < short {
+		return false
 	}
-	for _, c := range v.cursors {
+	for i := range v.cursors { // before any eviction changes the pool
 		// Whatever is ahead of a victim has to go with it.
-		for ; c.next > 0; c.next-- {
-			if e, run := c.lane.out.At(c.next - 1); v.isVictim(run.ID(e)) {
+		for c := &v.cursors[i]; c.next > 0; c.next-- {
+			if e, run := c.lane.out.At(c.next - 1); v.helps(from, run.ID(e), size) {
 				break
 			}
 		}
+	}
+	evicted := false
+	for _, c := range v.cursors {
 		if c.next == 0 {
 			continue
 		}
+		evicted = true
 		if fault.Enabled {
 			fault.At("evict/chosen")
 		}
@@ -56,16 +94,15 @@ func (v *evictor) evict(from *pool.Pool, size int) bool {
 		}
 		c.lane.signalEviction()
 	}
-	return true
+	return evicted
 }
 
 // chooseVictims walks all ring lanes together, oldest first, until the victims
 // add up to short bytes, and returns what they do add up to.
-func (v *evictor) chooseVictims(from *pool.Pool, short int, spareNewest bool) (gained int) {
-	for _, id := range v.marked {
-		v.met[id] = 0
-	}
-	v.cursors, v.marked = v.cursors[:0], v.marked[:0]
+func (v *evictor) chooseVictims(from *pool.Pool, size, short int, spareNewest bool) (gained int) {
+	v.payloads.reset()
+	v.envelopes.reset()
+	v.cursors = v.cursors[:0]
 	for _, l := range v.links.all {
 		if l.kind != link.Ring || l.cut || l.abandoned {
 			continue
@@ -88,13 +125,10 @@ func (v *evictor) chooseVictims(from *pool.Pool, short int, spareNewest bool) (g
 		}
 		for i := range v.cursors {
 			if c := &v.cursors[i]; c.live && c.id == oldest.id {
-				v.meet(c.id)
+				gained += v.meet(from, c.id, size)
 				c.next++
 				c.load(spareNewest)
 			}
-		}
-		if v.isVictim(oldest.id) {
-			gained += v.gain(from, oldest.id)
 		}
 	}
 	return gained
@@ -109,25 +143,36 @@ func (c *cursor) load(spareNewest bool) {
 	}
 }
 
-func (v *evictor) meet(id pool.ID) {
-	if short := int(id) + 1 - len(v.met); short > 0 {
-		v.met = append(v.met, make([]uint32, short)...)
+// meet counts a lane's reference to a sample, and returns what that adds to the gain in from.
+func (v *evictor) meet(from *pool.Pool, id pool.ID, size int) int {
+	switch {
+	case !v.payloads.meet(v.store.payloads, id):
+		return 0
+	case from == v.store.payloads:
+		return v.payloads.free(from, id, size)
 	}
-	v.met[id]++
-	v.marked = append(v.marked, id)
-}
-
-// isVictim reports whether the walk met every reference to a sample, so that evicting it frees it.
-func (v *evictor) isVictim(id pool.ID) bool {
-	return int(id) < len(v.met) && v.met[id] > 0 && int(v.met[id]) >= v.store.payloads.References(id)
-}
-
-func (v *evictor) gain(from *pool.Pool, id pool.ID) int {
-	if from == v.store.payloads {
-		return from.Bytes(id.Set())
-	}
-	if s := v.store.sample(id); s != nil && s.envelope.Valid() {
-		return (s.envelope.Footprint()-1)/from.References(s.envelope.ID()) + 1 // a batch shares one
+	v.payloads.freed.add(id.Set())
+	if envelope, has := v.envelopeOf(id); has && v.envelopes.meet(from, envelope) { // a batch shares one
+		return v.envelopes.free(from, envelope, size)
 	}
 	return 0
+}
+
+func (v *evictor) envelopeOf(id pool.ID) (envelope pool.ID, has bool) {
+	if s := v.store.sample(id); s != nil && s.envelope.Valid() {
+		return s.envelope.ID(), true
+	}
+	return 0, false
+}
+
+// helps reports whether evicting a sample is part of the gain.
+func (v *evictor) helps(from *pool.Pool, id pool.ID, size int) bool {
+	if !v.payloads.freed.hasAll(id.Set()) {
+		return false
+	}
+	if from == v.store.payloads {
+		return v.payloads.gain(from, id.Block(), size) > 0
+	}
+	envelope, has := v.envelopeOf(id)
+	return has && v.envelopes.freed.hasAll(envelope.Set()) && v.envelopes.gain(from, envelope.Block(), size) > 0
 }

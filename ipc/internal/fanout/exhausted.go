@@ -58,7 +58,7 @@ type exhaustion struct {
 func (m *Lender) Exhausted(size int) error {
 	h := m.largestHolder()
 	if e := &m.exhaustion; e.err == nil || e.holder != h || e.size != size {
-		*e = exhaustion{h, size, fmt.Errorf("%w: key %q: no room for %d bytes in one piece: %s holds %d of %d; %s, or raise %s",
+		*e = exhaustion{h, size, fmt.Errorf("%w: key %q: no room for %d bytes: %s holds %d of %d; %s, or raise %s",
 			errs.ErrExhausted, m.f.config.Key, size, h.who, h.bytes, m.f.store.payloads.Size(), h.remedy, m.setting("Slots"))}
 	}
 	return m.exhaustion.err

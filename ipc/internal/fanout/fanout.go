@@ -14,13 +14,14 @@ package fanout
 
 import (
 	"fmt"
+	"os"
+	"slices"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/annex"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/pool"
-	"github.com/samepage-ipc/samepage/shm"
 )
 
 // Config describes a publisher.
@@ -42,6 +43,10 @@ type Config struct {
 
 	// Connect sends a new link to a target. It returns [errs.ErrGone] if there is no such session.
 	Connect func(t *Target, l *Link, geometry link.Geometry) (*link.Sender, error)
+	// Refused reports that a Ring has been left without a link, and asks for calls to [Router.Link].
+	Refused func()
+	// Grown asks for calls to [Lender.Age], for as long as that reports true.
+	Grown func()
 	// CutOff reports a subscriber that will get nothing more.
 	CutOff func(who string)
 	// Restless asks for calls to Tend, for as long as [Dispatcher.Restless] is true.
@@ -75,9 +80,9 @@ func New(config Config) (*Fanout, error) {
 	if err := f.store.open(&config); err != nil {
 		return nil, err
 	}
-	f.annex = annex.New(f.store.segment.Bytes()[:f.store.payloads.Size()], nil)
+	f.annex = annex.New(f.store.view, f.fixedBytes(), nil)
 	f.Writer = Writer{f: f, payloads: f.store.payloads}
-	f.Topics = newDictionary(f.store.dictionary, config.Key)
+	f.Topics = newDictionary(f.store.chunks, config.Key)
 	f.Router = newRouter(f)
 	f.Links = Links{f: f}
 	f.Backlog = Backlog{f: f}
@@ -87,10 +92,16 @@ func New(config Config) (*Fanout, error) {
 	return f, nil
 }
 
-// Pool returns the segment that subscribers map, and how much of its start is for payloads.
-func (f *Fanout) Pool() (segment *shm.Segment, payloadBytes int) {
-	return f.store.segment, f.store.payloads.Size()
+func (f *Fanout) fixedBytes() int { return min(f.store.arenaAt, f.store.payloads.Size()) }
+
+// Offer returns a descriptor of the pool for a subscriber, and describes the pool in a link's message.
+func (f *Fanout) Offer(hello *link.Hello) (*os.File, error) {
+	hello.FixedBytes, hello.PayloadBytes, hello.EnvelopeBytes = f.fixedBytes(), f.store.payloads.Size(), f.store.envelopes.Size()
+	return f.store.openReadOnly()
 }
+
+// File returns the publisher's own descriptor of the pool.
+func (f *Fanout) File() *os.File { return f.store.file }
 
 // Annex returns the publisher's own.
 func (f *Fanout) Annex() *annex.Annex { return f.annex }
@@ -138,20 +149,26 @@ func (f *Fanout) Stop() {
 // of jobs that members still have, and that nobody can redeliver from now on.
 func (f *Fanout) Close(state link.State) (unfinished int) {
 	f.released = true
-	for len(f.Links.all) > 0 {
-		l := f.Links.all[len(f.Links.all)-1]
+	f.history.clear()
+	for _, l := range slices.Backward(f.Links.all) {
+		f.Links.limitLeftovers(l)
 		f.Links.finish(l, state)
 		fault.At("end/link-finished")
 		if l.group != nil {
 			unfinished += f.Groups.dismiss(l)
 		}
-		f.Links.disconnect(l)
+		f.Backlog.Advance() // what a member has given up may still go to another
 	}
 	f.Groups.close()
-	f.Router = newRouter(f)
+	if len(f.Links.all) > 0 { // they keep the pool's memory alive
+		f.store.freeUnused()
+	}
+	for len(f.Links.all) > 0 {
+		f.Links.disconnect(f.Links.all[len(f.Links.all)-1])
+	}
+	f.Router.close()
 	f.Topics = newDictionary(nil, f.config.Key)
-	f.history.clear()
-	_ = f.store.segment.CloseFile()
+	f.store.closeFile()
 	f.Tidy()
 	return unfinished
 }
@@ -159,7 +176,8 @@ func (f *Fanout) Close(state link.State) (unfinished int) {
 // Tidy unmaps a closed publisher's pool once its last loan and reservation have ended.
 func (f *Fanout) Tidy() {
 	if f.released && !f.store.payloads.Lending() && f.store.payloads.Reserved() == 0 {
-		annex.Retire(f.annex, f.store.segment)
+		annex.Retire(f.annex)
+		f.store.view.Close()
 	}
 }
 

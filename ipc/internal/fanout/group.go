@@ -149,7 +149,7 @@ func (d *Dispatcher) wants(t *Target, key string) bool { return !d.f.config.Wild
 
 // awaits reports whether a sample can count on the group to take it some time.
 func (d *Dispatcher) awaits(g *group, key string) bool {
-	return g.required || slices.ContainsFunc(g.members, func(t *Target) bool { return d.wants(t, key) })
+	return g.required || slices.ContainsFunc(g.members, func(t *Target) bool { return t.refusal == nil && d.wants(t, key) })
 }
 
 // queue returns where a delivery to the lane's recipient waits.

@@ -2,9 +2,12 @@ package fanout
 
 import (
 	"cmp"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
 // history holds a reference to the last few samples of each key.
@@ -12,11 +15,17 @@ type history struct {
 	store *store
 	depth int
 	byKey map[string]*recent
-	bytes int
+	// byChunk lists the keys that have each chunk, so that a new subscription need not look at all of them.
+	byChunk map[string][]*recent
+
+	buffers bitmap
+	bytes   int // that they occupy
+	packed  int // that they would, if none had been cut short
 }
 
 // recent is a circular buffer.
 type recent struct {
+	key     string
 	samples []*sample
 	oldest  int
 }
@@ -29,11 +38,7 @@ func (h *history) add(s *sample) {
 	}
 	r := h.byKey[s.topic.key]
 	if r == nil {
-		if h.byKey == nil {
-			h.byKey = map[string]*recent{}
-		}
-		r = new(recent)
-		h.byKey[s.topic.key] = r
+		r = h.addKey(s.topic.key)
 	}
 	if len(r.samples) < h.depth {
 		r.samples = append(r.samples, s)
@@ -44,15 +49,41 @@ func (h *history) add(s *sample) {
 		return
 	}
 	s.buffer.Retain()
-	h.bytes += s.buffer.Footprint()
+	h.count(s)
 	// A publish that had to wait may have been overtaken.
 	for i := len(r.samples) - 1; i > 0 && (*r.at(i)).sequence < (*r.at(i - 1)).sequence; i-- {
 		*r.at(i), *r.at(i - 1) = *r.at(i - 1), *r.at(i)
 	}
 }
 
-func (h *history) drop(s *sample) {
+func (h *history) addKey(key string) *recent {
+	if h.byKey == nil {
+		h.byKey, h.byChunk = map[string]*recent{}, map[string][]*recent{}
+	}
+	r := &recent{key: key}
+	h.byKey[key] = r
+	for chunk := range strings.SplitSeq(key, "/") {
+		if keys := h.byChunk[chunk]; len(keys) == 0 || keys[len(keys)-1] != r {
+			h.byChunk[chunk] = append(keys, r)
+		}
+	}
+	return r
+}
+
+func (h *history) count(s *sample) {
+	h.buffers.add(s.set())
+	h.bytes += s.buffer.Footprint()
+	h.packed += h.store.payloads.Footprint(s.buffer.Len())
+}
+
+func (h *history) uncount(s *sample) {
+	h.buffers.remove(s.set())
 	h.bytes -= s.buffer.Footprint()
+	h.packed -= h.store.payloads.Footprint(s.buffer.Len())
+}
+
+func (h *history) drop(s *sample) {
+	h.uncount(s)
 	h.store.release(s.set())
 }
 
@@ -62,17 +93,53 @@ func (h *history) clear() {
 			h.drop(s)
 		}
 	}
-	h.byKey = nil
+	h.byKey, h.byChunk = nil, nil
 }
 
-// matching returns the kept samples of the wanted keys, oldest first.
-func (h *history) matching(wanted func(key string) bool) (samples []*sample) {
-	for key, r := range h.byKey {
-		if wanted(key) {
-			samples = append(samples, r.samples...)
+// near returns every key that an expression matches, and perhaps others, unless that is all of them.
+func (h *history) near(expr string) (keys []*recent, narrowed bool) {
+	if keyexpr.IsConcrete(expr) {
+		if r := h.byKey[expr]; r != nil {
+			keys = append(keys, r)
+		}
+		return keys, true
+	}
+	for chunk := range strings.SplitSeq(expr, "/") {
+		if having := h.byChunk[chunk]; !strings.Contains(chunk, "*") && (!narrowed || len(having) < len(keys)) {
+			keys, narrowed = having, true
 		}
 	}
-	slices.SortFunc(samples, func(a, b *sample) int { return cmp.Compare(a.sequence, b.sequence) })
+	return keys, narrowed
+}
+
+// matching returns the kept samples of the wanted keys, oldest first. Each of those matches one of some expressions.
+func (h *history) matching(exprs []string, wanted func(key string) bool) []*sample {
+	var keys []*recent
+	for _, expr := range exprs {
+		more, narrowed := h.near(expr)
+		if keys = append(keys, more...); !narrowed || len(keys) > len(h.byKey) {
+			keys = slices.AppendSeq(keys[:0], maps.Values(h.byKey))
+			break
+		}
+	}
+	type numbered struct { // sorting the samples themselves would miss the cache at each comparison
+		sequence uint64
+		sample   *sample
+	}
+	var found []numbered
+	for _, r := range keys {
+		if wanted(r.key) {
+			for _, s := range r.samples {
+				found = append(found, numbered{s.sequence, s})
+			}
+		}
+	}
+	slices.SortFunc(found, func(a, b numbered) int { return cmp.Compare(a.sequence, b.sequence) })
+	found = slices.Compact(found)
+	samples := make([]*sample, len(found))
+	for i := range found {
+		samples[i] = found[i].sample
+	}
 	return samples
 }
 
@@ -100,6 +167,8 @@ func (f *Fanout) replay(l *Link, samples []*sample, wanted func(key string) bool
 		case l.target == nil:
 			return
 		case l.has(s):
+		case l.kind == link.Ring && l.group == nil && left[s.priority] > l.capacity: // later ones would evict it
+			f.Links.skip(l)
 		case ln != nil && fits(ln):
 			if f.Writer.resend(ln, s, false).Reached > 0 && l.group != nil {
 				s.give(l.group.name)

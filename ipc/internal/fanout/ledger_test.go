@@ -11,7 +11,7 @@ func newStore(t *testing.T) *store {
 	t.Helper()
 	s := new(store)
 	testproc.OK(t, s.open(&Config{PoolBytes: 1 << 20}))
-	t.Cleanup(func() { testproc.OK(t, s.segment.Close()) })
+	t.Cleanup(func() { s.view.Close(); s.closeFile() })
 	return s
 }
 

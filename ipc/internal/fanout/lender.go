@@ -2,6 +2,7 @@ package fanout
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
@@ -18,7 +19,9 @@ const minBuffers = 3
 type Lender struct {
 	f          *Fanout
 	evictor    evictor
-	grown      int // bytes of new pages touched since the last harvest
+	grown      int   // bytes of new pages touched since the last harvest
+	unmapped   error // why the pool could not grow for the last loan
+	aging      bool
 	exhaustion exhaustion
 	refusals   refusals
 }
@@ -38,7 +41,10 @@ func (m *Lender) Loan(size int, mayEvict bool) (l pool.Loan, err error) {
 	}
 	f.Writer.closeRun()
 	l = m.lend(payloads, size, mayEvict)
-	if l.Stale() && payloads.InUse() == f.history.bytes {
+	if l.Stale() && m.unmapped != nil && mayEvict {
+		return l, m.unmappable(size)
+	}
+	if l.Stale() && mayEvict && payloads.InUse() == f.history.bytes {
 		return l, m.Exhausted(size) // no release would help
 	}
 	if size < pool.PageSize && !l.Stale() {
@@ -83,6 +89,9 @@ func (m *Lender) Envelope(t *Topic, attachment []byte, mayEvict bool) (b pool.Bu
 		}
 		return l.Share(), nil
 	}
+	if m.unmapped != nil && mayEvict {
+		return b, m.unmappable(e.Size())
+	}
 	for l := range f.debtors() {
 		if l.bytes > 0 {
 			return b, nil
@@ -95,15 +104,30 @@ func (m *Lender) Envelope(t *Topic, attachment []byte, mayEvict bool) (b pool.Bu
 }
 
 func (m *Lender) lend(from *pool.Pool, size int, mayEvict bool) pool.Loan {
-	if l, ok := from.Reuse(size); ok {
-		return l
+	l, ok := from.Reuse(size)
+	if !ok {
+		l = m.makeRoom(from, size, mayEvict)
 	}
+	if !m.aging && !l.Stale() {
+		m.watch(size)
+	}
+	return l
+}
+
+func (m *Lender) makeRoom(from *pool.Pool, size int, mayEvict bool) pool.Loan {
 	m.f.Writer.closeRun()
-	for {
-		if l := m.grow(from, size); !l.Stale() || !mayEvict || !m.evictor.evict(from, size) {
-			return l
-		}
+	l := m.grow(from, size)
+	if l.Stale() && mayEvict && m.f.history.pinned()-m.f.history.packed >= from.Shortfall(size) && m.f.history.repack() {
+		l = m.grow(from, size)
 	}
+	for l.Stale() && mayEvict && m.evictor.evict(from, size) {
+		l = m.grow(from, size)
+	}
+	return l
+}
+
+func (m *Lender) unmappable(size int) error {
+	return fmt.Errorf("%w: key %q: no room for %d bytes: %w", errs.ErrLimit, m.f.config.Key, size, m.unmapped)
 }
 
 // grow touches new pages only after taking back what has been returned, once the
@@ -117,9 +141,40 @@ func (m *Lender) grow(from *pool.Pool, size int) pool.Loan {
 		}
 	}
 	m.f.Links.harvest()
-	l, _ := from.Loan(size) // the size is valid, so there is no room
+	l, err := from.Loan(size)
+	if m.unmapped = err; errors.Is(err, pool.ErrExhausted) {
+		m.unmapped = nil
+	}
 	if fault.Enabled {
 		fault.At("loan/carved")
 	}
 	return l
+}
+
+// watch starts the aging if the arena has more pages than a stream of such loans needs.
+func (m *Lender) watch(size int) {
+	if resident := m.f.store.arena.Resident(); resident > pool.Kept(0) && resident > m.settled()+pool.Kept(wholePages(size)) {
+		m.aging = true
+		m.f.config.Grown()
+	}
+}
+
+// settled returns the bytes of the arena that will stay in use.
+func (m *Lender) settled() int {
+	bytes := m.f.store.chunks.InUse()
+	if m.f.config.Slots == 0 {
+		bytes += min(m.f.history.pinned(), 2*m.f.history.packed)
+	}
+	return bytes
+}
+
+// Age frees the pages that have been unused since its last call but one. It reports whether to call it again.
+func (m *Lender) Age() bool {
+	m.f.Writer.closeRun()
+	m.f.Links.harvest()
+	if m.f.history.scattered() {
+		m.f.history.repack()
+	}
+	m.aging = m.f.store.arena.Age(m.settled())
+	return m.aging
 }

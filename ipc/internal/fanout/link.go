@@ -3,12 +3,15 @@ package fanout
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/barrier"
 	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/pool"
@@ -36,6 +39,9 @@ type Link struct {
 	subscriber   uint64 // its ID, for reports
 	group        *group
 	counted      bool // it is a member of the CountGroup
+	peer         *domain.Peer
+	unseen       bool  // it is a Ring's, whose session may not have run since it was made
+	unmapped     error // why the last lane could not be added
 }
 
 // Lane is one priority of a link.
@@ -72,15 +78,15 @@ func (ls *Links) connect(t *Target) error {
 	l := &Link{
 		ledger: ledger{store: &f.store}, target: t, index: -1, who: t.Who, subscriber: t.ID, kind: t.Queue,
 		capacity: min(t.Capacity, maxBuffers), patience: t.Patience, timestamps: t.Timestamps || f.config.Timestamps,
-		group: t.group, counted: t.group != nil && t.group.name == f.config.CountGroup,
+		group: t.group, counted: t.group != nil && t.group.name == f.config.CountGroup, peer: t.Peer,
 	}
 	if l.patience >= 0 {
 		l.boundedBytes = &ls.boundedBytes
 	}
-	replay := f.history.matching(t.matches)
+	history := sync.OnceValue(func() []*sample { return f.history.matching(slices.Collect(maps.Keys(t.exprs)), t.matches) })
 	geometry := link.Geometry{Kind: l.kind, Capacity: l.capacity}
 	if l.kind != link.Ring {
-		geometry.Capacity += len(replay)
+		geometry.Capacity += len(history())
 	}
 	l.laneCapacity = geometry.Capacity
 	// With room for all that the link can owe, and the return that stays open, a release never waits.
@@ -95,19 +101,23 @@ func (ls *Links) connect(t *Target) error {
 	if l.sender, err = f.config.Connect(t, l, geometry); errors.Is(err, errs.ErrGone) {
 		f.Router.drop(t)
 		return nil
-	} else if err != nil {
+	}
+	if err != nil && l.kind == link.Ring && f.Router.refuse(t, err) == nil {
+		return nil
+	}
+	if err != nil {
 		return fmt.Errorf("%w: key %q: cannot link to %s: %w", errs.ErrLimit, f.config.Key, t.Who, err)
 	}
-	t.link, l.index = l, len(ls.all)
+	t.link, l.index, l.skipped, l.unseen = l, len(ls.all), f.Router.endRefusal(t), l.tallied()
 	ls.all = append(ls.all, l)
 	delete(f.Router.unlinked, t)
 	f.Router.reroute()
-	f.replay(l, replay, t.matches)
+	f.replay(l, history(), t.matches)
 	return nil
 }
 
 // laneOf returns a link's lane for a priority. It is nil if the link takes no more,
-// or else if every lane of a FIFO is busy with another priority.
+// if another cannot be mapped, or else if every lane of a FIFO is busy with another priority.
 func (ls *Links) laneOf(l *Link, priority int) *Lane {
 	if l.target == nil {
 		return nil
@@ -121,8 +131,10 @@ func (ls *Links) laneOf(l *Link, priority int) *Lane {
 		return ls.reassign(l, priority)
 	}
 	out, err := l.sender.AddLane()
-	if err != nil {
+	if errors.Is(err, link.ErrCorrupt) {
 		ls.cutOff(l)
+	}
+	if l.unmapped = err; err != nil {
 		return nil
 	}
 	ln := &Lane{out: out, link: l, id: ls.f.nextPass(), priority: priority}

@@ -18,7 +18,7 @@ func (f *Fanout) Report() inspect.PublisherCounts {
 		r.Links = append(r.Links, f.reportLink(l))
 	}
 	r.Redelivered, r.Dropped = f.Groups.Counts()
-	r.Refused = f.Lender.reportRefusals()
+	r.Refused, r.Unlinked = f.Lender.reportRefusals(), f.Router.reportRefused()
 	for _, g := range f.Groups.all {
 		r.Groups = append(r.Groups, g.report())
 	}

@@ -18,21 +18,15 @@ type Target struct {
 	Who  string
 
 	exprs    map[string]*keyexpr.Matcher // those that meet the publisher's key
+	patterns []*keyexpr.Matcher          // those of them with wildcards
 	link     *Link
+	refusal  *refusal
 	group    *group
 	markedIn uint64
 }
 
 func (t *Target) matches(key string) bool {
-	if t.exprs[key] != nil {
-		return true
-	}
-	for _, matcher := range t.exprs {
-		if matcher.Matches(key) {
-			return true
-		}
-	}
-	return false
+	return t.exprs[key] != nil || slices.ContainsFunc(t.patterns, func(m *keyexpr.Matcher) bool { return m.Matches(key) })
 }
 
 // Route is the lanes that a sample goes to. Topics with the same lanes have the same
@@ -40,6 +34,7 @@ func (t *Target) matches(key string) bool {
 type Route struct {
 	lanes    []*Lane
 	passed   []*Link // that may be skipped, and have no lane to spare for the priority
+	refused  []*Target
 	priority int
 	grouped  bool // some of the lanes are groups' seats
 	version  uint64
@@ -55,6 +50,7 @@ type Router struct {
 	f        *Fanout
 	byID     map[uint64]*Target
 	unlinked map[*Target]struct{} // those that should have a link by now
+	refused  []*Target            // Rings that do without; replaced and never edited
 
 	// For a wildcard publisher.
 	exact    map[string][]*Target
@@ -69,6 +65,7 @@ type Router struct {
 	matched []*Target
 	lanes   []*Lane
 	passed  []*Link
+	missing []*Target
 	name    []byte
 }
 
@@ -119,7 +116,7 @@ func (r *Router) Apply(changes []domain.Change) {
 	if len(r.f.Groups.all) > 0 {
 		r.f.Links.Review() // what a member left unread goes to its successor before anything newer
 	}
-	_ = r.Link() // the next publish tries again, and reports it
+	_ = r.linkDue() // the next publish tries again, and reports it
 }
 
 func (r *Router) add(t *Target, c domain.Change) {
@@ -139,13 +136,16 @@ func (r *Router) add(t *Target, c domain.Change) {
 	matcher := new(keyexpr.Compile(c.Key))
 	if t.link != nil && r.f.config.Wildcard {
 		added := func(key string) bool { return matcher.Matches(key) && !t.matches(key) }
-		r.f.replay(t.link, r.f.history.matching(added), added)
+		r.f.replay(t.link, r.f.history.matching([]string{c.Key}, added), added)
 		if r.byID[t.ID] != t { // the replay found it closed
 			return
 		}
 	}
 	if t.exprs[c.Key] = matcher; t.group != nil {
 		t.group.widen()
+	}
+	if !keyexpr.IsConcrete(c.Key) {
+		t.patterns = append(t.patterns, matcher)
 	}
 	switch {
 	case !r.f.config.Wildcard:
@@ -162,6 +162,7 @@ func (r *Router) remove(t *Target, expr string) {
 		r.f.Groups.shake(t.group)
 	}
 	if !keyexpr.IsConcrete(expr) {
+		t.patterns = slices.DeleteFunc(t.patterns, func(m *keyexpr.Matcher) bool { return m == matcher })
 		r.patterns = slices.DeleteFunc(r.patterns, func(p pattern) bool { return p.matcher == matcher })
 	} else if rest := slices.DeleteFunc(r.exact[expr], func(other *Target) bool { return other == t }); len(rest) > 0 {
 		r.exact[expr] = rest
@@ -178,6 +179,7 @@ func (r *Router) drop(t *Target) {
 			r.remove(t, expr)
 		}
 	}
+	r.endRefusal(t)
 	delete(r.byID, t.ID)
 	delete(r.unlinked, t)
 	if t.group != nil {
@@ -189,6 +191,13 @@ func (r *Router) drop(t *Target) {
 	r.reroute()
 }
 
+func (r *Router) close() {
+	for _, t := range r.refused {
+		r.endRefusal(t)
+	}
+	*r = newRouter(r.f)
+}
+
 // reroute leaves the old routes intact, for a caller that is walking one.
 func (r *Router) reroute() {
 	r.f.Writer.closeRun()
@@ -197,10 +206,21 @@ func (r *Router) reroute() {
 }
 
 // Unlinked reports whether a link is due that could not be made.
-func (r *Router) Unlinked() bool { return len(r.unlinked) > 0 }
+func (r *Router) Unlinked() bool { return len(r.unlinked)+len(r.refused) > 0 }
 
-// Link makes the links that are due, and returns the first failure.
-func (r *Router) Link() (first error) {
+// Link makes the links that are due, and returns the first failure that would fail a publish.
+func (r *Router) Link() error {
+	for _, t := range r.refused {
+		if t.Peer.Dead() { // with no link, nothing else tells
+			r.drop(t)
+		} else {
+			_ = r.f.Links.connect(t) // for a target that is refused already, it cannot fail
+		}
+	}
+	return r.linkDue()
+}
+
+func (r *Router) linkDue() (first error) {
 	for t := range r.unlinked {
 		if err := r.f.Links.connect(t); first == nil {
 			first = err
@@ -229,6 +249,9 @@ func (r *Router) Lapsed(peer *domain.Peer) (changes []domain.Change) {
 // make links, so the caller must check the news again before it sends: a
 // subscriber that is leaving announces that and then accepts its last links.
 func (r *Router) Route(t *Topic, priority int) (*Route, error) {
+	if len(r.refused) > 0 && !r.f.closed {
+		r.retryRefused()
+	}
 	if route := t.route; route != nil && route.priority == priority && route.current(r) {
 		return route, nil
 	}
@@ -240,7 +263,7 @@ func (r *Router) Route(t *Topic, priority int) (*Route, error) {
 	if r.f.closed {
 		return nil, r.f.ClosedError()
 	}
-	if err := r.Link(); err != nil {
+	if err := r.linkDue(); err != nil {
 		return nil, err
 	}
 	r.f.Groups.dropIdleSeats()
@@ -250,18 +273,21 @@ func (r *Router) Route(t *Topic, priority int) (*Route, error) {
 		return nil, err
 	}
 	if len(r.passed) > 0 { // such a route is never current, since a lane may empty at any time
-		return &Route{lanes: slices.Clone(r.lanes), passed: slices.Clone(r.passed), priority: priority, grouped: grouped}, nil
+		return r.newRoute(priority, grouped, 0), nil
 	}
 	r.name = binary.AppendUvarint(r.name[:0], uint64(priority))
 	for _, ln := range r.lanes {
 		r.name = binary.AppendUvarint(r.name, ln.id)
+	}
+	for _, t := range r.missing {
+		r.name = binary.AppendUvarint(r.name, t.ID)
 	}
 	route := r.routes[string(r.name)]
 	if route == nil || !route.current(r) {
 		if len(r.routes) == maxRoutes {
 			clear(r.routes)
 		}
-		route = &Route{lanes: slices.Clone(r.lanes), priority: priority, grouped: grouped, version: version}
+		route = r.newRoute(priority, grouped, version)
 		r.routes[string(r.name)] = route
 	}
 	t.route = route
@@ -271,25 +297,36 @@ func (r *Router) Route(t *Topic, priority int) (*Route, error) {
 	return route, nil
 }
 
-// findLanes leaves a sample's lanes in r.lanes and r.passed, and reports whether any is a seat.
+func (r *Router) newRoute(priority int, grouped bool, version uint64) *Route {
+	return &Route{
+		lanes: slices.Clone(r.lanes), passed: slices.Clone(r.passed), refused: slices.Clone(r.missing),
+		priority: priority, grouped: grouped, version: version,
+	}
+}
+
+// findLanes leaves a sample's lanes in r.lanes, who misses it in r.passed and r.missing, and reports whether any is a seat.
 func (r *Router) findLanes(key string, priority int) (grouped bool, err error) {
 	f, pass := r.f, r.f.nextPass()
-	r.lanes, r.passed = r.lanes[:0], r.passed[:0]
+	r.lanes, r.passed, r.missing = r.lanes[:0], r.passed[:0], r.missing[:0]
 	for _, t := range r.match(key, pass) {
-		if t.link == nil {
+		if t.link == nil && t.refusal == nil {
 			if err := f.Links.connect(t); err != nil {
 				return false, err
 			}
 		}
 		switch {
+		case t.refusal != nil:
+			r.missing = append(r.missing, t)
 		case t.link == nil: // it was gone
 		case t.group != nil:
 			t.group.markedIn = pass
 		default:
 			if ln := f.Links.laneOf(t.link, priority); ln != nil {
 				r.lanes = append(r.lanes, ln)
-			} else if t.link != nil && t.Patience >= 0 {
+			} else if t.link != nil && (t.Patience >= 0 || t.Queue == link.Ring) {
 				r.passed = append(r.passed, t.link)
+			} else if t.link != nil && t.link.unmapped != nil {
+				return false, fmt.Errorf("%w: key %q: cannot add a priority for %s: %w", errs.ErrLimit, f.config.Key, t.Who, t.link.unmapped)
 			} else if t.link != nil {
 				return false, fmt.Errorf("%w: key %q: %s has unread samples of %d distinct priorities, and can take no other yet",
 					errs.ErrLimit, f.config.Key, t.Who, link.MaxLanes)
@@ -301,6 +338,15 @@ func (r *Router) findLanes(key string, priority int) (grouped bool, err error) {
 			r.lanes, grouped = append(r.lanes, f.Groups.seat(g, priority)), true
 		}
 	}
+	// A member misses a job only if its group does, and then only one of them.
+	r.missing = slices.DeleteFunc(r.missing, func(t *Target) bool {
+		if t.group == nil {
+			return false
+		}
+		served := t.group.required || t.group.markedIn == pass
+		t.group.markedIn = pass
+		return served
+	})
 	return grouped, nil
 }
 
@@ -313,6 +359,7 @@ func (r *Router) match(key string, pass uint64) []*Target {
 				r.matched = append(r.matched, l.target)
 			}
 		}
+		r.matched = append(r.matched, r.refused...)
 		return r.matched
 	}
 	for _, t := range r.exact[key] {

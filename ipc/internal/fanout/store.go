@@ -1,27 +1,15 @@
 package fanout
 
 import (
-	"cmp"
-	"errors"
 	"math/bits"
 
 	"github.com/samepage-ipc/samepage/ipc/internal/alias"
-	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/pool"
-	"github.com/samepage-ipc/samepage/shm"
-)
-
-const (
-	minEnvelopeBytes = 16 << 20
-	maxEnvelopeBytes = 1 << 30
 )
 
 // store is a publisher's shared memory, and what it knows of the samples in it.
 type store struct {
-	segment    *shm.Segment
-	payloads   *pool.Pool
-	envelopes  *pool.Pool // after the payloads, so that they take none of the budget
-	dictionary []byte
+	memory
 
 	noted   bitmap      // the payloads that have a sample
 	samples [][]*sample // by block and unit; records are reused
@@ -67,34 +55,6 @@ func (s *sample) give(group string) *job {
 
 func (s *sample) set() pool.Set { return s.buffer.ID().Set() }
 
-func wholePages(n int) int { return (n + pool.PageSize - 1) &^ (pool.PageSize - 1) }
-
-func (s *store) open(config *Config) (err error) {
-	size := wholePages(config.PoolBytes)
-	if config.Slots > 0 {
-		size = wholePages(pool.FixedSize(config.Slots, config.SlotBytes))
-	}
-	dictionaryAt := size + wholePages(min(max(size/4, minEnvelopeBytes), maxEnvelopeBytes))
-	if s.segment, err = shm.New(link.PoolFormat, dictionaryAt+link.DictionaryBytes, shm.ReadOnly); err != nil {
-		return err
-	}
-	mem := s.segment.Bytes()
-	if config.Slots == 0 {
-		s.payloads, err = pool.New(mem[:size])
-	} else if s.payloads, err = pool.NewFixed(mem, config.Slots, config.SlotBytes); err == nil && !config.Untouched {
-		err = s.segment.Touch(size)
-	}
-	if err == nil {
-		s.payloads.Limit(cmp.Or(config.SlotBytes, config.PoolBytes))
-		s.payloads.Owner, s.dictionary = config.Owner, mem[dictionaryAt:]
-		s.envelopes, err = pool.New(mem[size:dictionaryAt])
-	}
-	if err != nil {
-		return errors.Join(err, s.segment.Close())
-	}
-	return nil
-}
-
 // share ends a loan, and under SAMEPAGE_CHECK the mapping that its user was given.
 func share(l pool.Loan) pool.Buffer {
 	if alias.Enabled {
@@ -106,6 +66,17 @@ func share(l pool.Loan) pool.Buffer {
 // note keeps a copy of a sample, with a reference to its envelope.
 func (s *store) note(about *sample) *sample {
 	id := about.buffer.ID()
+	record := *s.recordOf(id)
+	record.buffer, record.envelope, record.topic, record.jobs = about.buffer, about.envelope, about.topic, record.jobs[:0]
+	record.priority, record.sequence, record.time = about.priority, about.sequence, about.time
+	s.noted.add(id.Set())
+	if about.envelope.Valid() {
+		about.envelope.Retain()
+	}
+	return record
+}
+
+func (s *store) recordOf(id pool.ID) **sample {
 	for int(id.Block()) >= len(s.samples) {
 		s.samples = append(s.samples, nil)
 	}
@@ -116,14 +87,18 @@ func (s *store) note(about *sample) *sample {
 			*records = append(*records, &more[i])
 		}
 	}
-	record := (*records)[id.Unit()]
-	record.buffer, record.envelope, record.topic, record.jobs = about.buffer, about.envelope, about.topic, record.jobs[:0]
-	record.priority, record.sequence, record.time = about.priority, about.sequence, about.time
-	s.noted.add(id.Set())
-	if about.envelope.Valid() {
-		about.envelope.Retain()
-	}
-	return record
+	return &(*records)[id.Unit()]
+}
+
+// move gives a sample that has one reference another buffer, in place of its own.
+func (s *store) move(record *sample, to pool.Buffer) {
+	from := record.set()
+	vacant := s.recordOf(to.ID())
+	*s.recordOf(from.First()), *vacant = *vacant, record
+	s.noted.remove(from)
+	s.release(from)
+	record.buffer = to
+	s.noted.add(record.set())
 }
 
 // sample returns what has been noted for a payload, or nil.

@@ -177,7 +177,7 @@ const longFIFO = 8 * link.MaxRun
 
 // admit chooses the lanes for a run, and returns how many samples all of them take now.
 func (w *Writer) admit(m *Message, wanted int) int {
-	if len(m.Route.passed) > 0 {
+	if len(m.Route.passed)+len(m.Route.refused) > 0 {
 		return 0
 	}
 	room := link.MaxRun
@@ -244,7 +244,7 @@ func (w *Writer) openRun(s *sample, flags uint16) (timed bool) {
 		run.Skipped = uint32(min(l.skipped, math.MaxUint32))
 		l.skipped -= min(l.skipped, math.MaxUint32)
 		if s.envelope.Valid() {
-			run.Envelope = uint32((wholePages(w.payloads.Size()) + s.envelope.Offset()) / link.Unit)
+			run.Envelope = uint32(s.envelope.Offset() / link.Unit)
 			run.EnvelopeSize = uint16(s.envelope.Footprint() / link.Unit)
 		}
 		if l.timestamps {
@@ -407,6 +407,9 @@ func (w *Writer) charge() {
 			w.payloads.Retain(set)
 		}
 		ln.link.charge(set, bytes)
+		if ln.link.unseen {
+			ln.link.tallyUnseen()
+		}
 	}
 	w.f.Links.unharvested += bytes
 }

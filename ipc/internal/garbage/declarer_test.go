@@ -66,16 +66,19 @@ var entryFaults = map[string]entryFault{
 	},
 	"socket type": func(entry string, _ *rand.Rand) {
 		testproc.Check(os.Chdir(entry)) // an address is short
-		testproc.Check(os.Remove("socket"))
-		fd := testproc.Must(unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0))
-		testproc.Check(unix.Bind(fd, &unix.SockaddrUnix{Name: "socket"}))
-		testproc.Check(unix.Listen(fd, 1))
+		for _, name := range []string{"socket", "rings", "wakeups"} {
+			testproc.Check(os.Remove(name))
+			fd := testproc.Must(unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0))
+			testproc.Check(unix.Bind(fd, &unix.SockaddrUnix{Name: name}))
+			testproc.Check(unix.Listen(fd, 1))
+		}
 	},
 }
 
 func playDeclarer(p *testproc.Parent) error {
 	var own belongings
-	own.enter(p.Args[0])
+	_, entered := own.enter(p.Args[0])
+	link.OfferRoom(entered.Board)
 	defer own.drop()
 	entry := ownPart(p.Args[0], "")
 	replace("\n", "\n"+goodClaim)(entry, nil)

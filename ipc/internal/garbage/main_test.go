@@ -129,8 +129,8 @@ func (b *belongings) enter(dir string) (*domain.Domain, *domain.Entry) {
 }
 
 // acceptLink gives use the first link that waits at an entry.
-func (b *belongings) acceptLink(entry *domain.Entry, use func(*socket.Conn, []byte, []*os.File) error) {
-	conn := testproc.Must(entry.Listener.Accept())
+func (b *belongings) acceptLink(entry *domain.Entry, kind link.Kind, use func(*socket.Conn, []byte, []*os.File) error) {
+	conn := testproc.Must(entry.Doors[domain.DoorFor(kind)].Accept())
 	*b = append(*b, conn.Close)
 	testproc.Check(new(socket.Receiver).Receive(conn, func(message []byte, files []*os.File) error {
 		return use(conn, message, files)

@@ -21,9 +21,10 @@ import (
 )
 
 const (
-	poolPages    = 64
-	envelopeAt   = (poolPages - 1) * page
-	dictionaryAt = poolPages * page
+	payloadAt    = page // after the dictionary's directory
+	poolBytes    = link.FirstView + 2*link.ChunkBytes
+	envelopeAt   = link.FirstView - page
+	dictionaryAt = link.FirstView
 )
 
 // roguePublisher sends its link to itself first, so that it can change the
@@ -47,23 +48,26 @@ func newRoguePublisher(dir string, kind link.Kind, seed int) *roguePublisher {
 	r := &roguePublisher{random: rand.New(rand.NewPCG(uint64(seed), 0))}
 	d, entry := r.enter(dir)
 	view := domain.NewView(d, entry)
+	view.Want(domain.Subscriber, key)
 	testproc.Must(view.Refresh())
-	pool := testproc.Must(shm.New(link.PoolFormat, dictionaryAt+link.DictionaryBytes, shm.ReadOnly))
+	pool := testproc.Must(shm.New(link.PoolFormat, poolBytes, shm.ReadOnly))
 	r.keep(pool)
 	r.pool = pool.Bytes()
-	copy(r.pool, payload(0))
+	copy(r.pool[payloadAt:], payload(0))
+	link.SetChunk(r.pool, 0, dictionaryAt)
+	link.SetChunk(r.pool, link.TopicInEnvelope, dictionaryAt)
 	for claim := range view.Near(domain.Subscriber, key) {
 		peer := claim.Peer
 		r.hello = link.Hello{
-			Subscriber: claim.ID, Source: 1, Who: rogueName, Key: key, PayloadBytes: envelopeAt,
+			Subscriber: claim.ID, Source: 1, Who: rogueName, Key: key, PayloadBytes: envelopeAt, EnvelopeBytes: 64 * page,
 			Geometry: link.Geometry{Kind: kind, Capacity: capacity, Returns: 4 * rounds},
 		}
-		r.conn, r.board = testproc.Must(peer.Dial()), testproc.Must(peer.OpenBoard())
+		r.conn, r.board = testproc.Must(peer.Dial(domain.DoorFor(kind))), testproc.Must(peer.OpenBoard())
 		toSelf := link.Address{Conn: testproc.Must(socket.Dial(ownPart(dir, "socket"))), Board: r.board, Slot: claim.Slot}
-		r.sender = testproc.Must(link.Connect(toSelf, r.hello, pool, entry.Board))
+		r.sender = testproc.Must(link.Connect(toSelf, r.hello, pool.File(), entry.Board))
 	}
 	r.belongings = append(r.belongings, r.conn.Close, r.sender.Close)
-	r.acceptLink(entry, func(_ *socket.Conn, _ []byte, files []*os.File) error {
+	r.acceptLink(entry, link.FIFO, func(_ *socket.Conn, _ []byte, files []*os.File) error {
 		for _, file := range files {
 			r.files = append(r.files, os.NewFile(uintptr(testproc.Must(unix.Dup(int(file.Fd())))), "copy"))
 			r.keep(r.files[len(r.files)-1])
@@ -83,11 +87,11 @@ func (r *roguePublisher) greet() {
 	r.board.AnnounceLink()
 }
 
-// push sends the pool's first page in a run of its own, as edit leaves that.
+// push sends one page in a run of its own, as edit leaves that.
 func (r *roguePublisher) push(edit func(*link.Run, *link.Entry)) {
 	r.pushed++
 	run, e := r.out.OpenRun(), link.NewEntry(0, 0, link.OwnTopic, page)
-	*run = link.Run{Sequence: uint64(r.pushed), Turn: run.Turn, Stride: page / link.Unit}
+	*run = link.Run{Sequence: uint64(r.pushed), Turn: run.Turn, Offset: payloadAt, Stride: page / link.Unit}
 	if edit != nil {
 		edit(run, &e)
 	}
@@ -119,7 +123,7 @@ func badEntry(e link.Entry) func(*roguePublisher) {
 func dictionaryFault(e link.Envelope, edit func(memory)) func(*roguePublisher) {
 	return func(r *roguePublisher) {
 		const topic = link.TopicInEnvelope - 1
-		cell := r.pool[dictionaryAt+topic*link.Unit:]
+		cell := r.pool[dictionaryAt+topic%link.ChunkCells*link.Unit:]
 		e.Encode(cell)
 		edit(cell)
 		badEntry(link.NewEntry(0, 0, topic, page))(r)
@@ -140,16 +144,20 @@ var linkFaults = map[string]func(*roguePublisher){
 	"size":                  badEntry(link.NewEntry(0, 0, link.OwnTopic, page+1)),
 	"size negative":         runFault(func(run *link.Run) { run.Size = 1 << 63 }),
 	"size that wraps":       runFault(func(run *link.Run) { run.Size = 1<<64 - 1 }),
-	"offset":                runFault(func(run *link.Run) { run.Offset = dictionaryAt + link.DictionaryBytes - page + 1 }),
+	"offset":                runFault(func(run *link.Run) { run.Offset = poolBytes - page + 1 }),
 	"offset largest":        runFault(func(run *link.Run) { run.Offset = 1<<64 - 1 }),
 	"stride of none":        runFault(func(run *link.Run) { run.Stride = 0 }),
 	"unit beyond the pool": func(r *roguePublisher) {
 		r.push(func(run *link.Run, e *link.Entry) { run.Stride, *e = 1<<32-1, link.NewEntry(1, 0, link.OwnTopic, page) })
 	},
-	"envelope offset":     runFault(func(run *link.Run) { run.Envelope, run.EnvelopeSize = 1<<32-1, 1 }),
-	"envelope missing":    badEntry(link.NewEntry(0, 0, link.TopicInEnvelope, page)),
-	"label length":        dictionaryFault(link.Envelope{}, func(m memory) { m[5] = 255 }),
-	"label invalid":       dictionaryFault(link.Envelope{Key: "a/*"}, func(memory) {}),
+	"envelope offset":  runFault(func(run *link.Run) { run.Envelope, run.EnvelopeSize = 1<<32-1, 1 }),
+	"envelope missing": badEntry(link.NewEntry(0, 0, link.TopicInEnvelope, page)),
+	"label length":     dictionaryFault(link.Envelope{}, func(m memory) { m[5] = 255 }),
+	"label invalid":    dictionaryFault(link.Envelope{Key: "a/*"}, func(memory) {}),
+	"chunk beyond the pool": func(r *roguePublisher) {
+		link.SetChunk(r.pool, link.ChunkCells, poolBytes)
+		badEntry(link.NewEntry(0, 0, link.ChunkCells, page))(r)
+	},
 	"attachment length":   envelopeFault(link.Envelope{}, func(m memory) { m.put32(0, 1<<32-1) }),
 	"key length":          envelopeFault(link.Envelope{}, func(m memory) { m[4] = 255 }),
 	"encoding length":     envelopeFault(link.Envelope{}, func(m memory) { m[7] = 255 }),
@@ -175,6 +183,8 @@ var helloFaults = map[string]func(*roguePublisher){
 	"returns":           func(r *roguePublisher) { r.hello.Geometry.Returns = 1 << 62 },
 	"pool too large":    func(r *roguePublisher) { r.hello.PayloadBytes = 1 << 40 },
 	"pool negative":     func(r *roguePublisher) { r.hello.PayloadBytes = -1 },
+	"slots too many":    func(r *roguePublisher) { r.hello.FixedBytes = poolBytes - page },
+	"slots negative":    func(r *roguePublisher) { r.hello.FixedBytes = -1 },
 	"no files":          func(r *roguePublisher) { r.files = nil },
 	"too many files":    func(r *roguePublisher) { r.files = append(r.files, r.files...) },
 	"files swapped":     func(r *roguePublisher) { r.files[0], r.files[1] = r.files[1], r.files[0] },

@@ -24,6 +24,7 @@ type rogueSubscriber struct {
 	belongings
 	memory
 	entry     *domain.Entry
+	kind      link.Kind
 	conn      *socket.Conn
 	receiver  *link.Receiver
 	in        link.In
@@ -66,18 +67,19 @@ var subscriberFaults = map[string]func(*rogueSubscriber){
 }
 
 func newRogueSubscriber(dir string, kind link.Kind, seed int) *rogueSubscriber {
-	r := &rogueSubscriber{random: rand.New(rand.NewPCG(uint64(seed), 0))}
+	r := &rogueSubscriber{kind: kind, random: rand.New(rand.NewPCG(uint64(seed), 0))}
 	claim := domain.Endpoint{ID: 1, Role: domain.Subscriber, Queue: kind, Capacity: capacity, MaxHeld: capacity, Patience: -1}
 	if r.returnsAt = returnsAt(kind); kind == link.Rendezvous {
 		claim.Capacity = 1
 	}
 	_, r.entry = r.enter(dir)
+	link.OfferRoom(r.entry.Board)
 	testproc.Check(r.entry.Declare(domain.Claim{Endpoint: claim, Key: key}))
 	return r
 }
 
 func (r *rogueSubscriber) accept() {
-	r.acceptLink(r.entry, func(conn *socket.Conn, message []byte, files []*os.File) (err error) {
+	r.acceptLink(r.entry, r.kind, func(conn *socket.Conn, message []byte, files []*os.File) (err error) {
 		r.conn, r.memory = conn, r.mapLink(files[0])
 		r.receiver, err = link.Accept(conn, message, files)
 		return err
@@ -91,7 +93,8 @@ func (r *rogueSubscriber) hold() (payload []byte) {
 	r.in.Peek(&head)
 	r.in.Take(1)
 	r.held = head.Run.ID(head.Entry)
-	return r.receiver.Pool[head.Run.Offset:][:head.Entry.Size()]
+	testproc.Check(r.receiver.Pool.Grow(int(head.Run.Offset+head.Entry.Size()), 0))
+	return r.receiver.Pool.Bytes()[head.Run.Offset:][:head.Entry.Size()]
 }
 
 func playSubscriber(p *testproc.Parent) error {

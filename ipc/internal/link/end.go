@@ -2,30 +2,41 @@ package link
 
 import (
 	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/ipc/internal/mapping"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/ipc/internal/wait"
-	"github.com/samepage-ipc/samepage/shm"
+	"github.com/samepage-ipc/samepage/pool"
 )
 
 // Hello is the one message on a link's connection, from publisher to
 // subscriber, as JSON. With it go the link, the pool, the publisher's board and
 // then any Files.
 type Hello struct {
-	Subscriber   uint64   `json:"subscriber"`
-	Source       uint64   `json:"source"`
-	Slot         uint16   `json:"slot"` // on the publisher's board
-	Who          string   `json:"who"`
-	Key          string   `json:"key"`
-	Everything   bool     `json:"everything,omitempty"`
-	Encoding     []byte   `json:"encoding,omitempty"`
-	PayloadBytes int      `json:"payloadBytes"` // at the pool's start; envelopes and then the dictionary follow
-	Geometry     Geometry `json:"geometry"`
-	Files        int      `json:"files,omitempty"` // for the annex
+	Subscriber uint64   `json:"subscriber"`
+	Source     uint64   `json:"source"`
+	Slot       uint16   `json:"slot"` // on the publisher's board
+	Who        string   `json:"who"`
+	Key        string   `json:"key"`
+	Everything bool     `json:"everything,omitempty"`
+	Encoding   []byte   `json:"encoding,omitempty"`
+	Geometry   Geometry `json:"geometry"`
+	Files      int      `json:"files,omitempty"` // for the annex
+	// Turn is the subscriber's last as the link was made. Its samples have later ones.
+	Turn uint64 `json:"turn"`
+
+	FixedBytes int `json:"fixedBytes,omitempty"` // at the pool's start, before the arena
+	// The budgets.
+	PayloadBytes  int `json:"payloadBytes"`
+	EnvelopeBytes int `json:"envelopeBytes"`
 }
 
 func (h *Hello) fits(poolBytes int) bool {
-	return uint(h.PayloadBytes) <= uint(poolBytes) && DictionaryBytes <= poolBytes-h.PayloadBytes
+	return uint(h.FixedBytes) <= uint(poolBytes) && ChunkBytes <= poolBytes-h.FixedBytes &&
+		uint(h.PayloadBytes) <= uint(poolBytes) && uint(h.EnvelopeBytes) <= uint(poolBytes)
 }
+
+// ArenaOffset returns where the pool's arena starts.
+func (h *Hello) ArenaOffset() int { return roundUp(h.FixedBytes, pool.PageSize) }
 
 // Bucket returns the flag by which a publisher gets its subscribers' attention.
 func Bucket(source uint64) uint8 { return uint8(source % wait.Buckets) }
@@ -35,7 +46,7 @@ type end struct {
 	header   *header
 	answered uint64 // the peer's last request for a signal
 	geometry Geometry
-	segment  *shm.Segment
+	view     *mapping.View
 	conn     *socket.Conn
 	board    *wait.Board // the peer's
 	slot     uint16
@@ -49,9 +60,9 @@ func (e *end) HungUp() bool { return e.conn.HungUp() }
 
 // close unmaps before it hangs up, since the peer then reuses the buffers.
 func (e *end) close() {
-	_ = e.segment.Close()
+	e.view.Close()
 	_ = e.board.Close()
 	fault.At("close/unmapped")
 	e.conn.Close()
-	census.leave()
+	census.update()
 }

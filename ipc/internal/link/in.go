@@ -26,7 +26,8 @@ type In struct {
 	runs    runs
 }
 
-// NextLane attaches to a lane that the publisher has added, if there is one.
+// NextLane attaches to a lane that the publisher has added, if there is one. Any error
+// but [ErrCorrupt] means that it cannot be mapped now.
 func (r *Receiver) NextLane() (in In, found bool, err error) {
 	switch count := r.header.lanes.Load(); {
 	case count > MaxLanes:
@@ -34,7 +35,10 @@ func (r *Receiver) NextLane() (in In, found bool, err error) {
 	case int(count) <= r.lanes:
 		return In{}, false, nil
 	}
-	queue, returns, headers := r.geometry.lane(r.segment, r.lanes)
+	if err := r.geometry.mapLanes(r.view, r.lanes+1); err != nil {
+		return In{}, false, err
+	}
+	queue, returns, headers := r.geometry.lane(r.view, r.lanes)
 	if r.geometry.Kind == FIFO {
 		in.FIFO, err = fifo.NewConsumer[Entry](queue)
 	} else {
@@ -56,6 +60,9 @@ func (r *Receiver) NextLane() (in In, found bool, err error) {
 	r.lanes++
 	return in, true, nil
 }
+
+// NextLaneSince follows a failure to map a lane. No sample in it, or in a later one, has an earlier turn.
+func (r *Receiver) NextLaneSince() uint64 { return r.header.since[r.lanes].Load() }
 
 // Bare reports whether the lane has nothing, and has had nothing evicted, since
 // it was last found empty.

@@ -12,13 +12,15 @@ import (
 // newLane returns both ends of a link's first lane, with no connection between them.
 func newLane(t *testing.T, g Geometry) (*Out, *In) {
 	t.Helper()
-	segment := testproc.Must(shm.New(linkFormat, g.size(), shm.ReadWrite))
+	file := testproc.Must(shm.NewFile(linkFormat, g.size(MaxLanes)))
+	view := testproc.Must(g.open(file))
 	board := testproc.Must(wait.CreateBoard(t.TempDir()+"/bell", 0o600))
 	t.Cleanup(func() {
-		testproc.OK(t, segment.Close())
+		view.Close()
+		testproc.OK(t, file.Close())
 		testproc.OK(t, board.Close())
 	})
-	both := end{header: headerOf(segment), geometry: g, segment: segment, board: board}
+	both := end{header: headerOf(view), geometry: g, view: view, board: board}
 	out := testproc.Must((&Sender{end: both, turns: board.Turns(0)}).AddLane())
 	in, _, err := (&Receiver{end: both}).NextLane()
 	testproc.OK(t, err)

@@ -5,11 +5,13 @@ package link
 
 import (
 	"errors"
+	"os"
 	"structs"
 	"sync/atomic"
 	"unsafe"
 
 	"github.com/samepage-ipc/samepage/fifo"
+	"github.com/samepage-ipc/samepage/ipc/internal/mapping"
 	"github.com/samepage-ipc/samepage/pool"
 	"github.com/samepage-ipc/samepage/ring"
 	"github.com/samepage-ipc/samepage/shm"
@@ -71,7 +73,9 @@ const (
 //	    | subscriber | verdict|    subscriber: its state; either end, by compare-and-swap
 //	264 +------------+--------+
 //	    | wantData            |    subscriber, when it stops watching the link
-//	272 +---------------------+    lanes follow, from 4096
+//	512 +---------------------+
+//	    | a turn for each lane|    publisher, before it counts the lane
+//	    +---------------------+    lanes follow, from 4096
 type header struct {
 	_          structs.HostLayout
 	publisher  atomic.Uint32
@@ -85,6 +89,8 @@ type header struct {
 	subscriber atomic.Uint32
 	verdict    atomic.Uint32
 	wantData   shm.Request
+	_          [240]byte
+	since      [MaxLanes]atomic.Uint64 // no sample in the lane has an earlier turn
 }
 
 // Entry is one sample in a lane's queue: all that may differ within a run.
@@ -102,8 +108,6 @@ const (
 	OwnTopic        = 0
 	TopicInEnvelope = 1<<17 - 1
 	runShift        = 49
-	// DictionaryBytes is the size of that, at the pool's end.
-	DictionaryBytes = (TopicInEnvelope + 1) * Unit
 )
 
 // NewEntry returns the entry of the sample at an index of its run, but for the number of that run.
@@ -141,7 +145,7 @@ type Run struct {
 	Size         uint64 // of the payload, if an entry cannot hold that
 	Stride       uint32 // the size of the block's units, in Units
 	Block        uint32
-	Envelope     uint32 // in Units from the pool's start
+	Envelope     uint32 // in Units from the arena's start
 	Skipped      uint32 // since the link's previous run
 	EnvelopeSize uint16 // in Units; zero if there is no envelope
 	Priority     uint16
@@ -184,10 +188,11 @@ const (
 var (
 	_ [128]byte = [unsafe.Offsetof(header{}.skipped)]byte{}
 	_ [256]byte = [unsafe.Offsetof(header{}.subscriber)]byte{}
+	_ [512]byte = [unsafe.Offsetof(header{}.since)]byte{}
 	_ [64]byte  = [unsafe.Sizeof(Run{})]byte{}
 )
 
-func headerOf(segment *shm.Segment) *header { return (*header)(unsafe.Pointer(&segment.Bytes()[0])) }
+func headerOf(view *mapping.View) *header { return (*header)(unsafe.Pointer(&view.Bytes()[0])) }
 
 // Kind is a subscriber's kind of queue.
 type Kind string
@@ -239,11 +244,22 @@ func (g Geometry) stride() int {
 	return roundUp(g.queueSize()+g.returnsSize()+g.runs()*int(unsafe.Sizeof(Run{})), pool.PageSize)
 }
 
-func (g Geometry) size() int { return pool.PageSize + MaxLanes*g.stride() }
+// size returns the bytes of a link's header and of so many lanes.
+func (g Geometry) size(lanes int) int { return pool.PageSize + lanes*g.stride() }
 
-// lane returns the memory of the ith lane.
-func (g Geometry) lane(segment *shm.Segment, i int) (queue, returns []byte, headers runs) {
-	mem := segment.Bytes()[pool.PageSize+i*g.stride():][:g.stride()]
+// open maps a link's header and its first lane.
+func (g Geometry) open(file *os.File) (*mapping.View, error) {
+	return mapping.Open(file, mapping.Options{Format: linkFormat, Access: shm.ReadWrite, Bytes: g.size(1)})
+}
+
+// mapLanes maps at least so many. Those that are in use stay where they are.
+func (g Geometry) mapLanes(view *mapping.View, lanes int) error {
+	return view.Grow(g.size(lanes), g.size(4*lanes))
+}
+
+// lane returns the memory of the ith lane, which is mapped.
+func (g Geometry) lane(view *mapping.View, i int) (queue, returns []byte, headers runs) {
+	mem := view.Bytes()[pool.PageSize+i*g.stride():][:g.stride()]
 	queue, mem = mem[:g.queueSize()], mem[g.queueSize():]
 	return queue, mem[:g.returnsSize()], unsafe.Slice((*Run)(unsafe.Pointer(&mem[g.returnsSize()])), g.runs())
 }

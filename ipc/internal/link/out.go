@@ -37,9 +37,13 @@ type Out struct {
 
 // AddLane sets up a lane. The caller must then check SubscriberState before it
 // pushes: a draining subscriber stores its state and then counts the lanes, so
-// either it sees this lane or the caller sees that state.
+// either it sees this lane or the caller sees that state. Any error but [ErrCorrupt]
+// means that it cannot be mapped now.
 func (s *Sender) AddLane() (out Out, err error) {
-	queue, returns, headers := s.geometry.lane(s.segment, s.lanes)
+	if err := s.geometry.mapLanes(s.view, s.lanes+1); err != nil {
+		return Out{}, err
+	}
+	queue, returns, headers := s.geometry.lane(s.view, s.lanes)
 	out = Out{turns: s.turns, wantData: &s.header.wantData, sender: s, runs: headers}
 	if s.geometry.Kind == FIFO {
 		if err = fifo.Init[Entry](queue, s.geometry.Capacity); err == nil {
@@ -64,6 +68,7 @@ func (s *Sender) AddLane() (out Out, err error) {
 	} else {
 		out.Queue = out.Ring.Appender()
 	}
+	s.header.since[s.lanes].Store(s.turns.Last())
 	s.lanes++
 	fault.At("link/lane-made")
 	s.header.lanes.Store(uint32(s.lanes)) // pairs with the load in NextLane

@@ -13,6 +13,7 @@ import (
 	"github.com/samepage-ipc/samepage/internal/clock"
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/annex"
+	"github.com/samepage-ipc/samepage/ipc/internal/mapping"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/ipc/internal/wait"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
@@ -22,10 +23,9 @@ import (
 // Receiver is the subscriber's end of a link.
 type Receiver struct {
 	end
-	Pool   []byte // read-only
+	Pool   *mapping.View // read-only
 	Hello  Hello
 	Annex  *annex.Annex
-	pool   *shm.Segment
 	lanes  int
 	raised uint64
 
@@ -34,46 +34,56 @@ type Receiver struct {
 	forced  bool // its barrier has been made for it
 }
 
-// Addressee returns the subscriber that a link's message names, or 0.
-func Addressee(message []byte) uint64 {
+// Addressee returns the subscriber that a link's message names, or 0, and the link's Turn.
+func Addressee(message []byte) (subscriber, turn uint64) {
 	var hello Hello
 	_ = json.Unmarshal(message, &hello) // Accept says what is wrong
-	return hello.Subscriber
+	return hello.Subscriber, hello.Turn
 }
 
 // Accept maps a link that has arrived. On success the receiver owns conn, and
 // the files that it has replaced with nil.
 func Accept(conn *socket.Conn, message []byte, files []*os.File) (*Receiver, error) {
 	r := new(Receiver)
-	if err := errors.Join(json.Unmarshal(message, &r.Hello), keyexpr.Validate(r.Hello.Key)); err != nil || r.Hello.Files < 0 || len(files) != 3+r.Hello.Files {
+	if err := errors.Join(json.Unmarshal(message, &r.Hello), keyexpr.Validate(r.Hello.Key)); err != nil ||
+		r.Hello.Files < 0 || len(files) != 3+r.Hello.Files || !r.Hello.Geometry.valid() {
 		return nil, errors.Join(socket.ErrMalformed, err)
 	}
-	g := r.Hello.Geometry
-	segment, errLink := shm.Attach(files[0], linkFormat, shm.ReadWrite)
-	pool, errPool := shm.Attach(files[1], PoolFormat, shm.ReadOnly)
-	board, err := wait.AttachBoard(files[2])
-	if err = errors.Join(errLink, errPool, err); err == nil {
-		if !g.valid() || len(segment.Bytes()) != g.size() || !r.Hello.fits(len(pool.Bytes())) {
-			err = fmt.Errorf("%w: its sizes do not match its segments", socket.ErrMalformed)
-		}
-	}
-	if err != nil {
-		for _, s := range []*shm.Segment{segment, pool} {
-			if s != nil {
-				_ = s.Close()
+	r.geometry, r.conn, r.slot = r.Hello.Geometry, conn, r.Hello.Slot
+	if err := r.mapAll(files[0], files[1], files[2]); err != nil {
+		for _, view := range []*mapping.View{r.view, r.Pool} {
+			if view != nil {
+				view.Close()
 			}
-		}
-		if board != nil {
-			_ = board.Close()
 		}
 		return nil, err
 	}
-	census.join()
-	r.end = end{header: headerOf(segment), geometry: g, segment: segment, conn: conn, board: board, slot: r.Hello.Slot}
-	r.Pool, r.pool = pool.Bytes(), pool
-	r.Annex = annex.New(r.Pool[:r.Hello.PayloadBytes], slices.Clone(files[3:]))
+	census.update()
+	r.Annex = annex.New(r.Pool, r.Hello.FixedBytes, slices.Clone(files[3:]))
 	clear(files[3:])
 	return r, nil
+}
+
+// mapAll maps little of the pool, so that any number of links can be attached. The rest follows as samples are taken.
+func (r *Receiver) mapAll(link, pool, board *os.File) (err error) {
+	if err := errors.Join(shm.CheckSealed(link), shm.CheckSealed(pool)); err != nil {
+		return err
+	}
+	if r.view, err = r.geometry.open(link); err != nil {
+		return err
+	}
+	if r.Pool, err = mapping.Open(pool, mapping.Options{Format: PoolFormat, Access: shm.ReadOnly, Bytes: FirstView}); err != nil {
+		return err
+	}
+	if r.view.Size() != r.geometry.size(MaxLanes) || !r.Hello.fits(r.Pool.Size()) {
+		return fmt.Errorf("%w: its sizes do not match its segments", socket.ErrMalformed)
+	}
+	r.header = headerOf(r.view)
+	if err := r.geometry.mapLanes(r.view, int(min(r.header.lanes.Load(), MaxLanes))); err != nil {
+		return err
+	}
+	r.board, err = wait.AttachBoard(board)
+	return err
 }
 
 // Quiet follows a take or a return, and reports whether [Receiver.Signal] can be left out.
@@ -170,6 +180,7 @@ func (r *Receiver) Finish(state State) {
 
 // Close releases the link. No sample from it may be in use.
 func (r *Receiver) Close() {
-	annex.Retire(r.Annex, r.pool)
+	annex.Retire(r.Annex)
+	r.Pool.Close()
 	r.close()
 }

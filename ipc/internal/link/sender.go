@@ -2,7 +2,6 @@ package link
 
 import (
 	"encoding/json"
-	"errors"
 	"math"
 	"os"
 
@@ -26,6 +25,11 @@ type Sender struct {
 	// one that the word never has, unless the link is unfenced.
 	quiet  uint64
 	streak int // pushes since the subscriber last asked for a flag
+
+	// What a Ring's tally has of this link, and at which of its session's pulses.
+	tally   wait.Tally
+	tallied int
+	pulse   uint32
 }
 
 const never = math.MaxUint64
@@ -38,31 +42,36 @@ type Address struct {
 	Conn  *socket.Conn
 	Board *wait.Board
 	Slot  uint16
+	Tally wait.Tally
 }
 
-// Connect makes a link and sends it. On success the sender owns what is in to.
-func Connect(to Address, hello Hello, pool *shm.Segment, own *wait.Board, more ...*os.File) (*Sender, error) {
-	if err := checkRoom(own, to.Board); err != nil {
+// Connect makes a link and sends it, with a read-only descriptor of the pool. On success the sender owns what is in to.
+func Connect(to Address, hello Hello, pool *os.File, own *wait.Board, more ...*os.File) (*Sender, error) {
+	file, err := shm.NewFile(linkFormat, hello.Geometry.size(MaxLanes))
+	if err != nil {
 		return nil, err
 	}
-	segment, err := shm.New(linkFormat, hello.Geometry.size(), shm.ReadWrite)
+	defer file.Close() //nolint:errcheck // only in memory
+	view, err := hello.Geometry.open(file)
 	if err != nil {
 		return nil, err
 	}
 	fault.At("link/made")
-	message, _ := json.Marshal(hello) // numbers and strings cannot fail
-	if err := to.Conn.Send(message, append([]*os.File{segment.File(), pool.File(), own.File()}, more...)...); err != nil {
-		return nil, errors.Join(err, segment.Close())
+	s := &Sender{
+		end:    end{header: headerOf(view), geometry: hello.Geometry, view: view, conn: to.Conn, board: to.Board, slot: to.Slot},
+		bucket: Bucket(hello.Source), turns: to.Board.Turns(to.Slot), quiet: never, tally: to.Tally, pulse: to.Board.Pulse(),
 	}
-	_ = segment.CloseFile()
+	hello.Turn = s.turns.Last()
+	message, _ := json.Marshal(hello) // numbers and strings cannot fail
+	if err := to.Conn.Send(message, append([]*os.File{file, pool, own.File()}, more...)...); err != nil {
+		view.Close()
+		return nil, err
+	}
 	fault.At("link/sent")
 	to.Board.AnnounceLink()
 	fault.At("link/announced")
-	census.join()
-	return &Sender{end: end{
-		header: headerOf(segment), geometry: hello.Geometry, segment: segment,
-		conn: to.Conn, board: to.Board, slot: to.Slot,
-	}, bucket: Bucket(hello.Source), turns: to.Board.Turns(to.Slot), quiet: never}, nil
+	census.update()
+	return s, nil
 }
 
 // Signal follows a push or an eviction, and then a barrier. It pairs with [Receiver.Arm].

@@ -15,11 +15,13 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	_ "github.com/samepage-ipc/samepage/internal/linuxonly" // a plain error elsewhere
+	"github.com/samepage-ipc/samepage/ipc/internal/descriptors"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 )
 
 const (
-	backlog    = 4096
+	// Backlog is how many connections can wait at a listener.
+	Backlog    = 4096
 	maxMessage = 64 << 10
 	maxFiles   = 8 // one more than any message has
 )
@@ -38,6 +40,12 @@ type Conn struct {
 	fd     int
 	poller *Poller
 	token  int32
+	shut   bool // it is a listener that takes no more
+}
+
+func newConn(fd int) *Conn {
+	descriptors.Count(1)
+	return &Conn{fd: fd}
 }
 
 // atSocket makes a socket and calls use with it and with a short name for path,
@@ -60,14 +68,11 @@ func atSocket(op, path string, use func(fd int, address unix.Sockaddr) error) (*
 		}
 		return nil, errors.Join(&os.PathError{Op: op, Path: path, Err: err}, unix.Close(fd))
 	}
-	return &Conn{fd: fd}, nil
+	return newConn(fd), nil
 }
 
-// Listen binds a listener at path.
-func Listen(path string) (*Conn, error) { return ListenFor(path, backlog) }
-
-// ListenFor is [Listen] with room for about so many connections to wait.
-func ListenFor(path string, backlog int) (*Conn, error) {
+// Listen binds a listener at path, with room for about so many connections to wait.
+func Listen(path string, backlog int) (*Conn, error) {
 	return atSocket("listen", path, func(fd int, address unix.Sockaddr) error {
 		if err := unix.Bind(fd, address); err != nil {
 			return err
@@ -84,7 +89,7 @@ func Dial(path string) (*Conn, error) {
 	case errors.Is(err, unix.ECONNREFUSED):
 		return nil, errs.ErrGone
 	case errors.Is(err, unix.EAGAIN):
-		return nil, fmt.Errorf("it is probably stopped, and its backlog of %d connections (or net.core.somaxconn) is full: %w", backlog, err)
+		return nil, fmt.Errorf("it is probably stopped, and its backlog of %d connections (or net.core.somaxconn) is full: %w", Backlog, err)
 	}
 	return c, err
 }
@@ -92,15 +97,22 @@ func Dial(path string) (*Conn, error) {
 // Accept returns the next connection to a listener, or [ErrNothing].
 func (c *Conn) Accept() (*Conn, error) {
 	// Out of descriptors, accept fails even when nobody is waiting.
-	if !c.ready(unix.POLLIN) {
+	if c.fd < 0 || !c.ready(unix.POLLIN) {
 		return nil, ErrNothing
 	}
 	fd, _, err := unix.Accept4(c.fd, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
+	if c.shut && (errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINVAL)) {
+		c.Close()
+		return nil, ErrNothing
+	}
 	if err != nil {
 		return nil, os.NewSyscallError("accept", err)
 	}
-	return &Conn{fd: fd}, nil
+	return newConn(fd), nil
 }
+
+// Shut makes a listener refuse new connections. It closes once those that wait have been accepted.
+func (c *Conn) Shut() { c.shut = unix.Shutdown(c.fd, unix.SHUT_RD) == nil }
 
 func (c *Conn) ready(events int16) bool {
 	for {
@@ -224,4 +236,5 @@ func (c *Conn) Close() {
 	fault.At("close/shut-down")
 	_ = unix.Close(c.fd)
 	c.fd = -1
+	descriptors.Count(-1)
 }

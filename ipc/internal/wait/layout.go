@@ -7,7 +7,6 @@
 package wait
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -15,7 +14,10 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/ipc/internal/mapping"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
@@ -36,6 +38,8 @@ var format = shm.Format{Name: "samepage/bell", Version: 2}
 //	    | declarations |    peers, by atomic add, before news
 //	 16 +--------------+
 //	    | crowded      |    owner
+//	 64 +--------------+
+//	    | admission    |    see there
 //	128 +--------------+
 //	    | bell         |    the owner sleeps, peers ring
 //	256 +--------------+
@@ -43,20 +47,26 @@ var format = shm.Format{Name: "samepage/bell", Version: 2}
 //	    +--------------+
 //	    | turns        |    publishers add, the owner may set byClock
 //	    +--------------+
+//	    | tallies      |    one per endpoint; see there
+//	    +--------------+
 type board struct {
 	_            structs.HostLayout
 	news         atomic.Uint64
 	declarations atomic.Uint64
 	crowded      atomic.Uint32
-	_            [108]byte
+	_            [44]byte
+	admission    admission
+	_            [32]byte
 	bell         shm.Bell
 	_            [112]byte
 	flags        [Slots]atomic.Uint32
 	turns        [64]Turns
+	tallies      [Slots]tally
 }
 
 // Changing these numbers requires a new version.
 var (
+	_ [64]byte  = [unsafe.Offsetof(board{}.admission)]byte{}
 	_ [128]byte = [unsafe.Offsetof(board{}.bell)]byte{}
 	_ [256]byte = [unsafe.Offsetof(board{}.flags)]byte{}
 )
@@ -70,43 +80,59 @@ func (b *board) flagsOf(slot uint16) *atomic.Uint32 {
 
 // Board is a mapping of some session's bell file.
 type Board struct {
-	segment *shm.Segment
-	shared  *board
+	shared *board
+	own    *shm.Segment  // either this
+	peers  *mapping.View // or this
 }
+
+const boardBytes = int(unsafe.Sizeof(board{}))
 
 // CreateBoard makes a session's own board.
 func CreateBoard(path string, perm fs.FileMode) (*Board, error) {
-	b, err := newBoard(shm.Create(path, format, int(unsafe.Sizeof(board{})), perm))
-	if err == nil {
-		b.shared.news.Store(1) // zero is left to mean "never"
-	}
-	return b, err
-}
-
-// OpenBoard maps a peer's board by name.
-func OpenBoard(path string) (*Board, error) { return newBoard(shm.Open(path, format, shm.ReadWrite)) }
-
-// AttachBoard maps a peer's board from its descriptor.
-func AttachBoard(file *os.File) (*Board, error) {
-	return newBoard(shm.OpenFile(file, format, shm.ReadWrite))
-}
-
-func newBoard(segment *shm.Segment, err error) (*Board, error) {
+	segment, err := shm.Create(path, format, boardBytes, perm)
 	if err != nil {
 		return nil, err
 	}
-	mem := segment.Bytes()
-	if len(mem) != int(unsafe.Sizeof(board{})) {
-		return nil, errors.Join(fmt.Errorf("%w: a bell file of %d bytes", shm.ErrFormat, len(mem)), segment.Close())
+	b := &Board{shared: (*board)(unsafe.Pointer(&segment.Bytes()[0])), own: segment}
+	b.shared.news.Store(1) // zero is left to mean "never"
+	b.freeTallies()
+	return b, nil
+}
+
+// OpenBoard maps a peer's board by name.
+func OpenBoard(path string) (*Board, error) {
+	file, err := os.OpenFile(path, os.O_RDWR|unix.O_NONBLOCK, 0) // opening a pipe must not hang
+	if err != nil {
+		return nil, err
 	}
-	return &Board{segment, (*board)(unsafe.Pointer(&mem[0]))}, nil
+	defer file.Close() //nolint:errcheck // nothing was written through it
+	return AttachBoard(file)
+}
+
+// AttachBoard maps a peer's board from its descriptor.
+func AttachBoard(file *os.File) (*Board, error) {
+	view, err := mapping.Open(file, mapping.Options{Format: format, Access: shm.ReadWrite, Bytes: boardBytes, Dense: true})
+	if err != nil {
+		return nil, err
+	}
+	if view.Size() != boardBytes {
+		view.Close()
+		return nil, fmt.Errorf("%w: a bell file of %d bytes", shm.ErrFormat, view.Size())
+	}
+	return &Board{shared: (*board)(unsafe.Pointer(&view.Bytes()[0])), peers: view}, nil
 }
 
 // File returns the descriptor of a session's own board.
-func (b *Board) File() *os.File { return b.segment.File() }
+func (b *Board) File() *os.File { return b.own.File() }
 
 // Close unmaps the board.
-func (b *Board) Close() error { return b.segment.Close() }
+func (b *Board) Close() error {
+	if b.own != nil {
+		return b.own.Close()
+	}
+	b.peers.Close()
+	return nil
+}
 
 // News returns a counter that moves when the session has something to catch up on.
 func (b *Board) News() uint64 { return b.shared.news.Load() }
@@ -135,16 +161,4 @@ func (b *Board) Flag(slot uint16, bucket uint8) {
 		fault.At("flag/set")
 	}
 	b.shared.bell.Ring()
-}
-
-// Crowded reports whether the session's process wants no more links.
-func (b *Board) Crowded() bool { return b.shared.crowded.Load() != 0 }
-
-// SetCrowded is for the owner.
-func (b *Board) SetCrowded(crowded bool) {
-	var word uint32
-	if crowded {
-		word = 1
-	}
-	b.shared.crowded.Store(word)
 }

@@ -85,6 +85,13 @@ func (p *Point) Notify() {
 	}
 }
 
+// Nudge raises a flag with no ring, so that the endpoint's next call leaves its quick path. It needs no gate.
+func (p *Point) Nudge() {
+	p.hub.mu.Lock()
+	defer p.hub.mu.Unlock()
+	p.flags.Or(1)
+}
+
 // Detach gives up the slot, so that the point can outlive the board. From then
 // on only Notify wakes it.
 func (p *Point) Detach() {

@@ -1,0 +1,126 @@
+package mapping
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/alias"
+	"github.com/samepage-ipc/samepage/shm"
+)
+
+// The Go runtime dies if a process's mappings reach vm.max_map_count, 65,530 by default.
+const (
+	most = 56000
+	// forGrowth is kept from new links, so that those that exist can go on.
+	forGrowth = 8000
+)
+
+var count atomic.Int64
+
+func limit() int {
+	if alias.Enabled {
+		return most - alias.MaxMappings
+	}
+	return most
+}
+
+// MaxForLinks returns the number of mappings at which a process takes no new link.
+func MaxForLinks() int { return limit() - forGrowth }
+
+// Spare returns how far the process is from that.
+func Spare() int { return MaxForLinks() - int(count.Load()) }
+
+// counted makes a new mapping with create, within the limit.
+func counted(o Options, create func() ([]byte, error)) (mem []byte, err error) {
+	if int(count.Add(1)) > limit() {
+		err = fmt.Errorf("mapping %s: this process has its %d mappings: %w", o.Format.Name, limit(), unix.ENOMEM)
+	} else {
+		mem, err = create()
+	}
+	if err != nil {
+		count.Add(-1)
+	}
+	return mem, err
+}
+
+// result turns what the kernel says of a mapping of n bytes into a slice, or an error that names the limit.
+func result(start unsafe.Pointer, err error, n int, o Options) ([]byte, error) {
+	switch {
+	case err == nil:
+		return unsafe.Slice((*byte)(start), n), nil
+	case errors.Is(err, unix.ENOMEM):
+		err = fmt.Errorf("%d bytes do not fit RLIMIT_AS (ulimit -v), the address space or vm.max_map_count: %w", n, err)
+	case errors.Is(err, unix.EAGAIN):
+		err = fmt.Errorf("after mlockall, it does not fit RLIMIT_MEMLOCK: %w", err)
+	}
+	return nil, &os.PathError{Op: "mmap", Path: o.Format.Name, Err: err}
+}
+
+// mapFile maps the first n bytes of a file. After mlockall a new mapping is locked and
+// filled, so a sparse one starts as a page, and is enlarged once that is unlocked.
+func mapFile(file *os.File, n int, o Options) ([]byte, error) {
+	protection, first := unix.PROT_READ, min(os.Getpagesize(), n)
+	if o.Access == shm.ReadWrite {
+		protection |= unix.PROT_WRITE
+	}
+	if o.Dense {
+		first = n
+	}
+	return counted(o, func() ([]byte, error) {
+		start, err := unix.MmapPtr(int(file.Fd()), 0, nil, uintptr(first), protection, unix.MAP_SHARED)
+		mem, err := result(start, err, first, o)
+		if err != nil {
+			return nil, err
+		}
+		// A core dump would fill every hole, and hold up the death notice meanwhile.
+		if err = os.NewSyscallError("madvise", unix.Madvise(mem, unix.MADV_DONTDUMP)); err == nil && first < n {
+			mem, err = resize(mem, n, o)
+		}
+		if err != nil {
+			_ = unix.MunmapPtr(start, uintptr(first))
+		}
+		return mem, err
+	})
+}
+
+// resize enlarges a mapping to n bytes, perhaps at another address.
+func resize(mem []byte, n int, o Options) ([]byte, error) { return remap(mem, len(mem), n, o) }
+
+// duplicate maps n bytes from where a mapping starts in its file, and leaves that as it is.
+func duplicate(mem []byte, n int, o Options) ([]byte, error) {
+	return counted(o, func() ([]byte, error) { return remap(mem, 0, n, o) })
+}
+
+func remap(mem []byte, moved, n int, o Options) ([]byte, error) {
+	if !o.Dense {
+		_ = unix.Munlock(mem) // or the new part would be filled; a filter that refuses it refuses mlockall too
+	}
+	start, err := unix.MremapPtr(unsafe.Pointer(&mem[0]), uintptr(moved), nil, uintptr(n), unix.MREMAP_MAYMOVE)
+	return result(start, err, n, o)
+}
+
+func unmap(mem []byte) {
+	_ = unix.MunmapPtr(unsafe.Pointer(&mem[0]), uintptr(len(mem))) // fails only for a bad range
+	count.Add(-1)
+}
+
+// canDuplicate is false under qemu-user.
+var canDuplicate = sync.OnceValue(func() bool {
+	const size = 1
+	page, err := unix.MmapPtr(-1, 0, nil, size, unix.PROT_NONE, unix.MAP_SHARED|unix.MAP_ANONYMOUS)
+	if err != nil {
+		return false
+	}
+	second, err := unix.MremapPtr(page, 0, nil, size, unix.MREMAP_MAYMOVE)
+	if err == nil {
+		_ = unix.MunmapPtr(second, size)
+	}
+	_ = unix.MunmapPtr(page, size)
+	return err == nil
+})

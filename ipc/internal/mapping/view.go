@@ -1,0 +1,196 @@
+// Package mapping maps segments only as far as they are used, and counts the
+// process's mappings.
+package mapping
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/samepage-ipc/samepage/shm"
+)
+
+// Options says how to map a segment.
+type Options struct {
+	Format shm.Format
+	Access shm.Access
+	// Bytes is how much of it to map at first.
+	Bytes int
+	// Dense is for a part that takes memory anyway, and that mlockall may therefore lock.
+	// Any other stays unlocked, since locking would fill it.
+	Dense bool
+}
+
+// View is the start of a segment. It grows by mapping more at another address, which needs
+// no descriptor, and what was mapped before stays valid. It is not safe for concurrent use.
+type View struct {
+	first   *shared
+	current []byte // these include the segment's header
+	old     [][]byte
+	size    int
+}
+
+// identity tells mappings that can be shared. No other file gets an inode's number while it is mapped.
+type identity struct {
+	device, inode uint64
+	Options
+}
+
+// shared is a segment's first mapping, which all of a process's views of it have in common.
+type shared struct {
+	identity
+	mem   []byte
+	file  *os.File // only where a mapping cannot be duplicated
+	views int
+}
+
+var (
+	mu         sync.Mutex
+	byIdentity = map[identity]*shared{}
+)
+
+// Open maps a segment from a descriptor, which the caller keeps.
+func Open(file *os.File, o Options) (*View, error) {
+	info, err := shm.Check(file, o.Format, o.Access)
+	if err != nil {
+		return nil, err
+	}
+	stat, size := info.Sys().(*syscall.Stat_t), int(info.Size())-shm.HeaderSize
+	o.Bytes = min(o.Bytes, size)
+	id := identity{stat.Dev, stat.Ino, o}
+
+	mu.Lock()
+	defer mu.Unlock()
+	s := byIdentity[id]
+	if s == nil {
+		s = &shared{identity: id}
+		if err := s.open(file, size); err != nil {
+			return nil, err
+		}
+		byIdentity[id] = s
+	}
+	s.views++
+	return &View{first: s, current: s.mem, size: size}, nil
+}
+
+func (s *shared) open(file *os.File, size int) (err error) {
+	if s.mem, err = mapFile(file, shm.HeaderSize+s.Bytes, s.Options); err != nil || s.Bytes == size || canDuplicate() {
+		return err
+	}
+	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		unmap(s.mem)
+		return os.NewSyscallError("fcntl(F_DUPFD_CLOEXEC)", err)
+	}
+	s.file = os.NewFile(uintptr(fd), file.Name())
+	return nil
+}
+
+func (s *shared) another(n int) ([]byte, error) {
+	if s.file != nil {
+		return mapFile(s.file, shm.HeaderSize+n, s.Options)
+	}
+	return duplicate(s.mem, shm.HeaderSize+n, s.Options)
+}
+
+// Bytes returns what is mapped of the segment's memory.
+func (v *View) Bytes() []byte { return v.current[shm.HeaderSize:len(v.current):len(v.current)] }
+
+// WithHeader is Bytes from the start of the file, which is that of a page of any size.
+func (v *View) WithHeader() []byte { return v.current }
+
+// Size returns the size of the whole segment.
+func (v *View) Size() int { return v.size }
+
+// Grow maps at least the needed bytes, and if it can the wanted ones.
+func (v *View) Grow(needed, wanted int) error {
+	old, wasGrown := v.current, v.grown()
+	err := v.enlarge(needed, wanted, v.first.another)
+	if wasGrown && len(v.current) > len(old) {
+		_ = unix.Madvise(old, unix.MADV_DONTNEED) // or its pages would count twice as resident
+		v.old = append(v.old, old)
+	}
+	return err
+}
+
+// Move is Grow for a view that nothing refers to. It takes less address space, and the pages stay mapped.
+func (v *View) Move(needed, wanted int) error {
+	if v.UnmapOld(); !v.grown() {
+		return v.Grow(needed, wanted)
+	}
+	return v.enlarge(needed, wanted, func(n int) ([]byte, error) { return resize(v.current, shm.HeaderSize+n, v.first.Options) })
+}
+
+func (v *View) enlarge(needed, wanted int, mapAnew func(n int) ([]byte, error)) error {
+	if needed <= len(v.Bytes()) {
+		return nil
+	}
+	if needed > v.size {
+		return fmt.Errorf("%w: %d bytes of %d cannot be mapped", shm.ErrFormat, needed, v.size)
+	}
+	mem, err := mapAnew(min(max(needed, wanted), v.size))
+	if errors.Is(err, unix.ENOMEM) && wanted > needed {
+		mem, err = mapAnew(needed)
+	}
+	if err == nil {
+		v.current = mem
+	}
+	return err
+}
+
+func (v *View) grown() bool { return len(v.current) > len(v.first.mem) }
+
+// HasOld reports whether UnmapOld has anything to do.
+func (v *View) HasOld() bool { return len(v.old) > 0 }
+
+// UnmapOld unmaps what Grow has replaced, but for the first mapping.
+func (v *View) UnmapOld() {
+	for _, mem := range v.old {
+		unmap(mem)
+	}
+	v.old = nil
+}
+
+// Shrink leaves only the first mapping, and reports whether there was another.
+func (v *View) Shrink() bool {
+	if !v.grown() {
+		return false
+	}
+	v.UnmapOld()
+	unmap(v.current)
+	v.current = v.first.mem
+	return true
+}
+
+// Clone returns another view of the segment, as it was at first. Any goroutine may call it before Close.
+func (v *View) Clone() *View {
+	mu.Lock()
+	defer mu.Unlock()
+	v.first.views++
+	return &View{first: v.first, current: v.first.mem, size: v.size}
+}
+
+// Close unmaps the view. It may be called twice.
+func (v *View) Close() {
+	if v.current == nil {
+		return
+	}
+	v.Shrink()
+	v.current = nil
+	mu.Lock()
+	s := v.first
+	s.views--
+	last := s.views == 0
+	if last {
+		delete(byIdentity, s.identity)
+	}
+	mu.Unlock()
+	if last { // without the lock, since the last mapping of a large pool takes long to free
+		unmap(s.mem)
+		_ = s.file.Close() // also if it is nil
+	}
+}

@@ -1,0 +1,203 @@
+package tests
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/samepage-ipc/samepage/internal/race"
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+// status returns one of the sizes in /proc/self/status, in bytes.
+func status(name string) (bytes int) {
+	_, rest, _ := strings.Cut(string(testproc.Must(os.ReadFile("/proc/self/status"))), "\n"+name+":")
+	testproc.Must(fmt.Sscan(rest, &bytes))
+	return bytes << 10
+}
+
+func leaveAddressSpace(bytes int) {
+	testproc.Check(unix.Setrlimit(unix.RLIMIT_AS, &unix.Rlimit{Cur: uint64(status("VmSize") + bytes), Max: unix.RLIM_INFINITY}))
+}
+
+func needAddressLimit(t *testing.T) {
+	t.Helper()
+	testproc.SkipIfEmulated(t, "it ignores RLIMIT_AS")
+	if race.Enabled {
+		t.Skip("the race detector needs more address space")
+	}
+}
+
+var manyTopics = role("many-topics", func(p *testproc.Parent) error {
+	publishing, subscribing, before := join(p), join(p), status("VmSize")
+	for i := range p.Int(1) {
+		sub := testproc.Must(subscribing.DeclareSubscriber(fmt.Sprint(i), ipc.SubscriberConfig{}))
+		testproc.Must(testproc.Must(publishing.DeclarePublisher(fmt.Sprint(i), ipc.PublisherConfig{})).Put(context.Background(), []byte("a")))
+		testproc.Must(sub.TryRecv()).Release()
+	}
+	p.Send((status("VmSize") - before) / p.Int(1))
+	p.ReadLine()
+	return nil
+})
+
+func TestASmallTopicTakesLittleAddressSpace(t *testing.T) {
+	needAddressLimit(t)
+	var each int
+	newFixture(t).start(manyTopics, 250).Scan(&each)
+	testproc.Equal(t, fmt.Sprint("whether ", each, " bytes are few"), each < 4*mib, true)
+}
+
+// narrow has a queue and little address space, and receives when it is told.
+var narrow = role("narrow", func(p *testproc.Parent) error {
+	sub := testproc.Must(join(p).DeclareSubscriber("k", fifoOf(p.Int(1))))
+	leaveAddressSpace(p.Int(2))
+	var held []ipc.Sample
+	for p.Send("declared"); p.ReadLine() == "take"; {
+		s, err := sub.TryRecv()
+		if errors.Is(err, ipc.ErrLimit) && strings.Contains(err.Error(), "RLIMIT_AS") {
+			ipc.ReleaseAll(held)
+			p.Send("limit")
+			continue
+		}
+		testproc.Check(err)
+		held = append(held, s)
+		p.Send(s.Payload()[len(s.Payload())-1])
+	}
+	return nil
+})
+
+// takeAll expects numbers from 0, and returns how often the child had to release what it held.
+func takeAll(t *testing.T, child *testproc.Child, n int) (limits int) {
+	t.Helper()
+	for i := range n {
+		child.Send("take")
+		line := child.ReadLine()
+		if line == "limit" {
+			limits++
+			child.Send("take")
+			line = child.ReadLine()
+		}
+		testproc.Equal(t, "sample", line, fmt.Sprint(i))
+	}
+	return limits
+}
+
+func (f *fixture) putNumbered(pub *ipc.Publisher, size, number int) {
+	f.t.Helper()
+	l := f.loan(pub, size)
+	l.Bytes()[size-1] = byte(number)
+	testproc.Equal(f.t, "reached", testproc.Must(pub.TryPublish(l)), 1)
+}
+
+func TestPoolsThatDoNotFitTogetherAreReceivedInTurn(t *testing.T) {
+	needAddressLimit(t)
+	f := newFixture(t)
+	child := f.start(narrow, 4, 700*mib)
+	child.Expect("declared")
+	pubs := make([]*ipc.Publisher, 8)
+	for i := range 2 * len(pubs) {
+		if i < len(pubs) {
+			pubs[i] = f.publisher("k", ipc.PublisherConfig{})
+		}
+		f.putNumbered(pubs[i%len(pubs)], 100*mib, i)
+	}
+	testproc.Equal(t, "the limit was met", takeAll(t, child, 2*len(pubs)) > 0, true)
+}
+
+func TestLinksThatDoNotFitTogetherAreReceivedInTurn(t *testing.T) {
+	needAddressLimit(t)
+	f := newFixture(t)
+	child := f.start(narrow, 1<<21, 900*mib) // each link takes a third of a GiB
+	child.Expect("declared")
+	for i := range 8 {
+		pub := f.publisher("k", ipc.PublisherConfig{})
+		f.putNumbered(pub, 1, i)
+		testproc.OK(t, pub.Close())
+	}
+	testproc.Equal(t, "the limit was met", takeAll(t, child, 8) > 0, true)
+}
+
+var narrowPublisher = role("narrow-publisher", func(p *testproc.Parent) error {
+	pub := testproc.Must(join(p).DeclarePublisher("k", ipc.PublisherConfig{PoolBytes: 4 << 30}))
+	leaveAddressSpace(512 * mib)
+	_, err := pub.Loan(context.Background(), 1<<30)
+	p.Send(errors.Is(err, ipc.ErrLimit), strings.Contains(fmt.Sprint(err), "RLIMIT_AS"))
+	for range 200 { // an unread Ring would take 2 GiB
+		testproc.Must(pub.TryPublish(testproc.Must(pub.TryLoan(10 * mib))))
+	}
+	p.Send("published")
+	p.ReadLine()
+	return nil
+})
+
+func TestAPoolThatCannotGrowEvictsOrSaysWhy(t *testing.T) {
+	needAddressLimit(t)
+	f := newFixture(t)
+	f.subscriber("k", ipc.SubscriberConfig{})
+	child := f.start(narrowPublisher)
+	child.Expect(true, true)
+	child.Expect("published")
+}
+
+var locked = role("locked", func(p *testproc.Parent) error {
+	session := join(p)
+	sub := testproc.Must(session.DeclareSubscriber("k", ipc.SubscriberConfig{}))
+	err := unix.Mlockall(unix.MCL_FUTURE)
+	if p.Send(err); err != nil {
+		return nil
+	}
+	p.Expect("receive")
+	pub := testproc.Must(session.DeclarePublisher("k", ipc.PublisherConfig{}))
+	testproc.Must(pub.TryPublish(testproc.Must(pub.TryLoan(64*mib)), ipc.WithPriority(1)))
+	for range 3 {
+		testproc.Must(sub.TryRecv())
+	}
+	p.Send(status("RssShmem"))
+	p.ReadLine()
+	return nil
+})
+
+func TestMlockallFillsNoPoolOrLink(t *testing.T) {
+	needAddressLimit(t)
+	if os.Geteuid() != 0 {
+		t.Skip("RLIMIT_MEMLOCK is too low for a Go program")
+	}
+	f := newFixture(t)
+	child := f.start(locked)
+	if answer := child.ReadLine(); answer != "<nil>" {
+		t.Skip("mlockall: ", answer)
+	}
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	f.put(pub, "x", 1)
+	testproc.Must(pub.TryPublish(f.loan(pub, 64*mib), ipc.WithPriority(1)))
+	child.Send("receive")
+	var resident int
+	child.Scan(&resident)
+	testproc.Equal(t, fmt.Sprint("whether ", resident, " bytes are few"), resident < 2*mib, true)
+}
+
+var smallFiles = role("small-files", func(p *testproc.Parent) error {
+	testproc.Check(unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: uint64(p.Int(1)), Max: unix.RLIM_INFINITY}))
+	session, err := ipc.Open(ipc.Config{Dir: p.Args[0]})
+	if err == nil {
+		_, err = session.Put(context.Background(), "k", make([]byte, 100))
+	}
+	p.Send(errors.Is(err, ipc.ErrLimit), strings.Contains(fmt.Sprint(err), "RLIMIT_FSIZE"), err == nil)
+	p.ReadLine()
+	return nil
+})
+
+func TestTheLimitOnFileSizeIsNamed(t *testing.T) {
+	f := newFixture(t)
+	sub := f.subscriber("k", fifoOf(1))
+	f.start(smallFiles, 4096).Expect(true, true, false)
+	f.start(smallFiles, 100*mib).Expect(true, true, false)
+	f.start(smallFiles, 400*mib).Expect(false, false, true)
+	f.take(sub)
+}

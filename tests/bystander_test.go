@@ -1,0 +1,292 @@
+package tests
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+// bystander has a Ring on every key but one, for which it has a FIFO, and a publisher.
+var bystander = role("bystander", func(p *testproc.Parent) error {
+	if nofile := uint64(p.Int(2)); nofile != 0 {
+		testproc.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: nofile, Max: nofile}))
+	}
+	session := join(p)
+	ring := testproc.Must(session.DeclareSubscriber("k/**", ringOf(p.Int(1))))
+	testproc.Must(session.DeclareSubscriber("lossless", fifoOf(4)))
+	testproc.Must(session.DeclarePublisher("own", ipc.PublisherConfig{}))
+	for p.Send("declared"); ; {
+		switch p.ReadLine() {
+		case "pools":
+			ring.Stats()
+			p.Send(pooled())
+		case "count":
+			var last byte
+			for s, err := ring.TryRecv(); err != ipc.ErrEmpty; s, err = ring.TryRecv() { //nolint:errorlint // it is bare
+				testproc.Check(err)
+				last = s.Payload()[0]
+				s.Release()
+			}
+			stats := ring.Stats()
+			p.Send(stats.Received, stats.Missed, last)
+		default:
+			return nil
+		}
+	}
+})
+
+// pooled returns the memory of the pools that this process maps. Only root may ask.
+func pooled() (bytes int64) {
+	inodes := map[uint64]bool{}
+	for _, name := range testproc.Must(filepath.Glob("/proc/self/map_files/*")) {
+		var stat unix.Stat_t
+		if target, _ := os.Readlink(name); strings.Contains(target, "samepage/pool") && unix.Stat(name, &stat) == nil && !inodes[stat.Ino] {
+			inodes[stat.Ino] = true
+			bytes += stat.Blocks * 512
+		}
+	}
+	return bytes
+}
+
+func (f *fixture) bystander(capacity, nofile int) *testproc.Child {
+	child := f.start(bystander, capacity, nofile)
+	child.Expect("declared")
+	return child
+}
+
+// count returns what a bystander has received and missed, which must add up, and the first byte of its last sample.
+func (f *fixture) count(child *testproc.Child, published int) (received, last int) {
+	f.t.Helper()
+	var missed int
+	child.Send("count")
+	child.Scan(&received, &missed, &last)
+	testproc.Equal(f.t, "received and missed", received+missed, published)
+	return received, last
+}
+
+func (f *fixture) unlinkedRings() (rings int) {
+	for _, p := range testproc.Must(ipc.Inspect(f.ctx, ipc.InspectConfig{Dir: f.dir})).Publishers {
+		rings += len(p.Unlinked)
+	}
+	return rings
+}
+
+func TestAStoppedRingFailsNoPublisher(t *testing.T) {
+	const publishers = 4200 // more than a backlog
+	t.Parallel()
+	f := newFixture(t)
+	child := f.bystander(1, 0)
+	child.Stop()
+	session := f.open()
+	healthy := f.subscriberIn(session, "k/a", ipc.SubscriberConfig{})
+	for range publishers {
+		pub := testproc.Must(session.DeclarePublisher("k/a", ipc.PublisherConfig{}))
+		testproc.Must(pub.Put(f.ctx, []byte{1}))
+		testproc.Must(healthy.TryRecv()).Release()
+		testproc.OK(t, pub.Close())
+	}
+	f.put(f.publisher("lossless", ipc.PublisherConfig{}), "a", 1)
+	last := f.publisher("k/b", ipc.PublisherConfig{})
+	f.put(last, "\x02", 0)
+	testproc.Equal(t, "Rings without a link", f.unlinkedRings(), 1)
+
+	child.Continue()
+	f.count(child, publishers+1)
+	f.put(last, "\x03", 1)
+	_, newest := f.count(child, publishers+2)
+	testproc.Equal(t, "the newest", newest, 3)
+	testproc.Equal(t, "Rings without a link", f.unlinkedRings(), 0)
+}
+
+func TestWakeUpsKeepOutNoLink(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	child := f.bystander(1, 0)
+	child.Stop()
+	session := f.open()
+	for range 2100 {
+		testproc.OK(t, testproc.Must(session.DeclareSubscriber("own", ipc.SubscriberConfig{})).Close())
+	}
+	for _, key := range []string{"k/a", "lossless"} {
+		testproc.Equal(t, "reached", testproc.Must(session.Put(f.ctx, key, []byte{1})), 1)
+	}
+}
+
+func TestARingThatIsShortOfDescriptorsMissesTheRest(t *testing.T) {
+	const publishers = 200
+	f := newFixture(t)
+	session := f.open()
+	var pubs []*ipc.Publisher
+	for i := range publishers {
+		pubs = append(pubs, f.publisherIn(session, fmt.Sprint("k/", i), ipc.PublisherConfig{}))
+	}
+	child := f.bystander(publishers, 128)
+	for _, pub := range pubs {
+		testproc.Must(pub.Put(f.ctx, []byte{1}))
+	}
+	received, _ := f.count(child, publishers)
+	testproc.Equal(t, fmt.Sprint("whether ", received, " is most of what it has room for"), received > 64 && received < 128, true)
+}
+
+// feed has publishers and few descriptors, and says how many subscribers a sample from each reaches in all.
+var feed = role("feed", func(p *testproc.Parent) error {
+	testproc.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 256, Max: 256}))
+	session := join(p)
+	var pubs []*ipc.Publisher
+	for i := range 80 {
+		pubs = append(pubs, testproc.Must(session.DeclarePublisher(fmt.Sprint("k/", i), ipc.PublisherConfig{})))
+	}
+	for p.Send("declared"); p.ReadLine() == "put"; {
+		reached := 0
+		for _, pub := range pubs {
+			reached += testproc.Must(pub.Put(context.Background(), []byte{1}))
+		}
+		p.Send(reached)
+	}
+	return nil
+})
+
+func TestAnObserverLeavesAFeedItsDescriptors(t *testing.T) {
+	f := newFixture(t)
+	old := f.subscriber("k/*", fifoOf(8))
+	child := f.start(feed)
+	child.Expect("declared")
+	converse(child, "put", "80")
+
+	observer := f.subscriber("k/*", ringOf(1))
+	var reached, more int
+	child.Send("put")
+	child.Scan(&reached)
+	testproc.Equal(t, "some and not all have reached the observer", reached > 80 && reached < 160, true)
+	late := f.subscriber("k/0", fifoOf(8))
+	child.Send("put")
+	child.Scan(&more)
+	f.take(late)
+	testproc.Equal(t, "waiting for the old subscriber", old.Stats().Waiting, 240)
+	stats := observer.Stats()
+	testproc.Equal(t, "missed and waiting", int(stats.Missed)+stats.Waiting, 160)
+	testproc.Equal(t, "Rings without a link", f.unlinkedRings(), 161-more)
+}
+
+var ringMember = role("ring-member", func(p *testproc.Parent) error {
+	sub := testproc.Must(join(p).DeclareSubscriber("k", ipc.SubscriberConfig{Queue: ipc.Ring(4), Group: "crew"}))
+	p.Send("declared")
+	p.Expect("count")
+	p.Send(sub.Stats().Missed)
+	p.ReadLine()
+	return nil
+})
+
+func TestAGroupOfRingsWithoutLinksDropsItsJobs(t *testing.T) {
+	f := newFixture(t)
+	child := f.start(ringMember)
+	child.Expect("declared")
+	child.Stop()
+	testproc.OK(t, os.Remove(testproc.Must(filepath.Glob(f.dir + "/*/rings"))[0]))
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	f.put(pub, "dropped", 0)
+	other := f.subscriber("k", ipc.SubscriberConfig{Queue: ipc.Ring(4), Group: "crew"})
+	f.put(pub, "done", 1)
+	f.expect(other, "done")
+	testproc.Equal(t, "dropped", pub.Stats().Dropped, 1)
+	child.Continue()
+	converse(child, "count", "1")
+}
+
+var oneShot = role("one-shot", func(p *testproc.Parent) error {
+	pub := testproc.Must(join(p).DeclarePublisher("k/a", ipc.PublisherConfig{}))
+	l := testproc.Must(pub.TryLoan(p.Int(1)))
+	l.Bytes()[0] = byte(p.Int(2))
+	testproc.Must(pub.TryPublish(l))
+	p.Send("published")
+	p.ReadLine()
+	return nil
+})
+
+func TestWhatWaitsForAStoppedRingIsBounded(t *testing.T) {
+	const publishers, size = 10, 50 * mib // the pages are never touched
+	for name, leave := range map[string]func(f *fixture, stop func()){
+		"closed in turn": func(f *fixture, stop func()) {
+			stop()
+			for i := range publishers {
+				pub := f.publisher("k/a", ipc.PublisherConfig{})
+				testproc.Must(pub.TryPublish(f.loan(pub, size)))
+				testproc.Equal(f.t, fmt.Sprint("closing ", i), pub.Close(), nil)
+			}
+		},
+		"linked before the stop": func(f *fixture, stop func()) {
+			session := f.open()
+			var pubs []*ipc.Publisher
+			for range publishers {
+				pubs = append(pubs, f.publisherIn(session, "k/a", ipc.PublisherConfig{}))
+			}
+			stop()
+			for _, pub := range pubs {
+				testproc.Must(pub.TryPublish(f.loan(pub, size)))
+			}
+			testproc.OK(f.t, session.Close())
+		},
+		"killed": func(f *fixture, stop func()) {
+			stop()
+			for i := range publishers {
+				child := f.start(oneShot, size, i)
+				child.Expect("published")
+				child.Kill()
+			}
+		},
+	} {
+		for _, stopped := range []bool{true, false} {
+			t.Run(fmt.Sprintf("%s/stopped=%t", name, stopped), func(t *testing.T) {
+				f := newFixture(t)
+				child := f.bystander(publishers, 0)
+				want := publishers
+				leave(f, func() {
+					if stopped {
+						child.Stop()
+						want = 256*mib/size + 1
+					}
+				})
+				child.Continue()
+				received, _ := f.count(child, publishers)
+				testproc.Equal(t, "received", received, want)
+			})
+		}
+	}
+}
+
+func TestAPublisherThatGoesFreesWhatNobodyCanReceive(t *testing.T) {
+	testproc.SkipIfEmulated(t, "its own mappings are not the program's")
+	for name, cfg := range map[string]ipc.PublisherConfig{"growing": {History: 8}, "fixed": {Slots: 32, SlotBytes: mib, History: 8}} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			child := f.bystander(1, 0)
+			child.Stop()
+			behind, pub := f.subscriber("k/a", fifoOf(32)), f.publisher("k/a", cfg)
+			for i := range 32 {
+				f.putFilled(pub, mib, byte(i))
+			}
+			held := f.take(behind)
+			testproc.OK(t, behind.Close())
+			testproc.OK(t, pub.Close())
+			child.Continue()
+			var pinned int
+			child.Send("pools")
+			child.Scan(&pinned)
+			f.expectFilled(held, mib, 0)
+			_, last := f.count(child, 32)
+			testproc.Equal(t, "the newest", last, 31)
+			if pinned == 0 {
+				t.Skip("/proc/self/map_files needs root")
+			}
+			testproc.Equal(t, fmt.Sprint("whether ", pinned, " bytes are two samples"), pinned < 3*mib, true)
+		})
+	}
+}

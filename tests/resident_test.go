@@ -1,0 +1,250 @@
+package tests
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+const mib = 1 << 20
+
+// resident returns the memory that the kernel has given to a publisher's pool.
+func (f *fixture) resident(pub *ipc.Publisher) int {
+	f.t.Helper()
+	for _, p := range testproc.Must(ipc.Inspect(f.ctx, ipc.InspectConfig{Dir: f.dir, Timeout: testproc.Patience})).Publishers {
+		if ipc.Source(p.ID) == pub.Source() {
+			return p.Pool.Resident
+		}
+	}
+	f.t.Fatal("the publisher is not listed")
+	return 0
+}
+
+func (f *fixture) putFilled(pub *ipc.Publisher, size int, fill byte, opts ...ipc.Option) {
+	f.t.Helper()
+	l, err := pub.TryLoan(size)
+	testproc.OK(f.t, err)
+	copy(l.Bytes(), bytes.Repeat([]byte{fill}, size))
+	testproc.Must(pub.TryPublish(l, opts...))
+}
+
+func isFilled(payload []byte, size int, fill byte) bool {
+	return len(payload) == size && bytes.Count(payload, []byte{fill}) == size
+}
+
+func (f *fixture) expectFilled(s ipc.Sample, size int, fill byte) {
+	f.t.Helper()
+	testproc.Equal(f.t, fmt.Sprint("sample ", s.Sequence(), " is intact"), isFilled(s.Payload(), size, fill), true)
+}
+
+func releaseWaiting(sub *ipc.Subscriber) {
+	for s, err := sub.TryRecv(); err == nil; s, err = sub.TryRecv() {
+		s.Release()
+	}
+}
+
+func TestABurstsPagesGoBack(t *testing.T) {
+	for name, afterwards := range map[string]int{"idle": 0, "small samples": 64, "large samples": mib} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t)
+			sub, pub := f.subscriber("k", ipc.SubscriberConfig{}), f.publisher("k", ipc.PublisherConfig{})
+			for i := range 48 {
+				f.putFilled(pub, mib, byte(i), ipc.WithAttachment(make([]byte, mib/4)))
+			}
+			var held []ipc.Sample
+			for i := range 48 {
+				if s := f.take(sub); i%24 == 23 {
+					held = append(held, s)
+				} else {
+					s.Release()
+				}
+			}
+			testproc.Equal(t, "the burst is resident", f.resident(pub) >= 60*mib, true)
+			testproc.Eventually(t, func() bool {
+				for i := 0; afterwards > 0 && i < 4; i++ {
+					f.putFilled(pub, afterwards, 0xff)
+					releaseWaiting(sub)
+				}
+				return f.resident(pub) < 8*mib
+			})
+			f.expectFilled(held[0], mib, 23)
+			f.expectFilled(held[1], mib, 47)
+		})
+	}
+}
+
+func TestPagesThatAreReleasedLateGoBackToo(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	sub, pub := f.subscriber("k", fifoOf(64)), f.publisher("k", ipc.PublisherConfig{})
+	for range 32 {
+		f.putFilled(pub, mib, 1)
+	}
+	time.Sleep(3 * time.Second)
+	for range 32 {
+		s := f.take(sub)
+		f.expectFilled(s, mib, 1)
+		s.Release()
+	}
+	testproc.Eventually(t, func() bool { return f.resident(pub) < 6*mib })
+}
+
+func TestASlowStreamAndAFixedPoolKeepTheirPages(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	sub := f.subscriber("k", fifoOf(64))
+	growing, fixed := f.publisher("k", ipc.PublisherConfig{}), f.publisher("k", ipc.PublisherConfig{Slots: 32, SlotBytes: mib})
+	for range 32 {
+		f.putFilled(growing, mib, 1)
+		f.putFilled(fixed, mib, 1)
+	}
+	releaseWaiting(sub)
+	testproc.Eventually(t, func() bool { return f.resident(growing) < 6*mib })
+	time.Sleep(2 * time.Second)
+	for range 3 { // a page that had gone would come back as zeros
+		testproc.Equal(t, "the buffer has stayed", isFilled(f.loan(growing, mib).Bytes(), mib, 1), true)
+	}
+	testproc.Equal(t, "the fixed pool has stayed", f.resident(fixed) >= 32*mib, true)
+}
+
+func TestALoanThatFitsTheBudgetSucceeds(t *testing.T) {
+	const budget = 8 * mib
+	for seed := range uint64(4) {
+		f, random := newFixture(t), rand.New(rand.NewPCG(seed, 0))
+		sub, pub := f.subscriber("k", fifoOf(1)), f.publisher("k", ipc.PublisherConfig{PoolBytes: budget})
+		var held []ipc.Sample
+		inUse := 0
+		for range 400 {
+			if size := 4096 << random.IntN(8); inUse+size <= budget/2 {
+				f.putFilled(pub, size, byte(size>>12))
+				held, inUse = append(held, f.take(sub)), inUse+size
+			} else {
+				i := random.IntN(len(held))
+				size := len(held[i].Payload())
+				f.expectFilled(held[i], size, byte(size>>12))
+				held[i].Release()
+				held, inUse = append(held[:i], held[i+1:]...), inUse-size
+			}
+			if random.IntN(8) == 0 {
+				all := f.loan(pub, budget-inUse)
+				clear(all.Bytes())
+				testproc.Is(t, errOf(pub.TryLoan(1)), ipc.ErrExhausted)
+				all.Discard()
+				testproc.Equal(t, "the budget bounds the memory", f.resident(pub) <= budget+budget/10, true)
+			}
+		}
+	}
+}
+
+func TestGrowingValuesDoNotWedgeHistory(t *testing.T) {
+	f := newFixture(t)
+	pub := f.publisher("k", ipc.PublisherConfig{History: 1})
+	for _, size := range []int{100, 110, 120, 130, 126} {
+		testproc.Must(pub.TryPublish(f.loan(pub, size*mib)))
+	}
+}
+
+func TestHistoryDoesNotPinAPageForEachSmallValue(t *testing.T) {
+	const budget, keys = 8 * mib, 1500
+	fill := map[string]func(*fixture, *ipc.Publisher, []ipc.Option){
+		"in a burst": func(f *fixture, pub *ipc.Publisher, opts []ipc.Option) {
+			for range 4 {
+				f.putFilled(pub, 1000, 0, ipc.WithKey("k/stream"))
+			}
+			f.putFilled(pub, 10, 7, opts...)
+		},
+		"cut short": func(f *fixture, pub *ipc.Publisher, opts []ipc.Option) {
+			l := f.loan(pub, 4096)
+			copy(l.Bytes()[100:], bytes.Repeat([]byte{7}, 10))
+			l.Trim(100, 110)
+			testproc.Must(pub.TryPublish(l, opts...))
+		},
+	}
+	for name, put := range fill {
+		for _, needed := range []bool{true, false} {
+			t.Run(fmt.Sprintf("%s/needed=%t", name, needed), func(t *testing.T) {
+				t.Parallel()
+				f := newFixture(t)
+				behind := f.subscriber("k/*", fifoOf(5*keys))
+				pub := f.publisher("k/*", ipc.PublisherConfig{PoolBytes: budget, History: 1})
+				for i := range keys {
+					put(f, pub, []ipc.Option{ipc.WithKey(fmt.Sprint("k/", i)), ipc.WithAttachment(fmt.Append(nil, i))})
+				}
+				releaseWaiting(behind)
+				if needed {
+					clear(f.loan(pub, budget-budget/16).Bytes())
+				} else {
+					testproc.Eventually(t, func() bool { return f.resident(pub) < mib })
+				}
+				late := f.subscriber("k/*", fifoOf(1))
+				pub.Stats()
+				for i := 0; i < keys; {
+					s := f.take(late)
+					if s.Key() != "k/stream" {
+						testproc.Equal(t, "key and attachment", s.Key()+" "+string(s.Attachment()), fmt.Sprint("k/", i, " ", i))
+						f.expectFilled(s, 10, 7)
+						i++
+					}
+					s.Release()
+				}
+			})
+		}
+	}
+}
+
+func TestNothingIsEvictedFromPagesThatWouldStay(t *testing.T) {
+	const pages = 8
+	f := newFixture(t)
+	ring, holder := f.subscriber("k/*", ringOf(1000)), f.subscriber("k/held", fifoOf(1000))
+	pub := f.publisher("k/*", ipc.PublisherConfig{PoolBytes: pages * 4096})
+	for range pages {
+		f.putFilled(pub, 64, 1, ipc.WithKey("k/held"))
+		for range 63 {
+			f.putFilled(pub, 64, 2, ipc.WithKey("k/free"))
+		}
+	}
+	testproc.Is(t, errOf(pub.TryLoan(8192)), ipc.ErrExhausted)
+	testproc.Equal(t, "missed for nothing", ring.Stats().Missed, 0)
+	releaseWaiting(holder)
+	f.loan(pub, 8192)
+	testproc.Equal(t, "missed for two pages", ring.Stats().Missed, 128)
+}
+
+func TestKeysAndAttachmentsTakeOnlyTheirOwnRoom(t *testing.T) {
+	const budget = 16 * mib
+	f := newFixture(t)
+	f.subscriber("**", ringOf(100_000))
+	pub := f.publisher("**", ipc.PublisherConfig{PoolBytes: budget})
+	for range 2 * budget / 4096 {
+		testproc.Must(pub.Put(context.Background(), make([]byte, 4096), ipc.WithKey("k"), ipc.WithAttachment([]byte{1})))
+	}
+	testproc.Equal(t, "within a tenth", f.resident(pub) <= budget+budget/10, true)
+}
+
+func TestLoansAndSamplesOutliveTheGrowthOfTheirPool(t *testing.T) {
+	testproc.NoLeaks(t)
+	f := newFixture(t)
+	sub, pub := f.subscriber("k", fifoOf(4)), f.publisher("k", ipc.PublisherConfig{})
+	var (
+		loans []ipc.Loan
+		held  []ipc.Sample
+	)
+	for i := range 6 {
+		loans = append(loans, f.loan(pub, 100<<i))
+		f.putFilled(pub, mib/4<<i, byte(i), ipc.WithPriority(i))
+		held = append(held, f.take(sub))
+	}
+	for i, l := range loans {
+		f.expectFilled(held[i], mib/4<<i, byte(i))
+		copy(l.Bytes(), bytes.Repeat([]byte{9}, 100<<i))
+		testproc.Must(pub.TryPublish(l))
+		f.expectFilled(f.take(sub), 100<<i, 9)
+	}
+}
