@@ -64,8 +64,8 @@ func (l Locality) allows(local bool) bool { return l == Anywhere || local == (l 
 // PublisherConfig configures a publisher. The zero value is the default.
 type PublisherConfig struct {
 	// PoolBytes is the budget for all payloads that are loaned, queued, held or
-	// kept as history, and so the largest payload. Memory is used only as it is
-	// touched. The default is 256 MiB.
+	// kept as history, and so the largest payload. It is counted in whole pages,
+	// and memory follows use. The default is 256 MiB.
 	PoolBytes int
 	// Slots and SlotBytes ask instead for a fixed pool, allocated and touched at
 	// once, in which each loan takes one slot.
@@ -155,7 +155,8 @@ type Queue struct {
 
 // Ring keeps the newest capacity samples of each priority, across all
 // publishers, and counts the rest as missed. It never holds up a publisher: one
-// that is short of memory takes back unread samples too. Capacity 0 is like 1.
+// that is short of memory takes back unread samples too, and one that cannot link
+// to it goes on without it. Capacity 0 is like 1.
 func Ring(capacity int) Queue { return Queue{kind: link.Ring, capacity: capacity} }
 
 // FIFO loses nothing. Each publisher may have capacity unread samples of each

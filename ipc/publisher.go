@@ -176,7 +176,7 @@ func (p *Publisher) Stats() PublisherStats {
 }
 
 // End closes the publisher and marks the end of its stream, which subscribers
-// with ReportEnds see after its last sample. It waits for no subscriber. If the
+// with ReportEnds see after its last sample. It waits for no receive. If the
 // publisher was closed already, no end was marked and the error is [ErrClosed].
 func (p *Publisher) End() error { return p.close(link.Ended) }
 

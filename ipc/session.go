@@ -168,7 +168,7 @@ func (s *Session) declarePutter() (*Publisher, error) {
 
 // Close closes the session's publishers and disconnects its subscribers. A FIFO
 // still hands over what it holds and a Ring discards it; then both return
-// [ErrDisconnected]. Loans and samples stay valid. Close never waits for a peer,
+// [ErrDisconnected]. Loans and samples stay valid. Close waits for no peer to receive,
 // and returns after the last call of any OnDrop, unless it is itself called from one.
 func (s *Session) Close() (err error) {
 	defer s.callbacks.wait()
