@@ -1,7 +1,10 @@
 package bench
 
 import (
+	"fmt"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/samepage-ipc/samepage/ipc"
 )
@@ -74,4 +77,40 @@ func BenchmarkFanInBusy(b *testing.B) {
 		rotate(64 * count) // until every pool has stopped growing
 		compare(b, rotate, plainPair(b).puts(small))
 	})
+}
+
+// BenchmarkPutDuringAdds reports the longest Put of a publisher with 100,000 keys of history, while
+// a Ring adds 200 key expressions.
+func BenchmarkPutDuringAdds(b *testing.B) {
+	for name, format := range map[string]string{"keys": "md/%d/last", "wildcards": "*/%d/**", "partial": "md/$*x%d/*"} {
+		b.Run(name, func(b *testing.B) {
+			dir := b.TempDir()
+			pub := must(openSession(b, dir).DeclarePublisher("md/**", ipc.PublisherConfig{History: 1}))
+			for i := range 100_000 {
+				must(pub.Put(ctx, nil, ipc.WithKey(fmt.Sprint("md/", i, "/last"))))
+			}
+			var longest []float64
+			for b.Loop() {
+				sub := must(openSession(b, dir).DeclareSubscriber("md/none", ipc.SubscriberConfig{}))
+				var added atomic.Bool
+				go func() {
+					for i := range 200 {
+						verify(sub.Add(fmt.Sprintf(format, i)) == nil)
+					}
+					added.Store(true)
+				}()
+				var slowest time.Duration
+				for last := false; !last; {
+					last = added.Load()
+					began := time.Now()
+					must(pub.Put(ctx, nil, ipc.WithKey("md/live")))
+					slowest = max(slowest, time.Since(began))
+				}
+				longest = append(longest, float64(slowest.Microseconds()))
+				verify(sub.Close() == nil)
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(median(longest), "longest-µs")
+		})
+	}
 }

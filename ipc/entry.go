@@ -71,9 +71,10 @@ func (s *Session) keepUp() {
 	if s.unlinked.Swap(false) {
 		s.relink()
 	}
-	s.offerRoom()
+	s.showLife()
 	for _, sub := range s.subscribers {
 		sub.warnOfRefusals()
+		sub.reportUnlinkedEnds()
 	}
 }
 
@@ -100,7 +101,7 @@ func (s *Session) restore() error {
 	}
 	fault.At("reenter/declared")
 	subscribers := slices.DeleteFunc(slices.Clone(s.unrestored), func(c domain.Claim) bool { return c.Role != domain.Subscriber })
-	if err := s.announce(subscribers, hangUp); err != nil {
+	if err := errors.Join(s.refresh(), s.announce(subscribers, hangUp)); err != nil {
 		return err
 	}
 	s.unrestored, s.restoring = nil, false
@@ -119,7 +120,7 @@ func (s *Session) retractLapsed() {
 	s.view.Resumed = nil
 }
 
-func hangUp(conn *socket.Conn, _ []domain.Claim) error {
+func hangUp(_ *domain.Peer, conn *socket.Conn, _ []domain.Claim) error {
 	conn.Close()
 	return nil
 }
@@ -127,11 +128,6 @@ func hangUp(conn *socket.Conn, _ []domain.Claim) error {
 func (s *Session) declare(claim domain.Claim) error {
 	if err := s.restore(); err != nil {
 		return err
-	}
-	if claim.Role == domain.Publisher {
-		s.view.Want(domain.Subscriber, claim.Key)
-	} else {
-		s.view.Want(domain.Publisher, claim.Key)
 	}
 	return s.entry().Declare(claim)
 }

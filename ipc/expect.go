@@ -1,6 +1,8 @@
 package ipc
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
@@ -10,13 +12,45 @@ import (
 
 // expectation is the publishers of one session that a subscriber has matched and
 // whose links have not come yet, as when that session is stopped. They count as
-// its publishers, and the connection tells it if they die first.
+// its publishers, and a watch tells it if they die first.
 //
 // Changing one needs both the session's lock and the subscriber's gate.
 type expectation struct {
 	subscriber *Subscriber
-	conn       *socket.Conn
+	watch      *watch
 	keys       map[uint64]string // by source
+}
+
+// watch is a connection to a peer, which closes when that goes. It costs the peer a
+// descriptor, so all of a session's expectations share it.
+type watch struct {
+	peer         *domain.Peer
+	conn         *socket.Conn
+	expectations map[*expectation]struct{}
+}
+
+// watch takes over conn.
+func (s *Session) watch(peer *domain.Peer, conn *socket.Conn) (*watch, error) {
+	if w := s.watches[peer]; w != nil {
+		conn.Close()
+		return w, nil
+	}
+	w := &watch{peer, conn, map[*expectation]struct{}{}}
+	if err := s.poller.Watch(conn, func(bool) {
+		s.bereaved = slices.AppendSeq(s.bereaved, maps.Keys(w.expectations))
+		s.forgetWatch(w)
+	}); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	s.watches[peer] = w
+	return w, nil
+}
+
+func (s *Session) forgetWatch(w *watch) {
+	if s.watches[w.peer] == w {
+		delete(s.watches, w.peer)
+	}
 }
 
 // remember has to come before the claims are read: a publisher whose link is
@@ -27,21 +61,22 @@ func (s *Subscriber) remember() {
 }
 
 // expect takes over conn.
-func (s *Subscriber) expect(conn *socket.Conn, publishers []domain.Claim) (err error) {
-	e := &expectation{s, conn, map[uint64]string{}}
+func (s *Subscriber) expect(peer *domain.Peer, conn *socket.Conn, publishers []domain.Claim) (err error) {
+	e := &expectation{subscriber: s, keys: map[uint64]string{}}
 	s.change(func() {
 		for _, p := range publishers {
 			if !p.Everything && s.expected[p.ID] == nil && !s.queue.Knows(p.ID) {
 				e.keys[p.ID] = p.Key
 			}
 		}
-		if len(e.keys) > 0 {
-			err = s.session.poller.Watch(conn, func(bool) { s.session.bereaved = append(s.session.bereaved, e) })
-		}
-		if len(e.keys) == 0 || err != nil {
+		if len(e.keys) == 0 {
 			conn.Close()
 			return
 		}
+		if e.watch, err = s.session.watch(peer, conn); err != nil {
+			return
+		}
+		e.watch.expectations[e] = struct{}{}
 		for source := range e.keys {
 			s.expected[source] = e
 		}
@@ -50,11 +85,17 @@ func (s *Subscriber) expect(conn *socket.Conn, publishers []domain.Claim) (err e
 }
 
 func (s *Subscriber) stopExpecting(source uint64) {
-	if e := s.expected[source]; e != nil {
-		delete(s.expected, source)
-		if delete(e.keys, source); len(e.keys) == 0 {
-			e.conn.Close()
-		}
+	e := s.expected[source]
+	if e == nil {
+		return
+	}
+	delete(s.expected, source)
+	if delete(e.keys, source); len(e.keys) > 0 {
+		return
+	}
+	if delete(e.watch.expectations, e); len(e.watch.expectations) == 0 {
+		e.watch.conn.Close()
+		s.session.forgetWatch(e.watch)
 	}
 }
 
@@ -70,7 +111,7 @@ func (s *Session) mourn() {
 		sub.change(func() {
 			for source, key := range e.keys {
 				sub.stopExpecting(source)
-				sub.queue.Report(fanin.End{Key: key, Source: source, Cause: fanin.Died})
+				sub.queue.Report(fanin.End{Key: key, Source: source, Cause: cmp.Or(sub.takeUnlinkedEnd(), fanin.Died)})
 			}
 		})
 		return true

@@ -22,7 +22,7 @@ import (
 // race at least one sees the other. A publisher acts on what it reads. A
 // subscriber cannot, so it tells the publishers' sessions to read again.
 //
-// Everything here but connect and sendLink needs the session's lock.
+// Everything here that does not run within a gate needs the session's lock.
 
 func matches(publisher, subscriber *domain.Claim, local bool) bool {
 	return Locality(publisher.Locality).allows(local) && Locality(subscriber.Locality).allows(local) &&
@@ -33,9 +33,10 @@ func intersects(a, b string) bool {
 	return a == b || (strings.Contains(a, "*") || strings.Contains(b, "*")) && keyexpr.Intersects(a, b)
 }
 
-// refresh reads the domain's declarations and passes the changes to the publishers.
-func (s *Session) refresh() error {
-	changes, err := s.view.Refresh()
+// refresh reads the domain's declarations and passes the changes to the publishers. It finds
+// what some claims could meet, or with none what any of the publishers could.
+func (s *Session) refresh(own ...domain.Claim) error {
+	changes, err := s.view.Refresh(own...)
 	relevant := map[*Publisher][]domain.Change{}
 	for _, c := range changes {
 		if c.Role != domain.Subscriber {
@@ -67,6 +68,7 @@ func (s *Session) introduce(p *Publisher) {
 
 func (p *Publisher) apply(changes []domain.Change) {
 	if len(changes) > 0 {
+		p.session.shedRings()
 		p.change(func() {
 			p.out.Router.Apply(changes)
 			p.out.Backlog.Advance()
@@ -75,6 +77,20 @@ func (p *Publisher) apply(changes []domain.Change) {
 			}
 		})
 	}
+}
+
+// beginSearching runs within the gate. It has another goroutine find the history that subscribers have asked for.
+func (p *Publisher) beginSearching() {
+	p.session.background.Go(func() {
+		for {
+			var search *fanout.Search
+			if p.change(func() { search = p.out.Router.NextSearch() }); search == nil {
+				return
+			}
+			search.Run()
+			p.change(func() { p.out.Router.EndSearch(search) })
+		}
+	})
 }
 
 // askForRelink needs no lock.
@@ -87,12 +103,15 @@ func (p *Publisher) askForRelink() {
 // it fails. A publish would do both, but history must not have to wait for one.
 func (s *Session) relink() {
 	var failure error
+	s.shedRings()
+	hasRoom := link.RingRoom() > 0
 	for _, p := range s.publishers {
 		if !p.unlinked.Swap(false) {
 			continue
 		}
 		p.change(func() {
 			failure = cmp.Or(p.out.Router.Link(), failure)
+			p.out.Router.RetryRefused(hasRoom)
 			if who, cause := p.out.Router.Refusal(); cause != nil && failure == nil {
 				failure = fmt.Errorf("%s misses what is published on %q: %w", who, p.claim.Key, cause)
 			}
@@ -105,6 +124,38 @@ func (s *Session) relink() {
 		s.warn("ipc: cannot link to a subscriber, and will keep trying", "cause", failure)
 	}
 	s.relinking = failure != nil
+}
+
+// shedRings precedes whatever takes descriptors and cannot do without.
+func (s *Session) shedRings() {
+	if !s.hasRings.Load() {
+		return
+	}
+	for excess := link.ExcessRings(); excess > 0 && s.hasRings.Swap(false); {
+		for _, p := range s.publishers {
+			var shed bool
+			if p.change(func() { shed = p.out.Router.ShedRing() }); shed {
+				s.hasRings.Store(true)
+				if excess--; excess == 0 {
+					break
+				}
+			}
+		}
+	}
+}
+
+// checkRoom returns why a subscriber should not be linked now. It runs within the publisher's gate.
+func (p *Publisher) checkRoom(t *fanout.Target, to *link.Address) error {
+	if t.Queue != link.Ring {
+		return to.CheckRoom()
+	}
+	mayWait := socket.Backlog
+	if waiting, _ := to.Board.RingLinks(); waiting > 0 && !t.Peer.Local {
+		if mayWait = p.out.Router.MayWait(); !t.Refused() {
+			to.AwaitAccepts(mayWait)
+		}
+	}
+	return to.CheckRingRoom(mayWait)
 }
 
 // connect sends a link to a subscriber. It runs within the publisher's gate.
@@ -127,7 +178,7 @@ func (p *Publisher) connect(t *fanout.Target, l *fanout.Link, geometry link.Geom
 }
 
 func (p *Publisher) sendLink(t *fanout.Target, l *fanout.Link, to link.Address, geometry link.Geometry) (sender *link.Sender, err error) {
-	if err := to.CheckRoom(t.Queue); err != nil {
+	if err := p.checkRoom(t, &to); err != nil {
 		if t.Peer.Dead() { // its board says what it did at the end
 			return nil, errs.ErrGone
 		}
@@ -142,6 +193,7 @@ func (p *Publisher) sendLink(t *fanout.Target, l *fanout.Link, to link.Address, 
 	}
 	if t.Queue == link.Ring {
 		to.Board.SentRingLink()
+		p.session.hasRings.Store(true)
 	}
 	fault.At("link/connected")
 	pool, err := p.out.Offer(&hello)
@@ -160,11 +212,13 @@ func (p *Publisher) sendLink(t *fanout.Target, l *fanout.Link, to link.Address, 
 	return sender, err
 }
 
+type reachedFunc func(peer *domain.Peer, conn *socket.Conn, publishers []domain.Claim) error
+
 // announce follows a change to subscribers' claims. For each other session with
 // publishers that they meet, it passes those and a connection to reached, which
 // then owns it.
-func (s *Session) announce(claims []domain.Claim, reached func(*socket.Conn, []domain.Claim) error) error {
-	if err := s.refresh(); err != nil {
+func (s *Session) announce(claims []domain.Claim, reached reachedFunc) error {
+	if err := s.refresh(claims...); err != nil {
 		return err
 	}
 	audience := map[*domain.Peer][]domain.Claim{}
@@ -190,7 +244,7 @@ func (s *Session) announce(claims []domain.Claim, reached func(*socket.Conn, []d
 }
 
 // tell announces a change to one session, and wakes it.
-func tell(peer *domain.Peer, publishers []domain.Claim, reached func(*socket.Conn, []domain.Claim) error) error {
+func tell(peer *domain.Peer, publishers []domain.Claim, reached reachedFunc) error {
 	board, err := peer.OpenBoard()
 	if err != nil {
 		return err
@@ -208,7 +262,7 @@ func tell(peer *domain.Peer, publishers []domain.Claim, reached func(*socket.Con
 		return err
 	}
 	fault.At("declare/connected")
-	return reached(conn, publishers)
+	return reached(peer, conn, publishers)
 }
 
 // retract withdraws subscribers' claims.

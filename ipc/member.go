@@ -89,8 +89,7 @@ func (s *Subscriber) checkGroup(key string) error {
 		return nil
 	}
 	fault.At("group/comparing")
-	s.session.view.Want(domain.Subscriber, key)
-	if err := s.session.refresh(); err != nil {
+	if err := s.session.refresh(s.claim(key)); err != nil {
 		return err
 	}
 	for c := range s.session.view.Near(domain.Subscriber, key) {

@@ -27,6 +27,7 @@ type newsState struct {
 	receiver socket.Receiver
 	greeting map[*socket.Conn]uint64 // accepted, and no link has come over them; in this order
 	accepted uint64
+	watches  map[*domain.Peer]*watch
 	bereaved []*expectation
 }
 
@@ -74,10 +75,7 @@ func (s *Session) catchUpLocked(force bool) backlog {
 		s.read()
 		s.declarations = declarations
 	}
-	for _, entry := range s.entries {
-		entry.Board.Beat()
-	}
-	s.offerRoom()
+	s.showLife()
 	fault.At("news/caught-up")
 	s.news = news
 
@@ -87,10 +85,11 @@ func (s *Session) catchUpLocked(force bool) backlog {
 	return s.backlog
 }
 
-// offerRoom tells publishers how many more links the session's Rings can take.
-func (s *Session) offerRoom() {
+// showLife tells publishers that the session runs, and how many more links its Rings can take.
+func (s *Session) showLife() {
 	for _, entry := range s.entries {
 		link.OfferRoom(entry.Board)
+		entry.Board.Beat()
 	}
 }
 

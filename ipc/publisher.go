@@ -80,6 +80,7 @@ func (p *Publisher) declare(s *Session, cfg PublisherConfig) (err error) {
 	if err := cfg.check(); err != nil {
 		return err
 	}
+	s.shedRings()
 	if err := p.init(s, &p.claim.Endpoint, cfg.Exclusive); err != nil {
 		return err
 	}
@@ -88,7 +89,7 @@ func (p *Publisher) declare(s *Session, cfg PublisherConfig) (err error) {
 		PoolBytes: cmp.Or(cfg.PoolBytes, defaultPoolBytes), Slots: cfg.Slots, SlotBytes: cfg.SlotBytes, Untouched: cfg.Untouched,
 		History: cfg.History, Timestamps: cfg.Timestamps,
 		RequireGroup: cfg.RequireGroup, CountGroup: cfg.CountGroup, MaxDeaths: cmp.Or(cfg.MaxDeaths, defaultMaxDeaths),
-		Connect: p.connect, Refused: p.askForRelink, Grown: p.beginAging,
+		Connect: p.connect, Refused: p.askForRelink, Grown: p.beginAging, Search: p.beginSearching,
 		Restless: p.wakeTender, Dropped: p.reportDrops, EveryDrop: cfg.OnDrop != nil,
 		CutOff: func(who string) {
 			s.warn("ipc: cut off a subscriber that corrupted its link", "key", p.claim.Key, "subscriber", who)
@@ -100,7 +101,7 @@ func (p *Publisher) declare(s *Session, cfg PublisherConfig) (err error) {
 	}
 	p.payloads = p.out.Payloads()
 	if err = s.declare(p.claim); err == nil {
-		err = s.refresh()
+		err = s.refresh(p.claim)
 	}
 	s.publishers[p.claim.ID] = p
 	s.byKey.Add(p.claim.Key, p)
@@ -211,12 +212,13 @@ func (s *Session) closePublishers(publishers []*Publisher, state link.State) err
 		p.change(p.out.Stop) // without its claim it would not hear of a Drain
 	}
 	fault.At("end/stopped")
-	err := errors.Join(s.undeclare(claims), s.refresh())
+	err := errors.Join(s.undeclare(claims), s.refresh(claims...))
 	for _, p := range publishers {
 		delete(s.publishers, p.claim.ID)
 		s.byKey.Delete(p.claim.Key, p)
 		p.change(func() {
-			err = errors.Join(err, p.out.Router.Link())
+			err = cmp.Or(err, p.out.Router.Link())
+			p.out.Router.RetryRefused(true)
 			fault.At("end/last-links-made")
 			p.reportUnfinished(p.out.Close(state))
 			p.point.Detach()

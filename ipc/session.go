@@ -36,6 +36,7 @@ type Session struct {
 	inherited  callbacks // waits for those of closed publishers
 	putter     atomic.Pointer[Publisher]
 	unlinked   atomic.Bool // some publisher's is set
+	hasRings   atomic.Bool // some publisher may have a link to a Ring
 
 	// mu guards the rest. It is taken before an endpoint's gate, never within one.
 	mu          sync.Mutex
@@ -68,6 +69,7 @@ func Open(cfg Config) (*Session, error) {
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	s := &Session{config: cfg, publishers: map[uint64]*Publisher{}, subscribers: map[uint64]*Subscriber{}}
+	s.watches = map[*domain.Peer]*watch{}
 	s.greeting, s.byKey = map[*socket.Conn]uint64{}, domain.Index[*Publisher]{}
 
 	var err error

@@ -33,10 +33,11 @@ type Subscriber struct {
 	readyClosed bool
 
 	// Changing these needs the session's lock too.
-	exprs    map[string]struct{}
-	expected map[uint64]*expectation // by source
-	tallies  []wait.Tally            // a Ring's, one on each of the session's boards
-	refused  uint64                  // what they had when it left the session
+	exprs     map[string]struct{}
+	expected  map[uint64]*expectation // by source
+	tallies   []wait.Tally            // a Ring's, one on each of the session's boards
+	refused   uint64                  // what they had when it left the session
+	endsTaken [2]uint64               // of those that they count: ended, closed
 
 	// Under the session's lock.
 	withdrawn, refusalsLogged bool

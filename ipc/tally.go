@@ -1,8 +1,7 @@
 package ipc
 
 import (
-	"fmt"
-
+	"github.com/samepage-ipc/samepage/ipc/internal/fanin"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
@@ -17,7 +16,7 @@ func (s *Subscriber) openTallies() error {
 	for _, entry := range s.session.entries {
 		tally, err := entry.Board.OpenTally(s.declaration.Slot, s.declaration.ID)
 		if err != nil {
-			return fmt.Errorf("writing to the domain %s: %w", s.session.domain.Path, err)
+			return err
 		}
 		s.tallies = append(s.tallies, tally)
 	}
@@ -40,4 +39,55 @@ func (s *Subscriber) warnOfRefusals() {
 		s.session.warn("ipc: a subscriber has missed samples, since it was stopped or a process is at a limit; "+
 			"shmctl doctor tells if that goes on. Further losses are only counted", "key", s.key, "samples", missed)
 	}
+}
+
+// unlinkedEnds returns how many publishers have ended and closed with no link, and are yet to be reported.
+func (s *Subscriber) unlinkedEnds() (ended, closed uint64) {
+	for _, tally := range s.tallies {
+		moreEnded, moreClosed := tally.Ends()
+		ended, closed = ended+moreEnded, closed+moreClosed
+	}
+	return ended - min(ended, s.endsTaken[0]), closed - min(closed, s.endsTaken[1])
+}
+
+// takeUnlinkedEnd returns the cause of one of them, or zero. It needs the session's lock.
+func (s *Subscriber) takeUnlinkedEnd() fanin.Cause {
+	switch ended, closed := s.unlinkedEnds(); {
+	case closed > 0:
+		s.endsTaken[1]++
+		return fanin.Closed
+	case ended > 0:
+		s.endsTaken[0]++
+		return fanin.Ended
+	}
+	return 0
+}
+
+// reportUnlinkedEnds needs the session's lock. A tally does not say who they were, so
+// they stand for expected publishers whose claims have gone, and failing that for nobody.
+func (s *Subscriber) reportUnlinkedEnds() {
+	if ended, closed := s.unlinkedEnds(); ended+closed == 0 || s.session.refresh() != nil {
+		return
+	}
+	s.session.accept(false)
+	const most = 1 << 16 // at a time, since a peer can write any count
+	s.change(func() {
+		for source, e := range s.expected {
+			key := e.keys[source]
+			if s.session.view.Publishes(source, key) {
+				continue
+			}
+			if cause := s.takeUnlinkedEnd(); cause != 0 {
+				s.stopExpecting(source)
+				s.queue.Report(fanin.End{Key: key, Source: source, Cause: cause})
+			}
+		}
+		for range most {
+			cause := s.takeUnlinkedEnd()
+			if cause == 0 {
+				break
+			}
+			s.queue.Report(fanin.End{Key: s.key, Cause: cause})
+		}
+	})
 }

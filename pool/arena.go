@@ -54,10 +54,12 @@ type Arena struct {
 	unused [2]extents
 	// largest is the most pages taken at once since Age, and usual the last such number that was not zero.
 	largest, usual int32
+	last           int32    // taken at once
+	kept           []extent // scratch
 }
 
-// NewArena returns an arena in the first size bytes of memory. The pages that take memory stay
-// within limit bytes, or within what is in use and a sixteenth of limit if that is more.
+// NewArena returns an arena in the first size bytes of memory. The pages that take memory exceed
+// limit bytes, or what is in use if that is more, by at most a sixteenth of limit.
 func NewArena(memory Memory, size, limit int) (*Arena, error) {
 	if size <= 0 || size > MaxArenaBytes || size%PageSize != 0 || limit < 0 {
 		return nil, fmt.Errorf("%w: an arena of %d bytes with a limit of %d; its size must be a multiple of %d, up to %d",
@@ -98,13 +100,13 @@ func (a *Arena) grow(count int32) (extent, error) {
 	a.cold.remove(r)
 	a.warmPages -= a.warm.remove(r)
 	a.noteTaken(r)
-	a.shed(max(a.limit-a.used, a.limit/16))
+	a.shed(max(a.limit-a.used, 0) + a.limit/16)
 	return r, nil
 }
 
 func (a *Arena) noteTaken(r extent) {
 	a.used += r.count
-	a.largest = max(a.largest, r.count)
+	a.largest, a.last = max(a.largest, r.count), r.count
 	if len(a.unused[0]) > 0 {
 		a.forgetAge(r)
 	}
@@ -179,34 +181,38 @@ func Kept(footprint int) int {
 func (a *Arena) Age(settled int) (more bool) {
 	a.collectLeavers()
 	a.unmapOld()
+	// A single large loan among small ones is no stream.
+	last, huge := a.last, func() bool { return a.usual > manyKept/PageSize }
 	if a.largest > 0 {
 		a.usual = a.largest
+	} else if huge() {
+		a.usual = last
 	}
 	footprint := max(int(a.usual), 1) * PageSize
 	passing := max(int(a.used)*PageSize-settled, 0)
-	kept := a.setAside(int32(footprint/PageSize), max((Kept(footprint)-passing)/footprint, 1))
+	a.setAside(int32(footprint/PageSize), max((Kept(footprint)-passing)/footprint, 1))
 
 	if len(a.leaving) == 0 && len(a.unused[1]) > 0 {
 		a.leave(slices.Clone(a.unused[1]))
 	}
 	a.unused[0], a.unused[1] = append(a.unused[1][:0], a.warm...), a.unused[0]
-	for _, r := range kept {
+	for _, r := range a.kept {
 		a.give(r)
 	}
-	a.largest = 0
-	return len(a.unused[0]) > 0 || passing > Kept(footprint)
+	a.largest, a.last = 0, last
+	return len(a.unused[0]) > 0 || huge() && last < a.usual || passing > Kept(footprint)
 }
 
 // setAside takes the buffers that a stream's next loans would.
-func (a *Arena) setAside(pages int32, buffers int) (taken []extent) {
+func (a *Arena) setAside(pages int32, buffers int) {
+	a.kept = a.kept[:0]
 	for range buffers {
 		r, ok := a.reuse(pages)
 		if !ok {
 			break
 		}
-		taken = append(taken, r)
+		a.kept = append(a.kept, r)
 	}
-	return taken
 }
 
 func (a *Arena) leave(pages extents) {

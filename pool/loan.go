@@ -132,7 +132,7 @@ func (l Loan) Truncate(n int) {
 	r.size = n
 }
 
-// Trim keeps only what Bytes()[from:to] gives. It panics if the loan is stale or has no such range.
+// Trim keeps only what Bytes()[from:to] gives, and frees pages as Truncate does. It panics if the loan is stale or has no such range.
 func (l Loan) Trim(from, to int) {
 	r := l.live()
 	if from < 0 || from > to || to > r.size {
@@ -173,8 +173,8 @@ func (l Loan) Share() Buffer {
 	}
 	r, p := l.record, l.record.pool
 	b := r.buffer()
-	if b.block.stride-r.lead-r.size >= PageSize {
-		p.shrink(b.block, r.lead+r.size)
+	if b.block.stride-r.size >= PageSize && !p.fixed {
+		b.lead -= p.shrink(b.block, r.lead, r.size)
 	}
 	r.tag = 0
 	if r.edits != 0 {

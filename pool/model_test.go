@@ -175,6 +175,10 @@ func (m *model) share(h *holding) {
 		m.mark(h.offset+needed, h.footprint-needed, false)
 		h.footprint = needed
 	}
+	if unused := h.lead &^ (pool.PageSize - 1); m.slots == 0 && unused > 0 {
+		m.mark(h.offset, unused, false)
+		h.offset, h.lead, h.footprint = h.offset+unused, h.lead-unused, h.footprint-unused
+	}
 }
 
 func (m *model) compare() {

@@ -408,12 +408,17 @@ func (p *Pool) free(b *block, units uint64) {
 	b.next, p.spare = p.spare, b
 }
 
-// shrink gives back the pages past the first size bytes of a large buffer.
-func (p *Pool) shrink(b *block, size int) {
-	needed := roundUp(max(size, 1), PageSize)
-	if spare := b.stride - needed; spare > 0 && !p.fixed {
-		p.givePages(b.offset+needed, spare)
-		b.stride = needed
-		p.taken -= spare
+// shrink gives back the pages of a large buffer that some of its bytes do not touch. It returns how far its start has moved.
+func (p *Pool) shrink(b *block, start, size int) (moved int) {
+	moved = start &^ (PageSize - 1)
+	end := roundUp(max(start+size, moved+1), PageSize)
+	if moved > 0 {
+		p.givePages(b.offset, moved)
 	}
+	if end < b.stride {
+		p.givePages(b.offset+end, b.stride-end)
+	}
+	p.taken -= b.stride - (end - moved)
+	b.offset, b.stride = b.offset+moved, end-moved
+	return moved
 }

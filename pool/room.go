@@ -1,6 +1,9 @@
 package pool
 
-import "iter"
+import (
+	"iter"
+	"slices"
+)
 
 // These are for an owner that can make room, by dropping buffers or by moving them.
 
@@ -14,6 +17,23 @@ func (p *Pool) Shortfall(size int) int {
 		return short
 	}
 	return needed // the budget has room, and the arena none
+}
+
+// Fits reports whether the budget has room for the pages that a size would take by itself.
+func (p *Pool) Fits(size int) bool {
+	return !p.fixed && p.paged+roundUp(max(size, 1), PageSize) <= p.size
+}
+
+// WouldHaveGap reports whether freeing some buffers would leave room for a size in what is mapped now.
+func (p *Pool) WouldHaveGap(buffers iter.Seq[Set], size int) bool {
+	free := slices.Clone(p.arena.warm)
+	for s := range buffers {
+		if b := p.blockOf(s); s.Units == b.starts {
+			free.add(extent{int32(b.offset / PageSize), int32(max(b.stride, PageSize) / PageSize)})
+		}
+	}
+	gap, found := firstFit(free, p.arena.cold, int32(roundUp(size, PageSize)/PageSize))
+	return found && int(gap.end())*PageSize <= len(p.mem)
 }
 
 // Gain returns what freeing some buffers would do for a loan of a size. A page that keeps

@@ -11,7 +11,7 @@
 // Every segment starts with a header that names its [Format]. Mapping one as
 // another format or version is an error.
 //
-// [NewFile] and [Check] are for a program that maps a segment by itself.
+// [NewFile], [InitFile] and [Check] are for a program that maps a segment by itself.
 //
 // The slice from [Segment.Bytes] is invalid after [Segment.Close]: using it
 // faults. A Segment's methods must not run at the same time as its Close.

@@ -20,15 +20,31 @@ func NewFile(format Format, size int) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	var h header
-	h.write(format, size)
-	if _, err = file.WriteAt(h.bytes(), 0); err == nil {
+	if err = writeHeader(file, format, size); err == nil {
 		err = seal(file, 0)
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil
+}
+
+// InitFile makes a segment of an empty file. It stays sparse, so allocate whatever is written through a mapping.
+func InitFile(file *os.File, format Format, size int) error {
+	if err := checkRequest(format, size); err != nil {
+		return err
+	}
+	if err := file.Truncate(int64(headerBytes + size)); err != nil {
+		return err
+	}
+	return writeHeader(file, format, size)
+}
+
+func writeHeader(file *os.File, format Format, size int) error {
+	var h header
+	h.write(format, size)
+	_, err := file.WriteAt(h.bytes(), 0)
+	return err
 }
 
 // Check returns what Stat does, if a file is a segment of that format and allows that access.

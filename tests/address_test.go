@@ -67,7 +67,11 @@ var narrow = role("narrow", func(p *testproc.Parent) error {
 		}
 		testproc.Check(err)
 		held = append(held, s)
-		p.Send(s.Payload()[len(s.Payload())-1])
+		number := s.Payload()[len(s.Payload())-1]
+		if a := s.Attachment(); a != nil && (a[0] != number || len(s.Encoding()) != 1000+int(number)) {
+			return errors.New("the attachment or the encoding is another sample's")
+		}
+		p.Send(number)
 	}
 	return nil
 })
@@ -88,11 +92,11 @@ func takeAll(t *testing.T, child *testproc.Child, n int) (limits int) {
 	return limits
 }
 
-func (f *fixture) putNumbered(pub *ipc.Publisher, size, number int) {
+func (f *fixture) putNumbered(pub *ipc.Publisher, size, number int, opts ...ipc.Option) {
 	f.t.Helper()
 	l := f.loan(pub, size)
 	l.Bytes()[size-1] = byte(number)
-	testproc.Equal(f.t, "reached", testproc.Must(pub.TryPublish(l)), 1)
+	testproc.Equal(f.t, "reached", testproc.Must(pub.TryPublish(l, opts...)), 1)
 }
 
 func TestPoolsThatDoNotFitTogetherAreReceivedInTurn(t *testing.T) {
@@ -108,6 +112,18 @@ func TestPoolsThatDoNotFitTogetherAreReceivedInTurn(t *testing.T) {
 		f.putNumbered(pubs[i%len(pubs)], 100*mib, i)
 	}
 	testproc.Equal(t, "the limit was met", takeAll(t, child, 2*len(pubs)) > 0, true)
+}
+
+func TestABacklogThatDoesNotFitIsReceived(t *testing.T) {
+	needAddressLimit(t)
+	f := newFixture(t)
+	child := f.start(narrow, 256, 300*mib)
+	child.Expect("declared")
+	pub := f.publisher("k", ipc.PublisherConfig{PoolBytes: 2 << 30})
+	for i := range 200 {
+		f.putNumbered(pub, 8*mib, i, ipc.WithKey("k"), ipc.WithEncoding(strings.Repeat("e", 1000+i)), ipc.WithAttachment([]byte{byte(i)}))
+	}
+	testproc.Equal(t, "the limit was met", takeAll(t, child, 200) > 0, true)
 }
 
 func TestLinksThatDoNotFitTogetherAreReceivedInTurn(t *testing.T) {

@@ -2,11 +2,15 @@ package tests
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -176,6 +180,152 @@ func TestAnObserverLeavesAFeedItsDescriptors(t *testing.T) {
 	testproc.Equal(t, "Rings without a link", f.unlinkedRings(), 161-more)
 }
 
+func TestRingsGiveWayToALaterFIFO(t *testing.T) {
+	f := newFixture(t)
+	first, second := f.subscriber("k/*", ringOf(1)), f.subscriber("none", ringOf(1))
+	child := f.start(feed)
+	child.Expect("declared")
+	for i := range 80 { // none of these may cost the feed a descriptor of its own
+		testproc.OK(t, second.Add(fmt.Sprint("k/", i)))
+	}
+	child.Send("put")
+	child.ReadLine()
+	recorder := f.subscriber("k/*", fifoOf(8))
+	child.Send("put")
+	child.ReadLine()
+	testproc.Equal(t, "waiting for the recorder", recorder.Stats().Waiting, 80)
+	for _, ring := range []*ipc.Subscriber{first, second} {
+		stats := ring.Stats()
+		testproc.Equal(t, "missed and waiting", int(stats.Missed)+stats.Waiting, 160)
+	}
+}
+
+// unprivileged publishes from many short-lived publishers, as a user whose descriptors in flight are limited.
+var unprivileged = role("unprivileged", func(p *testproc.Parent) error {
+	testproc.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 1024, Max: 1024}))
+	if err := syscall.Setuid(54321); err != nil {
+		p.Send(err)
+		return nil
+	}
+	p.Send(nil)
+	session := join(p)
+	for range 200 {
+		pub := testproc.Must(session.DeclarePublisher("k/a", ipc.PublisherConfig{}))
+		testproc.Must(pub.Put(context.Background(), []byte{1}))
+		testproc.Check(pub.Close())
+		p.Send("published")
+		p.ReadLine()
+	}
+	return nil
+})
+
+func TestStoppedRingsLeaveAUserItsDescriptorsInFlight(t *testing.T) {
+	f := newFixture(t)
+	testproc.OK(t, errors.Join(os.Chmod(filepath.Dir(f.dir), 0o755), os.Chmod(f.dir, 0o777)))
+	var rings []*testproc.Child
+	for range 5 {
+		rings = append(rings, f.bystander(1, 0))
+		rings[len(rings)-1].Stop()
+	}
+	recorder := f.subscriber("k/a", fifoOf(1))
+	child := f.start(unprivileged)
+	if answer := child.ReadLine(); answer != "<nil>" {
+		t.Skip("it needs root: ", answer)
+	}
+	for range 200 {
+		child.Expect("published")
+		f.expect(recorder, "\x01")
+		child.Send("next")
+	}
+	for _, ring := range rings {
+		ring.Continue()
+		f.count(ring, 200)
+	}
+}
+
+func TestARunningRingIsNotTakenForStopped(t *testing.T) {
+	f := newFixture(t)
+	sub, session := f.subscriber("k", ipc.SubscriberConfig{}), f.open()
+	for range 10 {
+		large := f.publisherIn(session, "k", ipc.PublisherConfig{})
+		testproc.Must(large.TryPublish(f.loan(large, 256*mib)))
+		testproc.OK(t, large.Close())
+		f.take(sub).Release()
+	}
+}
+
+// refuse makes a stopped child's Rings do without new links, until its session has run.
+func (f *fixture) refuse(child *testproc.Child) {
+	child.Stop()
+	large := f.publisher("k/large", ipc.PublisherConfig{PoolBytes: 300 * mib})
+	testproc.Must(large.TryPublish(f.loan(large, 300*mib)))
+	testproc.OK(f.t, large.End())
+}
+
+func TestHistoryMakesUpForWhatARingMissed(t *testing.T) {
+	f := newFixture(t)
+	child := f.bystander(8, 0)
+	f.refuse(child)
+	pub := f.publisher("k/state", ipc.PublisherConfig{History: 2})
+	for _, text := range []string{"a", "b", "c", "d"} {
+		f.put(pub, text, 0)
+	}
+	child.Continue()
+	f.count(child, 5)
+	f.put(pub, "e", 1)
+	received, _ := f.count(child, 6)
+	testproc.Equal(t, "received", received, 4)
+}
+
+var untilTheEnd = role("until-the-end", func(p *testproc.Parent) error {
+	sub := testproc.Must(join(p).DeclareSubscriber("k/*", ipc.SubscriberConfig{Publishers: 3}))
+	p.Send("declared")
+	for _, err := range sub.Samples(context.Background()) {
+		if end, isEnd := errors.AsType[*ipc.EndError](err); isEnd {
+			p.Send(end.Cause, end.Remaining)
+		}
+	}
+	return nil
+})
+
+func TestARingWithoutALinkHearsOfEnds(t *testing.T) {
+	f := newFixture(t)
+	child := f.start(untilTheEnd)
+	child.Expect("declared")
+	f.refuse(child)
+	testproc.OK(t, f.publisher("k/a", ipc.PublisherConfig{}).Close())
+	testproc.OK(t, f.publisher("k/b", ipc.PublisherConfig{}).End())
+	child.Continue()
+	var causes []string
+	for remaining := 2; remaining >= 0; remaining-- {
+		cause, rest, _ := strings.Cut(child.ReadLine(), " ")
+		testproc.Equal(t, "remaining", rest, fmt.Sprint(remaining))
+		causes = append(causes, cause)
+	}
+	slices.Sort(causes)
+	testproc.Equal(t, "causes", fmt.Sprint(causes), "[closed ended ended]")
+}
+
+func TestAStoppedRingIsChargedForWhatOthersHaveYetToRead(t *testing.T) {
+	f := newFixture(t)
+	child := f.bystander(1, 0)
+	child.Stop()
+	recorder := f.subscriber("k/a", fifoOf(8))
+	reached := 0
+	for range 8 {
+		pub := f.publisher("k/a", ipc.PublisherConfig{})
+		for range 5 {
+			reached += testproc.Must(pub.TryPublish(f.loan(pub, 30*mib))) - 1
+		}
+		testproc.OK(t, pub.Close())
+		releaseWaiting(recorder)
+		time.Sleep(30 * time.Millisecond)
+	}
+	testproc.Equal(t, "samples of the pools that it keeps alive", reached, 2*5)
+	child.Continue()
+	f.count(child, 8*5)
+}
+
 var ringMember = role("ring-member", func(p *testproc.Parent) error {
 	sub := testproc.Must(join(p).DeclareSubscriber("k", ipc.SubscriberConfig{Queue: ipc.Ring(4), Group: "crew"}))
 	p.Send("declared")
@@ -191,7 +341,7 @@ func TestAGroupOfRingsWithoutLinksDropsItsJobs(t *testing.T) {
 	child.Expect("declared")
 	child.Stop()
 	testproc.OK(t, os.Remove(testproc.Must(filepath.Glob(f.dir + "/*/rings"))[0]))
-	pub := f.publisher("k", ipc.PublisherConfig{})
+	pub := f.publisher("k", ipc.PublisherConfig{RequireGroup: "crew"})
 	f.put(pub, "dropped", 0)
 	other := f.subscriber("k", ipc.SubscriberConfig{Queue: ipc.Ring(4), Group: "crew"})
 	f.put(pub, "done", 1)
@@ -240,6 +390,7 @@ func TestWhatWaitsForAStoppedRingIsBounded(t *testing.T) {
 				child := f.start(oneShot, size, i)
 				child.Expect("published")
 				child.Kill()
+				time.Sleep(10 * time.Millisecond) // it takes 50 ms to tell that a session is stopped
 			}
 		},
 	} {

@@ -248,3 +248,69 @@ func TestLoansAndSamplesOutliveTheGrowthOfTheirPool(t *testing.T) {
 		f.expectFilled(f.take(sub), 100<<i, 9)
 	}
 }
+
+func TestAnUnreadRingDoesNotKeepHistoryScattered(t *testing.T) {
+	const budget, keys = 8 * mib, 1500
+	f := newFixture(t)
+	f.subscriber("k/*", ringOf(10*keys))
+	pub := f.publisher("k/*", ipc.PublisherConfig{PoolBytes: budget, History: 1})
+	for i := range keys {
+		for range 3 {
+			f.putFilled(pub, 1000, 0, ipc.WithKey("k/stream"))
+		}
+		f.putFilled(pub, 1000, 7, ipc.WithKey(fmt.Sprint("k/", i)))
+	}
+	f.loan(pub, budget/2)
+	late := f.subscriber("k/0", fifoOf(1))
+	pub.Stats()
+	f.expectFilled(f.take(late), 1000, 7)
+}
+
+func TestATrimmedLoanKeepsOnlyItsPages(t *testing.T) {
+	f := newFixture(t)
+	sub, pub := f.subscriber("k", fifoOf(1)), f.publisher("k", ipc.PublisherConfig{})
+	l := f.loan(pub, mib)
+	copy(l.Bytes()[mib/2-10:], bytes.Repeat([]byte{7}, 3000))
+	l.Trim(mib/2-10, mib/2+2990)
+	testproc.Must(pub.TryPublish(l))
+	testproc.Equal(t, "bytes in use", pub.Stats().BytesInUse, 8192)
+	clear(f.loan(pub, mib/2-4096).Bytes())
+	f.expectFilled(f.take(sub), 3000, 7)
+}
+
+func TestHistoryDoesNotPinAPageForEachAttachment(t *testing.T) {
+	const keys = 4000
+	f := newFixture(t)
+	behind := f.subscriber("k/*", fifoOf(4*keys))
+	pub := f.publisher("k/*", ipc.PublisherConfig{PoolBytes: 32 * mib, History: 1})
+	for i := range keys {
+		f.putFilled(pub, 4096, 1, ipc.WithKey(fmt.Sprint("k/", i)), ipc.WithAttachment([]byte{byte(i)}))
+		for range 3 {
+			f.putFilled(pub, 0, 0, ipc.WithKey("k/stream"), ipc.WithAttachment(make([]byte, 1200)))
+		}
+	}
+	releaseWaiting(behind)
+	for range 12 {
+		f.putFilled(pub, 0, 0, ipc.WithKey("k/large"), ipc.WithAttachment(make([]byte, mib)))
+	}
+	late := f.subscriber("k/77", fifoOf(1))
+	pub.Stats()
+	testproc.Equal(t, "the attachment", string(f.take(late).Attachment()), "\x4d")
+}
+
+func TestLargeBuffersGoBackOnceSmallOnesFollow(t *testing.T) {
+	for name, history := range map[string]int{"one large sample": 0, "history that shrinks": 1} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t)
+			pub := f.publisher("k/*", ipc.PublisherConfig{History: history})
+			keys := 1 + 15*history
+			for _, size := range []int{48 * mib / keys, 10} {
+				for i := range keys {
+					f.putFilled(pub, size, 1, ipc.WithKey(fmt.Sprint("k/", i)))
+				}
+			}
+			testproc.Eventually(t, func() bool { return f.resident(pub) < 16*mib })
+		})
+	}
+}

@@ -130,7 +130,7 @@ func (d *diagnosis) checkUnlinked(publishers []inspect.Publisher) {
 		}
 	}
 	for _, ring := range rings {
-		d.add(problem, "unlinked", "continue it if it is stopped, give it a narrower key, or raise that limit",
+		d.add(problem, "unlinked", "if it is stopped, continue or kill it; otherwise give it a narrower key, or raise that limit",
 			"%s has no link from %s, and misses all that they send: %s", ring.Who, counted(lacking[ring.Subscriber], "publisher"), ring.Cause)
 	}
 }

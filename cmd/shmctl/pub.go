@@ -92,8 +92,12 @@ func (o *pubOptions) run(cmd *cobra.Command, args []string) error {
 	if !o.lines && !cmd.Flags().Changed("count") {
 		o.count = 1
 	}
-	out := &outbox{pacer: pacer{rate: o.rate}, unheard: func() {
-		notef(cmd, "a message reached nobody: no subscriber matches %q (--wait 1 waits for one)", args[0])
+	out := &outbox{pacer: pacer{rate: o.rate}, unheard: func(matched bool) {
+		if matched {
+			notef(cmd, "a message reached nobody: the subscribers to %q missed it ('shmctl doctor' tells why)", args[0])
+		} else {
+			notef(cmd, "a message reached nobody: no subscriber matches %q (--wait 1 waits for one)", args[0])
+		}
 	}}
 	if o.priority != 0 {
 		out.options = append(out.options, ipc.WithPriority(o.priority))

@@ -19,7 +19,7 @@ type outbox struct {
 	publisher *ipc.Publisher
 	options   []ipc.Option
 	pacer     pacer
-	unheard   func() // called for the first message that reaches nobody
+	unheard   func(matched bool) // called for the first message that reaches nobody
 
 	batch     []ipc.Loan
 	bytes     int
@@ -102,7 +102,7 @@ func (o *outbox) publish(ctx context.Context, loan ipc.Loan) error {
 		return err
 	}
 	if o.published++; reached == 0 && o.unheard != nil {
-		o.unheard()
+		o.unheard(o.publisher.HasSubscribers())
 		o.unheard = nil
 	}
 	return nil

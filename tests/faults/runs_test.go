@@ -95,15 +95,21 @@ var _ = add("queue", scenario{beside: inheritQueue, script: func(v *victim) {
 	}
 	consumer.Seal()
 	check(segment.Close())
+	check(must(shm.Create(filepath.Join(v.dir, "named", "segment"), queueFormat, 1, 0o600)).Close())
 }})
 
-// inheritQueue checks that the victim's batch is whole or absent, and that a seal is final.
+// inheritQueue checks that the victim's batch and named segment are whole or absent, and that a seal is final.
 func inheritQueue(t *testing.T, s *survivors) (answer func(string) bool, afterwards func()) {
 	path := filepath.Join(s.dir, "queue")
 	segment := must(shm.Create(path, queueFormat, fifo.Size[int](queueEntries), 0o600))
 	testproc.OK(t, fifo.Init[int](segment.Bytes(), queueEntries))
+	named := filepath.Join(s.dir, "named")
+	testproc.OK(t, os.Mkdir(named, 0o700))
 	return func(string) bool { return false }, func() {
-		defer func() { testproc.OK(t, errors.Join(segment.Close(), os.Remove(path))) }()
+		defer func() { testproc.OK(t, errors.Join(segment.Close(), os.Remove(path), os.RemoveAll(named))) }()
+		if _, err := shm.Describe(filepath.Join(named, "segment")); !errors.Is(err, os.ErrNotExist) {
+			testproc.OK(t, err)
+		}
 		producer, consumer := must(fifo.NewProducer[int](segment.Bytes())), must(fifo.NewConsumer[int](segment.Bytes()))
 		taken, committed := producer.Cursors()
 		testproc.Equal(t, "part of a batch", committed%queueEntries, 0)

@@ -15,11 +15,28 @@ var kept atomic.Int64
 // Count follows the opening of sockets or pools, and with a negative number their closing.
 func Count(n int) { kept.Add(int64(n)) }
 
-// Usage returns the limit, and how many are open. Before Linux 6.2 that is only those that were counted.
-func Usage() (limit, open int) {
+func limit() int {
 	nofile := unix.Rlimit{Cur: unix.RLIM_INFINITY}
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &nofile) // if that is refused, the kernel is left to say
+	return int(min(nofile.Cur, math.MaxInt32))
+}
+
+// Usage returns the limit, and how many are open. Before Linux 6.2 that is only those that were counted.
+func Usage() (most, open int) {
 	var table unix.Stat_t
-	// If these are refused, the kernel is left to say when there are too many.
-	_, _ = unix.Getrlimit(unix.RLIMIT_NOFILE, &nofile), unix.Stat("/proc/thread-self/fd", &table)
-	return int(min(nofile.Cur, math.MaxInt32)), int(max(table.Size, kept.Load()))
+	_ = unix.Stat("/proc/thread-self/fd", &table) // likewise
+	return limit(), int(max(table.Size, kept.Load()))
+}
+
+// InFlight returns how many descriptors the process should have in sockets, unreceived. The kernel
+// compares all of a user's with each sender's own limit, and that of its other programs may be lower.
+func InFlight() int {
+	const usualLeast, lowerShare = 1024, 16
+	var capabilities [2]unix.CapUserData
+	_ = unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &capabilities[0]) // or else it has none
+	if capabilities[0].Effective&(1<<unix.CAP_SYS_RESOURCE|1<<unix.CAP_SYS_ADMIN) != 0 {
+		return math.MaxInt32
+	}
+	own := limit()
+	return max(min(own, usualLeast), own/lowerShare)
 }

@@ -59,6 +59,25 @@ func (s keySet) lacks(role Role, key string) (hash uint32, lacks bool) {
 	return hash, true
 }
 
+// counterparts returns the keys at which to look for those whom some claims concern.
+func counterparts(claims []Claim) keySet {
+	s := newKeySet()
+	add := func(role Role, key string) {
+		if hash, lacks := s.lacks(role, key); lacks {
+			s[role][hash] = true
+		}
+	}
+	for _, c := range claims {
+		if c.Role == Subscriber {
+			add(Publisher, c.Key)
+		}
+		if c.Role == Publisher || c.Group != "" { // members are compared with each other
+			add(Subscriber, c.Key)
+		}
+	}
+	return s
+}
+
 // span is a range of offsets.
 type span struct{ from, to uint64 }
 

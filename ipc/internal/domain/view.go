@@ -14,9 +14,12 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/samepage-ipc/samepage/internal/clock"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/ipc/internal/wait"
@@ -35,6 +38,8 @@ type Peer struct {
 	ignored bool // its entry is corrupt, or has been deleted
 	denied  bool // its entry was closed to this user at the last attempt
 	resumed bool
+
+	aliveAt atomic.Int64 // when DeadLately last asked the kernel
 }
 
 // claimSet keeps the roles apart, since each only ever looks for the other.
@@ -60,6 +65,19 @@ func (p *Peer) Dial(door Door) (*socket.Conn, error) {
 
 // Dead reports whether the kernel says that the peer has gone.
 func (p *Peer) Dead() bool { return dead(p.path) }
+
+// DeadLately is Dead for a caller that asks thousands of times, and may be half a second late.
+func (p *Peer) DeadLately() bool {
+	now := clock.Now()
+	if now-p.aliveAt.Load() < int64(time.Second/2) {
+		return false
+	}
+	if p.Dead() {
+		return true
+	}
+	p.aliveAt.Store(now)
+	return false
+}
 
 // OpenBoard maps the peer's board. The error is [errs.ErrGone] if it has left.
 func (p *Peer) OpenBoard() (*wait.Board, error) {
@@ -88,13 +106,12 @@ type Change struct {
 	Event Event
 }
 
-// View is one session's knowledge of the claims that it wants, and of others that their sessions have.
+// View is one session's knowledge of the claims that it has looked for, and of others that their sessions have.
 type View struct {
 	domain *Domain
 	own    *Entry
 	peers  map[string]*Peer
 	index  map[Role]Index[Change]
-	wanted keySet
 	// Ignoring is told, once, why a live peer's entry cannot be used.
 	Ignoring func(err error)
 	// Denied says that the last Refresh met an entry that this user may not read.
@@ -108,14 +125,7 @@ type View struct {
 func NewView(d *Domain, own *Entry) *View {
 	return &View{
 		domain: d, own: own, peers: map[string]*Peer{},
-		index: map[Role]Index[Change]{Publisher: {}, Subscriber: {}}, wanted: newKeySet(),
-	}
-}
-
-// Want makes every later Refresh find the claims of a role that meet a key expression.
-func (v *View) Want(role Role, key string) {
-	if hash, lacks := v.wanted.lacks(role, key); lacks {
-		v.wanted[role][hash] = true
+		index: map[Role]Index[Change]{Publisher: {}, Subscriber: {}},
 	}
 }
 
@@ -131,8 +141,8 @@ func (v *View) Follow(names ...string) {
 
 // relevant returns the names of the entries to read: all, or in a large domain those that
 // have been read before or are marked with a key that is wanted.
-func (v *View) relevant() ([]string, error) {
-	names, found := v.own.find(v.wanted)
+func (v *View) relevant(wanted keySet) ([]string, error) {
+	names, found := v.own.find(wanted)
 	if !found {
 		return v.domain.entries()
 	}
@@ -153,6 +163,16 @@ func (v *View) Own(e *Entry) { v.own = e }
 // last Refresh and may meet key.
 func (v *View) Near(role Role, key string) iter.Seq[Change] { return v.index[role].Near(key) }
 
+// Publishes reports whether a publisher's claim was there at the last Refresh.
+func (v *View) Publishes(id uint64, key string) bool {
+	for c := range v.Near(Publisher, key) {
+		if c.ID == id {
+			return true
+		}
+	}
+	return false
+}
+
 func (v *View) file(changes []Change) {
 	for _, c := range changes {
 		if c.Event == Declared {
@@ -163,10 +183,15 @@ func (v *View) file(changes []Change) {
 	}
 }
 
-// Refresh reads what has changed. After an error the changes returned still
+// Refresh reads what has changed, and finds at least the claims that some of the viewer's own could meet.
+// With none, it finds those that any of its publishers could. After an error the changes returned still
 // count, and the next call goes on from there.
-func (v *View) Refresh() (changes []Change, err error) {
-	names, err := v.relevant()
+func (v *View) Refresh(own ...Claim) (changes []Change, err error) {
+	wanted := keySet{Subscriber: v.own.marked[Publisher]}
+	if len(own) > 0 {
+		wanted = counterparts(own)
+	}
+	names, err := v.relevant(wanted)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/internal/alias"
 	"github.com/samepage-ipc/samepage/ipc/internal/annex"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/mapping"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -56,6 +57,7 @@ type extras struct {
 	retained      uint64                  // and for each that has second handles
 	handles       *[pool.BlockUnits]int32 // their number
 	original      *Held                   // of a second handle
+	windows       []mapping.Window        // of a sample that lies beyond the view; its stride is then zero
 }
 
 func (h *Held) tag(e link.Entry) Tag { return Tag(h.generation)<<32 | Tag(uint32(e)) }
@@ -107,6 +109,10 @@ func (q *Queue) newHeld() *Held {
 }
 
 func (q *Queue) recycle(h *Held) {
+	if h.windows != nil {
+		closeAll(h.windows)
+		h.windows = nil
+	}
 	if h.generation++; h.generation == 0 { // or its oldest tags would come back to life
 		return
 	}

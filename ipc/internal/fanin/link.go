@@ -195,6 +195,7 @@ func (q *Queue) retire(l *Link) {
 	q.setUnmapped(l, nil)
 	q.chooseMode()
 	q.point.Notify()
+	q.point.Beat() // its session may not hear of the hang-up any more
 	if l.held == 0 {
 		l.receiver.Close()
 	}

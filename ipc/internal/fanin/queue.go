@@ -13,6 +13,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/barrier"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/mapping"
 	"github.com/samepage-ipc/samepage/ipc/internal/wait"
 )
 
@@ -62,6 +63,7 @@ type Queue struct {
 	incomplete []*Link  // with lanes that could not be mapped
 	obstacle   Obstacle // the earliest of all those
 	unmappable error
+	windows    []mapping.Window // for the head that is being taken
 
 	last       *Lane // that was taken from
 	limiting   *Link // whose pool Take last found held to its limit

@@ -6,10 +6,11 @@ import (
 	"slices"
 
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/mapping"
 )
 
-// A subscriber maps a pool only as far as the samples that it takes. Short of address space, it
-// unmaps the pools that it holds nothing of, and goes on with whatever must come before the obstacle.
+// A subscriber maps a pool only as far as the samples that it takes. Short of address space, it maps each
+// sample by itself, unmaps the pools that it holds nothing of, and goes on with whatever precedes an obstacle.
 
 // Obstacle is a link or a lane that cannot be mapped. The zero value is none.
 type Obstacle struct {
@@ -22,34 +23,95 @@ func runEnd(header *link.Run) uint64 {
 	return header.Offset + link.MaxRun*uint64(header.Stride)*link.Unit + link.MaxEntrySize
 }
 
-// mapHead maps all that a lane's head refers to, given where its payload ends. It leaves out
-// what lies beyond the pool: the head may be torn, and is judged once it has been taken.
-func (q *Queue) mapHead(ln *Lane, end uint64) bool {
+// mapHead maps all that a lane's head refers to, given its payload. It leaves out what
+// lies beyond the pool: the head may be torn, and is judged once it has been taken.
+func (q *Queue) mapHead(ln *Lane, start, size uint64, mayRun bool) bool {
 	l, header, topic := ln.link, &ln.head.Run, ln.head.Entry.Topic()
-	if header.EnvelopeSize != 0 {
-		end = max(end, l.arena+(uint64(header.Envelope)+uint64(header.EnvelopeSize))*link.Unit)
+	q.closeWindows()
+	if mayRun {
+		l.growView(runEnd(header)) // or else each sample is taken by itself
 	}
 	if _, doubt := recent(ln.topics.byNumber, topic); doubt != 0 && topic != link.OwnTopic && topic != link.TopicInEnvelope {
-		if !q.mapPool(l, l.arena+link.ChunkBytes) {
+		if !q.mapRange(l, l.arena, link.ChunkBytes) {
 			return false
 		}
-		_, chunkEnd := link.FindCell(l.pool[l.arena:], topic)
-		end = max(end, l.arena+chunkEnd)
+		if cell, n := q.findCell(l, topic); !q.mapRange(l, cell, n) {
+			return false
+		}
 	}
-	return q.mapPool(l, end)
+	if header.EnvelopeSize != 0 && !q.mapRange(l, l.envelopeAt(header), uint64(header.EnvelopeSize)*link.Unit) {
+		return false
+	}
+	return q.mapRange(l, start, size+1)
 }
 
-func (q *Queue) mapPool(l *Link, n uint64) bool {
-	view := l.receiver.Pool
-	if n <= uint64(len(l.pool)) || n > uint64(view.Size()) {
+func (l *Link) envelopeAt(header *link.Run) uint64 {
+	return l.arena + uint64(header.Envelope)*link.Unit
+}
+
+// findCell returns no bytes if the directory is not mapped.
+func (q *Queue) findCell(l *Link, cell uint32) (start, n uint64) {
+	directory := q.slice(l, l.arena, link.ChunkBytes)
+	if directory == nil {
+		return 0, 0
+	}
+	start, n = link.FindCell(directory, cell)
+	return l.arena + start, n
+}
+
+func (l *Link) has(start, n uint64) bool {
+	size := uint64(l.receiver.Pool.Size())
+	return start <= size && n <= size-start
+}
+
+// slice returns a range of the pool that the head refers to, or nil if that is not mapped.
+func (q *Queue) slice(l *Link, start, n uint64) []byte {
+	if mapped := uint64(len(l.pool)); start <= mapped && n <= mapped-start {
+		return l.pool[start:][:n:n]
+	}
+	for _, w := range q.windows {
+		if mem := w.Slice(int(start), int(n)); l.has(start, n) && mem != nil {
+			return mem
+		}
+	}
+	return nil
+}
+
+func (q *Queue) mapRange(l *Link, start, n uint64) bool {
+	if !l.has(start, n) || l.growView(start+n) {
 		return true
 	}
-	err := link.GrowPool(view, int(l.arena), int(n), l.held > 0)
-	if err != nil && q.unmapIdlePools() {
-		err = link.GrowPool(view, int(l.arena), int(n), l.held > 0)
+	w, err := l.receiver.Pool.Window(int(start), int(n))
+	if err != nil && q.unmapIdlePools(l) {
+		w, err = l.receiver.Pool.Window(int(start), int(n))
 	}
-	l.pool, q.unmappable = view.Bytes(), err
-	return err == nil
+	if q.unmappable = err; err != nil {
+		q.closeWindows()
+		return false
+	}
+	q.windows = append(q.windows, w)
+	return true
+}
+
+// closeWindows ends those of a head that has not been taken.
+func (q *Queue) closeWindows() {
+	closeAll(q.windows)
+	q.windows = nil
+}
+
+func closeAll(windows []mapping.Window) {
+	for _, w := range windows {
+		w.Close()
+	}
+}
+
+// growView reports whether the link's view reaches so far.
+func (l *Link) growView(n uint64) bool {
+	if view := l.receiver.Pool; n > uint64(len(l.pool)) && l.has(0, n) && mapping.Affordable(max(int(n), 2*len(l.pool))) {
+		_ = link.GrowPool(view, int(l.arena), int(n), l.held > 0) // a window will say why, if that fails too
+		l.pool = view.Bytes()
+	}
+	return n <= uint64(len(l.pool))
 }
 
 // unmapOld needs no closed run, since the open one lies in the last mapping.
@@ -59,10 +121,10 @@ func (l *Link) unmapOld() {
 	}
 }
 
-func (q *Queue) unmapIdlePools() (any bool) {
+func (q *Queue) unmapIdlePools(except *Link) (any bool) {
 	q.closeRun()
 	for _, l := range q.links {
-		if l.held == 0 && l.receiver.Pool.Shrink() {
+		if l != except && l.held == 0 && l.receiver.Pool.Shrink() {
 			l.pool, any = l.receiver.Pool.Bytes(), true
 			for _, ln := range l.lanes {
 				ln.topics.reset() // a topic that is known is taken to be mapped
@@ -128,7 +190,7 @@ func (q *Queue) obstructed() Status {
 // Retry makes what room it can and tries the lanes again. It leaves the queue behind
 // the news, so that its session tries the links.
 func (q *Queue) Retry() {
-	q.unmapIdlePools()
+	q.unmapIdlePools(nil)
 	for _, l := range slices.Clone(q.incomplete) {
 		q.review(l)
 	}

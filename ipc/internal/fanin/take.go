@@ -10,6 +10,7 @@ import (
 	_ "github.com/samepage-ipc/samepage/internal/spsc" // or the compiler cannot inline it into ring and fifo
 	"github.com/samepage-ipc/samepage/ipc/internal/alias"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/pool"
 )
 
 // Status says why nothing was taken.
@@ -86,17 +87,18 @@ func (q *Queue) Take() (Sample, Status) {
 		return Sample{}, q.obstructed()
 	}
 	size := header.Size + e.Size()
-	end := start + size + 1
-	if header.Flags&link.Single == 0 && stride <= link.MaxEntrySize {
+	end, mayRun := start+size+1, header.Flags&link.Single == 0 && stride <= link.MaxEntrySize
+	if mayRun {
 		end = max(end, runEnd(header))
 	}
 	if _, doubt := recent(ln.topics.byNumber, e.Topic()); doubt != 0 || header.EnvelopeSize != 0 || end > uint64(len(l.pool)) {
-		if !q.mapHead(ln, end) {
+		if !q.mapHead(ln, start, size, mayRun) {
 			return Sample{}, q.unlessEvicted(ln, Unmappable)
 		}
 	}
 	// Only a take that succeeds proves the head whole, so it is judged afterwards.
 	if !ln.in.Take(1) {
+		q.closeWindows()
 		q.took(ln, 0)
 		return Sample{}, Behind
 	}
@@ -115,12 +117,19 @@ func (q *Queue) Take() (Sample, Status) {
 	if doubt != 0 || header.EnvelopeSize != 0 {
 		topic, attachment = q.unwrap(ln)
 	}
-	if topic == nil || size > footprint || max(header.Offset, header.Size) > uint64(len(l.pool)) || start+size >= uint64(len(l.pool)) {
+	payload := q.slice(l, start, size+1) // so that even an empty one has an address
+	if topic == nil || size > footprint || max(header.Offset, header.Size) > pool.MaxArenaBytes*2 || payload == nil {
+		q.closeWindows()
 		q.missed++
 		q.CutOff(l, link.ErrCorrupt)
 		return Sample{}, Behind
 	}
 	h := q.hold(ln, attachment)
+	if q.windows == nil {
+		h.base = unsafe.Pointer(&l.pool[header.Offset])
+	} else {
+		h.base, h.stride, h.windows, q.windows = unsafe.Pointer(&payload[0]), 0, q.windows, nil
+	}
 	s := Sample{h, h.tag(e), topic, header.Sequence + e.Index()}
 	q.last = ln
 	ln.guess.follow(start, footprint)
@@ -138,11 +147,11 @@ func (q *Queue) Take() (Sample, Status) {
 	return s, OK
 }
 
-// hold returns a record for a lane's head, which has been taken and checked.
+// hold returns a record for a lane's head, which has been taken and checked. It lacks only the base.
 func (q *Queue) hold(ln *Lane, attachment []byte) *Held {
 	e, header, l, h := ln.head.Entry, &ln.head.Run, ln.link, q.newHeld()
 	q.received++
-	h.lane, h.block, h.base = ln, header.Block, unsafe.Pointer(&l.pool[header.Offset])
+	h.lane, h.block = ln, header.Block
 	h.stride, h.size, h.units = uint64(header.Stride)*link.Unit, header.Size, e.Units()
 	h.missed, h.missedBefore, l.unreported = l.unreported, h.tag(e), 0
 	if e.Index() == 0 {

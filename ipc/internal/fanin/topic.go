@@ -52,13 +52,12 @@ func (t *topics) remember(topic *Topic, number uint32) {
 // unwrap returns the topic and attachment of a lane's head. The topic is nil if they make no sense.
 func (q *Queue) unwrap(ln *Lane) (topic *Topic, attachment []byte) {
 	var (
-		header, memory = &ln.head.Run, ln.link.pool[min(ln.link.arena, uint64(len(ln.link.pool))):]
-		label          []byte
-		ok             bool
+		header, l = &ln.head.Run, ln.link
+		label     []byte
+		ok        bool
 	)
 	if header.EnvelopeSize != 0 {
-		envelope := memory[min(int(header.Envelope)*link.Unit, len(memory)):]
-		if label, attachment, ok = link.SplitEnvelope(envelope[:min(int(header.EnvelopeSize)*link.Unit, len(envelope))]); !ok {
+		if label, attachment, ok = link.SplitEnvelope(q.slice(l, l.envelopeAt(header), uint64(header.EnvelopeSize)*link.Unit)); !ok {
 			return nil, nil
 		}
 	}
@@ -71,7 +70,8 @@ func (q *Queue) unwrap(ln *Lane) (topic *Topic, attachment []byte) {
 	case link.OwnTopic:
 		label, ok = link.OwnLabel, true
 	default:
-		label, ok = findLabel(memory, number)
+		start, n := q.findCell(l, number)
+		label, _, ok = link.SplitEnvelope(q.slice(l, start, n))
 	}
 	if !ok {
 		return nil, nil
@@ -83,18 +83,6 @@ func (q *Queue) unwrap(ln *Lane) (topic *Topic, attachment []byte) {
 		ln.topics.remember(topic, number)
 	}
 	return topic, attachment
-}
-
-func findLabel(arena []byte, cell uint32) (label []byte, ok bool) {
-	if len(arena) < link.ChunkBytes {
-		return nil, false
-	}
-	start, end := link.FindCell(arena, cell)
-	if end > uint64(len(arena)) {
-		return nil, false
-	}
-	label, _, ok = link.SplitEnvelope(arena[start:end])
-	return label, ok
 }
 
 // addTopic returns nil for a label with a bad key.

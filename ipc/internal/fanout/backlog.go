@@ -310,7 +310,7 @@ func (b *Backlog) complete(d *Delivery) {
 	for _, t := range d.refused {
 		b.f.Router.miss(t, d.sample)
 	}
-	b.f.history.add(d.sample)
+	b.f.Lender.remember(d.sample)
 	b.f.store.release(d.sample.set())
 	d.finish()
 }

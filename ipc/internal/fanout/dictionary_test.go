@@ -25,8 +25,8 @@ func TestADictionaryFindsWhatItHasWritten(t *testing.T) {
 	for _, label := range labels {
 		number := d.Find(&label).number
 		testproc.Equal(t, "number", number, numbers[label])
-		start, end := link.FindCell(s.view.Bytes(), number)
-		written, _, _ := link.SplitEnvelope(s.view.Bytes()[start:end])
+		start, n := link.FindCell(s.view.Bytes(), number)
+		written, _, _ := link.SplitEnvelope(s.view.Bytes()[start:][:n])
 		e := link.ParseLabel(string(written))
 		testproc.Equal(t, "label in the pool", Label{e.Key, e.Encoding, e.HasEncoding, e.Delete}, label)
 	}

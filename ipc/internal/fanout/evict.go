@@ -1,6 +1,8 @@
 package fanout
 
 import (
+	"math"
+
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/pool"
@@ -67,10 +69,52 @@ type cursor struct {
 // it could free would be too little, and a lane's newest sample only last.
 func (v *evictor) evict(from *pool.Pool, size int) bool {
 	from.EndCutting()
-	short := from.Shortfall(size)
-	if v.chooseVictims(from, size, short, true) < short && v.chooseVictims(from, size, short, false) < short {
-		return false
+	if size > pool.PageSize && from.Fits(size) { // the budget has room, and the arena cannot grow
+		v.reset()
+		v.chooseVictims(from, size, math.MaxInt, false)
+		if !from.WouldHaveGap(v.prospectOf(from).freed.sets(), size) {
+			return false
+		}
 	}
+	for _, spareNewest := range []bool{true, false} {
+		v.reset()
+		if short := from.Shortfall(size); v.chooseVictims(from, size, short, spareNewest) >= short {
+			return v.takeBack(from, size)
+		}
+	}
+	return false
+}
+
+// evictSparse is evict for the pages that history could then empty.
+func (v *evictor) evictSparse(h *history, size int) bool {
+	from := v.store.payloads
+	short, wholePages := from.Shortfall(size)+pool.PageSize, max(size, pool.PageSize+1)
+	v.reset()
+	for block := range h.buffers.sets() {
+		if bytes := packedBytes(from, block, h.payloadOf); bytes <= maxSparse {
+			for id := range block.All() {
+				v.meet(from, id, wholePages)
+			}
+			short += bytes
+		}
+	}
+	return v.chooseVictims(from, wholePages, short, false) >= short && v.takeBack(from, wholePages)
+}
+
+func (v *evictor) reset() {
+	v.payloads.reset()
+	v.envelopes.reset()
+}
+
+func (v *evictor) prospectOf(in *pool.Pool) *prospect {
+	if in == v.store.payloads {
+		return &v.payloads
+	}
+	return &v.envelopes
+}
+
+// takeBack evicts the victims that have been chosen, and reports whether there were any.
+func (v *evictor) takeBack(from *pool.Pool, size int) bool {
 	for i := range v.cursors { // before any eviction changes the pool
 		// Whatever is ahead of a victim has to go with it.
 		for c := &v.cursors[i]; c.next > 0; c.next-- {
@@ -100,8 +144,6 @@ func (v *evictor) evict(from *pool.Pool, size int) bool {
 // chooseVictims walks all ring lanes together, oldest first, until the victims
 // add up to short bytes, and returns what they do add up to.
 func (v *evictor) chooseVictims(from *pool.Pool, size, short int, spareNewest bool) (gained int) {
-	v.payloads.reset()
-	v.envelopes.reset()
 	v.cursors = v.cursors[:0]
 	for _, l := range v.links.all {
 		if l.kind != link.Ring || l.cut || l.abandoned {

@@ -45,6 +45,8 @@ type Config struct {
 	Connect func(t *Target, l *Link, geometry link.Geometry) (*link.Sender, error)
 	// Refused reports that a Ring has been left without a link, and asks for calls to [Router.Link].
 	Refused func()
+	// Search asks for calls to [Router.NextSearch], until that returns nil.
+	Search func()
 	// Grown asks for calls to [Lender.Age], for as long as that reports true.
 	Grown func()
 	// CutOff reports a subscriber that will get nothing more.
@@ -150,8 +152,8 @@ func (f *Fanout) Stop() {
 func (f *Fanout) Close(state link.State) (unfinished int) {
 	f.released = true
 	f.history.clear()
+	f.Links.limitLeftovers()
 	for _, l := range slices.Backward(f.Links.all) {
-		f.Links.limitLeftovers(l)
 		f.Links.finish(l, state)
 		fault.At("end/link-finished")
 		if l.group != nil {
@@ -160,22 +162,24 @@ func (f *Fanout) Close(state link.State) (unfinished int) {
 		f.Backlog.Advance() // what a member has given up may still go to another
 	}
 	f.Groups.close()
-	if len(f.Links.all) > 0 { // they keep the pool's memory alive
+	if len(f.Links.all) > 0 || f.lending() { // they keep the pool's memory alive
 		f.store.freeUnused()
 	}
 	for len(f.Links.all) > 0 {
 		f.Links.disconnect(f.Links.all[len(f.Links.all)-1])
 	}
-	f.Router.close()
+	f.Router.close(state)
 	f.Topics = newDictionary(nil, f.config.Key)
 	f.store.closeFile()
 	f.Tidy()
 	return unfinished
 }
 
+func (f *Fanout) lending() bool { return f.store.payloads.Lending() || f.store.payloads.Reserved() > 0 }
+
 // Tidy unmaps a closed publisher's pool once its last loan and reservation have ended.
 func (f *Fanout) Tidy() {
-	if f.released && !f.store.payloads.Lending() && f.store.payloads.Reserved() == 0 {
+	if f.released && !f.lending() {
 		annex.Retire(f.annex)
 		f.store.view.Close()
 	}

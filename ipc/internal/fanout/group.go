@@ -18,6 +18,7 @@ type group struct {
 	members  []*Target // replaced and never edited, since a walk can drop one
 	turn     int       // the member that wins the next tie
 	markedIn uint64
+	missedIn uint64 // the pass that found none of its members with a link
 
 	// vacancy stands for the group as a link does for a subscriber. Its lanes are
 	// the seats, and its ledger has the orphans.

@@ -2,7 +2,6 @@ package fanout
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -15,12 +14,15 @@ type history struct {
 	store *store
 	depth int
 	byKey map[string]*recent
+	keys  []*recent // this and those in byChunk are only appended to, so a Search can read them
 	// byChunk lists the keys that have each chunk, so that a new subscription need not look at all of them.
 	byChunk map[string][]*recent
 
 	buffers bitmap
 	bytes   int // that they occupy
 	packed  int // that they would, if none had been cut short
+
+	envelopeBytes int // counting a batch's once for each sample
 }
 
 // recent is a circular buffer.
@@ -61,7 +63,7 @@ func (h *history) addKey(key string) *recent {
 		h.byKey, h.byChunk = map[string]*recent{}, map[string][]*recent{}
 	}
 	r := &recent{key: key}
-	h.byKey[key] = r
+	h.byKey[key], h.keys = r, append(h.keys, r)
 	for chunk := range strings.SplitSeq(key, "/") {
 		if keys := h.byChunk[chunk]; len(keys) == 0 || keys[len(keys)-1] != r {
 			h.byChunk[chunk] = append(keys, r)
@@ -74,12 +76,14 @@ func (h *history) count(s *sample) {
 	h.buffers.add(s.set())
 	h.bytes += s.buffer.Footprint()
 	h.packed += h.store.payloads.Footprint(s.buffer.Len())
+	h.envelopeBytes += s.envelopeBytes()
 }
 
 func (h *history) uncount(s *sample) {
 	h.buffers.remove(s.set())
 	h.bytes -= s.buffer.Footprint()
 	h.packed -= h.store.payloads.Footprint(s.buffer.Len())
+	h.envelopeBytes -= s.envelopeBytes()
 }
 
 func (h *history) drop(s *sample) {
@@ -93,45 +97,45 @@ func (h *history) clear() {
 			h.drop(s)
 		}
 	}
-	h.byKey, h.byChunk = nil, nil
+	h.byKey, h.keys, h.byChunk = nil, nil, nil
 }
 
-// near returns every key that an expression matches, and perhaps others, unless that is all of them.
-func (h *history) near(expr string) (keys []*recent, narrowed bool) {
+// near returns every key that an expression matches, and perhaps others. The caller must not edit them.
+func (h *history) near(expr string) []*recent {
 	if keyexpr.IsConcrete(expr) {
 		if r := h.byKey[expr]; r != nil {
-			keys = append(keys, r)
+			return []*recent{r}
 		}
-		return keys, true
+		return nil
 	}
+	keys := h.keys
 	for chunk := range strings.SplitSeq(expr, "/") {
-		if having := h.byChunk[chunk]; !strings.Contains(chunk, "*") && (!narrowed || len(having) < len(keys)) {
-			keys, narrowed = having, true
+		if having := h.byChunk[chunk]; !strings.Contains(chunk, "*") && len(having) < len(keys) {
+			keys = having
 		}
 	}
-	return keys, narrowed
+	return keys
 }
 
-// matching returns the kept samples of the wanted keys, oldest first. Each of those matches one of some expressions.
-func (h *history) matching(exprs []string, wanted func(key string) bool) []*sample {
-	var keys []*recent
-	for _, expr := range exprs {
-		more, narrowed := h.near(expr)
-		if keys = append(keys, more...); !narrowed || len(keys) > len(h.byKey) {
-			keys = slices.AppendSeq(keys[:0], maps.Values(h.byKey))
-			break
+func filterKeys(keys []*recent, wanted func(key string) bool) (found []*recent) {
+	for _, r := range keys {
+		if wanted(r.key) {
+			found = append(found, r)
 		}
 	}
+	return found
+}
+
+// oldestFirst returns the samples of some keys, which may repeat.
+func oldestFirst(keys []*recent) []*sample {
 	type numbered struct { // sorting the samples themselves would miss the cache at each comparison
 		sequence uint64
 		sample   *sample
 	}
-	var found []numbered
+	found := make([]numbered, 0, len(keys))
 	for _, r := range keys {
-		if wanted(r.key) {
-			for _, s := range r.samples {
-				found = append(found, numbered{s.sequence, s})
-			}
+		for _, s := range r.samples {
+			found = append(found, numbered{s.sequence, s})
 		}
 	}
 	slices.SortFunc(found, func(a, b numbered) int { return cmp.Compare(a.sequence, b.sequence) })

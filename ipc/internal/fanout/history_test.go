@@ -18,7 +18,7 @@ func TestHistoryKeepsEachKeysNewestInOrder(t *testing.T) {
 		}
 	}
 	kept := func(wanted func(string) bool) (text string) {
-		for _, s := range h.matching([]string{"**"}, wanted) {
+		for _, s := range oldestFirst(filterKeys(h.near("**"), wanted)) {
 			text += fmt.Sprint(s.topic.key, s.sequence, " ")
 		}
 		return text

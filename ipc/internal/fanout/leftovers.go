@@ -2,6 +2,7 @@ package fanout
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
@@ -14,30 +15,43 @@ import (
 // linkBytes is about what a link and its pool take with nothing in them.
 const linkBytes = 32 << 10
 
-// tallyUnseen counts what a new link has been given, in case its publisher is killed.
+// tallyUnseen counts all that a new link would keep alive if its publisher were killed.
 func (l *Link) tallyUnseen() {
-	if l.unseen = l.sender.Unseen(); l.unseen {
-		l.sender.SetWaiting(linkBytes + l.bytes)
-	}
+	l.unseen = l.sender.SetUnseen(linkBytes + l.store.arena.Resident() + l.store.touchedBytes)
 }
 
-// limitLeftovers takes back, as the publisher closes, whatever a link's subscriber will not receive.
-func (ls *Links) limitLeftovers(l *Link) {
-	ls.harvestLink(l)
-	if l.group == nil && l.sender.SubscriberState() == link.Closed { // a member's go to its group
-		ls.reclaim(l)
+// limitLeftovers takes back, as the publisher closes, whatever its subscribers will not receive.
+func (ls *Links) limitLeftovers() {
+	allowances := map[*Link]int{}
+	for _, l := range ls.all {
+		ls.harvestLink(l)
+		if l.group == nil && l.sender.SubscriberState() == link.Closed { // a member's go to its group
+			ls.reclaim(l)
+		}
+		if !l.tallied() || l.cut || l.abandoned {
+			continue
+		}
+		bytes := linkBytes + l.weighNewest(math.MaxInt, func(*Lane, int) {})
+		if allowance := l.sender.Leave(bytes); allowance < bytes {
+			allowances[l] = allowance
+			l.peer.Wake() // all of them before any wait
+		}
 	}
-	if !l.tallied() || l.cut || l.abandoned {
-		return
+	for l, allowance := range allowances {
+		if l.sender.Stopped() {
+			l.weighNewest(allowance, func(ln *Lane, samples int) {
+				ls.takeBackEvicted(ln, ln.out.Ring.Keep(samples))
+				ln.signalEviction()
+			})
+		}
 	}
-	bytes := l.weighNewest(1<<62, func(*Lane, int) {})
-	if allowance := l.sender.Allowance(linkBytes+bytes, l.peer.Wake); allowance < linkBytes+bytes {
-		bytes = l.weighNewest(allowance, func(ln *Lane, samples int) {
-			ls.takeBackEvicted(ln, ln.out.Ring.Keep(samples))
-			ln.signalEviction()
-		})
+	// Each link keeps the whole pool alive, with what others have yet to read.
+	left := linkBytes + ls.f.store.payloads.InUse() + ls.f.store.payloads.Idle() + ls.f.store.envelopes.InUse()
+	for _, l := range ls.all {
+		if l.tallied() && !l.cut && !l.abandoned {
+			l.sender.Leave(left)
+		}
 	}
-	l.sender.SetWaiting(linkBytes + bytes)
 }
 
 // tallied is false for a subscriber in the publisher's own session, which runs whenever that does.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/prefetch"
@@ -21,6 +22,7 @@ type Lender struct {
 	evictor    evictor
 	grown      int   // bytes of new pages touched since the last harvest
 	unmapped   error // why the pool could not grow for the last loan
+	unrepacked int   // loans from a full pool since history was last looked at
 	aging      bool
 	exhaustion exhaustion
 	refusals   refusals
@@ -108,22 +110,44 @@ func (m *Lender) lend(from *pool.Pool, size int, mayEvict bool) pool.Loan {
 	if !ok {
 		l = m.makeRoom(from, size, mayEvict)
 	}
-	if !m.aging && !l.Stale() {
+	if !l.Stale() {
 		m.watch(size)
 	}
 	return l
 }
 
-func (m *Lender) makeRoom(from *pool.Pool, size int, mayEvict bool) pool.Loan {
+// makeRoom tries what loses nothing before it evicts.
+func (m *Lender) makeRoom(from *pool.Pool, size int, mayEvict bool) (l pool.Loan) {
 	m.f.Writer.closeRun()
-	l := m.grow(from, size)
-	if l.Stale() && mayEvict && m.f.history.pinned()-m.f.history.packed >= from.Shortfall(size) && m.f.history.repack() {
-		l = m.grow(from, size)
+	history := &m.f.history
+	if l = m.grow(from, size); !l.Stale() || !mayEvict {
+		return l
 	}
-	for l.Stale() && mayEvict && m.evictor.evict(from, size) {
+	if m.unrepacked++; history.scattered(from) && m.unrepacked > len(history.buffers)/blocksPerLoan {
+		if m.unrepacked = 0; history.repack(from) {
+			l = m.grow(from, size)
+		}
+	}
+	for l.Stale() && (m.evictor.evict(from, size) || m.repackAsLastResort(from, size)) {
 		l = m.grow(from, size)
 	}
 	return l
+}
+
+// blocksPerLoan is how much of history may be looked at for each loan from a full pool, on average.
+const blocksPerLoan = 8
+
+// repackAsLastResort also evicts history's own values from rings, if only that keeps them from being moved.
+func (m *Lender) repackAsLastResort(from *pool.Pool, size int) bool {
+	history := &m.f.history
+	if history.waste(from) >= from.Shortfall(size) && history.repack(from) {
+		return true
+	}
+	if _, needed := history.usage(from); needed == 0 || from != m.f.store.payloads {
+		return false
+	}
+	return slices.ContainsFunc(m.f.Links.all, func(l *Link) bool { return l.kind == link.Ring && l.bytes > 0 }) &&
+		m.evictor.evictSparse(history, size)
 }
 
 func (m *Lender) unmappable(size int) error {
@@ -142,7 +166,11 @@ func (m *Lender) grow(from *pool.Pool, size int) pool.Loan {
 	}
 	m.f.Links.harvest()
 	l, err := from.Loan(size)
-	if m.unmapped = err; errors.Is(err, pool.ErrExhausted) {
+	switch m.unmapped = err; {
+	case !errors.Is(err, pool.ErrExhausted):
+	case from.Fits(size):
+		m.unmapped = m.f.store.shortened
+	default:
 		m.unmapped = nil
 	}
 	if fault.Enabled {
@@ -151,8 +179,19 @@ func (m *Lender) grow(from *pool.Pool, size int) pool.Loan {
 	return l
 }
 
+// remember adds a sample to history, which may let go of a larger one.
+func (m *Lender) remember(s *sample) {
+	before := m.f.history.bytes
+	if m.f.history.add(s); m.f.history.bytes < before {
+		m.watch(s.buffer.Len())
+	}
+}
+
 // watch starts the aging if the arena has more pages than a stream of such loans needs.
 func (m *Lender) watch(size int) {
+	if m.aging {
+		return
+	}
 	if resident := m.f.store.arena.Resident(); resident > pool.Kept(0) && resident > m.settled()+pool.Kept(wholePages(size)) {
 		m.aging = true
 		m.f.config.Grown()
@@ -162,8 +201,9 @@ func (m *Lender) watch(size int) {
 // settled returns the bytes of the arena that will stay in use.
 func (m *Lender) settled() int {
 	bytes := m.f.store.chunks.InUse()
-	if m.f.config.Slots == 0 {
-		bytes += min(m.f.history.pinned(), 2*m.f.history.packed)
+	for _, in := range []*pool.Pool{m.f.store.payloads, m.f.store.envelopes} {
+		pinned, needed := m.f.history.usage(in)
+		bytes += min(pinned, 2*needed)
 	}
 	return bytes
 }
@@ -172,8 +212,10 @@ func (m *Lender) settled() int {
 func (m *Lender) Age() bool {
 	m.f.Writer.closeRun()
 	m.f.Links.harvest()
-	if m.f.history.scattered() {
-		m.f.history.repack()
+	for _, in := range []*pool.Pool{m.f.store.payloads, m.f.store.envelopes} {
+		if m.f.history.scattered(in) {
+			m.f.history.repack(in)
+		}
 	}
 	m.aging = m.f.store.arena.Age(m.settled())
 	return m.aging

@@ -3,7 +3,6 @@ package fanout
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"sync"
@@ -83,7 +82,7 @@ func (ls *Links) connect(t *Target) error {
 	if l.patience >= 0 {
 		l.boundedBytes = &ls.boundedBytes
 	}
-	history := sync.OnceValue(func() []*sample { return f.history.matching(slices.Collect(maps.Keys(t.exprs)), t.matches) })
+	history := sync.OnceValue(func() []*sample { return f.firstHistory(t) })
 	geometry := link.Geometry{Kind: l.kind, Capacity: l.capacity}
 	if l.kind != link.Ring {
 		geometry.Capacity += len(history())
@@ -108,11 +107,16 @@ func (ls *Links) connect(t *Target) error {
 	if err != nil {
 		return fmt.Errorf("%w: key %q: cannot link to %s: %w", errs.ErrLimit, f.config.Key, t.Who, err)
 	}
-	t.link, l.index, l.skipped, l.unseen = l, len(ls.all), f.Router.endRefusal(t), l.tallied()
+	t.link, l.index, l.unseen = l, len(ls.all), l.tallied()
 	ls.all = append(ls.all, l)
 	delete(f.Router.unlinked, t)
 	f.Router.reroute()
-	f.replay(l, history(), t.matches)
+	if t.refusal != nil {
+		f.Router.replayAfterRefusal(t, history())
+	} else {
+		f.replay(l, history(), t.served)
+	}
+	f.Router.giveBeforeDeliveries(t)
 	return nil
 }
 

@@ -28,6 +28,9 @@ type memory struct {
 	payloads  *pool.Pool
 	envelopes *pool.Pool // apart, so that they take none of the budget
 	chunks    *pool.Pool // of the dictionary
+
+	touchedBytes int   // of a fixed pool that takes its memory at once
+	shortened    error // why the arena is smaller than it should be
 }
 
 // segment is a pool's file, and the [pool.Memory] of the arena in it.
@@ -49,6 +52,7 @@ func (m *memory) open(config *Config) error {
 	least := budget - m.arenaAt + envelopes + link.DictionaryBytes
 	fits := (fsize.Limit() - shm.HeaderSize - m.arenaAt - link.PoolSlack) &^ (pool.PageSize - 1)
 	arenaBytes := max(min(pool.ArenaSize(least), fits), least)
+	m.shortened = fsize.Check(shm.HeaderSize + m.arenaAt + pool.ArenaSize(least) + link.PoolSlack)
 
 	touched := fixed && !config.Untouched
 	err := m.create(m.arenaAt+arenaBytes+link.PoolSlack, touched)
@@ -59,7 +63,7 @@ func (m *memory) open(config *Config) error {
 		m.payloads, err = pool.NewFixed(m.view.Bytes(), config.Slots, config.SlotBytes)
 	}
 	if err == nil && touched {
-		err = m.touch()
+		m.touchedBytes, err = budget, m.touch()
 	}
 	if err != nil {
 		m.view.Close()

@@ -18,6 +18,8 @@ type refusal struct {
 	at      link.Address // without a connection
 	cause   error
 	missed  uint64
+	since   uint64 // the sequence after which it has missed them
+	mayWait int
 	tries   int
 	retryAt int64
 }
@@ -41,7 +43,7 @@ func (r *Router) refuse(t *Target, cause error) error {
 	} else if err != nil {
 		return err
 	}
-	t.refusal, r.refused = &refusal{at: at, cause: cause}, append(slices.Clip(r.refused), t)
+	t.refusal, r.refused = &refusal{at: at, cause: cause, since: r.f.Writer.sequence, mayWait: r.MayWait()}, append(slices.Clip(r.refused), t)
 	delete(r.unlinked, t)
 	if t.group != nil {
 		r.f.Groups.shake(t.group)
@@ -59,23 +61,23 @@ func (t *Target) Address() (at link.Address, err error) {
 	return at, err
 }
 
-// endRefusal returns how many samples the target has missed meanwhile.
-func (r *Router) endRefusal(t *Target) (missed uint64) {
-	if t.refusal == nil {
-		return 0
+func (r *Router) endRefusal(t *Target) {
+	if t.refusal != nil {
+		_ = t.refusal.at.Board.Close()
+		r.forgetRefusal(t)
 	}
-	missed = t.refusal.missed
-	_ = t.refusal.at.Board.Close()
-	t.refusal = nil
-	r.refused = slices.DeleteFunc(slices.Clone(r.refused), func(other *Target) bool { return other == t })
-	return missed
 }
 
-// retryRefused precedes a publish.
-func (r *Router) retryRefused() {
+func (r *Router) forgetRefusal(t *Target) {
+	t.refusal = nil
+	r.refused = slices.DeleteFunc(slices.Clone(r.refused), func(other *Target) bool { return other == t })
+}
+
+// retryPromptly precedes a publish.
+func (r *Router) retryPromptly() {
 	for _, t := range r.refused {
 		refusal := t.refusal
-		if refusal == nil || refusal.at.RingRefusal() != nil {
+		if refusal == nil || refusal.at.RingRefusal(refusal.mayWait) != nil {
 			continue
 		}
 		if refusal.tries++; refusal.tries > eagerTries {
@@ -92,16 +94,87 @@ func (r *Router) retryRefused() {
 // miss counts a sample that was routed while the target had no link.
 func (r *Router) miss(t *Target, s *sample) {
 	switch {
+	case t.link != nil && r.f.config.History > 0: // the new link was included in the delivery
+		return
 	case t.link != nil:
 		r.f.Links.skip(t.link)
 	case t.refusal != nil:
 		t.refusal.missed++
-		t.refusal.at.Tally.Miss()
+		t.refusal.at.Tally.Miss(1)
 	}
 	if t.group != nil {
 		r.f.Groups.overflow(t.group, s)
 	}
 }
+
+// MayWait returns how many links may wait for each Ring's session.
+func (r *Router) MayWait() int {
+	sessions := map[*domain.Peer]bool{}
+	for _, t := range r.byID {
+		if t.Queue == link.Ring && !t.Peer.Local {
+			sessions[t.Peer] = true
+		}
+	}
+	return link.MayWait(len(sessions))
+}
+
+// Refused reports whether the target is a Ring that does without a link.
+func (t *Target) Refused() bool { return t.refusal != nil }
+
+// RetryRefused is for a session's upkeep. It tries to link only if the process has room.
+func (r *Router) RetryRefused(hasRoom bool) {
+	for _, t := range r.refused {
+		if t.Peer.DeadLately() { // with no link, nothing else tells
+			r.drop(t)
+		} else if cause := t.refusal.at.RingRefusal(t.refusal.mayWait); cause != nil {
+			t.refusal.cause = cause
+		} else if hasRoom {
+			_ = r.f.Links.connect(t) // for a target that is refused already, it cannot fail
+		}
+	}
+}
+
+// replayAfterRefusal gives a target's new link its history, and takes what that makes up for off the tally.
+func (r *Router) replayAfterRefusal(t *Target, history []*sample) {
+	l, refusal, recovered := t.link, *t.refusal, uint64(0)
+	history = slices.DeleteFunc(history, func(s *sample) bool { return s.sequence <= t.shedAt })
+	for _, s := range history {
+		if s.sequence > refusal.since && t.group == nil && recovered < refusal.missed {
+			recovered++
+		}
+	}
+	l.skipped = refusal.missed - recovered
+	r.forgetRefusal(t)
+	r.f.replay(l, history, t.served)
+	refusal.at.Tally.Miss(-int(recovered))
+	_ = refusal.at.Board.Close()
+}
+
+// ShedRing gives up the link to the Ring that came last, to make room for what cannot do without.
+// It reports whether there was one.
+func (r *Router) ShedRing() bool {
+	var newest *Target
+	for _, l := range r.f.Links.all {
+		if t := l.target; t != nil && l.kind == link.Ring && l.group == nil && (newest == nil || t.order > newest.order) {
+			newest = t
+		}
+	}
+	if newest == nil || r.refuse(newest, errShed) != nil || newest.refusal == nil {
+		return false
+	}
+	l := newest.link
+	newest.shedAt = r.f.Writer.sequence
+	for _, ln := range l.lanes {
+		r.f.Links.takeBackEvicted(ln, ln.out.Ring.Keep(0))
+	}
+	r.f.Links.finish(l, link.Unlinked)
+	if r.f.Links.harvestLink(l); l.bytes == 0 { // or else the subscriber hangs up once it has released the rest
+		r.f.Links.disconnect(l)
+	}
+	return true
+}
+
+var errShed = errors.New("the publisher's process is near its RLIMIT_NOFILE (ulimit -n) or its limit on mappings, and has given up the link")
 
 // Refusal returns why some Ring has no link, if one has none.
 func (r *Router) Refusal() (who string, cause error) {

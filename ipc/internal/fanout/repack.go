@@ -2,77 +2,104 @@ package fanout
 
 import "github.com/samepage-ipc/samepage/pool"
 
-// A small value that history keeps would pin the page that it once shared with a burst, or the
-// whole of a loan that was cut short. Once nobody else refers to such pages, their values are moved together.
+// A small value or attachment that history keeps would pin the page that it once shared with a burst, or the
+// whole of a loan that was cut short. Once nobody else refers to such pages, what they hold is moved together.
 
-// pinned returns about how many bytes of pages history keeps from other use.
-func (h *history) pinned() int {
-	if h.bytes == 0 {
-		return 0
+// maxSparse is the most that a block holds if it is worth emptying. The pages that repacking fills are
+// fuller, so nothing moves twice.
+const maxSparse = pool.PageSize / 2
+
+// usage returns about how many bytes of a pool's pages history keeps from other use, and how many it needs.
+func (h *history) usage(in *pool.Pool) (pinned, needed int) {
+	pinned, needed = h.bytes, h.packed
+	if in != h.store.payloads {
+		pinned, needed = h.envelopeBytes, h.envelopeBytes
+	} else if h.store.arenaAt > 0 { // a fixed pool has slots, and no pages to spare
+		return 0, 0
 	}
-	return h.bytes + h.store.payloads.Idle()
+	if pinned == 0 {
+		return 0, 0
+	}
+	return pinned + in.Idle(), needed
 }
 
-// scattered reports whether repacking might halve that, and be worth the time.
-func (h *history) scattered() bool { return h.pinned() > max(2*h.packed, pool.Kept(0)) }
+// waste returns the most that repacking could free.
+func (h *history) waste(in *pool.Pool) int {
+	pinned, needed := h.usage(in)
+	return pinned - needed
+}
+
+// scattered reports whether repacking might halve what is pinned, and be worth the time.
+func (h *history) scattered(in *pool.Pool) bool {
+	pinned, needed := h.usage(in)
+	return pinned > max(2*needed, pool.Kept(0))
+}
 
 // repack reports whether it has moved anything.
-func (h *history) repack() bool {
-	sparse, bytes := h.sparseBlocks()
-	if bytes <= pool.PageSize {
+func (h *history) repack(in *pool.Pool) bool {
+	if in == h.store.payloads {
+		return moveSparse(in, h.buffers, h.payloadOf, func(id pool.ID, to pool.Buffer) {
+			s := h.store.sample(id)
+			h.uncount(s)
+			h.store.move(s, to)
+			h.count(s)
+		})
+	}
+	var (
+		envelopes bitmap
+		owners    = map[pool.ID]*sample{}
+	)
+	for block := range h.buffers.sets() {
+		for id := range block.All() {
+			// A link that owes the sample has been told where its envelope is.
+			if s := h.store.sample(id); s.envelope.Valid() && h.store.payloads.References(id) == 1 {
+				envelopes.add(s.envelope.ID().Set())
+				owners[s.envelope.ID()] = s
+			}
+		}
+	}
+	return moveSparse(in, envelopes, func(id pool.ID) pool.Buffer { return owners[id].envelope }, func(id pool.ID, to pool.Buffer) {
+		owners[id].envelope.Release()
+		owners[id].envelope = to
+	})
+}
+
+func (h *history) payloadOf(id pool.ID) pool.Buffer { return h.store.sample(id).buffer }
+
+// packedBytes returns what some buffers would take if they were moved, or more than maxSparse.
+func packedBytes(in *pool.Pool, buffers pool.Set, bufferOf func(pool.ID) pool.Buffer) (bytes int) {
+	for id := range buffers.All() {
+		if bytes += in.Footprint(bufferOf(id).Len()); bytes > maxSparse {
+			break
+		}
+	}
+	return bytes
+}
+
+// moveSparse empties the sparse blocks that have only some buffers, if that frees a page. It passes each copy to moved.
+func moveSparse(in *pool.Pool, buffers bitmap, bufferOf func(pool.ID) pool.Buffer, moved func(pool.ID, pool.Buffer)) bool {
+	var (
+		sparse []pool.Set
+		pinned int
+	)
+	for block := range buffers.sets() {
+		if bytes, sole := in.Sole(block); sole && packedBytes(in, block, bufferOf) <= maxSparse {
+			sparse, pinned = append(sparse, block), pinned+bytes
+		}
+	}
+	if pinned <= pool.PageSize {
 		return false
 	}
-	payloads, envelopes := h.store.payloads, h.store.envelopes
-	payloads.EndCutting()
-	envelopes.EndCutting()
+	in.EndCutting()
 	for _, block := range sparse {
 		for id := range block.All() {
-			s := h.store.sample(id)
-			moved, ok := repacked(payloads, s.buffer)
+			l, ok := in.Repack(bufferOf(id).Len())
 			if !ok {
 				return false
 			}
-			h.uncount(s)
-			h.store.move(s, moved)
-			h.count(s)
-			if s.envelope.Valid() && envelopes.References(s.envelope.ID()) == 1 {
-				if moved, ok := repacked(envelopes, s.envelope); ok {
-					s.envelope.Release()
-					s.envelope = moved
-				}
-			}
+			copy(l.Bytes(), bufferOf(id).Bytes())
+			moved(id, l.Share())
 		}
 	}
 	return true
-}
-
-func repacked(in *pool.Pool, b pool.Buffer) (pool.Buffer, bool) {
-	l, ok := in.Repack(b.Len())
-	if ok {
-		copy(l.Bytes(), b.Bytes())
-	}
-	return l.Share(), ok
-}
-
-// sparseBlocks returns those that only history refers to, and that it uses at most half a page
-// of, with their bytes. The pages that repacking fills are fuller, so nothing moves twice.
-func (h *history) sparseBlocks() (sparse []pool.Set, bytes int) {
-	payloads := h.store.payloads
-	if h.store.arenaAt > 0 { // a fixed pool has a slot for each
-		return nil, 0
-	}
-	for block := range h.buffers.sets() {
-		pinned, sole := payloads.Sole(block)
-		used := 0
-		for id := range block.All() {
-			if !sole || used > pool.PageSize/2 {
-				break
-			}
-			used += payloads.Footprint(h.store.sample(id).buffer.Len())
-		}
-		if sole && used <= pool.PageSize/2 {
-			sparse, bytes = append(sparse, block), bytes+pinned
-		}
-	}
-	return sparse, bytes
 }

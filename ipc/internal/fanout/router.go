@@ -17,16 +17,21 @@ type Target struct {
 	Peer *domain.Peer
 	Who  string
 
-	exprs    map[string]*keyexpr.Matcher // those that meet the publisher's key
-	patterns []*keyexpr.Matcher          // those of them with wildcards
+	exprs map[string]*keyexpr.Matcher // those that meet the publisher's key
+	// Those with wildcards are in one of these, by whether their history has yet to be found.
+	patterns, sought []*keyexpr.Matcher
+	given            map[string]bool // while any has: the keys that need none any more
+
 	link     *Link
 	refusal  *refusal
+	shedAt   uint64 // the sequence up to which it had a link that was given up
+	order    uint64 // in which targets came
 	group    *group
 	markedIn uint64
 }
 
 func (t *Target) matches(key string) bool {
-	return t.exprs[key] != nil || slices.ContainsFunc(t.patterns, func(m *keyexpr.Matcher) bool { return m.Matches(key) })
+	return t.exprs[key] != nil || matchesAny(t.patterns, key) || matchesAny(t.sought, key)
 }
 
 // Route is the lanes that a sample goes to. Topics with the same lanes have the same
@@ -55,6 +60,10 @@ type Router struct {
 	// For a wildcard publisher.
 	exact    map[string][]*Target
 	patterns []pattern
+
+	searches  []*Search
+	searching bool // a goroutine runs them
+	matches   int  // that the present changes have called for
 
 	version uint64            // moves with every change that a route could show
 	routes  map[string]*Route // by the IDs of their lanes, and the priority
@@ -96,8 +105,16 @@ func (r *Router) Subscribers() int {
 // publisher's key, and makes the links that are due.
 func (r *Router) Apply(changes []domain.Change) {
 	r.reroute()
-	for _, c := range changes {
+	r.matches = 0
+	retracted := map[domain.Claim]int{} // when, last
+	for i, c := range changes {
+		if c.Event == domain.Retracted {
+			retracted[c.Claim] = i
+		}
+	}
+	for i, c := range changes {
 		switch t := r.byID[c.ID]; {
+		case c.Event == domain.Declared && i < retracted[c.Claim]: // it came and went, and is owed no history
 		case c.Event == domain.Declared:
 			r.add(t, c)
 		case t == nil:
@@ -107,7 +124,7 @@ func (r *Router) Apply(changes []domain.Change) {
 			r.drop(t)
 		}
 	}
-	// Only now, so that a claim that came and went costs no link.
+	// Only now, so that a claim that went and came keeps its link.
 	for _, c := range changes {
 		if t := r.byID[c.ID]; t != nil && len(t.exprs) == 0 {
 			r.drop(t)
@@ -116,12 +133,12 @@ func (r *Router) Apply(changes []domain.Change) {
 	if len(r.f.Groups.all) > 0 {
 		r.f.Links.Review() // what a member left unread goes to its successor before anything newer
 	}
-	_ = r.linkDue() // the next publish tries again, and reports it
+	_ = r.Link() // the next publish tries again, and reports it
 }
 
 func (r *Router) add(t *Target, c domain.Change) {
 	if t == nil {
-		t = &Target{Endpoint: c.Endpoint, Peer: c.Peer, exprs: map[string]*keyexpr.Matcher{}}
+		t = &Target{Endpoint: c.Endpoint, Peer: c.Peer, order: r.f.nextPass(), exprs: map[string]*keyexpr.Matcher{}}
 		t.Who = fmt.Sprintf("the subscriber to %q in session %s", c.Key, c.Peer.Who)
 		if r.byID[t.ID] = t; t.Group != "" {
 			r.f.Groups.join(t)
@@ -134,18 +151,11 @@ func (r *Router) add(t *Target, c domain.Change) {
 		return
 	}
 	matcher := new(keyexpr.Compile(c.Key))
-	if t.link != nil && r.f.config.Wildcard {
-		added := func(key string) bool { return matcher.Matches(key) && !t.matches(key) }
-		r.f.replay(t.link, r.f.history.matching([]string{c.Key}, added), added)
-		if r.byID[t.ID] != t { // the replay found it closed
-			return
-		}
+	if !r.subscribe(t, c.Key, matcher) {
+		return
 	}
-	if t.exprs[c.Key] = matcher; t.group != nil {
+	if t.group != nil {
 		t.group.widen()
-	}
-	if !keyexpr.IsConcrete(c.Key) {
-		t.patterns = append(t.patterns, matcher)
 	}
 	switch {
 	case !r.f.config.Wildcard:
@@ -158,11 +168,16 @@ func (r *Router) add(t *Target, c domain.Change) {
 
 func (r *Router) remove(t *Target, expr string) {
 	matcher := t.exprs[expr]
+	if matcher == nil {
+		return
+	}
 	if delete(t.exprs, expr); t.group != nil {
 		r.f.Groups.shake(t.group)
 	}
 	if !keyexpr.IsConcrete(expr) {
-		t.patterns = slices.DeleteFunc(t.patterns, func(m *keyexpr.Matcher) bool { return m == matcher })
+		removed := func(m *keyexpr.Matcher) bool { return m == matcher }
+		t.patterns = slices.DeleteFunc(t.patterns, removed)
+		r.endSearches(t, removed)
 		r.patterns = slices.DeleteFunc(r.patterns, func(p pattern) bool { return p.matcher == matcher })
 	} else if rest := slices.DeleteFunc(r.exact[expr], func(other *Target) bool { return other == t }); len(rest) > 0 {
 		r.exact[expr] = rest
@@ -179,6 +194,7 @@ func (r *Router) drop(t *Target) {
 			r.remove(t, expr)
 		}
 	}
+	r.endSearches(t, func(*keyexpr.Matcher) bool { return true })
 	r.endRefusal(t)
 	delete(r.byID, t.ID)
 	delete(r.unlinked, t)
@@ -191,8 +207,9 @@ func (r *Router) drop(t *Target) {
 	r.reroute()
 }
 
-func (r *Router) close() {
+func (r *Router) close(state link.State) {
 	for _, t := range r.refused {
+		t.refusal.at.Tally.End(state == link.Ended)
 		r.endRefusal(t)
 	}
 	*r = newRouter(r.f)
@@ -209,18 +226,7 @@ func (r *Router) reroute() {
 func (r *Router) Unlinked() bool { return len(r.unlinked)+len(r.refused) > 0 }
 
 // Link makes the links that are due, and returns the first failure that would fail a publish.
-func (r *Router) Link() error {
-	for _, t := range r.refused {
-		if t.Peer.Dead() { // with no link, nothing else tells
-			r.drop(t)
-		} else {
-			_ = r.f.Links.connect(t) // for a target that is refused already, it cannot fail
-		}
-	}
-	return r.linkDue()
-}
-
-func (r *Router) linkDue() (first error) {
+func (r *Router) Link() (first error) {
 	for t := range r.unlinked {
 		if err := r.f.Links.connect(t); first == nil {
 			first = err
@@ -250,7 +256,7 @@ func (r *Router) Lapsed(peer *domain.Peer) (changes []domain.Change) {
 // subscriber that is leaving announces that and then accepts its last links.
 func (r *Router) Route(t *Topic, priority int) (*Route, error) {
 	if len(r.refused) > 0 && !r.f.closed {
-		r.retryRefused()
+		r.retryPromptly()
 	}
 	if route := t.route; route != nil && route.priority == priority && route.current(r) {
 		return route, nil
@@ -263,7 +269,7 @@ func (r *Router) Route(t *Topic, priority int) (*Route, error) {
 	if r.f.closed {
 		return nil, r.f.ClosedError()
 	}
-	if err := r.linkDue(); err != nil {
+	if err := r.Link(); err != nil {
 		return nil, err
 	}
 	r.f.Groups.dropIdleSeats()
@@ -314,6 +320,9 @@ func (r *Router) findLanes(key string, priority int) (grouped bool, err error) {
 				return false, err
 			}
 		}
+		if t.given != nil {
+			r.giveFirst(t, key)
+		}
 		switch {
 		case t.refusal != nil:
 			r.missing = append(r.missing, t)
@@ -333,20 +342,22 @@ func (r *Router) findLanes(key string, priority int) (grouped bool, err error) {
 			}
 		}
 	}
-	for _, g := range f.Groups.all {
-		if g.required || g.markedIn == pass {
-			r.lanes, grouped = append(r.lanes, f.Groups.seat(g, priority)), true
-		}
-	}
 	// A member misses a job only if its group does, and then only one of them.
 	r.missing = slices.DeleteFunc(r.missing, func(t *Target) bool {
 		if t.group == nil {
 			return false
 		}
-		served := t.group.required || t.group.markedIn == pass
-		t.group.markedIn = pass
-		return served
+		if t.group.markedIn == pass || t.group.missedIn == pass {
+			return true
+		}
+		t.group.missedIn = pass
+		return false
 	})
+	for _, g := range f.Groups.all {
+		if g.markedIn == pass || g.required && g.missedIn != pass {
+			r.lanes, grouped = append(r.lanes, f.Groups.seat(g, priority)), true
+		}
+	}
 	return grouped, nil
 }
 

@@ -53,6 +53,13 @@ func (s *sample) give(group string) *job {
 	return &s.jobs[len(s.jobs)-1]
 }
 
+func (s *sample) envelopeBytes() int {
+	if !s.envelope.Valid() {
+		return 0
+	}
+	return s.envelope.Footprint()
+}
+
 func (s *sample) set() pool.Set { return s.buffer.ID().Set() }
 
 // share ends a loan, and under SAMEPAGE_CHECK the mapping that its user was given.
@@ -126,9 +133,7 @@ func (s *store) release(payloads pool.Set) {
 // envelopeBytes counts a batch's envelope once for each of some payloads.
 func (s *store) envelopeBytes(payloads pool.Set) (bytes int) {
 	for id := range s.noted.within(payloads).All() {
-		if envelope := s.sample(id).envelope; envelope.Valid() {
-			bytes += envelope.Footprint()
-		}
+		bytes += s.sample(id).envelopeBytes()
 	}
 	return bytes
 }

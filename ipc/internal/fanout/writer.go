@@ -291,7 +291,7 @@ func (w *Writer) keep(about *sample) {
 	if w.f.config.History == 0 {
 		return
 	}
-	w.f.history.add(s)
+	w.f.Lender.remember(s)
 	for _, ln := range w.lanes {
 		if g := ln.link.group; g != nil {
 			s.give(g.name)

@@ -48,7 +48,6 @@ func newRoguePublisher(dir string, kind link.Kind, seed int) *roguePublisher {
 	r := &roguePublisher{random: rand.New(rand.NewPCG(uint64(seed), 0))}
 	d, entry := r.enter(dir)
 	view := domain.NewView(d, entry)
-	view.Want(domain.Subscriber, key)
 	testproc.Must(view.Refresh())
 	pool := testproc.Must(shm.New(link.PoolFormat, poolBytes, shm.ReadOnly))
 	r.keep(pool)

@@ -49,68 +49,99 @@ func (r *registry) update() {
 	}
 }
 
-// Links for Rings leave a sixteenth of a process's descriptors and mappings to everything
-// else. A Ring can do without, and counts what it misses.
+// Links for Rings leave a sixteenth of a process's descriptors and mappings to everything else,
+// and give way when half of that is gone. A Ring can do without, and counts what it misses.
 const (
 	reservedShare   = 16
 	mappingsPerLink = 3
-	// inFlightShare keeps what waits for one stopped session, three descriptors to a link, to a
-	// third of those that a user may have in flight.
-	inFlightShare = 9
 )
 
-func ringRoom() (byDescriptors, byMappings, nofile int) {
+// ringRoom returns how many more links for Rings there is room for, if one part in so many is reserved.
+func ringRoom(share int) (byDescriptors, byMappings int) {
 	limit, used := descriptors.Usage()
-	return limit - limit/reservedShare - used, (mapping.Spare() - mapping.MaxForLinks()/reservedShare) / mappingsPerLink, limit
+	return limit - limit/share - used, (mapping.Spare() - mapping.MaxForLinks()/share) / mappingsPerLink
+}
+
+// RingRoom returns how many more links for Rings the process has room for.
+func RingRoom() int { return min(ringRoom(reservedShare)) }
+
+// ExcessRings returns how many links for Rings the process should give up.
+func ExcessRings() int {
+	if min(ringRoom(2*reservedShare)) > 0 {
+		return 0
+	}
+	return -RingRoom()
 }
 
 // OfferRoom tells publishers how many more links a session's Rings can take.
 func OfferRoom(own *wait.Board) {
 	census.update()
-	byDescriptors, byMappings, _ := ringRoom()
-	own.AllowRingLinks(max(min(byDescriptors, byMappings, socket.Backlog), 0))
+	own.AllowRingLinks(max(min(RingRoom(), socket.Backlog), 0))
 }
 
 // MaxWaiting bounds the bytes that gather for a Ring while its session does not run.
 const MaxWaiting = 256 << 20
 
 var (
-	errNoRoom      = errors.New("it is stopped with thousands of links waiting, or its process is short of descriptors or mappings")
+	errManyWaiting = errors.New("it is stopped, and as many links wait for it as may")
 	errMuchWaiting = fmt.Errorf("it is stopped, and %d MiB wait for it", MaxWaiting>>20)
+	errCrowded     = errors.New("its process is near its limit on mappings")
+	errNoRoom      = errors.New("its process is near its RLIMIT_NOFILE (ulimit -n), or its limit on mappings")
 )
 
-// RingRefusal returns why a Ring's own session wants no new link for it, if it does not. It makes no system call.
-func (to *Address) RingRefusal() error {
-	if _, allowed := to.Board.RingLinks(); allowed <= 0 || to.Board.Crowded() {
+// RingRefusal returns why a Ring's own session should get no new link, if it should not. It makes no system call.
+func (to *Address) RingRefusal(mayWait int) error {
+	waiting, allowed := to.Board.RingLinks()
+	switch stalled := to.Board.Stalled(); {
+	case to.Board.Crowded():
+		return errCrowded
+	case waiting >= mayWait || allowed <= 0 && waiting > 0 && stalled:
+		return errManyWaiting
+	case allowed <= 0:
 		return errNoRoom
-	}
-	if to.Tally.Waiting(to.Board.Pulse()) >= MaxWaiting {
+	case stalled && to.Tally.Waiting(to.Board.Pulse()) >= MaxWaiting:
 		return errMuchWaiting
 	}
 	return nil
 }
 
-// CheckRoom returns why a link of some kind should not be made now. It precedes connecting.
-func (to *Address) CheckRoom(kind Kind) error {
+// AwaitAccepts holds up a burst of links until a session that runs has fewer waiting than may.
+func (to *Address) AwaitAccepts(mayWait int) {
+	to.Board.Await(func() bool {
+		waiting, _ := to.Board.RingLinks()
+		return waiting < mayWait
+	})
+}
+
+// MayWait returns how many links may wait for each of so many Rings. Together they take at most half of the
+// descriptors that this user may have in flight, at three to a link.
+func MayWait(rings int) int {
+	const least = 4
+	return max(min(descriptors.InFlight()/6/max(rings, 1), socket.Backlog), least)
+}
+
+// CheckRoom returns why no link should be made now. It precedes connecting.
+func (to *Address) CheckRoom() error {
 	switch {
 	case mapping.Spare() <= 0:
 		return fmt.Errorf("%w: this process has the %d mappings that its links may take", errs.ErrLimit, mapping.MaxForLinks())
 	case to.Board.Crowded():
 		return fmt.Errorf("%w: its process has the %d mappings that its links may take", errs.ErrLimit, mapping.MaxForLinks())
-	case kind != Ring:
-		return nil
 	}
-	if err := to.RingRefusal(); err != nil {
+	return nil
+}
+
+// CheckRingRoom is CheckRoom for a Ring, which does without sooner.
+func (to *Address) CheckRingRoom(mayWait int) error {
+	if err := to.RingRefusal(mayWait); err != nil {
 		return err
 	}
-	waiting, _ := to.Board.RingLinks()
-	switch byDescriptors, byMappings, nofile := ringRoom(); {
+	switch byDescriptors, byMappings := ringRoom(reservedShare); {
 	case byDescriptors <= 0:
-		return fmt.Errorf("the publisher's process is near its RLIMIT_NOFILE of %d", nofile)
+		limit, _ := descriptors.Usage()
+		return fmt.Errorf("the publisher's process is near its RLIMIT_NOFILE (ulimit -n) of %d", limit)
 	case byMappings <= 0:
 		return fmt.Errorf("the publisher's process is near the %d mappings that its links may take", mapping.MaxForLinks())
-	case waiting > nofile/inFlightShare:
-		return fmt.Errorf("it is probably stopped, and %d links wait for it, which is all that an RLIMIT_NOFILE of %d allows", waiting, nofile)
 	}
 	return nil
 }

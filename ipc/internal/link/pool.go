@@ -28,10 +28,10 @@ func SetChunk(directory []byte, cell uint32, offset int) {
 	binary.NativeEndian.PutUint32(directory[cell/ChunkCells*4:], uint32(offset/pool.PageSize))
 }
 
-// FindCell returns where in the arena a cell starts, and where its chunk ends.
-func FindCell(directory []byte, cell uint32) (start, end uint64) {
-	chunk := uint64(binary.NativeEndian.Uint32(directory[cell/ChunkCells*4:])) * pool.PageSize
-	return chunk + uint64(cell%ChunkCells)*Unit, chunk + ChunkBytes
+// FindCell returns where in the arena a cell starts, and how much of its chunk is left from there.
+func FindCell(directory []byte, cell uint32) (start, n uint64) {
+	chunk, within := uint64(binary.NativeEndian.Uint32(directory[cell/ChunkCells*4:]))*pool.PageSize, uint64(cell%ChunkCells)*Unit
+	return chunk + within, ChunkBytes - within
 }
 
 // GrowPool maps a pool's first n bytes, and if it can, twice as much of the arena as before.

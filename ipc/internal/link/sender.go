@@ -61,6 +61,7 @@ func Connect(to Address, hello Hello, pool *os.File, own *wait.Board, more ...*o
 		end:    end{header: headerOf(view), geometry: hello.Geometry, view: view, conn: to.Conn, board: to.Board, slot: to.Slot},
 		bucket: Bucket(hello.Source), turns: to.Board.Turns(to.Slot), quiet: never, tally: to.Tally, pulse: to.Board.Pulse(),
 	}
+	to.Board.Ask(s.pulse)
 	hello.Turn = s.turns.Last()
 	message, _ := json.Marshal(hello) // numbers and strings cannot fail
 	if err := to.Conn.Send(message, append([]*os.File{file, pool, own.File()}, more...)...); err != nil {

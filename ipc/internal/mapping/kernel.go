@@ -62,9 +62,9 @@ func result(start unsafe.Pointer, err error, n int, o Options) ([]byte, error) {
 	return nil, &os.PathError{Op: "mmap", Path: o.Format.Name, Err: err}
 }
 
-// mapFile maps the first n bytes of a file. After mlockall a new mapping is locked and
+// mapFile maps n bytes of a file. After mlockall a new mapping is locked and
 // filled, so a sparse one starts as a page, and is enlarged once that is unlocked.
-func mapFile(file *os.File, n int, o Options) ([]byte, error) {
+func mapFile(file *os.File, offset, n int, o Options) ([]byte, error) {
 	protection, first := unix.PROT_READ, min(os.Getpagesize(), n)
 	if o.Access == shm.ReadWrite {
 		protection |= unix.PROT_WRITE
@@ -73,7 +73,7 @@ func mapFile(file *os.File, n int, o Options) ([]byte, error) {
 		first = n
 	}
 	return counted(o, func() ([]byte, error) {
-		start, err := unix.MmapPtr(int(file.Fd()), 0, nil, uintptr(first), protection, unix.MAP_SHARED)
+		start, err := unix.MmapPtr(int(file.Fd()), int64(offset), nil, uintptr(first), protection, unix.MAP_SHARED)
 		mem, err := result(start, err, first, o)
 		if err != nil {
 			return nil, err
@@ -108,6 +108,12 @@ func remap(mem []byte, moved, n int, o Options) ([]byte, error) {
 func unmap(mem []byte) {
 	_ = unix.MunmapPtr(unsafe.Pointer(&mem[0]), uintptr(len(mem))) // fails only for a bad range
 	count.Add(-1)
+}
+
+// keepLast unmaps all but the last n bytes of a mapping.
+func keepLast(mem []byte, n int) []byte {
+	_ = unix.MunmapPtr(unsafe.Pointer(&mem[0]), uintptr(len(mem)-n)) // fails only for a bad range
+	return mem[len(mem)-n:]
 }
 
 // canDuplicate is false under qemu-user.

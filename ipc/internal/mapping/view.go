@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -78,7 +79,7 @@ func Open(file *os.File, o Options) (*View, error) {
 }
 
 func (s *shared) open(file *os.File, size int) (err error) {
-	if s.mem, err = mapFile(file, shm.HeaderSize+s.Bytes, s.Options); err != nil || s.Bytes == size || canDuplicate() {
+	if s.mem, err = mapFile(file, 0, shm.HeaderSize+s.Bytes, s.Options); err != nil || s.Bytes == size || canDuplicate() {
 		return err
 	}
 	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
@@ -92,7 +93,7 @@ func (s *shared) open(file *os.File, size int) (err error) {
 
 func (s *shared) another(n int) ([]byte, error) {
 	if s.file != nil {
-		return mapFile(s.file, shm.HeaderSize+n, s.Options)
+		return mapFile(s.file, 0, shm.HeaderSize+n, s.Options)
 	}
 	return duplicate(s.mem, shm.HeaderSize+n, s.Options)
 }
@@ -122,7 +123,12 @@ func (v *View) Move(needed, wanted int) error {
 	if v.UnmapOld(); !v.grown() {
 		return v.Grow(needed, wanted)
 	}
-	return v.enlarge(needed, wanted, func(n int) ([]byte, error) { return resize(v.current, shm.HeaderSize+n, v.first.Options) })
+	return v.enlarge(needed, wanted, func(n int) (mem []byte, err error) {
+		if mem, err = resize(v.current, shm.HeaderSize+n, v.first.Options); err == nil {
+			grownBytes.Add(-int64(len(v.current)))
+		}
+		return mem, err
+	})
 }
 
 func (v *View) enlarge(needed, wanted int, mapAnew func(n int) ([]byte, error)) error {
@@ -137,9 +143,27 @@ func (v *View) enlarge(needed, wanted int, mapAnew func(n int) ([]byte, error)) 
 		mem, err = mapAnew(needed)
 	}
 	if err == nil {
+		grownBytes.Add(int64(len(mem)))
 		v.current = mem
 	}
 	return err
+}
+
+// grownBytes is what the process's views take beyond their first mappings.
+var grownBytes atomic.Int64
+
+func unmapGrown(mem []byte) {
+	grownBytes.Add(-int64(len(mem)))
+	unmap(mem)
+}
+
+// Affordable reports whether a view that could do without may grow to so many bytes. It stays
+// that large, so together such views leave most of RLIMIT_AS to the heap and to windows.
+func Affordable(bytes int) bool {
+	const share = 16
+	limit := unix.Rlimit{Cur: unix.RLIM_INFINITY}
+	_ = unix.Getrlimit(unix.RLIMIT_AS, &limit) // if that is refused, the kernel is left to say
+	return uint64(grownBytes.Load())+uint64(bytes) <= limit.Cur/share
 }
 
 func (v *View) grown() bool { return len(v.current) > len(v.first.mem) }
@@ -150,7 +174,7 @@ func (v *View) HasOld() bool { return len(v.old) > 0 }
 // UnmapOld unmaps what Grow has replaced, but for the first mapping.
 func (v *View) UnmapOld() {
 	for _, mem := range v.old {
-		unmap(mem)
+		unmapGrown(mem)
 	}
 	v.old = nil
 }
@@ -161,7 +185,7 @@ func (v *View) Shrink() bool {
 		return false
 	}
 	v.UnmapOld()
-	unmap(v.current)
+	unmapGrown(v.current)
 	v.current = v.first.mem
 	return true
 }

@@ -136,7 +136,7 @@ func (c *Conn) Send(message []byte, files ...*os.File) error {
 	case errors.Is(err, unix.EPIPE), errors.Is(err, unix.ECONNRESET):
 		return errs.ErrGone
 	case errors.Is(err, unix.ETOOMANYREFS):
-		return fmt.Errorf("this user has more descriptors in flight than RLIMIT_NOFILE allows: %w", err)
+		return fmt.Errorf("this user has more descriptors in flight than RLIMIT_NOFILE allows, in links that stopped sessions have yet to accept: %w", err)
 	}
 	return os.NewSyscallError("sendmsg", err)
 }

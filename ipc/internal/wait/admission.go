@@ -4,6 +4,8 @@ import (
 	"structs"
 	"sync/atomic"
 	"time"
+
+	"github.com/samepage-ipc/samepage/internal/clock"
 )
 
 // admission is how publishers tell whether a session can take another link for a Ring. None
@@ -14,7 +16,10 @@ type admission struct {
 	accepted atomic.Uint64 // writer: the owner
 	allowed  atomic.Uint64 // writer: the owner; the most that sent should reach
 	pulse    atomic.Uint32 // writer: the owner, whenever it catches up
-	stalled  atomic.Uint32 // writers: publishers; one more than a pulse that they have waited on in vain
+	_        uint32
+	// asked is the machine's time in milliseconds at which a beat first became due, tagged like a tally
+	// with the pulse of that time. Writers: publishers.
+	asked atomic.Uint64
 }
 
 // Crowded reports whether the session's process wants no more links.
@@ -51,24 +56,44 @@ func (b *Board) AllowRingLinks(n int) {
 // Beat is for the owner, and shows that it runs.
 func (b *Board) Beat() { b.shared.admission.pulse.Add(1) }
 
+// Beat is [Board.Beat] for an endpoint's session.
+func (p *Point) Beat() {
+	if !p.detached {
+		p.hub.board.admission.pulse.Add(1)
+	}
+	for _, b := range p.later() {
+		b.admission.pulse.Add(1)
+	}
+}
+
 // Pulse returns a number that changes with each Beat.
 func (b *Board) Pulse() uint32 { return b.shared.admission.pulse.Load() }
 
-// stalledAfter is far longer than a session that runs takes to wake.
-const stalledAfter = 50 * time.Millisecond
+// StalledAfter is far longer than a session that runs takes to wake.
+const StalledAfter = 50 * time.Millisecond
 
-// Stalled wakes the session, and reports whether its pulse then stays as it is. Only the first to ask waits.
-func (b *Board) Stalled(pulse uint32, wake func()) bool {
-	a := &b.shared.admission
-	if a.stalled.Load() != pulse+1 {
-		wake()
-		for range stalledAfter / time.Millisecond {
-			if b.Pulse() != pulse {
-				return false
-			}
-			time.Sleep(time.Millisecond)
-		}
-		a.stalled.Store(pulse + 1)
+func milliseconds() int { return int(clock.Machine() / int64(time.Millisecond)) }
+
+// Ask precedes something that makes the session beat, if it runs.
+func (b *Board) Ask(pulse uint32) {
+	if asked := &b.shared.admission.asked; countAt(asked.Load(), pulse) == 0 {
+		asked.Store(uint64(pulse)<<tagShift | uint64(milliseconds()))
 	}
-	return b.Pulse() == pulse
+}
+
+// Stalled reports whether the session has long been asked in vain.
+func (b *Board) Stalled() bool {
+	asked := countAt(b.shared.admission.asked.Load(), b.Pulse())
+	return asked != 0 && time.Duration(milliseconds()-asked)*time.Millisecond >= StalledAfter
+}
+
+// Await waits for something that the session does if it runs, for no longer than it takes to find it stalled.
+func (b *Board) Await(done func() bool) bool {
+	const pause = 200 * time.Microsecond
+	for deadline := clock.Now() + int64(StalledAfter); !done(); time.Sleep(pause) {
+		if b.Stalled() || clock.Now() > deadline {
+			return false
+		}
+	}
+	return true
 }

@@ -7,6 +7,7 @@
 package wait
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -56,7 +57,7 @@ type board struct {
 	crowded      atomic.Uint32
 	_            [44]byte
 	admission    admission
-	_            [32]byte
+	_            [24]byte
 	bell         shm.Bell
 	_            [112]byte
 	flags        [Slots]atomic.Uint32
@@ -81,22 +82,42 @@ func (b *board) flagsOf(slot uint16) *atomic.Uint32 {
 // Board is a mapping of some session's bell file.
 type Board struct {
 	shared *board
-	own    *shm.Segment  // either this
-	peers  *mapping.View // or this
+	view   *mapping.View
+	file   *os.File // of a session's own
 }
 
 const boardBytes = int(unsafe.Sizeof(board{}))
 
-// CreateBoard makes a session's own board.
-func CreateBoard(path string, perm fs.FileMode) (*Board, error) {
-	segment, err := shm.Create(path, format, boardBytes, perm)
+// CreateBoard makes a session's own board, where no peer looks yet.
+func CreateBoard(path string, perm fs.FileMode) (b *Board, err error) {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL|unix.O_NONBLOCK, perm)
 	if err != nil {
 		return nil, err
 	}
-	b := &Board{shared: (*board)(unsafe.Pointer(&segment.Bytes()[0])), own: segment}
+	fault.At("open/bell-created")
+	if err = errors.Join(file.Chmod(perm), shm.InitFile(file, format, boardBytes)); err == nil {
+		err = allocate(file, 0, unsafe.Offsetof(board{}.tallies))
+	}
+	if err == nil {
+		b, err = AttachBoard(file)
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	b.file = file
 	b.shared.news.Store(1) // zero is left to mean "never"
-	b.freeTallies()
 	return b, nil
+}
+
+// allocate precedes any write to a part of a board, which on a full file system would fault.
+func allocate(file *os.File, offset, size uintptr) error {
+	for {
+		if err := unix.Fallocate(int(file.Fd()), 0, int64(shm.HeaderSize+offset), int64(size)); err == nil {
+			return nil
+		} else if !errors.Is(err, unix.EINTR) {
+			return &os.PathError{Op: "allocate", Path: file.Name(), Err: err}
+		}
+	}
 }
 
 // OpenBoard maps a peer's board by name.
@@ -119,19 +140,20 @@ func AttachBoard(file *os.File) (*Board, error) {
 		view.Close()
 		return nil, fmt.Errorf("%w: a bell file of %d bytes", shm.ErrFormat, view.Size())
 	}
-	return &Board{shared: (*board)(unsafe.Pointer(&view.Bytes()[0])), peers: view}, nil
+	return &Board{shared: (*board)(unsafe.Pointer(&view.Bytes()[0])), view: view}, nil
 }
 
 // File returns the descriptor of a session's own board.
-func (b *Board) File() *os.File { return b.own.File() }
+func (b *Board) File() *os.File { return b.file }
 
 // Close unmaps the board.
 func (b *Board) Close() error {
-	if b.own != nil {
-		return b.own.Close()
+	b.view.Close()
+	file := b.file
+	if b.file = nil; file == nil {
+		return nil
 	}
-	b.peers.Close()
-	return nil
+	return file.Close()
 }
 
 // News returns a counter that moves when the session has something to catch up on.

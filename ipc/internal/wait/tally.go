@@ -1,23 +1,18 @@
 package wait
 
 import (
-	"errors"
-	"os"
 	"structs"
 	"sync/atomic"
 	"unsafe"
-
-	"golang.org/x/sys/unix"
-
-	"github.com/samepage-ipc/samepage/shm"
 )
 
 // tally is what publishers count for a Ring outside any link. Each word has a count in its low
 // 48 bits, and above them a tag that says what the count belongs to. Publishers add by compare-and-swap.
 type tally struct {
 	_ structs.HostLayout
-	// missed is samples. The owner stores the subscriber's ID as the tag, before it declares that.
-	missed atomic.Uint64
+	// These are samples, and publishers that have called End or Close. The owner stores the
+	// subscriber's ID as their tag, before it declares that.
+	missed, ended, closed atomic.Uint64
 	// waiting is bytes that have been queued since the session last ran. The tag is its pulse.
 	waiting atomic.Uint64
 }
@@ -38,44 +33,51 @@ func (b *Board) Tally(slot uint16, subscriber uint64) Tally {
 	return Tally{&b.shared.tallies[slot%Slots], subscriber}
 }
 
-func tallyOffset(slot int) int64 {
-	return int64(shm.HeaderSize + unsafe.Offsetof(board{}.tallies) + uintptr(slot)*unsafe.Sizeof(tally{}))
-}
-
-// freeTallies keeps them from taking space before they are used. If it fails, they only do.
-func (b *Board) freeTallies() {
-	_ = unix.Fallocate(int(b.File().Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, tallyOffset(0), tallyOffset(2*Slots))
-}
-
-// OpenTally is for the owner, and starts a count. It allocates first, since on a full file system a write would fault.
+// OpenTally is for the owner, and starts a count.
 func (b *Board) OpenTally(slot uint16, subscriber uint64) (Tally, error) {
-	var err error = unix.EINTR
-	for errors.Is(err, unix.EINTR) {
-		err = unix.Fallocate(int(b.File().Fd()), 0, tallyOffset(int(slot)), int64(unsafe.Sizeof(tally{})))
-	}
-	if err != nil {
-		return Tally{}, os.NewSyscallError("fallocate", err)
+	const size = unsafe.Sizeof(tally{})
+	if err := allocate(b.file, unsafe.Offsetof(board{}.tallies)+uintptr(slot)*size, size); err != nil {
+		return Tally{}, err
 	}
 	t := b.Tally(slot, subscriber)
-	t.shared.missed.Store(subscriber << tagShift)
+	for _, word := range []*atomic.Uint64{&t.shared.missed, &t.shared.ended, &t.shared.closed} {
+		word.Store(subscriber << tagShift)
+	}
 	t.shared.waiting.Store(0)
 	return t, nil
 }
 
-// Miss counts a sample, unless the slot has passed to another subscriber.
-func (t Tally) Miss() {
+// add does nothing once the slot has passed to another subscriber.
+func (t Tally) add(to *atomic.Uint64, n int) {
 	for {
-		word := t.shared.missed.Load()
-		if word&^maxCount != t.subscriber<<tagShift || t.shared.missed.CompareAndSwap(word, word+1) {
+		word := to.Load()
+		if word&^maxCount != t.subscriber<<tagShift || to.CompareAndSwap(word, word&^maxCount|(word+uint64(n))&maxCount) {
 			return
 		}
 	}
 }
 
+// Miss counts samples, or with a negative number takes back some that have been sent after all.
+func (t Tally) Miss(n int) { t.add(&t.shared.missed, n) }
+
+// End counts a publisher that has gone, by End or else by Close.
+func (t Tally) End(ended bool) {
+	if ended {
+		t.add(&t.shared.ended, 1)
+	} else {
+		t.add(&t.shared.closed, 1)
+	}
+}
+
+// Ends returns how many publishers have been counted.
+func (t Tally) Ends() (ended, closed uint64) {
+	return t.shared.ended.Load() & maxCount, t.shared.closed.Load() & maxCount
+}
+
 // Missed returns how many samples have been counted.
 func (t Tally) Missed() uint64 { return t.shared.missed.Load() & maxCount }
 
-func waitingAt(word uint64, pulse uint32) int {
+func countAt(word uint64, pulse uint32) int {
 	if word&^maxCount != uint64(pulse)<<tagShift {
 		return 0
 	}
@@ -83,13 +85,13 @@ func waitingAt(word uint64, pulse uint32) int {
 }
 
 // Waiting returns the bytes that have been added at a pulse.
-func (t Tally) Waiting(pulse uint32) int { return waitingAt(t.shared.waiting.Load(), pulse) }
+func (t Tally) Waiting(pulse uint32) int { return countAt(t.shared.waiting.Load(), pulse) }
 
 // AddWaiting adds bytes at a pulse, or takes some back.
 func (t Tally) AddWaiting(pulse uint32, bytes int) {
 	for {
 		word := t.shared.waiting.Load()
-		sum := min(max(waitingAt(word, pulse)+bytes, 0), maxCount)
+		sum := min(max(countAt(word, pulse)+bytes, 0), maxCount)
 		if t.shared.waiting.CompareAndSwap(word, uint64(pulse)<<tagShift|uint64(sum)) {
 			return
 		}
