@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/internal/prefetch"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/pool"
 )
@@ -27,6 +28,7 @@ func (l *Label) onlyKey() bool { return !l.HasEncoding && !l.Delete }
 type Topic struct {
 	route  *Route // of its last sample, which may be out of date
 	number uint32
+	next   uint32 // in a large keyTable, the slot that was looked up after its own
 	key    string // the label's, or else the publisher's
 	label  *Label // of one that NeedsEnvelope
 }
@@ -114,7 +116,11 @@ type keyTable struct {
 	seed   maphash.Seed
 	slots  []keySlot // a power of two of them, at most half in use
 	topics int
+	last   *keySlot // that was found
 }
+
+// cachedSlots is about as many as stay in the processor's cache.
+const cachedSlots = 1 << 14
 
 // keySlot is one cache line. A topic that is left behind as the table grows stays usable.
 type keySlot struct {
@@ -134,10 +140,23 @@ func (k *keyTable) slot(key string) *keySlot {
 }
 
 func (k *keyTable) find(key string) *Topic {
-	if s := k.slot(key); s.key != "" {
-		return &s.Topic
+	s := k.slot(key)
+	if s.key == "" {
+		return nil
 	}
-	return nil
+	if len(k.slots) > cachedSlots {
+		k.anticipate(s)
+	}
+	return &s.Topic
+}
+
+// anticipate starts to fetch the slot that followed one the last time, since keys often come round in the same order.
+func (k *keyTable) anticipate(s *keySlot) {
+	prefetch.ForRead(unsafe.Pointer(&k.slots[int(s.next)&(len(k.slots)-1)]))
+	if k.last != nil {
+		k.last.next = uint32((uintptr(unsafe.Pointer(s)) - uintptr(unsafe.Pointer(&k.slots[0]))) / unsafe.Sizeof(*s))
+	}
+	k.last = s
 }
 
 func (k *keyTable) add(t *Topic) *Topic {
