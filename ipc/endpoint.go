@@ -29,6 +29,10 @@ func (e *endpoint) init(s *Session, declaration *domain.Endpoint, exclusive bool
 	if s.closed {
 		return s.closedError()
 	}
+	id, err := domain.NewID()
+	if err != nil {
+		return err
+	}
 	if e.point, err = s.hub.NewPoint(); err != nil {
 		return err
 	}
@@ -36,7 +40,7 @@ func (e *endpoint) init(s *Session, declaration *domain.Endpoint, exclusive bool
 	if exclusive {
 		e.gate.MakeExclusive()
 	}
-	declaration.ID, declaration.Slot = domain.NewID()|1<<63, e.point.Slot()
+	declaration.ID, declaration.Slot = id|1<<63, e.point.Slot()
 	return nil
 }
 

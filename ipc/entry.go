@@ -45,8 +45,8 @@ func (s *Session) enter() (*domain.Entry, error) {
 		sub.change(func() { sub.tallies = append(sub.tallies, tally) })
 	}
 	link.Register(entry.Board)
-	link.OfferRoom(entry.Board)
 	s.entries = append(s.entries, entry)
+	s.showLife()
 	return entry, nil
 }
 

@@ -128,14 +128,14 @@ func (s *Session) relink() {
 
 // shedRings precedes whatever takes descriptors and cannot do without.
 func (s *Session) shedRings() {
-	if !s.hasRings.Load() {
+	if !s.linksRings.Load() {
 		return
 	}
-	for excess := link.ExcessRings(); excess > 0 && s.hasRings.Swap(false); {
+	for excess := link.ExcessRings(); excess > 0 && s.linksRings.Swap(false); {
 		for _, p := range s.publishers {
 			var shed bool
 			if p.change(func() { shed = p.out.Router.ShedRing() }); shed {
-				s.hasRings.Store(true)
+				s.linksRings.Store(true)
 				if excess--; excess == 0 {
 					break
 				}
@@ -193,7 +193,7 @@ func (p *Publisher) sendLink(t *fanout.Target, l *fanout.Link, to link.Address, 
 	}
 	if t.Queue == link.Ring {
 		to.Board.SentRingLink()
-		p.session.hasRings.Store(true)
+		p.session.linksRings.Store(true)
 	}
 	fault.At("link/connected")
 	pool, err := p.out.Offer(&hello)

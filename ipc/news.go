@@ -88,7 +88,9 @@ func (s *Session) catchUpLocked(force bool) backlog {
 // showLife tells publishers that the session runs, and how many more links its Rings can take.
 func (s *Session) showLife() {
 	for _, entry := range s.entries {
-		link.OfferRoom(entry.Board)
+		if s.hadRing {
+			link.OfferRoom(entry.Board)
+		}
 		entry.Board.Beat()
 	}
 }

@@ -36,7 +36,7 @@ type Session struct {
 	inherited  callbacks // waits for those of closed publishers
 	putter     atomic.Pointer[Publisher]
 	unlinked   atomic.Bool // some publisher's is set
-	hasRings   atomic.Bool // some publisher may have a link to a Ring
+	linksRings atomic.Bool // some publisher may have a link to a Ring
 
 	// mu guards the rest. It is taken before an endpoint's gate, never within one.
 	mu          sync.Mutex
@@ -45,6 +45,7 @@ type Session struct {
 	unrestored  []domain.Claim  // of a deleted entry, and not yet announced anew
 	restoring   bool            // that is still to do, even if there are none
 	absent      bool            // the last attempt to restore them failed
+	hadRing     bool            // it has declared a Ring
 	answering   bool            // a goroutine is answering inspectors
 	relinking   bool            // the last attempt to make overdue links failed, which has been logged
 	upkeep      *time.Timer

@@ -20,6 +20,8 @@ func (s *Subscriber) openTallies() error {
 		}
 		s.tallies = append(s.tallies, tally)
 	}
+	s.session.hadRing = true
+	s.session.showLife()
 	return nil
 }
 

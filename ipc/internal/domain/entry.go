@@ -43,7 +43,11 @@ func (d *Domain) Enter(name string) (e *Entry, err error) {
 		return nil, err
 	}
 	for range maxAttempts {
-		number := NewID() % (1 << numberBits)
+		var number uint64
+		if number, err = NewID(); err != nil {
+			return nil, err
+		}
+		number %= 1 << numberBits
 		e = &Entry{domain: d, path: filepath.Join(d.Path, entryID(number)+making), number: number, marked: newKeySet()}
 		if err := os.Mkdir(e.path, 0o700); err != nil {
 			return nil, err

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -116,17 +115,14 @@ func keepLast(mem []byte, n int) []byte {
 	return mem[len(mem)-n:]
 }
 
-// canDuplicate is false under qemu-user.
-var canDuplicate = sync.OnceValue(func() bool {
-	const size = 1
-	page, err := unix.MmapPtr(-1, 0, nil, size, unix.PROT_NONE, unix.MAP_SHARED|unix.MAP_ANONYMOUS)
-	if err != nil {
-		return false
+// duplicates is set once a mapping has been duplicated, which qemu-user cannot do.
+var duplicates atomic.Bool
+
+func canDuplicate(mem []byte) bool {
+	if !duplicates.Load() {
+		if page, err := unix.MremapPtr(unsafe.Pointer(&mem[0]), 0, nil, 1, unix.MREMAP_MAYMOVE); err == nil {
+			duplicates.Store(unix.MunmapPtr(page, 1) == nil)
+		}
 	}
-	second, err := unix.MremapPtr(page, 0, nil, size, unix.MREMAP_MAYMOVE)
-	if err == nil {
-		_ = unix.MunmapPtr(second, size)
-	}
-	_ = unix.MunmapPtr(page, size)
-	return err == nil
-})
+	return duplicates.Load()
+}

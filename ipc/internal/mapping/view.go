@@ -79,7 +79,7 @@ func Open(file *os.File, o Options) (*View, error) {
 }
 
 func (s *shared) open(file *os.File, size int) (err error) {
-	if s.mem, err = mapFile(file, 0, shm.HeaderSize+s.Bytes, s.Options); err != nil || s.Bytes == size || canDuplicate() {
+	if s.mem, err = mapFile(file, 0, shm.HeaderSize+s.Bytes, s.Options); err != nil || s.Bytes == size || canDuplicate(s.mem) {
 		return err
 	}
 	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)

@@ -103,7 +103,12 @@ func (p *Poller) Dispatch() {
 func (p *Poller) Run(dispatch func()) {
 	raw, err := p.file.SyscallConn()
 	if err == nil {
-		_ = raw.Read(func(uintptr) bool { dispatch(); return false })
+		_ = raw.Read(func(fd uintptr) bool {
+			if (&Conn{fd: int(fd)}).ready(unix.POLLIN) { // the first call comes with no event
+				dispatch()
+			}
+			return false
+		})
 	}
 }
 

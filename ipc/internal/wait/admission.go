@@ -17,7 +17,7 @@ type admission struct {
 	allowed  atomic.Uint64 // writer: the owner; the most that sent should reach
 	pulse    atomic.Uint32 // writer: the owner, whenever it catches up
 	_        uint32
-	// asked is the machine's time in milliseconds at which a beat first became due, tagged like a tally
+	// asked is the Unix time in milliseconds at which a beat first became due, tagged like a tally
 	// with the pulse of that time. Writers: publishers.
 	asked atomic.Uint64
 }
@@ -72,7 +72,8 @@ func (b *Board) Pulse() uint32 { return b.shared.admission.pulse.Load() }
 // StalledAfter is far longer than a session that runs takes to wake.
 const StalledAfter = 50 * time.Millisecond
 
-func milliseconds() int { return int(clock.Machine() / int64(time.Millisecond)) }
+// milliseconds is the wall clock, which all namespaces share. A step only makes one verdict early or late.
+func milliseconds() int { return int(time.Now().UnixMilli()) & maxCount }
 
 // Ask precedes something that makes the session beat, if it runs.
 func (b *Board) Ask(pulse uint32) {
