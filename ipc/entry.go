@@ -74,6 +74,7 @@ func (s *Session) keepUp() {
 	s.showLife()
 	for _, sub := range s.subscribers {
 		sub.warnOfRefusals()
+		sub.expectUnlinked()
 		sub.reportUnlinkedEnds()
 	}
 }

@@ -99,6 +99,37 @@ func (s *Subscriber) stopExpecting(source uint64) {
 	}
 }
 
+// expectUnlinked needs the session's lock. It expects the publishers that have given up their links
+// or could make none, since they count among those that remain. It reports any of the former that have gone.
+func (s *Subscriber) expectUnlinked() {
+	missed := s.missedUnlinked()
+	if !s.suspended.Swap(false) && (!s.reportsEnds || missed == s.missedAtLastLook) || s.withdrawn {
+		return
+	}
+	s.missedAtLastLook = missed
+	var before map[uint64]string
+	s.change(func() {
+		before = maps.Clone(s.queue.Suspended)
+		s.remember()
+	})
+	err := s.session.announce(s.claims(), s.expect)
+	s.session.accept(false)
+	s.change(func() {
+		s.queue.Forget()
+		for source, key := range before {
+			switch _, still := s.queue.Suspended[source]; {
+			case !still || s.expected[source] != nil || !s.wants(key):
+			case err != nil || s.session.view.Publishes(source, key):
+				s.suspended.Store(true)
+				continue
+			default:
+				s.queue.Report(fanin.End{Key: key, Source: source, Cause: cmp.Or(s.takeUnlinkedEnd(source), fanin.Died)})
+			}
+			delete(s.queue.Suspended, source)
+		}
+	})
+}
+
 // mourn reports the expected publishers whose sessions have gone without
 // linking, once every link that they did send has been attached.
 func (s *Session) mourn() {
@@ -111,7 +142,7 @@ func (s *Session) mourn() {
 		sub.change(func() {
 			for source, key := range e.keys {
 				sub.stopExpecting(source)
-				sub.queue.Report(fanin.End{Key: key, Source: source, Cause: cmp.Or(sub.takeUnlinkedEnd(), fanin.Died)})
+				sub.queue.Report(fanin.End{Key: key, Source: source, Cause: cmp.Or(sub.takeUnlinkedEnd(source), fanin.Died)})
 			}
 		})
 		return true

@@ -87,8 +87,8 @@ func (p *Publisher) beginSearching() {
 			if p.change(func() { search = p.out.Router.NextSearch() }); search == nil {
 				return
 			}
-			search.Run()
-			p.change(func() { p.out.Router.EndSearch(search) })
+			found := search.Run()
+			p.change(func() { p.out.Router.EndSearch(search, found) })
 		}
 	})
 }
@@ -280,9 +280,7 @@ func (s *Session) withdraw(subscribers []*Subscriber) error {
 	var claims []domain.Claim
 	for _, sub := range subscribers {
 		if !sub.withdrawn {
-			for key := range sub.exprs {
-				claims = append(claims, sub.claim(key))
-			}
+			claims = append(claims, sub.claims()...)
 		}
 	}
 	err := s.retract(claims)

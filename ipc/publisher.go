@@ -85,7 +85,7 @@ func (p *Publisher) declare(s *Session, cfg PublisherConfig) (err error) {
 		return err
 	}
 	p.out, err = fanout.New(fanout.Config{
-		Owner: p, Key: p.claim.Key, Wildcard: p.wildcard, Lazy: p.claim.Everything,
+		Owner: p, Source: p.claim.ID, Key: p.claim.Key, Wildcard: p.wildcard, Lazy: p.claim.Everything,
 		PoolBytes: cmp.Or(cfg.PoolBytes, defaultPoolBytes), Slots: cfg.Slots, SlotBytes: cfg.SlotBytes, Untouched: cfg.Untouched,
 		History: cfg.History, Timestamps: cfg.Timestamps,
 		RequireGroup: cfg.RequireGroup, CountGroup: cfg.CountGroup, MaxDeaths: cmp.Or(cfg.MaxDeaths, defaultMaxDeaths),

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/fanin"
@@ -39,12 +40,16 @@ type Subscriber struct {
 	refused   uint64                  // what they had when it left the session
 	endsTaken [2]uint64               // of those that they count: ended, closed
 
+	suspended atomic.Bool // the queue has publishers that have given up their links
+
 	// Under the session's lock.
 	withdrawn, refusalsLogged bool
+	missedAtLastLook          uint64 // for unlinked publishers
 
 	declaration domain.Endpoint
 	key         string // the first expression, for messages
 	retain      bool
+	reportsEnds bool
 	stopped     chan struct{} // closed once no new sample can come
 
 	expectedEncoding string
@@ -70,7 +75,7 @@ func (s *Session) DeclareSubscriber(keyExpr string, cfg SubscriberConfig) (*Subs
 	sub := &Subscriber{
 		key: key, retain: cfg.RetainPayload, logLoss: cfg.Queue == Queue{} && cfg.Group == "", endsDue: cfg.Publishers, stopped: make(chan struct{}),
 		exprs: map[string]struct{}{}, expected: map[uint64]*expectation{}, expectedEncoding: cfg.ExpectedEncoding,
-		quietStranded: cfg.QuietStranded,
+		quietStranded: cfg.QuietStranded, reportsEnds: cfg.ReportEnds || cfg.Publishers > 0,
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -90,7 +95,8 @@ func (s *Subscriber) declare(session *Session, cfg SubscriberConfig) (err error)
 	}
 	s.queue = fanin.New(fanin.Config{
 		Kind: d.Queue, Capacity: d.Capacity, MaxHeld: d.MaxHeld, Point: s.point,
-		ReportEnds: cfg.ReportEnds || cfg.Publishers > 0, Member: d.Group != "",
+		ReportEnds: s.reportsEnds, Member: d.Group != "",
+		Suspended: func() { s.suspended.Store(true) },
 		CutOff: func(who string, cause error) {
 			session.warn("ipc: cut off a publisher", "key", s.key, "session", who, "cause", cause)
 		},
@@ -107,6 +113,13 @@ func (s *Subscriber) declare(session *Session, cfg SubscriberConfig) (err error)
 
 func (s *Subscriber) claim(key string) domain.Claim {
 	return domain.Claim{Endpoint: s.declaration, Key: key}
+}
+
+func (s *Subscriber) claims() (claims []domain.Claim) {
+	for key := range s.exprs {
+		claims = append(claims, s.claim(key))
+	}
+	return claims
 }
 
 // Add subscribes to one more key expression. A sample that matches several is
@@ -198,7 +211,7 @@ func (s *Subscriber) publishers() (open, gone int) {
 			open++
 		}
 	}
-	return open + len(s.expected), gone + s.queue.Ends()
+	return open + len(s.expected) + len(s.queue.Suspended), gone + s.queue.Ends()
 }
 
 // sync acts on news and flags. It may leave the gate.
@@ -285,6 +298,7 @@ func (s *Subscriber) stop(discard bool) {
 			s.stopExpecting(source)
 		}
 		s.queue.SetUnattached(fanin.Obstacle{})
+		clear(s.queue.Suspended)
 	}
 	if discard {
 		s.queue.Discard()

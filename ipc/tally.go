@@ -1,8 +1,11 @@
 package ipc
 
 import (
+	"slices"
+
 	"github.com/samepage-ipc/samepage/ipc/internal/fanin"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/wait"
 )
 
 // A publisher that cannot link to a Ring goes on without it, and counts the samples in a
@@ -52,8 +55,16 @@ func (s *Subscriber) unlinkedEnds() (ended, closed uint64) {
 	return ended - min(ended, s.endsTaken[0]), closed - min(closed, s.endsTaken[1])
 }
 
-// takeUnlinkedEnd returns the cause of one of them, or zero. It needs the session's lock.
-func (s *Subscriber) takeUnlinkedEnd() fanin.Cause {
+// takeUnlinkedEnd is takeAnyUnlinkedEnd, unless the tallies show that a publisher is not among them.
+func (s *Subscriber) takeUnlinkedEnd(source uint64) fanin.Cause {
+	if !slices.ContainsFunc(s.tallies, func(t wait.Tally) bool { return t.MayHaveEnded(source) }) {
+		return 0
+	}
+	return s.takeAnyUnlinkedEnd()
+}
+
+// takeAnyUnlinkedEnd returns the cause of one of them, or zero. It needs the session's lock.
+func (s *Subscriber) takeAnyUnlinkedEnd() fanin.Cause {
 	switch ended, closed := s.unlinkedEnds(); {
 	case closed > 0:
 		s.endsTaken[1]++
@@ -79,13 +90,13 @@ func (s *Subscriber) reportUnlinkedEnds() {
 			if s.session.view.Publishes(source, key) {
 				continue
 			}
-			if cause := s.takeUnlinkedEnd(); cause != 0 {
+			if cause := s.takeUnlinkedEnd(source); cause != 0 {
 				s.stopExpecting(source)
 				s.queue.Report(fanin.End{Key: key, Source: source, Cause: cause})
 			}
 		}
-		for range most {
-			cause := s.takeUnlinkedEnd()
+		for i := 0; i < most && !s.suspended.Load(); i++ { // or else they may be those of suspended ones
+			cause := s.takeAnyUnlinkedEnd()
 			if cause == 0 {
 				break
 			}

@@ -139,6 +139,33 @@ func TestLinksThatDoNotFitTogetherAreReceivedInTurn(t *testing.T) {
 	testproc.Equal(t, "the limit was met", takeAll(t, child, 8) > 0, true)
 }
 
+var narrowHoarder = role("narrow-hoarder", func(p *testproc.Parent) error {
+	sub := testproc.Must(join(p).DeclareSubscriber("k", fifoOf(256)))
+	leaveAddressSpace(600 * mib)
+	p.Send("declared")
+	p.Expect("hoard")
+	held := 0
+	_, err := sub.TryRecv()
+	for ; err == nil; _, err = sub.TryRecv() {
+		held++
+	}
+	p.Send(held, errors.Is(err, ipc.ErrHeldLimit))
+	p.ReadLine()
+	return nil
+})
+
+func TestSamplesThatAreMappedAloneCountAsHeld(t *testing.T) {
+	needAddressLimit(t)
+	f := newFixture(t)
+	child := f.start(narrowHoarder)
+	child.Expect("declared")
+	pub := f.publisher("k", ipc.PublisherConfig{})
+	for i := range 256 {
+		f.putNumbered(pub, mib, i)
+	}
+	converse(child, "hoard", "192 true")
+}
+
 var narrowPublisher = role("narrow-publisher", func(p *testproc.Parent) error {
 	pub := testproc.Must(join(p).DeclarePublisher("k", ipc.PublisherConfig{PoolBytes: 4 << 30}))
 	leaveAddressSpace(512 * mib)

@@ -148,6 +148,11 @@ var feed = role("feed", func(p *testproc.Parent) error {
 	for i := range 80 {
 		pubs = append(pubs, testproc.Must(session.DeclarePublisher(fmt.Sprint("k/", i), ipc.PublisherConfig{})))
 	}
+	defer func() {
+		for _, pub := range pubs {
+			testproc.Check(pub.End())
+		}
+	}()
 	for p.Send("declared"); p.ReadLine() == "put"; {
 		reached := 0
 		for _, pub := range pubs {
@@ -197,6 +202,39 @@ func TestRingsGiveWayToALaterFIFO(t *testing.T) {
 	for _, ring := range []*ipc.Subscriber{first, second} {
 		stats := ring.Stats()
 		testproc.Equal(t, "missed and waiting", int(stats.Missed)+stats.Waiting, 160)
+	}
+}
+
+func TestARingThatHasGivenWayHearsOfEveryEnd(t *testing.T) {
+	for cause, leave := range map[ipc.Cause]func(*testproc.Child){
+		ipc.Ended: func(c *testproc.Child) { c.Send("end") }, ipc.Died: (*testproc.Child).Kill,
+	} {
+		t.Run(cause.String(), func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t)
+			ring := f.subscriber("k/*", ipc.SubscriberConfig{ReportEnds: true})
+			member := f.subscriber("k/*", ipc.SubscriberConfig{Queue: ipc.Ring(1), Group: "crew"})
+			child := f.start(feed)
+			child.Expect("declared")
+			recorder := f.subscriber("k/*", fifoOf(8))
+			child.Send("put")
+			child.ReadLine()
+			testproc.Equal(t, "waiting for the recorder", recorder.Stats().Waiting, 80)
+			testproc.Equal(t, "some links have been given up", ring.Stats().Waiting < 80, true)
+			testproc.Equal(t, "the member has missed some", member.Stats().Missed > 0, true)
+			testproc.Eventually(t, func() bool { return ring.Stats().Publishers == 80 })
+			leave(child)
+			for remaining := 79; remaining >= 0; {
+				s, err := ring.Recv(f.ctx)
+				s.Release()
+				if end, isEnd := errors.AsType[*ipc.EndError](err); isEnd {
+					testproc.Equal(t, "cause and remaining", fmt.Sprint(end.Cause, end.Remaining), fmt.Sprint(cause, remaining))
+					remaining--
+				} else {
+					testproc.OK(t, err)
+				}
+			}
+		})
 	}
 }
 

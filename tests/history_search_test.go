@@ -1,8 +1,10 @@
 package tests
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testproc"
@@ -55,4 +57,35 @@ func TestAddedKeysGetTheirHistoryOnceAndFirst(t *testing.T) {
 		testproc.OK(t, pub.Close())
 		f.expectEmpty(sub)
 	}
+}
+
+func (f *fixture) searchedPublisher() *ipc.Publisher {
+	pub := f.publisher("k/*", ipc.PublisherConfig{History: 1})
+	for key := range searchedKeys {
+		testproc.Must(pub.Put(f.ctx, fmt.Append(nil, key), ipc.WithKey(fmt.Sprintf("k/%04d", key))))
+	}
+	return pub
+}
+
+func TestAPublisherThatEndsFinishesItsSearches(t *testing.T) {
+	f := newFixture(t)
+	pub, sub := f.searchedPublisher(), f.subscriber("k/0007", fifoOf(8))
+	testproc.OK(t, errors.Join(sub.Add("k/$*9999"), sub.Add("k/$*0007")))
+	f.put(pub, "live", 1, ipc.WithKey("k/0007"))
+	testproc.OK(t, errors.Join(sub.Remove("k/0007"), pub.End()))
+	testproc.Equal(t, "two values of history and one live", sub.Stats().Waiting, 3)
+}
+
+func TestHistoryThatIsFoundLateEvictsNothing(t *testing.T) {
+	f := newFixture(t)
+	pub, sub := f.searchedPublisher(), f.subscriber("k/live", ringOf(4))
+	testproc.OK(t, sub.Add("k/$*7"))
+	f.put(pub, "live", 1, ipc.WithKey("k/live"))
+	testproc.OK(t, pub.Close())
+	testproc.Equal(t, "missed", sub.Stats().Missed, searchedKeys/10-3)
+	var keys []string
+	for range 4 {
+		keys = append(keys, f.take(sub).Key())
+	}
+	testproc.Equal(t, "the live sample has stayed", slices.Contains(keys, "k/live"), true)
 }

@@ -125,3 +125,23 @@ func TestConnectionsToAStoppedSession(t *testing.T) {
 	s := newBusyScene(t, 13_000) // in flight, they count against the limit
 	overrun(t, s.start().do(open), s.subscriber("k", "fifo", 1), "4096 connections")
 }
+
+// The test's size follows the limit on descriptors, of which 5,000 publishers need 27,000.
+func TestThousandsOfPublishersWithFourSubscribers(t *testing.T) {
+	s := newBusyScene(t, 10_000)
+	var allowed unix.Rlimit
+	testproc.OK(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &allowed))
+	publishers := int(min(allowed.Max*10/54, 5000))
+	subs := []actor{s.subscriber("k", "ring", publishers), s.subscriber("k", "ring", publishers), s.subscriber("k", "fifo", 1), s.subscriber("k", "fifo", 1)}
+	pub := s.start().do(open)
+	for range publishers / 100 {
+		pub.gives(400, speakers, 100)
+	}
+	publishers -= publishers % 100
+	var descriptors, mappings int
+	testproc.Must(fmt.Sscan(pub.ask(usage), &descriptors, &mappings))
+	testproc.Equal(t, "one mapping for each pool and link, and five bells", mappings, 5*publishers+5)
+	for _, sub := range subs {
+		sub.gives(fmt.Sprint(0, 0, publishers, publishers), counts)
+	}
+}

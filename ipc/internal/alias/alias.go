@@ -24,9 +24,14 @@ const MaxMappings = maxLive + maxQuarantined
 const (
 	maxLive        = 16384
 	maxQuarantined = 8192
-	// maxQuarantinedBytes is of address space only.
-	maxQuarantinedBytes = 64 << 30
 )
+
+// maxQuarantinedBytes is of address space only.
+func maxQuarantinedBytes() uintptr {
+	limit := unix.Rlimit{Cur: unix.RLIM_INFINITY}
+	_ = unix.Getrlimit(unix.RLIMIT_AS, &limit) // if that is refused, there is taken to be none
+	return uintptr(min(64<<30, limit.Cur/32))
+}
 
 var errTooMany = errors.New("too many loans and samples are in use at once")
 
@@ -86,7 +91,7 @@ func EndAt(first *byte) {
 	const reserve = unix.MAP_FIXED | unix.MAP_PRIVATE | unix.MAP_ANONYMOUS | unix.MAP_NORESERVE
 	_, _ = unix.MmapPtr(-1, 0, r.start, r.size, unix.PROT_NONE, reserve) // else it lasts until the munmap below
 	quarantine, quarantinedBytes = append(quarantine, r), quarantinedBytes+r.size
-	for len(quarantine) > maxQuarantined || quarantinedBytes > maxQuarantinedBytes {
+	for most := maxQuarantinedBytes(); len(quarantine) > maxQuarantined || quarantinedBytes > most; {
 		oldest := quarantine[0]
 		quarantine, quarantinedBytes = quarantine[1:], quarantinedBytes-oldest.size
 		_ = unix.MunmapPtr(oldest.start, oldest.size)

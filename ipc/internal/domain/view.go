@@ -163,11 +163,11 @@ func (v *View) Own(e *Entry) { v.own = e }
 // last Refresh and may meet key.
 func (v *View) Near(role Role, key string) iter.Seq[Change] { return v.index[role].Near(key) }
 
-// Publishes reports whether a publisher's claim was there at the last Refresh.
+// Publishes reports whether a publisher's claim was there at the last Refresh, and its session lives.
 func (v *View) Publishes(id uint64, key string) bool {
 	for c := range v.Near(Publisher, key) {
 		if c.ID == id {
-			return true
+			return !c.Peer.DeadLately()
 		}
 	}
 	return false

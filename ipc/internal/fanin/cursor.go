@@ -203,6 +203,6 @@ func (q *Queue) countHeld(h *Held) {
 	l, n := h.lane.link, bits.OnesCount64(h.live)
 	q.held += n
 	l.held += n
-	l.heldPayload += h.units * h.stride
+	l.heldPayload += h.units*h.stride + h.windowBytes
 	l.heldEnvelopes += uint64(n) * h.envelopeBytes
 }

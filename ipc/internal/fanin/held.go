@@ -58,6 +58,7 @@ type extras struct {
 	handles       *[pool.BlockUnits]int32 // their number
 	original      *Held                   // of a second handle
 	windows       []mapping.Window        // of a sample that lies beyond the view; its stride is then zero
+	windowBytes   uint64                  // and this is its footprint
 }
 
 func (h *Held) tag(e link.Entry) Tag { return Tag(h.generation)<<32 | Tag(uint32(e)) }
@@ -111,7 +112,7 @@ func (q *Queue) newHeld() *Held {
 func (q *Queue) recycle(h *Held) {
 	if h.windows != nil {
 		closeAll(h.windows)
-		h.windows = nil
+		h.windows, h.windowBytes = nil, 0
 	}
 	if h.generation++; h.generation == 0 { // or its oldest tags would come back to life
 		return
@@ -218,7 +219,7 @@ func (q *Queue) finish(h *Held, samples, units uint64, kind link.ReturnKind) {
 	q.giveBack(h.lane, pool.Set{Block: h.block, Units: samples}, kind)
 	q.held -= n
 	l.held -= n
-	l.heldPayload -= units * h.stride
+	l.heldPayload -= units*h.stride + h.windowBytes
 	l.heldEnvelopes -= uint64(n) * h.envelopeBytes
 	if h.live|h.retained == 0 {
 		q.recycle(h)

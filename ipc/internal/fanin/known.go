@@ -21,4 +21,4 @@ func (q *Queue) Knows(source uint64) bool {
 }
 
 // counts is false for a link that has finished while its publisher goes on.
-func (l *Link) counts() bool { return !l.finished || l.cause != 0 }
+func (l *Link) counts() bool { return !l.finished || l.cause != 0 || l.suspended }

@@ -23,6 +23,7 @@ type Link struct {
 	attention bool // the next poll must look at it, though it has no new entry
 	idle      int  // polls since it last brought anything
 	finished  bool // its publisher pushes no more
+	suspended bool // though it goes on
 	cause     Cause
 	corrupt   bool // it is cut off at the next poll, when nobody is walking its lanes
 	retired   bool
@@ -63,6 +64,7 @@ func (q *Queue) Attach(r *link.Receiver) *Link {
 		maxEnvelopes: uint64(r.Hello.EnvelopeBytes) * 3 / 4,
 	}
 	q.links = append(q.links, l)
+	delete(q.Suspended, r.Hello.Source)
 	bucket := &q.buckets[link.Bucket(r.Hello.Source)]
 	*bucket = append(*bucket, l)
 	q.chooseMode()
@@ -95,6 +97,9 @@ func (q *Queue) review(l *Link) {
 		l.finish(Ended)
 	case link.Closed:
 		l.finish(Closed)
+	case link.Suspended:
+		l.suspended = !l.receiver.Hello.Everything
+		l.finish(0)
 	case link.Unlinked:
 		l.finish(0)
 	default:
@@ -171,7 +176,7 @@ func (q *Queue) abandon(l *Link) {
 
 func (q *Queue) retire(l *Link) {
 	l.retired = true
-	if q.departed != nil && l.counts() {
+	if q.departed != nil && l.counts() && !l.suspended {
 		q.departed[l.receiver.Hello.Source] = true
 	}
 	q.missed += l.receiver.Skipped()
@@ -191,6 +196,9 @@ func (q *Queue) retire(l *Link) {
 		(*bucket)[twin].cause = l.cause
 	} else if l.cause != 0 {
 		q.Report(End{l.receiver.Hello.Key, l.receiver.Hello.Source, l.cause})
+	} else if l.suspended && twin < 0 && !q.draining {
+		q.Suspended[l.receiver.Hello.Source] = l.receiver.Hello.Key
+		q.config.Suspended()
 	}
 	q.setUnmapped(l, nil)
 	q.chooseMode()

@@ -25,6 +25,8 @@ type Config struct {
 	ReportEnds bool
 	Member     bool // of a group
 	Point      *wait.Point
+	// Suspended reports an addition to [Queue.Suspended].
+	Suspended func()
 	// CutOff reports a publisher from which nothing more will be taken.
 	CutOff func(who string, cause error)
 }
@@ -41,6 +43,9 @@ type Queue struct {
 
 	// Owner lets a sample find the gate that guards it.
 	Owner any
+
+	// Suspended is the keys of the publishers that have given up their links, by source, for the owner to clear.
+	Suspended map[uint64]string
 
 	config  Config
 	links   []*Link
@@ -90,7 +95,7 @@ type End struct {
 
 // New returns a queue without links.
 func New(config Config, owner any) *Queue {
-	return &Queue{config: config, point: config.Point, Owner: owner}
+	return &Queue{config: config, point: config.Point, Owner: owner, Suspended: map[uint64]string{}}
 }
 
 // Stats is a subscriber's counts.

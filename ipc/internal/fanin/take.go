@@ -128,7 +128,8 @@ func (q *Queue) Take() (Sample, Status) {
 	if q.windows == nil {
 		h.base = unsafe.Pointer(&l.pool[header.Offset])
 	} else {
-		h.base, h.stride, h.windows, q.windows = unsafe.Pointer(&payload[0]), 0, q.windows, nil
+		h.base, h.stride, h.windowBytes = unsafe.Pointer(&payload[0]), 0, footprint
+		h.windows, q.windows = q.windows, nil
 	}
 	s := Sample{h, h.tag(e), topic, header.Sequence + e.Index()}
 	q.last = ln

@@ -348,7 +348,7 @@ func (b *Backlog) attemptGroup(d *Delivery, s *stop, pass uint64) (left time.Dur
 // would otherwise reach it neither as history nor live, and leave it with a stale last value.
 func (b *Backlog) include(l *Link, wanted func(key string) bool) {
 	for _, d := range b.pending {
-		if !wanted(d.sample.topic.key) || l.has(d.sample) {
+		if !wanted(d.sample.topic.key) || l.has(d.sample) || l.target != nil && l.target.shed.had(d.sample) {
 			continue
 		}
 		ln := b.f.Links.laneOf(l, d.sample.priority)

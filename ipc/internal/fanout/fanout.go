@@ -27,6 +27,7 @@ import (
 // Config describes a publisher.
 type Config struct {
 	Owner    any // lets a loan find the gate that guards it
+	Source   uint64
 	Key      string
 	Wildcard bool // each sample names its key
 	Lazy     bool // link to a subscriber only when there is a sample for it
@@ -151,6 +152,7 @@ func (f *Fanout) Stop() {
 // of jobs that members still have, and that nobody can redeliver from now on.
 func (f *Fanout) Close(state link.State) (unfinished int) {
 	f.released = true
+	f.Router.finishSearches()
 	f.history.clear()
 	f.Links.limitLeftovers()
 	for _, l := range slices.Backward(f.Links.all) {

@@ -155,9 +155,18 @@ func (l *Link) has(s *sample) bool {
 // replay gives a link history. A new link's lanes are made to fit it; on an old
 // one, what does not fit is missed, oldest first, or else waits for its group.
 func (f *Fanout) replay(l *Link, samples []*sample, wanted func(key string) bool) {
-	if f.config.History == 0 {
-		return
+	if f.config.History > 0 {
+		f.replayWithin(l, samples, func(*Lane) int { return l.capacity })
+		f.Backlog.include(l, wanted)
 	}
+}
+
+// replayLate is for history that newer samples may have overtaken, and that must not evict those from a ring.
+func (f *Fanout) replayLate(l *Link, samples []*sample) {
+	f.replayWithin(l, samples, func(ln *Lane) int { return l.capacity - ln.out.Len() })
+}
+
+func (f *Fanout) replayWithin(l *Link, samples []*sample, ringRoom func(*Lane) int) {
 	f.Links.harvestLink(l)
 	left := map[int]int{}
 	for _, s := range samples {
@@ -171,7 +180,7 @@ func (f *Fanout) replay(l *Link, samples []*sample, wanted func(key string) bool
 		case l.target == nil:
 			return
 		case l.has(s):
-		case l.kind == link.Ring && l.group == nil && left[s.priority] > l.capacity: // later ones would evict it
+		case l.kind == link.Ring && l.group == nil && ln != nil && left[s.priority] > ringRoom(ln): // later ones need its place
 			f.Links.skip(l)
 		case ln != nil && fits(ln):
 			if f.Writer.resend(ln, s, false).Reached > 0 && l.group != nil {
@@ -184,5 +193,4 @@ func (f *Fanout) replay(l *Link, samples []*sample, wanted func(key string) bool
 		}
 		left[s.priority]--
 	}
-	f.Backlog.include(l, wanted)
 }

@@ -2,6 +2,7 @@ package fanout
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
 // refusal is the state of a Ring that could not be linked. That fails no publish: the Ring
@@ -137,7 +139,7 @@ func (r *Router) RetryRefused(hasRoom bool) {
 // replayAfterRefusal gives a target's new link its history, and takes what that makes up for off the tally.
 func (r *Router) replayAfterRefusal(t *Target, history []*sample) {
 	l, refusal, recovered := t.link, *t.refusal, uint64(0)
-	history = slices.DeleteFunc(history, func(s *sample) bool { return s.sequence <= t.shedAt })
+	history = slices.DeleteFunc(history, t.shed.had)
 	for _, s := range history {
 		if s.sequence > refusal.since && t.group == nil && recovered < refusal.missed {
 			recovered++
@@ -150,28 +152,50 @@ func (r *Router) replayAfterRefusal(t *Target, history []*sample) {
 	_ = refusal.at.Board.Close()
 }
 
-// ShedRing gives up the link to the Ring that came last, to make room for what cannot do without.
-// It reports whether there was one.
+// shedding is what a target had of a link that was given up, and must not get again.
+type shedding struct {
+	sequence uint64
+	exprs    []*keyexpr.Matcher
+}
+
+func (s *shedding) had(sample *sample) bool {
+	return sample.sequence <= s.sequence && matchesAny(s.exprs, sample.topic.key)
+}
+
+// ShedRing gives up the link to the Ring that came last, to make room for what cannot do without, and
+// reports whether there was one. It passes over those that hold samples, whose links would have to stay.
 func (r *Router) ShedRing() bool {
 	var newest *Target
 	for _, l := range r.f.Links.all {
-		if t := l.target; t != nil && l.kind == link.Ring && l.group == nil && (newest == nil || t.order > newest.order) {
-			newest = t
+		if l.target == nil || l.kind != link.Ring || newest != nil && l.target.order < newest.order {
+			continue
+		}
+		if !r.f.Links.holdsAny(l) && l.target != nil {
+			newest = l.target
 		}
 	}
 	if newest == nil || r.refuse(newest, errShed) != nil || newest.refusal == nil {
 		return false
 	}
 	l := newest.link
-	newest.shedAt = r.f.Writer.sequence
+	newest.shed = shedding{r.f.Writer.sequence, slices.Collect(maps.Values(newest.exprs))}
 	for _, ln := range l.lanes {
 		r.f.Links.takeBackEvicted(ln, ln.out.Ring.Keep(0))
 	}
-	r.f.Links.finish(l, link.Unlinked)
-	if r.f.Links.harvestLink(l); l.bytes == 0 { // or else the subscriber hangs up once it has released the rest
+	r.f.Links.finish(l, link.Suspended)
+	if r.f.Links.harvestLink(l); l.bytes == 0 { // or else it has just taken one, and hangs up after the release
 		r.f.Links.disconnect(l)
 	}
 	return true
+}
+
+func (ls *Links) holdsAny(l *Link) bool {
+	unread := 0
+	for _, ln := range l.lanes {
+		unread += ln.out.Len()
+	}
+	ls.harvestLink(l)
+	return l.count > unread || len(l.pins) > 0
 }
 
 var errShed = errors.New("the publisher's process is near its RLIMIT_NOFILE (ulimit -n) or its limit on mappings, and has given up the link")

@@ -24,7 +24,7 @@ type Target struct {
 
 	link     *Link
 	refusal  *refusal
-	shedAt   uint64 // the sequence up to which it had a link that was given up
+	shed     shedding
 	order    uint64 // in which targets came
 	group    *group
 	markedIn uint64
@@ -62,6 +62,7 @@ type Router struct {
 	patterns []pattern
 
 	searches  []*Search
+	running   *Search
 	searching bool // a goroutine runs them
 	matches   int  // that the present changes have called for
 
@@ -171,6 +172,9 @@ func (r *Router) remove(t *Target, expr string) {
 	if matcher == nil {
 		return
 	}
+	if t.given != nil && keyexpr.IsConcrete(expr) { // a search would take it for a new key
+		t.given[expr] = true
+	}
 	if delete(t.exprs, expr); t.group != nil {
 		r.f.Groups.shake(t.group)
 	}
@@ -209,7 +213,7 @@ func (r *Router) drop(t *Target) {
 
 func (r *Router) close(state link.State) {
 	for _, t := range r.refused {
-		t.refusal.at.Tally.End(state == link.Ended)
+		t.refusal.at.Tally.End(r.f.config.Source, state == link.Ended)
 		r.endRefusal(t)
 	}
 	*r = newRouter(r.f)

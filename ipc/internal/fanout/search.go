@@ -18,18 +18,20 @@ type Search struct {
 	target  *Target
 	matcher *keyexpr.Matcher
 	earlier []*keyexpr.Matcher
-	keys    []*recent // those to test, and after Run those found
+	keys    []*recent // to test
 }
 
+// Found is what a search has found.
+type Found []*recent
+
 // Run needs no gate.
-func (s *Search) Run() {
-	var found []*recent
+func (s *Search) Run() (found Found) {
 	for _, r := range s.keys {
 		if s.matcher.Matches(r.key) && !matchesAny(s.earlier, r.key) {
 			found = append(found, r)
 		}
 	}
-	s.keys = found
+	return found
 }
 
 func matchesAny(matchers []*keyexpr.Matcher, key string) bool {
@@ -70,10 +72,12 @@ func (r *Router) subscribe(t *Target, expr string, matcher *keyexpr.Matcher) boo
 // give replays some keys' history to a target that has a link.
 func (r *Router) give(t *Target, keys []*recent, wanted func(key string) bool) {
 	r.f.replay(t.link, oldestFirst(keys), wanted)
-	if t.given != nil {
-		for _, recent := range keys {
-			t.given[recent.key] = true
-		}
+	t.noteGiven(keys)
+}
+
+func (t *Target) noteGiven(keys []*recent) {
+	for i := 0; t.given != nil && i < len(keys); i++ {
+		t.given[keys[i].key] = true
 	}
 }
 
@@ -113,18 +117,29 @@ func (r *Router) NextSearch() (s *Search) {
 	if r.searching = len(r.searches) > 0; r.searching {
 		s, r.searches = r.searches[0], r.searches[1:]
 	}
+	r.running = s
 	return s
 }
 
+// finishSearches does what is left within the gate, as the publisher closes.
+func (r *Router) finishSearches() {
+	for _, s := range append([]*Search{r.running}, r.searches...) {
+		if s != nil && slices.Contains(s.target.sought, s.matcher) {
+			r.EndSearch(s, s.Run())
+		}
+	}
+}
+
 // EndSearch sends what a search has found, unless its expression has been removed.
-func (r *Router) EndSearch(s *Search) {
+func (r *Router) EndSearch(s *Search, found Found) {
 	t := s.target
-	if r.f.closed || !slices.Contains(t.sought, s.matcher) {
+	if !slices.Contains(t.sought, s.matcher) {
 		return
 	}
 	if t.link != nil {
-		found := slices.DeleteFunc(s.keys, func(r *recent) bool { return t.given[r.key] || t.exprs[r.key] != nil })
-		r.give(t, found, func(string) bool { return false }) // deliveries have been routed to it all along
+		found = slices.DeleteFunc(found, func(r *recent) bool { return t.given[r.key] || t.exprs[r.key] != nil })
+		r.f.replayLate(t.link, oldestFirst(found))
+		t.noteGiven(found)
 		r.f.Backlog.Advance()
 	}
 	t.patterns = append(t.patterns, s.matcher)

@@ -42,11 +42,12 @@ type State uint32
 
 // The states.
 const (
-	Open     State = iota
-	Closed         // either end: Close
-	Ended          // publisher: End
-	Unlinked       // publisher: the subscriber no longer matches, or was cut off
-	Draining       // subscriber: it reads what is there and wants no more
+	Open      State = iota
+	Closed          // either end: Close
+	Ended           // publisher: End
+	Unlinked        // publisher: the subscriber no longer matches, or was cut off
+	Draining        // subscriber: it reads what is there and wants no more
+	Suspended       // publisher: it has given up a Ring's link, and may make another
 )
 
 // A race between a push and the end of a drain goes to whoever first sets the verdict.

@@ -18,7 +18,7 @@ type admission struct {
 	pulse    atomic.Uint32 // writer: the owner, whenever it catches up
 	_        uint32
 	// asked is the Unix time in milliseconds at which a beat first became due, tagged like a tally
-	// with the pulse of that time. Writers: publishers.
+	// with the pulse of that time. Writers: publishers; the owner clears it.
 	asked atomic.Uint64
 }
 
@@ -54,15 +54,20 @@ func (b *Board) AllowRingLinks(n int) {
 }
 
 // Beat is for the owner, and shows that it runs.
-func (b *Board) Beat() { b.shared.admission.pulse.Add(1) }
+func (b *Board) Beat() { b.shared.admission.beat() }
+
+func (a *admission) beat() {
+	a.asked.Store(0) // or its tag would fit again once the pulse has gone round
+	a.pulse.Add(1)
+}
 
 // Beat is [Board.Beat] for an endpoint's session.
 func (p *Point) Beat() {
 	if !p.detached {
-		p.hub.board.admission.pulse.Add(1)
+		p.hub.board.admission.beat()
 	}
 	for _, b := range p.later() {
-		b.admission.pulse.Add(1)
+		b.admission.beat()
 	}
 }
 

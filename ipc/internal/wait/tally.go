@@ -13,6 +13,8 @@ type tally struct {
 	// These are samples, and publishers that have called End or Close. The owner stores the
 	// subscriber's ID as their tag, before it declares that.
 	missed, ended, closed atomic.Uint64
+	// gone has a bit for each of those publishers, by its source. It has no tag, and is set before they are counted.
+	gone atomic.Uint64
 	// waiting is bytes that have been queued since the session last ran. The tag is its pulse.
 	waiting atomic.Uint64
 }
@@ -43,6 +45,7 @@ func (b *Board) OpenTally(slot uint16, subscriber uint64) (Tally, error) {
 	for _, word := range []*atomic.Uint64{&t.shared.missed, &t.shared.ended, &t.shared.closed} {
 		word.Store(subscriber << tagShift)
 	}
+	t.shared.gone.Store(0)
 	t.shared.waiting.Store(0)
 	return t, nil
 }
@@ -61,13 +64,17 @@ func (t Tally) add(to *atomic.Uint64, n int) {
 func (t Tally) Miss(n int) { t.add(&t.shared.missed, n) }
 
 // End counts a publisher that has gone, by End or else by Close.
-func (t Tally) End(ended bool) {
+func (t Tally) End(source uint64, ended bool) {
+	t.shared.gone.Or(1 << (source % 64))
 	if ended {
 		t.add(&t.shared.ended, 1)
 	} else {
 		t.add(&t.shared.closed, 1)
 	}
 }
+
+// MayHaveEnded is true for each publisher that has been counted, and for others with the same six bits.
+func (t Tally) MayHaveEnded(source uint64) bool { return t.shared.gone.Load()&(1<<(source%64)) != 0 }
 
 // Ends returns how many publishers have been counted.
 func (t Tally) Ends() (ended, closed uint64) {
