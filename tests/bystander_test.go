@@ -125,6 +125,7 @@ func TestWakeUpsKeepOutNoLink(t *testing.T) {
 }
 
 func TestARingThatIsShortOfDescriptorsMissesTheRest(t *testing.T) {
+	testproc.SkipIfEmulated(t, "each view keeps a descriptor there")
 	const publishers = 200
 	f := newFixture(t)
 	session := f.open()
@@ -164,6 +165,7 @@ var feed = role("feed", func(p *testproc.Parent) error {
 })
 
 func TestAnObserverLeavesAFeedItsDescriptors(t *testing.T) {
+	testproc.SkipIfEmulated(t, "each view keeps a descriptor there")
 	f := newFixture(t)
 	old := f.subscriber("k/*", fifoOf(8))
 	child := f.start(feed)
@@ -186,6 +188,7 @@ func TestAnObserverLeavesAFeedItsDescriptors(t *testing.T) {
 }
 
 func TestRingsGiveWayToALaterFIFO(t *testing.T) {
+	testproc.SkipIfEmulated(t, "each view keeps a descriptor there")
 	f := newFixture(t)
 	first, second := f.subscriber("k/*", ringOf(1)), f.subscriber("none", ringOf(1))
 	child := f.start(feed)
@@ -206,6 +209,7 @@ func TestRingsGiveWayToALaterFIFO(t *testing.T) {
 }
 
 func TestARingThatHasGivenWayHearsOfEveryEnd(t *testing.T) {
+	testproc.SkipIfEmulated(t, "each view keeps a descriptor there")
 	for cause, leave := range map[ipc.Cause]func(*testproc.Child){
 		ipc.Ended: func(c *testproc.Child) { c.Send("end") }, ipc.Died: (*testproc.Child).Kill,
 	} {

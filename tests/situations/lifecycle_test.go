@@ -99,6 +99,7 @@ var (
 
 // Until the end, the test asks the subscriber nothing that could help it tidy up.
 func TestUnreadRingOutlivesTenThousandPublishers(t *testing.T) {
+	testproc.SkipIfEmulated(t, "each view keeps a descriptor there")
 	const capacity, mappingsPerLink = 16, 2
 	s := newScene(t)
 	sub := s.subscriber("k", "ring", capacity)

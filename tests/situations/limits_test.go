@@ -91,6 +91,7 @@ func link(pub, sub actor, n int) {
 }
 
 func TestLinksInAProcess(t *testing.T) {
+	testproc.SkipIfEmulated(t, "each view keeps a descriptor there")
 	t.Run("4096 work", func(t *testing.T) {
 		s := newBusyScene(t, 4500)
 		sub := s.start().do(listeners, 1, 64)
@@ -128,6 +129,7 @@ func TestConnectionsToAStoppedSession(t *testing.T) {
 
 // The test's size follows the limit on descriptors, of which 5,000 publishers need 27,000.
 func TestThousandsOfPublishersWithFourSubscribers(t *testing.T) {
+	testproc.SkipIfEmulated(t, "each view keeps a descriptor there")
 	s := newBusyScene(t, 10_000)
 	var allowed unix.Rlimit
 	testproc.OK(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &allowed))
