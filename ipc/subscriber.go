@@ -35,10 +35,10 @@ type Subscriber struct {
 
 	// Changing these needs the session's lock too.
 	exprs     map[string]struct{}
-	expected  map[uint64]*expectation // by source
-	tallies   []wait.Tally            // a Ring's, one on each of the session's boards
-	refused   uint64                  // what they had when it left the session
-	endsTaken [2]uint64               // of those that they count: ended, closed
+	expected  map[uint64]*expectation        // by source
+	tallies   []wait.Tally                   // a Ring's, one on each of the session's boards
+	refused   uint64                         // what they had when it left the session
+	endsTaken struct{ ended, closed uint64 } // of those that they count
 
 	suspended atomic.Bool // the queue has publishers that have given up their links
 

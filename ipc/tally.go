@@ -52,7 +52,7 @@ func (s *Subscriber) unlinkedEnds() (ended, closed uint64) {
 		moreEnded, moreClosed := tally.Ends()
 		ended, closed = ended+moreEnded, closed+moreClosed
 	}
-	return ended - min(ended, s.endsTaken[0]), closed - min(closed, s.endsTaken[1])
+	return ended - min(ended, s.endsTaken.ended), closed - min(closed, s.endsTaken.closed)
 }
 
 // takeUnlinkedEnd is takeAnyUnlinkedEnd, unless the tallies show that a publisher is not among them.
@@ -67,10 +67,10 @@ func (s *Subscriber) takeUnlinkedEnd(source uint64) fanin.Cause {
 func (s *Subscriber) takeAnyUnlinkedEnd() fanin.Cause {
 	switch ended, closed := s.unlinkedEnds(); {
 	case closed > 0:
-		s.endsTaken[1]++
+		s.endsTaken.closed++
 		return fanin.Closed
 	case ended > 0:
-		s.endsTaken[0]++
+		s.endsTaken.ended++
 		return fanin.Ended
 	}
 	return 0

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/samepage-ipc/samepage/internal/fallocate"
 	"github.com/samepage-ipc/samepage/internal/fault"
 )
 
@@ -25,11 +26,7 @@ func Create(path string, format Format, size int, perm fs.FileMode) (*Segment, e
 	defer os.Remove(file.Name()) //nolint:errcheck // the link below is the name that matters
 
 	fault.At("segment/created")
-	err = unix.EINTR
-	for errors.Is(err, unix.EINTR) {
-		err = unix.Fallocate(int(file.Fd()), 0, 0, int64(headerBytes+size))
-	}
-	if err != nil {
+	if err := fallocate.Range(file, 0, 0, int64(headerBytes+size)); err != nil {
 		return nil, errors.Join(&os.PathError{Op: "allocate", Path: path, Err: err}, file.Close())
 	}
 	s, err := mapNew(file, format, size)

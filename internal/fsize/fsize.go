@@ -4,19 +4,15 @@ package fsize
 
 import (
 	"fmt"
-	"math"
 
 	"golang.org/x/sys/unix"
 
 	_ "github.com/samepage-ipc/samepage/internal/linuxonly" // a plain error elsewhere
+	"github.com/samepage-ipc/samepage/internal/rlimit"
 )
 
 // Limit returns the size of the largest file that the process may make.
-func Limit() int {
-	limit := unix.Rlimit{Cur: unix.RLIM_INFINITY}
-	_ = unix.Getrlimit(unix.RLIMIT_FSIZE, &limit) // if that is refused, the kernel is left to say
-	return int(min(limit.Cur, math.MaxInt))
-}
+func Limit() int { return rlimit.Soft(unix.RLIMIT_FSIZE) }
 
 // Check returns an error that matches [unix.EFBIG] if no file may have that size.
 func Check(size int) error {

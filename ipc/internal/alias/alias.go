@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	_ "github.com/samepage-ipc/samepage/internal/linuxonly" // a plain error elsewhere
+	"github.com/samepage-ipc/samepage/internal/rlimit"
 )
 
 // Enabled never changes while a process runs.
@@ -27,11 +28,7 @@ const (
 )
 
 // maxQuarantinedBytes is of address space only.
-func maxQuarantinedBytes() uintptr {
-	limit := unix.Rlimit{Cur: unix.RLIM_INFINITY}
-	_ = unix.Getrlimit(unix.RLIMIT_AS, &limit) // if that is refused, there is taken to be none
-	return uintptr(min(64<<30, limit.Cur/32))
-}
+func maxQuarantinedBytes() uintptr { return uintptr(min(64<<30, rlimit.Soft(unix.RLIMIT_AS)/32)) }
 
 var errTooMany = errors.New("too many loans and samples are in use at once")
 

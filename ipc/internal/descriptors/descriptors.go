@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	_ "github.com/samepage-ipc/samepage/internal/linuxonly" // a plain error elsewhere
+	"github.com/samepage-ipc/samepage/internal/rlimit"
 )
 
 var kept atomic.Int64
@@ -15,16 +16,12 @@ var kept atomic.Int64
 // Count follows the opening of sockets or pools, and with a negative number their closing.
 func Count(n int) { kept.Add(int64(n)) }
 
-func limit() int {
-	nofile := unix.Rlimit{Cur: unix.RLIM_INFINITY}
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &nofile) // if that is refused, the kernel is left to say
-	return int(min(nofile.Cur, math.MaxInt32))
-}
+func limit() int { return min(rlimit.Soft(unix.RLIMIT_NOFILE), math.MaxInt32) }
 
 // Usage returns the limit, and how many are open. Before Linux 6.2 that is only those that were counted.
 func Usage() (most, open int) {
 	var table unix.Stat_t
-	_ = unix.Stat("/proc/thread-self/fd", &table) // likewise
+	_ = unix.Stat("/proc/thread-self/fd", &table) // if that is refused, the count stands in
 	return limit(), int(max(table.Size, kept.Load()))
 }
 

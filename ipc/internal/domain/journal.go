@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/samepage-ipc/samepage/internal/fallocate"
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/fsize"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
@@ -74,15 +75,13 @@ func retractionBytes(claims []Claim) int64 { return int64(len(encode(slices.Valu
 
 // allocate does not change the file's size, which readers watch.
 func allocate(file *os.File, from, to int64) error {
-	if err := fsize.Check(int(to)); err != nil && from < to {
+	if from >= to {
+		return nil
+	}
+	if err := fsize.Check(int(to)); err != nil {
 		return err
 	}
-	for from < to {
-		if err := unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, from, to-from); !errors.Is(err, unix.EINTR) {
-			return os.NewSyscallError("fallocate", err)
-		}
-	}
-	return nil
+	return os.NewSyscallError("fallocate", fallocate.Range(file, unix.FALLOC_FL_KEEP_SIZE, from, to-from))
 }
 
 func (e *Entry) append(claims []Claim, retracted bool, owed int64) error {

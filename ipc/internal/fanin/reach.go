@@ -121,17 +121,17 @@ func (l *Link) unmapOld() {
 	}
 }
 
-func (q *Queue) unmapIdlePools(except *Link) (any bool) {
+func (q *Queue) unmapIdlePools(except *Link) (unmapped bool) {
 	q.closeRun()
 	for _, l := range q.links {
 		if l != except && l.held == 0 && l.receiver.Pool.Shrink() {
-			l.pool, any = l.receiver.Pool.Bytes(), true
+			l.pool, unmapped = l.receiver.Pool.Bytes(), true
 			for _, ln := range l.lanes {
 				ln.topics.reset() // a topic that is known is taken to be mapped
 			}
 		}
 	}
-	return any
+	return unmapped
 }
 
 // SetUnattached says what keeps links that have been sent from being attached.

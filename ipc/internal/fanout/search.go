@@ -25,13 +25,8 @@ type Search struct {
 type Found []*recent
 
 // Run needs no gate.
-func (s *Search) Run() (found Found) {
-	for _, r := range s.keys {
-		if s.matcher.Matches(r.key) && !matchesAny(s.earlier, r.key) {
-			found = append(found, r)
-		}
-	}
-	return found
+func (s *Search) Run() Found {
+	return filterKeys(s.keys, func(key string) bool { return s.matcher.Matches(key) && !matchesAny(s.earlier, key) })
 }
 
 func matchesAny(matchers []*keyexpr.Matcher, key string) bool {

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/samepage-ipc/samepage/internal/rlimit"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
@@ -161,9 +162,7 @@ func unmapGrown(mem []byte) {
 // that large, so together such views leave most of RLIMIT_AS to the heap and to windows.
 func Affordable(bytes int) bool {
 	const share = 16
-	limit := unix.Rlimit{Cur: unix.RLIM_INFINITY}
-	_ = unix.Getrlimit(unix.RLIMIT_AS, &limit) // if that is refused, the kernel is left to say
-	return uint64(grownBytes.Load())+uint64(bytes) <= limit.Cur/share
+	return int(grownBytes.Load())+bytes <= rlimit.Soft(unix.RLIMIT_AS)/share
 }
 
 func (v *View) grown() bool { return len(v.current) > len(v.first.mem) }

@@ -38,7 +38,7 @@ func (v *View) walk(start, n int) (_ []byte, err error) {
 			unmap(from)
 		}
 	}
-	defer func() { leave() }()
+	defer leave()
 	for step := start + page; start >= at+len(from); {
 		last := (len(from) - 1) &^ (page - 1)
 		var next []byte

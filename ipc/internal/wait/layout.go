@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/samepage-ipc/samepage/internal/fallocate"
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/mapping"
 	"github.com/samepage-ipc/samepage/shm"
@@ -111,13 +112,10 @@ func CreateBoard(path string, perm fs.FileMode) (b *Board, err error) {
 
 // allocate precedes any write to a part of a board, which on a full file system would fault.
 func allocate(file *os.File, offset, size uintptr) error {
-	for {
-		if err := unix.Fallocate(int(file.Fd()), 0, int64(shm.HeaderSize+offset), int64(size)); err == nil {
-			return nil
-		} else if !errors.Is(err, unix.EINTR) {
-			return &os.PathError{Op: "allocate", Path: file.Name(), Err: err}
-		}
+	if err := fallocate.Range(file, 0, int64(shm.HeaderSize+offset), int64(size)); err != nil {
+		return &os.PathError{Op: "allocate", Path: file.Name(), Err: err}
 	}
+	return nil
 }
 
 // OpenBoard maps a peer's board by name.
