@@ -35,6 +35,25 @@ func TestKernelReleases(t *testing.T) {
 	}
 }
 
+func TestDoctorNamesEachUnlinkedRingOnce(t *testing.T) {
+	viewer := inspect.UnlinkedRing{Subscriber: 1, Who: "the viewer", Cause: "it is stopped"}
+	logger := inspect.UnlinkedRing{Subscriber: 2, Who: "the logger", Cause: "it is at a limit"}
+	look := &inspect.Snapshot{Publishers: make([]inspect.Publisher, 2)}
+	look.Publishers[0].Unlinked = []inspect.UnlinkedRing{viewer}
+	look.Publishers[1].Unlinked = []inspect.UnlinkedRing{viewer, logger}
+	var d diagnosis
+	d.checkDomain(look, look, look)
+	var messages []string
+	for _, f := range d.Findings {
+		if f.Check == "unlinked" && f.Level == problem {
+			messages = append(messages, f.Message)
+		}
+	}
+	testproc.Equal(t, "findings", strings.Join(messages, "\n"),
+		"the viewer has no link from 2 publishers, and misses all that they send: it is stopped\n"+
+			"the logger has no link from 1 publisher, and misses all that they send: it is at a limit")
+}
+
 func TestDoctorWeighsTwoLooks(t *testing.T) {
 	type publisher = inspect.Publisher
 	type subscriber = inspect.Subscriber

@@ -1,0 +1,44 @@
+package tests
+
+import (
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/ipc"
+)
+
+// onOldKernel declares a fixed pool where MADV_POPULATE_WRITE is unknown, as it is before Linux 5.14.
+var onOldKernel = role("on-old-kernel", func(p *testproc.Parent) error {
+	const (
+		load, jumpIfEqual = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ
+		thirdArgument     = 32 // in struct seccomp_data
+	)
+	err := installFilter([]unix.SockFilter{
+		{Code: load, K: 0},
+		{Code: jumpIfEqual, K: unix.SYS_MADVISE, Jf: 3},
+		{Code: load, K: thirdArgument},
+		{Code: jumpIfEqual, K: unix.MADV_POPULATE_WRITE, Jf: 1},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EINVAL)},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
+	})
+	if p.Send(err); err != nil {
+		return nil
+	}
+	p.Send(errOf(join(p).DeclarePublisher("k", ipc.PublisherConfig{Slots: 8, SlotBytes: mib})))
+	p.ReadLine()
+	return nil
+})
+
+func TestAFixedPoolIsTouchedOnAnOldKernel(t *testing.T) {
+	testproc.SkipIfEmulated(t, "it has no seccomp")
+	f := newFixture(t)
+	child := f.start(onOldKernel)
+	if answer := child.ReadLine(); answer != "<nil>" {
+		t.Skip(noSeccomp, ": ", answer)
+	}
+	child.Expect("<nil>")
+	pool := testproc.Must(ipc.Inspect(f.ctx, ipc.InspectConfig{Dir: f.dir})).Publishers[0].Pool
+	testproc.Equal(t, "all slots are resident", pool.Resident >= 8*mib, true)
+}
