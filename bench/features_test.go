@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -204,7 +204,7 @@ func BenchmarkSamples(b *testing.B) {
 		return func(n int) {
 			must(p.pub.Put(ctx, payload))
 			for _, err := range p.sub.Samples(ctx) {
-				testproc.Check(err)
+				testkit.Check(err)
 				if n--; n == 0 {
 					break
 				}

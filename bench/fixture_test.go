@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -19,7 +19,7 @@ var (
 	fifo = ipc.SubscriberConfig{Queue: ipc.FIFO(256)}
 )
 
-func must[T any](value T, err error) T { return testproc.Must(value, err) }
+func must[T any](value T, err error) T { return testkit.Must(value, err) }
 
 // domain is a private domain with a session for each side.
 type domain struct {
@@ -34,7 +34,7 @@ func newDomain(b *testing.B) domain {
 
 func openSession(b *testing.B, dir string) *ipc.Session {
 	session := must(ipc.Open(ipc.Config{Dir: dir}))
-	b.Cleanup(func() { testproc.OK(b, session.Close()) })
+	b.Cleanup(func() { testkit.OK(b, session.Close()) })
 	return session
 }
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -91,6 +91,6 @@ func BenchmarkBlockedRecv(b *testing.B) {
 
 func cpuTime() time.Duration {
 	var usage syscall.Rusage
-	testproc.Check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	testkit.Check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

@@ -14,14 +14,14 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/samepage-ipc/samepage/internal/clock"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
 const crowdSessions, crowdKeys = 256, 8
 
 // crowdMember publishes on its own keys, and subscribes to the next member's.
-func crowdMember(p *testproc.Parent) error {
+func crowdMember(p *testkit.Parent) error {
 	session, index := must(ipc.Open(ipc.Config{Dir: p.Args[0]})), p.Int(1)
 	var publishers []*ipc.Publisher
 	for i := range crowdKeys {
@@ -42,9 +42,9 @@ func crowdMember(p *testproc.Parent) error {
 // operation is shmctl from start to exit, or one call of ipc.Inspect.
 func BenchmarkShmctlLs(b *testing.B) {
 	program, dir := buildShmctl(b), b.TempDir()
-	var members []*testproc.Child
+	var members []*testkit.Child
 	for i := range crowdSessions {
-		members = append(members, testproc.Start(b, "crowd", dir, i))
+		members = append(members, testkit.Start(b, "crowd", dir, i))
 		members[i].Expect("declared")
 	}
 	for _, member := range members {
@@ -57,14 +57,14 @@ func BenchmarkShmctlLs(b *testing.B) {
 			began := time.Now()
 			listing := must(exec.Command(program, "ls", "--dir", dir, "--timeout", "1m").Output())
 			slowest = max(slowest, time.Since(began))
-			testproc.Equal(b, "endpoints", bytes.Count(listing, []byte(" ok\n")), 2*crowdSessions*crowdKeys)
+			testkit.Equal(b, "endpoints", bytes.Count(listing, []byte(" ok\n")), 2*crowdSessions*crowdKeys)
 		}
 		b.ReportMetric(float64(slowest.Nanoseconds()), "max-ns/op")
 	})
 	b.Run("Inspect", func(b *testing.B) {
 		for b.Loop() {
 			snapshot := must(ipc.Inspect(ctx, ipc.InspectConfig{Dir: dir, Timeout: time.Minute}))
-			testproc.Equal(b, "subscribers", len(snapshot.Subscribers), crowdSessions*crowdKeys)
+			testkit.Equal(b, "subscribers", len(snapshot.Subscribers), crowdSessions*crowdKeys)
 		}
 	})
 }
@@ -97,7 +97,7 @@ func (p *pinger) receive() {
 	must(p.sub.Recv(ctx)).Release()
 }
 
-func ponger(p *testproc.Parent) error {
+func ponger(p *testkit.Parent) error {
 	side := newPinger(must(ipc.Open(ipc.Config{Dir: p.Args[0]})), "pong", "ping", p.Args[1])
 	for p.Send("declared"); ; side.send() {
 		side.receive()
@@ -125,13 +125,13 @@ func BenchmarkLatencyUnderTop(b *testing.B) {
 		b.Run(mode, func(b *testing.B) {
 			dir := b.TempDir()
 			side := newPinger(openSession(b, dir), "ping", "pong", mode)
-			testproc.Start(b, "ponger", dir, mode).Expect("declared")
+			testkit.Start(b, "ponger", dir, mode).Expect("declared")
 			top := startTop(b, exec.CommandContext(b.Context(), program, "top", "--dir", dir, "--interval", slice.String()))
 			var watched, alone, ratios []float64
 			for b.Loop() {
-				testproc.OK(b, top.Process.Signal(syscall.SIGSTOP))
+				testkit.OK(b, top.Process.Signal(syscall.SIGSTOP))
 				without := side.p50(slice, trips)
-				testproc.OK(b, top.Process.Signal(syscall.SIGCONT))
+				testkit.OK(b, top.Process.Signal(syscall.SIGCONT))
 				with := side.p50(slice, trips)
 				watched, alone, ratios = append(watched, with), append(alone, without), append(ratios, with/without)
 			}

@@ -5,14 +5,14 @@ import (
 	"io"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
 func BenchmarkOpenAndClose(b *testing.B) {
 	d := newDomain(b)
 	for b.Loop() {
-		testproc.Check(must(ipc.Open(ipc.Config{Dir: d.dir})).Close())
+		testkit.Check(must(ipc.Open(ipc.Config{Dir: d.dir})).Close())
 	}
 }
 
@@ -22,9 +22,9 @@ func BenchmarkEnd(b *testing.B) {
 	sub := must(d.receiving.DeclareSubscriber(key, ipc.SubscriberConfig{ReportEnds: true}))
 	for b.Loop() {
 		pub := must(d.sending.DeclarePublisher(key, ipc.PublisherConfig{}))
-		testproc.Check(pub.WaitSubscribers(ctx, 1))
+		testkit.Check(pub.WaitSubscribers(ctx, 1))
 		must(pub.Put(ctx, nil))
-		testproc.Check(pub.End())
+		testkit.Check(pub.End())
 		must(sub.Recv(ctx)).Release()
 		_, err := sub.Recv(ctx)
 		verify(errors.Is(err, io.EOF))
@@ -46,7 +46,7 @@ func BenchmarkHistoryReplay(b *testing.B) {
 			for range history {
 				must(sub.Recv(ctx)).Release()
 			}
-			testproc.Check(errors.Join(sub.Drain(), sub.Close()))
+			testkit.Check(errors.Join(sub.Drain(), sub.Close()))
 		}
 	})
 }
@@ -54,7 +54,7 @@ func BenchmarkHistoryReplay(b *testing.B) {
 func BenchmarkAddAndRemove(b *testing.B) {
 	p := plainPair(b)
 	for b.Loop() {
-		testproc.Check(errors.Join(p.sub.Add("can/**"), p.sub.Remove("can/**")))
+		testkit.Check(errors.Join(p.sub.Add("can/**"), p.sub.Remove("can/**")))
 	}
 }
 

@@ -3,9 +3,9 @@ package bench
 import (
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
 func TestMain(m *testing.M) {
-	testproc.Main(m, testproc.Roles{"stuck": stuckSubscriber, "crowd": crowdMember, "ponger": ponger, "echo server": echoServer, "tensorEcho": tensorEcho})
+	testkit.Main(m, testkit.Roles{"stuck": stuckSubscriber, "crowd": crowdMember, "ponger": ponger, "echo server": echoServer, "tensorEcho": tensorEcho})
 }

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc/mq"
 )
 
@@ -40,7 +40,7 @@ func BenchmarkMQPublish(b *testing.B) {
 func BenchmarkMQReceive(b *testing.B) {
 	eachSize(b, func(b *testing.B, size int) {
 		_, sender, receiver := openClients(b)
-		testproc.Check(receiver.Subscribe("/can/+/rpm"))
+		testkit.Check(receiver.Subscribe("/can/+/rpm"))
 		p, payload := plainPair(b), make([]byte, size)
 		compare(b, func(n int) {
 			for range n {
@@ -61,6 +61,6 @@ func BenchmarkMQReceive(b *testing.B) {
 func BenchmarkMQSubscribeAndUnsubscribe(b *testing.B) {
 	_, _, c := openClients(b)
 	for b.Loop() {
-		testproc.Check(errors.Join(c.Subscribe("/can/*"), c.Unsubscribe("/can/*")))
+		testkit.Check(errors.Join(c.Subscribe("/can/*"), c.Unsubscribe("/can/*")))
 	}
 }

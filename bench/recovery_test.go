@@ -9,15 +9,15 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
 // stuckSubscriber never receives. The kernel closes a dead process's files one by
 // one, so it keeps a pipe on either side of its link's descriptor.
-func stuckSubscriber(p *testproc.Parent) error {
+func stuckSubscriber(p *testkit.Parent) error {
 	const second, high = 4, 512
-	testproc.Check(errors.Join(unix.Dup3(second, high, 0), unix.Close(second)))
+	testkit.Check(errors.Join(unix.Dup3(second, high, 0), unix.Close(second)))
 	session := must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
 	sub := must(session.DeclareSubscriber(key, ipc.SubscriberConfig{Queue: ipc.FIFO(1)}))
 	p.Send("declared")
@@ -55,12 +55,12 @@ func recovery(b *testing.B, dir string, pub *ipc.Publisher) (killed, noticed, re
 	)
 	for range 2 {
 		r, w, err := os.Pipe()
-		testproc.OK(b, err)
+		testkit.OK(b, err)
 		defer r.Close() //nolint:errcheck // only watched
 		watched, given = append(watched, unix.PollFd{Fd: int32(r.Fd())}), append(given, w)
 	}
-	child := testproc.StartWith(b, testproc.Options{Files: given}, "stuck", dir)
-	testproc.OK(b, errors.Join(given[0].Close(), given[1].Close()))
+	child := testkit.StartWith(b, testkit.Options{Files: given}, "stuck", dir)
+	testkit.OK(b, errors.Join(given[0].Close(), given[1].Close()))
 	child.Expect("declared")
 	verify(must(pub.Put(ctx, nil)) == 1)
 	child.Send("count")

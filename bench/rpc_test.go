@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/rpc"
 )
@@ -21,7 +21,7 @@ func (Echo) Echo(request []byte, reply *[]byte) error {
 }
 
 // echoServer answers through both libraries, with a reply of the request's size.
-func echoServer(p *testproc.Parent) error {
+func echoServer(p *testkit.Parent) error {
 	must(rpc.Serve(must(ipc.Open(ipc.Config{Dir: p.Args[0]})), key, func(_ context.Context, r *rpc.Request) (ipc.Loan, error) {
 		reply, err := r.Loan(len(r.Payload()))
 		if err == nil {
@@ -29,7 +29,7 @@ func echoServer(p *testproc.Parent) error {
 		}
 		return reply, err
 	}, rpc.ServerConfig{}))
-	testproc.Check(netrpc.Register(Echo{}))
+	testkit.Check(netrpc.Register(Echo{}))
 	listener := must(net.Listen("unix", p.Args[1]))
 	p.Send("serving")
 	netrpc.Accept(listener)
@@ -38,7 +38,7 @@ func echoServer(p *testproc.Parent) error {
 
 func startEchoServer(b *testing.B) (client *rpc.Client, socket string) {
 	dir, socket := b.TempDir(), filepath.Join(b.TempDir(), "socket")
-	testproc.Start(b, "echo server", dir, socket).Expect("serving")
+	testkit.Start(b, "echo server", dir, socket).Expect("serving")
 	return must(rpc.NewClient(openSession(b, dir), key, rpc.ClientConfig{})), socket
 }
 
@@ -61,12 +61,12 @@ func BenchmarkCall(b *testing.B) {
 	b.Run("64B", func(b *testing.B) {
 		client, socket := startEchoServer(b)
 		peer, request := must(netrpc.Dial("unix", socket)), make([]byte, small)
-		b.Cleanup(func() { testproc.OK(b, peer.Close()) })
+		b.Cleanup(func() { testkit.OK(b, peer.Close()) })
 		compare(b, calls(client, small), func(n int) {
 			var reply []byte
 			for i := range n {
 				request[0] = byte(i)
-				testproc.Check(peer.Call("Echo.Echo", request, &reply))
+				testkit.Check(peer.Call("Echo.Echo", request, &reply))
 				verify(reply[0] == byte(i))
 			}
 		})

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
 // BenchmarkShmctlLines pipes 64 MiB through "shmctl pub --lines" into "shmctl sub".
@@ -25,10 +25,10 @@ func BenchmarkShmctlLines(b *testing.B) {
 			var printed byteCounter
 			sub.Stdout, sub.Stderr = &printed, os.Stderr
 			pub.Stdin, pub.Stderr = bytes.NewReader(input), os.Stderr
-			testproc.OK(b, errors.Join(sub.Start(), pub.Start()))
-			testproc.OK(b, pub.Wait())
-			testproc.OK(b, sub.Wait())
-			testproc.Equal(b, "bytes printed", int(printed), len(input)+lines*len(key+": "))
+			testkit.OK(b, errors.Join(sub.Start(), pub.Start()))
+			testkit.OK(b, pub.Wait())
+			testkit.OK(b, sub.Wait())
+			testkit.Equal(b, "bytes printed", int(printed), len(input)+lines*len(key+": "))
 		}
 		b.ReportMetric(float64(b.N*lines)/b.Elapsed().Seconds(), "lines/s")
 	})

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
@@ -67,7 +67,7 @@ func BenchmarkTensor(b *testing.B) {
 }
 
 // tensorEcho answers plain samples and tensors by turns. A mark of 0 ends a turn.
-func tensorEcho(p *testproc.Parent) error {
+func tensorEcho(p *testkit.Parent) error {
 	s := must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
 	ports := []port{tensorPort(s, "pong", "ping", p.Int(1)), plainPort(s, "pong", "ping", p.Int(1))}
 	p.Send("declared")
@@ -87,7 +87,7 @@ func BenchmarkTensorRoundTrip(b *testing.B) {
 		dir := b.TempDir()
 		s := openSession(b, dir)
 		ports := []port{tensorPort(s, "ping", "pong", size), plainPort(s, "ping", "pong", size)}
-		testproc.Start(b, "tensorEcho", dir, size).Expect("declared")
+		testkit.Start(b, "tensorEcho", dir, size).Expect("declared")
 		turn := 0
 		trips := func(which int) work {
 			return func(n int) {

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
 // programs is the directory of the built examples.
@@ -31,7 +31,7 @@ func TestExamples(t *testing.T) {
 }
 
 func (p programs) command(t *testing.T, scratch, name string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(testproc.Context(t), filepath.Join(string(p), name), args...)
+	cmd := exec.CommandContext(testkit.Context(t), filepath.Join(string(p), name), args...)
 	cmd.Env = append(os.Environ(), "TMPDIR="+scratch, "SAMEPAGE_DIR="+scratch+"/domain")
 	return cmd
 }
@@ -39,15 +39,15 @@ func (p programs) command(t *testing.T, scratch, name string, args ...string) *e
 func (p programs) testGreetings(t *testing.T) {
 	scratch := t.TempDir()
 	publisher := p.command(t, scratch, "publisher")
-	testproc.OK(t, publisher.Start())
+	testkit.OK(t, publisher.Start())
 	got, err := p.command(t, scratch, "subscriber").CombinedOutput()
-	testproc.OK(t, err)
-	testproc.OK(t, publisher.Wait())
+	testkit.OK(t, err)
+	testkit.OK(t, publisher.Wait())
 	var want strings.Builder
 	for i := range 5 {
 		fmt.Fprintf(&want, "demo/greeting: \"hello %d\"\n", i+1)
 	}
-	testproc.Equal(t, "output", string(got), want.String())
+	testkit.Equal(t, "output", string(got), want.String())
 }
 
 func (p programs) testFrames(t *testing.T) {
@@ -56,7 +56,7 @@ func (p programs) testFrames(t *testing.T) {
 	if err != nil || !regexp.MustCompile(`verified +[1-9].*\nrate .*\nlatency +p50`).Match(output) {
 		t.Fatalf("%v: %s", err, output)
 	}
-	testproc.Equal(t, "files left", len(testproc.Must(os.ReadDir(scratch))), 0)
+	testkit.Equal(t, "files left", len(testkit.Must(os.ReadDir(scratch))), 0)
 }
 
 func (p programs) testFramesCutShort(t *testing.T) {
@@ -74,15 +74,15 @@ func (p programs) testFramesCutShort(t *testing.T) {
 			frames := p.command(t, scratch, "frames", "-duration", "1h")
 			var stderr bytes.Buffer
 			frames.Stderr = &stderr
-			output := bufio.NewReader(testproc.Must(frames.StdoutPipe()))
-			testproc.OK(t, frames.Start())
+			output := bufio.NewReader(testkit.Must(frames.StdoutPipe()))
+			testkit.OK(t, frames.Start())
 			var pids [2]int
-			testproc.Must(fmt.Fscanf(output, "Streaming 1920x1080 RGB frames from process %d to process %d", &pids[0], &pids[1]))
-			verifier := testproc.Must(unix.PidfdOpen(pids[1], 0))
-			defer func() { testproc.OK(t, unix.Close(verifier)) }()
+			testkit.Must(fmt.Fscanf(output, "Streaming 1920x1080 RGB frames from process %d to process %d", &pids[0], &pids[1]))
+			verifier := testkit.Must(unix.PidfdOpen(pids[1], 0))
+			defer func() { testkit.OK(t, unix.Close(verifier)) }()
 
-			testproc.OK(t, syscall.Kill(pids[c.victim], c.signal))
-			testproc.Eventually(t, func() bool {
+			testkit.OK(t, syscall.Kill(pids[c.victim], c.signal))
+			testkit.Eventually(t, func() bool {
 				exited, _ := unix.Poll([]unix.PollFd{{Fd: int32(verifier), Events: unix.POLLIN}}, 0)
 				return exited == 1
 			})
@@ -90,7 +90,7 @@ func (p programs) testFramesCutShort(t *testing.T) {
 				t.Errorf("ended with %v and %q", err, &stderr)
 			}
 			if c.says != "" {
-				testproc.Equal(t, "files left", len(testproc.Must(os.ReadDir(scratch))), 0)
+				testkit.Equal(t, "files left", len(testkit.Must(os.ReadDir(scratch))), 0)
 			}
 		})
 	}

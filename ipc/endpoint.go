@@ -9,14 +9,14 @@ import (
 	"github.com/samepage-ipc/samepage/internal/gate"
 	"github.com/samepage-ipc/samepage/internal/spin"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
-	"github.com/samepage-ipc/samepage/ipc/internal/wait"
+	"github.com/samepage-ipc/samepage/ipc/internal/wake"
 )
 
 // endpoint is what publishers and subscribers have in common: a gate, and the
 // ways to wait outside it. The waits begin and end within the gate.
 type endpoint struct {
 	gate    gate.Gate
-	point   *wait.Point
+	point   *wake.Point
 	session *Session
 	spin    spin.Policy
 	// turn is held by the one goroutine that waits on behalf of all that want

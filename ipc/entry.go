@@ -10,7 +10,7 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
-	"github.com/samepage-ipc/samepage/ipc/internal/wait"
+	"github.com/samepage-ipc/samepage/ipc/internal/wake"
 )
 
 // upkeepEvery is how often a session checks that its entry is still there.
@@ -31,7 +31,7 @@ func (s *Session) enter() (*domain.Entry, error) {
 	for _, listener := range entry.Doors {
 		err = cmp.Or(err, s.poller.Watch(listener, func(bool) { s.accept(false) }))
 	}
-	tallies := map[*Subscriber]wait.Tally{}
+	tallies := map[*Subscriber]wake.Tally{}
 	for _, sub := range s.subscribers {
 		if err == nil && sub.declaration.Queue == link.Ring {
 			tallies[sub], err = entry.Board.OpenTally(sub.declaration.Slot, sub.declaration.ID)

@@ -19,7 +19,7 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/internal/fanout"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
-	"github.com/samepage-ipc/samepage/ipc/internal/wait"
+	"github.com/samepage-ipc/samepage/ipc/internal/wake"
 )
 
 // Session is one process's membership of a domain. A process may have several.
@@ -27,8 +27,8 @@ type Session struct {
 	config     Config
 	domain     *domain.Domain
 	who        string
-	board      *wait.Board // the first entry's
-	hub        *wait.Hub
+	board      *wake.Board // the first entry's
+	hub        *wake.Hub
 	poller     *socket.Poller
 	background sync.WaitGroup
 	closeOnce  sync.Once
@@ -93,7 +93,7 @@ func (s *Session) join() (err error) {
 		s.poller.Close()
 		return err
 	}
-	s.who, s.board, s.hub = entry.Who(), entry.Board, wait.NewHub(entry.Board)
+	s.who, s.board, s.hub = entry.Who(), entry.Board, wake.NewHub(entry.Board)
 	s.view = domain.NewView(s.domain, entry)
 	// Sessions of two versions cannot both have entered, so a few tell the domain's.
 	s.view.Follow(others[:min(len(others), 4)]...)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/fanin"
-	"github.com/samepage-ipc/samepage/ipc/internal/wait"
+	"github.com/samepage-ipc/samepage/ipc/internal/wake"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
@@ -36,7 +36,7 @@ type Subscriber struct {
 	// Changing these needs the session's lock too.
 	exprs     map[string]struct{}
 	expected  map[uint64]*expectation        // by source
-	tallies   []wait.Tally                   // a Ring's, one on each of the session's boards
+	tallies   []wake.Tally                   // a Ring's, one on each of the session's boards
 	refused   uint64                         // what they had when it left the session
 	endsTaken struct{ ended, closed uint64 } // of those that they count
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/ipc/internal/fanin"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
-	"github.com/samepage-ipc/samepage/ipc/internal/wait"
+	"github.com/samepage-ipc/samepage/ipc/internal/wake"
 )
 
 // A publisher that cannot link to a Ring goes on without it, and counts the samples in a
@@ -57,7 +57,7 @@ func (s *Subscriber) unlinkedEnds() (ended, closed uint64) {
 
 // takeUnlinkedEnd is takeAnyUnlinkedEnd, unless the tallies show that a publisher is not among them.
 func (s *Subscriber) takeUnlinkedEnd(source uint64) fanin.Cause {
-	if !slices.ContainsFunc(s.tallies, func(t wait.Tally) bool { return t.MayHaveEnded(source) }) {
+	if !slices.ContainsFunc(s.tallies, func(t wake.Tally) bool { return t.MayHaveEnded(source) }) {
 		return 0
 	}
 	return s.takeAnyUnlinkedEnd()

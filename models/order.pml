@@ -1,5 +1,5 @@
 /*
- * Order across publishers (ipc/internal/fanin, wait.Turns): two
+ * Order across publishers (ipc/internal/fanin, wake.Turns): two
  * publishers link to one FIFO subscriber at any time. The first publishes twice;
  * the second at most once, and closes.
  *

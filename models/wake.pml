@@ -1,5 +1,5 @@
 /*
- * Sleep and wake (shm/bell.go, ipc/internal/wait, endpoint.sleepUntil): two
+ * Sleep and wake (shm/bell.go, ipc/internal/wake, endpoint.sleepUntil): two
  * subscribers of one session, each waiting in Recv for its own publisher. One
  * publisher may die at any step.
  *

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -24,7 +24,7 @@ func newSparse(t *testing.T, budget int) (*sparse, *pool.Arena) {
 	size := pool.ArenaSize(budget)
 	s := &sparse{pages: map[int]bool{}, mem: make([]byte, size), most: size}
 	a, err := pool.NewArena(s, size, budget)
-	testproc.OK(t, err)
+	testkit.OK(t, err)
 	return s, a
 }
 
@@ -121,7 +121,7 @@ func TestAnArenaServesWhateverFitsTheBudget(t *testing.T) {
 			}
 			for ; releases > 0 && len(holds) > 0; releases-- {
 				i := random.IntN(len(holds))
-				testproc.Equal(t, "a held buffer is intact", marked(holds[i].Buffer, holds[i].mark), true)
+				testkit.Equal(t, "a held buffer is intact", marked(holds[i].Buffer, holds[i].mark), true)
 				count(holds[i].Buffer, -1)
 				holds[i].Release()
 				holds = slices.Delete(holds, i, i+1)
@@ -133,10 +133,10 @@ func TestAnArenaServesWhateverFitsTheBudget(t *testing.T) {
 				t.Fatalf("seed %d, step %d: %d pages are in use and %d bytes resident", seed, step, len(users), memory.resident())
 			}
 		}
-		testproc.Equal(t, "the budget was met", refusals > 0, true)
+		testkit.Equal(t, "the budget was met", refusals > 0, true)
 		p.EndCutting()
 		arena.FreeUnused()
-		testproc.Equal(t, "resident at the end", memory.resident(), len(users)*pool.PageSize)
+		testkit.Equal(t, "resident at the end", memory.resident(), len(users)*pool.PageSize)
 	}
 }
 
@@ -147,7 +147,7 @@ func TestAgeFreesWhatTwoPeriodsHaveNotUsed(t *testing.T) {
 	cycle := func(n int) {
 		var buffers []pool.Buffer
 		for range n {
-			buffers = append(buffers, memory.fill(testproc.Must(p.Loan(size)), 1))
+			buffers = append(buffers, memory.fill(testkit.Must(p.Loan(size)), 1))
 		}
 		for _, b := range buffers {
 			b.Release()
@@ -155,14 +155,14 @@ func TestAgeFreesWhatTwoPeriodsHaveNotUsed(t *testing.T) {
 	}
 	cycle(32)
 	for range 2 {
-		testproc.Equal(t, "more to do", arena.Age(0), true)
+		testkit.Equal(t, "more to do", arena.Age(0), true)
 		cycle(10)
 	}
-	testproc.Equal(t, "resident for the arena", arena.Resident(), 32*size)
+	testkit.Equal(t, "resident for the arena", arena.Resident(), 32*size)
 	arena.Age(0)
-	testproc.Eventually(t, func() bool { return memory.resident() == 10*size })
-	testproc.Eventually(t, func() bool { return !arena.Age(0) })
-	testproc.Eventually(t, func() bool { return memory.resident() == pool.Kept(size) })
+	testkit.Eventually(t, func() bool { return memory.resident() == 10*size })
+	testkit.Eventually(t, func() bool { return !arena.Age(0) })
+	testkit.Eventually(t, func() bool { return memory.resident() == pool.Kept(size) })
 }
 
 func TestAnArenaThatCannotBeMappedSaysSo(t *testing.T) {
@@ -170,6 +170,6 @@ func TestAnArenaThatCannotBeMappedSaysSo(t *testing.T) {
 	memory.most = 8 * pool.PageSize
 	p := arena.NewPool(1 << 20)
 	_, err := p.Loan(memory.most + 1)
-	testproc.Is(t, err, errNoAddresses)
-	testproc.Must(p.Loan(memory.most))
+	testkit.Is(t, err, errNoAddresses)
+	testkit.Must(p.Loan(memory.most))
 }

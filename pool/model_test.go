@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -40,7 +40,7 @@ func TestAgainstModel(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			mem := make([]byte, size)
 			m := &model{
-				t: t, random: rand.New(rand.NewPCG(uint64(seed), 5)), mem: mem, pool: testproc.Must(create(mem)),
+				t: t, random: rand.New(rand.NewPCG(uint64(seed), 5)), mem: mem, pool: testkit.Must(create(mem)),
 				slots: slots, largest: largest, owned: make([]bool, size/pool.Align),
 			}
 			m.run()
@@ -71,9 +71,9 @@ func (m *model) run() {
 	}
 	m.compare()
 	for range max(m.slots, 1) {
-		testproc.Must(m.pool.Loan(m.largest))
+		testkit.Must(m.pool.Loan(m.largest))
 	}
-	testproc.Equal(m.t, "in use when full", m.pool.InUse(), m.pool.Size())
+	testkit.Equal(m.t, "in use when full", m.pool.InUse(), m.pool.Size())
 	if slices.Max(m.mem) != 0 {
 		m.t.Error("the pool wrote to its memory")
 	}
@@ -83,16 +83,16 @@ func (m *model) lend() {
 	size := m.random.IntN(min(m.largest, 1<<m.random.IntN(17)) + 1)
 	loan, reused := m.pool.Reuse(size)
 	if !reused {
-		testproc.Equal(m.t, "Reuse passed over free memory", m.mustFit(size, m.touched), false)
+		testkit.Equal(m.t, "Reuse passed over free memory", m.mustFit(size, m.touched), false)
 		var err error
 		if loan, err = m.pool.Loan(size); err != nil {
-			testproc.Is(m.t, err, pool.ErrExhausted)
-			testproc.Equal(m.t, "Loan passed over free memory", m.mustFit(size, len(m.mem)), false)
+			testkit.Is(m.t, err, pool.ErrExhausted)
+			testkit.Equal(m.t, "Loan passed over free memory", m.mustFit(size, len(m.mem)), false)
 			return
 		}
 	}
 	h := &holding{loan: loan, offset: offsetIn(m.mem, loan), size: size, footprint: m.pool.Footprint(size)}
-	testproc.Equal(m.t, "length and capacity", [2]int{len(loan.Bytes()), cap(loan.Bytes())}, [2]int{size, size})
+	testkit.Equal(m.t, "length and capacity", [2]int{len(loan.Bytes()), cap(loan.Bytes())}, [2]int{size, size})
 	m.held = append(m.held, h)
 	if size == 0 { // an empty slice has no address to go by
 		m.share(h)
@@ -147,7 +147,7 @@ func (m *model) advance(i int) {
 		return
 	case !h.buffer.Valid() && choice <= 2:
 		m.share(h)
-		testproc.Equal(m.t, "offset", h.buffer.Offset(), h.offset+h.lead)
+		testkit.Equal(m.t, "offset", h.buffer.Offset(), h.offset+h.lead)
 		return
 	case !h.buffer.Valid():
 		h.loan.Discard()
@@ -158,11 +158,11 @@ func (m *model) advance(i int) {
 		return
 	default:
 		h.references--
-		testproc.Equal(m.t, "freed", h.buffer.Release(), h.references == 0)
+		testkit.Equal(m.t, "freed", h.buffer.Release(), h.references == 0)
 		if h.references > 0 {
 			return
 		}
-		testproc.Equal(m.t, "a freed buffer", m.pool.References(h.buffer.ID()), 0)
+		testkit.Equal(m.t, "a freed buffer", m.pool.References(h.buffer.ID()), 0)
 	}
 	m.mark(h.offset, h.footprint, false)
 	m.held = slices.Delete(m.held, i, i+1)
@@ -185,23 +185,23 @@ func (m *model) compare() {
 	if len(m.ended) > 0 { // its buffer may well be on loan again
 		stale := m.ended[m.random.IntN(len(m.ended))]
 		stale.Discard()
-		testproc.Equal(m.t, "a stale loan's buffer", stale.Share().Valid(), false)
+		testkit.Equal(m.t, "a stale loan's buffer", stale.Share().Valid(), false)
 	}
 	inUse, loans, loaned := 0, 0, 0
 	for _, h := range m.held {
 		inUse += h.footprint
 		b := h.buffer
-		testproc.Equal(m.t, "stale", h.loan.Stale(), b.Valid())
+		testkit.Equal(m.t, "stale", h.loan.Stale(), b.Valid())
 		if !b.Valid() {
 			loans++
 			loaned += h.footprint
 			continue
 		}
-		testproc.Equal(m.t, "length, footprint and references",
+		testkit.Equal(m.t, "length, footprint and references",
 			[3]int{len(b.Bytes()), b.Footprint(), m.pool.References(b.ID())}, [3]int{h.size, h.footprint, h.references})
-		testproc.Equal(m.t, "footprint by ID", m.pool.Bytes(b.ID().Set()), h.footprint)
-		testproc.Equal(m.t, "block number near the peak", int(b.ID().Block()) <= max(m.peak+1, m.slots/pool.BlockUnits), true)
+		testkit.Equal(m.t, "footprint by ID", m.pool.Bytes(b.ID().Set()), h.footprint)
+		testkit.Equal(m.t, "block number near the peak", int(b.ID().Block()) <= max(m.peak+1, m.slots/pool.BlockUnits), true)
 	}
-	testproc.Equal(m.t, "in use", m.pool.InUse(), inUse)
-	testproc.Equal(m.t, "loans and their bytes", [2]int{m.pool.Loans(), m.pool.Loaned()}, [2]int{loans, loaned})
+	testkit.Equal(m.t, "in use", m.pool.InUse(), inUse)
+	testkit.Equal(m.t, "loans and their bytes", [2]int{m.pool.Loans(), m.pool.Loaned()}, [2]int{loans, loaned})
 }

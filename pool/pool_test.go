@@ -8,7 +8,7 @@ import (
 	"testing"
 	"unsafe"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -20,41 +20,41 @@ func wholePages(size int) int { return (size + pool.PageSize - 1) / pool.PageSiz
 
 func errOf[T any](_ T, err error) error { return err }
 
-func newPool(size int) *pool.Pool { return testproc.Must(pool.New(make([]byte, size))) }
+func newPool(size int) *pool.Pool { return testkit.Must(pool.New(make([]byte, size))) }
 
 func TestBadGeometryIsRefused(t *testing.T) {
 	for _, size := range []int{0, 1, pool.PageSize - 1, pool.PageSize + 1} {
-		testproc.Is(t, errOf(pool.New(make([]byte, size))), pool.ErrInvalid)
+		testkit.Is(t, errOf(pool.New(make([]byte, size))), pool.ErrInvalid)
 	}
 	mem := make([]byte, pool.PageSize)
 	for _, bad := range [][2]int{
 		{0, 1}, {1, 0}, {-1, 1}, {1, -1}, {-1, -1}, {math.MaxInt, 1}, {1, math.MaxInt}, {1 << 32, 1 << 32}, {2, pool.MaxBytes},
 	} {
-		testproc.Equal(t, "size", pool.FixedSize(bad[0], bad[1]), 0)
-		testproc.Is(t, errOf(pool.NewFixed(mem, bad[0], bad[1])), pool.ErrInvalid)
+		testkit.Equal(t, "size", pool.FixedSize(bad[0], bad[1]), 0)
+		testkit.Is(t, errOf(pool.NewFixed(mem, bad[0], bad[1])), pool.ErrInvalid)
 	}
-	testproc.Is(t, errOf(pool.NewFixed(mem, 65, 64)), pool.ErrInvalid)
+	testkit.Is(t, errOf(pool.NewFixed(mem, 65, 64)), pool.ErrInvalid)
 }
 
 func TestBadSizesAreRefused(t *testing.T) {
-	fixed := testproc.Must(pool.NewFixed(make([]byte, 8192), 4, 100))
+	fixed := testkit.Must(pool.NewFixed(make([]byte, 8192), 4, 100))
 	for p, largest := range map[*pool.Pool]int{newPool(8192): 8192, fixed: 100} {
 		for size, want := range map[int]error{
 			-1: pool.ErrInvalid, math.MinInt: pool.ErrInvalid, largest + 1: pool.ErrTooLarge, math.MaxInt: pool.ErrTooLarge,
 		} {
-			testproc.Is(t, errOf(p.Loan(size)), want)
+			testkit.Is(t, errOf(p.Loan(size)), want)
 			_, reused := p.Reuse(size)
-			testproc.Equal(t, "reused", reused, false)
+			testkit.Equal(t, "reused", reused, false)
 		}
-		testproc.Equal(t, "in use", p.InUse(), 0)
+		testkit.Equal(t, "in use", p.InUse(), 0)
 	}
 }
 
 func TestMisusePanicsWithTheCause(t *testing.T) {
 	p := newPool(8192)
-	stale := testproc.Must(p.Loan(10))
+	stale := testkit.Must(p.Loan(10))
 	freed := stale.Share()
-	live := testproc.Must(p.Loan(10))
+	live := testkit.Must(p.Loan(10))
 	freed.Release()
 	for i, test := range []struct {
 		misuse func()
@@ -82,7 +82,7 @@ func TestMisusePanicsWithTheCause(t *testing.T) {
 		}()
 	}
 	live.Discard()
-	testproc.Equal(t, "in use", p.InUse(), 0)
+	testkit.Equal(t, "in use", p.InUse(), 0)
 }
 
 func TestEverySizeFillsThePool(t *testing.T) {
@@ -94,7 +94,7 @@ func TestEverySizeFillsThePool(t *testing.T) {
 			loans = append(loans, loan)
 		}
 		aligned := max((size+pool.Align-1)/pool.Align, 1) * pool.Align
-		testproc.Equal(t, fmt.Sprint("loans of ", size), len(loans), pages*(pool.PageSize/aligned))
+		testkit.Equal(t, fmt.Sprint("loans of ", size), len(loans), pages*(pool.PageSize/aligned))
 		for _, loan := range loans {
 			loan.Discard()
 		}
@@ -102,8 +102,8 @@ func TestEverySizeFillsThePool(t *testing.T) {
 }
 
 func TestMixedSizesCostAboutTheirSum(t *testing.T) {
-	mem := testproc.Share(t, 1<<30).Bytes
-	p, random := testproc.Must(pool.New(mem)), rand.New(rand.NewPCG(6, 6))
+	mem := testkit.Share(t, 1<<30).Bytes
+	p, random := testkit.Must(pool.New(mem)), rand.New(rand.NewPCG(6, 6))
 	var (
 		loans            [500]pool.Loan
 		sum, peak, reach int
@@ -115,7 +115,7 @@ func TestMixedSizesCostAboutTheirSum(t *testing.T) {
 			loan.Discard()
 		}
 		size := 1 + random.IntN(64<<random.IntN(15))
-		*loan = testproc.Must(p.Loan(size))
+		*loan = testkit.Must(p.Loan(size))
 		sum += size
 		peak, reach = max(peak, sum), max(reach, offsetIn(mem, *loan)+size)
 	}
@@ -126,10 +126,10 @@ func TestMixedSizesCostAboutTheirSum(t *testing.T) {
 
 func TestSteadyStateAllocatesNothing(t *testing.T) {
 	p := newPool(1 << 20)
-	testproc.Equal(t, "allocations", testing.AllocsPerRun(100, func() {
+	testkit.Equal(t, "allocations", testing.AllocsPerRun(100, func() {
 		var buffers [6]pool.Buffer
 		for i, size := range [...]int{0, 64, 1000, 2049, 4096, 100000} {
-			loan := testproc.Must(p.Loan(size))
+			loan := testkit.Must(p.Loan(size))
 			loan.Truncate(size / 2)
 			buffers[i] = loan.Share()
 		}
@@ -144,7 +144,7 @@ func BenchmarkLoanShareRelease(b *testing.B) {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
 			p := newPool(8 << 20)
 			for b.Loop() {
-				testproc.Must(p.Loan(size)).Share().Release()
+				testkit.Must(p.Loan(size)).Share().Release()
 			}
 		})
 	}
@@ -161,23 +161,23 @@ func TestAReservedBufferIsNotLentAgain(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := testproc.Must(pool.NewFixed(make([]byte, 64), 1, 64))
-			l := testproc.Must(p.Loan(1))
+			p := testkit.Must(pool.NewFixed(make([]byte, 64), 1, 64))
+			l := testkit.Must(p.Loan(1))
 			l.Reserve()
-			testproc.Equal(t, "freed while it is on loan", l.Unreserve().Release(), false)
+			testkit.Equal(t, "freed while it is on loan", l.Unreserve().Release(), false)
 			l.Reserve()
 			l.Reserve()
 			end(l)
 			_, err := p.Loan(1)
-			testproc.Is(t, err, pool.ErrExhausted)
-			testproc.Equal(t, "reserved", p.Reserved(), 64)
-			testproc.Equal(t, "freed", l.Unreserve().Release(), true)
+			testkit.Is(t, err, pool.ErrExhausted)
+			testkit.Equal(t, "reserved", p.Reserved(), 64)
+			testkit.Equal(t, "freed", l.Unreserve().Release(), true)
 
-			next := testproc.Must(p.Loan(1))
+			next := testkit.Must(p.Loan(1))
 			next.Reserve()
 			l.Reserve()
-			testproc.Equal(t, "a second Unreserve has a buffer", l.Unreserve().Valid(), false)
-			testproc.Equal(t, "reserved by the next loan", p.Reserved(), 64)
+			testkit.Equal(t, "a second Unreserve has a buffer", l.Unreserve().Valid(), false)
+			testkit.Equal(t, "reserved by the next loan", p.Reserved(), 64)
 		})
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -25,7 +25,7 @@ func TestASetCountsAsItsBuffersWould(t *testing.T) {
 			for id := range some.All() {
 				bytes += footprints[id]
 			}
-			testproc.Equal(t, "bytes", p.Bytes(some), bytes)
+			testkit.Equal(t, "bytes", p.Bytes(some), bytes)
 			step, freed := -1, pool.Set{}
 			if random.IntN(3) == 0 {
 				step = 1
@@ -35,41 +35,41 @@ func TestASetCountsAsItsBuffersWould(t *testing.T) {
 			}
 			for id := range some.All() {
 				references[id] += step
-				testproc.Equal(t, "references", p.References(id), references[id])
-				testproc.Equal(t, "freed", freed.Units&id.Set().Units != 0, references[id] == 0)
+				testkit.Equal(t, "references", p.References(id), references[id])
+				testkit.Equal(t, "freed", freed.Units&id.Set().Units != 0, references[id] == 0)
 			}
 			all.Units &^= freed.Units
-			testproc.Equal(t, "in use", p.InUse(), loaned+p.Bytes(all))
+			testkit.Equal(t, "in use", p.InUse(), loaned+p.Bytes(all))
 		}
 	}
 }
 
 func TestLoansAreCutInRows(t *testing.T) {
 	p := newPool(4 * pool.PageSize)
-	first := testproc.Must(p.Loan(100))
+	first := testkit.Must(p.Loan(100))
 	loans := make([]pool.Loan, 3)
-	testproc.Equal(t, "cut", p.CutAll(200, loans), 3)
+	testkit.Equal(t, "cut", p.CutAll(200, loans), 3)
 	for i, l := range loans {
-		testproc.Equal(t, "offset", l.Offset(), 128+256*i)
-		testproc.Equal(t, "doubt", first.Row().Doubt(l), 0)
+		testkit.Equal(t, "offset", l.Offset(), 128+256*i)
+		testkit.Equal(t, "doubt", first.Row().Doubt(l), 0)
 	}
 	loans[0].Discard()
 	loans[1].Trim(1, 2)
-	for name, l := range map[string]pool.Loan{"stale": loans[0], "trimmed": loans[1], "large": testproc.Must(p.Loan(5000))} {
-		testproc.Equal(t, name+" is in the row", first.Row().Doubt(l) == 0, false)
+	for name, l := range map[string]pool.Loan{"stale": loans[0], "trimmed": loans[1], "large": testkit.Must(p.Loan(5000))} {
+		testkit.Equal(t, name+" is in the row", first.Row().Doubt(l) == 0, false)
 	}
 	loans[2].Truncate(7)
 	span, size := loans[2].End()
-	testproc.Equal(t, "span and size", [2]int{int(span), size}, [2]int{10 | 3<<6, 7})
-	testproc.Equal(t, "stale", loans[2].Stale(), true)
+	testkit.Equal(t, "span and size", [2]int{int(span), size}, [2]int{10 | 3<<6, 7})
+	testkit.Equal(t, "stale", loans[2].Stale(), true)
 }
 
 func TestKeptBuffersDoNotEachPinAPage(t *testing.T) {
 	mem := make([]byte, 1024*pool.PageSize)
-	p, reach := testproc.Must(pool.New(mem)), 0
-	testproc.Must(p.Loan(len(mem))).Discard() // so that every page has been in use
+	p, reach := testkit.Must(pool.New(mem)), 0
+	testkit.Must(p.Loan(len(mem))).Discard() // so that every page has been in use
 	for i := range 64000 {
-		loan := testproc.Must(p.Loan(64))
+		loan := testkit.Must(p.Loan(64))
 		reach = max(reach, loan.Offset())
 		if i%64 != 0 {
 			loan.Discard()

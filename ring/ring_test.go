@@ -8,11 +8,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ring"
 )
 
-func TestMain(m *testing.M) { testproc.Main(m, testproc.Roles{"flood": floodRole}) }
+func TestMain(m *testing.M) { testkit.Main(m, testkit.Roles{"flood": floodRole}) }
 
 // entry repeats its number over several cache lines, so that a torn copy shows.
 type entry [24]uint64
@@ -42,12 +42,12 @@ func scramble(n uint64) uint64 {
 }
 
 // floodRole commits batches without a pause until the parent speaks.
-func floodRole(parent *testproc.Parent) error {
+func floodRole(parent *testkit.Parent) error {
 	var (
 		evicted        tally
 		pushed, digest uint64
 	)
-	p := testproc.Must(ring.NewProducer(parent.Shared(), func(e *entry) { testproc.Check(evicted.add(e)) }))
+	p := testkit.Must(ring.NewProducer(parent.Shared(), func(e *entry) { testkit.Check(evicted.add(e)) }))
 	stop := make(chan string, 1)
 	go func() { stop <- parent.ReadLine() }()
 	for batch := parent.Int(0); len(stop) == 0; {
@@ -55,17 +55,17 @@ func floodRole(parent *testproc.Parent) error {
 			p.Stage().fill(pushed)
 			pushed, digest = pushed+1, digest+scramble(pushed)
 		}
-		testproc.Check(p.Commit())
+		testkit.Check(p.Commit())
 	}
 	p.Close()
 	parent.Send(pushed, evicted.count, digest-evicted.digest)
 	return nil
 }
 
-func create(t testing.TB, capacity int) (testproc.Shared, *ring.Consumer[entry]) {
-	shared := testproc.Share(t, ring.Size[entry](capacity))
-	testproc.OK(t, ring.Init[entry](shared.Bytes, capacity))
-	return shared, testproc.Must(ring.NewConsumer[entry](shared.Bytes))
+func create(t testing.TB, capacity int) (testkit.Shared, *ring.Consumer[entry]) {
+	shared := testkit.Share(t, ring.Size[entry](capacity))
+	testkit.OK(t, ring.Init[entry](shared.Bytes, capacity))
+	return shared, testkit.Must(ring.NewConsumer[entry](shared.Bytes))
 }
 
 func TestFloodedRingReadsOrEvictsEachEntryOnce(t *testing.T) {
@@ -75,29 +75,29 @@ func TestFloodedRingReadsOrEvictsEachEntryOnce(t *testing.T) {
 		t.Run(fmt.Sprintf("%+v", test), func(t *testing.T) {
 			shared, c := create(t, test.capacity)
 			child := shared.Start("flood", test.batch)
-			ctx, peeked := testproc.Context(t), make([]entry, test.peek)
+			ctx, peeked := testkit.Context(t), make([]entry, test.peek)
 			var read tally
 			// A starved consumer would never reach the goal. It is low because on
 			// one processor the consumer gets only a ringful for each of its turns.
 			goal, start := uint64(min(50*test.capacity, 5000)), time.Now()
 			for read.count < goal || time.Since(start) < 100*time.Millisecond {
-				testproc.OK(t, ctx.Err())
-				e := testproc.Must(c.Pop(ctx))
-				testproc.OK(t, read.add(&e))
+				testkit.OK(t, ctx.Err())
+				e := testkit.Must(c.Pop(ctx))
+				testkit.OK(t, read.add(&e))
 				if n := c.Peek(peeked); c.Take(n) {
 					for i := range n {
-						testproc.OK(t, read.add(&peeked[i]))
+						testkit.OK(t, read.add(&peeked[i]))
 					}
 				}
 			}
 			child.Send("stop")
 			e, err := c.Pop(ctx)
 			for ; err == nil; e, err = c.Pop(ctx) {
-				testproc.OK(t, read.add(&e))
+				testkit.OK(t, read.add(&e))
 			}
-			testproc.Is(t, err, ring.ErrClosed)
+			testkit.Is(t, err, ring.ErrClosed)
 			child.Expect(read.next, c.Missed(), read.digest)
-			testproc.Equal(t, "read and missed", read.count+c.Missed(), read.next)
+			testkit.Equal(t, "read and missed", read.count+c.Missed(), read.next)
 		})
 	}
 }
@@ -105,7 +105,7 @@ func TestFloodedRingReadsOrEvictsEachEntryOnce(t *testing.T) {
 func TestFloodedRingNeverLooksEmpty(t *testing.T) {
 	shared, c := create(t, 1)
 	child := shared.Start("flood", ring.MaxBatch)
-	testproc.Eventually(t, func() bool { return c.Len() > 0 })
+	testkit.Eventually(t, func() bool { return c.Len() > 0 })
 	var one [1]entry
 	for range 20000 {
 		if c.Len() == 0 || c.Peek(one[:]) == 0 || c.Seal() {
@@ -119,21 +119,21 @@ func TestFloodedRingNeverLooksEmpty(t *testing.T) {
 }
 
 func BenchmarkPushPop(b *testing.B) {
-	mem := testproc.Share(b, ring.Size[uint64](64)).Bytes
-	testproc.OK(b, ring.Init[uint64](mem, 64))
-	p, c := testproc.Must(ring.NewProducer[uint64](mem, nil)), testproc.Must(ring.NewConsumer[uint64](mem))
+	mem := testkit.Share(b, ring.Size[uint64](64)).Bytes
+	testkit.OK(b, ring.Init[uint64](mem, 64))
+	p, c := testkit.Must(ring.NewProducer[uint64](mem, nil)), testkit.Must(ring.NewConsumer[uint64](mem))
 	for b.Loop() {
-		testproc.OK(b, p.Push(1))
-		testproc.Must(c.TryPop())
+		testkit.OK(b, p.Push(1))
+		testkit.Must(c.TryPop())
 	}
 }
 
 func BenchmarkPopFromFlood(b *testing.B) {
 	shared, c := create(b, 64)
 	shared.Start("flood", 1)
-	testproc.Must(c.Pop(b.Context()))
+	testkit.Must(c.Pop(b.Context()))
 	for b.Loop() {
-		testproc.Must(c.Pop(b.Context()))
+		testkit.Must(c.Pop(b.Context()))
 	}
 	b.ReportMetric(float64(c.Missed())/float64(b.N), "missed/op")
 }

@@ -9,14 +9,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
 // readerRole attaches a read-only segment, and tries what the parent asks.
-func readerRole(p *testproc.Parent) error {
+func readerRole(p *testkit.Parent) error {
 	file := p.File(0)
-	mem := testproc.Must(shm.Attach(file, format, shm.ReadOnly)).Bytes()
+	mem := testkit.Must(shm.Attach(file, format, shm.ReadOnly)).Bytes()
 	attempts := map[string]func() error{
 		"attach":   func() error { return errOf(shm.Attach(file, format, shm.ReadWrite)) },
 		"mprotect": func() error { return unix.Mprotect(mem, unix.PROT_READ|unix.PROT_WRITE) },
@@ -43,14 +43,14 @@ func readerRole(p *testproc.Parent) error {
 	}
 }
 
-func startReader(t *testing.T) (*shm.Segment, *testproc.Child) {
-	segment := closing(t, testproc.Must(shm.New(format, 8192, shm.ReadOnly)))
+func startReader(t *testing.T) (*shm.Segment, *testkit.Child) {
+	segment := closing(t, testkit.Must(shm.New(format, 8192, shm.ReadOnly)))
 	copy(segment.Bytes(), "hello")
-	return segment, testproc.StartWith(t, testproc.Options{Files: []*os.File{segment.File()}}, "reader")
+	return segment, testkit.StartWith(t, testkit.Options{Files: []*os.File{segment.File()}}, "reader")
 }
 
 func TestPeerCannotChangeASealedSegment(t *testing.T) {
-	testproc.NoLeaks(t)
+	testkit.NoLeaks(t)
 	segment, reader := startReader(t)
 	for _, attempt := range []string{"attach", "mprotect", "shrink", "grow", "pwrite", "punch"} {
 		reader.Send(attempt)
@@ -60,7 +60,7 @@ func TestPeerCannotChangeASealedSegment(t *testing.T) {
 	if reader.Wait() == 0 || !strings.Contains(reader.Stderr(), "SIGSEGV") {
 		t.Error("the peer's store did not fault")
 	}
-	testproc.Equal(t, "contents", string(segment.Bytes()[:5]), "hello")
+	testkit.Equal(t, "contents", string(segment.Bytes()[:5]), "hello")
 }
 
 func TestPeerSeesLaterWritesAndOutlivesTheOwner(t *testing.T) {
@@ -68,67 +68,67 @@ func TestPeerSeesLaterWritesAndOutlivesTheOwner(t *testing.T) {
 	reader.Send("read")
 	reader.Expect("hello")
 	copy(segment.Bytes(), "again")
-	testproc.OK(t, segment.Close())
+	testkit.OK(t, segment.Close())
 	reader.Send("read")
 	reader.Expect("again")
 }
 
 func TestWritableSegmentKeepsItsSize(t *testing.T) {
-	owner := closing(t, testproc.Must(shm.New(format, 100, shm.ReadWrite)))
-	peer := closing(t, testproc.Must(shm.Attach(owner.File(), format, shm.ReadWrite)))
+	owner := closing(t, testkit.Must(shm.New(format, 100, shm.ReadWrite)))
+	peer := closing(t, testkit.Must(shm.Attach(owner.File(), format, shm.ReadWrite)))
 	peer.Bytes()[99] = 7
-	testproc.Equal(t, "the peer's byte", owner.Bytes()[99], 7)
-	testproc.Is(t, owner.File().Truncate(0), os.ErrPermission)
-	testproc.Is(t, owner.File().Truncate(1<<20), os.ErrPermission)
+	testkit.Equal(t, "the peer's byte", owner.Bytes()[99], 7)
+	testkit.Is(t, owner.File().Truncate(0), os.ErrPermission)
+	testkit.Is(t, owner.File().Truncate(1<<20), os.ErrPermission)
 }
 
 func TestUnknownAccessGrantsNoWriting(t *testing.T) {
-	owner := closing(t, testproc.Must(shm.New(format, 100, shm.ReadWrite+1)))
-	testproc.Is(t, errOf(shm.Attach(owner.File(), format, shm.ReadWrite)), os.ErrPermission)
+	owner := closing(t, testkit.Must(shm.New(format, 100, shm.ReadWrite+1)))
+	testkit.Is(t, errOf(shm.Attach(owner.File(), format, shm.ReadWrite)), os.ErrPermission)
 }
 
 func TestBytesAreExactZeroedAndAligned(t *testing.T) {
 	for _, size := range []int{1, 4095, 4096, 4097, 1 << 20} {
-		mem := closing(t, testproc.Must(shm.New(format, size, shm.ReadOnly))).Bytes()
-		testproc.Equal(t, "length and capacity", [2]int{len(mem), cap(mem)}, [2]int{size, size})
-		testproc.Equal(t, "misalignment", uintptr(unsafe.Pointer(&mem[0]))%4096, 0)
-		testproc.Equal(t, "zero bytes", strings.Count(string(mem), "\x00"), size)
+		mem := closing(t, testkit.Must(shm.New(format, size, shm.ReadOnly))).Bytes()
+		testkit.Equal(t, "length and capacity", [2]int{len(mem), cap(mem)}, [2]int{size, size})
+		testkit.Equal(t, "misalignment", uintptr(unsafe.Pointer(&mem[0]))%4096, 0)
+		testkit.Equal(t, "zero bytes", strings.Count(string(mem), "\x00"), size)
 	}
 }
 
 func allocated(t *testing.T, file *os.File) int64 {
 	var stat unix.Stat_t
-	testproc.OK(t, unix.Fstat(int(file.Fd()), &stat))
+	testkit.OK(t, unix.Fstat(int(file.Fd()), &stat))
 	return stat.Blocks * 512
 }
 
 func TestPagesAreAllocatedWhenTouched(t *testing.T) {
-	testproc.SkipIfEmulated(t, "it ignores madvise")
+	testkit.SkipIfEmulated(t, "it ignores madvise")
 	const size, part = 1 << 30, 8 << 20
-	segment := closing(t, testproc.Must(shm.New(format, size, shm.ReadOnly)))
+	segment := closing(t, testkit.Must(shm.New(format, size, shm.ReadOnly)))
 	if got := allocated(t, segment.File()); got >= part {
 		t.Fatalf("a new segment occupies %d bytes", got)
 	}
-	testproc.OK(t, segment.Touch(0))
-	testproc.OK(t, segment.Touch(part))
+	testkit.OK(t, segment.Touch(0))
+	testkit.OK(t, segment.Touch(part))
 	if got := allocated(t, segment.File()); got < part || got >= 2*part {
 		t.Errorf("the segment occupies %d bytes after touching %d", got, part)
 	}
-	testproc.Is(t, segment.Touch(-1), shm.ErrInvalid)
-	testproc.Is(t, segment.Touch(size+1), shm.ErrInvalid)
+	testkit.Is(t, segment.Touch(-1), shm.ErrInvalid)
+	testkit.Is(t, segment.Touch(size+1), shm.ErrInvalid)
 }
 
 func TestClosing(t *testing.T) {
-	testproc.NoLeaks(t)
-	segment := testproc.Must(shm.New(format, 10, shm.ReadOnly))
+	testkit.NoLeaks(t)
+	segment := testkit.Must(shm.New(format, 10, shm.ReadOnly))
 	segment.Bytes()[9] = 1
-	testproc.OK(t, segment.CloseFile())
-	testproc.Equal(t, "file", segment.File(), nil)
-	testproc.Equal(t, "a byte after CloseFile", segment.Bytes()[9], 1)
-	testproc.Is(t, errOf(shm.Attach(segment.File(), format, shm.ReadOnly)), shm.ErrInvalid)
+	testkit.OK(t, segment.CloseFile())
+	testkit.Equal(t, "file", segment.File(), nil)
+	testkit.Equal(t, "a byte after CloseFile", segment.Bytes()[9], 1)
+	testkit.Is(t, errOf(shm.Attach(segment.File(), format, shm.ReadOnly)), shm.ErrInvalid)
 
-	testproc.OK(t, segment.Close())
-	testproc.OK(t, segment.Close())
-	testproc.Equal(t, "bytes are nil", segment.Bytes() == nil, true)
-	testproc.Is(t, segment.Touch(1), shm.ErrInvalid)
+	testkit.OK(t, segment.Close())
+	testkit.OK(t, segment.Close())
+	testkit.Equal(t, "bytes are nil", segment.Bytes() == nil, true)
+	testkit.Is(t, segment.Touch(1), shm.ErrInvalid)
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
@@ -27,7 +27,7 @@ func (c *counter) await(ctx context.Context, sleeper *shm.Sleeper, value int64) 
 
 func never() bool { return false }
 
-func bellReturnerRole(p *testproc.Parent) error {
+func bellReturnerRole(p *testkit.Parent) error {
 	c := counters(p.Shared())
 	var sleeper shm.Sleeper
 	for value := int64(1); ; value++ {
@@ -40,10 +40,10 @@ func bellReturnerRole(p *testproc.Parent) error {
 // rally returns a function that makes one round trip to another process. With
 // no spinning, a single lost wake-up stalls it.
 func rally(t testing.TB) func() {
-	shared := testproc.Share(t, 4096)
+	shared := testkit.Share(t, 4096)
 	shared.Start("bell-returner")
-	testproc.AwaitSleeper(t, shared.Bytes[futexOffset:])
-	c, ctx := counters(shared.Bytes), testproc.Context(t)
+	testkit.AwaitSleeper(t, shared.Bytes[futexOffset:])
+	c, ctx := counters(shared.Bytes), testkit.Context(t)
 	var (
 		sleeper  shm.Sleeper
 		answered uint64
@@ -52,7 +52,7 @@ func rally(t testing.TB) func() {
 		value := c[0].value.Add(1)
 		c[0].bell.RingOnce(&answered)
 		c[1].await(ctx, &sleeper, value)
-		testproc.OK(t, ctx.Err())
+		testkit.OK(t, ctx.Err())
 	}
 }
 
@@ -61,7 +61,7 @@ func TestBellLosesNoWakeUpAndAllocatesNothing(t *testing.T) {
 	for range 10000 {
 		roundTrip()
 	}
-	testproc.Equal(t, "allocations", testing.AllocsPerRun(200, roundTrip), 0)
+	testkit.Equal(t, "allocations", testing.AllocsPerRun(200, roundTrip), 0)
 }
 
 func BenchmarkBellRoundTrip(b *testing.B) {
@@ -72,55 +72,55 @@ func BenchmarkBellRoundTrip(b *testing.B) {
 }
 
 func TestCancellationWakesASleeper(t *testing.T) {
-	testproc.NoLeaks(t)
-	mem := testproc.Share(t, 4096).Bytes
+	testkit.NoLeaks(t)
+	mem := testkit.Share(t, 4096).Bytes
 	var sleeper shm.Sleeper
 	for _, scribble := range []bool{false, true, false} {
 		ctx, cancel := context.WithCancel(t.Context())
 		woke := make(chan bool)
 		go func() { woke <- counters(mem)[0].await(ctx, &sleeper, 1) }()
-		testproc.AwaitSleeper(t, mem[futexOffset:])
+		testkit.AwaitSleeper(t, mem[futexOffset:])
 		if scribble {
 			clear(mem[:futexOffset])
 		}
 		cancel()
-		testproc.Equal(t, "ready", <-woke, false)
+		testkit.Equal(t, "ready", <-woke, false)
 	}
 }
 
 func TestSleepEndsAtItsDeadline(t *testing.T) {
-	bell := &counters(testproc.Share(t, 4096).Bytes)[0].bell
+	bell := &counters(testkit.Share(t, 4096).Bytes)[0].bell
 	var sleeper shm.Sleeper
 	for _, wait := range []time.Duration{-time.Second, 0, 5 * time.Millisecond} {
 		deadline := time.Now().Add(wait)
-		testproc.Equal(t, "ready", sleeper.Sleep(t.Context(), bell, deadline, never), false)
-		testproc.Equal(t, "early", time.Now().Before(deadline), false)
+		testkit.Equal(t, "ready", sleeper.Sleep(t.Context(), bell, deadline, never), false)
+		testkit.Equal(t, "early", time.Now().Before(deadline), false)
 	}
 }
 
 func TestReadinessOutranksCancellation(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	c := &counters(testproc.Share(t, 4096).Bytes)[0]
+	c := &counters(testkit.Share(t, 4096).Bytes)[0]
 	var sleeper shm.Sleeper
-	testproc.Equal(t, "ready", c.await(ctx, &sleeper, 0), true)
-	testproc.Equal(t, "ready", c.await(ctx, &sleeper, 1), false)
+	testkit.Equal(t, "ready", c.await(ctx, &sleeper, 0), true)
+	testkit.Equal(t, "ready", c.await(ctx, &sleeper, 1), false)
 }
 
 func TestLateCancellationDoesNotTouchAnUnmappedBell(t *testing.T) {
-	testproc.NoLeaks(t)
+	testkit.NoLeaks(t)
 	var sleeper shm.Sleeper
 	for range 200 {
-		segment := testproc.Must(shm.New(format, 4096, shm.ReadOnly))
+		segment := testkit.Must(shm.New(format, 4096, shm.ReadOnly))
 		ctx, cancel := context.WithCancel(t.Context())
 		go cancel()
-		testproc.Equal(t, "ready", counters(segment.Bytes())[0].await(ctx, &sleeper, 0), true)
-		testproc.OK(t, segment.Close())
+		testkit.Equal(t, "ready", counters(segment.Bytes())[0].await(ctx, &sleeper, 0), true)
+		testkit.OK(t, segment.Close())
 	}
 }
 
 func TestRingingEntersTheKernelOnlyOnceForEachSleep(t *testing.T) {
-	mem := testproc.Share(t, 4096).Bytes
+	mem := testkit.Share(t, 4096).Bytes
 	bell, wakes := &counters(mem)[0].bell, (*atomic.Uint32)(unsafe.Pointer(&mem[futexOffset]))
 	var (
 		sleeper  shm.Sleeper
@@ -135,7 +135,7 @@ func TestRingingEntersTheKernelOnlyOnceForEachSleep(t *testing.T) {
 	for sleeps := range uint32(3) {
 		ringOften()
 		bell.Ring()
-		testproc.Equal(t, "wakes", wakes.Load(), sleeps)
+		testkit.Equal(t, "wakes", wakes.Load(), sleeps)
 		sleeper.Sleep(t.Context(), bell, time.Time{}, ringOften)
 	}
 }
@@ -145,14 +145,14 @@ func TestEachAnswererTakesARequestOnce(t *testing.T) {
 		request       shm.Request
 		first, second uint64
 	)
-	testproc.Equal(t, "never raised", request.Take(&first), false)
+	testkit.Equal(t, "never raised", request.Take(&first), false)
 	request.Raise()
-	testproc.Equal(t, "raised", request.Take(&first), true)
-	testproc.Equal(t, "answered", request.Take(&first), false)
-	testproc.Equal(t, "answered by another", request.Take(&second), true)
+	testkit.Equal(t, "raised", request.Take(&first), true)
+	testkit.Equal(t, "answered", request.Take(&first), false)
+	testkit.Equal(t, "answered by another", request.Take(&second), true)
 	request.Raise()
-	testproc.Equal(t, "raised again", request.Take(&first), true)
+	testkit.Equal(t, "raised again", request.Take(&first), true)
 	request.Drop()
 	request.Drop()
-	testproc.Equal(t, "dropped", request.Take(&second), false)
+	testkit.Equal(t, "dropped", request.Take(&second), false)
 }

@@ -3,14 +3,14 @@ package shm_test
 import (
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
 var format = shm.Format{Name: "test", Version: 3}
 
 func TestMain(m *testing.M) {
-	testproc.Main(m, testproc.Roles{
+	testkit.Main(m, testkit.Roles{
 		"reader":        readerRole,
 		"named-writer":  namedWriterRole,
 		"small-quota":   smallQuotaRole,
@@ -19,7 +19,7 @@ func TestMain(m *testing.M) {
 }
 
 func closing(t *testing.T, segment *shm.Segment) *shm.Segment {
-	t.Cleanup(func() { testproc.OK(t, segment.Close()) })
+	t.Cleanup(func() { testkit.OK(t, segment.Close()) })
 	return segment
 }
 

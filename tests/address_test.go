@@ -11,35 +11,35 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/samepage-ipc/samepage/internal/race"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
 // status returns one of the sizes in /proc/self/status, in bytes.
 func status(name string) (bytes int) {
-	_, rest, _ := strings.Cut(string(testproc.Must(os.ReadFile("/proc/self/status"))), "\n"+name+":")
-	testproc.Must(fmt.Sscan(rest, &bytes))
+	_, rest, _ := strings.Cut(string(testkit.Must(os.ReadFile("/proc/self/status"))), "\n"+name+":")
+	testkit.Must(fmt.Sscan(rest, &bytes))
 	return bytes << 10
 }
 
 func leaveAddressSpace(bytes int) {
-	testproc.Check(unix.Setrlimit(unix.RLIMIT_AS, &unix.Rlimit{Cur: uint64(status("VmSize") + bytes), Max: unix.RLIM_INFINITY}))
+	testkit.Check(unix.Setrlimit(unix.RLIMIT_AS, &unix.Rlimit{Cur: uint64(status("VmSize") + bytes), Max: unix.RLIM_INFINITY}))
 }
 
 func needAddressLimit(t *testing.T) {
 	t.Helper()
-	testproc.SkipIfEmulated(t, "it ignores RLIMIT_AS")
+	testkit.SkipIfEmulated(t, "it ignores RLIMIT_AS")
 	if race.Enabled {
 		t.Skip("the race detector needs more address space")
 	}
 }
 
-var manyTopics = role("many-topics", func(p *testproc.Parent) error {
+var manyTopics = role("many-topics", func(p *testkit.Parent) error {
 	publishing, subscribing, before := join(p), join(p), status("VmSize")
 	for i := range p.Int(1) {
-		sub := testproc.Must(subscribing.DeclareSubscriber(fmt.Sprint(i), ipc.SubscriberConfig{}))
-		testproc.Must(testproc.Must(publishing.DeclarePublisher(fmt.Sprint(i), ipc.PublisherConfig{})).Put(context.Background(), []byte("a")))
-		testproc.Must(sub.TryRecv()).Release()
+		sub := testkit.Must(subscribing.DeclareSubscriber(fmt.Sprint(i), ipc.SubscriberConfig{}))
+		testkit.Must(testkit.Must(publishing.DeclarePublisher(fmt.Sprint(i), ipc.PublisherConfig{})).Put(context.Background(), []byte("a")))
+		testkit.Must(sub.TryRecv()).Release()
 	}
 	p.Send((status("VmSize") - before) / p.Int(1))
 	p.ReadLine()
@@ -50,12 +50,12 @@ func TestASmallTopicTakesLittleAddressSpace(t *testing.T) {
 	needAddressLimit(t)
 	var each int
 	newFixture(t).start(manyTopics, 250).Scan(&each)
-	testproc.Equal(t, fmt.Sprint("whether ", each, " bytes are few"), each < 4*mib, true)
+	testkit.Equal(t, fmt.Sprint("whether ", each, " bytes are few"), each < 4*mib, true)
 }
 
 // narrow has a queue and little address space, and receives when it is told.
-var narrow = role("narrow", func(p *testproc.Parent) error {
-	sub := testproc.Must(join(p).DeclareSubscriber("k", fifoOf(p.Int(1))))
+var narrow = role("narrow", func(p *testkit.Parent) error {
+	sub := testkit.Must(join(p).DeclareSubscriber("k", fifoOf(p.Int(1))))
 	leaveAddressSpace(p.Int(2))
 	var held []ipc.Sample
 	for p.Send("declared"); p.ReadLine() == "take"; {
@@ -65,7 +65,7 @@ var narrow = role("narrow", func(p *testproc.Parent) error {
 			p.Send("limit")
 			continue
 		}
-		testproc.Check(err)
+		testkit.Check(err)
 		held = append(held, s)
 		number := s.Payload()[len(s.Payload())-1]
 		if a := s.Attachment(); a != nil && (a[0] != number || len(s.Encoding()) != 1000+int(number)) {
@@ -77,7 +77,7 @@ var narrow = role("narrow", func(p *testproc.Parent) error {
 })
 
 // takeAll expects numbers from 0, and returns how often the child had to release what it held.
-func takeAll(t *testing.T, child *testproc.Child, n int) (limits int) {
+func takeAll(t *testing.T, child *testkit.Child, n int) (limits int) {
 	t.Helper()
 	for i := range n {
 		child.Send("take")
@@ -87,7 +87,7 @@ func takeAll(t *testing.T, child *testproc.Child, n int) (limits int) {
 			child.Send("take")
 			line = child.ReadLine()
 		}
-		testproc.Equal(t, "sample", line, fmt.Sprint(i))
+		testkit.Equal(t, "sample", line, fmt.Sprint(i))
 	}
 	return limits
 }
@@ -96,7 +96,7 @@ func (f *fixture) putNumbered(pub *ipc.Publisher, size, number int, opts ...ipc.
 	f.t.Helper()
 	l := f.loan(pub, size)
 	l.Bytes()[size-1] = byte(number)
-	testproc.Equal(f.t, "reached", testproc.Must(pub.TryPublish(l, opts...)), 1)
+	testkit.Equal(f.t, "reached", testkit.Must(pub.TryPublish(l, opts...)), 1)
 }
 
 func TestPoolsThatDoNotFitTogetherAreReceivedInTurn(t *testing.T) {
@@ -111,7 +111,7 @@ func TestPoolsThatDoNotFitTogetherAreReceivedInTurn(t *testing.T) {
 		}
 		f.putNumbered(pubs[i%len(pubs)], 100*mib, i)
 	}
-	testproc.Equal(t, "the limit was met", takeAll(t, child, 2*len(pubs)) > 0, true)
+	testkit.Equal(t, "the limit was met", takeAll(t, child, 2*len(pubs)) > 0, true)
 }
 
 func TestABacklogThatDoesNotFitIsReceived(t *testing.T) {
@@ -123,7 +123,7 @@ func TestABacklogThatDoesNotFitIsReceived(t *testing.T) {
 	for i := range 200 {
 		f.putNumbered(pub, 8*mib, i, ipc.WithKey("k"), ipc.WithEncoding(strings.Repeat("e", 1000+i)), ipc.WithAttachment([]byte{byte(i)}))
 	}
-	testproc.Equal(t, "the limit was met", takeAll(t, child, 200) > 0, true)
+	testkit.Equal(t, "the limit was met", takeAll(t, child, 200) > 0, true)
 }
 
 func TestLinksThatDoNotFitTogetherAreReceivedInTurn(t *testing.T) {
@@ -134,13 +134,13 @@ func TestLinksThatDoNotFitTogetherAreReceivedInTurn(t *testing.T) {
 	for i := range 8 {
 		pub := f.publisher("k", ipc.PublisherConfig{})
 		f.putNumbered(pub, 1, i)
-		testproc.OK(t, pub.Close())
+		testkit.OK(t, pub.Close())
 	}
-	testproc.Equal(t, "the limit was met", takeAll(t, child, 8) > 0, true)
+	testkit.Equal(t, "the limit was met", takeAll(t, child, 8) > 0, true)
 }
 
-var narrowHoarder = role("narrow-hoarder", func(p *testproc.Parent) error {
-	sub := testproc.Must(join(p).DeclareSubscriber("k", fifoOf(256)))
+var narrowHoarder = role("narrow-hoarder", func(p *testkit.Parent) error {
+	sub := testkit.Must(join(p).DeclareSubscriber("k", fifoOf(256)))
 	leaveAddressSpace(600 * mib)
 	p.Send("declared")
 	p.Expect("hoard")
@@ -166,13 +166,13 @@ func TestSamplesThatAreMappedAloneCountAsHeld(t *testing.T) {
 	converse(child, "hoard", "192 true")
 }
 
-var narrowPublisher = role("narrow-publisher", func(p *testproc.Parent) error {
-	pub := testproc.Must(join(p).DeclarePublisher("k", ipc.PublisherConfig{PoolBytes: 4 << 30}))
+var narrowPublisher = role("narrow-publisher", func(p *testkit.Parent) error {
+	pub := testkit.Must(join(p).DeclarePublisher("k", ipc.PublisherConfig{PoolBytes: 4 << 30}))
 	leaveAddressSpace(512 * mib)
 	_, err := pub.Loan(context.Background(), 1<<30)
 	p.Send(errors.Is(err, ipc.ErrLimit), strings.Contains(fmt.Sprint(err), "RLIMIT_AS"))
 	for range 200 { // an unread Ring would take 2 GiB
-		testproc.Must(pub.TryPublish(testproc.Must(pub.TryLoan(10 * mib))))
+		testkit.Must(pub.TryPublish(testkit.Must(pub.TryLoan(10 * mib))))
 	}
 	p.Send("published")
 	p.ReadLine()
@@ -188,18 +188,18 @@ func TestAPoolThatCannotGrowEvictsOrSaysWhy(t *testing.T) {
 	child.Expect("published")
 }
 
-var locked = role("locked", func(p *testproc.Parent) error {
+var locked = role("locked", func(p *testkit.Parent) error {
 	session := join(p)
-	sub := testproc.Must(session.DeclareSubscriber("k", ipc.SubscriberConfig{}))
+	sub := testkit.Must(session.DeclareSubscriber("k", ipc.SubscriberConfig{}))
 	err := unix.Mlockall(unix.MCL_FUTURE)
 	if p.Send(err); err != nil {
 		return nil
 	}
 	p.Expect("receive")
-	pub := testproc.Must(session.DeclarePublisher("k", ipc.PublisherConfig{}))
-	testproc.Must(pub.TryPublish(testproc.Must(pub.TryLoan(64*mib)), ipc.WithPriority(1)))
+	pub := testkit.Must(session.DeclarePublisher("k", ipc.PublisherConfig{}))
+	testkit.Must(pub.TryPublish(testkit.Must(pub.TryLoan(64*mib)), ipc.WithPriority(1)))
 	for range 3 {
-		testproc.Must(sub.TryRecv())
+		testkit.Must(sub.TryRecv())
 	}
 	p.Send(status("RssShmem"))
 	p.ReadLine()
@@ -218,15 +218,15 @@ func TestMlockallFillsNoPoolOrLink(t *testing.T) {
 	}
 	pub := f.publisher("k", ipc.PublisherConfig{})
 	f.put(pub, "x", 1)
-	testproc.Must(pub.TryPublish(f.loan(pub, 64*mib), ipc.WithPriority(1)))
+	testkit.Must(pub.TryPublish(f.loan(pub, 64*mib), ipc.WithPriority(1)))
 	child.Send("receive")
 	var resident int
 	child.Scan(&resident)
-	testproc.Equal(t, fmt.Sprint("whether ", resident, " bytes are few"), resident < 2*mib, true)
+	testkit.Equal(t, fmt.Sprint("whether ", resident, " bytes are few"), resident < 2*mib, true)
 }
 
-var smallFiles = role("small-files", func(p *testproc.Parent) error {
-	testproc.Check(unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: uint64(p.Int(1)), Max: unix.RLIM_INFINITY}))
+var smallFiles = role("small-files", func(p *testkit.Parent) error {
+	testkit.Check(unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: uint64(p.Int(1)), Max: unix.RLIM_INFINITY}))
 	session, err := ipc.Open(ipc.Config{Dir: p.Args[0]})
 	if err == nil {
 		_, err = session.Put(context.Background(), "k", make([]byte, 100))

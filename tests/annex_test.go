@@ -5,7 +5,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -16,48 +16,48 @@ func (f closerFunc) Close() error { return f() }
 // tenantOf returns a channel that gets the first byte of the pool when the tenant is closed.
 func tenantOf(annex *ipc.Annex) <-chan byte {
 	closed := make(chan byte, 1)
-	testproc.Must(annex.Tenant(func(a *ipc.Annex) (io.Closer, error) {
+	testkit.Must(annex.Tenant(func(a *ipc.Annex) (io.Closer, error) {
 		return closerFunc(func() error { closed <- a.Pool()[0]; return nil }), nil
 	}))
 	return closed
 }
 
 func TestAnAnnexLastsAsLongAsItsPool(t *testing.T) {
-	testproc.NoLeaks(t)
+	testkit.NoLeaks(t)
 	f := newFixture(t)
-	file := testproc.Must(os.Open(os.DevNull))
+	file := testkit.Must(os.Open(os.DevNull))
 	sub := f.subscriber("k", ipc.SubscriberConfig{})
 	pub := f.publisher("k", ipc.PublisherConfig{Slots: 1, SlotBytes: 1, Untouched: true, Files: []*os.File{file}})
-	loan := testproc.Must(pub.TryLoan(1))
+	loan := testkit.Must(pub.TryLoan(1))
 	loan.Bytes()[0] = 7
 	loan.Reserve()
-	testproc.Must(pub.TryPublish(loan))
-	sample := testproc.Must(sub.Recv(f.ctx))
+	testkit.Must(pub.TryPublish(loan))
+	sample := testkit.Must(sub.Recv(f.ctx))
 	second := sample.Retain()
 	annex := second.Annex()
 	ours, theirs := tenantOf(pub.Annex()), tenantOf(annex)
-	testproc.Equal(t, "same file", os.SameFile(testproc.Must(annex.Files()[0].Stat()), testproc.Must(file.Stat())), true)
+	testkit.Equal(t, "same file", os.SameFile(testkit.Must(annex.Files()[0].Stat()), testkit.Must(file.Stat())), true)
 
 	sample.Release()
-	testproc.OK(t, pub.Close())
-	testproc.OK(t, file.Close())
-	testproc.OK(t, sub.Close())
+	testkit.OK(t, pub.Close())
+	testkit.OK(t, file.Close())
+	testkit.OK(t, sub.Close())
 	for _, a := range []*ipc.Annex{pub.Annex(), annex} { // still open, and with their first tenants
-		testproc.Must(a.Tenant(nil))
+		testkit.Must(a.Tenant(nil))
 	}
 	second.Release()
-	testproc.Equal(t, "the subscriber's byte", <-theirs, 7)
+	testkit.Equal(t, "the subscriber's byte", <-theirs, 7)
 	loan.Unreserve()
-	testproc.Equal(t, "the publisher's byte", <-ours, 7)
+	testkit.Equal(t, "the publisher's byte", <-ours, 7)
 	_, err := annex.Tenant(nil)
-	testproc.Is(t, err, os.ErrClosed)
+	testkit.Is(t, err, os.ErrClosed)
 }
 
 func TestBadFilesAreRefused(t *testing.T) {
 	s := newFixture(t).open()
 	for _, files := range [][]*os.File{{nil}, {os.Stdin, os.Stdin, os.Stdin, os.Stdin, os.Stdin}} {
 		_, err := s.DeclarePublisher("k", ipc.PublisherConfig{Files: files})
-		testproc.Is(t, err, ipc.ErrInvalid)
-		testproc.Mentions(t, err, "Files")
+		testkit.Is(t, err, ipc.ErrInvalid)
+		testkit.Mentions(t, err, "Files")
 	}
 }

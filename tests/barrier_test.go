@@ -13,7 +13,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/barrier"
 	"github.com/samepage-ipc/samepage/internal/race"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -61,19 +61,19 @@ type pair struct {
 	sub *ipc.Subscriber
 }
 
-func newPair(p *testproc.Parent) pair {
+func newPair(p *testkit.Parent) pair {
 	exclusive := p.Args[1] == "exclusive"
 	return pair{
-		testproc.Must(join(p).DeclarePublisher("k", ipc.PublisherConfig{Exclusive: exclusive})),
-		testproc.Must(join(p).DeclareSubscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(64), Exclusive: exclusive})),
+		testkit.Must(join(p).DeclarePublisher("k", ipc.PublisherConfig{Exclusive: exclusive})),
+		testkit.Must(join(p).DeclareSubscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(64), Exclusive: exclusive})),
 	}
 }
 
 // poll passes samples with a subscriber that never has to wait.
 func (p pair) poll(samples int) {
 	for range samples {
-		testproc.Must(p.pub.Put(context.Background(), nil))
-		testproc.Must(p.sub.TryRecv()).Release()
+		testkit.Must(p.pub.Put(context.Background(), nil))
+		testkit.Must(p.sub.TryRecv()).Release()
 	}
 }
 
@@ -83,22 +83,22 @@ func (p pair) pace(samples int, interval time.Duration) {
 	go func() {
 		defer close(received)
 		for range samples {
-			testproc.Must(p.sub.Recv(context.Background())).Release()
+			testkit.Must(p.sub.Recv(context.Background())).Release()
 		}
 	}()
 	for range samples {
 		time.Sleep(interval)
-		testproc.Must(p.pub.Put(context.Background(), nil))
+		testkit.Must(p.pub.Put(context.Background(), nil))
 	}
 	<-received
 }
 
-var streamer = role("streamer", func(p *testproc.Parent) error {
+var streamer = role("streamer", func(p *testkit.Parent) error {
 	ends := newPair(p)
 	awaitMembarrier()
 	ends.poll(streak)
 	ends.pace(1, 0) // a second goroutine ends the bias of the subscriber's gate, once
-	testproc.Check(filterMembarrier(unix.SECCOMP_RET_KILL_PROCESS))
+	testkit.Check(filterMembarrier(unix.SECCOMP_RET_KILL_PROCESS))
 	for began := time.Now(); time.Since(began) < 1200*time.Millisecond; { // past the session's upkeep
 		ends.poll(streak)
 		ends.pace(streak, 0)
@@ -112,19 +112,19 @@ var streamer = role("streamer", func(p *testproc.Parent) error {
 })
 
 func TestASteadyStreamMakesNoMembarrierCall(t *testing.T) {
-	testproc.SkipIfEmulated(t, "it has no seccomp")
+	testkit.SkipIfEmulated(t, "it has no seccomp")
 	if race.Enabled {
 		t.Skip("under the race detector there are none at all")
 	}
 	control := newFixture(t).start(streamer, "default", "control")
-	for _, child := range []*testproc.Child{newFixture(t).start(streamer, "default", "steady"), newFixture(t).start(streamer, "exclusive", "steady")} {
+	for _, child := range []*testkit.Child{newFixture(t).start(streamer, "default", "steady"), newFixture(t).start(streamer, "exclusive", "steady")} {
 		child.Finish()
 	}
-	testproc.Equal(t, "what ends a child that does make one", control.Wait().Signal(), unix.SIGSYS)
+	testkit.Equal(t, "what ends a child that does make one", control.Wait().Signal(), unix.SIGSYS)
 }
 
-var refused = role("refused", func(p *testproc.Parent) error {
-	refuse := func() { testproc.Check(filterMembarrier(unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM))) }
+var refused = role("refused", func(p *testkit.Parent) error {
+	refuse := func() { testkit.Check(filterMembarrier(unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM))) }
 	if p.Args[2] == "from the start" {
 		refuse()
 	}
@@ -136,17 +136,17 @@ var refused = role("refused", func(p *testproc.Parent) error {
 	refuse()
 	ends.pace(1, 300*time.Millisecond) // long enough for the subscriber to want a barrier
 	ends.poll(streak)
-	testproc.Must(ends.pub.Put(context.Background(), []byte("last")))
-	testproc.Check(ends.sub.Drain())
-	last := testproc.Must(ends.sub.TryRecv())
+	testkit.Must(ends.pub.Put(context.Background(), []byte("last")))
+	testkit.Check(ends.sub.Drain())
+	last := testkit.Must(ends.sub.TryRecv())
 	p.Send(string(last.Payload()))
 	last.Release()
 	return errors.Join(ends.sub.Close(), ends.pub.Close())
 })
 
 func TestAllWorksWhenMembarrierIsRefused(t *testing.T) {
-	testproc.SkipIfEmulated(t, "it has no seccomp")
-	var children []*testproc.Child
+	testkit.SkipIfEmulated(t, "it has no seccomp")
+	var children []*testkit.Child
 	for _, handles := range []string{"default", "exclusive"} {
 		for _, when := range []string{"from the start", "later"} {
 			children = append(children, newFixture(t).start(refused, handles, when))
@@ -167,7 +167,7 @@ func TestADrainGetsExactlyWhatAnUnfencedPublisherCounted(t *testing.T) {
 		counted := make(chan int)
 		go func() {
 			n := 0
-			for testproc.Must(pub.Put(f.ctx, nil)) == 1 {
+			for testkit.Must(pub.Put(f.ctx, nil)) == 1 {
 				n++
 			}
 			counted <- n
@@ -182,14 +182,14 @@ func TestADrainGetsExactlyWhatAnUnfencedPublisherCounted(t *testing.T) {
 				runtime.Gosched()
 				continue
 			}
-			testproc.OK(t, err)
+			testkit.OK(t, err)
 			sample.Release()
 			if received++; received == streak+round {
-				testproc.OK(t, sub.Drain())
+				testkit.OK(t, sub.Drain())
 			}
 		}
-		testproc.Equal(t, "received", received, <-counted)
-		testproc.OK(t, sub.Close())
+		testkit.Equal(t, "received", received, <-counted)
+		testkit.OK(t, sub.Close())
 	}
 }
 
@@ -200,7 +200,7 @@ func TestTheFirstReadyMayOverlapAnExclusiveSubscribersCalls(t *testing.T) {
 	for range 20 {
 		sub := f.subscriberIn(session, "k", ipc.SubscriberConfig{Queue: ipc.FIFO(4 * streak), Exclusive: true})
 		for range 4 * streak {
-			testproc.Must(pub.Put(f.ctx, nil))
+			testkit.Must(pub.Put(f.ctx, nil))
 		}
 		var looking sync.WaitGroup
 		for i := range 4 * streak {
@@ -211,11 +211,11 @@ func TestTheFirstReadyMayOverlapAnExclusiveSubscribersCalls(t *testing.T) {
 					}
 				})
 			}
-			testproc.Must(sub.TryRecv()).Release()
+			testkit.Must(sub.TryRecv()).Release()
 		}
 		looking.Wait()
 		stats := sub.Stats()
-		testproc.Equal(t, "received and held", [2]int{int(stats.Received), stats.Held}, [2]int{4 * streak, 0})
-		testproc.OK(t, sub.Close())
+		testkit.Equal(t, "received and held", [2]int{int(stats.Received), stats.Held}, [2]int{4 * streak, 0})
+		testkit.OK(t, sub.Close())
 	}
 }

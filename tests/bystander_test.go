@@ -14,19 +14,19 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
 // bystander has a Ring on every key but one, for which it has a FIFO, and a publisher.
-var bystander = role("bystander", func(p *testproc.Parent) error {
+var bystander = role("bystander", func(p *testkit.Parent) error {
 	if nofile := uint64(p.Int(2)); nofile != 0 {
-		testproc.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: nofile, Max: nofile}))
+		testkit.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: nofile, Max: nofile}))
 	}
 	session := join(p)
-	ring := testproc.Must(session.DeclareSubscriber("k/**", ringOf(p.Int(1))))
-	testproc.Must(session.DeclareSubscriber("lossless", fifoOf(4)))
-	testproc.Must(session.DeclarePublisher("own", ipc.PublisherConfig{}))
+	ring := testkit.Must(session.DeclareSubscriber("k/**", ringOf(p.Int(1))))
+	testkit.Must(session.DeclareSubscriber("lossless", fifoOf(4)))
+	testkit.Must(session.DeclarePublisher("own", ipc.PublisherConfig{}))
 	for p.Send("declared"); ; {
 		switch p.ReadLine() {
 		case "pools":
@@ -35,7 +35,7 @@ var bystander = role("bystander", func(p *testproc.Parent) error {
 		case "count":
 			var last byte
 			for s, err := ring.TryRecv(); err != ipc.ErrEmpty; s, err = ring.TryRecv() { //nolint:errorlint // it is bare
-				testproc.Check(err)
+				testkit.Check(err)
 				last = s.Payload()[0]
 				s.Release()
 			}
@@ -50,7 +50,7 @@ var bystander = role("bystander", func(p *testproc.Parent) error {
 // pooled returns the memory of the pools that this process maps. Only root may ask.
 func pooled() (bytes int64) {
 	inodes := map[uint64]bool{}
-	for _, name := range testproc.Must(filepath.Glob("/proc/self/map_files/*")) {
+	for _, name := range testkit.Must(filepath.Glob("/proc/self/map_files/*")) {
 		var stat unix.Stat_t
 		if target, _ := os.Readlink(name); strings.Contains(target, "samepage/pool") && unix.Stat(name, &stat) == nil && !inodes[stat.Ino] {
 			inodes[stat.Ino] = true
@@ -60,24 +60,24 @@ func pooled() (bytes int64) {
 	return bytes
 }
 
-func (f *fixture) bystander(capacity, nofile int) *testproc.Child {
+func (f *fixture) bystander(capacity, nofile int) *testkit.Child {
 	child := f.start(bystander, capacity, nofile)
 	child.Expect("declared")
 	return child
 }
 
 // count returns what a bystander has received and missed, which must add up, and the first byte of its last sample.
-func (f *fixture) count(child *testproc.Child, published int) (received, last int) {
+func (f *fixture) count(child *testkit.Child, published int) (received, last int) {
 	f.t.Helper()
 	var missed int
 	child.Send("count")
 	child.Scan(&received, &missed, &last)
-	testproc.Equal(f.t, "received and missed", received+missed, published)
+	testkit.Equal(f.t, "received and missed", received+missed, published)
 	return received, last
 }
 
 func (f *fixture) unlinkedRings() (rings int) {
-	for _, p := range testproc.Must(ipc.Inspect(f.ctx, ipc.InspectConfig{Dir: f.dir})).Publishers {
+	for _, p := range testkit.Must(ipc.Inspect(f.ctx, ipc.InspectConfig{Dir: f.dir})).Publishers {
 		rings += len(p.Unlinked)
 	}
 	return rings
@@ -92,22 +92,22 @@ func TestAStoppedRingFailsNoPublisher(t *testing.T) {
 	session := f.open()
 	healthy := f.subscriberIn(session, "k/a", ipc.SubscriberConfig{})
 	for range publishers {
-		pub := testproc.Must(session.DeclarePublisher("k/a", ipc.PublisherConfig{}))
-		testproc.Must(pub.Put(f.ctx, []byte{1}))
-		testproc.Must(healthy.TryRecv()).Release()
-		testproc.OK(t, pub.Close())
+		pub := testkit.Must(session.DeclarePublisher("k/a", ipc.PublisherConfig{}))
+		testkit.Must(pub.Put(f.ctx, []byte{1}))
+		testkit.Must(healthy.TryRecv()).Release()
+		testkit.OK(t, pub.Close())
 	}
 	f.put(f.publisher("lossless", ipc.PublisherConfig{}), "a", 1)
 	last := f.publisher("k/b", ipc.PublisherConfig{})
 	f.put(last, "\x02", 0)
-	testproc.Equal(t, "Rings without a link", f.unlinkedRings(), 1)
+	testkit.Equal(t, "Rings without a link", f.unlinkedRings(), 1)
 
 	child.Continue()
 	f.count(child, publishers+1)
 	f.put(last, "\x03", 1)
 	_, newest := f.count(child, publishers+2)
-	testproc.Equal(t, "the newest", newest, 3)
-	testproc.Equal(t, "Rings without a link", f.unlinkedRings(), 0)
+	testkit.Equal(t, "the newest", newest, 3)
+	testkit.Equal(t, "Rings without a link", f.unlinkedRings(), 0)
 }
 
 func TestWakeUpsKeepOutNoLink(t *testing.T) {
@@ -117,15 +117,15 @@ func TestWakeUpsKeepOutNoLink(t *testing.T) {
 	child.Stop()
 	session := f.open()
 	for range 2100 {
-		testproc.OK(t, testproc.Must(session.DeclareSubscriber("own", ipc.SubscriberConfig{})).Close())
+		testkit.OK(t, testkit.Must(session.DeclareSubscriber("own", ipc.SubscriberConfig{})).Close())
 	}
 	for _, key := range []string{"k/a", "lossless"} {
-		testproc.Equal(t, "reached", testproc.Must(session.Put(f.ctx, key, []byte{1})), 1)
+		testkit.Equal(t, "reached", testkit.Must(session.Put(f.ctx, key, []byte{1})), 1)
 	}
 }
 
 func TestARingThatIsShortOfDescriptorsMissesTheRest(t *testing.T) {
-	testproc.SkipIfEmulated(t, "each view keeps a descriptor there")
+	testkit.SkipIfEmulated(t, "each view keeps a descriptor there")
 	const publishers = 200
 	f := newFixture(t)
 	session := f.open()
@@ -135,29 +135,29 @@ func TestARingThatIsShortOfDescriptorsMissesTheRest(t *testing.T) {
 	}
 	child := f.bystander(publishers, 128)
 	for _, pub := range pubs {
-		testproc.Must(pub.Put(f.ctx, []byte{1}))
+		testkit.Must(pub.Put(f.ctx, []byte{1}))
 	}
 	received, _ := f.count(child, publishers)
-	testproc.Equal(t, fmt.Sprint("whether ", received, " is most of what it has room for"), received > 64 && received < 128, true)
+	testkit.Equal(t, fmt.Sprint("whether ", received, " is most of what it has room for"), received > 64 && received < 128, true)
 }
 
 // feed has publishers and few descriptors, and says how many subscribers a sample from each reaches in all.
-var feed = role("feed", func(p *testproc.Parent) error {
-	testproc.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 256, Max: 256}))
+var feed = role("feed", func(p *testkit.Parent) error {
+	testkit.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 256, Max: 256}))
 	session := join(p)
 	var pubs []*ipc.Publisher
 	for i := range 80 {
-		pubs = append(pubs, testproc.Must(session.DeclarePublisher(fmt.Sprint("k/", i), ipc.PublisherConfig{})))
+		pubs = append(pubs, testkit.Must(session.DeclarePublisher(fmt.Sprint("k/", i), ipc.PublisherConfig{})))
 	}
 	defer func() {
 		for _, pub := range pubs {
-			testproc.Check(pub.End())
+			testkit.Check(pub.End())
 		}
 	}()
 	for p.Send("declared"); p.ReadLine() == "put"; {
 		reached := 0
 		for _, pub := range pubs {
-			reached += testproc.Must(pub.Put(context.Background(), []byte{1}))
+			reached += testkit.Must(pub.Put(context.Background(), []byte{1}))
 		}
 		p.Send(reached)
 	}
@@ -165,7 +165,7 @@ var feed = role("feed", func(p *testproc.Parent) error {
 })
 
 func TestAnObserverLeavesAFeedItsDescriptors(t *testing.T) {
-	testproc.SkipIfEmulated(t, "each view keeps a descriptor there")
+	testkit.SkipIfEmulated(t, "each view keeps a descriptor there")
 	f := newFixture(t)
 	old := f.subscriber("k/*", fifoOf(8))
 	child := f.start(feed)
@@ -176,42 +176,42 @@ func TestAnObserverLeavesAFeedItsDescriptors(t *testing.T) {
 	var reached, more int
 	child.Send("put")
 	child.Scan(&reached)
-	testproc.Equal(t, "some and not all have reached the observer", reached > 80 && reached < 160, true)
+	testkit.Equal(t, "some and not all have reached the observer", reached > 80 && reached < 160, true)
 	late := f.subscriber("k/0", fifoOf(8))
 	child.Send("put")
 	child.Scan(&more)
 	f.take(late)
-	testproc.Equal(t, "waiting for the old subscriber", old.Stats().Waiting, 240)
+	testkit.Equal(t, "waiting for the old subscriber", old.Stats().Waiting, 240)
 	stats := observer.Stats()
-	testproc.Equal(t, "missed and waiting", int(stats.Missed)+stats.Waiting, 160)
-	testproc.Equal(t, "Rings without a link", f.unlinkedRings(), 161-more)
+	testkit.Equal(t, "missed and waiting", int(stats.Missed)+stats.Waiting, 160)
+	testkit.Equal(t, "Rings without a link", f.unlinkedRings(), 161-more)
 }
 
 func TestRingsGiveWayToALaterFIFO(t *testing.T) {
-	testproc.SkipIfEmulated(t, "each view keeps a descriptor there")
+	testkit.SkipIfEmulated(t, "each view keeps a descriptor there")
 	f := newFixture(t)
 	first, second := f.subscriber("k/*", ringOf(1)), f.subscriber("none", ringOf(1))
 	child := f.start(feed)
 	child.Expect("declared")
 	for i := range 80 { // none of these may cost the feed a descriptor of its own
-		testproc.OK(t, second.Add(fmt.Sprint("k/", i)))
+		testkit.OK(t, second.Add(fmt.Sprint("k/", i)))
 	}
 	child.Send("put")
 	child.ReadLine()
 	recorder := f.subscriber("k/*", fifoOf(8))
 	child.Send("put")
 	child.ReadLine()
-	testproc.Equal(t, "waiting for the recorder", recorder.Stats().Waiting, 80)
+	testkit.Equal(t, "waiting for the recorder", recorder.Stats().Waiting, 80)
 	for _, ring := range []*ipc.Subscriber{first, second} {
 		stats := ring.Stats()
-		testproc.Equal(t, "missed and waiting", int(stats.Missed)+stats.Waiting, 160)
+		testkit.Equal(t, "missed and waiting", int(stats.Missed)+stats.Waiting, 160)
 	}
 }
 
 func TestARingThatHasGivenWayHearsOfEveryEnd(t *testing.T) {
-	testproc.SkipIfEmulated(t, "each view keeps a descriptor there")
-	for cause, leave := range map[ipc.Cause]func(*testproc.Child){
-		ipc.Ended: func(c *testproc.Child) { c.Send("end") }, ipc.Died: (*testproc.Child).Kill,
+	testkit.SkipIfEmulated(t, "each view keeps a descriptor there")
+	for cause, leave := range map[ipc.Cause]func(*testkit.Child){
+		ipc.Ended: func(c *testkit.Child) { c.Send("end") }, ipc.Died: (*testkit.Child).Kill,
 	} {
 		t.Run(cause.String(), func(t *testing.T) {
 			t.Parallel()
@@ -223,19 +223,19 @@ func TestARingThatHasGivenWayHearsOfEveryEnd(t *testing.T) {
 			recorder := f.subscriber("k/*", fifoOf(8))
 			child.Send("put")
 			child.ReadLine()
-			testproc.Equal(t, "waiting for the recorder", recorder.Stats().Waiting, 80)
-			testproc.Equal(t, "some links have been given up", ring.Stats().Waiting < 80, true)
-			testproc.Equal(t, "the member has missed some", member.Stats().Missed > 0, true)
-			testproc.Eventually(t, func() bool { return ring.Stats().Publishers == 80 })
+			testkit.Equal(t, "waiting for the recorder", recorder.Stats().Waiting, 80)
+			testkit.Equal(t, "some links have been given up", ring.Stats().Waiting < 80, true)
+			testkit.Equal(t, "the member has missed some", member.Stats().Missed > 0, true)
+			testkit.Eventually(t, func() bool { return ring.Stats().Publishers == 80 })
 			leave(child)
 			for remaining := 79; remaining >= 0; {
 				s, err := ring.Recv(f.ctx)
 				s.Release()
 				if end, isEnd := errors.AsType[*ipc.EndError](err); isEnd {
-					testproc.Equal(t, "cause and remaining", fmt.Sprint(end.Cause, end.Remaining), fmt.Sprint(cause, remaining))
+					testkit.Equal(t, "cause and remaining", fmt.Sprint(end.Cause, end.Remaining), fmt.Sprint(cause, remaining))
 					remaining--
 				} else {
-					testproc.OK(t, err)
+					testkit.OK(t, err)
 				}
 			}
 		})
@@ -243,8 +243,8 @@ func TestARingThatHasGivenWayHearsOfEveryEnd(t *testing.T) {
 }
 
 // unprivileged publishes from many short-lived publishers, as a user whose descriptors in flight are limited.
-var unprivileged = role("unprivileged", func(p *testproc.Parent) error {
-	testproc.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 1024, Max: 1024}))
+var unprivileged = role("unprivileged", func(p *testkit.Parent) error {
+	testkit.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 1024, Max: 1024}))
 	if err := syscall.Setuid(54321); err != nil {
 		p.Send(err)
 		return nil
@@ -252,9 +252,9 @@ var unprivileged = role("unprivileged", func(p *testproc.Parent) error {
 	p.Send(nil)
 	session := join(p)
 	for range 200 {
-		pub := testproc.Must(session.DeclarePublisher("k/a", ipc.PublisherConfig{}))
-		testproc.Must(pub.Put(context.Background(), []byte{1}))
-		testproc.Check(pub.Close())
+		pub := testkit.Must(session.DeclarePublisher("k/a", ipc.PublisherConfig{}))
+		testkit.Must(pub.Put(context.Background(), []byte{1}))
+		testkit.Check(pub.Close())
 		p.Send("published")
 		p.ReadLine()
 	}
@@ -263,8 +263,8 @@ var unprivileged = role("unprivileged", func(p *testproc.Parent) error {
 
 func TestStoppedRingsLeaveAUserItsDescriptorsInFlight(t *testing.T) {
 	f := newFixture(t)
-	testproc.OK(t, errors.Join(os.Chmod(filepath.Dir(f.dir), 0o755), os.Chmod(f.dir, 0o777)))
-	var rings []*testproc.Child
+	testkit.OK(t, errors.Join(os.Chmod(filepath.Dir(f.dir), 0o755), os.Chmod(f.dir, 0o777)))
+	var rings []*testkit.Child
 	for range 5 {
 		rings = append(rings, f.bystander(1, 0))
 		rings[len(rings)-1].Stop()
@@ -290,18 +290,18 @@ func TestARunningRingIsNotTakenForStopped(t *testing.T) {
 	sub, session := f.subscriber("k", ipc.SubscriberConfig{}), f.open()
 	for range 10 {
 		large := f.publisherIn(session, "k", ipc.PublisherConfig{})
-		testproc.Must(large.TryPublish(f.loan(large, 256*mib)))
-		testproc.OK(t, large.Close())
+		testkit.Must(large.TryPublish(f.loan(large, 256*mib)))
+		testkit.OK(t, large.Close())
 		f.take(sub).Release()
 	}
 }
 
 // refuse makes a stopped child's Rings do without new links, until its session has run.
-func (f *fixture) refuse(child *testproc.Child) {
+func (f *fixture) refuse(child *testkit.Child) {
 	child.Stop()
 	large := f.publisher("k/large", ipc.PublisherConfig{PoolBytes: 300 * mib})
-	testproc.Must(large.TryPublish(f.loan(large, 300*mib)))
-	testproc.OK(f.t, large.End())
+	testkit.Must(large.TryPublish(f.loan(large, 300*mib)))
+	testkit.OK(f.t, large.End())
 }
 
 func TestHistoryMakesUpForWhatARingMissed(t *testing.T) {
@@ -316,11 +316,11 @@ func TestHistoryMakesUpForWhatARingMissed(t *testing.T) {
 	f.count(child, 5)
 	f.put(pub, "e", 1)
 	received, _ := f.count(child, 6)
-	testproc.Equal(t, "received", received, 4)
+	testkit.Equal(t, "received", received, 4)
 }
 
-var untilTheEnd = role("until-the-end", func(p *testproc.Parent) error {
-	sub := testproc.Must(join(p).DeclareSubscriber("k/*", ipc.SubscriberConfig{Publishers: 3}))
+var untilTheEnd = role("until-the-end", func(p *testkit.Parent) error {
+	sub := testkit.Must(join(p).DeclareSubscriber("k/*", ipc.SubscriberConfig{Publishers: 3}))
 	p.Send("declared")
 	for _, err := range sub.Samples(context.Background()) {
 		if end, isEnd := errors.AsType[*ipc.EndError](err); isEnd {
@@ -335,17 +335,17 @@ func TestARingWithoutALinkHearsOfEnds(t *testing.T) {
 	child := f.start(untilTheEnd)
 	child.Expect("declared")
 	f.refuse(child)
-	testproc.OK(t, f.publisher("k/a", ipc.PublisherConfig{}).Close())
-	testproc.OK(t, f.publisher("k/b", ipc.PublisherConfig{}).End())
+	testkit.OK(t, f.publisher("k/a", ipc.PublisherConfig{}).Close())
+	testkit.OK(t, f.publisher("k/b", ipc.PublisherConfig{}).End())
 	child.Continue()
 	var causes []string
 	for remaining := 2; remaining >= 0; remaining-- {
 		cause, rest, _ := strings.Cut(child.ReadLine(), " ")
-		testproc.Equal(t, "remaining", rest, fmt.Sprint(remaining))
+		testkit.Equal(t, "remaining", rest, fmt.Sprint(remaining))
 		causes = append(causes, cause)
 	}
 	slices.Sort(causes)
-	testproc.Equal(t, "causes", fmt.Sprint(causes), "[closed ended ended]")
+	testkit.Equal(t, "causes", fmt.Sprint(causes), "[closed ended ended]")
 }
 
 func TestAStoppedRingIsChargedForWhatOthersHaveYetToRead(t *testing.T) {
@@ -357,19 +357,19 @@ func TestAStoppedRingIsChargedForWhatOthersHaveYetToRead(t *testing.T) {
 	for range 8 {
 		pub := f.publisher("k/a", ipc.PublisherConfig{})
 		for range 5 {
-			reached += testproc.Must(pub.TryPublish(f.loan(pub, 30*mib))) - 1
+			reached += testkit.Must(pub.TryPublish(f.loan(pub, 30*mib))) - 1
 		}
-		testproc.OK(t, pub.Close())
+		testkit.OK(t, pub.Close())
 		releaseWaiting(recorder)
 		time.Sleep(30 * time.Millisecond)
 	}
-	testproc.Equal(t, "samples of the pools that it keeps alive", reached, 2*5)
+	testkit.Equal(t, "samples of the pools that it keeps alive", reached, 2*5)
 	child.Continue()
 	f.count(child, 8*5)
 }
 
-var ringMember = role("ring-member", func(p *testproc.Parent) error {
-	sub := testproc.Must(join(p).DeclareSubscriber("k", ipc.SubscriberConfig{Queue: ipc.Ring(4), Group: "crew"}))
+var ringMember = role("ring-member", func(p *testkit.Parent) error {
+	sub := testkit.Must(join(p).DeclareSubscriber("k", ipc.SubscriberConfig{Queue: ipc.Ring(4), Group: "crew"}))
 	p.Send("declared")
 	p.Expect("count")
 	p.Send(sub.Stats().Missed)
@@ -382,22 +382,22 @@ func TestAGroupOfRingsWithoutLinksDropsItsJobs(t *testing.T) {
 	child := f.start(ringMember)
 	child.Expect("declared")
 	child.Stop()
-	testproc.OK(t, os.Remove(testproc.Must(filepath.Glob(f.dir + "/*/rings"))[0]))
+	testkit.OK(t, os.Remove(testkit.Must(filepath.Glob(f.dir + "/*/rings"))[0]))
 	pub := f.publisher("k", ipc.PublisherConfig{RequireGroup: "crew"})
 	f.put(pub, "dropped", 0)
 	other := f.subscriber("k", ipc.SubscriberConfig{Queue: ipc.Ring(4), Group: "crew"})
 	f.put(pub, "done", 1)
 	f.expect(other, "done")
-	testproc.Equal(t, "dropped", pub.Stats().Dropped, 1)
+	testkit.Equal(t, "dropped", pub.Stats().Dropped, 1)
 	child.Continue()
 	converse(child, "count", "1")
 }
 
-var oneShot = role("one-shot", func(p *testproc.Parent) error {
-	pub := testproc.Must(join(p).DeclarePublisher("k/a", ipc.PublisherConfig{}))
-	l := testproc.Must(pub.TryLoan(p.Int(1)))
+var oneShot = role("one-shot", func(p *testkit.Parent) error {
+	pub := testkit.Must(join(p).DeclarePublisher("k/a", ipc.PublisherConfig{}))
+	l := testkit.Must(pub.TryLoan(p.Int(1)))
 	l.Bytes()[0] = byte(p.Int(2))
-	testproc.Must(pub.TryPublish(l))
+	testkit.Must(pub.TryPublish(l))
 	p.Send("published")
 	p.ReadLine()
 	return nil
@@ -410,8 +410,8 @@ func TestWhatWaitsForAStoppedRingIsBounded(t *testing.T) {
 			stop()
 			for i := range publishers {
 				pub := f.publisher("k/a", ipc.PublisherConfig{})
-				testproc.Must(pub.TryPublish(f.loan(pub, size)))
-				testproc.Equal(f.t, fmt.Sprint("closing ", i), pub.Close(), nil)
+				testkit.Must(pub.TryPublish(f.loan(pub, size)))
+				testkit.Equal(f.t, fmt.Sprint("closing ", i), pub.Close(), nil)
 			}
 		},
 		"linked before the stop": func(f *fixture, stop func()) {
@@ -422,9 +422,9 @@ func TestWhatWaitsForAStoppedRingIsBounded(t *testing.T) {
 			}
 			stop()
 			for _, pub := range pubs {
-				testproc.Must(pub.TryPublish(f.loan(pub, size)))
+				testkit.Must(pub.TryPublish(f.loan(pub, size)))
 			}
-			testproc.OK(f.t, session.Close())
+			testkit.OK(f.t, session.Close())
 		},
 		"killed": func(f *fixture, stop func()) {
 			stop()
@@ -449,14 +449,14 @@ func TestWhatWaitsForAStoppedRingIsBounded(t *testing.T) {
 				})
 				child.Continue()
 				received, _ := f.count(child, publishers)
-				testproc.Equal(t, "received", received, want)
+				testkit.Equal(t, "received", received, want)
 			})
 		}
 	}
 }
 
 func TestAPublisherThatGoesFreesWhatNobodyCanReceive(t *testing.T) {
-	testproc.SkipIfEmulated(t, "its own mappings are not the program's")
+	testkit.SkipIfEmulated(t, "its own mappings are not the program's")
 	for name, cfg := range map[string]ipc.PublisherConfig{"growing": {History: 8}, "fixed": {Slots: 32, SlotBytes: mib, History: 8}} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
@@ -467,19 +467,19 @@ func TestAPublisherThatGoesFreesWhatNobodyCanReceive(t *testing.T) {
 				f.putFilled(pub, mib, byte(i))
 			}
 			held := f.take(behind)
-			testproc.OK(t, behind.Close())
-			testproc.OK(t, pub.Close())
+			testkit.OK(t, behind.Close())
+			testkit.OK(t, pub.Close())
 			child.Continue()
 			var pinned int
 			child.Send("pools")
 			child.Scan(&pinned)
 			f.expectFilled(held, mib, 0)
 			_, last := f.count(child, 32)
-			testproc.Equal(t, "the newest", last, 31)
+			testkit.Equal(t, "the newest", last, 31)
 			if pinned == 0 {
 				t.Skip("/proc/self/map_files needs root")
 			}
-			testproc.Equal(t, fmt.Sprint("whether ", pinned, " bytes are two samples"), pinned < 3*mib, true)
+			testkit.Equal(t, fmt.Sprint("whether ", pinned, " bytes are two samples"), pinned < 3*mib, true)
 		})
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 	"github.com/samepage-ipc/samepage/ipc/typed"
@@ -17,7 +17,7 @@ import (
 
 // checked is a child under SAMEPAGE_CHECK that publishes to itself.
 type checked struct {
-	*testproc.Parent
+	*testkit.Parent
 	ctx     context.Context
 	session *ipc.Session
 	pub     *ipc.Publisher
@@ -32,37 +32,37 @@ func (c checked) here() int {
 }
 
 func (c checked) lend(size int) (ipc.Loan, []byte) {
-	l := testproc.Must(c.pub.Loan(c.ctx, size))
+	l := testkit.Must(c.pub.Loan(c.ctx, size))
 	copy(l.Bytes(), "payload")
 	return l, l.Bytes()
 }
 
 func (c checked) roundTrip(opts ...ipc.Option) ipc.Sample {
 	l, _ := c.lend(len("payload"))
-	testproc.Must(c.pub.Publish(c.ctx, l, opts...))
-	return testproc.Must(c.sub.TryRecv())
+	testkit.Must(c.pub.Publish(c.ctx, l, opts...))
+	return testkit.Must(c.sub.TryRecv())
 }
 
 func (c checked) lendRow() []ipc.Loan {
 	loans := make([]ipc.Loan, 100)
-	return loans[:testproc.Must(c.pub.LoanBatch(c.ctx, 64, loans))]
+	return loans[:testkit.Must(c.pub.LoanBatch(c.ctx, 64, loans))]
 }
 
 func (c checked) lendValue() (*typed.Publisher[int64], typed.Loan[int64]) {
-	pub := testproc.Must(typed.DeclarePublisher[int64](c.session, "value", ipc.PublisherConfig{}))
-	return pub, testproc.Must(pub.Loan(c.ctx))
+	pub := testkit.Must(typed.DeclarePublisher[int64](c.session, "value", ipc.PublisherConfig{}))
+	return pub, testkit.Must(pub.Loan(c.ctx))
 }
 
 func (c checked) lendTensor() (*tensor.Publisher, tensor.Loan) {
-	pub := testproc.Must(tensor.DeclarePublisher(c.session, "tensor", tensor.PublisherConfig{SlotBytes: 64}))
-	return pub, testproc.Must(pub.Loan(tensor.Layout{DType: tensor.DTypeOf[float32](), Shape: []int64{4}}))
+	pub := testkit.Must(tensor.DeclarePublisher(c.session, "tensor", tensor.PublisherConfig{SlotBytes: 64}))
+	return pub, testkit.Must(pub.Loan(tensor.Layout{DType: tensor.DTypeOf[float32](), Shape: []int64{4}}))
 }
 
 var lateUses = map[string]func(c checked){
 	"loan after Publish": func(c checked) {
 		c.roundTrip().Release() // the next would take the quick paths
 		l, b := c.lend(64)
-		testproc.Must(c.pub.Publish(c.ctx, l))
+		testkit.Must(c.pub.Publish(c.ctx, l))
 		b[c.here()] = 1
 	},
 	"loan after a failed Publish": func(c checked) {
@@ -79,13 +79,13 @@ var lateUses = map[string]func(c checked){
 	"loan truncated to nothing": func(c checked) {
 		l, b := c.lend(1 << 20)
 		l.Truncate(0)
-		testproc.Must(c.pub.Publish(c.ctx, l))
+		testkit.Must(c.pub.Publish(c.ctx, l))
 		b[c.here()+len(b)-1] = 1
 	},
 	"loan after PublishBatch": func(c checked) {
 		loans := c.lendRow()
 		b := loans[len(loans)-1].Bytes()
-		testproc.Must(c.pub.PublishBatch(c.ctx, loans))
+		testkit.Must(c.pub.PublishBatch(c.ctx, loans))
 		b[c.here()] = 1
 	},
 	"payload after Release": func(c checked) {
@@ -119,9 +119,9 @@ var lateUses = map[string]func(c checked){
 		c.Send(b[c.here()])
 	},
 	"payload in a batch": func(c checked) {
-		testproc.Must(c.pub.PublishBatch(c.ctx, c.lendRow()))
+		testkit.Must(c.pub.PublishBatch(c.ctx, c.lendRow()))
 		samples := make([]ipc.Sample, 3)
-		testproc.Must(c.sub.RecvBatch(c.ctx, samples))
+		testkit.Must(c.sub.RecvBatch(c.ctx, samples))
 		b := samples[1].Payload()
 		ipc.ReleaseAll(samples[:2])
 		_ = bytes.Clone(samples[2].Payload())
@@ -130,51 +130,51 @@ var lateUses = map[string]func(c checked){
 	"typed loan": func(c checked) {
 		pub, l := c.lendValue()
 		values := l.Values()
-		testproc.Must(pub.Publish(c.ctx, l))
+		testkit.Must(pub.Publish(c.ctx, l))
 		values[c.here()] = 1
 	},
 	"typed sample": func(c checked) {
-		sub := testproc.Must(typed.DeclareSubscriber[int64](c.session, "value", ipc.SubscriberConfig{}))
+		sub := testkit.Must(typed.DeclareSubscriber[int64](c.session, "value", ipc.SubscriberConfig{}))
 		pub, l := c.lendValue()
-		testproc.Must(pub.Publish(c.ctx, l))
-		s := testproc.Must(sub.TryRecv())
+		testkit.Must(pub.Publish(c.ctx, l))
+		s := testkit.Must(sub.TryRecv())
 		values := s.Values()
 		s.Release()
 		c.Send(values[c.here()])
 	},
 	"tensor loan": func(c checked) {
 		pub, l := c.lendTensor()
-		elements := testproc.Must(tensor.Elements[float32](l.Tensor()))
-		testproc.Must(pub.Emit(c.ctx, l, tensor.EmitOptions{}))
+		elements := testkit.Must(tensor.Elements[float32](l.Tensor()))
+		testkit.Must(pub.Emit(c.ctx, l, tensor.EmitOptions{}))
 		elements[c.here()] = 1
 	},
 	"tensor sample": func(c checked) {
-		sub := testproc.Must(tensor.DeclareSubscriber(c.session, "tensor", tensor.SubscriberConfig{}))
+		sub := testkit.Must(tensor.DeclareSubscriber(c.session, "tensor", tensor.SubscriberConfig{}))
 		pub, l := c.lendTensor()
-		testproc.Must(pub.Emit(c.ctx, l, tensor.EmitOptions{}))
-		s := testproc.Must(sub.TryRecv())
-		elements := testproc.Must(tensor.Elements[float32](s.Tensor()))
+		testkit.Must(pub.Emit(c.ctx, l, tensor.EmitOptions{}))
+		s := testkit.Must(sub.TryRecv())
+		elements := testkit.Must(tensor.Elements[float32](s.Tensor()))
 		s.Release()
 		c.Send(elements[c.here()])
 	},
 }
 
-func newChecked(p *testproc.Parent) checked {
+func newChecked(p *testkit.Parent) checked {
 	s := join(p)
 	return checked{
-		p, context.Background(), s, testproc.Must(s.DeclarePublisher("k", ipc.PublisherConfig{})),
-		testproc.Must(s.DeclareSubscriber("k", ipc.SubscriberConfig{MaxHeld: 1 << 20})),
+		p, context.Background(), s, testkit.Must(s.DeclarePublisher("k", ipc.PublisherConfig{})),
+		testkit.Must(s.DeclareSubscriber("k", ipc.SubscriberConfig{MaxHeld: 1 << 20})),
 	}
 }
 
-func (f *fixture) startChecked(role string, args ...any) *testproc.Child {
+func (f *fixture) startChecked(role string, args ...any) *testkit.Child {
 	if os.Getenv("SAMEPAGE_TEST_EXEC") != "" {
 		f.t.Skip("an emulator's mremap does not duplicate mappings")
 	}
-	return testproc.StartWith(f.t, testproc.Options{Env: []string{"SAMEPAGE_CHECK=1"}}, role, append([]any{f.dir}, args...)...)
+	return testkit.StartWith(f.t, testkit.Options{Env: []string{"SAMEPAGE_CHECK=1"}}, role, append([]any{f.dir}, args...)...)
 }
 
-var useLate = role("use-late", func(p *testproc.Parent) error {
+var useLate = role("use-late", func(p *testkit.Parent) error {
 	lateUses[p.Args[1]](newChecked(p))
 	return nil
 })
@@ -193,21 +193,21 @@ func TestCheckModeFaultsAtTheLateUse(t *testing.T) {
 			if found == nil {
 				t.Fatal("the child did not fault")
 			}
-			testproc.Equal(t, "the traceback's first line", found[1], fmt.Sprint("check_test.go:", line))
+			testkit.Equal(t, "the traceback's first line", found[1], fmt.Sprint("check_test.go:", line))
 		})
 	}
 }
 
-var useWell = role("use-well", func(p *testproc.Parent) error {
+var useWell = role("use-well", func(p *testkit.Parent) error {
 	c := newChecked(p)
 	l, b := c.lend(len("payload"))
 	c.lend(2 * os.Getpagesize()) // the kernel would merge mappings of neighbouring pages
-	testproc.Must(c.pub.Publish(c.ctx, l, ipc.WithAttachment(b[:3])))
-	first := testproc.Must(c.sub.TryRecv())
-	mappings := func() int { return bytes.Count(testproc.Must(os.ReadFile("/proc/self/maps")), []byte("\n")) }
+	testkit.Must(c.pub.Publish(c.ctx, l, ipc.WithAttachment(b[:3])))
+	first := testkit.Must(c.sub.TryRecv())
+	mappings := func() int { return bytes.Count(testkit.Must(os.ReadFile("/proc/self/maps")), []byte("\n")) }
 
 	// More handles than there can be mappings, and every other one ended.
-	shared, handles := testproc.Count().Mappings, make([]ipc.Sample, 40000)
+	shared, handles := testkit.Count().Mappings, make([]ipc.Sample, 40000)
 	for i := range handles {
 		handles[i] = first.Retain()
 		first.Retain().Release()
@@ -216,7 +216,7 @@ var useWell = role("use-well", func(p *testproc.Parent) error {
 	first.Release()
 	p.Send(string(last.Payload()), string(last.Attachment()))
 	ipc.ReleaseAll(handles)
-	p.Send(peak, shared-testproc.Count().Mappings)
+	p.Send(peak, shared-testkit.Count().Mappings)
 	p.ReadLine()
 	return nil
 })
@@ -228,6 +228,6 @@ func TestCheckModeKeepsToItsMappings(t *testing.T) {
 	if child.Scan(&peak, &freed); peak < 16384 || peak > 26000 {
 		t.Fatalf("the child had %d mappings", peak)
 	}
-	testproc.Equal(t, "mappings that went with the first sample", freed, 2)
-	testproc.Eventually(t, func() bool { return bytes.Contains([]byte(child.Stderr()), []byte("leaves some slices unchecked")) })
+	testkit.Equal(t, "mappings that went with the first sample", freed, 2)
+	testkit.Eventually(t, func() bool { return bytes.Contains([]byte(child.Stderr()), []byte("leaves some slices unchecked")) })
 }

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testipc"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -46,7 +46,7 @@ func TestEveryWaitCanBeEnded(t *testing.T) {
 		for _, by := range []string{"context", "handle", "session"} {
 			for exclusive, callers := range map[bool]int{false: 4, true: 1} {
 				t.Run(fmt.Sprintf("%s/%s/exclusive=%v", name, by, exclusive), func(t *testing.T) {
-					testproc.NoLeaks(t)
+					testkit.NoLeaks(t)
 					f := newFixture(t)
 					session := f.open()
 					call, closeHandle := prepare(f, session, exclusive)
@@ -62,15 +62,15 @@ func TestEveryWaitCanBeEnded(t *testing.T) {
 						cancel()
 						want = context.Canceled
 					case "handle":
-						testproc.OK(t, closeHandle())
+						testkit.OK(t, closeHandle())
 					default:
-						testproc.OK(t, session.Close())
+						testkit.OK(t, session.Close())
 						if name == "Recv" || name == "RecvBatch" {
 							want = ipc.ErrDisconnected
 						}
 					}
 					for _, c := range calls {
-						testproc.Is(t, c.wait(), want)
+						testkit.Is(t, c.wait(), want)
 					}
 				})
 			}
@@ -93,11 +93,11 @@ func TestEndingOneWaitLeavesTheOthers(t *testing.T) {
 		}
 		sub, pub := f.subscriberIn(session, "k", fifoOf(1)), f.publisher("k", ipc.PublisherConfig{})
 		for n, i := range order {
-			receiving := blocked(f.ctx, t, func(ctx context.Context) error { return testipc.Consume(ctx, sub, n+1, n+1, testipc.Sized) })
+			receiving := blocked(f.ctx, t, func(ctx context.Context) error { return ipctest.Consume(ctx, sub, n+1, n+1, ipctest.Sized) })
 			cancels[i]()
-			testproc.Is(t, calls[i].wait(), context.Canceled)
+			testkit.Is(t, calls[i].wait(), context.Canceled)
 			f.send(pub, n+1, n+1, mixed, 1)
-			testproc.OK(t, receiving.wait())
+			testkit.OK(t, receiving.wait())
 		}
 	})
 }
@@ -105,19 +105,19 @@ func TestEndingOneWaitLeavesTheOthers(t *testing.T) {
 func TestClosingInEveryOrder(t *testing.T) {
 	dir := t.TempDir()
 	everyOrder(5, func(order []int) {
-		before := testproc.Count()
-		from, to := testproc.Must(ipc.Open(ipc.Config{Dir: dir})), testproc.Must(ipc.Open(ipc.Config{Dir: dir}))
-		pub := testproc.Must(from.DeclarePublisher("k", ipc.PublisherConfig{PoolBytes: 4 * page}))
-		sub := testproc.Must(to.DeclareSubscriber("k", fifoOf(4)))
-		testproc.Must(testipc.Send(t.Context(), pub, 1, 2, testipc.Always(page)))
-		held, loan := testproc.Must(sub.TryRecv()), testproc.Must(pub.TryLoan(page))
+		before := testkit.Count()
+		from, to := testkit.Must(ipc.Open(ipc.Config{Dir: dir})), testkit.Must(ipc.Open(ipc.Config{Dir: dir}))
+		pub := testkit.Must(from.DeclarePublisher("k", ipc.PublisherConfig{PoolBytes: 4 * page}))
+		sub := testkit.Must(to.DeclareSubscriber("k", fifoOf(4)))
+		testkit.Must(ipctest.Send(t.Context(), pub, 1, 2, ipctest.Always(page)))
+		held, loan := testkit.Must(sub.TryRecv()), testkit.Must(pub.TryLoan(page))
 		steps := []func() error{
 			from.Close, to.Close, pub.Close, sub.Close,
 			func() error {
 				defer held.Release()
-				testipc.Fill(loan.Bytes(), 0)
+				ipctest.Fill(loan.Bytes(), 0)
 				loan.Discard()
-				return testipc.Intact(held, testipc.Always(page))
+				return ipctest.Intact(held, ipctest.Always(page))
 			},
 		}
 		for _, step := range order {
@@ -125,7 +125,7 @@ func TestClosingInEveryOrder(t *testing.T) {
 				t.Fatalf("step %d of %v: %v", step, order, err)
 			}
 		}
-		if testproc.Settle(t, before); t.Failed() {
+		if testkit.Settle(t, before); t.Failed() {
 			t.Fatalf("after closing in the order %v", order)
 		}
 	})
@@ -133,19 +133,19 @@ func TestClosingInEveryOrder(t *testing.T) {
 }
 
 func TestClosingTheSessionAloneLeaksNothing(t *testing.T) {
-	testproc.NoLeaks(t)
+	testkit.NoLeaks(t)
 	f := newFixture(t)
-	s := testproc.Must(ipc.Open(ipc.Config{Dir: f.dir}))
-	pub := testproc.Must(s.DeclarePublisher("k", ipc.PublisherConfig{}))
-	lossless, lossy := testproc.Must(s.DeclareSubscriber("k", fifoOf(4))), testproc.Must(s.DeclareSubscriber("k", ringOf(4)))
+	s := testkit.Must(ipc.Open(ipc.Config{Dir: f.dir}))
+	pub := testkit.Must(s.DeclarePublisher("k", ipc.PublisherConfig{}))
+	lossless, lossy := testkit.Must(s.DeclareSubscriber("k", fifoOf(4))), testkit.Must(s.DeclareSubscriber("k", ringOf(4)))
 	f.send(pub, 1, 3, mixed, 2)
-	testproc.OK(t, s.Close())
+	testkit.OK(t, s.Close())
 	f.expectEntries(0)
 
 	_ = f.expectError(lossy, ipc.ErrDisconnected)
 	f.expectCounts(lossy, ipc.SubscriberStats{Missed: 3})
 	f.consume(lossless, 1, 3, mixed)
-	testproc.Is(t, errOf(lossless.Recv(f.ctx)), ipc.ErrDisconnected)
+	testkit.Is(t, errOf(lossless.Recv(f.ctx)), ipc.ErrDisconnected)
 }
 
 func TestHeldSampleSurvivesItsSubscribersClose(t *testing.T) {
@@ -163,7 +163,7 @@ func TestHeldSampleSurvivesItsSubscribersClose(t *testing.T) {
 }
 
 func TestClosingDuringTraffic(t *testing.T) {
-	testproc.NoLeaks(t)
+	testkit.NoLeaks(t)
 	everyOrder(4, func(order []int) {
 		for _, exclusive := range []bool{false, true} {
 			f := newFixture(t)
@@ -174,16 +174,16 @@ func TestClosingDuringTraffic(t *testing.T) {
 				running           sync.WaitGroup
 				errSend, errFetch error
 			)
-			running.Go(func() { _, errSend = testipc.Send(f.ctx, pub, 1, 1<<40, testipc.Sized) })
+			running.Go(func() { _, errSend = ipctest.Send(f.ctx, pub, 1, 1<<40, ipctest.Sized) })
 			f.consume(sub, 1, 20, mixed)
-			running.Go(func() { errFetch = testipc.Consume(f.ctx, sub, 21, 1<<40, testipc.Sized) })
+			running.Go(func() { errFetch = ipctest.Consume(f.ctx, sub, 21, 1<<40, ipctest.Sized) })
 			for _, i := range order {
-				testproc.OK(t, []func() error{from.Close, to.Close, pub.Close, sub.Close}[i]())
+				testkit.OK(t, []func() error{from.Close, to.Close, pub.Close, sub.Close}[i]())
 			}
 			running.Wait()
-			testproc.Is(t, errSend, ipc.ErrClosed)
+			testkit.Is(t, errSend, ipc.ErrClosed)
 			if !errors.Is(errFetch, ipc.ErrDisconnected) {
-				testproc.Is(t, errFetch, ipc.ErrClosed)
+				testkit.Is(t, errFetch, ipc.ErrClosed)
 			}
 		}
 	})
@@ -197,16 +197,16 @@ func TestClosedSessionHandsOverAllThatReachedItsFIFO(t *testing.T) {
 		total := 0
 		sent := crowd(t, 1, func(int) (err error) {
 			for reached := 1; reached == 1 && err == nil; total += reached {
-				reached, err = testipc.Send(f.ctx, pub, total+1, total+1, testipc.Sized)
+				reached, err = ipctest.Send(f.ctx, pub, total+1, total+1, ipctest.Sized)
 			}
 			return err
 		})
 		f.consume(sub, 1, 100, mixed)
 		closed := crowd(t, 1, func(int) error { return session.Close() })
-		testproc.Is(t, testipc.Consume(f.ctx, sub, 101, 1<<40, testipc.Sized), ipc.ErrDisconnected)
+		testkit.Is(t, ipctest.Consume(f.ctx, sub, 101, 1<<40, ipctest.Sized), ipc.ErrDisconnected)
 		closed()
 		sent()
 		f.expectCounts(sub, ipc.SubscriberStats{Received: uint64(total)})
-		testproc.OK(t, pub.Close())
+		testkit.OK(t, pub.Close())
 	}
 }

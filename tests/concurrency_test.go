@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testipc"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -26,7 +26,7 @@ func crowd(t *testing.T, n int, work func(id int) error) (wait func()) {
 	return func() {
 		t.Helper()
 		group.Wait()
-		testproc.OK(t, errors.Join(errs...))
+		testkit.OK(t, errors.Join(errs...))
 	}
 }
 
@@ -104,10 +104,10 @@ func TestImpatientPublishersKeepTheBooks(t *testing.T) {
 	f.put(pub, "last", 2)
 	read()
 	a, b := subs[0].Stats(), subs[1].Stats()
-	testproc.Equal(t, "received", a.Received+b.Received, delivered.Load()+2)
-	testproc.Equal(t, "accounted for by one", a.Received+a.Missed, published.Load()+1)
-	testproc.Equal(t, "accounted for by the other", b.Received+b.Missed, published.Load()+1)
-	testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: published.Load() + 1, Subscribers: 2})
+	testkit.Equal(t, "received", a.Received+b.Received, delivered.Load()+2)
+	testkit.Equal(t, "accounted for by one", a.Received+a.Missed, published.Load()+1)
+	testkit.Equal(t, "accounted for by the other", b.Received+b.Missed, published.Load()+1)
+	testkit.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: published.Load() + 1, Subscribers: 2})
 }
 
 func TestRingRacesWithEviction(t *testing.T) {
@@ -121,10 +121,10 @@ func TestRingRacesWithEviction(t *testing.T) {
 		last, batch := map[ipc.Source]uint64{}, make([]ipc.Sample, 3)
 		for stats := sub.Stats(); stats.Received+stats.Missed < publishers*count; stats = sub.Stats() {
 			n, err := sub.RecvBatch(f.ctx, batch)
-			testproc.OK(t, err)
+			testkit.OK(t, err)
 			for _, s := range batch[:n] {
-				testproc.OK(t, testipc.Intact(s, testipc.Sized))
-				testproc.Equal(t, "sequence", s.Sequence(), last[s.Source()]+s.Missed()+1)
+				testkit.OK(t, ipctest.Intact(s, ipctest.Sized))
+				testkit.Equal(t, "sequence", s.Sequence(), last[s.Source()]+s.Missed()+1)
 				last[s.Source()] = s.Sequence()
 			}
 			ipc.ReleaseAll(batch[:n])
@@ -144,10 +144,10 @@ func TestStatsCountEachSampleOnceDuringEviction(t *testing.T) {
 	sent := crowd(t, 1, func(int) error {
 		for !finished.Load() {
 			begun.Add(4)
-			testproc.Must(testipc.Send(f.ctx, pub, 1, 4, testipc.Always(1)))
+			testkit.Must(ipctest.Send(f.ctx, pub, 1, 4, ipctest.Always(1)))
 			returned.Add(4)
 			for range 50 { // the first evicts all four
-				testproc.Must(pub.TryLoan(4 * page)).Discard()
+				testkit.Must(pub.TryLoan(4 * page)).Discard()
 			}
 		}
 		return nil
@@ -176,17 +176,17 @@ func TestExclusiveHandlesAllowStatsFromOthers(t *testing.T) {
 				return fmt.Errorf("the stats are %+v with %d to %d published", stats, before, after)
 			}
 			// This brings in the sessions' own goroutines too.
-			if err := testproc.Must(visitors.DeclarePublisher("k", ipc.PublisherConfig{})).Close(); err != nil {
+			if err := testkit.Must(visitors.DeclarePublisher("k", ipc.PublisherConfig{})).Close(); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	sent := crowd(t, 1, func(int) error { return errOf(testipc.Send(f.ctx, pub, 1, count, testipc.Sized)) })
-	err := testipc.Consume(f.ctx, sub, 1, count, testipc.Sized)
+	sent := crowd(t, 1, func(int) error { return errOf(ipctest.Send(f.ctx, pub, 1, count, ipctest.Sized)) })
+	err := ipctest.Consume(f.ctx, sub, 1, count, ipctest.Sized)
 	finished.Store(true)
 	watched()
-	testproc.OK(t, err)
+	testkit.OK(t, err)
 	sent()
 }
 
@@ -208,8 +208,8 @@ func TestPublishingHandsOverHeapData(t *testing.T) {
 				return nil
 			})
 			for i := range values {
-				testproc.Must(sub.Recv(f.ctx)).Release()
-				testproc.Equal(t, "value", values[i], i+1)
+				testkit.Must(sub.Recv(f.ctx)).Release()
+				testkit.Equal(t, "value", values[i], i+1)
 			}
 			sent()
 		})
@@ -218,20 +218,20 @@ func TestPublishingHandsOverHeapData(t *testing.T) {
 
 func TestBlockedReceiversShareAThread(t *testing.T) {
 	const receivers = 300
-	threads := func() int { return len(testproc.Must(os.ReadDir("/proc/self/task"))) }
+	threads := func() int { return len(testkit.Must(os.ReadDir("/proc/self/task"))) }
 	f := newFixture(t)
 	session := f.open()
 	before := threads()
 	var calls []pending
 	for range receivers {
 		sub := f.subscriberIn(session, "k", fifoOf(1))
-		calls = append(calls, blocked(f.ctx, t, func(ctx context.Context) error { return testipc.Consume(ctx, sub, 1, 1, testipc.Sized) }))
+		calls = append(calls, blocked(f.ctx, t, func(ctx context.Context) error { return ipctest.Consume(ctx, sub, 1, 1, ipctest.Sized) }))
 	}
 	if added := threads() - before; added > receivers/10 {
 		t.Errorf("%d blocked receivers took %d threads", receivers, added)
 	}
 	f.send(f.publisher("k", ipc.PublisherConfig{}), 1, 1, mixed, receivers)
 	for _, call := range calls {
-		testproc.OK(t, call.wait())
+		testkit.OK(t, call.wait())
 	}
 }

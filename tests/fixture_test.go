@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -19,7 +19,7 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T) *fixture {
-	return &fixture{t: t, ctx: testproc.Context(t), dir: t.TempDir()}
+	return &fixture{t: t, ctx: testkit.Context(t), dir: t.TempDir()}
 }
 
 // open returns a new session.
@@ -32,8 +32,8 @@ func (f *fixture) openWith(cfg ipc.Config) *ipc.Session {
 	f.t.Helper()
 	cfg.Dir = f.dir
 	s, err := ipc.Open(cfg)
-	testproc.OK(f.t, err)
-	f.t.Cleanup(func() { testproc.OK(f.t, s.Close()) })
+	testkit.OK(f.t, err)
+	f.t.Cleanup(func() { testkit.OK(f.t, s.Close()) })
 	return s
 }
 
@@ -46,8 +46,8 @@ func (f *fixture) publisher(key string, cfg ipc.PublisherConfig) *ipc.Publisher 
 func (f *fixture) publisherIn(s *ipc.Session, key string, cfg ipc.PublisherConfig) *ipc.Publisher {
 	f.t.Helper()
 	pub, err := s.DeclarePublisher(key, cfg)
-	testproc.OK(f.t, err)
-	f.t.Cleanup(func() { testproc.OK(f.t, pub.Close()) })
+	testkit.OK(f.t, err)
+	f.t.Cleanup(func() { testkit.OK(f.t, pub.Close()) })
 	return pub
 }
 
@@ -60,20 +60,20 @@ func (f *fixture) subscriber(keyExpr string, cfg ipc.SubscriberConfig) *ipc.Subs
 func (f *fixture) subscriberIn(s *ipc.Session, keyExpr string, cfg ipc.SubscriberConfig) *ipc.Subscriber {
 	f.t.Helper()
 	sub, err := s.DeclareSubscriber(keyExpr, cfg)
-	testproc.OK(f.t, err)
-	f.t.Cleanup(func() { testproc.OK(f.t, sub.Close()) })
+	testkit.OK(f.t, err)
+	f.t.Cleanup(func() { testkit.OK(f.t, sub.Close()) })
 	return sub
 }
 
 // start runs a role with the domain as its first argument, for [join].
-func (f *fixture) start(role string, args ...any) *testproc.Child {
+func (f *fixture) start(role string, args ...any) *testkit.Child {
 	f.t.Helper()
-	return testproc.Start(f.t, role, append([]any{f.dir}, args...)...)
+	return testkit.Start(f.t, role, append([]any{f.dir}, args...)...)
 }
 
 // join opens, in a child, the domain of the fixture that started it.
-func join(p *testproc.Parent) *ipc.Session {
-	return testproc.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
+func join(p *testkit.Parent) *ipc.Session {
+	return testkit.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
 }
 
 func fifoOf(capacity int) ipc.SubscriberConfig {
@@ -87,15 +87,15 @@ func ringOf(capacity int) ipc.SubscriberConfig {
 func (f *fixture) put(pub *ipc.Publisher, text string, want int, opts ...ipc.Option) {
 	f.t.Helper()
 	reached, err := pub.Put(f.ctx, []byte(text), opts...)
-	testproc.OK(f.t, err)
-	testproc.Equal(f.t, "subscribers reached", reached, want)
+	testkit.OK(f.t, err)
+	testkit.Equal(f.t, "subscribers reached", reached, want)
 }
 
 // loan returns a loan that must be available at once.
 func (f *fixture) loan(pub *ipc.Publisher, size int) ipc.Loan {
 	f.t.Helper()
 	l, err := pub.TryLoan(size)
-	testproc.OK(f.t, err)
+	testkit.OK(f.t, err)
 	f.t.Cleanup(l.Discard)
 	return l
 }
@@ -105,7 +105,7 @@ func (f *fixture) loan(pub *ipc.Publisher, size int) ipc.Loan {
 func (f *fixture) take(sub *ipc.Subscriber) ipc.Sample {
 	f.t.Helper()
 	sample, err := sub.TryRecv()
-	testproc.OK(f.t, err)
+	testkit.OK(f.t, err)
 	f.t.Cleanup(sample.Release)
 	return sample
 }
@@ -115,7 +115,7 @@ func (f *fixture) expect(sub *ipc.Subscriber, texts ...string) {
 	f.t.Helper()
 	for _, text := range texts {
 		sample := f.take(sub)
-		testproc.Equal(f.t, "payload", string(sample.Payload()), text)
+		testkit.Equal(f.t, "payload", string(sample.Payload()), text)
 		sample.Release()
 	}
 }
@@ -128,7 +128,7 @@ func (f *fixture) expectError(sub *ipc.Subscriber, want error) error {
 		defer sample.Release()
 		f.t.Fatalf("got sample %d of %q, want error %v", sample.Sequence(), sample.Key(), want)
 	}
-	testproc.Is(f.t, err, want)
+	testkit.Is(f.t, err, want)
 	return err
 }
 
@@ -171,7 +171,7 @@ func (p pending) wait() error {
 	select {
 	case err := <-p.result:
 		return err
-	case <-time.After(testproc.Patience):
+	case <-time.After(testkit.Patience):
 		p.t.Fatal("the call is still waiting")
 		return nil
 	}

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -26,7 +26,7 @@ func TestFlushIgnoresALaterSampleInTheSameBuffer(t *testing.T) {
 	pub := f.publisher("k", ipc.PublisherConfig{Slots: 1, SlotBytes: 64})
 	f.jobs(pub, "earlier")
 	held := f.take(sub)
-	testproc.OK(t, pub.Flush(interlude{f.ctx, sync.OnceFunc(func() {
+	testkit.OK(t, pub.Flush(interlude{f.ctx, sync.OnceFunc(func() {
 		held.Release()
 		f.jobs(pub, "later")
 	})}))

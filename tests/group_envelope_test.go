@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -21,11 +21,11 @@ func TestOrphansKeepTheirOwnEnvelopes(t *testing.T) {
 		leaver := f.subscriber("k", memberOf(ipc.FIFO(1)))
 		f.put(pub, "job", 1, opts...)
 		heir := f.subscriber("k", memberOf(ipc.FIFO(1)))
-		testproc.OK(t, leaver.Close())
-		sample := testproc.Must(heir.Recv(f.ctx))
-		testproc.Equal(t, "redelivered attachment", string(sample.Attachment()), attachment)
-		testproc.OK(t, heir.Close())
+		testkit.OK(t, leaver.Close())
+		sample := testkit.Must(heir.Recv(f.ctx))
+		testkit.Equal(t, "redelivered attachment", string(sample.Attachment()), attachment)
+		testkit.OK(t, heir.Close())
 		sample.Forfeit()
-		testproc.Equal(t, "dropped attachment", string((<-drops).Attachment), attachment)
+		testkit.Equal(t, "dropped attachment", string((<-drops).Attachment), attachment)
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -29,7 +29,7 @@ func (l logLines) expectLogged(t *testing.T, words ...string) {
 	t.Helper()
 	select {
 	case line := <-l:
-		testproc.Mentions(t, errors.New(line), words...)
+		testkit.Mentions(t, errors.New(line), words...)
 	default:
 		t.Fatalf("nothing has been logged; want %q", words)
 	}
@@ -43,7 +43,7 @@ func TestADefaultGroupDoesEveryJob(t *testing.T) {
 	for range 8 {
 		f.jobs(pub, "queued")
 	}
-	testproc.Is(t, errorOf(tryPut(pub, "one too many")), ipc.ErrFull)
+	testkit.Is(t, errorOf(tryPut(pub, "one too many")), ipc.ErrFull)
 
 	var done atomic.Int64
 	for _, m := range members {
@@ -58,9 +58,9 @@ func TestADefaultGroupDoesEveryJob(t *testing.T) {
 	for range jobs - 8 {
 		f.jobs(pub, "job")
 	}
-	testproc.OK(t, pub.Flush(f.ctx))
-	testproc.Equal(t, "jobs done", done.Load(), jobs)
-	testproc.Equal(t, "dropped", pub.Stats().Dropped, 0)
+	testkit.OK(t, pub.Flush(f.ctx))
+	testkit.Equal(t, "jobs done", done.Load(), jobs)
+	testkit.Equal(t, "dropped", pub.Stats().Dropped, 0)
 }
 
 func TestWhatAMemberHasNoRoomForIsDropped(t *testing.T) {
@@ -83,12 +83,12 @@ func TestWhatAMemberHasNoRoomForIsDropped(t *testing.T) {
 			}
 			member, pub := f.subscriber("k", memberOf(c.queue)), f.publisher("k", c.pool)
 			for range 5 {
-				testproc.Must(pub.Put(f.ctx, nil))
+				testkit.Must(pub.Put(f.ctx, nil))
 			}
-			testproc.Equal(t, "dropped", pub.Stats().Dropped, 3)
-			testproc.Equal(t, "missed", member.Stats().Missed, 3)
-			testproc.OK(t, pub.Close())
-			testproc.Equal(t, "the drops", fmt.Sprint(lost), c.lost)
+			testkit.Equal(t, "dropped", pub.Stats().Dropped, 3)
+			testkit.Equal(t, "missed", member.Stats().Missed, 3)
+			testkit.OK(t, pub.Close())
+			testkit.Equal(t, "the drops", fmt.Sprint(lost), c.lost)
 		})
 	}
 }
@@ -100,8 +100,8 @@ func TestWhatARingTrimsAcrossPublishersIsDropped(t *testing.T) {
 	f.jobs(first, "a", "b")
 	f.jobs(second, "c", "d")
 	f.work(member, "c", "d")
-	testproc.OK(t, first.Flush(f.ctx))
-	testproc.Equal(t, "dropped", fmt.Sprint(first.Stats().Dropped, second.Stats().Dropped), "2 0")
+	testkit.OK(t, first.Flush(f.ctx))
+	testkit.Equal(t, "dropped", fmt.Sprint(first.Stats().Dropped, second.Stats().Dropped), "2 0")
 }
 
 func TestOnlyAFinishedBodyOrAReleaseAcknowledges(t *testing.T) {
@@ -132,15 +132,15 @@ func TestOnlyAFinishedBodyOrAReleaseAcknowledges(t *testing.T) {
 			if !c.done {
 				f.work(member, "a!") // with no call on the publisher
 			}
-			testproc.OK(t, pub.Flush(f.ctx))
+			testkit.OK(t, pub.Flush(f.ctx))
 			f.expectEmpty(member)
-			testproc.Equal(t, "bytes in use", pub.Stats().BytesInUse, 0)
+			testkit.Equal(t, "bytes in use", pub.Stats().BytesInUse, 0)
 		})
 	}
 }
 
-var panickyMember = role("panicky member", func(p *testproc.Parent) error {
-	sub := testproc.Must(join(p).DeclareSubscriber("k", defaultMember))
+var panickyMember = role("panicky member", func(p *testkit.Parent) error {
+	sub := testkit.Must(join(p).DeclareSubscriber("k", defaultMember))
 	p.Send("joined")
 	for range sub.Samples(context.Background()) {
 		panic("a bug")
@@ -163,15 +163,15 @@ func TestForfeitsCountTowardMaxDeathsAndDeclinesDoNot(t *testing.T) {
 	member, pub := f.subscriber("k", defaultMember), f.publisherIn(session, "k", ipc.PublisherConfig{MaxDeaths: 2})
 	f.jobs(pub, "a")
 	for range 5 {
-		testproc.Must(member.Recv(f.ctx)).Decline()
+		testkit.Must(member.Recv(f.ctx)).Decline()
 	}
 	for range 2 {
-		testproc.Must(member.Recv(f.ctx)).Forfeit()
+		testkit.Must(member.Recv(f.ctx)).Forfeit()
 	}
-	testproc.OK(t, pub.Flush(f.ctx))
+	testkit.OK(t, pub.Flush(f.ctx))
 	f.expectEmpty(member)
-	testproc.Equal(t, "counts", pub.Stats(), ipc.PublisherStats{Published: 1, Subscribers: 1, Redelivered: 6, Dropped: 1})
-	testproc.OK(t, pub.Close())
+	testkit.Equal(t, "counts", pub.Stats(), ipc.PublisherStats{Published: 1, Subscribers: 1, Redelivered: 6, Dropped: 1})
+	testkit.OK(t, pub.Close())
 	log.expectLogged(t, "members forfeited them")
 }
 
@@ -181,12 +181,12 @@ func TestAConcludedJobKeepsItsBytesWhileItIsHeld(t *testing.T) {
 	f.jobs(pub, "a")
 	first := f.take(member)
 	first.Retain().Forfeit()
-	second := testproc.Must(member.Recv(f.ctx)) // the same buffer, on the same link
+	second := testkit.Must(member.Recv(f.ctx)) // the same buffer, on the same link
 	second.Acknowledge()
-	testproc.OK(t, pub.Flush(f.ctx))
+	testkit.OK(t, pub.Flush(f.ctx))
 	for _, held := range []ipc.Sample{first, second} {
-		testproc.Is(t, errOf(pub.TryLoan(1)), ipc.ErrExhausted)
-		testproc.Equal(t, "payload", string(held.Payload()), "a")
+		testkit.Is(t, errOf(pub.TryLoan(1)), ipc.ErrExhausted)
+		testkit.Equal(t, "payload", string(held.Payload()), "a")
 		held.Release()
 	}
 	f.jobs(pub, "b")
@@ -198,7 +198,7 @@ func TestForfeitOutsideAGroupIsRelease(t *testing.T) {
 	sub, pub := f.subscriber("k", fifoOf(4)), f.publisher("k", ipc.PublisherConfig{})
 	f.jobs(pub, "a")
 	f.take(sub).Forfeit()
-	testproc.Equal(t, "bytes in use", pub.Stats().BytesInUse, 0)
+	testkit.Equal(t, "bytes in use", pub.Stats().BytesInUse, 0)
 	f.expectEmpty(sub)
 }
 
@@ -239,12 +239,12 @@ func TestEveryJobIsDoneOrDropped(t *testing.T) {
 		for i := range jobs {
 			f.put(pub, "job", 1, ipc.WithKey(fmt.Sprint("k/", i%2)))
 		}
-		testproc.OK(t, pub.Flush(f.ctx))
+		testkit.OK(t, pub.Flush(f.ctx))
 		finish()
 		working.Wait()
-		testproc.OK(t, pub.Close())
+		testkit.OK(t, pub.Close())
 		for sequence := 1; sequence <= jobs; sequence++ {
-			testproc.Equal(t, fmt.Sprint("fates of job ", sequence, " with ", queue), fates[sequence].Load(), 1)
+			testkit.Equal(t, fmt.Sprint("fates of job ", sequence, " with ", queue), fates[sequence].Load(), 1)
 		}
 	}
 }
@@ -256,16 +256,16 @@ func TestAMemberSaysWhatNoPublisherCanTakeBack(t *testing.T) {
 	member, pub := f.subscriberIn(session, "k", defaultMember), f.publisherIn(own, "k", ipc.PublisherConfig{})
 	f.jobs(pub, "a", "b", "c", "d")
 	f.work(member, "a")
-	testproc.OK(t, pub.End())
+	testkit.OK(t, pub.End())
 	ownLog.expectLogged(t, "unfinished", "jobs=3")
 
 	f.take(member).Forfeit()
 	log.expectLogged(t, "jobs are lost", "group=crew jobs=1")
-	testproc.OK(t, session.Close())
+	testkit.OK(t, session.Close())
 	log.expectLogged(t, "lost unless this member still receives them", "jobs=2")
-	testproc.OK(t, member.Close())
+	testkit.OK(t, member.Close())
 	log.expectLogged(t, "jobs are lost", "jobs=2")
-	testproc.Equal(t, "stranded", member.Stats().Stranded, 3)
+	testkit.Equal(t, "stranded", member.Stats().Stranded, 3)
 }
 
 // One of the two must count the job, however their closing interleaves.
@@ -277,12 +277,12 @@ func TestAMemberAndItsPublisherCloseAtOnce(t *testing.T) {
 		member, pub := f.subscriberIn(ours, "k", defaultMember), f.publisherIn(theirs, "k", ipc.PublisherConfig{})
 		f.jobs(pub, "a")
 		var closing sync.WaitGroup
-		closing.Go(func() { testproc.Check(pub.Close()) })
+		closing.Go(func() { testkit.Check(pub.Close()) })
 		closing.Go(func() {
 			if round%2 == 0 {
-				testproc.Must(member.TryRecv()).Forfeit()
+				testkit.Must(member.TryRecv()).Forfeit()
 			}
-			testproc.Check(member.Close())
+			testkit.Check(member.Close())
 		})
 		closing.Wait()
 		if pub.Stats().Dropped+member.Stats().Stranded == 0 {
@@ -297,8 +297,8 @@ func TestAMemberThatDiedJustBeforeCloseIsCounted(t *testing.T) {
 	f.jobs(pub, "a", "b")
 	converse(child, "hold", "a")
 	child.Kill()
-	testproc.OK(t, pub.Close())
-	testproc.Equal(t, "dropped", pub.Stats().Dropped, 2)
+	testkit.OK(t, pub.Close())
+	testkit.Equal(t, "dropped", pub.Stats().Dropped, 2)
 }
 
 func TestFlushWaitsForNoPlainRing(t *testing.T) {
@@ -308,12 +308,12 @@ func TestFlushWaitsForNoPlainRing(t *testing.T) {
 	f.put(pub, "a", 3)
 	f.put(pub, "b", 3)
 	f.take(monitor)
-	testproc.Mentions(t, pub.FlushGroups(cancelled()), "2 samples", `group "crew"`)
+	testkit.Mentions(t, pub.FlushGroups(cancelled()), "2 samples", `group "crew"`)
 	f.work(member, "a", "b")
-	testproc.OK(t, pub.FlushGroups(cancelled()))
-	testproc.Is(t, pub.Flush(cancelled()), context.Canceled)
+	testkit.OK(t, pub.FlushGroups(cancelled()))
+	testkit.Is(t, pub.Flush(cancelled()), context.Canceled)
 	f.work(logger, "a", "b")
-	testproc.OK(t, pub.Flush(cancelled()))
+	testkit.OK(t, pub.Flush(cancelled()))
 }
 
 func TestCloseReturnsAfterEveryOnDrop(t *testing.T) {
@@ -332,15 +332,15 @@ func TestCloseReturnsAfterEveryOnDrop(t *testing.T) {
 				)
 				pub = f.publisherIn(session, "k", ipc.PublisherConfig{RequireGroup: crew, OnDrop: func(ipc.Drop) {
 					if time.Sleep(time.Millisecond); reentrant {
-						testproc.Check(errors.Join(pub.Close(), session.Close()))
+						testkit.Check(errors.Join(pub.Close(), session.Close()))
 					}
 					told++
 				}})
 				member := f.subscriber("k", defaultMember)
 				f.jobs(pub, "a", "b", "c", "d")
-				testproc.OK(t, member.Close())
-				testproc.OK(t, closeIt(session, pub))
-				testproc.Equal(t, "drops reported", told, 4)
+				testkit.OK(t, member.Close())
+				testkit.OK(t, closeIt(session, pub))
+				testkit.Equal(t, "drops reported", told, 4)
 			})
 		}
 	}
@@ -354,10 +354,10 @@ func TestARestartedGroupGetsOnlyWhatItHasNeverHad(t *testing.T) {
 	f.work(first, "replayed")
 	f.jobs(pub, "live")
 	f.work(first, "live")
-	testproc.OK(t, first.Close())
-	testproc.Eventually(t, func() bool { // until the publisher has forgotten the group
+	testkit.OK(t, first.Close())
+	testkit.Eventually(t, func() bool { // until the publisher has forgotten the group
 		pub.Stats()
-		return len(testproc.Must(ipc.Inspect(f.ctx, ipc.InspectConfig{Dir: f.dir, Timeout: testproc.Patience})).Publishers[0].Groups) == 0
+		return len(testkit.Must(ipc.Inspect(f.ctx, ipc.InspectConfig{Dir: f.dir, Timeout: testkit.Patience})).Publishers[0].Groups) == 0
 	})
 	f.put(pub, "meanwhile", 0)
 
@@ -374,7 +374,7 @@ func TestHistoryAtAnAddWaitsForAMembersShortQueue(t *testing.T) {
 	for _, text := range texts {
 		f.put(pub, text, 0, ipc.WithKey("k/b"))
 	}
-	testproc.OK(t, member.Add("k/b"))
+	testkit.OK(t, member.Add("k/b"))
 	f.work(member, texts...)
 }
 
@@ -382,10 +382,10 @@ func TestOnlyTheCountGroupCounts(t *testing.T) {
 	f := newFixture(t)
 	watcher, pub := f.subscriber("k", fifoOf(8)), f.publisher("k", ipc.PublisherConfig{CountGroup: crew})
 	f.subscriber("k", ipc.SubscriberConfig{Group: "other"})
-	testproc.Equal(t, "whether it has subscribers", pub.HasSubscribers(), false)
+	testkit.Equal(t, "whether it has subscribers", pub.HasSubscribers(), false)
 	f.put(pub, "a", 0)
 	member := f.subscriber("k", memberOf(ipc.FIFO(1)))
-	testproc.Equal(t, "subscribers", pub.Stats().Subscribers, 1)
+	testkit.Equal(t, "subscribers", pub.Stats().Subscribers, 1)
 	f.put(pub, "b", 1)
 	waiting := blocked(f.ctx, t, func(ctx context.Context) error {
 		if reached, err := pub.Put(ctx, []byte("c")); reached != 0 || err != nil {
@@ -393,8 +393,8 @@ func TestOnlyTheCountGroupCounts(t *testing.T) {
 		}
 		return nil
 	})
-	testproc.OK(t, member.Close())
-	testproc.OK(t, waiting.wait())
+	testkit.OK(t, member.Close())
+	testkit.OK(t, waiting.wait())
 	f.work(watcher, "a", "b", "c")
 }
 
@@ -402,8 +402,8 @@ func TestAnOfferThatWasWithdrawnComesAsHistory(t *testing.T) {
 	f := newFixture(t)
 	member, pub := f.subscriber("k", memberOf(ipc.FIFO(0))), f.publisher("k", ipc.PublisherConfig{History: 1})
 	waiting := blocked(f.ctx, t, func(ctx context.Context) error { return errorOf(pub.Put(ctx, []byte("a"))) })
-	testproc.OK(t, member.Close())
-	testproc.OK(t, waiting.wait())
+	testkit.OK(t, member.Close())
+	testkit.OK(t, waiting.wait())
 	f.work(f.subscriber("k", memberOf(ipc.FIFO(0))), "a")
 }
 
@@ -448,9 +448,9 @@ func TestASlowOnDropIsToldOfTheRestInOneCount(t *testing.T) {
 		f.jobs(pub, "job")
 	}
 	close(proceed)
-	testproc.OK(t, pub.Close())
-	testproc.Equal(t, "drops told", told, jobs-1)
-	testproc.Equal(t, "whether the backlog was bounded", calls < jobs/2, true)
+	testkit.OK(t, pub.Close())
+	testkit.Equal(t, "drops told", told, jobs-1)
+	testkit.Equal(t, "whether the backlog was bounded", calls < jobs/2, true)
 }
 
 func TestAMemberThatForfeitsEverythingSpoilsNothing(t *testing.T) {
@@ -468,16 +468,16 @@ func TestAMemberThatForfeitsEverythingSpoilsNothing(t *testing.T) {
 		}
 	}
 	publishWhatFits()
-	testproc.Equal(t, "the publisher was held up", published < jobs, true)
+	testkit.Equal(t, "the publisher was held up", published < jobs, true)
 	for range jobs {
-		testproc.Must(slow.Recv(f.ctx)).Release()
+		testkit.Must(slow.Recv(f.ctx)).Release()
 		publishWhatFits()
 		if job, err := broken.TryRecv(); err == nil {
 			job.Forfeit()
 		}
 	}
-	testproc.OK(t, pub.Flush(f.ctx))
-	testproc.Equal(t, "dropped", pub.Stats().Dropped, 0)
+	testkit.OK(t, pub.Flush(f.ctx))
+	testkit.Equal(t, "dropped", pub.Stats().Dropped, 0)
 }
 
 func TestAForfeitedJobComesBackOnceTheOthersHaveGone(t *testing.T) {
@@ -489,12 +489,12 @@ func TestAForfeitedJobComesBackOnceTheOthersHaveGone(t *testing.T) {
 	f.take(member).Forfeit()
 	f.jobs(pub, "later")
 	f.work(member, "later")
-	testproc.OK(t, other.Close())
+	testkit.OK(t, other.Close())
 	got := map[string]bool{}
 	for range 2 {
-		job := testproc.Must(member.Recv(f.ctx))
+		job := testkit.Must(member.Recv(f.ctx))
 		got[string(job.Payload())] = true
 		job.Release()
 	}
-	testproc.Equal(t, "both", got["unread"] && got["forfeited"], true)
+	testkit.Equal(t, "both", got["unread"] && got["forfeited"], true)
 }

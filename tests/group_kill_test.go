@@ -6,21 +6,21 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
 // obedientMember does as each line says, and answers with the job concerned.
-var obedientMember = role("obedient member", func(p *testproc.Parent) error {
-	sub := testproc.Must(join(p).DeclareSubscriber("k", memberOf(ipc.FIFO(8))))
+var obedientMember = role("obedient member", func(p *testkit.Parent) error {
+	sub := testkit.Must(join(p).DeclareSubscriber("k", memberOf(ipc.FIFO(8))))
 	for p.Send("joined"); ; {
 		order := p.ReadLine()
 		if order == "close" {
-			testproc.Check(sub.Close())
+			testkit.Check(sub.Close())
 			p.Send("closed")
 			continue
 		}
-		sample := testproc.Must(sub.Recv(context.Background()))
+		sample := testkit.Must(sub.Recv(context.Background()))
 		job := describeJob(sample)
 		if order == "do" {
 			sample.Release()
@@ -30,14 +30,14 @@ var obedientMember = role("obedient member", func(p *testproc.Parent) error {
 })
 
 // member starts a child, and has it carry out orders, each followed by its answer.
-func (f *fixture) member(dialogue ...string) *testproc.Child {
+func (f *fixture) member(dialogue ...string) *testkit.Child {
 	child := f.start(obedientMember)
 	child.Expect("joined")
 	converse(child, dialogue...)
 	return child
 }
 
-func converse(child *testproc.Child, dialogue ...string) {
+func converse(child *testkit.Child, dialogue ...string) {
 	for i := 0; i < len(dialogue); i += 2 {
 		child.Send(dialogue[i])
 		child.Expect(dialogue[i+1])
@@ -53,7 +53,7 @@ func TestDeadMemberPassesOnWhatItHadNotReleased(t *testing.T) {
 	child.Kill()
 	f.work(heir, "a!", "c!", "d!", "e!")
 	f.expectEmpty(heir)
-	testproc.Equal(t, "counts", pub.Stats(), ipc.PublisherStats{Published: 5, Subscribers: 1, Redelivered: 4})
+	testkit.Equal(t, "counts", pub.Stats(), ipc.PublisherStats{Published: 5, Subscribers: 1, Redelivered: 4})
 }
 
 func TestClosedMemberKeepsWhatItHoldsUntilItDies(t *testing.T) {
@@ -64,7 +64,7 @@ func TestClosedMemberKeepsWhatItHoldsUntilItDies(t *testing.T) {
 	converse(child, "hold", "a", "close", "closed")
 	f.work(heir, "b!")
 	child.Stop()
-	testproc.Equal(t, "redelivered", pub.Stats().Redelivered, 1)
+	testkit.Equal(t, "redelivered", pub.Stats().Redelivered, 1)
 	child.Kill()
 	f.work(heir, "a!")
 }
@@ -104,6 +104,6 @@ func TestPoisonIsDroppedAfterThreeDeaths(t *testing.T) {
 	converse(fourth, "hold", "next")
 	fourth.Kill()
 	f.member("do", "next!")
-	testproc.OK(t, pub.Flush(f.ctx))
-	testproc.Equal(t, "counts", pub.Stats(), ipc.PublisherStats{Published: 3, Subscribers: 1, Redelivered: 6, Dropped: 1})
+	testkit.OK(t, pub.Flush(f.ctx))
+	testkit.Equal(t, "counts", pub.Stats(), ipc.PublisherStats{Published: 3, Subscribers: 1, Redelivered: 6, Dropped: 1})
 }

@@ -3,7 +3,7 @@ package tests
 import (
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -14,7 +14,7 @@ func TestMemberPassedOverGetsLaterOrphans(t *testing.T) {
 	strand := func(key string) {
 		leaver := f.subscriber(key, memberOf(ipc.FIFO(8)))
 		f.put(pub, key, 1, ipc.WithKey(key))
-		testproc.OK(t, leaver.Close())
+		testkit.OK(t, leaver.Close())
 		pub.Stats() // it is an orphan by now
 	}
 	strand("k/nobody")
@@ -25,8 +25,8 @@ func TestMemberPassedOverGetsLaterOrphans(t *testing.T) {
 	f.put(pub, "second", 1, ipc.WithKey("k/own"))
 	f.work(member, "first")
 	pub.Stats()
-	testproc.OK(t, leaver.Close())
+	testkit.OK(t, leaver.Close())
 	f.work(member, "second!")
-	testproc.OK(t, member.Add("k/added"))
+	testkit.OK(t, member.Add("k/added"))
 	f.work(member, "k/added!")
 }

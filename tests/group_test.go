@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -41,8 +41,8 @@ func (f *fixture) work(sub *ipc.Subscriber, texts ...string) {
 	f.t.Helper()
 	for _, text := range texts {
 		sample, err := sub.Recv(f.ctx)
-		testproc.OK(f.t, err)
-		testproc.Equal(f.t, "job", describeJob(sample), text)
+		testkit.OK(f.t, err)
+		testkit.Equal(f.t, "job", describeJob(sample), text)
 		sample.Release()
 	}
 }
@@ -76,7 +76,7 @@ func TestGroupCountsAsOneRecipient(t *testing.T) {
 	for _, text := range texts {
 		f.put(pub, text, 3)
 	}
-	testproc.Equal(t, "waiting", waitingAt(members), "[2 2 2]")
+	testkit.Equal(t, "waiting", waitingAt(members), "[2 2 2]")
 	f.work(other, texts...)
 	f.work(watcher, texts...)
 }
@@ -93,7 +93,7 @@ func TestIdleMembersTakeTurns(t *testing.T) {
 		}
 	}
 	for _, m := range members {
-		testproc.Equal(t, "received", m.Stats().Received, 33)
+		testkit.Equal(t, "received", m.Stats().Received, 33)
 	}
 }
 
@@ -109,7 +109,7 @@ func TestGroupPrefersLeastOutstanding(t *testing.T) {
 		f.expect(quick, "a", "b")
 	}
 	f.jobs(pub, "a", "b", "c", "d")
-	testproc.Equal(t, "waiting", waitingAt([]*ipc.Subscriber{busy, quick}), "[2 3]")
+	testkit.Equal(t, "waiting", waitingAt([]*ipc.Subscriber{busy, quick}), "[2 3]")
 }
 
 func TestGroupIsFullOnlyWhenEveryMemberIs(t *testing.T) {
@@ -118,14 +118,14 @@ func TestGroupIsFullOnlyWhenEveryMemberIs(t *testing.T) {
 	pub := f.publisher("k", ipc.PublisherConfig{})
 	f.jobs(pub, "a", "b", "c", "d")
 	reached, err := tryPut(pub, "refused")
-	testproc.Is(t, err, ipc.ErrFull)
-	testproc.Mentions(t, err, `group "crew"`)
-	testproc.Equal(t, "reached", reached, 0)
+	testkit.Is(t, err, ipc.ErrFull)
+	testkit.Mentions(t, err, `group "crew"`)
+	testkit.Equal(t, "reached", reached, 0)
 
 	waiting := blocked(f.ctx, t, func(ctx context.Context) error { return errorOf(pub.Put(ctx, []byte("e"))) })
 	f.take(large) // which leaves it the more loaded
-	testproc.OK(t, waiting.wait())
-	testproc.Equal(t, "waiting", waitingAt([]*ipc.Subscriber{small, large}), "[1 3]")
+	testkit.OK(t, waiting.wait())
+	testkit.Equal(t, "waiting", waitingAt([]*ipc.Subscriber{small, large}), "[1 3]")
 }
 
 func errorOf(_ int, err error) error { return err }
@@ -138,16 +138,16 @@ func TestGroupSpreadsBatches(t *testing.T) {
 	members = append(members, f.members("k", ipc.FIFO(64), 3)...)
 	watcher := f.subscriber("k", fifoOf(64))
 	loans := make([]ipc.Loan, 36)
-	testproc.Equal(t, "loans", testproc.Must(pub.LoanBatch(f.ctx, 1, loans)), len(loans))
+	testkit.Equal(t, "loans", testkit.Must(pub.LoanBatch(f.ctx, 1, loans)), len(loans))
 	for _, l := range loans {
 		l.Bytes()[0] = 'x'
 	}
-	testproc.Equal(t, "published", testproc.Must(pub.PublishBatch(f.ctx, loans)), len(loans))
-	testproc.Equal(t, "waiting", waitingAt(append(members, watcher)), "[10 10 10 10 36]")
+	testkit.Equal(t, "published", testkit.Must(pub.PublishBatch(f.ctx, loans)), len(loans))
+	testkit.Equal(t, "waiting", waitingAt(append(members, watcher)), "[10 10 10 10 36]")
 
 	f.take(members[1]).Release() // so that it leaves part of a row
 	for _, m := range members[1:] {
-		testproc.OK(t, m.Close())
+		testkit.OK(t, m.Close())
 	}
 	f.work(members[0], "a", "b", "c", "d", "x", "x", "x", "x", "x", "x")
 	f.work(members[0], strings.Fields(strings.Repeat("x! ", 29))...)
@@ -160,15 +160,15 @@ func TestRingGroupLosesOnlyWhenAllAreFull(t *testing.T) {
 	pub := f.publisher("k", ipc.PublisherConfig{})
 	missed := func() uint64 { return members[0].Stats().Missed + members[1].Stats().Missed }
 	f.jobs(pub, "a", "b", "c", "d")
-	testproc.Equal(t, "missed", missed(), 0)
+	testkit.Equal(t, "missed", missed(), 0)
 	f.jobs(pub, "e", "f")
-	testproc.Equal(t, "missed", missed(), 2)
-	testproc.Equal(t, "waiting", waitingAt(members), "[1 3]")
+	testkit.Equal(t, "missed", missed(), 2)
+	testkit.Equal(t, "waiting", waitingAt(members), "[1 3]")
 
 	for range 3 {
 		f.take(members[1]).Release()
 	}
-	testproc.OK(t, members[0].Close())
+	testkit.OK(t, members[0].Close())
 	f.work(members[1], "f!")
 }
 
@@ -178,7 +178,7 @@ func TestBoundedGroupCountsOneMiss(t *testing.T) {
 	pub := f.publisher("k", ipc.PublisherConfig{})
 	f.jobs(pub, "a", "b")
 	f.put(pub, "c", 0)
-	testproc.Equal(t, "missed", members[0].Stats().Missed+members[1].Stats().Missed, 1)
+	testkit.Equal(t, "missed", members[0].Stats().Missed+members[1].Stats().Missed, 1)
 }
 
 func TestRendezvousGroupMovesAnOffer(t *testing.T) {
@@ -192,9 +192,9 @@ func TestRendezvousGroupMovesAnOffer(t *testing.T) {
 		return nil
 	})
 	second := f.subscriber("k", memberOf(ipc.FIFO(0)))
-	testproc.OK(t, first.Close())
+	testkit.OK(t, first.Close())
 	f.work(second, "a")
-	testproc.OK(t, waiting.wait())
+	testkit.OK(t, waiting.wait())
 }
 
 func TestWaitingPublishLeavesOutAGroupThatEmpties(t *testing.T) {
@@ -205,9 +205,9 @@ func TestWaitingPublishLeavesOutAGroupThatEmpties(t *testing.T) {
 		reached, err = pub.Put(ctx, nil)
 		return err
 	})
-	testproc.OK(t, member.Close())
-	testproc.OK(t, waiting.wait())
-	testproc.Equal(t, "reached", reached, 0)
+	testkit.OK(t, member.Close())
+	testkit.OK(t, waiting.wait())
+	testkit.Equal(t, "reached", reached, 0)
 }
 
 func TestClosedMemberPassesOnOnlyTheUnread(t *testing.T) {
@@ -221,14 +221,14 @@ func TestClosedMemberPassesOnOnlyTheUnread(t *testing.T) {
 			held := f.take(leaver)
 			heir := f.subscriber("k", memberOf(ipc.FIFO(1)))
 			if drained {
-				testproc.OK(t, leaver.Drain())
+				testkit.OK(t, leaver.Drain())
 			}
-			testproc.OK(t, leaver.Close())
+			testkit.OK(t, leaver.Close())
 			f.work(heir, "a!", "b!", "c!") // with no call on the publisher
 			held.Release()
-			testproc.OK(t, pub.Flush(f.ctx))
+			testkit.OK(t, pub.Flush(f.ctx))
 			f.expectEmpty(heir)
-			testproc.Equal(t, "counts", pub.Stats(), ipc.PublisherStats{Published: 5, Subscribers: 1, Redelivered: 3})
+			testkit.Equal(t, "counts", pub.Stats(), ipc.PublisherStats{Published: 5, Subscribers: 1, Redelivered: 3})
 		})
 	}
 }
@@ -238,17 +238,17 @@ func TestRedeliveryKeepsASamplesFacts(t *testing.T) {
 	session := f.open()
 	leaver := f.subscriber("jobs/*", ipc.SubscriberConfig{Queue: ipc.FIFO(8), Group: crew, Timestamps: true})
 	before := time.Now()
-	testproc.Must(session.Put(f.ctx, "jobs/low", []byte("a"), ipc.WithAttachment(make([]byte, 8<<10)))) // too large to be mirrored
-	testproc.Must(session.Put(f.ctx, "jobs/high", []byte("b"), ipc.WithPriority(2), ipc.WithEncoding("e"), ipc.WithAttachment([]byte("x"))))
+	testkit.Must(session.Put(f.ctx, "jobs/low", []byte("a"), ipc.WithAttachment(make([]byte, 8<<10)))) // too large to be mirrored
+	testkit.Must(session.Put(f.ctx, "jobs/high", []byte("b"), ipc.WithPriority(2), ipc.WithEncoding("e"), ipc.WithAttachment([]byte("x"))))
 	after := time.Now()
 	low := f.subscriber("jobs/low", memberOf(ipc.FIFO(8)))
 	high := f.subscriber("jobs/high", ipc.SubscriberConfig{Queue: ipc.FIFO(8), Group: crew, Timestamps: true})
-	testproc.OK(t, leaver.Close())
+	testkit.OK(t, leaver.Close())
 
 	f.work(low, "a!")
-	s := testproc.Must(high.Recv(f.ctx))
+	s := testkit.Must(high.Recv(f.ctx))
 	defer s.Release()
-	testproc.Equal(t, "facts", fmt.Sprintln(describeJob(s), s.Key(), s.Sequence(), s.Priority(), s.Encoding(), string(s.Attachment())), "b! jobs/high 2 2 e x\n")
+	testkit.Equal(t, "facts", fmt.Sprintln(describeJob(s), s.Key(), s.Sequence(), s.Priority(), s.Encoding(), string(s.Attachment())), "b! jobs/high 2 2 e x\n")
 	if s.Time().Before(before) || s.Time().After(after) {
 		t.Errorf("its time is %v, and it was published between %v and %v", s.Time(), before, after)
 	}
@@ -264,7 +264,7 @@ func TestWildcardGroupIsFullKeyByKey(t *testing.T) {
 	f.put(pub, "4", 0, ipc.WithKey("k/c"))
 	f.work(b, "3")
 	f.work(a, "1", "2")
-	testproc.OK(t, waiting.wait())
+	testkit.OK(t, waiting.wait())
 }
 
 func TestGroupGetsHistoryOnce(t *testing.T) {
@@ -275,7 +275,7 @@ func TestGroupGetsHistoryOnce(t *testing.T) {
 	first := f.subscriber("k", memberOf(ipc.FIFO(8)))
 	f.work(first, "a")
 	second := f.subscriber("k", memberOf(ipc.FIFO(8)))
-	testproc.OK(t, first.Close())
+	testkit.OK(t, first.Close())
 	f.work(second, "b!")
 	f.expectEmpty(second)
 }
@@ -286,71 +286,71 @@ func TestGroupWithNoMemberLeftDrops(t *testing.T) {
 	pub := f.publisher("k", ipc.PublisherConfig{OnDrop: func(d ipc.Drop) { drops <- d }})
 	member := f.subscriber("k", memberOf(ipc.FIFO(8)))
 	f.put(pub, "a", 1, ipc.WithAttachment([]byte("x")))
-	testproc.OK(t, member.Close())
+	testkit.OK(t, member.Close())
 	d := <-drops
-	testproc.Equal(t, "drop", fmt.Sprintln(d.Group, d.Key, d.Sequence, string(d.Attachment), d.Cause), "crew k 1 x no member is left\n")
+	testkit.Equal(t, "drop", fmt.Sprintln(d.Group, d.Key, d.Sequence, string(d.Attachment), d.Cause), "crew k 1 x no member is left\n")
 	f.put(pub, "b", 0)
-	testproc.Equal(t, "counts", pub.Stats(), ipc.PublisherStats{Published: 2, Dropped: 1})
+	testkit.Equal(t, "counts", pub.Stats(), ipc.PublisherStats{Published: 2, Dropped: 1})
 }
 
 func TestRequiredGroupWaitsForAMember(t *testing.T) {
 	f := newFixture(t)
 	pub := f.publisher("k", ipc.PublisherConfig{RequireGroup: crew, History: 4})
 	reached, err := tryPut(pub, "refused")
-	testproc.Is(t, err, ipc.ErrFull)
-	testproc.Mentions(t, err, `"crew" has no member`)
-	testproc.Equal(t, "reached", reached, 0)
+	testkit.Is(t, err, ipc.ErrFull)
+	testkit.Mentions(t, err, `"crew" has no member`)
+	testkit.Equal(t, "reached", reached, 0)
 
 	first := f.subscriber("k", memberOf(ipc.FIFO(8)))
 	f.jobs(pub, "a", "b", "c")
 	f.expect(first, "a")
-	testproc.OK(t, first.Close())
+	testkit.OK(t, first.Close())
 	waiting := blocked(f.ctx, t, func(ctx context.Context) error { return errorOf(pub.Put(ctx, []byte("d"))) })
-	seen := testproc.Must(ipc.Inspect(f.ctx, ipc.InspectConfig{Dir: f.dir, Timeout: testproc.Patience})).Publishers[0]
-	testproc.Equal(t, "as inspected", fmt.Sprintf("%s %+v", seen.RequireGroup, seen.Groups),
+	seen := testkit.Must(ipc.Inspect(f.ctx, ipc.InspectConfig{Dir: f.dir, Timeout: testkit.Patience})).Publishers[0]
+	testkit.Equal(t, "as inspected", fmt.Sprintf("%s %+v", seen.RequireGroup, seen.Groups),
 		"crew [{Name:crew Members:0 Blocked:1 Orphaned:2 OrphanedBytes:128 Redelivered:0 Dropped:0}]")
 
 	second := f.subscriber("k", memberOf(ipc.FIFO(1)))
 	f.work(second, "b!", "c!", "d")
-	testproc.OK(t, waiting.wait())
-	testproc.OK(t, second.Close())
+	testkit.OK(t, waiting.wait())
+	testkit.OK(t, second.Close())
 
 	f.subscriber("k", fifoOf(8))
 	_, err = tryPut(pub, "partial")
-	testproc.Is(t, err, ipc.ErrPartial)
-	testproc.Equal(t, "dropped", pub.Stats().Dropped, 1)
+	testkit.Is(t, err, ipc.ErrPartial)
+	testkit.Equal(t, "dropped", pub.Stats().Dropped, 1)
 }
 
 func TestClosingAPublisherCountsItsOrphans(t *testing.T) {
-	testproc.NoLeaks(t)
+	testkit.NoLeaks(t)
 	f := newFixture(t)
 	drops := make(chan ipc.Drop, 1)
 	pub := f.publisher("k", ipc.PublisherConfig{RequireGroup: crew, OnDrop: func(d ipc.Drop) { drops <- d }})
 	member := f.subscriber("k", memberOf(ipc.FIFO(8)))
 	f.jobs(pub, "a")
-	testproc.OK(t, member.Close())
+	testkit.OK(t, member.Close())
 	pub.Stats()
 	flush := blocked(f.ctx, t, pub.Flush)
-	testproc.OK(t, pub.Close())
-	testproc.Is(t, flush.wait(), ipc.ErrClosed)
-	testproc.Equal(t, "cause", (<-drops).Cause, ipc.DropClosed)
+	testkit.OK(t, pub.Close())
+	testkit.Is(t, flush.wait(), ipc.ErrClosed)
+	testkit.Equal(t, "cause", (<-drops).Cause, ipc.DropClosed)
 }
 
 func TestFlushWaitsForEarlierSamplesOnly(t *testing.T) {
 	f := newFixture(t)
 	sub := f.subscriber("k", fifoOf(8))
 	pub := f.publisher("k", ipc.PublisherConfig{})
-	testproc.OK(t, pub.Flush(cancelled()))
+	testkit.OK(t, pub.Flush(cancelled()))
 	f.jobs(pub, "a")
 	held := f.take(sub)
 	err := pub.Flush(cancelled())
-	testproc.Is(t, err, context.Canceled)
-	testproc.Mentions(t, err, "1 samples", "the subscriber to")
+	testkit.Is(t, err, context.Canceled)
+	testkit.Mentions(t, err, "1 samples", "the subscriber to")
 
 	flush := blocked(f.ctx, t, pub.Flush)
 	f.jobs(pub, "later")
 	held.Release()
-	testproc.OK(t, flush.wait())
+	testkit.OK(t, flush.wait())
 }
 
 func TestMembersMustAgreeOnTheQueueKind(t *testing.T) {
@@ -359,14 +359,14 @@ func TestMembersMustAgreeOnTheQueueKind(t *testing.T) {
 	session := f.open()
 	for _, queue := range []ipc.Queue{ipc.Ring(8), ipc.FIFO(0), ipc.FIFO(8).BlockAtMost(0)} {
 		_, err := session.DeclareSubscriber("k/a", memberOf(queue))
-		testproc.Is(t, err, ipc.ErrIncompatible)
-		testproc.Mentions(t, err, `"crew"`, "a FIFO")
+		testkit.Is(t, err, ipc.ErrIncompatible)
+		testkit.Mentions(t, err, `"crew"`, "a FIFO")
 	}
 	elsewhere := f.subscriber("other", memberOf(ipc.Ring(8)))
-	testproc.Is(t, elsewhere.Add("k/a"), ipc.ErrIncompatible)
+	testkit.Is(t, elsewhere.Add("k/a"), ipc.ErrIncompatible)
 	for _, name := range []string{"\xff", strings.Repeat("x", 256)} {
 		_, err := session.DeclareSubscriber("k", ipc.SubscriberConfig{Group: name})
-		testproc.Is(t, err, ipc.ErrInvalid)
+		testkit.Is(t, err, ipc.ErrInvalid)
 	}
 }
 
@@ -382,7 +382,7 @@ func TestRacingMembersCannotDisagree(t *testing.T) {
 			racing.Go(func() { _, errs[i] = sessions[i].DeclareSubscriber(fmt.Sprint(round), memberOf(queues[i])) })
 		}
 		racing.Wait()
-		testproc.Is(t, errors.Join(errs[:]...), ipc.ErrIncompatible)
+		testkit.Is(t, errors.Join(errs[:]...), ipc.ErrIncompatible)
 	}
 }
 
@@ -399,7 +399,7 @@ func TestGroupChurnLosesAndRepeatsNothing(t *testing.T) {
 			session := f.open()
 			working.Go(func() {
 				for life := 0; ctx.Err() == nil; life++ {
-					sub, taken := testproc.Must(session.DeclareSubscriber("k", memberOf(ipc.FIFO(capacity)))), 0
+					sub, taken := testkit.Must(session.DeclareSubscriber("k", memberOf(ipc.FIFO(capacity)))), 0
 					for sample, err := range sub.Samples(ctx) {
 						if err != nil {
 							break
@@ -409,42 +409,42 @@ func TestGroupChurnLosesAndRepeatsNothing(t *testing.T) {
 							sample.Release()
 							break
 						} else if taken == 20+worker {
-							testproc.Check(sub.Drain())
+							testkit.Check(sub.Drain())
 						}
 					}
-					testproc.Check(sub.Close())
+					testkit.Check(sub.Close())
 				}
 			})
 		}
 		for range jobs {
 			f.jobs(pub, "job")
 		}
-		testproc.OK(t, pub.Flush(f.ctx))
+		testkit.OK(t, pub.Flush(f.ctx))
 		finish()
 		working.Wait()
-		testproc.Equal(t, "jobs done", len(done), jobs)
+		testkit.Equal(t, "jobs done", len(done), jobs)
 		seen := map[uint64]bool{}
 		for range jobs {
 			seen[<-done] = true
 		}
-		testproc.Equal(t, "different jobs done", len(seen), jobs)
+		testkit.Equal(t, "different jobs done", len(seen), jobs)
 	}
 }
 
 func TestGroupAllocatesNothing(t *testing.T) {
-	testproc.SkipInCheckMode(t, "it maps every sample")
+	testkit.SkipInCheckMode(t, "it maps every sample")
 	f := newFixture(t)
 	members, pub := f.members("k", ipc.FIFO(8), 2), f.publisher("k", ipc.PublisherConfig{})
 	round := func() {
 		for range members {
-			testproc.Must(pub.Put(f.ctx, nil))
+			testkit.Must(pub.Put(f.ctx, nil))
 		}
 		for _, m := range members {
-			testproc.Must(m.TryRecv()).Release()
+			testkit.Must(m.TryRecv()).Release()
 		}
 	}
 	for range 1000 {
 		round()
 	}
-	testproc.Equal(t, "allocations", testing.AllocsPerRun(1000, round), 0)
+	testkit.Equal(t, "allocations", testing.AllocsPerRun(1000, round), 0)
 }

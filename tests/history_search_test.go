@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -20,7 +20,7 @@ func TestAddedKeysGetTheirHistoryOnceAndFirst(t *testing.T) {
 		pub, versions := f.publisher("k/*", ipc.PublisherConfig{History: 1}), make([]int, searchedKeys)
 		put := func(key int) {
 			versions[key]++
-			testproc.Must(pub.Put(f.ctx, fmt.Append(nil, key, versions[key]), ipc.WithKey(fmt.Sprintf("k/%04d", key))))
+			testkit.Must(pub.Put(f.ctx, fmt.Append(nil, key, versions[key]), ipc.WithKey(fmt.Sprintf("k/%04d", key))))
 		}
 		for key := range searchedKeys {
 			put(key)
@@ -32,7 +32,7 @@ func TestAddedKeysGetTheirHistoryOnceAndFirst(t *testing.T) {
 			"k/0$*": func(key int) bool { return key < 1000 }, "k/0007": func(key int) bool { return key == 7 },
 			"k/$*1": func(key int) bool { return key%10 == 1 }, "k/9991": func(key int) bool { return key == 9991 },
 		} {
-			testproc.OK(t, sub.Add(expr))
+			testkit.OK(t, sub.Add(expr))
 			for key := range searchedKeys {
 				if next[key] == 0 && matches(key) {
 					next[key] = versions[key]
@@ -48,13 +48,13 @@ func TestAddedKeysGetTheirHistoryOnceAndFirst(t *testing.T) {
 		}
 		for range due {
 			var key, version int
-			s := testproc.Must(sub.Recv(f.ctx))
-			testproc.Must(fmt.Sscan(string(s.Payload()), &key, &version))
-			testproc.Equal(t, fmt.Sprint("seed ", seed, ": the version of key ", key), version, next[key])
+			s := testkit.Must(sub.Recv(f.ctx))
+			testkit.Must(fmt.Sscan(string(s.Payload()), &key, &version))
+			testkit.Equal(t, fmt.Sprint("seed ", seed, ": the version of key ", key), version, next[key])
 			next[key]++
 			s.Release()
 		}
-		testproc.OK(t, pub.Close())
+		testkit.OK(t, pub.Close())
 		f.expectEmpty(sub)
 	}
 }
@@ -62,7 +62,7 @@ func TestAddedKeysGetTheirHistoryOnceAndFirst(t *testing.T) {
 func (f *fixture) searchedPublisher() *ipc.Publisher {
 	pub := f.publisher("k/*", ipc.PublisherConfig{History: 1})
 	for key := range searchedKeys {
-		testproc.Must(pub.Put(f.ctx, fmt.Append(nil, key), ipc.WithKey(fmt.Sprintf("k/%04d", key))))
+		testkit.Must(pub.Put(f.ctx, fmt.Append(nil, key), ipc.WithKey(fmt.Sprintf("k/%04d", key))))
 	}
 	return pub
 }
@@ -70,22 +70,22 @@ func (f *fixture) searchedPublisher() *ipc.Publisher {
 func TestAPublisherThatEndsFinishesItsSearches(t *testing.T) {
 	f := newFixture(t)
 	pub, sub := f.searchedPublisher(), f.subscriber("k/0007", fifoOf(8))
-	testproc.OK(t, errors.Join(sub.Add("k/$*9999"), sub.Add("k/$*0007")))
+	testkit.OK(t, errors.Join(sub.Add("k/$*9999"), sub.Add("k/$*0007")))
 	f.put(pub, "live", 1, ipc.WithKey("k/0007"))
-	testproc.OK(t, errors.Join(sub.Remove("k/0007"), pub.End()))
-	testproc.Equal(t, "two values of history and one live", sub.Stats().Waiting, 3)
+	testkit.OK(t, errors.Join(sub.Remove("k/0007"), pub.End()))
+	testkit.Equal(t, "two values of history and one live", sub.Stats().Waiting, 3)
 }
 
 func TestHistoryThatIsFoundLateEvictsNothing(t *testing.T) {
 	f := newFixture(t)
 	pub, sub := f.searchedPublisher(), f.subscriber("k/live", ringOf(4))
-	testproc.OK(t, sub.Add("k/$*7"))
+	testkit.OK(t, sub.Add("k/$*7"))
 	f.put(pub, "live", 1, ipc.WithKey("k/live"))
-	testproc.OK(t, pub.Close())
-	testproc.Equal(t, "missed", sub.Stats().Missed, searchedKeys/10-3)
+	testkit.OK(t, pub.Close())
+	testkit.Equal(t, "missed", sub.Stats().Missed, searchedKeys/10-3)
 	var keys []string
 	for range 4 {
 		keys = append(keys, f.take(sub).Key())
 	}
-	testproc.Equal(t, "the live sample has stayed", slices.Contains(keys, "k/live"), true)
+	testkit.Equal(t, "the live sample has stayed", slices.Contains(keys, "k/live"), true)
 }

@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testipc"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -32,12 +32,12 @@ func errOf[T any](_ T, err error) error { return err }
 func TestBadKeysAreRefused(t *testing.T) {
 	f := newFixture(t)
 	s := f.open()
-	testproc.NoLeaks(t)
+	testkit.NoLeaks(t)
 	for _, key := range []string{"", "/", "/a", "a/", "a//b", "a*", "a/#", "a?b", "a/$b", "\xff", strings.Repeat("k", 4097)} {
-		testproc.Is(t, errOf(s.DeclarePublisher(key, ipc.PublisherConfig{})), ipc.ErrInvalidKey)
-		testproc.Is(t, errOf(s.DeclareSubscriber(key, ipc.SubscriberConfig{})), ipc.ErrInvalidKey)
+		testkit.Is(t, errOf(s.DeclarePublisher(key, ipc.PublisherConfig{})), ipc.ErrInvalidKey)
+		testkit.Is(t, errOf(s.DeclareSubscriber(key, ipc.SubscriberConfig{})), ipc.ErrInvalidKey)
 	}
-	testproc.Mentions(t, errOf(s.DeclareSubscriber("cam//left", ipc.SubscriberConfig{})), "cam//left")
+	testkit.Mentions(t, errOf(s.DeclareSubscriber("cam//left", ipc.SubscriberConfig{})), "cam//left")
 }
 
 func TestUnusualKeysWork(t *testing.T) {
@@ -46,18 +46,18 @@ func TestUnusualKeysWork(t *testing.T) {
 	for _, key := range []string{"..", "a b/\"c\"\\", "line\nbreak", "é/日本", strings.Repeat("<", 4096)} {
 		sub := f.subscriberIn(to, key, fifoOf(1))
 		f.put(f.publisherIn(from, key, ipc.PublisherConfig{}), "x", 1)
-		testproc.Equal(t, "key", f.take(sub).Key(), key)
+		testkit.Equal(t, "key", f.take(sub).Key(), key)
 	}
 }
 
 func TestBadConfigsAreRefused(t *testing.T) {
 	f := newFixture(t)
 	s := f.open()
-	testproc.NoLeaks(t)
+	testkit.NoLeaks(t)
 	refused := func(err error, words ...string) {
 		t.Helper()
-		testproc.Is(t, err, ipc.ErrInvalid)
-		testproc.Mentions(t, err, words...)
+		testkit.Is(t, err, ipc.ErrInvalid)
+		testkit.Mentions(t, err, words...)
 	}
 	for _, n := range []int{-1, math.MinInt, 1 << 40, math.MaxInt} {
 		for _, cfg := range []ipc.SubscriberConfig{ringOf(n), fifoOf(n)} {
@@ -79,24 +79,24 @@ func TestBadConfigsAreRefused(t *testing.T) {
 }
 
 func TestLargestQueuesAndPoolWork(t *testing.T) {
-	testproc.SkipIfEmulated(t, "it cannot map hundreds of GiB")
+	testkit.SkipIfEmulated(t, "it cannot map hundreds of GiB")
 	f := newFixture(t)
 	pub := f.publisher("k", ipc.PublisherConfig{PoolBytes: ipc.MaxPoolBytes})
 	for _, queue := range []ipc.Queue{ipc.Ring(1 << 24), ipc.FIFO(1 << 24)} {
 		sub := f.subscriber("k", ipc.SubscriberConfig{Queue: queue, MaxHeld: 1 << 24})
 		f.put(pub, "x", 1)
 		f.expect(sub, "x")
-		testproc.OK(t, sub.Close())
+		testkit.OK(t, sub.Close())
 	}
 }
 
 func TestBadDirectoryIsRefused(t *testing.T) {
-	testproc.NoLeaks(t)
+	testkit.NoLeaks(t)
 	file := filepath.Join(t.TempDir(), "file")
-	testproc.OK(t, os.WriteFile(file, nil, 0o600))
+	testkit.OK(t, os.WriteFile(file, nil, 0o600))
 	err := errOf(ipc.Open(ipc.Config{Dir: file}))
-	testproc.Is(t, err, syscall.ENOTDIR)
-	testproc.Mentions(t, err, file)
+	testkit.Is(t, err, syscall.ENOTDIR)
+	testkit.Mentions(t, err, file)
 }
 
 func TestBadSizesAreRefused(t *testing.T) {
@@ -112,15 +112,15 @@ func TestBadSizesAreRefused(t *testing.T) {
 			for _, err := range []error{
 				errOf(pub.Loan(f.ctx, size)), errOf(pub.TryLoan(size)), errOf(pub.LoanBatch(f.ctx, size, make([]ipc.Loan, 2))),
 			} {
-				testproc.Is(t, err, want)
-				testproc.Mentions(t, err, "the/key", fmt.Sprint(size))
+				testkit.Is(t, err, want)
+				testkit.Mentions(t, err, "the/key", fmt.Sprint(size))
 			}
 		}
 		err := errOf(pub.Put(f.ctx, make([]byte, 1001)))
-		testproc.Is(t, err, ipc.ErrTooLarge)
-		testproc.Mentions(t, err, setting)
-		testproc.Is(t, pub.WaitSubscribers(f.ctx, -1), ipc.ErrInvalid)
-		testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{})
+		testkit.Is(t, err, ipc.ErrTooLarge)
+		testkit.Mentions(t, err, setting)
+		testkit.Is(t, pub.WaitSubscribers(f.ctx, -1), ipc.ErrInvalid)
+		testkit.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{})
 	}
 }
 
@@ -128,7 +128,7 @@ func TestStaleLoan(t *testing.T) {
 	f := newFixture(t)
 	sub, pub := f.subscriber("k", fifoOf(4)), f.publisher("k", ipc.PublisherConfig{Slots: 1, SlotBytes: 8})
 	published := f.loan(pub, 8)
-	testproc.Must(pub.Publish(f.ctx, published))
+	testkit.Must(pub.Publish(f.ctx, published))
 	f.take(sub).Release()
 	discarded := f.loan(pub, 8)
 	discarded.Discard()
@@ -138,14 +138,14 @@ func TestStaleLoan(t *testing.T) {
 	for _, stale := range []ipc.Loan{published, discarded, {}} {
 		expectPanic(t, "Loan", func() { stale.Bytes() })
 		expectPanic(t, "Loan", func() { stale.Truncate(0) })
-		testproc.Is(t, errOf(pub.Publish(f.ctx, stale)), ipc.ErrStale)
-		testproc.Is(t, errOf(pub.TryPublish(stale)), ipc.ErrStale)
-		testproc.Is(t, errOf(pub.PublishBatch(f.ctx, []ipc.Loan{stale})), ipc.ErrStale)
+		testkit.Is(t, errOf(pub.Publish(f.ctx, stale)), ipc.ErrStale)
+		testkit.Is(t, errOf(pub.TryPublish(stale)), ipc.ErrStale)
+		testkit.Is(t, errOf(pub.PublishBatch(f.ctx, []ipc.Loan{stale})), ipc.ErrStale)
 		stale.Discard()
 	}
-	testproc.Must(pub.Publish(f.ctx, current))
+	testkit.Must(pub.Publish(f.ctx, current))
 	f.expect(sub, "mine")
-	testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: 2, Subscribers: 1})
+	testkit.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: 2, Subscribers: 1})
 }
 
 func TestForeignLoanIsRefusedAndConsumed(t *testing.T) {
@@ -153,10 +153,10 @@ func TestForeignLoanIsRefusedAndConsumed(t *testing.T) {
 	sub := f.subscriber("*", fifoOf(4))
 	pub, other := f.publisher("mine", ipc.PublisherConfig{}), f.publisher("theirs", ipc.PublisherConfig{})
 	err := errOf(pub.Publish(f.ctx, f.loan(other, 8)))
-	testproc.Is(t, err, ipc.ErrInvalid)
-	testproc.Mentions(t, err, "mine", "theirs")
+	testkit.Is(t, err, ipc.ErrInvalid)
+	testkit.Mentions(t, err, "mine", "theirs")
 	batch := []ipc.Loan{f.loan(pub, 8), f.loan(other, 8), f.loan(pub, 8), f.loan(other, 8)}
-	testproc.Is(t, errOf(pub.PublishBatch(f.ctx, batch)), ipc.ErrInvalid)
+	testkit.Is(t, errOf(pub.PublishBatch(f.ctx, batch)), ipc.ErrInvalid)
 	f.expectEmpty(sub)
 	f.expectInUse(pub, 0)
 	f.expectInUse(other, 0)
@@ -174,8 +174,8 @@ func TestStaleSample(t *testing.T) {
 		stale.Release()
 		ipc.ReleaseAll([]ipc.Sample{stale, stale})
 	}
-	testproc.Equal(t, "key", released.Key(), "k")
-	testproc.OK(t, testipc.Intact(current, testipc.Always(64)))
+	testkit.Equal(t, "key", released.Key(), "k")
+	testkit.OK(t, ipctest.Intact(current, ipctest.Always(64)))
 	f.expectCounts(sub, ipc.SubscriberStats{Received: 2, Held: 1, Publishers: 1})
 	f.expectInUse(pub, 64)
 }
@@ -186,21 +186,21 @@ func TestClosedHandles(t *testing.T) {
 	pub, sub := f.publisherIn(s, "the/key", ipc.PublisherConfig{}), f.subscriberIn(s, "the/key", fifoOf(1))
 	f.put(pub, "dropped", 1)
 	first, second := f.loan(pub, 8), f.loan(pub, 8)
-	testproc.OK(t, pub.Close())
-	testproc.OK(t, sub.Close())
+	testkit.OK(t, pub.Close())
+	testkit.OK(t, sub.Close())
 	for _, err := range []error{
 		errOf(pub.Loan(f.ctx, 8)), errOf(pub.TryLoan(8)), errOf(pub.LoanBatch(f.ctx, 8, make([]ipc.Loan, 1))),
 		errOf(pub.Publish(f.ctx, first)), errOf(pub.PublishBatch(f.ctx, []ipc.Loan{second})), errOf(pub.Put(f.ctx, nil)),
 		pub.WaitSubscribers(f.ctx, 1),
 		errOf(sub.Recv(f.ctx)), errOf(sub.TryRecv()), errOf(sub.RecvBatch(f.ctx, make([]ipc.Sample, 1))),
 	} {
-		testproc.Is(t, err, ipc.ErrClosed)
-		testproc.Mentions(t, err, "the/key")
+		testkit.Is(t, err, ipc.ErrClosed)
+		testkit.Mentions(t, err, "the/key")
 	}
-	testproc.OK(t, s.Close())
-	testproc.Is(t, errOf(s.DeclarePublisher("k", ipc.PublisherConfig{})), ipc.ErrClosed)
-	testproc.Is(t, errOf(s.DeclareSubscriber("k", ipc.SubscriberConfig{})), ipc.ErrClosed)
-	testproc.Equal(t, "HasSubscribers", pub.HasSubscribers(), false)
-	testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: 1})
+	testkit.OK(t, s.Close())
+	testkit.Is(t, errOf(s.DeclarePublisher("k", ipc.PublisherConfig{})), ipc.ErrClosed)
+	testkit.Is(t, errOf(s.DeclareSubscriber("k", ipc.SubscriberConfig{})), ipc.ErrClosed)
+	testkit.Equal(t, "HasSubscribers", pub.HasSubscribers(), false)
+	testkit.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: 1})
 	f.expectCounts(sub, ipc.SubscriberStats{Missed: 1})
 }

@@ -5,12 +5,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
 // onOldKernel declares a fixed pool where MADV_POPULATE_WRITE is unknown, as it is before Linux 5.14.
-var onOldKernel = role("on-old-kernel", func(p *testproc.Parent) error {
+var onOldKernel = role("on-old-kernel", func(p *testkit.Parent) error {
 	const (
 		load, jumpIfEqual = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ
 		thirdArgument     = 32 // in struct seccomp_data
@@ -32,13 +32,13 @@ var onOldKernel = role("on-old-kernel", func(p *testproc.Parent) error {
 })
 
 func TestAFixedPoolIsTouchedOnAnOldKernel(t *testing.T) {
-	testproc.SkipIfEmulated(t, "it has no seccomp")
+	testkit.SkipIfEmulated(t, "it has no seccomp")
 	f := newFixture(t)
 	child := f.start(onOldKernel)
 	if answer := child.ReadLine(); answer != "<nil>" {
 		t.Skip(noSeccomp, ": ", answer)
 	}
 	child.Expect("<nil>")
-	pool := testproc.Must(ipc.Inspect(f.ctx, ipc.InspectConfig{Dir: f.dir})).Publishers[0].Pool
-	testproc.Equal(t, "all slots are resident", pool.Resident >= 8*mib, true)
+	pool := testkit.Must(ipc.Inspect(f.ctx, ipc.InspectConfig{Dir: f.dir})).Publishers[0].Pool
+	testkit.Equal(t, "all slots are resident", pool.Resident >= 8*mib, true)
 }

@@ -6,13 +6,13 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testipc"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
 func TestKilledSubscriberFreesABlockedPublish(t *testing.T) {
-	testproc.NoLeaks(t)
+	testkit.NoLeaks(t)
 	f := newFixture(t)
 	session := f.open()
 	pub, survivor := f.publisherIn(session, "k", ipc.PublisherConfig{}), f.subscriberIn(session, "k", fifoOf(8))
@@ -22,15 +22,15 @@ func TestKilledSubscriberFreesABlockedPublish(t *testing.T) {
 	f.send(pub, 3, 4, page, 2)
 	var reached int
 	publishing := blocked(f.ctx, t, func(ctx context.Context) (err error) {
-		reached, err = testipc.Send(ctx, pub, 5, 5, testipc.Always(page))
+		reached, err = ipctest.Send(ctx, pub, 5, 5, ipctest.Always(page))
 		return err
 	})
 	victim.Kill()
-	testproc.OK(t, publishing.wait())
-	testproc.Equal(t, "reached", reached, 1)
+	testkit.OK(t, publishing.wait())
+	testkit.Equal(t, "reached", reached, 1)
 	f.consume(survivor, 1, 5, page)
-	testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: 5, Subscribers: 1})
-	testproc.OK(t, session.Close())
+	testkit.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: 5, Subscribers: 1})
+	testkit.OK(t, session.Close())
 	f.expectEntries(0)
 }
 
@@ -46,7 +46,7 @@ func TestKilledSubscriberFreesABlockedLoan(t *testing.T) {
 		return err
 	})
 	victim.Kill()
-	testproc.OK(t, borrowing.wait())
+	testkit.OK(t, borrowing.wait())
 	f.expectInUse(pub, 0)
 }
 
@@ -58,18 +58,18 @@ func TestSubscriberKilledBeforeItTookItsLink(t *testing.T) {
 	pub := f.publisherIn(session, "k", ipc.PublisherConfig{})
 	f.send(pub, 1, 2, page, 1)
 	victim.Kill()
-	testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: 2})
+	testkit.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: 2})
 
 	// Its entry is still there, and means nothing.
 	late := f.publisherIn(session, "k", ipc.PublisherConfig{})
-	testproc.Equal(t, "HasSubscribers", late.HasSubscribers(), false)
+	testkit.Equal(t, "HasSubscribers", late.HasSubscribers(), false)
 	f.send(late, 1, 5, page, 0)
 }
 
 func TestSamplesOutliveAKilledPublisher(t *testing.T) {
 	for name, cfg := range map[string]ipc.SubscriberConfig{"fifo": fifoOf(8), "ring": ringOf(8)} {
 		t.Run(name, func(t *testing.T) {
-			testproc.NoLeaks(t)
+			testkit.NoLeaks(t)
 			f := newFixture(t)
 			session := f.open()
 			sub := f.subscriberIn(session, "k", cfg)
@@ -87,9 +87,9 @@ func TestSamplesOutliveAKilledPublisher(t *testing.T) {
 				t.Error("a restarted publisher has the same Source")
 			}
 			f.consume(sub, 2, 3, 100)
-			testproc.OK(t, testipc.Intact(held, testipc.Always(page)))
+			testkit.OK(t, ipctest.Intact(held, ipctest.Always(page)))
 			f.expectCounts(sub, ipc.SubscriberStats{Received: 9, Held: 2})
-			testproc.OK(t, session.Close())
+			testkit.OK(t, session.Close())
 			f.expectEntries(0)
 		})
 	}
@@ -118,20 +118,20 @@ func TestPublishersKilledMidStream(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
 			sub := f.subscriber("k", cfg)
-			mappings := testproc.Count().Mappings
+			mappings := testkit.Count().Mappings
 			var published uint64
 			for round := range 15 {
 				victim := f.remotePublisher("k", 256<<10)
 				victim.Send("send", 1, 1<<40, mixed)
 				var last uint64
 				check := func(s ipc.Sample, err error) {
-					testproc.OK(t, err)
-					testproc.OK(t, testipc.Intact(s, testipc.Sized))
-					testproc.Equal(t, "sequence", s.Sequence(), last+s.Missed()+1)
+					testkit.OK(t, err)
+					testkit.OK(t, ipctest.Intact(s, ipctest.Sized))
+					testkit.Equal(t, "sequence", s.Sequence(), last+s.Missed()+1)
 					last = s.Sequence()
 					s.Release()
 				}
-				for range 1 + testipc.Sized(round+1) {
+				for range 1 + ipctest.Sized(round+1) {
 					check(sub.Recv(f.ctx))
 				}
 				victim.Kill()
@@ -142,7 +142,7 @@ func TestPublishersKilledMidStream(t *testing.T) {
 				if published += last; stats.Received+stats.Missed != published || stats.Waiting+stats.Publishers != 0 {
 					t.Fatalf("after %d samples the stats are %+v", published, stats)
 				}
-				testproc.Equal(t, "mappings", testproc.Count().Mappings, mappings)
+				testkit.Equal(t, "mappings", testkit.Count().Mappings, mappings)
 			}
 		})
 	}
@@ -151,28 +151,28 @@ func TestPublishersKilledMidStream(t *testing.T) {
 func TestSubscribersKilledMidStream(t *testing.T) {
 	f := newFixture(t)
 	pub := f.publisher("k", ipc.PublisherConfig{PoolBytes: 256 << 10})
-	mappings := testproc.Count().Mappings
+	mappings := testkit.Count().Mappings
 	next := 1
 	for round := range 15 {
 		victim := f.remoteSubscriber("k", "fifo", 4)
 		victim.Send("consume", next, 1<<40, mixed)
-		f.send(pub, next, next+10+testipc.Sized(round+1), mixed, 1)
-		next += 11 + testipc.Sized(round+1)
+		f.send(pub, next, next+10+ipctest.Sized(round+1), mixed, 1)
+		next += 11 + ipctest.Sized(round+1)
 		victim.Signal(syscall.SIGKILL)
-		testproc.Must(testipc.Send(f.ctx, pub, next, next+99, testipc.Sized))
+		testkit.Must(ipctest.Send(f.ctx, pub, next, next+99, ipctest.Sized))
 		next += 100
 		victim.Wait()
-		testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: uint64(next - 1)})
-		testproc.Equal(t, "mappings", testproc.Count().Mappings, mappings)
+		testkit.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: uint64(next - 1)})
+		testkit.Equal(t, "mappings", testkit.Count().Mappings, mappings)
 	}
 }
 
-var churn = role("churn", func(p *testproc.Parent) error {
+var churn = role("churn", func(p *testkit.Parent) error {
 	for {
 		s := join(p)
-		sub := testproc.Must(s.DeclareSubscriber("down", fifoOf(1)))
-		pub := testproc.Must(s.DeclarePublisher("up", ipc.PublisherConfig{}))
-		testproc.Must(testipc.Send(context.Background(), pub, 1, 2, testipc.Sized))
+		sub := testkit.Must(s.DeclareSubscriber("down", fifoOf(1)))
+		pub := testkit.Must(s.DeclarePublisher("up", ipc.PublisherConfig{}))
+		testkit.Must(ipctest.Send(context.Background(), pub, 1, 2, ipctest.Sized))
 		p.Send("joined")
 		if err := errors.Join(sub.Close(), s.Close()); err != nil {
 			return err
@@ -181,25 +181,25 @@ var churn = role("churn", func(p *testproc.Parent) error {
 })
 
 func TestKillWhileJoiningAndLeaving(t *testing.T) {
-	testproc.NoLeaks(t)
+	testkit.NoLeaks(t)
 	f := newFixture(t)
 	session := f.open()
 	pub, sub := f.publisherIn(session, "down", ipc.PublisherConfig{}), f.subscriberIn(session, "up", ringOf(64))
 	for round := range 25 {
 		victim := f.start(churn)
 		victim.Expect("joined")
-		testproc.Must(testipc.Send(f.ctx, pub, 1, round*round*4, testipc.Always(8)))
+		testkit.Must(ipctest.Send(f.ctx, pub, 1, round*round*4, ipctest.Always(8)))
 		victim.Kill()
-		testproc.Must(testipc.Send(f.ctx, pub, 1, 3, testipc.Always(8)))
+		testkit.Must(ipctest.Send(f.ctx, pub, 1, 3, ipctest.Always(8)))
 		for range sub.Stats().Waiting {
 			s := f.take(sub)
-			testproc.OK(t, testipc.Intact(s, testipc.Sized))
+			testkit.OK(t, ipctest.Intact(s, ipctest.Sized))
 			s.Release()
 		}
-		testproc.Equal(t, "publishers", sub.Stats().Publishers, 0)
-		testproc.Equal(t, "subscribers", pub.Stats().Subscribers, 0)
+		testkit.Equal(t, "publishers", sub.Stats().Publishers, 0)
+		testkit.Equal(t, "subscribers", pub.Stats().Subscribers, 0)
 		f.expectInUse(pub, 0)
 	}
-	testproc.OK(t, session.Close())
+	testkit.OK(t, session.Close())
 	f.expectEntries(0)
 }

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -55,10 +55,10 @@ func TestEveryKindOfPairMeetsInALargeDomain(t *testing.T) {
 		}
 		f.put(pub, name, 1, ipc.WithKey(name+"/k"))
 		f.expect(sub, name)
-		testproc.OK(t, sub.Remove(subscribed))
+		testkit.OK(t, sub.Remove(subscribed))
 		f.put(pub, name, 0, ipc.WithKey(name+"/k"))
-		testproc.OK(t, publishing.Close())
-		testproc.OK(t, subscribing.Close())
+		testkit.OK(t, publishing.Close())
+		testkit.OK(t, subscribing.Close())
 	}
 }
 
@@ -70,7 +70,7 @@ func TestDeclarationsThatRaceMeetInALargeDomain(t *testing.T) {
 			sub                          *ipc.Subscriber
 			declaring                    sync.WaitGroup
 		)
-		declaring.Go(func() { sub = testproc.Must(subscribing.DeclareSubscriber(key, fifoOf(1))) })
+		declaring.Go(func() { sub = testkit.Must(subscribing.DeclareSubscriber(key, fifoOf(1))) })
 		pub := f.publisherIn(publishing, key, ipc.PublisherConfig{})
 		declaring.Wait()
 		f.put(pub, key, 1)
@@ -82,7 +82,7 @@ func TestMembersAreComparedAndOwnKeysMatchInALargeDomain(t *testing.T) {
 	f := newLargeFixture(t)
 	f.subscriber("jobs", ipc.SubscriberConfig{Group: "crew"})
 	session := f.open()
-	testproc.Is(t, errOf(session.DeclareSubscriber("jobs", ipc.SubscriberConfig{Group: "crew", Queue: ipc.Ring(1)})), ipc.ErrIncompatible)
+	testkit.Is(t, errOf(session.DeclareSubscriber("jobs", ipc.SubscriberConfig{Group: "crew", Queue: ipc.Ring(1)})), ipc.ErrIncompatible)
 	own := f.subscriberIn(session, "own", fifoOf(1))
 	f.put(f.publisherIn(session, "own", ipc.PublisherConfig{}), "a", 1)
 	f.expect(own, "a")
@@ -92,18 +92,18 @@ func TestASessionThatEntersALargeDomainAgainIsFound(t *testing.T) {
 	f := newLargeFixture(t)
 	pub := f.publisher("k/*", ipc.PublisherConfig{})
 	before := map[string]bool{}
-	for _, entry := range testproc.Must(filepath.Glob(f.dir + "/*")) {
+	for _, entry := range testkit.Must(filepath.Glob(f.dir + "/*")) {
 		before[entry] = true
 	}
 	sub := f.subscriber("k/a", fifoOf(4))
-	testproc.OK(t, sub.Add("k/b"))
+	testkit.OK(t, sub.Add("k/b"))
 	f.put(pub, "a", 1, ipc.WithKey("k/a"))
-	for _, entry := range testproc.Must(filepath.Glob(f.dir + "/*")) {
+	for _, entry := range testkit.Must(filepath.Glob(f.dir + "/*")) {
 		if !before[entry] {
-			testproc.OK(t, os.RemoveAll(entry))
+			testkit.OK(t, os.RemoveAll(entry))
 		}
 	}
-	testproc.OK(t, sub.Remove("k/a"))
+	testkit.OK(t, sub.Remove("k/a"))
 	f.put(pub, "unwanted", 0, ipc.WithKey("k/a"))
 	f.put(f.publisher("k/b", ipc.PublisherConfig{}), "b", 1)
 	f.expect(sub, "a", "b")

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -67,7 +67,7 @@ func failCall(number uint32, errno unix.Errno, onlyShared bool) (stop func(), er
 }
 
 // hindered has one end of a link, and a system call that fails until it is told.
-var hindered = role("hindered", func(p *testproc.Parent) error {
+var hindered = role("hindered", func(p *testkit.Parent) error {
 	var (
 		session = join(p)
 		sub     *ipc.Subscriber
@@ -75,9 +75,9 @@ var hindered = role("hindered", func(p *testproc.Parent) error {
 	)
 	switch p.Args[1] {
 	case "receive":
-		sub = testproc.Must(session.DeclareSubscriber("k", fifoOf(8)))
+		sub = testkit.Must(session.DeclareSubscriber("k", fifoOf(8)))
 	case "publish":
-		pub = testproc.Must(session.DeclarePublisher("k", ipc.PublisherConfig{}))
+		pub = testkit.Must(session.DeclarePublisher("k", ipc.PublisherConfig{}))
 	}
 	attempt := map[string]func() (any, error){
 		"subscribe": func() (any, error) { return "subscribed", errOf(session.DeclareSubscriber("k", fifoOf(8))) },
@@ -101,7 +101,7 @@ var hindered = role("hindered", func(p *testproc.Parent) error {
 })
 
 func TestAFailedCallOnTheWayToALinkIsReportedAndTriedAgain(t *testing.T) {
-	testproc.SkipIfEmulated(t, "it has no seccomp")
+	testkit.SkipIfEmulated(t, "it has no seccomp")
 	for _, c := range []struct {
 		doing, call string
 		number      int
@@ -148,12 +148,12 @@ func TestALiveSubscriberWithoutItsSocketIsNotTakenForGone(t *testing.T) {
 	f := newFixture(t)
 	child := f.member()
 	child.Stop()
-	sockets := testproc.Must(filepath.Glob(f.dir + "/*/socket"))
-	testproc.OK(t, os.Remove(sockets[0]))
+	sockets := testkit.Must(filepath.Glob(f.dir + "/*/socket"))
+	testkit.OK(t, os.Remove(sockets[0]))
 	pub := f.publisher("k", ipc.PublisherConfig{})
-	testproc.Is(t, errorOf(tryPut(pub, "refused")), ipc.ErrLimit)
+	testkit.Is(t, errorOf(tryPut(pub, "refused")), ipc.ErrLimit)
 	child.Continue()
-	testproc.Eventually(t, func() bool {
+	testkit.Eventually(t, func() bool {
 		reached, _ := tryPut(pub, "a")
 		return reached == 1
 	})
@@ -166,26 +166,26 @@ func TestAStreamIsNotOverBeforeItsPublishersHaveCome(t *testing.T) {
 	remaining := func() int {
 		_, err := sub.Recv(f.ctx)
 		end, isEnd := errors.AsType[*ipc.EndError](err)
-		testproc.Equal(t, fmt.Sprint("whether ", err, " is an end"), isEnd, true)
-		testproc.Equal(t, "whether it ends the stream", end.Unwrap() != nil, end.Remaining == 0)
+		testkit.Equal(t, fmt.Sprint("whether ", err, " is an end"), isEnd, true)
+		testkit.Equal(t, "whether it ends the stream", end.Unwrap() != nil, end.Remaining == 0)
 		return end.Remaining
 	}
-	testproc.OK(t, f.publisher("k", ipc.PublisherConfig{}).End())
-	testproc.Equal(t, "remaining", remaining(), 2)
-	testproc.OK(t, f.publisher("k", ipc.PublisherConfig{}).Close())
-	testproc.Equal(t, "remaining", remaining(), 1)
+	testkit.OK(t, f.publisher("k", ipc.PublisherConfig{}).End())
+	testkit.Equal(t, "remaining", remaining(), 2)
+	testkit.OK(t, f.publisher("k", ipc.PublisherConfig{}).Close())
+	testkit.Equal(t, "remaining", remaining(), 1)
 	third, extra := f.publisher("k", ipc.PublisherConfig{}), f.publisher("k", ipc.PublisherConfig{})
-	testproc.OK(t, third.End())
-	testproc.Equal(t, "remaining", remaining(), 1)
-	testproc.OK(t, extra.End())
-	testproc.Equal(t, "remaining", remaining(), 0)
-	testproc.Is(t, errOf(f.open().DeclareSubscriber("k", ipc.SubscriberConfig{Publishers: -1})), ipc.ErrInvalid)
+	testkit.OK(t, third.End())
+	testkit.Equal(t, "remaining", remaining(), 1)
+	testkit.OK(t, extra.End())
+	testkit.Equal(t, "remaining", remaining(), 0)
+	testkit.Is(t, errOf(f.open().DeclareSubscriber("k", ipc.SubscriberConfig{Publishers: -1})), ipc.ErrInvalid)
 }
 
 // cramped has too little address space for a large link, and two subscribers.
-var cramped = role("cramped", func(p *testproc.Parent) error {
+var cramped = role("cramped", func(p *testkit.Parent) error {
 	session := join(p)
-	large, small := testproc.Must(session.DeclareSubscriber("large", fifoOf(ipc.MaxCapacity))), testproc.Must(session.DeclareSubscriber("small", fifoOf(8)))
+	large, small := testkit.Must(session.DeclareSubscriber("large", fifoOf(ipc.MaxCapacity))), testkit.Must(session.DeclareSubscriber("small", fifoOf(8)))
 	leaveAddressSpace(512 << 20)
 	p.Send("declared")
 	p.Expect("receive")
@@ -204,5 +204,5 @@ func TestALinkThatCannotBeMappedHoldsUpOnlyItsOwnSubscriber(t *testing.T) {
 	f.put(large, "a", 1)
 	f.put(f.publisher("small", ipc.PublisherConfig{}), "b", 1)
 	converse(child, "receive", "true <nil>")
-	testproc.OK(t, large.Flush(f.ctx)) // the link goes with its subscriber
+	testkit.OK(t, large.Flush(f.ctx)) // the link goes with its subscriber
 }

@@ -5,16 +5,16 @@ package tests
 import (
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
-var roles = testproc.Roles{}
+var roles = testkit.Roles{}
 
-// role registers a program for testproc.Start, and returns its name. Call it
+// role registers a program for testkit.Start, and returns its name. Call it
 // from a package-level declaration, beside the tests that use the role:
 //
-//	var echo = role("echo", func(p *testproc.Parent) error { ... })
-func role(name string, run func(*testproc.Parent) error) string {
+//	var echo = role("echo", func(p *testkit.Parent) error { ... })
+func role(name string, run func(*testkit.Parent) error) string {
 	if roles[name] != nil {
 		panic("two roles are named " + name)
 	}
@@ -22,4 +22,4 @@ func role(name string, run func(*testproc.Parent) error) string {
 	return name
 }
 
-func TestMain(m *testing.M) { testproc.Main(m, roles) }
+func TestMain(m *testing.M) { testkit.Main(m, roles) }

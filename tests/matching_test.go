@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -73,14 +73,14 @@ func TestRacingDeclarationsMeet(t *testing.T) {
 			declaring sync.WaitGroup
 			sub       *ipc.Subscriber
 		)
-		declaring.Go(func() { sub = testproc.Must(to.DeclareSubscriber("k", fifoOf(1))) })
+		declaring.Go(func() { sub = testkit.Must(to.DeclareSubscriber("k", fifoOf(1))) })
 		pub := f.publisherIn(from, "k", ipc.PublisherConfig{})
 		declaring.Wait()
 		f.put(pub, "x", 1)
 		f.expect(sub, "x")
 		f.expectCounts(sub, ipc.SubscriberStats{Received: 1, Publishers: 1})
-		declaring.Go(func() { testproc.Check(sub.Close()) })
-		testproc.OK(t, pub.Close())
+		declaring.Go(func() { testkit.Check(sub.Close()) })
+		testkit.OK(t, pub.Close())
 		declaring.Wait()
 	}
 }
@@ -134,8 +134,8 @@ func TestWildcardSubscribers(t *testing.T) {
 		f.expectCounts(sub, ipc.SubscriberStats{Waiting: len(want[expr]), Publishers: len(want[expr])})
 		for _, key := range want[expr] {
 			s := f.take(sub)
-			testproc.Equal(t, "key for "+expr, s.Key(), key)
-			testproc.Equal(t, "payload for "+expr, string(s.Payload()), key)
+			testkit.Equal(t, "key for "+expr, s.Key(), key)
+			testkit.Equal(t, "payload for "+expr, string(s.Payload()), key)
 		}
 		f.expectEmpty(sub)
 	}
@@ -146,10 +146,10 @@ func TestSubscriberCountIsCurrent(t *testing.T) {
 	pub, session := f.publisher("k", ipc.PublisherConfig{}), f.open()
 	for range 100 {
 		sub := f.subscriberIn(session, "k", fifoOf(1))
-		testproc.Equal(t, "HasSubscribers", pub.HasSubscribers(), true)
+		testkit.Equal(t, "HasSubscribers", pub.HasSubscribers(), true)
 		f.expectCounts(sub, ipc.SubscriberStats{Publishers: 1})
-		testproc.OK(t, sub.Close())
-		testproc.Equal(t, "HasSubscribers", pub.HasSubscribers(), false)
+		testkit.OK(t, sub.Close())
+		testkit.Equal(t, "HasSubscribers", pub.HasSubscribers(), false)
 		f.put(pub, "x", 0)
 	}
 }
@@ -157,12 +157,12 @@ func TestSubscriberCountIsCurrent(t *testing.T) {
 func TestWaitSubscribers(t *testing.T) {
 	f := newFixture(t)
 	pub := f.publisher("k", ipc.PublisherConfig{})
-	testproc.OK(t, pub.WaitSubscribers(cancelled(), 0))
+	testkit.OK(t, pub.WaitSubscribers(cancelled(), 0))
 	waiting := blocked(f.ctx, t, func(ctx context.Context) error { return pub.WaitSubscribers(ctx, 2) })
 	f.remoteSubscriber("k", "ring", 1)
-	testproc.Is(t, pub.WaitSubscribers(cancelled(), 2), context.Canceled)
+	testkit.Is(t, pub.WaitSubscribers(cancelled(), 2), context.Canceled)
 	f.remoteSubscriber("*", "ring", 1)
-	testproc.OK(t, waiting.wait())
+	testkit.OK(t, waiting.wait())
 	f.put(pub, "x", 2)
 }
 
@@ -178,15 +178,15 @@ func TestDeepMissingDirectory(t *testing.T) {
 	sub := f.subscriber("k", fifoOf(4))
 	f.remotePublisher("k", 0).do("send", 1, 3, mixed)
 	f.consume(sub, 1, 3, mixed)
-	testproc.Equal(t, "permissions", testproc.Must(os.Stat(f.dir)).Mode().Perm(), 0o700)
+	testkit.Equal(t, "permissions", testkit.Must(os.Stat(f.dir)).Mode().Perm(), 0o700)
 }
 
 func TestDirectoryFromTheEnvironment(t *testing.T) {
 	f := newFixture(t)
 	t.Setenv("SAMEPAGE_DIR", f.dir)
-	s := testproc.Must(ipc.Open(ipc.Config{}))
+	s := testkit.Must(ipc.Open(ipc.Config{}))
 	f.expectEntries(1)
-	testproc.OK(t, s.Close())
+	testkit.OK(t, s.Close())
 	f.expectEntries(0)
 }
 
@@ -196,14 +196,14 @@ func TestDeclarationsAreCompacted(t *testing.T) {
 	kept, dropped := f.subscriberIn(session, "k", fifoOf(4)), f.subscriberIn(session, "k", fifoOf(1))
 	pub := f.remotePublisher("k", 0)
 	pub.Stop() // it reads nothing until several compactions have passed
-	testproc.OK(t, dropped.Close())
+	testkit.OK(t, dropped.Close())
 	added := f.subscriberIn(session, "k", fifoOf(4))
 	long := strings.Repeat("x", 1000)
 	for i := range 1500 {
-		testproc.OK(t, testproc.Must(session.DeclareSubscriber(fmt.Sprint(long, i), ringOf(1))).Close())
+		testkit.OK(t, testkit.Must(session.DeclareSubscriber(fmt.Sprint(long, i), ringOf(1))).Close())
 	}
 	var used int64
-	testproc.OK(t, filepath.Walk(f.dir, func(_ string, info fs.FileInfo, err error) error {
+	testkit.OK(t, filepath.Walk(f.dir, func(_ string, info fs.FileInfo, err error) error {
 		if err == nil {
 			used += info.Sys().(*syscall.Stat_t).Blocks * 512
 		}

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testipc"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -17,13 +17,13 @@ func TestFixedPoolLendsOneSlotPerLoan(t *testing.T) {
 	var loans []ipc.Loan
 	for i := range 70 {
 		loans = append(loans, f.loan(pub, i*72))
-		testipc.Fill(loans[i].Bytes(), uint64(i))
+		ipctest.Fill(loans[i].Bytes(), uint64(i))
 	}
 	err := errOf(pub.TryLoan(0))
-	testproc.Is(t, err, ipc.ErrExhausted)
-	testproc.Mentions(t, err, "loans", "Slots")
+	testkit.Is(t, err, ipc.ErrExhausted)
+	testkit.Mentions(t, err, "loans", "Slots")
 	for i, l := range loans {
-		testproc.OK(t, testipc.Verify(l.Bytes(), uint64(i), i*72))
+		testkit.OK(t, ipctest.Verify(l.Bytes(), uint64(i), i*72))
 	}
 	loans[33].Discard()
 	f.loan(pub, 5000)
@@ -36,23 +36,23 @@ func TestBudgetServesAnySizeInTurn(t *testing.T) {
 	next := 1
 	for _, size := range []int{64, budget, 1024, page, 128, budget / 2} {
 		last := next + budget/size - 1
-		testproc.Must(testipc.Send(cancelled(), pub, next, last, testipc.Always(size)))
+		testkit.Must(ipctest.Send(cancelled(), pub, next, last, ipctest.Always(size)))
 		f.expectInUse(pub, budget)
-		testproc.Is(t, errOf(pub.TryLoan(1)), ipc.ErrExhausted)
+		testkit.Is(t, errOf(pub.TryLoan(1)), ipc.ErrExhausted)
 		f.consume(sub, next, last, size)
 		next = last + 1
 	}
 }
 
 func TestStreamThatKeepsUpReusesItsBuffers(t *testing.T) {
-	testproc.SkipInCheckMode(t, "each loan has an address of its own")
+	testkit.SkipInCheckMode(t, "each loan has an address of its own")
 	f := newFixture(t)
 	sub, pub := f.subscriber("k", fifoOf(64)), f.publisher("k", ipc.PublisherConfig{})
 	buffers := map[*byte]bool{}
 	for range 200 {
 		l := f.loan(pub, 1<<20)
 		buffers[&l.Bytes()[0]] = true
-		testproc.Must(pub.Publish(f.ctx, l))
+		testkit.Must(pub.Publish(f.ctx, l))
 		f.take(sub).Release()
 	}
 	if len(buffers) > 3 {
@@ -65,16 +65,16 @@ func TestTruncate(t *testing.T) {
 	sub, pub := f.subscriber("k", fifoOf(1)), f.publisher("k", ipc.PublisherConfig{PoolBytes: 1 << 20})
 	for _, n := range []int{0, 1, page + 1, 1 << 20} {
 		l := f.loan(pub, 1<<20)
-		testipc.Fill(l.Bytes()[:n], 9)
+		ipctest.Fill(l.Bytes()[:n], 9)
 		expectPanic(t, "truncate", func() { l.Truncate(-1) })
 		l.Truncate(n)
 		expectPanic(t, "truncate", func() { l.Truncate(n + 1) })
-		testproc.Must(pub.Publish(f.ctx, l))
+		testkit.Must(pub.Publish(f.ctx, l))
 		if inUse := pub.Stats().BytesInUse; inUse > n+page {
 			t.Errorf("%d bytes take %d", n, inUse)
 		}
 		s := f.take(sub)
-		testproc.OK(t, testipc.Verify(s.Payload(), 9, n))
+		testkit.OK(t, ipctest.Verify(s.Payload(), 9, n))
 		s.Release()
 	}
 }
@@ -86,7 +86,7 @@ func TestShortMemoryEvictsFromAllRings(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
 			a, b, pub := f.subscriber("k", ringOf(100)), f.subscriber("k", ringOf(100)), f.publisher("k", cfg)
-			testproc.Must(testipc.Send(cancelled(), pub, 1, 20, testipc.Always(page)))
+			testkit.Must(ipctest.Send(cancelled(), pub, 1, 20, ipctest.Always(page)))
 			for _, sub := range []*ipc.Subscriber{a, b} {
 				f.expectCounts(sub, ipc.SubscriberStats{Missed: 16, Waiting: 4, Publishers: 1})
 				f.expectNumber(sub, 17, 16)
@@ -102,13 +102,13 @@ func TestNoEvictionThatFreesNothing(t *testing.T) {
 			f := newFixture(t)
 			lossy, lossless, pub := f.subscriber("k", ringOf(100)), f.subscriber("k", fifoOf(100)), f.publisher("k", cfg)
 			f.send(pub, 1, 4, page, 2)
-			testproc.Is(t, errOf(pub.TryLoan(page)), ipc.ErrExhausted)
+			testkit.Is(t, errOf(pub.TryLoan(page)), ipc.ErrExhausted)
 			f.expectCounts(lossy, ipc.SubscriberStats{Waiting: 4, Publishers: 1})
 
 			// Once only the ring has the oldest, a waiting loan takes it.
-			publishing := blocked(f.ctx, t, func(ctx context.Context) error { return errOf(testipc.Send(ctx, pub, 5, 5, testipc.Always(page))) })
+			publishing := blocked(f.ctx, t, func(ctx context.Context) error { return errOf(ipctest.Send(ctx, pub, 5, 5, ipctest.Always(page))) })
 			f.consume(lossless, 1, 1, page)
-			testproc.OK(t, publishing.wait())
+			testkit.OK(t, publishing.wait())
 			f.expectCounts(lossy, ipc.SubscriberStats{Missed: 1, Waiting: 4, Publishers: 1})
 		})
 	}
@@ -119,7 +119,7 @@ func TestNoEvictionThatFreesTooLittle(t *testing.T) {
 	sub, pub := f.subscriber("k", ringOf(100)), f.publisher("k", fourPages["budget"])
 	f.send(pub, 1, 4, page, 1)
 	f.take(sub)
-	testproc.Is(t, errOf(pub.TryLoan(4*page)), ipc.ErrExhausted)
+	testkit.Is(t, errOf(pub.TryLoan(4*page)), ipc.ErrExhausted)
 	f.consume(sub, 2, 4, page)
 }
 
@@ -139,8 +139,8 @@ func TestUnreadRingsNeverStarveAPublisher(t *testing.T) {
 	f := newFixture(t)
 	pub := f.publisher("k", ipc.PublisherConfig{PoolBytes: budget})
 	subs := []*ipc.Subscriber{f.subscriber("k", ringOf(1)), f.subscriber("k", ringOf(50)), f.subscriber("k", ringOf(1<<16))}
-	testproc.Must(testipc.Send(cancelled(), pub, 1, 20_000, testipc.Sized))
-	testproc.Must(testipc.Send(cancelled(), pub, 20_001, 20_001, testipc.Always(budget)))
+	testkit.Must(ipctest.Send(cancelled(), pub, 1, 20_000, ipctest.Sized))
+	testkit.Must(ipctest.Send(cancelled(), pub, 20_001, 20_001, ipctest.Always(budget)))
 	for _, sub := range subs {
 		f.expectNumber(sub, 20_001, 20_000)
 	}
@@ -152,13 +152,13 @@ func TestClosedSubscribersQueueGoesBeforeAnyEviction(t *testing.T) {
 	leaving := f.subscriber("k", fifoOf(8))
 	f.send(pub, 1, 2, page, 1)
 	held := f.take(leaving) // keeps its link
-	testproc.OK(t, leaving.Drain())
+	testkit.OK(t, leaving.Drain())
 	staying := f.subscriber("k", ringOf(8))
 	f.send(pub, 3, 4, page, 1)
-	testproc.OK(t, leaving.Close())
+	testkit.OK(t, leaving.Close())
 	f.send(pub, 5, 5, page, 1)
 	f.consume(staying, 3, 5, page)
-	testproc.OK(t, testipc.Intact(held, testipc.Always(page)))
+	testkit.OK(t, ipctest.Intact(held, ipctest.Always(page)))
 }
 
 func TestExhaustedNamesTheHolder(t *testing.T) {
@@ -169,12 +169,12 @@ func TestExhaustedNamesTheHolder(t *testing.T) {
 	hog.do("hold", 1, 3)
 	f.consume(modest, 1, 3, page)
 	for _, err := range []error{errOf(pub.TryLoan(1)), errOf(pub.Loan(cancelled(), 1)), errOf(pub.Put(cancelled(), nil))} {
-		testproc.Is(t, err, ipc.ErrExhausted)
-		testproc.Mentions(t, err, "the/key", "the/*", peerName, fmt.Sprint(hog.Pid()), "PoolBytes")
+		testkit.Is(t, err, ipc.ErrExhausted)
+		testkit.Mentions(t, err, "the/key", "the/*", peerName, fmt.Sprint(hog.Pid()), "PoolBytes")
 	}
-	borrowing := blocked(f.ctx, t, func(ctx context.Context) error { return errOf(testipc.Send(ctx, pub, 5, 5, testipc.Always(3*page))) })
+	borrowing := blocked(f.ctx, t, func(ctx context.Context) error { return errOf(ipctest.Send(ctx, pub, 5, 5, ipctest.Always(3*page))) })
 	hog.do("release", page)
-	testproc.OK(t, borrowing.wait())
+	testkit.OK(t, borrowing.wait())
 }
 
 func TestDiscardFreesAWaitingLoan(t *testing.T) {
@@ -183,7 +183,7 @@ func TestDiscardFreesAWaitingLoan(t *testing.T) {
 	only := f.loan(pub, 8)
 	borrowing := blocked(f.ctx, t, func(ctx context.Context) error { return errOf(pub.Put(ctx, nil)) })
 	only.Discard()
-	testproc.OK(t, borrowing.wait())
+	testkit.OK(t, borrowing.wait())
 }
 
 func TestHoldingLimit(t *testing.T) {
@@ -204,10 +204,10 @@ func TestHoldingLimit(t *testing.T) {
 				held = append(held, f.take(sub))
 			}
 			// The leak costs the publisher nothing.
-			testproc.Must(testipc.Send(cancelled(), pub, c.want+1, c.want+100, testipc.Always(min(c.size, page))))
-			testproc.Mentions(t, f.expectError(sub, ipc.ErrHeldLimit), "the/key", "release")
+			testkit.Must(ipctest.Send(cancelled(), pub, c.want+1, c.want+100, ipctest.Always(min(c.size, page))))
+			testkit.Mentions(t, f.expectError(sub, ipc.ErrHeldLimit), "the/key", "release")
 			for _, s := range held {
-				testproc.OK(t, testipc.Intact(s, testipc.Always(c.size)))
+				testkit.OK(t, ipctest.Intact(s, ipctest.Always(c.size)))
 			}
 			held[0].Release()
 			f.take(sub)
@@ -221,15 +221,15 @@ func TestRecvAtTheHoldingLimitWaitsForARelease(t *testing.T) {
 	sub := f.subscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(4), MaxHeld: 1})
 	f.send(f.publisher("k", ipc.PublisherConfig{}), 1, 2, 64, 1)
 	held := f.take(sub)
-	testproc.Is(t, errOf(sub.Recv(f.ctx)), ipc.ErrHeldLimit)
+	testkit.Is(t, errOf(sub.Recv(f.ctx)), ipc.ErrHeldLimit)
 
-	receiving := blocked(f.ctx, t, func(ctx context.Context) error { return testipc.Consume(ctx, sub, 2, 2, testipc.Always(64)) })
+	receiving := blocked(f.ctx, t, func(ctx context.Context) error { return ipctest.Consume(ctx, sub, 2, 2, ipctest.Always(64)) })
 	held.Release()
 	// Only a stall of a whole second, just here, excuses the limit.
 	if err := receiving.wait(); errors.Is(err, ipc.ErrHeldLimit) {
 		t.Skip("the release came too late")
 	} else {
-		testproc.OK(t, err)
+		testkit.OK(t, err)
 	}
 }
 
@@ -250,11 +250,11 @@ func TestWaitingReceiversMeetTheHoldingLimitTogether(t *testing.T) {
 	refused := 0
 	for _, call := range calls {
 		if err := call.wait(); err != nil {
-			testproc.Is(t, err, ipc.ErrHeldLimit)
+			testkit.Is(t, err, ipc.ErrHeldLimit)
 			refused++
 		}
 	}
-	testproc.Equal(t, "receivers refused", refused, receivers-1)
+	testkit.Equal(t, "receivers refused", refused, receivers-1)
 }
 
 func TestAHoarderMeetsItsLimitFirstWhateverTheSizes(t *testing.T) {
@@ -272,16 +272,16 @@ func TestAHoarderMeetsItsLimitFirstWhateverTheSizes(t *testing.T) {
 				if err != nil {
 					t.Fatalf("sizes %v: %v", pair, err)
 				}
-				testproc.Must(pub.TryPublish(loan))
+				testkit.Must(pub.TryPublish(loan))
 				if sample, err := sub.TryRecv(); err == nil {
 					held = append(held, sample)
 				} else {
-					testproc.Is(t, err, ipc.ErrHeldLimit)
+					testkit.Is(t, err, ipc.ErrHeldLimit)
 					refusals++
 				}
 			}
 			ipc.ReleaseAll(held)
-			testproc.OK(t, errors.Join(pub.Close(), sub.Close()))
+			testkit.OK(t, errors.Join(pub.Close(), sub.Close()))
 		}
 	}
 }
@@ -295,7 +295,7 @@ func TestStalledBoundedQueuesLeaveMemoryWhateverTheSizes(t *testing.T) {
 	}
 	for i := range 5000 {
 		loan, err := pub.TryLoan([]int{2048, 64, 1300}[i%3])
-		testproc.OK(t, err)
-		testproc.Must(pub.TryPublish(loan, ipc.WithKey(fmt.Sprint("k/", i%subscribers))))
+		testkit.OK(t, err)
+		testkit.Must(pub.TryPublish(loan, ipc.WithKey(fmt.Sprint("k/", i%subscribers))))
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"io"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -25,15 +25,15 @@ func (f *fixture) awaitEnd(sub *ipc.Subscriber, want ipc.EndError) {
 	if !ok {
 		f.t.Fatalf("got sample %d and error %v, want %v", sample.Sequence(), err, &want)
 	}
-	testproc.Equal(f.t, "end", *end, want)
-	testproc.Equal(f.t, "is EOF", errors.Is(err, io.EOF), want.Remaining == 0 && want.Cause == ipc.Ended)
-	testproc.Equal(f.t, "is ErrDisconnected", errors.Is(err, ipc.ErrDisconnected), want.Remaining == 0 && want.Cause != ipc.Ended)
+	testkit.Equal(f.t, "end", *end, want)
+	testkit.Equal(f.t, "is EOF", errors.Is(err, io.EOF), want.Remaining == 0 && want.Cause == ipc.Ended)
+	testkit.Equal(f.t, "is ErrDisconnected", errors.Is(err, ipc.ErrDisconnected), want.Remaining == 0 && want.Cause != ipc.Ended)
 }
 
 // awaitNoPublishers returns once the subscriber's session has learnt of a death.
 func (f *fixture) awaitNoPublishers(sub *ipc.Subscriber) {
 	f.t.Helper()
-	testproc.Eventually(f.t, func() bool { return sub.Stats().Publishers == 0 })
+	testkit.Eventually(f.t, func() bool { return sub.Stats().Publishers == 0 })
 }
 
 func TestEndFollowsTheLastSample(t *testing.T) {
@@ -60,9 +60,9 @@ func TestEndFollowsTheLastSample(t *testing.T) {
 			restarted := f.farPublisher("k", 0)
 			restarted.put(4, "again")
 			sample := f.take(ring)
-			testproc.Equal(t, "source", sample.Source(), restarted.source)
-			testproc.Equal(t, "same source as before", sample.Source() == pub.source, false)
-			testproc.Equal(t, "sequence", sample.Sequence(), 1)
+			testkit.Equal(t, "source", sample.Source(), restarted.source)
+			testkit.Equal(t, "same source as before", sample.Source() == pub.source, false)
+			testkit.Equal(t, "sequence", sample.Sequence(), 1)
 		})
 	}
 }
@@ -75,8 +75,8 @@ func TestEndOfAPublisherThatSentNothingWakesRecv(t *testing.T) {
 		recv := f.stuckRecv(sub, "")
 		pub.goes(cause)
 		end, ok := errors.AsType[*ipc.EndError](recv.wait())
-		testproc.Equal(t, "is an end", ok, true)
-		testproc.Equal(t, "cause", end.Cause, cause)
+		testkit.Equal(t, "is an end", ok, true)
+		testkit.Equal(t, "cause", end.Cause, cause)
 	}
 }
 
@@ -86,7 +86,7 @@ func TestEndOfAPublisherThatWasStoppedThroughout(t *testing.T) {
 	stopped.Stop()
 	sub := f.subscriber("k", reportingEnds(ipc.FIFO(1)))
 	running := f.publisher("k", ipc.PublisherConfig{})
-	testproc.OK(t, running.End())
+	testkit.OK(t, running.End())
 	f.awaitEnd(sub, ipc.EndError{Key: "k", Source: running.Source(), Cause: ipc.Ended, Remaining: 1})
 	f.expectEmpty(sub)
 	stopped.Kill()
@@ -102,21 +102,21 @@ func TestRemainingCountsPublishersWithABacklog(t *testing.T) {
 		pub := f.publisher(fmt.Sprint("k/", i), ipc.PublisherConfig{})
 		f.put(pub, "low", 1)
 		f.put(pub, "high", 1, ipc.WithPriority(1))
-		testproc.OK(t, pub.End())
+		testkit.OK(t, pub.End())
 	}
 	var seen []string
 	for sample, err := range sub.Samples(f.ctx) {
 		if end, ok := errors.AsType[*ipc.EndError](err); ok {
 			seen = append(seen, fmt.Sprint(end.Key, ":", end.Remaining))
 		} else {
-			testproc.OK(t, err)
+			testkit.OK(t, err)
 			seen = append(seen, string(sample.Payload()))
 		}
 		if errors.Is(err, io.EOF) {
 			break
 		}
 	}
-	testproc.Equal(t, "stream", fmt.Sprint(seen), "[high high high low k/0:2 low k/1:1 low k/2:0]")
+	testkit.Equal(t, "stream", fmt.Sprint(seen), "[high high high low k/0:2 low k/1:1 low k/2:0]")
 }
 
 func TestRecvBatchKeepsSamplesAndEndsApart(t *testing.T) {
@@ -124,13 +124,13 @@ func TestRecvBatchKeepsSamplesAndEndsApart(t *testing.T) {
 	sub := f.subscriber("k", reportingEnds(ipc.FIFO(8)))
 	pub := f.publisher("k", ipc.PublisherConfig{})
 	f.putNumbers(pub, 1, 3, 1)
-	testproc.OK(t, pub.End())
+	testkit.OK(t, pub.End())
 	batch := make([]ipc.Sample, 8)
 	defer ipc.ReleaseAll(batch)
-	testproc.Equal(t, "samples", testproc.Must(sub.RecvBatch(f.ctx, batch)), 3)
+	testkit.Equal(t, "samples", testkit.Must(sub.RecvBatch(f.ctx, batch)), 3)
 	n, err := sub.RecvBatch(f.ctx, batch[3:])
-	testproc.Equal(t, "samples with the end", n, 0)
-	testproc.Is(t, err, io.EOF)
+	testkit.Equal(t, "samples with the end", n, 0)
+	testkit.Is(t, err, io.EOF)
 }
 
 func TestTryRecvBatchNeverWaits(t *testing.T) {
@@ -138,9 +138,9 @@ func TestTryRecvBatchNeverWaits(t *testing.T) {
 	sub := f.subscriber("k", reportingEnds(ipc.FIFO(8)))
 	batch := make([]ipc.Sample, 8)
 	defer ipc.ReleaseAll(batch)
-	testproc.Is(t, errOf(sub.TryRecvBatch(batch)), ipc.ErrEmpty)
+	testkit.Is(t, errOf(sub.TryRecvBatch(batch)), ipc.ErrEmpty)
 	f.putNumbers(f.publisher("k", ipc.PublisherConfig{}), 1, 3, 1)
-	testproc.Equal(t, "samples", testproc.Must(sub.TryRecvBatch(batch)), 3)
+	testkit.Equal(t, "samples", testkit.Must(sub.TryRecvBatch(batch)), 3)
 }
 
 func TestEndNeverWaitsAndCloses(t *testing.T) {
@@ -149,10 +149,10 @@ func TestEndNeverWaitsAndCloses(t *testing.T) {
 	sub.Stop()
 	pub := f.publisher("k", ipc.PublisherConfig{})
 	f.putNumbers(pub, 1, 2, 1)
-	testproc.OK(t, pub.End())
+	testkit.OK(t, pub.End())
 	_, err := pub.Put(f.ctx, nil)
-	testproc.Is(t, err, ipc.ErrClosed)
-	testproc.Is(t, pub.End(), ipc.ErrClosed)
+	testkit.Is(t, err, ipc.ErrClosed)
+	testkit.Is(t, pub.End(), ipc.ErrClosed)
 	sub.Continue()
 	sub.receives("1", 0)
 	sub.receives("2", 0)
@@ -161,13 +161,13 @@ func TestEndNeverWaitsAndCloses(t *testing.T) {
 func TestRemovedPublisherHasNoEnd(t *testing.T) {
 	f := newFixture(t)
 	sub := f.subscriber("a", reportingEnds(ipc.FIFO(4)))
-	testproc.OK(t, sub.Add("b"))
+	testkit.OK(t, sub.Add("b"))
 	a, b := f.publisher("a", ipc.PublisherConfig{}), f.publisher("b", ipc.PublisherConfig{})
 	f.put(a, "kept", 1)
-	testproc.OK(t, sub.Remove("a"))
-	testproc.OK(t, a.End())
+	testkit.OK(t, sub.Remove("a"))
+	testkit.OK(t, a.End())
 	f.expectOnly(sub, "kept")
-	testproc.OK(t, b.End())
+	testkit.OK(t, b.End())
 	f.awaitEnd(sub, ipc.EndError{Key: "b", Source: b.Source(), Cause: ipc.Ended})
 }
 
@@ -176,7 +176,7 @@ func TestSessionPutEndsOnlyWhereItSent(t *testing.T) {
 	heard, other := f.subscriber("a", reportingEnds(ipc.FIFO(1))), f.subscriber("b", reportingEnds(ipc.FIFO(1)))
 	s := f.open()
 	f.putIn(s, "a", "x", 1)
-	testproc.OK(t, s.Close())
+	testkit.OK(t, s.Close())
 	f.awaitEnd(heard, ipc.EndError{Key: "**", Source: f.take(heard).Source(), Cause: ipc.Closed})
 	f.expectEmpty(other)
 }

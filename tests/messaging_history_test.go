@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -17,7 +17,7 @@ func TestHistoryComesFirstAndOnce(t *testing.T) {
 		f.await(sub, "3", "4", "5") // from a publisher that makes no call
 		f.expectEmpty(sub)
 		f.expectTally(sub, 3, 0, 0)
-		testproc.OK(t, sub.Close())
+		testkit.OK(t, sub.Close())
 	}
 	pub.Stop()
 	sub := f.subscriber("k", fifoOf(8))
@@ -49,11 +49,11 @@ func TestHistoryIsKeptForEachKey(t *testing.T) {
 
 	sub := f.subscriber("k/b", fifoOf(8))
 	f.await(sub, "1", "4")
-	testproc.OK(t, sub.Add("k/*"))
+	testkit.OK(t, sub.Add("k/*"))
 	f.await(sub, "2", "5", "6")
-	last := testproc.Must(sub.Recv(f.ctx))
+	last := testkit.Must(sub.Recv(f.ctx))
 	defer last.Release()
-	testproc.Equal(t, "key, attachment and sequence",
+	testkit.Equal(t, "key, attachment and sequence",
 		fmt.Sprintln(last.Key(), string(last.Attachment()), last.Sequence()), "k/a a 8\n")
 	f.expectEmpty(sub)
 }
@@ -63,8 +63,8 @@ func TestHistorySurvivesEvictionAndCountsAsInUse(t *testing.T) {
 	pub := f.publisher("k", ipc.PublisherConfig{Slots: 3, SlotBytes: 64, History: 2})
 	unread := f.subscriber("k", ringOf(100))
 	f.putNumbers(pub, 1, 50, 1)
-	testproc.OK(t, unread.Close())
-	testproc.Equal(t, "bytes in use", pub.Stats().BytesInUse, 2*64)
+	testkit.OK(t, unread.Close())
+	testkit.Equal(t, "bytes in use", pub.Stats().BytesInUse, 2*64)
 	f.await(f.subscriber("k", fifoOf(4)), "49", "50")
 }
 
@@ -74,9 +74,9 @@ func TestHistoryThatFillsThePoolIsNamed(t *testing.T) {
 	f.put(pub, "a", 0, ipc.WithKey("k/a"))
 	f.put(pub, "b", 0, ipc.WithKey("k/b"))
 	_, err := pub.Put(f.ctx, nil, ipc.WithKey("k/c"))
-	testproc.Is(t, err, ipc.ErrExhausted)
-	testproc.Mentions(t, err, "history")
-	testproc.OK(t, f.ctx.Err())
+	testkit.Is(t, err, ipc.ErrExhausted)
+	testkit.Mentions(t, err, "history")
+	testkit.OK(t, f.ctx.Err())
 }
 
 func TestHistoryIncludesAPublishThatIsStillWaiting(t *testing.T) {
@@ -87,7 +87,7 @@ func TestHistoryIncludesAPublishThatIsStillWaiting(t *testing.T) {
 	put := f.stuckPut(f.ctx, pub, "new", 2)
 	f.await(f.subscriber("k", fifoOf(4)), "old", "new")
 	f.await(full, "old", "new")
-	testproc.OK(t, put.wait())
+	testkit.OK(t, put.wait())
 }
 
 func TestHistoryKeepsTheLastBySequence(t *testing.T) {
@@ -100,12 +100,12 @@ func TestHistoryKeepsTheLastBySequence(t *testing.T) {
 		f.put(pub, "3", 1, ipc.WithPriority(2))
 		f.put(pub, "4", 1, ipc.WithPriority(1))
 		f.await(full, "3", "4", "1", "2")
-		testproc.OK(t, overtaken.wait())
+		testkit.OK(t, overtaken.wait())
 
 		late := f.subscriber("k", fifoOf(4))
-		testproc.Equal(t, "subscribers", pub.Stats().Subscribers, 2)
+		testkit.Equal(t, "subscribers", pub.Stats().Subscribers, 2)
 		for _, sequence := range want {
-			testproc.Equal(t, "sequence", f.take(late).Sequence(), sequence)
+			testkit.Equal(t, "sequence", f.take(late).Sequence(), sequence)
 		}
 		f.expectEmpty(late)
 	}
@@ -121,7 +121,7 @@ func TestHistoryFollowsEveryAdd(t *testing.T) {
 	}
 	sub := f.subscriber("none", fifoOf(1))
 	for i := range keys {
-		testproc.OK(t, sub.Add(fmt.Sprint("k/", i)))
+		testkit.OK(t, sub.Add(fmt.Sprint("k/", i)))
 		f.await(sub, fmt.Sprint(i))
 	}
 }

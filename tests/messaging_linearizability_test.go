@@ -12,7 +12,7 @@ import (
 	"github.com/anishathalye/porcupine"
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -66,14 +66,14 @@ var priorityQueueModel = porcupine.Model{
 // machineNanos reads a clock that all processes share.
 func machineNanos() int64 {
 	var now unix.Timespec
-	testproc.Check(unix.ClockGettime(unix.CLOCK_MONOTONIC, &now))
+	testkit.Check(unix.ClockGettime(unix.CLOCK_MONOTONIC, &now))
 	return now.Nano()
 }
 
 // recordingPublisher publishes from several goroutines, and reports when each
 // publish began and returned. Each goroutine replaces its publisher now and
 // then, or uses Session.Put, so that links come and go among the samples.
-var recordingPublisher = role("recording-publisher", func(p *testproc.Parent) error {
+var recordingPublisher = role("recording-publisher", func(p *testkit.Parent) error {
 	s, ctx := join(p), context.Background()
 	p.Send("joined")
 	p.Expect("go")
@@ -85,20 +85,20 @@ var recordingPublisher = role("recording-publisher", func(p *testproc.Parent) er
 		writer := p.Int(1)*recordedWriters + w
 		writers.Go(func() {
 			random := rand.New(rand.NewPCG(4, uint64(writer)))
-			pub := testproc.Must(s.DeclarePublisher("k", ipc.PublisherConfig{}))
+			pub := testkit.Must(s.DeclarePublisher("k", ipc.PublisherConfig{}))
 			for i := range recordedPerWriter {
 				id, priority := writer*recordedPerWriter+i, random.IntN(recordedPriorities)
 				payload := binary.LittleEndian.AppendUint32(nil, uint32(id))
 				began := machineNanos()
 				if writer%3 == 0 {
-					testproc.Must(s.Put(ctx, "k", payload, ipc.WithPriority(priority)))
+					testkit.Must(s.Put(ctx, "k", payload, ipc.WithPriority(priority)))
 				} else {
-					testproc.Must(pub.Put(ctx, payload, ipc.WithPriority(priority)))
+					testkit.Must(pub.Put(ctx, payload, ipc.WithPriority(priority)))
 				}
 				records[w] = append(records[w], []any{id, priority, began, machineNanos()})
 				if random.IntN(40) == 0 {
-					testproc.Check(pub.Close())
-					pub = testproc.Must(s.DeclarePublisher("k", ipc.PublisherConfig{}))
+					testkit.Check(pub.Close())
+					pub = testkit.Must(s.DeclarePublisher("k", ipc.PublisherConfig{}))
 				}
 			}
 		})
@@ -114,7 +114,7 @@ var recordingPublisher = role("recording-publisher", func(p *testproc.Parent) er
 func recordHistory(t *testing.T, cfg ipc.SubscriberConfig) (history []porcupine.Operation) {
 	f := newFixture(t)
 	sub := f.subscriber("k", cfg)
-	var children []*testproc.Child
+	var children []*testkit.Child
 	for i := range recordedPublishers {
 		children = append(children, f.start(recordingPublisher, i))
 		children[i].Expect("joined")
@@ -131,7 +131,7 @@ func recordHistory(t *testing.T, cfg ipc.SubscriberConfig) (history []porcupine.
 			sample, err = sub.Recv(f.ctx)
 		}
 		returned := machineNanos()
-		testproc.OK(t, err)
+		testkit.OK(t, err)
 		e := queueEvent{kind: sampleReceived, id: int(binary.LittleEndian.Uint32(sample.Payload())), priority: sample.Priority()}
 		history = append(history, porcupine.Operation{Input: e, Call: began, Return: returned})
 		sample.Release()
@@ -173,7 +173,7 @@ func TestConcurrentHistoriesAreLinearizable(t *testing.T) {
 		"rendezvous": fifoOf(0), "short-fifo": fifoOf(2), "long-fifo": fifoOf(4096), "ring": ringOf(4096),
 	} {
 		t.Run(name, func(t *testing.T) {
-			testproc.Equal(t, "linearizable", isLinearizable(recordHistory(t, cfg)), true)
+			testkit.Equal(t, "linearizable", isLinearizable(recordHistory(t, cfg)), true)
 		})
 	}
 }
@@ -195,7 +195,7 @@ func TestDoctoredHistoriesAreNotLinearizable(t *testing.T) {
 	} {
 		doctored := slices.Clone(honest)
 		doctor(doctored)
-		testproc.Equal(t, name+" is linearizable", isLinearizable(doctored), false)
+		testkit.Equal(t, name+" is linearizable", isLinearizable(doctored), false)
 	}
 }
 
@@ -211,7 +211,7 @@ func TestQueueModelInsistsOnPriorityAndPromptness(t *testing.T) {
 	}
 	putLow, putHigh := queueEvent{id: 1}, queueEvent{id: 2, priority: 1}
 	getLow, getHigh := queueEvent{kind: sampleReceived, id: 1}, queueEvent{kind: sampleReceived, id: 2, priority: 1}
-	testproc.Equal(t, "high first", isLinearizable(inTurn(putLow, putHigh, getHigh, getLow)), true)
-	testproc.Equal(t, "low first", isLinearizable(inTurn(putLow, putHigh, getLow, getHigh)), false)
-	testproc.Equal(t, "found late", isLinearizable(inTurn(putLow, queueEvent{kind: foundNothing}, getLow)), false)
+	testkit.Equal(t, "high first", isLinearizable(inTurn(putLow, putHigh, getHigh, getLow)), true)
+	testkit.Equal(t, "low first", isLinearizable(inTurn(putLow, putHigh, getLow, getHigh)), false)
+	testkit.Equal(t, "found late", isLinearizable(inTurn(putLow, queueEvent{kind: foundNothing}, getLow)), false)
 }

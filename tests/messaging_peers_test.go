@@ -5,24 +5,24 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
 // obedientPublisher publishes what its parent tells it to.
-var obedientPublisher = role("obedient-publisher", func(p *testproc.Parent) error {
+var obedientPublisher = role("obedient-publisher", func(p *testkit.Parent) error {
 	s := join(p)
-	pub := testproc.Must(s.DeclarePublisher(p.Args[1], ipc.PublisherConfig{History: p.Int(2)}))
+	pub := testkit.Must(s.DeclarePublisher(p.Args[1], ipc.PublisherConfig{History: p.Int(2)}))
 	p.Send(uint64(pub.Source()))
 	for {
 		var (
 			command, text string
 			priority      int
 		)
-		testproc.Must(fmt.Sscan(p.ReadLine(), &command, &text, &priority))
+		testkit.Must(fmt.Sscan(p.ReadLine(), &command, &text, &priority))
 		switch command {
 		case "put":
-			p.Send(testproc.Must(pub.Put(context.Background(), []byte(text), ipc.WithPriority(priority))))
+			p.Send(testkit.Must(pub.Put(context.Background(), []byte(text), ipc.WithPriority(priority))))
 		case "end":
 			return pub.End()
 		default:
@@ -33,7 +33,7 @@ var obedientPublisher = role("obedient-publisher", func(p *testproc.Parent) erro
 
 // farPublisher is a publisher in another process.
 type farPublisher struct {
-	*testproc.Child
+	*testkit.Child
 	source ipc.Source
 }
 
@@ -74,12 +74,12 @@ var queuesByName = map[string]ipc.Queue{
 }
 
 // obedientSubscriber answers each line with a sample's payload and its Missed.
-var obedientSubscriber = role("obedient-subscriber", func(p *testproc.Parent) error {
-	sub := testproc.Must(join(p).DeclareSubscriber(p.Args[1], ipc.SubscriberConfig{Queue: queuesByName[p.Args[2]]}))
+var obedientSubscriber = role("obedient-subscriber", func(p *testkit.Parent) error {
+	sub := testkit.Must(join(p).DeclareSubscriber(p.Args[1], ipc.SubscriberConfig{Queue: queuesByName[p.Args[2]]}))
 	p.Send("declared")
 	for {
 		p.Expect("receive")
-		sample := testproc.Must(sub.Recv(context.Background()))
+		sample := testkit.Must(sub.Recv(context.Background()))
 		text, missed := string(sample.Payload()), sample.Missed()
 		sample.Release()
 		p.Send(text, missed)
@@ -87,7 +87,7 @@ var obedientSubscriber = role("obedient-subscriber", func(p *testproc.Parent) er
 })
 
 // farSubscriber is a subscriber in another process.
-type farSubscriber struct{ *testproc.Child }
+type farSubscriber struct{ *testkit.Child }
 
 func (f *fixture) farSubscriber(keyExpr, queue string) farSubscriber {
 	f.t.Helper()
@@ -113,8 +113,8 @@ func (f *fixture) putNumbers(pub *ipc.Publisher, first, last, reached int, opts 
 func (f *fixture) putIn(s *ipc.Session, key, text string, want int, opts ...ipc.Option) {
 	f.t.Helper()
 	reached, err := s.Put(f.ctx, key, []byte(text), opts...)
-	testproc.OK(f.t, err)
-	testproc.Equal(f.t, "subscribers reached", reached, want)
+	testkit.OK(f.t, err)
+	testkit.Equal(f.t, "subscribers reached", reached, want)
 }
 
 // stuckPut returns a Put that is waiting. If it succeeds it must reach that many.
@@ -148,7 +148,7 @@ func receiveText(ctx context.Context, sub *ipc.Subscriber, want string) error {
 func (f *fixture) await(sub *ipc.Subscriber, texts ...string) {
 	f.t.Helper()
 	for _, text := range texts {
-		testproc.OK(f.t, receiveText(f.ctx, sub, text))
+		testkit.OK(f.t, receiveText(f.ctx, sub, text))
 	}
 }
 
@@ -163,6 +163,6 @@ func (f *fixture) expectOnly(sub *ipc.Subscriber, texts ...string) {
 func (f *fixture) expectTally(sub *ipc.Subscriber, received, missed, waiting int) {
 	f.t.Helper()
 	s := sub.Stats()
-	testproc.Equal(f.t, "received, missed and waiting",
+	testkit.Equal(f.t, "received, missed and waiting",
 		[3]int{int(s.Received), int(s.Missed), s.Waiting}, [3]int{received, missed, waiting})
 }

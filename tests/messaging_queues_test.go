@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -25,9 +25,9 @@ func TestHigherPriorityGoesFirstAcrossProcesses(t *testing.T) {
 		}
 		for _, i := range []int{2, 5, 1, 4, 0, 3} {
 			sample := f.take(sub)
-			testproc.Equal(t, "payload", string(sample.Payload()), fmt.Sprint(i))
-			testproc.Equal(t, "priority", sample.Priority(), priorities[i])
-			testproc.Equal(t, "missed", sample.Missed(), 0)
+			testkit.Equal(t, "payload", string(sample.Payload()), fmt.Sprint(i))
+			testkit.Equal(t, "priority", sample.Priority(), priorities[i])
+			testkit.Equal(t, "missed", sample.Missed(), 0)
 		}
 	}
 }
@@ -38,15 +38,15 @@ func TestPriorityLimits(t *testing.T) {
 	pub := f.publisher("k", ipc.PublisherConfig{})
 	for _, priority := range []int{-1, 32768} {
 		_, err := pub.Put(f.ctx, nil, ipc.WithPriority(priority))
-		testproc.Is(t, err, ipc.ErrInvalid)
+		testkit.Is(t, err, ipc.ErrInvalid)
 	}
 	for i := range 64 {
 		f.put(pub, fmt.Sprint(i), 1, ipc.WithPriority(i*500))
 	}
 	_, err := pub.Put(f.ctx, nil, ipc.WithPriority(1))
-	testproc.Is(t, err, ipc.ErrLimit)
-	testproc.Mentions(t, err, "64")
-	testproc.Equal(t, "published", pub.Stats().Published, 64)
+	testkit.Is(t, err, ipc.ErrLimit)
+	testkit.Mentions(t, err, "64")
+	testkit.Equal(t, "published", pub.Stats().Published, 64)
 	for i := 63; i >= 0; i-- {
 		f.expect(sub, fmt.Sprint(i))
 	}
@@ -59,7 +59,7 @@ func TestPrioritiesAreNotSpent(t *testing.T) {
 	for _, cfg := range []ipc.SubscriberConfig{fifoOf(4), ringOf(4), {Queue: ipc.FIFO(4), Group: "g"}} {
 		sub := f.subscriber("k", cfg)
 		put := func(priority int) {
-			testproc.Equal(t, "reached", testproc.Must(session.Put(f.ctx, "k", nil, ipc.WithPriority(priority))), 1)
+			testkit.Equal(t, "reached", testkit.Must(session.Put(f.ctx, "k", nil, ipc.WithPriority(priority))), 1)
 		}
 		for low := 0; low < 600; low += 3 {
 			put(low + 1)
@@ -67,13 +67,13 @@ func TestPrioritiesAreNotSpent(t *testing.T) {
 			put(low + 2)
 			for priority := low + 2; priority >= low; priority-- {
 				sample := f.take(sub)
-				testproc.Equal(t, "priority", sample.Priority(), priority)
+				testkit.Equal(t, "priority", sample.Priority(), priority)
 				sample.Release()
 			}
 		}
 		put(0)
 		f.expect(sub, "")
-		testproc.OK(t, sub.Close())
+		testkit.OK(t, sub.Close())
 	}
 }
 
@@ -84,16 +84,16 @@ func TestALossyQueueThatIsOutOfPrioritiesFailsNoPublish(t *testing.T) {
 	ring := f.subscriber("k", ringOf(4))
 	bounded := f.subscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(4).BlockAtMost(0)})
 	for priority := range priorities {
-		testproc.Must(pub.Put(f.ctx, nil, ipc.WithPriority(priority)))
+		testkit.Must(pub.Put(f.ctx, nil, ipc.WithPriority(priority)))
 		f.expect(recorder, "")
 	}
 	for sub, highest := range map[*ipc.Subscriber]int{ring: priorities - 1, bounded: 63} {
 		for i := range 64 {
 			sample := f.take(sub)
-			testproc.Equal(t, "priority", sample.Priority(), highest-i)
+			testkit.Equal(t, "priority", sample.Priority(), highest-i)
 			sample.Release()
 		}
-		testproc.Equal(t, "missed", sub.Stats().Missed, priorities-64)
+		testkit.Equal(t, "missed", sub.Stats().Missed, priorities-64)
 	}
 	f.put(pub, "all have room again", 3, ipc.WithPriority(priorities-1))
 }
@@ -108,7 +108,7 @@ func TestAReusedLaneIsSeenInTheMiddleOfAnotherPublishersRun(t *testing.T) {
 	}
 	f.put(evicting, "evicted", 1, ipc.WithPriority(63))
 	loans := make([]ipc.Loan, 8)
-	testproc.Must(steady.PublishBatch(f.ctx, loans[:testproc.Must(steady.LoanBatch(f.ctx, 8, loans))], ipc.WithPriority(100)))
+	testkit.Must(steady.PublishBatch(f.ctx, loans[:testkit.Must(steady.LoanBatch(f.ctx, 8, loans))], ipc.WithPriority(100)))
 	f.take(sub).Release()
 	f.put(evicting, "urgent", 1, ipc.WithPriority(200))
 	f.expect(sub, "urgent")
@@ -123,7 +123,7 @@ func TestFullFIFOBlocksOnlyThatPublisherAndPriority(t *testing.T) {
 	f.put(pub, "urgent", 1, ipc.WithPriority(1))
 	f.farPublisher("k", 0).put(1, "other")
 	f.expect(sub, "urgent", "1")
-	testproc.OK(t, flood.wait())
+	testkit.OK(t, flood.wait())
 	f.expectOnly(sub, "other", "2")
 }
 
@@ -138,8 +138,8 @@ func TestRingBoundHoldsAcrossPublishers(t *testing.T) {
 	pubs[1].Stop()
 	for i, missed := range []uint64{5, 1, 0, 2} {
 		sample := f.take(sub)
-		testproc.Equal(t, "payload", string(sample.Payload()), fmt.Sprint(8+i))
-		testproc.Equal(t, "missed from its source", sample.Missed(), missed)
+		testkit.Equal(t, "payload", string(sample.Payload()), fmt.Sprint(8+i))
+		testkit.Equal(t, "missed from its source", sample.Missed(), missed)
 	}
 	f.expectEmpty(sub)
 	f.expectTally(sub, 4, 8, 0)
@@ -177,8 +177,8 @@ func (f *fixture) putWaits(pub *ipc.Publisher, size int) bool {
 	if err == nil {
 		return false
 	}
-	testproc.Is(f.t, err, ipc.ErrFull)
-	testproc.Equal(f.t, "reached after the wait", testproc.Must(pub.Publish(f.ctx, f.loan(pub, size))), 0)
+	testkit.Is(f.t, err, ipc.ErrFull)
+	testkit.Equal(f.t, "reached after the wait", testkit.Must(pub.Publish(f.ctx, f.loan(pub, size))), 0)
 	return true
 }
 
@@ -200,7 +200,7 @@ func TestBlockAtMostZeroMissesTheNewSample(t *testing.T) {
 	pub := f.publisher("k", ipc.PublisherConfig{})
 	f.putNumbers(pub, 1, 2, 1)
 	f.putNumbers(pub, 3, 30, 0)
-	testproc.Equal(t, "published", pub.Stats().Published, 30)
+	testkit.Equal(t, "published", pub.Stats().Published, 30)
 	sub.Continue()
 	sub.receives("1", 0)
 	f.put(pub, "31", 1)
@@ -216,13 +216,13 @@ func TestBlockAtMostWaitsForRoomOrItsTime(t *testing.T) {
 	f.put(a, "1", 1)
 	began := time.Now()
 	f.put(a, "2", 0)
-	testproc.Equal(t, "waited its time", time.Since(began) >= bound, true)
+	testkit.Equal(t, "waited its time", time.Since(began) >= bound, true)
 	f.expectTally(brief, 0, 1, 1)
 
 	f.put(b, "1", 1)
 	put := f.stuckPut(f.ctx, b, "2", 1)
 	f.await(patient, "1", "2")
-	testproc.OK(t, put.wait())
+	testkit.OK(t, put.wait())
 }
 
 // shortBound keeps the tests that sit out many waits quick.
@@ -234,9 +234,9 @@ func TestBlockAtMostStopsWaitingAfterTenMisses(t *testing.T) {
 			f := newFixture(t)
 			sub := f.subscriber("k", blockingAtMost(capacity, shortBound))
 			pub := f.publisher("k", ipc.PublisherConfig{})
-			testproc.Equal(t, "waits", f.waitsAmong(40, pub, 1), 10)
+			testkit.Equal(t, "waits", f.waitsAmong(40, pub, 1), 10)
 			f.take(sub)
-			testproc.Equal(t, "waits after a take", f.waitsAmong(40, pub, 1), 10)
+			testkit.Equal(t, "waits after a take", f.waitsAmong(40, pub, 1), 10)
 			f.expectTally(sub, 1, 79-max(capacity, 1), max(capacity, 1))
 		})
 	}
@@ -247,13 +247,13 @@ func TestBlockAtMostPinsAtMostHalfThePool(t *testing.T) {
 		f := newFixture(t)
 		sub := f.subscriber("k", blockingAtMost(100, shortBound))
 		pub := f.publisher("k", cfg)
-		testproc.Equal(t, "waits", f.waitsAmong(20, pub, 64<<10), 10)
+		testkit.Equal(t, "waits", f.waitsAmong(20, pub, 64<<10), 10)
 		f.expectTally(sub, 0, 16, 4)
 
 		held := f.take(sub) // a sign of life, though it frees nothing yet
-		testproc.Equal(t, "waits after a take", f.putWaits(pub, 64<<10), true)
+		testkit.Equal(t, "waits after a take", f.putWaits(pub, 64<<10), true)
 		held.Release()
-		testproc.Equal(t, "waits after a release", f.putWaits(pub, 64<<10), false)
+		testkit.Equal(t, "waits after a release", f.putWaits(pub, 64<<10), false)
 		f.expectTally(sub, 1, 17, 4)
 	}
 }
@@ -272,18 +272,18 @@ func TestConcurrentBlockedPublishesKeepTheirOrder(t *testing.T) {
 		}
 		cancel()
 		for _, put := range failing {
-			testproc.Is(t, put.wait(), context.Canceled)
+			testkit.Is(t, put.wait(), context.Canceled)
 		}
 		for i := 1; i <= 20; i++ {
-			sample := testproc.Must(sub.Recv(f.ctx))
-			testproc.Equal(t, "payload, sequence and missed",
+			sample := testkit.Must(sub.Recv(f.ctx))
+			testkit.Equal(t, "payload, sequence and missed",
 				fmt.Sprintln(string(sample.Payload()), sample.Sequence(), sample.Missed()), fmt.Sprintln(i, i, 0))
 			sample.Release()
 		}
 		for _, put := range succeeding {
-			testproc.OK(t, put.wait())
+			testkit.OK(t, put.wait())
 		}
-		testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: 20, Subscribers: 1})
+		testkit.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: 20, Subscribers: 1})
 	}
 }
 
@@ -297,11 +297,11 @@ func TestConcurrentBlockedPublishesAllEndWithThePublisher(t *testing.T) {
 	for range 10 {
 		puts = append(puts, f.stuckPut(f.ctx, pub, "x", 1))
 	}
-	testproc.OK(t, pub.End())
+	testkit.OK(t, pub.End())
 	for _, put := range puts {
 		err := put.wait()
-		testproc.Is(t, err, ipc.ErrClosed)
-		testproc.Is(t, err, ipc.ErrPartial)
+		testkit.Is(t, err, ipc.ErrClosed)
+		testkit.Is(t, err, ipc.ErrPartial)
 	}
 	f.expectTally(full, 0, 10, 1)
 	f.expectTally(roomy, 0, 0, 11)
@@ -349,14 +349,14 @@ func TestConcurrentPublishesAreAllAccountedFor(t *testing.T) {
 	}
 	writers.Wait()
 	for _, sub := range subs {
-		testproc.OK(t, sub.Drain())
+		testkit.OK(t, sub.Drain())
 	}
 	readers.Wait()
 	for _, sub := range subs {
 		stats := sub.Stats()
-		testproc.Equal(t, "received and missed", stats.Received+stats.Missed, pub.Stats().Published)
+		testkit.Equal(t, "received and missed", stats.Received+stats.Missed, pub.Stats().Published)
 	}
-	testproc.Equal(t, "bytes in use", pub.Stats().BytesInUse, 0)
+	testkit.Equal(t, "bytes in use", pub.Stats().BytesInUse, 0)
 }
 
 // Two publishers race a slow reader, so that both ends drop samples.
@@ -386,11 +386,11 @@ func TestMissedIsExactlyTheGapInEachSequence(t *testing.T) {
 			} else if _, isEnd := errors.AsType[*ipc.EndError](err); isEnd {
 				continue
 			}
-			testproc.OK(t, err)
-			testproc.Equal(t, "missed", sample.Missed(), sample.Sequence()-last[sample.Source()]-1)
+			testkit.OK(t, err)
+			testkit.Equal(t, "missed", sample.Missed(), sample.Sequence()-last[sample.Source()]-1)
 			last[sample.Source()] = sample.Sequence()
 		}
 		stats := sub.Stats()
-		testproc.Equal(t, "received and missed", stats.Received+stats.Missed, 2*each)
+		testkit.Equal(t, "received and missed", stats.Received+stats.Missed, 2*each)
 	}
 }

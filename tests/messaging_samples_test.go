@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testipc"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -18,25 +18,25 @@ func TestSessionPutAndDelete(t *testing.T) {
 	f.putIn(s, "cfg/a", "unheard", 0)
 	sub := f.subscriber("cfg/*", fifoOf(4))
 	f.putIn(s, "other", "unheard", 0)
-	testproc.Equal(t, "publishers before anything is sent to it", sub.Stats().Publishers, 0)
+	testkit.Equal(t, "publishers before anything is sent to it", sub.Stats().Publishers, 0)
 
 	f.putIn(s, "cfg/a", "1", 1, ipc.WithEncoding("text/plain;utf-8"))
-	testproc.Equal(t, "reached", testproc.Must(s.Delete(f.ctx, "cfg/a", ipc.WithAttachment([]byte("why")))), 1)
-	testproc.Equal(t, "publishers", sub.Stats().Publishers, 1)
-	testproc.OK(t, s.Close())
+	testkit.Equal(t, "reached", testkit.Must(s.Delete(f.ctx, "cfg/a", ipc.WithAttachment([]byte("why")))), 1)
+	testkit.Equal(t, "publishers", sub.Stats().Publishers, 1)
+	testkit.OK(t, s.Close())
 
 	describe := func(s ipc.Sample) string {
 		return fmt.Sprintf("%d %v %s %q %q %q", s.Sequence(), s.Kind(), s.Key(), s.Payload(), s.Encoding(), s.Attachment())
 	}
 	put, deleted := f.take(sub), f.take(sub)
-	testproc.Equal(t, "put", describe(put), `3 put cfg/a "1" "text/plain;utf-8" ""`)
-	testproc.Equal(t, "delete", describe(deleted), `4 delete cfg/a "" "" "why"`)
-	testproc.Equal(t, "source", put.Source(), deleted.Source())
+	testkit.Equal(t, "put", describe(put), `3 put cfg/a "1" "text/plain;utf-8" ""`)
+	testkit.Equal(t, "delete", describe(deleted), `4 delete cfg/a "" "" "why"`)
+	testkit.Equal(t, "source", put.Source(), deleted.Source())
 
 	_, err := s.Put(f.ctx, "cfg/a", nil)
-	testproc.Is(t, err, ipc.ErrClosed)
+	testkit.Is(t, err, ipc.ErrClosed)
 	_, err = s.Delete(f.ctx, "cfg/a")
-	testproc.Is(t, err, ipc.ErrClosed)
+	testkit.Is(t, err, ipc.ErrClosed)
 }
 
 func TestSessionPutRefusesBadArguments(t *testing.T) {
@@ -44,14 +44,14 @@ func TestSessionPutRefusesBadArguments(t *testing.T) {
 	s := f.openWith(ipc.Config{PoolBytes: 4096})
 	for _, key := range []string{"", "a/*", "**", "a/b$*", "/a", strings.Repeat("k", 4097)} {
 		_, err := s.Put(f.ctx, key, nil)
-		testproc.Is(t, err, ipc.ErrInvalidKey)
+		testkit.Is(t, err, ipc.ErrInvalidKey)
 		_, err = s.Delete(f.ctx, key)
-		testproc.Is(t, err, ipc.ErrInvalidKey)
+		testkit.Is(t, err, ipc.ErrInvalidKey)
 	}
 	_, err := s.Put(f.ctx, "a", nil, ipc.WithKey("b"))
-	testproc.Is(t, err, ipc.ErrInvalid)
+	testkit.Is(t, err, ipc.ErrInvalid)
 	_, err = s.Put(f.ctx, "a", make([]byte, 4097))
-	testproc.Is(t, err, ipc.ErrTooLarge)
+	testkit.Is(t, err, ipc.ErrTooLarge)
 	f.putIn(s, "a", strings.Repeat("x", 4096), 0)
 }
 
@@ -62,7 +62,7 @@ func TestSessionPutReachesAStoppedSubscriber(t *testing.T) {
 	sub := f.farSubscriber("k", "fifo")
 	sub.Stop()
 	f.putIn(s, "k", "heard", 1)
-	testproc.OK(t, s.Close())
+	testkit.OK(t, s.Close())
 	sub.Continue()
 	sub.receives("heard", 0)
 }
@@ -72,16 +72,16 @@ func TestWildcardPublisherRoutesByKey(t *testing.T) {
 	pub := f.publisher("car/*/rpm", ipc.PublisherConfig{})
 	one, all := f.subscriber("car/1/**", fifoOf(4)), f.subscriber("**", fifoOf(4))
 	f.subscriber("car/1/speed", fifoOf(0))
-	testproc.Equal(t, "subscribers", pub.Stats().Subscribers, 2)
+	testkit.Equal(t, "subscribers", pub.Stats().Subscribers, 2)
 	f.put(pub, "a", 1, ipc.WithKey("car/2/rpm"))
 	f.put(pub, "b", 2, ipc.WithKey("car/1/rpm"))
 
 	f.expectOnly(all, "a", "b")
 	sample := f.take(one)
-	testproc.Equal(t, "missed, of what was not meant for it", sample.Missed(), 0)
+	testkit.Equal(t, "missed, of what was not meant for it", sample.Missed(), 0)
 	sample.Release()
-	testproc.Equal(t, "key after Release", sample.Key(), "car/1/rpm")
-	testproc.Equal(t, "sequence", sample.Sequence(), 2)
+	testkit.Equal(t, "key after Release", sample.Key(), "car/1/rpm")
+	testkit.Equal(t, "sequence", sample.Sequence(), 2)
 }
 
 func TestWithKeyMustBeConcreteAndMatch(t *testing.T) {
@@ -90,15 +90,15 @@ func TestWithKeyMustBeConcreteAndMatch(t *testing.T) {
 	for _, pub := range []*ipc.Publisher{wild, plain} {
 		for _, key := range []string{"", "a/*", "b/b", "a/b/c", "a/@v"} {
 			_, err := pub.Publish(f.ctx, f.loan(pub, 1), ipc.WithKey(key))
-			testproc.Is(t, err, ipc.ErrInvalidKey)
+			testkit.Is(t, err, ipc.ErrInvalidKey)
 		}
-		testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{})
+		testkit.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{})
 		f.put(pub, "x", 0, ipc.WithKey("a/b"))
 	}
 	_, err := wild.Put(f.ctx, nil)
-	testproc.Mentions(t, err, "WithKey")
+	testkit.Mentions(t, err, "WithKey")
 	_, err = wild.PublishBatch(f.ctx, []ipc.Loan{f.loan(wild, 1)})
-	testproc.Mentions(t, err, "WithKey")
+	testkit.Mentions(t, err, "WithKey")
 }
 
 func TestWildcardPublisherOverManyKeys(t *testing.T) {
@@ -110,9 +110,9 @@ func TestWildcardPublisherOverManyKeys(t *testing.T) {
 	for i := range 9000 {
 		key := fmt.Sprint("k/", i%8500, padding)
 		f.put(pub, "", 1, ipc.WithKey(key))
-		sample := testproc.Must(sub.TryRecv())
+		sample := testkit.Must(sub.TryRecv())
 		sample.Release()
-		testproc.Equal(t, "key", sample.Key(), key)
+		testkit.Equal(t, "key", sample.Key(), key)
 	}
 }
 
@@ -134,7 +134,7 @@ func TestEncodingOverridesThePublishers(t *testing.T) {
 		f.put(pub, "x", 1, c.option)
 		sample := f.take(sub)
 		sample.Release()
-		testproc.Equal(t, "encoding after Release", sample.Encoding(), c.want)
+		testkit.Equal(t, "encoding after Release", sample.Encoding(), c.want)
 	}
 }
 
@@ -143,15 +143,15 @@ func TestLongestKeyEncodingAndAttachment(t *testing.T) {
 	key, encoding := strings.Repeat("<", 4096), strings.Repeat("\xff", ipc.MaxEncoding)
 	sub := f.subscriber(key, fifoOf(1))
 	pub := f.publisher(key, ipc.PublisherConfig{Encoding: encoding})
-	f.put(pub, "x", 1, ipc.WithAttachment(testipc.Pattern(1, ipc.MaxAttachment)))
+	f.put(pub, "x", 1, ipc.WithAttachment(ipctest.Pattern(1, ipc.MaxAttachment)))
 	sample := f.take(sub)
-	testproc.Equal(t, "key", sample.Key(), key)
-	testproc.Equal(t, "encoding", sample.Encoding(), encoding)
-	testproc.OK(t, testipc.Verify(sample.Attachment(), 1, ipc.MaxAttachment))
+	testkit.Equal(t, "key", sample.Key(), key)
+	testkit.Equal(t, "encoding", sample.Encoding(), encoding)
+	testkit.OK(t, ipctest.Verify(sample.Attachment(), 1, ipc.MaxAttachment))
 
 	for _, option := range []ipc.Option{ipc.WithEncoding(encoding + "x"), ipc.WithAttachment(make([]byte, ipc.MaxAttachment+1))} {
 		_, err := pub.Put(f.ctx, nil, option)
-		testproc.Is(t, err, ipc.ErrTooLarge)
+		testkit.Is(t, err, ipc.ErrTooLarge)
 	}
 }
 
@@ -164,10 +164,10 @@ func TestEmptyAttachmentDiffersFromNone(t *testing.T) {
 		option, want := ipc.WithAttachment(attachment), fmt.Sprintf("%#v", attachment)
 		f.put(pub, "x", 1, option)
 		f.putIn(s, "k", "x", 1, option)
-		testproc.Must(s.Delete(f.ctx, "k", option))
+		testkit.Must(s.Delete(f.ctx, "k", option))
 		clear(attachment) // it was copied
 		for range 3 {
-			testproc.Equal(t, "attachment", fmt.Sprintf("%#v", f.take(sub).Attachment()), want)
+			testkit.Equal(t, "attachment", fmt.Sprintf("%#v", f.take(sub).Attachment()), want)
 		}
 	}
 }
@@ -179,13 +179,13 @@ func TestAttachmentsTakeNoSlot(t *testing.T) {
 	pub := f.publisher("k/*", ipc.PublisherConfig{Slots: slots, SlotBytes: 64})
 	for round := range uint64(100) {
 		for i := range uint64(slots) {
-			testproc.Must(pub.TryPublish(f.loan(pub, 64), ipc.WithKey("k/a"), ipc.WithAttachment(testipc.Pattern(round+i, 50_000))))
+			testkit.Must(pub.TryPublish(f.loan(pub, 64), ipc.WithKey("k/a"), ipc.WithAttachment(ipctest.Pattern(round+i, 50_000))))
 		}
 		_, err := pub.TryLoan(1)
-		testproc.Is(t, err, ipc.ErrExhausted)
+		testkit.Is(t, err, ipc.ErrExhausted)
 		for i := range uint64(slots) {
 			sample := f.take(sub)
-			testproc.OK(t, testipc.Verify(sample.Attachment(), round+i, 50_000))
+			testkit.OK(t, ipctest.Verify(sample.Attachment(), round+i, 50_000))
 			sample.Release()
 		}
 	}
@@ -203,14 +203,14 @@ func TestUnreadAttachmentsBlockNobody(t *testing.T) {
 			pub := f.publisher("k", ipc.PublisherConfig{PoolBytes: 1 << 20})
 			for range published {
 				_, err := pub.TryPublish(f.loan(pub, 1), attachment)
-				testproc.OK(t, err)
+				testkit.OK(t, err)
 			}
 			stats := sub.Stats()
-			testproc.Equal(t, "missed and waiting", int(stats.Missed)+stats.Waiting, published)
+			testkit.Equal(t, "missed and waiting", int(stats.Missed)+stats.Waiting, published)
 			for range stats.Waiting {
 				f.take(sub).Release()
 			}
-			testproc.Equal(t, "reached once it has caught up", testproc.Must(pub.TryPublish(f.loan(pub, 1), attachment)), 1)
+			testkit.Equal(t, "reached once it has caught up", testkit.Must(pub.TryPublish(f.loan(pub, 1), attachment)), 1)
 		})
 	}
 }
@@ -224,12 +224,12 @@ func TestOptionsAllocateNothing(t *testing.T) {
 	round := func() {
 		turn++
 		key, attachment := keys[turn%2], [8]byte{byte(turn)}
-		testproc.Must(pub.Put(f.ctx, attachment[:], ipc.WithKey(key), ipc.WithPriority(turn%3),
+		testkit.Must(pub.Put(f.ctx, attachment[:], ipc.WithKey(key), ipc.WithPriority(turn%3),
 			ipc.WithEncoding(key), ipc.WithAttachment(attachment[:])))
-		testproc.Must(s.Put(f.ctx, key, attachment[:], ipc.WithAttachment(attachment[:])))
-		testproc.Must(s.Delete(f.ctx, key))
+		testkit.Must(s.Put(f.ctx, key, attachment[:], ipc.WithAttachment(attachment[:])))
+		testkit.Must(s.Delete(f.ctx, key))
 		for range 3 {
-			sample := testproc.Must(sub.Recv(f.ctx))
+			sample := testkit.Must(sub.Recv(f.ctx))
 			sample.Retain().Release()
 			sample.Release()
 		}
@@ -237,7 +237,7 @@ func TestOptionsAllocateNothing(t *testing.T) {
 	for range 1000 {
 		round()
 	}
-	testproc.Equal(t, "allocations", testing.AllocsPerRun(1000, round), 0)
+	testkit.Equal(t, "allocations", testing.AllocsPerRun(1000, round), 0)
 }
 
 func TestRetainGivesIndependentHandles(t *testing.T) {
@@ -250,19 +250,19 @@ func TestRetainGivesIndependentHandles(t *testing.T) {
 		handles[1] = handles[0].Retain()
 		handles[2] = handles[1].Retain()
 		for _, i := range order {
-			testproc.Equal(t, "bytes", string(handles[i].Payload())+string(handles[i].Attachment()), "kepttoo")
-			testproc.Equal(t, "held", sub.Stats().Held, 1)
+			testkit.Equal(t, "bytes", string(handles[i].Payload())+string(handles[i].Attachment()), "kepttoo")
+			testkit.Equal(t, "held", sub.Stats().Held, 1)
 			_, err := pub.TryLoan(1)
-			testproc.Is(t, err, ipc.ErrExhausted)
+			testkit.Is(t, err, ipc.ErrExhausted)
 			handles[i].Release()
 			handles[i].Release()
 		}
-		testproc.Equal(t, "held", sub.Stats().Held, 0)
+		testkit.Equal(t, "held", sub.Stats().Held, 0)
 	}
 }
 
 func TestRetainedSampleOutlivesEverything(t *testing.T) {
-	testproc.NoLeaks(t)
+	testkit.NoLeaks(t)
 	f := newFixture(t)
 	s := f.open()
 	sub := f.subscriberIn(s, "k", ipc.SubscriberConfig{RetainPayload: true})
@@ -270,19 +270,19 @@ func TestRetainedSampleOutlivesEverything(t *testing.T) {
 	pub.put(1, "kept")
 	var first ipc.Sample
 	for sample, err := range sub.Samples(f.ctx) {
-		testproc.OK(t, err)
+		testkit.OK(t, err)
 		first = sample
 		break
 	}
 	pub.Kill()
-	testproc.OK(t, sub.Close())
-	testproc.OK(t, s.Close())
+	testkit.OK(t, sub.Close())
+	testkit.OK(t, s.Close())
 	second := first.Retain()
 	defer second.Release()
 	first.Release()
 
 	onward := f.subscriber("onward", fifoOf(1))
-	testproc.Must(f.open().Put(f.ctx, "onward", second.Payload()))
+	testkit.Must(f.open().Put(f.ctx, "onward", second.Payload()))
 	f.expect(onward, "kept")
 }
 
@@ -302,10 +302,10 @@ func TestSamplesReleasesUnlessRetainPayload(t *testing.T) {
 			}
 		}
 		cancel()
-		testproc.Is(t, last, context.Canceled)
-		testproc.Equal(t, "held", sub.Stats().Held, want)
+		testkit.Is(t, last, context.Canceled)
+		testkit.Equal(t, "held", sub.Stats().Held, want)
 		ipc.ReleaseAll(samples)
-		testproc.Equal(t, "held after ReleaseAll", sub.Stats().Held, 0)
+		testkit.Equal(t, "held after ReleaseAll", sub.Stats().Held, 0)
 	}
 }
 
@@ -325,7 +325,7 @@ func TestTimestampsComeWhenEitherSideAsks(t *testing.T) {
 		from := time.Now()
 		f.put(pub, "x", 2)
 		stampedWithin(t, f.take(asking), from, time.Now())
-		testproc.Equal(t, "the other subscriber's is stamped", !f.take(other).Time().IsZero(), byPublisher)
+		testkit.Equal(t, "the other subscriber's is stamped", !f.take(other).Time().IsZero(), byPublisher)
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -15,13 +15,13 @@ const crowdSize = 1000
 
 // blockedCrowd blocks a thousand receives over some subscribers, and counts its
 // threads before and after they have each got a sample.
-var blockedCrowd = role("blocked-crowd", func(p *testproc.Parent) error {
+var blockedCrowd = role("blocked-crowd", func(p *testkit.Parent) error {
 	s := join(p)
 	subs := make([]*ipc.Subscriber, p.Int(1))
 	for i := range subs {
-		subs[i] = testproc.Must(s.DeclareSubscriber("k", fifoOf(1)))
+		subs[i] = testkit.Must(s.DeclareSubscriber("k", fifoOf(1)))
 	}
-	threads := func() int { return len(testproc.Must(os.ReadDir("/proc/self/task"))) }
+	threads := func() int { return len(testkit.Must(os.ReadDir("/proc/self/task"))) }
 	var receives sync.WaitGroup
 	for i := range crowdSize {
 		ctx := &watchedContext{Context: context.Background(), waiting: make(chan struct{})}
@@ -29,7 +29,7 @@ var blockedCrowd = role("blocked-crowd", func(p *testproc.Parent) error {
 		ctx.Context, cancel = context.WithCancel(ctx.Context)
 		receives.Go(func() {
 			defer cancel()
-			testproc.Check(receiveText(ctx, subs[i%len(subs)], "wake"))
+			testkit.Check(receiveText(ctx, subs[i%len(subs)], "wake"))
 		})
 		<-ctx.waiting
 	}
@@ -44,7 +44,7 @@ func TestThousandBlockedReceivesShareAFewThreads(t *testing.T) {
 		t.Run(fmt.Sprint(subscribers), func(t *testing.T) {
 			f := newFixture(t)
 			// The runtime starts threads of its own for each processor.
-			crowd := testproc.StartWith(t, testproc.Options{Env: []string{"GOMAXPROCS=4"}}, blockedCrowd, f.dir, subscribers)
+			crowd := testkit.StartWith(t, testkit.Options{Env: []string{"GOMAXPROCS=4"}}, blockedCrowd, f.dir, subscribers)
 			var whileBlocked, afterwards int
 			crowd.Scan(&whileBlocked)
 			pub := f.publisher("k", ipc.PublisherConfig{})
@@ -69,7 +69,7 @@ func TestThousandIdlePublishersAreEachStillHeard(t *testing.T) {
 		idle[i] = f.publisherIn(s, fmt.Sprint("k/", i), ipc.PublisherConfig{PoolBytes: 4096})
 	}
 	busy := f.publisher("k/busy", ipc.PublisherConfig{})
-	testproc.Equal(t, "publishers", sub.Stats().Publishers, crowdSize+1)
+	testkit.Equal(t, "publishers", sub.Stats().Publishers, crowdSize+1)
 	for range 500 { // long enough for the subscriber to stop polling the rest
 		f.put(busy, "busy", 1)
 		f.expectOnly(sub, "busy")
@@ -79,10 +79,10 @@ func TestThousandIdlePublishersAreEachStillHeard(t *testing.T) {
 		f.put(busy, "busy", 1)
 		f.expectOnly(sub, "rare", "busy")
 	}
-	testproc.OK(t, s.Close())
+	testkit.OK(t, s.Close())
 	for remaining := crowdSize; remaining > 0; remaining-- {
 		_, err := sub.TryRecv()
-		testproc.Mentions(t, err, fmt.Sprintf("closed; %d remain", remaining))
+		testkit.Mentions(t, err, fmt.Sprintf("closed; %d remain", remaining))
 	}
 	f.expectEmpty(sub)
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -26,36 +26,36 @@ func TestAddAndRemoveShareOneQueue(t *testing.T) {
 		sub := f.subscriber("a/*", fifoOf(8))
 		put("b", "unheard", 0)
 		for _, expr := range []string{"b", "a/x", "a/$*"} {
-			testproc.OK(t, sub.Add(expr))
+			testkit.OK(t, sub.Add(expr))
 		}
 		put("a/x", "1", 1)
 		put("b", "2", 1)
-		testproc.OK(t, sub.Remove("a/*"))
+		testkit.OK(t, sub.Remove("a/*"))
 		put("a/x", "3", 1)
-		testproc.OK(t, sub.Remove("a/x"))
+		testkit.OK(t, sub.Remove("a/x"))
 		put("a/x", "unheard", 0)
-		testproc.OK(t, sub.Remove("b"))
+		testkit.OK(t, sub.Remove("b"))
 		put("b", "unheard", 0)
-		testproc.Equal(t, "publishers", sub.Stats().Publishers, 0)
-		testproc.OK(t, sub.Add("b"))
+		testkit.Equal(t, "publishers", sub.Stats().Publishers, 0)
+		testkit.OK(t, sub.Add("b"))
 		put("b", "4", 1)
 		f.expectOnly(sub, "1", "2", "3", "4")
 		f.expectTally(sub, 4, 0, 0)
-		testproc.OK(t, sub.Close())
+		testkit.OK(t, sub.Close())
 	}
 }
 
 func TestAddAndRemoveRefusals(t *testing.T) {
 	f := newFixture(t)
 	sub := f.subscriber("a/*", fifoOf(1))
-	testproc.Is(t, sub.Add("a//b"), ipc.ErrInvalidKey)
-	testproc.Is(t, sub.Remove("a/b"), ipc.ErrInvalid)
-	testproc.OK(t, sub.Drain())
-	testproc.Is(t, sub.Add("b"), ipc.ErrDisconnected)
-	testproc.OK(t, sub.Close())
-	testproc.Is(t, sub.Add("b"), ipc.ErrClosed)
-	testproc.Is(t, sub.Remove("a/*"), ipc.ErrClosed)
-	testproc.Is(t, sub.Drain(), ipc.ErrClosed)
+	testkit.Is(t, sub.Add("a//b"), ipc.ErrInvalidKey)
+	testkit.Is(t, sub.Remove("a/b"), ipc.ErrInvalid)
+	testkit.OK(t, sub.Drain())
+	testkit.Is(t, sub.Add("b"), ipc.ErrDisconnected)
+	testkit.OK(t, sub.Close())
+	testkit.Is(t, sub.Add("b"), ipc.ErrClosed)
+	testkit.Is(t, sub.Remove("a/*"), ipc.ErrClosed)
+	testkit.Is(t, sub.Drain(), ipc.ErrClosed)
 }
 
 func TestAddRemoveAndDrainNeedNoRunningPublisher(t *testing.T) {
@@ -74,8 +74,8 @@ func TestAddRemoveAndDrainNeedNoRunningPublisher(t *testing.T) {
 		{sub.Drain, "unheard", 0},
 	} {
 		pub.Stop()
-		testproc.OK(t, step.change())
-		testproc.Equal(t, "publishers", sub.Stats().Publishers, step.reached)
+		testkit.OK(t, step.change())
+		testkit.Equal(t, "publishers", sub.Stats().Publishers, step.reached)
 		pub.beginPut(step.text, 0)
 		pub.Continue()
 		pub.Expect(step.reached)
@@ -97,8 +97,8 @@ func TestRemoveAndDrainFreeABlockedPublisher(t *testing.T) {
 				pub := f.publisher("k/*", ipc.PublisherConfig{})
 				f.putNumbers(pub, 1, capacity, 1, ipc.WithKey("k/a"))
 				put := f.stuckPut(f.ctx, pub, "unwanted", 0, ipc.WithKey("k/a"))
-				testproc.OK(t, leave(sub))
-				testproc.OK(t, put.wait())
+				testkit.OK(t, leave(sub))
+				testkit.OK(t, put.wait())
 				f.expectTally(sub, 0, 0, capacity)
 			})
 		}
@@ -110,17 +110,17 @@ func TestDrainHandsOverARingAndWakesReceivers(t *testing.T) {
 	ring, idle := f.subscriber("k", ringOf(2)), f.subscriber("idle", fifoOf(2))
 	f.putNumbers(f.publisher("k", ipc.PublisherConfig{}), 1, 3, 1)
 	recv := f.stuckRecv(idle, "")
-	testproc.OK(t, errors.Join(ring.Drain(), ring.Drain(), idle.Drain()))
-	testproc.Is(t, recv.wait(), ipc.ErrDisconnected)
+	testkit.OK(t, errors.Join(ring.Drain(), ring.Drain(), idle.Drain()))
+	testkit.Is(t, recv.wait(), ipc.ErrDisconnected)
 	f.expect(ring, "2", "3")
 	_ = f.expectError(ring, ipc.ErrDisconnected)
 }
 
 // flatOutPublisher publishes to each round's subscriber until it has left, and
 // says how many publishes reached it. Priorities keep new lanes coming.
-var flatOutPublisher = role("flat-out-publisher", func(p *testproc.Parent) error {
+var flatOutPublisher = role("flat-out-publisher", func(p *testkit.Parent) error {
 	s, ctx := join(p), context.Background()
-	pub := testproc.Must(s.DeclarePublisher("k", ipc.PublisherConfig{}))
+	pub := testkit.Must(s.DeclarePublisher("k", ipc.PublisherConfig{}))
 	put := func(priority ipc.Option) (int, error) { return pub.Put(ctx, nil, priority) }
 	if p.Args[1] == "session" {
 		put = func(priority ipc.Option) (int, error) { return s.Put(ctx, "k", nil, priority) }
@@ -128,7 +128,7 @@ var flatOutPublisher = role("flat-out-publisher", func(p *testproc.Parent) error
 	for {
 		p.Expect("go")
 		total := 0
-		for testproc.Must(put(ipc.WithPriority(total/8%64))) == 1 {
+		for testkit.Must(put(ipc.WithPriority(total/8%64))) == 1 {
 			total++
 		}
 		p.Send(total)
@@ -137,10 +137,10 @@ var flatOutPublisher = role("flat-out-publisher", func(p *testproc.Parent) error
 
 func TestLeavingLosesNothingToFlatOutPublishers(t *testing.T) {
 	f := newFixture(t)
-	pubs := []*testproc.Child{f.start(flatOutPublisher, "publisher"), f.start(flatOutPublisher, "session")}
+	pubs := []*testkit.Child{f.start(flatOutPublisher, "publisher"), f.start(flatOutPublisher, "session")}
 	queues := []ipc.SubscriberConfig{fifoOf(0), fifoOf(1), fifoOf(4096), ringOf(16), ringOf(1 << 20)}
 	rounds := 140
-	if testproc.Emulated() { // it keeps a record of every page of each link that it maps
+	if testkit.Emulated() { // it keeps a record of every page of each link that it maps
 		rounds = 15
 	}
 	for round := range rounds {
@@ -152,18 +152,18 @@ func TestLeavingLosesNothingToFlatOutPublishers(t *testing.T) {
 		}
 		received := 0
 		for ; received < round%7*5; received++ {
-			testproc.Must(sub.Recv(f.ctx)).Release()
+			testkit.Must(sub.Recv(f.ctx)).Release()
 		}
 		if round%2 == 0 && round%len(queues) < 3 {
-			testproc.OK(t, s.Close()) // for a FIFO it does as much
+			testkit.OK(t, s.Close()) // for a FIFO it does as much
 		} else {
-			testproc.OK(t, sub.Drain())
+			testkit.OK(t, sub.Drain())
 		}
 		for _, err := range sub.Samples(f.ctx) {
 			if err == nil {
 				received++
 			} else {
-				testproc.Is(t, err, ipc.ErrDisconnected)
+				testkit.Is(t, err, ipc.ErrDisconnected)
 			}
 		}
 		reached := 0
@@ -175,8 +175,8 @@ func TestLeavingLosesNothingToFlatOutPublishers(t *testing.T) {
 		if cfg == ringOf(16) {
 			received += int(sub.Stats().Missed)
 		}
-		testproc.Equal(t, fmt.Sprint("accounted for in round ", round), received, reached)
-		testproc.OK(t, s.Close())
+		testkit.Equal(t, fmt.Sprint("accounted for in round ", round), received, reached)
+		testkit.OK(t, s.Close())
 	}
 }
 
@@ -203,16 +203,16 @@ func TestReadyIsLevelTriggered(t *testing.T) {
 	sub := f.subscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(4), ReportEnds: true})
 	pub := f.farPublisher("k", 0)
 	ready := sub.Ready()
-	testproc.Equal(t, "ready while empty", isReady(sub), false)
+	testkit.Equal(t, "ready while empty", isReady(sub), false)
 	pub.put(1, "1", "2")
 	for _, text := range []string{"1", "2"} {
-		testproc.Equal(t, "ready at once", isReady(sub), true)
+		testkit.Equal(t, "ready at once", isReady(sub), true)
 		for range 5 {
 			f.awaitReady(ready)
 		}
 		f.expect(sub, text)
 	}
-	testproc.Eventually(t, func() bool { return !isReady(sub) })
+	testkit.Eventually(t, func() bool { return !isReady(sub) })
 	pub.Kill()
 	for err := ipc.ErrEmpty; !errors.Is(err, ipc.ErrDisconnected); _, err = sub.TryRecv() {
 		f.awaitReady(ready)
@@ -247,11 +247,11 @@ func TestReadyLosesNoWakeUp(t *testing.T) {
 			received++
 		}
 	}
-	testproc.OK(t, <-done)
+	testkit.OK(t, <-done)
 }
 
 func TestReadyFiresAndLeaksNothingOnceStopped(t *testing.T) {
-	testproc.NoLeaks(t)
+	testkit.NoLeaks(t)
 	f := newFixture(t)
 	s := f.open()
 	drained, closed, orphan := f.subscriberIn(s, "k", fifoOf(1)), f.subscriberIn(s, "k", fifoOf(1)), f.subscriberIn(s, "k", ringOf(1))
@@ -261,11 +261,11 @@ func TestReadyFiresAndLeaksNothingOnceStopped(t *testing.T) {
 		stop func() error
 	}{{drained, drained.Drain}, {closed, closed.Close}, {orphan, s.Close}} {
 		ready := c.sub.Ready()
-		testproc.OK(t, c.stop())
-		testproc.Equal(t, "ready at once", isReady(c.sub), true)
+		testkit.OK(t, c.stop())
+		testkit.Equal(t, "ready at once", isReady(c.sub), true)
 		for range 5 {
 			f.awaitReady(ready)
 		}
 	}
-	testproc.Equal(t, "ready when first asked afterwards", isReady(unasked), true)
+	testkit.Equal(t, "ready when first asked afterwards", isReady(unasked), true)
 }

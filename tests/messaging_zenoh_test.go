@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -24,11 +24,11 @@ func TestDefaultQueueIsRingOf256ThatLogsItsFirstLoss(t *testing.T) {
 	f.expectEmpty(sub)
 	f.putNumbers(pub, 1, 300, 1)
 	f.expectTally(sub, 0, 44, 256)
-	testproc.Equal(t, "missed", f.take(sub).Missed(), 44)
+	testkit.Equal(t, "missed", f.take(sub).Missed(), 44)
 	f.expect(sub, "46")
 	f.putNumbers(pub, 301, 310, 1)
 	f.expect(sub, "55")
-	testproc.Equal(t, "losses logged", strings.Count(log.String(), "lost samples"), 1)
+	testkit.Equal(t, "losses logged", strings.Count(log.String(), "lost samples"), 1)
 }
 
 func TestRingOfZeroKeepsTheNewest(t *testing.T) {
@@ -62,7 +62,7 @@ func TestFIFOBlocksWhileItsProcessIsStopped(t *testing.T) {
 	third := f.stuckPut(f.ctx, pub, "3", 1)
 	sub.Continue()
 	sub.receives("1", 0)
-	testproc.OK(t, third.wait())
+	testkit.OK(t, third.wait())
 	sub.receives("2", 0)
 	sub.receives("3", 0)
 }
@@ -73,7 +73,7 @@ func TestRendezvousReturnsOnceTaken(t *testing.T) {
 	pub := f.publisher("k", ipc.PublisherConfig{})
 	put := f.stuckPut(f.ctx, pub, "polled", 1)
 	f.expectOnly(sub, "polled")
-	testproc.OK(t, put.wait())
+	testkit.OK(t, put.wait())
 }
 
 func TestRendezvousWithdrawsWhatWasNotTaken(t *testing.T) {
@@ -81,19 +81,19 @@ func TestRendezvousWithdrawsWhatWasNotTaken(t *testing.T) {
 	sub := f.subscriber("k", fifoOf(0))
 	pub := f.publisher("k", ipc.PublisherConfig{})
 	_, err := pub.TryPublish(f.loan(pub, 1))
-	testproc.Is(t, err, ipc.ErrFull)
+	testkit.Is(t, err, ipc.ErrFull)
 
 	ctx, cancel := context.WithCancel(f.ctx)
 	put := f.stuckPut(ctx, pub, "withdrawn", 0)
 	cancel()
-	testproc.Is(t, put.wait(), ipc.ErrFull)
+	testkit.Is(t, put.wait(), ipc.ErrFull)
 	f.expectEmpty(sub)
 	f.expectTally(sub, 0, 0, 0)
-	testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Subscribers: 1})
+	testkit.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Subscribers: 1})
 
 	put = f.stuckPut(f.ctx, pub, "taken", 1)
-	testproc.Equal(t, "sequence", f.take(sub).Sequence(), 1)
-	testproc.OK(t, put.wait())
+	testkit.Equal(t, "sequence", f.take(sub).Sequence(), 1)
+	testkit.OK(t, put.wait())
 }
 
 func TestRendezvousLeavesOutAKilledSubscriber(t *testing.T) {
@@ -102,8 +102,8 @@ func TestRendezvousLeavesOutAKilledSubscriber(t *testing.T) {
 	pub := f.publisher("k", ipc.PublisherConfig{})
 	put := f.stuckPut(f.ctx, pub, "x", 0)
 	sub.Kill()
-	testproc.OK(t, put.wait())
-	testproc.Equal(t, "bytes in use", pub.Stats().BytesInUse, 0)
+	testkit.OK(t, put.wait())
+	testkit.Equal(t, "bytes in use", pub.Stats().BytesInUse, 0)
 }
 
 func TestRendezvousOfferOutlivesItsPublisher(t *testing.T) {
@@ -138,12 +138,12 @@ func TestRendezvousAgreesOnEveryCancelledPublish(t *testing.T) {
 		ctx, cancel := context.WithTimeout(f.ctx, time.Duration(i%30)*time.Microsecond)
 		reached, err := pub.Put(ctx, nil)
 		cancel()
-		testproc.Equal(t, "failed", errors.Is(err, ipc.ErrFull), reached == 0)
+		testkit.Equal(t, "failed", errors.Is(err, ipc.ErrFull), reached == 0)
 		delivered += uint64(reached)
 	}
 	f.put(pub, "last", 1)
-	testproc.OK(t, sub.Drain())
-	testproc.Equal(t, "received", <-received, delivered+1)
+	testkit.OK(t, sub.Drain())
+	testkit.Equal(t, "received", <-received, delivered+1)
 }
 
 func TestTrapPublishingIntoOwnFullFIFO(t *testing.T) {
@@ -167,8 +167,8 @@ func TestTrapPublishingIntoOwnFullFIFO(t *testing.T) {
 					"subscriber": {sub.Close, nil},
 					"session":    {s.Close, ipc.ErrClosed},
 				}[how]
-				testproc.OK(t, way.end())
-				testproc.Is(t, put.wait(), way.want)
+				testkit.OK(t, way.end())
+				testkit.Is(t, put.wait(), way.want)
 			})
 		}
 	}
@@ -183,8 +183,8 @@ func TestTrapSessionPutIntoOwnFullFIFO(t *testing.T) {
 		_, err := s.Put(ctx, "k", nil)
 		return err
 	})
-	testproc.OK(t, s.Close())
-	testproc.Is(t, put.wait(), ipc.ErrClosed)
+	testkit.OK(t, s.Close())
+	testkit.Is(t, put.wait(), ipc.ErrClosed)
 	f.expect(sub, "kept")
 	_ = f.expectError(sub, ipc.ErrDisconnected)
 }
@@ -205,9 +205,9 @@ func TestTrapClosingWithAnOverflowingFIFO(t *testing.T) {
 					pub.Stop()
 				}
 				if first == "subscriber" {
-					testproc.OK(t, sub.Close())
+					testkit.OK(t, sub.Close())
 				}
-				testproc.OK(t, s.Close())
+				testkit.OK(t, s.Close())
 				pub.Continue()
 				pub.Expect(1)
 				pub.put(1, "4")
@@ -229,7 +229,7 @@ func TestTrapBlockingRecvOnARendezvous(t *testing.T) {
 	for i := range 100 {
 		recv := f.stuckRecv(sub, fmt.Sprint(i))
 		pub.put(1, fmt.Sprint(i))
-		testproc.OK(t, recv.wait())
+		testkit.OK(t, recv.wait())
 	}
 }
 
@@ -248,19 +248,19 @@ func TestSessionCloseByKindOfQueue(t *testing.T) {
 	f.putIn(s, "k", "3", 3)
 	held := f.take(ring)
 
-	testproc.OK(t, s.Close())
+	testkit.OK(t, s.Close())
 	far.put(0, "late")
 	for _, recv := range waits {
-		testproc.Is(t, recv.wait(), ipc.ErrDisconnected)
+		testkit.Is(t, recv.wait(), ipc.ErrDisconnected)
 	}
 	_ = f.expectError(ring, ipc.ErrDisconnected)
 	f.expectTally(ring, 1, 2, 0)
-	testproc.Equal(t, "held payload", string(held.Payload()), "1")
+	testkit.Equal(t, "held payload", string(held.Payload()), "1")
 	f.expect(bounded, "1", "2", "3")
 	_ = f.expectError(bounded, ipc.ErrDisconnected)
 
 	f.expect(fifo, "1")
-	testproc.OK(t, fifo.Close()) // the rest can no longer be drained
+	testkit.OK(t, fifo.Close()) // the rest can no longer be drained
 	_ = f.expectError(fifo, ipc.ErrClosed)
 }
 
@@ -272,25 +272,25 @@ func TestPullSubscriberRefusesBadDeclarations(t *testing.T) {
 		ipc.Ring(1).BlockAtMost(0), ipc.FIFO(1).BlockAtMost(-1), ipc.Queue{}.BlockAtMost(1),
 	} {
 		_, err := s.DeclareSubscriber("k", ipc.SubscriberConfig{Queue: queue})
-		testproc.Is(t, err, ipc.ErrInvalid)
+		testkit.Is(t, err, ipc.ErrInvalid)
 	}
 	_, err := s.DeclareSubscriber("k", ipc.SubscriberConfig{Origin: ipc.Remote + 1})
-	testproc.Is(t, err, ipc.ErrInvalid)
+	testkit.Is(t, err, ipc.ErrInvalid)
 
-	before := testproc.Count()
+	before := testkit.Count()
 	for _, key := range []string{"", "/a", "a/", "a//b", "a#", "a?", "a$", "a*", "\xff"} {
 		_, err = s.DeclareSubscriber(key, ipc.SubscriberConfig{})
-		testproc.Is(t, err, ipc.ErrInvalidKey)
+		testkit.Is(t, err, ipc.ErrInvalidKey)
 	}
-	testproc.Settle(t, before)
+	testkit.Settle(t, before)
 
-	testproc.OK(t, s.Close())
+	testkit.OK(t, s.Close())
 	_, err = s.DeclareSubscriber("k", ipc.SubscriberConfig{})
-	testproc.Is(t, err, ipc.ErrClosed)
+	testkit.Is(t, err, ipc.ErrClosed)
 }
 
 func TestLargestCapacityDelivers(t *testing.T) {
-	testproc.SkipIfEmulated(t, "it cannot map hundreds of GiB")
+	testkit.SkipIfEmulated(t, "it cannot map hundreds of GiB")
 	f := newFixture(t)
 	ring, fifo := f.subscriber("k", ringOf(1<<24)), f.subscriber("k", fifoOf(1<<24))
 	f.putNumbers(f.publisher("k", ipc.PublisherConfig{}), 1, 2, 2)
@@ -312,14 +312,14 @@ func TestLocalityNeedsBothSides(t *testing.T) {
 				if destination != forbidding && origin != forbidding {
 					want = []string{"x"}
 				}
-				testproc.Equal(t, "has subscribers", pub.HasSubscribers(), len(want) > 0)
+				testkit.Equal(t, "has subscribers", pub.HasSubscribers(), len(want) > 0)
 				f.put(pub, "x", 2*len(want))
 				for _, sub := range []*ipc.Subscriber{early, late} {
-					testproc.Equal(t, "publishers", sub.Stats().Publishers, len(want))
+					testkit.Equal(t, "publishers", sub.Stats().Publishers, len(want))
 					f.expectOnly(sub, want...)
-					testproc.OK(t, sub.Close())
+					testkit.OK(t, sub.Close())
 				}
-				testproc.OK(t, pub.Close())
+				testkit.OK(t, pub.Close())
 			}
 		}
 	}
@@ -356,15 +356,15 @@ func TestDeliveryFollowsKeyGrammar(t *testing.T) {
 		sub := f.subscriberIn(listener, expr, fifoOf(16))
 		for _, key := range keys {
 			pub := f.publisherIn(s, key, ipc.PublisherConfig{})
-			testproc.Must(pub.Put(f.ctx, []byte(key)))
-			testproc.OK(t, pub.Close())
+			testkit.Must(pub.Put(f.ctx, []byte(key)))
+			testkit.OK(t, pub.Close())
 		}
 		f.expectOnly(sub, want...)
 		for _, key := range keys {
-			testproc.Must(s.Put(f.ctx, key, []byte(key)))
+			testkit.Must(s.Put(f.ctx, key, []byte(key)))
 		}
 		f.expectOnly(sub, want...)
-		testproc.OK(t, sub.Close())
+		testkit.OK(t, sub.Close())
 	}
 }
 

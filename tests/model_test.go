@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testipc"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
@@ -106,8 +106,8 @@ func (w *world) publish(p *modelPublisher) {
 	if w.tight && errors.Is(err, ipc.ErrExhausted) {
 		return
 	}
-	testproc.OK(w.t, err)
-	testipc.Fill(l.Bytes(), m.seed)
+	testkit.OK(w.t, err)
+	ipctest.Fill(l.Bytes(), m.seed)
 	var roomy, full []*modelSubscriber
 	for _, s := range w.subs {
 		switch {
@@ -119,9 +119,9 @@ func (w *world) publish(p *modelPublisher) {
 		}
 	}
 	reached, err := p.TryPublish(l)
-	testproc.Equal(w.t, "reached", reached, len(roomy))
-	testproc.Equal(w.t, "failed", err != nil, len(full) > 0)
-	testproc.Equal(w.t, "partial", errors.Is(err, ipc.ErrPartial), len(full) > 0 && reached > 0)
+	testkit.Equal(w.t, "reached", reached, len(roomy))
+	testkit.Equal(w.t, "failed", err != nil, len(full) > 0)
+	testkit.Equal(w.t, "partial", errors.Is(err, ipc.ErrPartial), len(full) > 0 && reached > 0)
 	if err != nil && reached == 0 {
 		return
 	}
@@ -154,30 +154,30 @@ func (w *world) receive(s *modelSubscriber) {
 	for mayLose && len(s.queue) > 1 && !isNext() {
 		s.dropOldest()
 	}
-	testproc.Equal(w.t, "the sample is the next one", isNext(), true)
+	testkit.Equal(w.t, "the sample is the next one", isNext(), true)
 	want := s.queue[0]
 	s.queue = s.queue[1:]
 	s.received++
 	if s.lossy {
 		want.skipped, s.lost[want.from] = s.lost[want.from], 0
 	}
-	testproc.Equal(w.t, "missed", got.Missed(), want.skipped)
-	testproc.Equal(w.t, "key", got.Key(), want.from.Key())
+	testkit.Equal(w.t, "missed", got.Missed(), want.skipped)
+	testkit.Equal(w.t, "key", got.Key(), want.from.Key())
 	w.held = append(w.held, heldSample{got, want})
 }
 
 func (w *world) release() {
 	h := removeAny(w, &w.held)
-	testproc.OK(w.t, testipc.Verify(h.Payload(), h.want.seed, h.want.size))
+	testkit.OK(w.t, ipctest.Verify(h.Payload(), h.want.seed, h.want.size))
 	h.Release()
 }
 
 func (w *world) audit(s *modelSubscriber) {
 	stats := s.Stats()
-	testproc.Equal(w.t, "received", stats.Received, s.received)
-	testproc.Equal(w.t, "received, missed and waiting", stats.Received+stats.Missed+uint64(stats.Waiting), s.given)
+	testkit.Equal(w.t, "received", stats.Received, s.received)
+	testkit.Equal(w.t, "received, missed and waiting", stats.Received+stats.Missed+uint64(stats.Waiting), s.given)
 	if !w.tight || !s.lossy {
-		testproc.Equal(w.t, "waiting", stats.Waiting, len(s.queue))
+		testkit.Equal(w.t, "waiting", stats.Waiting, len(s.queue))
 	}
 	matched := 0
 	for _, p := range w.pubs {
@@ -185,7 +185,7 @@ func (w *world) audit(s *modelSubscriber) {
 			matched++
 		}
 	}
-	testproc.Equal(w.t, "publishers", stats.Publishers, matched)
+	testkit.Equal(w.t, "publishers", stats.Publishers, matched)
 }
 
 func (w *world) step() {
@@ -195,11 +195,11 @@ func (w *world) step() {
 	case len(w.subs) == 0 || n < 4 && len(w.subs) < 5:
 		w.addSubscriber()
 	case n == 4:
-		testproc.OK(w.t, removeAny(w, &w.pubs).Close())
+		testkit.OK(w.t, removeAny(w, &w.pubs).Close())
 	case n == 5:
 		s := removeAny(w, &w.subs)
 		w.audit(s)
-		testproc.OK(w.t, s.Close())
+		testkit.OK(w.t, s.Close())
 	case n < 10:
 		w.audit(anyOf(w, w.subs))
 	case n < 70:
@@ -214,7 +214,7 @@ func (w *world) step() {
 func TestEverySampleIsDeliveredOrCounted(t *testing.T) {
 	for seed := range uint64(40) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			testproc.NoLeaks(t)
+			testkit.NoLeaks(t)
 			f := newFixture(t)
 			w := &world{
 				fixture: f, random: rand.New(rand.NewPCG(seed, 0)), tight: seed%2 == 1,
@@ -225,13 +225,13 @@ func TestEverySampleIsDeliveredOrCounted(t *testing.T) {
 			}
 			for _, s := range w.subs {
 				w.audit(s)
-				testproc.OK(t, s.Close())
+				testkit.OK(t, s.Close())
 			}
 			for len(w.held) > 0 {
 				w.release()
 			}
 			for _, p := range w.pubs {
-				testproc.Equal(t, "stats", p.Stats(), ipc.PublisherStats{Published: p.published})
+				testkit.Equal(t, "stats", p.Stats(), ipc.PublisherStats{Published: p.published})
 			}
 		})
 	}

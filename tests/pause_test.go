@@ -4,8 +4,8 @@ import (
 	"context"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testipc"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -16,17 +16,17 @@ func TestStoppedFIFOSubscriberLosesNothing(t *testing.T) {
 	pub := f.publisher("k", ipc.PublisherConfig{}) // opening sweeps, and must spare it
 	f.send(pub, 1, 4, 100, 1)
 	_, err := pub.TryPublish(f.loan(pub, 100))
-	testproc.Is(t, err, ipc.ErrFull)
-	testproc.Mentions(t, err, peerName)
+	testkit.Is(t, err, ipc.ErrFull)
+	testkit.Mentions(t, err, peerName)
 
 	rest := blocked(f.ctx, t, func(ctx context.Context) error {
-		_, err := testipc.Send(ctx, pub, 5, 50, testipc.Always(100))
+		_, err := ipctest.Send(ctx, pub, 5, 50, ipctest.Always(100))
 		return err
 	})
-	testproc.Equal(t, "subscribers", pub.Stats().Subscribers, 1)
+	testkit.Equal(t, "subscribers", pub.Stats().Subscribers, 1)
 	sub.Continue()
 	sub.do("consume", 1, 50, 100)
-	testproc.OK(t, rest.wait())
+	testkit.OK(t, rest.wait())
 }
 
 func TestStoppedRingSubscriberHoldsUpNobody(t *testing.T) {
@@ -37,9 +37,9 @@ func TestStoppedRingSubscriberHoldsUpNobody(t *testing.T) {
 	f.send(pub, 1, 2, page, 1)
 	sub.do("hold", 1, 2)
 	sub.Stop()
-	reached, err := testipc.Send(cancelled(), pub, 3, count, testipc.Always(page))
-	testproc.OK(t, err)
-	testproc.Equal(t, "reached", reached, count-2)
+	reached, err := ipctest.Send(cancelled(), pub, 3, count, ipctest.Always(page))
+	testkit.OK(t, err)
+	testkit.Equal(t, "reached", reached, count-2)
 
 	sub.Continue()
 	sub.do("release", page)
@@ -55,7 +55,7 @@ func TestSubscribingToAStoppedPublisher(t *testing.T) {
 	f.expectCounts(sub, ipc.SubscriberStats{Publishers: 1})
 	f.expectEmpty(sub)
 	for range 20 { // each would leave the publisher a connection to accept
-		testproc.OK(t, f.subscriber("k", fifoOf(1)).Close())
+		testkit.OK(t, f.subscriber("k", fifoOf(1)).Close())
 	}
 	pub.Send("send", 1, 3, mixed)
 	pub.Continue()
@@ -64,7 +64,7 @@ func TestSubscribingToAStoppedPublisher(t *testing.T) {
 
 	pub.Stop()
 	f.consume(sub, 1, 3, mixed)
-	testproc.OK(t, sub.Close())
+	testkit.OK(t, sub.Close())
 	pub.Continue()
 	pub.do("send", 4, 100, mixed)
 }

@@ -7,30 +7,30 @@ import (
 	"os"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testipc"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
-// sizes reads a size from a command, where a negative one stands for [testipc.Sized].
+// sizes reads a size from a command, where a negative one stands for [ipctest.Sized].
 func sizes(size int) func(int) int {
 	if size < 0 {
-		return testipc.Sized
+		return ipctest.Sized
 	}
-	return testipc.Always(size)
+	return ipctest.Always(size)
 }
 
-// send is [testipc.Send], for messages that must each reach want subscribers.
+// send is [ipctest.Send], for messages that must each reach want subscribers.
 func (f *fixture) send(pub *ipc.Publisher, from, to, size, want int) {
 	f.t.Helper()
-	total, err := testipc.Send(f.ctx, pub, from, to, sizes(size))
-	testproc.OK(f.t, err)
-	testproc.Equal(f.t, "subscribers reached in all", total, want*(to-from+1))
+	total, err := ipctest.Send(f.ctx, pub, from, to, sizes(size))
+	testkit.OK(f.t, err)
+	testkit.Equal(f.t, "subscribers reached in all", total, want*(to-from+1))
 }
 
 func (f *fixture) consume(sub *ipc.Subscriber, from, to, size int) {
 	f.t.Helper()
-	testproc.OK(f.t, testipc.Consume(f.ctx, sub, from, to, sizes(size)))
+	testkit.OK(f.t, ipctest.Consume(f.ctx, sub, from, to, sizes(size)))
 }
 
 // expectCounts checks all of a subscriber's counts.
@@ -43,17 +43,17 @@ func (f *fixture) expectCounts(sub *ipc.Subscriber, want ipc.SubscriberStats) {
 
 func (f *fixture) expectInUse(pub *ipc.Publisher, bytes int) {
 	f.t.Helper()
-	testproc.Equal(f.t, "BytesInUse", pub.Stats().BytesInUse, bytes)
+	testkit.Equal(f.t, "BytesInUse", pub.Stats().BytesInUse, bytes)
 }
 
 func (f *fixture) expectEntries(want int) {
 	f.t.Helper()
-	testproc.Equal(f.t, "entries in the domain", len(testproc.Must(os.ReadDir(f.dir))), want)
+	testkit.Equal(f.t, "entries in the domain", len(testkit.Must(os.ReadDir(f.dir))), want)
 }
 
 // peer is a child with one publisher or subscriber, which does as it is told.
 type peer struct {
-	*testproc.Child
+	*testkit.Child
 	t *testing.T
 }
 
@@ -94,10 +94,10 @@ func (p peer) done() {
 	p.Expect("done")
 }
 
-var obey = role("obey", func(p *testproc.Parent) error {
+var obey = role("obey", func(p *testkit.Parent) error {
 	var (
 		ctx     = context.Background()
-		session = testproc.Must(ipc.Open(ipc.Config{Dir: p.Args[0], Name: peerName}))
+		session = testkit.Must(ipc.Open(ipc.Config{Dir: p.Args[0], Name: peerName}))
 		pub     *ipc.Publisher
 		sub     *ipc.Subscriber
 		held    []ipc.Sample
@@ -120,16 +120,16 @@ var obey = role("obey", func(p *testproc.Parent) error {
 		_, _ = fmt.Sscan(p.ReadLine(), &command, &from, &to, &size) // most take no numbers
 		switch command {
 		case "send":
-			_, err = testipc.Send(ctx, pub, from, to, sizes(size))
+			_, err = ipctest.Send(ctx, pub, from, to, sizes(size))
 		case "consume":
-			err = testipc.Consume(ctx, sub, from, to, sizes(size))
+			err = ipctest.Consume(ctx, sub, from, to, sizes(size))
 		case "hold":
 			for i := from; i <= to; i++ {
-				held = append(held, testproc.Must(sub.Recv(ctx)))
+				held = append(held, testkit.Must(sub.Recv(ctx)))
 			}
 		case "release": // with the size that the samples must have
 			for _, s := range held {
-				err = errors.Join(err, testipc.Intact(s, sizes(from)))
+				err = errors.Join(err, ipctest.Intact(s, sizes(from)))
 			}
 			ipc.ReleaseAll(held)
 			held = nil

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testipc"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -18,7 +18,7 @@ import (
 func (f *fixture) expectNumber(sub *ipc.Subscriber, sequence, missed uint64) {
 	f.t.Helper()
 	s := f.take(sub)
-	testproc.Equal(f.t, "sequence and missed", [2]uint64{s.Sequence(), s.Missed()}, [2]uint64{sequence, missed})
+	testkit.Equal(f.t, "sequence and missed", [2]uint64{s.Sequence(), s.Missed()}, [2]uint64{sequence, missed})
 	s.Release()
 }
 
@@ -65,7 +65,7 @@ func TestDefaultQueueLogsItsFirstLoss(t *testing.T) {
 	f.send(pub, 258, 260, 8, 2)
 	f.expectNumber(sub, 5, 2)
 	f.expectNumber(chosen, 5, 4)
-	testproc.Equal(t, "warnings", strings.Count(log.String(), "the/key"), 1)
+	testkit.Equal(t, "warnings", strings.Count(log.String(), "the/key"), 1)
 }
 
 func TestFIFOCapacityIsPerPublisher(t *testing.T) {
@@ -74,7 +74,7 @@ func TestFIFOCapacityIsPerPublisher(t *testing.T) {
 	for range 2 {
 		pub := f.publisher("k", ipc.PublisherConfig{})
 		f.send(pub, 1, 3, 8, 1)
-		testproc.Is(t, errOf(pub.TryPublish(f.loan(pub, 8))), ipc.ErrFull)
+		testkit.Is(t, errOf(pub.TryPublish(f.loan(pub, 8))), ipc.ErrFull)
 	}
 	f.consume(sub, 1, 3, 8)
 	f.consume(sub, 1, 3, 8)
@@ -86,7 +86,7 @@ var giveUps = map[string]func(*fixture, *ipc.Publisher) (int, error){
 	"try": func(f *fixture, pub *ipc.Publisher) (int, error) { return pub.TryPublish(f.loan(pub, 64)) },
 	"cancelled before": func(f *fixture, pub *ipc.Publisher) (int, error) {
 		reached, err := pub.Put(cancelled(), nil)
-		testproc.Is(f.t, err, context.Canceled)
+		testkit.Is(f.t, err, context.Canceled)
 		return reached, err
 	},
 	"cancelled while waiting": func(f *fixture, pub *ipc.Publisher) (reached int, err error) {
@@ -97,7 +97,7 @@ var giveUps = map[string]func(*fixture, *ipc.Publisher) (int, error){
 		})
 		cancel()
 		err = publishing.wait()
-		testproc.Is(f.t, err, context.Canceled)
+		testkit.Is(f.t, err, context.Canceled)
 		return reached, err
 	},
 }
@@ -109,11 +109,11 @@ func TestFailedPublishLeavesNoTrace(t *testing.T) {
 			sub, pub := f.subscriber("the/key", fifoOf(1)), f.publisher("the/key", ipc.PublisherConfig{})
 			f.send(pub, 1, 1, 64, 1)
 			reached, err := giveUp(f, pub)
-			testproc.Is(t, err, ipc.ErrFull)
-			testproc.Mentions(t, err, "the/key")
-			testproc.Equal(t, "reached", reached, 0)
-			testproc.Equal(t, "partial", errors.Is(err, ipc.ErrPartial), false)
-			testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: 1, Subscribers: 1, BytesInUse: 64})
+			testkit.Is(t, err, ipc.ErrFull)
+			testkit.Mentions(t, err, "the/key")
+			testkit.Equal(t, "reached", reached, 0)
+			testkit.Equal(t, "partial", errors.Is(err, ipc.ErrPartial), false)
+			testkit.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: 1, Subscribers: 1, BytesInUse: 64})
 			f.consume(sub, 1, 1, 64)
 			f.send(pub, 2, 2, 64, 1)
 			f.consume(sub, 2, 2, 64)
@@ -130,9 +130,9 @@ func TestPartialPublishCountsAMiss(t *testing.T) {
 			pub := f.publisher("k", ipc.PublisherConfig{})
 			f.send(pub, 1, 1, 64, 2)
 			reached, err := giveUp(f, pub)
-			testproc.Is(t, err, ipc.ErrFull)
-			testproc.Is(t, err, ipc.ErrPartial)
-			testproc.Equal(t, "reached", reached, 1)
+			testkit.Is(t, err, ipc.ErrFull)
+			testkit.Is(t, err, ipc.ErrPartial)
+			testkit.Equal(t, "reached", reached, 1)
 			f.expectCounts(full, ipc.SubscriberStats{Missed: 1, Waiting: 1, Publishers: 1})
 			f.expectNumber(full, 1, 0)
 			f.send(pub, 3, 3, 64, 2)
@@ -140,7 +140,7 @@ func TestPartialPublishCountsAMiss(t *testing.T) {
 			for sequence := range uint64(3) {
 				f.expectNumber(roomy, sequence+1, 0)
 			}
-			testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: 3, Subscribers: 2})
+			testkit.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: 3, Subscribers: 2})
 		})
 	}
 }
@@ -156,19 +156,19 @@ func TestThoseWithRoomDoNotWaitForTheRest(t *testing.T) {
 		return err
 	})
 	f.expect(quick, "one", "two")
-	testproc.OK(t, closing.Close())
+	testkit.OK(t, closing.Close())
 	f.expect(slow, "one")
-	testproc.OK(t, publishing.wait())
-	testproc.Equal(t, "reached", reached, 2)
+	testkit.OK(t, publishing.wait())
+	testkit.Equal(t, "reached", reached, 2)
 	f.expect(slow, "two")
 }
 
 func TestCancelledContext(t *testing.T) {
 	f := newFixture(t)
 	sub, pub := f.subscriber("k", fifoOf(1)), f.publisher("k", ipc.PublisherConfig{})
-	testproc.Equal(t, "reached without waiting", testproc.Must(testipc.Send(cancelled(), pub, 1, 1, testipc.Sized)), 1)
-	testproc.Is(t, errOf(sub.Recv(cancelled())), context.Canceled)
-	testproc.Is(t, errOf(sub.RecvBatch(cancelled(), make([]ipc.Sample, 1))), context.Canceled)
+	testkit.Equal(t, "reached without waiting", testkit.Must(ipctest.Send(cancelled(), pub, 1, 1, ipctest.Sized)), 1)
+	testkit.Is(t, errOf(sub.Recv(cancelled())), context.Canceled)
+	testkit.Is(t, errOf(sub.RecvBatch(cancelled(), make([]ipc.Sample, 1))), context.Canceled)
 	f.consume(sub, 1, 1, mixed)
 }
 
@@ -179,8 +179,8 @@ func TestSamplesReleasesAfterEachBody(t *testing.T) {
 		f.send(f.publisher("k", ipc.PublisherConfig{}), 1, 4, mixed, 1)
 		var seen []ipc.Sample
 		for s, err := range sub.Samples(f.ctx) {
-			testproc.OK(t, err)
-			testproc.OK(t, testipc.Intact(s, testipc.Sized))
+			testkit.OK(t, err)
+			testkit.OK(t, ipctest.Intact(s, ipctest.Sized))
 			if seen = append(seen, s); len(seen) == 3 {
 				break
 			}
@@ -189,8 +189,8 @@ func TestSamplesReleasesAfterEachBody(t *testing.T) {
 		for _, err := range sub.Samples(cancelled()) {
 			errs = append(errs, err)
 		}
-		testproc.Equal(t, "errors yielded", len(errs), 1)
-		testproc.Is(t, errs[0], context.Canceled)
+		testkit.Equal(t, "errors yielded", len(errs), 1)
+		testkit.Is(t, errs[0], context.Canceled)
 		f.expectCounts(sub, ipc.SubscriberStats{Received: 3, Waiting: 1, Held: wantHeld, Publishers: 1})
 		ipc.ReleaseAll(seen)
 	}

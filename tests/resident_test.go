@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -17,7 +17,7 @@ const mib = 1 << 20
 // resident returns the memory that the kernel has given to a publisher's pool.
 func (f *fixture) resident(pub *ipc.Publisher) int {
 	f.t.Helper()
-	for _, p := range testproc.Must(ipc.Inspect(f.ctx, ipc.InspectConfig{Dir: f.dir, Timeout: testproc.Patience})).Publishers {
+	for _, p := range testkit.Must(ipc.Inspect(f.ctx, ipc.InspectConfig{Dir: f.dir, Timeout: testkit.Patience})).Publishers {
 		if ipc.Source(p.ID) == pub.Source() {
 			return p.Pool.Resident
 		}
@@ -29,9 +29,9 @@ func (f *fixture) resident(pub *ipc.Publisher) int {
 func (f *fixture) putFilled(pub *ipc.Publisher, size int, fill byte, opts ...ipc.Option) {
 	f.t.Helper()
 	l, err := pub.TryLoan(size)
-	testproc.OK(f.t, err)
+	testkit.OK(f.t, err)
 	copy(l.Bytes(), bytes.Repeat([]byte{fill}, size))
-	testproc.Must(pub.TryPublish(l, opts...))
+	testkit.Must(pub.TryPublish(l, opts...))
 }
 
 func isFilled(payload []byte, size int, fill byte) bool {
@@ -40,7 +40,7 @@ func isFilled(payload []byte, size int, fill byte) bool {
 
 func (f *fixture) expectFilled(s ipc.Sample, size int, fill byte) {
 	f.t.Helper()
-	testproc.Equal(f.t, fmt.Sprint("sample ", s.Sequence(), " is intact"), isFilled(s.Payload(), size, fill), true)
+	testkit.Equal(f.t, fmt.Sprint("sample ", s.Sequence(), " is intact"), isFilled(s.Payload(), size, fill), true)
 }
 
 func releaseWaiting(sub *ipc.Subscriber) {
@@ -66,8 +66,8 @@ func TestABurstsPagesGoBack(t *testing.T) {
 					s.Release()
 				}
 			}
-			testproc.Equal(t, "the burst is resident", f.resident(pub) >= 60*mib, true)
-			testproc.Eventually(t, func() bool {
+			testkit.Equal(t, "the burst is resident", f.resident(pub) >= 60*mib, true)
+			testkit.Eventually(t, func() bool {
 				for i := 0; afterwards > 0 && i < 4; i++ {
 					f.putFilled(pub, afterwards, 0xff)
 					releaseWaiting(sub)
@@ -93,7 +93,7 @@ func TestPagesThatAreReleasedLateGoBackToo(t *testing.T) {
 		f.expectFilled(s, mib, 1)
 		s.Release()
 	}
-	testproc.Eventually(t, func() bool { return f.resident(pub) < 6*mib })
+	testkit.Eventually(t, func() bool { return f.resident(pub) < 6*mib })
 }
 
 func TestASlowStreamAndAFixedPoolKeepTheirPages(t *testing.T) {
@@ -106,12 +106,12 @@ func TestASlowStreamAndAFixedPoolKeepTheirPages(t *testing.T) {
 		f.putFilled(fixed, mib, 1)
 	}
 	releaseWaiting(sub)
-	testproc.Eventually(t, func() bool { return f.resident(growing) < 6*mib })
+	testkit.Eventually(t, func() bool { return f.resident(growing) < 6*mib })
 	time.Sleep(2 * time.Second)
 	for range 3 { // a page that had gone would come back as zeros
-		testproc.Equal(t, "the buffer has stayed", isFilled(f.loan(growing, mib).Bytes(), mib, 1), true)
+		testkit.Equal(t, "the buffer has stayed", isFilled(f.loan(growing, mib).Bytes(), mib, 1), true)
 	}
-	testproc.Equal(t, "the fixed pool has stayed", f.resident(fixed) >= 32*mib, true)
+	testkit.Equal(t, "the fixed pool has stayed", f.resident(fixed) >= 32*mib, true)
 }
 
 func TestALoanThatFitsTheBudgetSucceeds(t *testing.T) {
@@ -135,9 +135,9 @@ func TestALoanThatFitsTheBudgetSucceeds(t *testing.T) {
 			if random.IntN(8) == 0 {
 				all := f.loan(pub, budget-inUse)
 				clear(all.Bytes())
-				testproc.Is(t, errOf(pub.TryLoan(1)), ipc.ErrExhausted)
+				testkit.Is(t, errOf(pub.TryLoan(1)), ipc.ErrExhausted)
 				all.Discard()
-				testproc.Equal(t, "the budget bounds the memory", f.resident(pub) <= budget+budget/10, true)
+				testkit.Equal(t, "the budget bounds the memory", f.resident(pub) <= budget+budget/10, true)
 			}
 		}
 	}
@@ -147,7 +147,7 @@ func TestGrowingValuesDoNotWedgeHistory(t *testing.T) {
 	f := newFixture(t)
 	pub := f.publisher("k", ipc.PublisherConfig{History: 1})
 	for _, size := range []int{100, 110, 120, 130, 126} {
-		testproc.Must(pub.TryPublish(f.loan(pub, size*mib)))
+		testkit.Must(pub.TryPublish(f.loan(pub, size*mib)))
 	}
 }
 
@@ -164,7 +164,7 @@ func TestHistoryDoesNotPinAPageForEachSmallValue(t *testing.T) {
 			l := f.loan(pub, 4096)
 			copy(l.Bytes()[100:], bytes.Repeat([]byte{7}, 10))
 			l.Trim(100, 110)
-			testproc.Must(pub.TryPublish(l, opts...))
+			testkit.Must(pub.TryPublish(l, opts...))
 		},
 	}
 	for name, put := range fill {
@@ -181,14 +181,14 @@ func TestHistoryDoesNotPinAPageForEachSmallValue(t *testing.T) {
 				if needed {
 					clear(f.loan(pub, budget-budget/16).Bytes())
 				} else {
-					testproc.Eventually(t, func() bool { return f.resident(pub) < mib })
+					testkit.Eventually(t, func() bool { return f.resident(pub) < mib })
 				}
 				late := f.subscriber("k/*", fifoOf(1))
 				pub.Stats()
 				for i := 0; i < keys; {
 					s := f.take(late)
 					if s.Key() != "k/stream" {
-						testproc.Equal(t, "key and attachment", s.Key()+" "+string(s.Attachment()), fmt.Sprint("k/", i, " ", i))
+						testkit.Equal(t, "key and attachment", s.Key()+" "+string(s.Attachment()), fmt.Sprint("k/", i, " ", i))
 						f.expectFilled(s, 10, 7)
 						i++
 					}
@@ -210,11 +210,11 @@ func TestNothingIsEvictedFromPagesThatWouldStay(t *testing.T) {
 			f.putFilled(pub, 64, 2, ipc.WithKey("k/free"))
 		}
 	}
-	testproc.Is(t, errOf(pub.TryLoan(8192)), ipc.ErrExhausted)
-	testproc.Equal(t, "missed for nothing", ring.Stats().Missed, 0)
+	testkit.Is(t, errOf(pub.TryLoan(8192)), ipc.ErrExhausted)
+	testkit.Equal(t, "missed for nothing", ring.Stats().Missed, 0)
 	releaseWaiting(holder)
 	f.loan(pub, 8192)
-	testproc.Equal(t, "missed for two pages", ring.Stats().Missed, 128)
+	testkit.Equal(t, "missed for two pages", ring.Stats().Missed, 128)
 }
 
 func TestKeysAndAttachmentsTakeOnlyTheirOwnRoom(t *testing.T) {
@@ -223,13 +223,13 @@ func TestKeysAndAttachmentsTakeOnlyTheirOwnRoom(t *testing.T) {
 	f.subscriber("**", ringOf(100_000))
 	pub := f.publisher("**", ipc.PublisherConfig{PoolBytes: budget})
 	for range 2 * budget / 4096 {
-		testproc.Must(pub.Put(context.Background(), make([]byte, 4096), ipc.WithKey("k"), ipc.WithAttachment([]byte{1})))
+		testkit.Must(pub.Put(context.Background(), make([]byte, 4096), ipc.WithKey("k"), ipc.WithAttachment([]byte{1})))
 	}
-	testproc.Equal(t, "within a tenth", f.resident(pub) <= budget+budget/10, true)
+	testkit.Equal(t, "within a tenth", f.resident(pub) <= budget+budget/10, true)
 }
 
 func TestLoansAndSamplesOutliveTheGrowthOfTheirPool(t *testing.T) {
-	testproc.NoLeaks(t)
+	testkit.NoLeaks(t)
 	f := newFixture(t)
 	sub, pub := f.subscriber("k", fifoOf(4)), f.publisher("k", ipc.PublisherConfig{})
 	var (
@@ -244,7 +244,7 @@ func TestLoansAndSamplesOutliveTheGrowthOfTheirPool(t *testing.T) {
 	for i, l := range loans {
 		f.expectFilled(held[i], mib/4<<i, byte(i))
 		copy(l.Bytes(), bytes.Repeat([]byte{9}, 100<<i))
-		testproc.Must(pub.TryPublish(l))
+		testkit.Must(pub.TryPublish(l))
 		f.expectFilled(f.take(sub), 100<<i, 9)
 	}
 }
@@ -272,8 +272,8 @@ func TestATrimmedLoanKeepsOnlyItsPages(t *testing.T) {
 	l := f.loan(pub, mib)
 	copy(l.Bytes()[mib/2-10:], bytes.Repeat([]byte{7}, 3000))
 	l.Trim(mib/2-10, mib/2+2990)
-	testproc.Must(pub.TryPublish(l))
-	testproc.Equal(t, "bytes in use", pub.Stats().BytesInUse, 8192)
+	testkit.Must(pub.TryPublish(l))
+	testkit.Equal(t, "bytes in use", pub.Stats().BytesInUse, 8192)
 	clear(f.loan(pub, mib/2-4096).Bytes())
 	f.expectFilled(f.take(sub), 3000, 7)
 }
@@ -295,7 +295,7 @@ func TestHistoryDoesNotPinAPageForEachAttachment(t *testing.T) {
 	}
 	late := f.subscriber("k/77", fifoOf(1))
 	pub.Stats()
-	testproc.Equal(t, "the attachment", string(f.take(late).Attachment()), "\x4d")
+	testkit.Equal(t, "the attachment", string(f.take(late).Attachment()), "\x4d")
 }
 
 func TestLargeBuffersGoBackOnceSmallOnesFollow(t *testing.T) {
@@ -310,7 +310,7 @@ func TestLargeBuffersGoBackOnceSmallOnesFollow(t *testing.T) {
 					f.putFilled(pub, size, 1, ipc.WithKey(fmt.Sprint("k/", i)))
 				}
 			}
-			testproc.Eventually(t, func() bool { return f.resident(pub) < 16*mib })
+			testkit.Eventually(t, func() bool { return f.resident(pub) < 16*mib })
 		})
 	}
 }

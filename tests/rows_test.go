@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testipc"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -19,17 +19,17 @@ const rowSize, rowBytes = 64, 64
 
 func (f *fixture) publishRow(pub *ipc.Publisher, from, n int, opts ...ipc.Option) {
 	f.t.Helper()
-	testproc.Equal(f.t, "published", testproc.Must(pub.PublishBatch(f.ctx, f.batch(pub, from, n), opts...)), n)
+	testkit.Equal(f.t, "published", testkit.Must(pub.PublishBatch(f.ctx, f.batch(pub, from, n), opts...)), n)
 }
 
 // takeRow receives up to limit samples, which must be the n from a number on.
 func (f *fixture) takeRow(sub *ipc.Subscriber, limit, from, n int) []ipc.Sample {
 	f.t.Helper()
 	samples := make([]ipc.Sample, limit)
-	testproc.Equal(f.t, "received", testproc.Must(sub.RecvBatch(f.ctx, samples)), n)
+	testkit.Equal(f.t, "received", testkit.Must(sub.RecvBatch(f.ctx, samples)), n)
 	f.t.Cleanup(func() { ipc.ReleaseAll(samples) })
 	for i, s := range samples[:n] {
-		testproc.Equal(f.t, "sequence", s.Sequence(), uint64(from+i))
+		testkit.Equal(f.t, "sequence", s.Sequence(), uint64(from+i))
 	}
 	f.expectIntact(samples[:n])
 	return samples[:n]
@@ -38,7 +38,7 @@ func (f *fixture) takeRow(sub *ipc.Subscriber, limit, from, n int) []ipc.Sample 
 func (f *fixture) expectIntact(samples []ipc.Sample) {
 	f.t.Helper()
 	for _, s := range samples {
-		testproc.OK(f.t, testipc.Intact(s, testipc.Always(rowBytes)))
+		testkit.OK(f.t, ipctest.Intact(s, ipctest.Always(rowBytes)))
 	}
 }
 
@@ -74,10 +74,10 @@ func TestRowsAreReadInAnyBatchSize(t *testing.T) {
 			for _, limit := range []int{1, 2, 7, 63, 64, 100} {
 				f.publishRow(pub, next, published, ipc.WithAttachment([]byte{byte(limit)}))
 				for left := published; left > 0; {
-					testproc.Equal(f.t, "waiting", sub.Stats().Waiting, left)
+					testkit.Equal(f.t, "waiting", sub.Stats().Waiting, left)
 					n := min(limit, left)
 					samples := f.takeRow(sub, limit, next, n)
-					testproc.Equal(f.t, "attachment", samples[n-1].Attachment()[0], byte(limit))
+					testkit.Equal(f.t, "attachment", samples[n-1].Attachment()[0], byte(limit))
 					ipc.ReleaseAll(samples)
 					next, left = next+n, left-n
 					f.expectInUse(pub, left*rowBytes)
@@ -111,7 +111,7 @@ func TestRowsAreReleasedAndRetainedInAnyOrder(t *testing.T) {
 				for _, s := range handles {
 					distinct[s.Sequence()] = true
 				}
-				testproc.Equal(f.t, "held", sub.Stats().Held, len(distinct))
+				testkit.Equal(f.t, "held", sub.Stats().Held, len(distinct))
 				f.expectInUse(pub, len(distinct)*rowBytes)
 				f.overwriteFree(pub)
 				f.expectIntact(handles)
@@ -129,7 +129,7 @@ func TestRowsAreReleasedFromManyGoroutines(t *testing.T) {
 				releasers.Go(func() {
 					second := s.Retain()
 					s.Release()
-					if err := testipc.Intact(second, testipc.Always(rowBytes)); err != nil {
+					if err := ipctest.Intact(second, ipctest.Always(rowBytes)); err != nil {
 						f.t.Error(err)
 					}
 					second.Release()
@@ -147,11 +147,11 @@ func TestSubscriberClosesWithinARow(t *testing.T) {
 		f.publishRow(pub, 1, 100)
 		held := f.takeRow(sub, 10, 1, 10)
 		ipc.ReleaseAll(held[:4])
-		testproc.OK(f.t, sub.Close())
+		testkit.OK(f.t, sub.Close())
 		f.expectInUse(pub, 6*rowBytes)
 		f.overwriteFree(pub)
 		f.expectIntact(held[4:])
-		testproc.Equal(f.t, "missed", sub.Stats().Missed, 90)
+		testkit.Equal(f.t, "missed", sub.Stats().Missed, 90)
 		ipc.ReleaseAll(held)
 		f.expectInUse(pub, 0)
 	})
@@ -161,7 +161,7 @@ func TestSubscriberDrainsWithinARow(t *testing.T) {
 	eachRowReader(t, ipc.SubscriberConfig{}, rowSize, func(f *fixture, pub *ipc.Publisher, sub *ipc.Subscriber) {
 		f.publishRow(pub, 1, rowSize)
 		f.takeRow(sub, 10, 1, 10)
-		testproc.OK(f.t, sub.Drain())
+		testkit.OK(f.t, sub.Drain())
 		f.takeRow(sub, 100, 11, rowSize-10)
 		_ = f.expectError(sub, ipc.ErrDisconnected)
 	})
@@ -175,7 +175,7 @@ func TestHoldingLimitFallsWithinARow(t *testing.T) {
 		ipc.ReleaseAll(held[3:6])
 		f.takeRow(sub, rowSize, 11, 3)
 		_ = f.expectError(sub, ipc.ErrHeldLimit)
-		testproc.Equal(f.t, "waiting", sub.Stats().Waiting, rowSize-13)
+		testkit.Equal(f.t, "waiting", sub.Stats().Waiting, rowSize-13)
 	})
 }
 
@@ -196,8 +196,8 @@ func TestRingIsOverrunWithinARow(t *testing.T) {
 	held := f.takeRow(sub, 5, 1, 5)
 	f.publishRow(pub, 41, 15)
 	rest := f.takeRow(sub, 100, 16, 40)
-	testproc.Equal(t, "missed before the first", rest[0].Missed(), 10)
-	testproc.Equal(t, "missed before the second", rest[1].Missed(), 0)
+	testkit.Equal(t, "missed before the first", rest[0].Missed(), 10)
+	testkit.Equal(t, "missed before the second", rest[1].Missed(), 0)
 	f.expectInUse(pub, 45*rowBytes)
 	f.overwriteFree(pub)
 	f.expectIntact(slices.Concat(held, rest))
@@ -211,7 +211,7 @@ func TestShortageEvictsWithinARow(t *testing.T) {
 	f.send(pub, rowSize+1, rowSize+20, rowBytes, 1)
 	f.expectIntact(held)
 	ipc.ReleaseAll(held)
-	testproc.Equal(t, "missed", f.takeRow(sub, 45, 26, 45)[0].Missed(), 20)
+	testkit.Equal(t, "missed", f.takeRow(sub, 45, 26, 45)[0].Missed(), 20)
 	f.expectCounts(sub, ipc.SubscriberStats{Received: 50, Missed: 20, Waiting: 14, Held: 45, Publishers: 1})
 }
 
@@ -248,11 +248,11 @@ func TestStuckImpatientSubscribersNeverBlockAPublisher(t *testing.T) {
 				publish := func(samples int) {
 					for loans := make([]ipc.Loan, rowSize); samples > 0; {
 						l, err := pub.TryLoan(rowBytes) // with one free, LoanBatch does not wait
-						testproc.OK(t, err)
+						testkit.OK(t, err)
 						l.Discard()
 						n, errLoan := pub.LoanBatch(f.ctx, rowBytes, loans[:min(samples, rowSize)])
 						_, err = pub.PublishBatch(f.ctx, loans[:n])
-						testproc.OK(t, errors.Join(errLoan, err))
+						testkit.OK(t, errors.Join(errLoan, err))
 						samples -= n
 					}
 				}
@@ -261,7 +261,7 @@ func TestStuckImpatientSubscribersNeverBlockAPublisher(t *testing.T) {
 				second := f.subscriber("k", impatient)
 				publish(4 * slots)
 				stats := second.Stats()
-				testproc.Equal(t, "missed and waiting", int(stats.Missed)+stats.Waiting, 4*slots)
+				testkit.Equal(t, "missed and waiting", int(stats.Missed)+stats.Waiting, 4*slots)
 			})
 		}
 	}

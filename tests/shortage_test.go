@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testipc"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -29,7 +29,7 @@ func shortOfDescriptors(dir string, from, spare int) error {
 		func() (err error) { pub, err = a.DeclarePublisher("k", ipc.PublisherConfig{}); return err },
 		func() (err error) { sub, err = b.DeclareSubscriber("k", fifoOf(4)); return err },
 		func() error {
-			reached, err := testipc.Send(ctx, pub, 1, 1, testipc.Sized)
+			reached, err := ipctest.Send(ctx, pub, 1, 1, ipctest.Sized)
 			if err == nil && reached != 1 {
 				return fmt.Errorf("reached %d subscribers", reached)
 			}
@@ -41,15 +41,15 @@ func shortOfDescriptors(dir string, from, spare int) error {
 				return err
 			}
 			defer s.Release()
-			return testipc.Intact(s, testipc.Sized)
+			return ipctest.Intact(s, ipctest.Sized)
 		},
 		func() error { return sub.Close() },
-		func() error { return errOf(testipc.Send(cancelled(), pub, 2, 10, testipc.Sized)) },
+		func() error { return errOf(ipctest.Send(cancelled(), pub, 2, 10, ipctest.Sized)) },
 		func() error { return a.Close() },
 		func() error { return b.Close() },
 	} {
 		if i == from {
-			relief = testproc.UseUpDescriptors(spare)
+			relief = testkit.UseUpDescriptors(spare)
 		}
 		err := step()
 		if errors.Is(err, ipc.ErrLimit) {
@@ -64,13 +64,13 @@ func shortOfDescriptors(dir string, from, spare int) error {
 	return nil
 }
 
-var starved = role("starved", func(p *testproc.Parent) error {
-	testproc.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 64, Max: 64}))
-	before := testproc.Count()
+var starved = role("starved", func(p *testkit.Parent) error {
+	testkit.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 64, Max: 64}))
+	before := testkit.Count()
 	for from := range 10 {
 		for spare := range 9 {
-			testproc.Check(shortOfDescriptors(p.Args[0], from, spare))
-			if now := testproc.Count(); now.Descriptors != before.Descriptors || now.Mappings != before.Mappings {
+			testkit.Check(shortOfDescriptors(p.Args[0], from, spare))
+			if now := testkit.Count(); now.Descriptors != before.Descriptors || now.Mappings != before.Mappings {
 				return fmt.Errorf("with %d descriptors from step %d, %+v became %+v", spare, from, before, now)
 			}
 		}

@@ -16,8 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/samepage-ipc/samepage/internal/race"
-	"github.com/samepage-ipc/samepage/internal/testipc"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -35,25 +35,25 @@ func steadyRound(ctx context.Context, from, to *ipc.Session, publishers int, exc
 		payload = make([]byte, 3*page)
 	)
 	for range publishers {
-		pubs = append(pubs, testproc.Must(from.DeclarePublisher("k", ipc.PublisherConfig{PoolBytes: 1 << 20, Exclusive: exclusive})))
+		pubs = append(pubs, testkit.Must(from.DeclarePublisher("k", ipc.PublisherConfig{PoolBytes: 1 << 20, Exclusive: exclusive})))
 	}
 	// Nobody reads the last two: one overflows, and one is evicted from.
 	for _, queue := range []ipc.Queue{ipc.FIFO(8), ipc.Ring(8), ipc.Ring(2), ipc.Ring(1 << 16)} {
-		subs = append(subs, testproc.Must(to.DeclareSubscriber("k", ipc.SubscriberConfig{Queue: queue, Exclusive: exclusive})))
+		subs = append(subs, testkit.Must(to.DeclareSubscriber("k", ipc.SubscriberConfig{Queue: queue, Exclusive: exclusive})))
 	}
 	return func() {
 		for _, pub := range pubs {
-			testproc.Must(pub.Publish(ctx, testproc.Must(pub.Loan(ctx, 64))))
-			testproc.Must(pub.TryPublish(testproc.Must(pub.TryLoan(64))))
-			testproc.Must(pub.Put(ctx, payload))
-			testproc.Must(pub.PublishBatch(ctx, loans[:testproc.Must(pub.LoanBatch(ctx, 100, loans))]))
-			testproc.Must(pub.TryLoan(64)).Discard()
+			testkit.Must(pub.Publish(ctx, testkit.Must(pub.Loan(ctx, 64))))
+			testkit.Must(pub.TryPublish(testkit.Must(pub.TryLoan(64))))
+			testkit.Must(pub.Put(ctx, payload))
+			testkit.Must(pub.PublishBatch(ctx, loans[:testkit.Must(pub.LoanBatch(ctx, 100, loans))]))
+			testkit.Must(pub.TryLoan(64)).Discard()
 			pub.HasSubscribers()
 			for _, sub := range subs[:2] {
-				testproc.Must(sub.Recv(ctx)).Release()
-				testproc.Must(sub.TryRecv()).Release()
-				testproc.Must(sub.Recv(ctx)).Release()
-				ipc.ReleaseAll(samples[:testproc.Must(sub.RecvBatch(ctx, samples))])
+				testkit.Must(sub.Recv(ctx)).Release()
+				testkit.Must(sub.TryRecv()).Release()
+				testkit.Must(sub.Recv(ctx)).Release()
+				ipc.ReleaseAll(samples[:testkit.Must(sub.RecvBatch(ctx, samples))])
 				if _, err := sub.TryRecv(); !errors.Is(err, ipc.ErrEmpty) {
 					panic("a sample is left over")
 				}
@@ -83,7 +83,7 @@ func expectNoAllocation(t *testing.T, round func()) {
 }
 
 func TestSteadyStateDoesNotAllocate(t *testing.T) {
-	testproc.SkipInCheckMode(t, "samples allocate")
+	testkit.SkipInCheckMode(t, "samples allocate")
 	for publishers, exclusive := range map[int]bool{1: true, 4: false} {
 		f := newFixture(t)
 		expectNoAllocation(t, steadyRound(f.ctx, f.open(), f.open(), publishers, exclusive))
@@ -91,7 +91,7 @@ func TestSteadyStateDoesNotAllocate(t *testing.T) {
 }
 
 func TestBlockingDoesNotAllocate(t *testing.T) {
-	testproc.SkipInCheckMode(t, "samples allocate")
+	testkit.SkipInCheckMode(t, "samples allocate")
 	for name, cfg := range map[string]ipc.PublisherConfig{"full queue": {}, "short pool": {Slots: 1, SlotBytes: 64}} {
 		t.Run(name, func(t *testing.T) {
 			// On one processor a spin cannot succeed, so both sides really sleep.
@@ -101,12 +101,12 @@ func TestBlockingDoesNotAllocate(t *testing.T) {
 			ctx, cancel := context.WithCancel(f.ctx)
 			defer cancel()
 			sent := crowd(t, 1, func(int) error {
-				if _, err := testipc.Send(ctx, pub, 1, 1<<40, testipc.Always(64)); !errors.Is(err, context.Canceled) {
+				if _, err := ipctest.Send(ctx, pub, 1, 1<<40, ipctest.Always(64)); !errors.Is(err, context.Canceled) {
 					return err
 				}
 				return nil
 			})
-			expectNoAllocation(t, func() { testproc.Must(sub.Recv(f.ctx)).Release() })
+			expectNoAllocation(t, func() { testkit.Must(sub.Recv(f.ctx)).Release() })
 			cancel()
 			sent()
 		})
@@ -115,7 +115,7 @@ func TestBlockingDoesNotAllocate(t *testing.T) {
 
 // activity sums up how much a process has run.
 func activity(pid int) (summary string) {
-	for _, thread := range testproc.Must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid))) {
+	for _, thread := range testkit.Must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid))) {
 		status, _ := os.ReadFile(thread) // it may have ended
 		for line := range strings.Lines(string(status)) {
 			if strings.HasPrefix(line, "State:") || strings.Contains(line, "ctxt_switches") {
@@ -134,9 +134,9 @@ func TestWaitingProcessesComeToRest(t *testing.T) {
 	sub.Send("hold", 1, 2)
 	full.Send("send", 1, 3, page)
 	short.Send("send", 1, 2, page)
-	testproc.Eventually(t, func() bool { return unread.Stats().Waiting == 3 })
+	testkit.Eventually(t, func() bool { return unread.Stats().Waiting == 3 })
 	all := func() string { return activity(sub.Pid()) + activity(full.Pid()) + activity(short.Pid()) }
-	testproc.Eventually(t, func() bool {
+	testkit.Eventually(t, func() bool {
 		before := all()
 		time.Sleep(200 * time.Millisecond) // the span in which no thread may run
 		return all() == before && !strings.Contains(before, "running")
@@ -175,7 +175,7 @@ func forbidSystemCalls() error {
 
 const noSeccomp = "cannot filter system calls"
 
-var confined = role("confined", func(p *testproc.Parent) error {
+var confined = role("confined", func(p *testkit.Parent) error {
 	debug.SetGCPercent(-1)
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -198,7 +198,7 @@ var confined = role("confined", func(p *testproc.Parent) error {
 })
 
 func TestSteadyStateMakesNoSystemCall(t *testing.T) {
-	testproc.SkipInCheckMode(t, "samples make system calls")
+	testkit.SkipInCheckMode(t, "samples make system calls")
 	if race.Enabled {
 		t.Skip("the race detector makes system calls of its own")
 	}
@@ -207,7 +207,7 @@ func TestSteadyStateMakesNoSystemCall(t *testing.T) {
 	if strings.Contains(control.Stderr(), noSeccomp) {
 		t.Skip(control.Stderr())
 	}
-	testproc.Equal(t, "what ends a child that does make one", status.Signal(), unix.SIGSYS)
+	testkit.Equal(t, "what ends a child that does make one", status.Signal(), unix.SIGSYS)
 	for _, publishers := range []int{1, 4} {
 		newFixture(t).start(confined, publishers, "steady").Finish()
 	}

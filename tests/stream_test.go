@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testipc"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -22,7 +22,7 @@ func TestMillionMixedMessagesThroughSmallFIFO(t *testing.T) {
 	pub := f.remotePublisher("stream", 256<<10)
 	pub.Send("send", 1, count, mixed)
 	// A loaded machine may need longer than the fixture's patience.
-	testproc.OK(t, testipc.Consume(t.Context(), sub, 1, count, testipc.Sized))
+	testkit.OK(t, ipctest.Consume(t.Context(), sub, 1, count, ipctest.Sized))
 	pub.done()
 	f.expectCounts(sub, ipc.SubscriberStats{Received: count, Publishers: 1})
 }
@@ -41,7 +41,7 @@ func TestOnePublisherToSeveralProcesses(t *testing.T) {
 	for _, sub := range subs {
 		sub.done()
 	}
-	testproc.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: count, Subscribers: len(subs)})
+	testkit.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: count, Subscribers: len(subs)})
 }
 
 func TestSeveralProcessesToOneSubscriber(t *testing.T) {
@@ -54,10 +54,10 @@ func TestSeveralProcessesToOneSubscriber(t *testing.T) {
 	last := map[string]uint64{}
 	for range publishers * count {
 		s, err := sub.Recv(f.ctx)
-		testproc.OK(t, err)
+		testkit.OK(t, err)
 		last[s.Key()]++
-		testproc.Equal(t, "sequence", s.Sequence(), last[s.Key()])
-		testproc.OK(t, testipc.Intact(s, testipc.Sized))
+		testkit.Equal(t, "sequence", s.Sequence(), last[s.Key()])
+		testkit.OK(t, ipctest.Intact(s, ipctest.Sized))
 		s.Release()
 	}
 	f.expectCounts(sub, ipc.SubscriberStats{Received: publishers * count, Publishers: publishers})
@@ -75,7 +75,7 @@ func TestOrderHoldsAcrossProcesses(t *testing.T) {
 					if err != nil {
 						return err
 					}
-					err = testipc.Verify(s.Payload(), i, 16)
+					err = ipctest.Verify(s.Payload(), i, 16)
 					if s.Release(); err != nil {
 						return fmt.Errorf("out of order: %w", err)
 					}
@@ -88,10 +88,10 @@ func TestOrderHoldsAcrossProcesses(t *testing.T) {
 				if i%(rounds/publishers) == 0 { // they join while the stream runs
 					pubs = append(pubs, f.remotePublisher(fmt.Sprint("turns/", i), 0))
 				}
-				pubs[testipc.Sized(i)%len(pubs)].do("send", i, i, 16)
+				pubs[ipctest.Sized(i)%len(pubs)].do("send", i, i, 16)
 			}
 			read()
-			testproc.OK(t, check(idle))
+			testkit.OK(t, check(idle))
 		})
 	}
 }
@@ -135,31 +135,31 @@ func TestPayloadIsReadOnlyWithinOneSession(t *testing.T) {
 	sub := f.subscriberIn(s, "sealed", fifoOf(1))
 	f.send(f.publisherIn(s, "sealed", ipc.PublisherConfig{}), 1, 1, os.Getpagesize(), 1)
 	payload := f.take(sub).Payload()
-	testproc.Is(t, unix.Mprotect(payload, unix.PROT_READ|unix.PROT_WRITE), unix.EACCES)
+	testkit.Is(t, unix.Mprotect(payload, unix.PROT_READ|unix.PROT_WRITE), unix.EACCES)
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	expectPanic(t, "invalid memory address", func() { payload[0]++ })
 }
 
 func TestSubscriberReadsThePublishersOwnBytes(t *testing.T) {
-	testproc.SkipInCheckMode(t, "writing to a published loan faults")
+	testkit.SkipInCheckMode(t, "writing to a published loan faults")
 	f := newFixture(t)
 	sub, pub := f.subscriber("same", fifoOf(1)), f.publisher("same", ipc.PublisherConfig{})
 	for _, size := range []int{1, 64, 100, page - 1, page, 4 << 20} {
 		l := f.loan(pub, size)
 		written := l.Bytes()
-		testproc.Equal(t, "capacity of a loan", cap(written), size)
-		testproc.Must(pub.Publish(f.ctx, l))
+		testkit.Equal(t, "capacity of a loan", cap(written), size)
+		testkit.Must(pub.Publish(f.ctx, l))
 		s := f.take(sub)
 		read := s.Payload()
-		testproc.Equal(t, "capacity of a payload", cap(read), size)
+		testkit.Equal(t, "capacity of a payload", cap(read), size)
 
-		testipc.Fill(written, 7) // after the publish, so a copy would not show it
-		testproc.OK(t, testipc.Verify(read, 7, size))
+		ipctest.Fill(written, 7) // after the publish, so a copy would not show it
+		testkit.OK(t, ipctest.Verify(read, 7, size))
 		alignment := uintptr(64)
 		if size >= page {
 			alignment = page
 		}
-		testproc.Equal(t, "misalignment", uintptr(unsafe.Pointer(&read[0]))%alignment, 0)
+		testkit.Equal(t, "misalignment", uintptr(unsafe.Pointer(&read[0]))%alignment, 0)
 		s.Release()
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -40,27 +40,27 @@ func TestOnlyWhatIsLeftOfATrimmedLoanArrives(t *testing.T) {
 					loan.Trim(from, to)
 					want = want[from:to]
 				}
-				testproc.Equal(t, "the loan's bytes", string(loan.Bytes()), string(want))
+				testkit.Equal(t, "the loan's bytes", string(loan.Bytes()), string(want))
 				sent, batch = append(sent, string(want)), append(batch, loan)
 				if random.IntN(2) == 0 && i < samples-1 {
 					continue
 				}
 				if len(batch) == 1 {
-					testproc.Must(pub.Publish(f.ctx, loan))
+					testkit.Must(pub.Publish(f.ctx, loan))
 				} else {
-					testproc.Must(pub.PublishBatch(f.ctx, batch))
+					testkit.Must(pub.PublishBatch(f.ctx, batch))
 				}
 				batch = nil
 			}
 			if cfg.History > 0 {
 				subs = append(subs, f.subscriber("k", fifoOf(samples)))
-				testproc.Eventually(t, func() bool { return subs[1].Stats().Waiting == samples })
+				testkit.Eventually(t, func() bool { return subs[1].Stats().Waiting == samples })
 			}
 			for _, sub := range subs {
 				f.expect(sub, sent...)
 			}
 			if cfg.History == 0 {
-				testproc.Equal(t, "bytes in use", pub.Stats().BytesInUse, 0)
+				testkit.Equal(t, "bytes in use", pub.Stats().BytesInUse, 0)
 			}
 		})
 	}
@@ -75,9 +75,9 @@ func TestTrimRefusesARangeThatTheLoanLacks(t *testing.T) {
 		return false
 	}
 	for _, bounds := range [][2]int{{-1, 3}, {4, 3}, {0, 11}} {
-		testproc.Equal(t, "panicked", panics(bounds[0], bounds[1]), true)
+		testkit.Equal(t, "panicked", panics(bounds[0], bounds[1]), true)
 	}
-	testproc.Equal(t, "size", len(loan.Bytes()), 10)
+	testkit.Equal(t, "size", len(loan.Bytes()), 10)
 	loan.Discard()
-	testproc.Equal(t, "panicked once stale", panics(0, 0), true)
+	testkit.Equal(t, "panicked once stale", panics(0, 0), true)
 }

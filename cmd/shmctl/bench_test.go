@@ -14,7 +14,7 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
 func benchCommand(t *testing.T, dir string, args ...string) *exec.Cmd {
@@ -22,7 +22,7 @@ func benchCommand(t *testing.T, dir string, args ...string) *exec.Cmd {
 		t.Skip("an emulated program cannot start itself again")
 	}
 	args = append([]string{"bench", "--dir", dir}, args...)
-	cmd := exec.CommandContext(testproc.Context(t), "shmctl", args...)
+	cmd := exec.CommandContext(testkit.Context(t), "shmctl", args...)
 	cmd.Stderr = new(bytes.Buffer)
 	return cmd
 }
@@ -31,7 +31,7 @@ func TestBenchJSON(t *testing.T) {
 	dir, profile := t.TempDir(), filepath.Join(t.TempDir(), "cpu")
 	cmd := benchCommand(t, dir, "--json", "--duration=1ms", "--only=^socket/64B$", "--cpuprofile", profile)
 	out, err := cmd.Output()
-	testproc.OK(t, err)
+	testkit.OK(t, err)
 	var report struct {
 		CPUs []int
 		Rows []struct {
@@ -39,26 +39,26 @@ func TestBenchJSON(t *testing.T) {
 			All        map[string]float64
 		}
 	}
-	testproc.OK(t, json.Unmarshal(out, &report))
-	testproc.Equal(t, "CPUs", len(report.CPUs), 2)
-	testproc.Equal(t, "rows", len(report.Rows), 1)
+	testkit.OK(t, json.Unmarshal(out, &report))
+	testkit.Equal(t, "CPUs", len(report.CPUs), 2)
+	testkit.Equal(t, "rows", len(report.Rows), 1)
 	row := report.Rows[0]
-	testproc.Equal(t, "row", row.Name+" "+row.Kind, "socket/64B latency")
+	testkit.Equal(t, "row", row.Name+" "+row.Kind, "socket/64B latency")
 	for _, field := range []string{"slices", "messages", "mean_ns", "samples", "p50_ns"} {
-		testproc.Equal(t, field+" is positive", row.All[field] > 0, true)
+		testkit.Equal(t, field+" is positive", row.All[field] > 0, true)
 	}
-	testproc.Equal(t, "standard error", cmd.Stderr.(*bytes.Buffer).String(), "shmctl bench: measuring for 1ms\n")
-	testproc.Equal(t, "files left", len(testproc.Must(os.ReadDir(dir))), 0)
+	testkit.Equal(t, "standard error", cmd.Stderr.(*bytes.Buffer).String(), "shmctl bench: measuring for 1ms\n")
+	testkit.Equal(t, "files left", len(testkit.Must(os.ReadDir(dir))), 0)
 	for _, path := range []string{profile, profile + ".echo"} {
-		testproc.Equal(t, path+" has content", len(testproc.Must(os.ReadFile(path))) > 0, true)
+		testkit.Equal(t, path+" has content", len(testkit.Must(os.ReadFile(path))) > 0, true)
 	}
 }
 
 func TestBenchTablesFitATerminal(t *testing.T) {
 	out, err := benchCommand(t, t.TempDir(), "--duration=1ms", "--only=^socket/4MiB|batch64|futex").Output()
-	testproc.OK(t, err)
+	testkit.OK(t, err)
 	for _, name := range []string{"socket/4MiB", "stream/exclusive/batch64", "paced/futex"} {
-		testproc.Equal(t, name+" is shown", strings.Contains(string(out), "\n "+name+" "), true)
+		testkit.Equal(t, name+" is shown", strings.Contains(string(out), "\n "+name+" "), true)
 	}
 	for line := range strings.SplitSeq(string(out), "\n") {
 		if utf8.RuneCountInString(line) > 80 {
@@ -71,29 +71,29 @@ func TestBenchShowsProgressAndCleansUpOnInterrupt(t *testing.T) {
 	dir := t.TempDir()
 	cmd := benchCommand(t, dir, "--duration=1h", "--only=paced")
 	screen, terminal, err := pty.Open()
-	testproc.OK(t, err)
-	defer func() { testproc.OK(t, screen.Close()) }()
+	testkit.OK(t, err)
+	defer func() { testkit.OK(t, screen.Close()) }()
 	cmd.Stderr = terminal
-	testproc.OK(t, cmd.Start())
-	testproc.OK(t, terminal.Close())
+	testkit.OK(t, cmd.Start())
+	testkit.OK(t, terminal.Close())
 
-	testproc.Eventually(t, func() bool { return len(testproc.Must(filepath.Glob(dir+"/*/*"))) > 0 })
-	testproc.OK(t, cmd.Process.Signal(syscall.SIGINT))
+	testkit.Eventually(t, func() bool { return len(testkit.Must(filepath.Glob(dir+"/*/*"))) > 0 })
+	testkit.OK(t, cmd.Process.Signal(syscall.SIGINT))
 	shown, _ := io.ReadAll(screen) // ends with EIO
 	_ = cmd.Wait()
-	testproc.Equal(t, "exit status", cmd.ProcessState.ExitCode(), exitFailure)
+	testkit.Equal(t, "exit status", cmd.ProcessState.ExitCode(), exitFailure)
 	if !bytes.Contains(shown, []byte("0%")) || !bytes.Contains(shown, []byte("interrupted")) {
 		t.Errorf("the terminal got %q, want a bar and then the cause", shown)
 	}
-	testproc.Equal(t, "files left", len(testproc.Must(os.ReadDir(dir))), 0)
+	testkit.Equal(t, "files left", len(testkit.Must(os.ReadDir(dir))), 0)
 }
 
 func TestBenchRejectsBadFlags(t *testing.T) {
 	for _, flag := range []string{"--duration=0", "--duration=-1s", "--duration=25h", "--only=(", "--only=nothing"} {
 		cmd := benchCommand(t, t.TempDir(), flag)
 		_ = cmd.Run()
-		testproc.Equal(t, "exit status for "+flag, cmd.ProcessState.ExitCode(), exitUsage)
+		testkit.Equal(t, "exit status for "+flag, cmd.ProcessState.ExitCode(), exitUsage)
 		name, _, _ := strings.Cut(flag, "=")
-		testproc.Equal(t, name+" is named", strings.Contains(cmd.Stderr.(*bytes.Buffer).String(), name), true)
+		testkit.Equal(t, name+" is named", strings.Contains(cmd.Stderr.(*bytes.Buffer).String(), name), true)
 	}
 }

@@ -15,23 +15,23 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/samepage-ipc/samepage/cmd/shmctl/internal/natstest"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
 // bridgeCommand has only the NATS variables that the test gives it.
 func bridgeCommand(t *testing.T, dir string, variables []string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(testproc.Context(t), "shmctl", append([]string{"bridge", "--dir", dir, "--timeout", "1m"}, args...)...)
+	cmd := exec.CommandContext(testkit.Context(t), "shmctl", append([]string{"bridge", "--dir", dir, "--timeout", "1m"}, args...)...)
 	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "NATS_") }), variables...)
 	return cmd
 }
 
 // startBridge returns once the bridge has connected.
 func startBridge(t *testing.T, cmd *exec.Cmd) (notes *bufio.Reader) {
-	notes = bufio.NewReader(testproc.Must(cmd.StderrPipe()))
-	testproc.OK(t, cmd.Start())
+	notes = bufio.NewReader(testkit.Must(cmd.StderrPipe()))
+	testkit.OK(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() }) // the context has killed it, if need be
-	if first := testproc.Must(notes.ReadString('\n')); !strings.HasPrefix(first, "shmctl bridge: connected to 127.0.0.1:") {
+	if first := testkit.Must(notes.ReadString('\n')); !strings.HasPrefix(first, "shmctl bridge: connected to 127.0.0.1:") {
 		t.Fatalf("got %q", first)
 	}
 	return notes
@@ -46,36 +46,36 @@ func TestBridgeBetweenProcesses(t *testing.T) {
 	startBridge(t, out)
 	sub := far.subscriber(ipc.FIFO(8))
 
-	testproc.OK(t, exec.Command("shmctl", "pub", "--dir", near, "robot/arm", "ready", "--end").Run())
-	testproc.Equal(t, "payload", far.receive(sub), "ready")
-	_, err := sub.Recv(testproc.Context(t))
-	testproc.Is(t, err, io.EOF)
+	testkit.OK(t, exec.Command("shmctl", "pub", "--dir", near, "robot/arm", "ready", "--end").Run())
+	testkit.Equal(t, "payload", far.receive(sub), "ready")
+	_, err := sub.Recv(testkit.Context(t))
+	testkit.Is(t, err, io.EOF)
 
 	// A publisher that is killed has not ended.
-	doomed := exec.CommandContext(testproc.Context(t), "shmctl", "pub", "--dir", near, "robot/arm", "--lines")
-	input := testproc.Must(doomed.StdinPipe())
-	testproc.OK(t, doomed.Start())
-	testproc.Must(io.WriteString(input, "last\n"))
-	testproc.Equal(t, "payload", far.receive(sub), "last")
-	testproc.OK(t, doomed.Process.Kill())
+	doomed := exec.CommandContext(testkit.Context(t), "shmctl", "pub", "--dir", near, "robot/arm", "--lines")
+	input := testkit.Must(doomed.StdinPipe())
+	testkit.OK(t, doomed.Start())
+	testkit.Must(io.WriteString(input, "last\n"))
+	testkit.Equal(t, "payload", far.receive(sub), "last")
+	testkit.OK(t, doomed.Process.Kill())
 	_ = doomed.Wait() // it was killed
-	_, err = sub.Recv(testproc.Context(t))
-	testproc.Is(t, err, ipc.ErrDisconnected)
+	_, err = sub.Recv(testkit.Context(t))
+	testkit.Is(t, err, ipc.ErrDisconnected)
 
-	testproc.OK(t, s.Client(nats.Token("secret")).Publish("samepage.robot.#", nil))
-	testproc.Equal(t, "cause shown", strings.Contains(testproc.Must(notes.ReadString('\n')), "reserved"), true)
+	testkit.OK(t, s.Client(nats.Token("secret")).Publish("samepage.robot.#", nil))
+	testkit.Equal(t, "cause shown", strings.Contains(testkit.Must(notes.ReadString('\n')), "reserved"), true)
 	const summary = "shmctl bridge: 0 out, 2 in; lost: 1 malformed\n"
-	testproc.Equal(t, "note", testproc.Must(notes.ReadString('\n')), summary)
-	testproc.OK(t, in.Process.Signal(syscall.SIGTERM))
-	testproc.Equal(t, "last note", string(testproc.Must(io.ReadAll(notes))), summary)
-	testproc.OK(t, in.Wait())
+	testkit.Equal(t, "note", testkit.Must(notes.ReadString('\n')), summary)
+	testkit.OK(t, in.Process.Signal(syscall.SIGTERM))
+	testkit.Equal(t, "last note", string(testkit.Must(io.ReadAll(notes))), summary)
+	testkit.OK(t, in.Wait())
 }
 
 func TestBridgeShowsEachDisconnection(t *testing.T) {
 	s := natstest.Start(t, &server.Options{})
 	notes := startBridge(t, bridgeCommand(t, newTestDomain(t).dir, nil, "--server", s.URL, "--in", "k"))
 	expect := func(pattern string) {
-		for wanted := regexp.MustCompile(pattern); !wanted.MatchString(testproc.Must(notes.ReadString('\n'))); {
+		for wanted := regexp.MustCompile(pattern); !wanted.MatchString(testkit.Must(notes.ReadString('\n'))); {
 		}
 	}
 	for _, count := range []string{"1", "2"} {

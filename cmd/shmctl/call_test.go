@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/rpc"
 )
@@ -18,7 +18,7 @@ func TestCall(t *testing.T) {
 	d.start("call", "k/*", "a").finish(2, "for usage.")
 
 	early := d.start("call", "k", "a b\x1b", "--wait")
-	server := testproc.Must(rpc.Serve(d.Session, "k", func(ctx context.Context, r *rpc.Request) (ipc.Loan, error) {
+	server := testkit.Must(rpc.Serve(d.Session, "k", func(ctx context.Context, r *rpc.Request) (ipc.Loan, error) {
 		for word := range strings.FieldsSeq(string(r.Payload())) {
 			switch word {
 			case "fail":
@@ -26,20 +26,20 @@ func TestCall(t *testing.T) {
 			case "hang":
 				<-ctx.Done()
 			}
-			if err := r.Send(testproc.Must(r.Copy([]byte(word)))); err != nil {
+			if err := r.Send(testkit.Must(r.Copy([]byte(word)))); err != nil {
 				return ipc.Loan{}, err
 			}
 		}
 		return ipc.Loan{}, nil
 	}, rpc.ServerConfig{}))
-	t.Cleanup(func() { testproc.OK(t, server.Close()) })
-	testproc.Equal(t, "replies", early.rest(), "a\nb\\x1b\n")
+	t.Cleanup(func() { testkit.OK(t, server.Close()) })
+	testkit.Equal(t, "replies", early.rest(), "a\nb\\x1b\n")
 	early.finish(0, "")
 
 	piped, long := d.start("call", "k", "--raw"), strings.Repeat("x", 100_001)
-	testproc.Must(piped.input.Write([]byte(long + " \x1b")))
-	testproc.OK(t, piped.input.Close())
-	testproc.Equal(t, "raw replies", piped.rest(), long+"\x1b")
+	testkit.Must(piped.input.Write([]byte(long + " \x1b")))
+	testkit.OK(t, piped.input.Close())
+	testkit.Equal(t, "raw replies", piped.rest(), long+"\x1b")
 	piped.finish(0, "")
 
 	d.start("call", "k", "fail").finish(1, `the handler of "k" failed: as asked`)

@@ -10,14 +10,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
 // shows waits until a command's output has all the texts.
 func (d testDomain) shows(command string, texts ...string) {
 	d.t.Helper()
-	testproc.Eventually(d.t, func() bool {
+	testkit.Eventually(d.t, func() bool {
 		output, _ := d.command(strings.Fields(command)...).Output() // doctor fails when it finds something
 		for _, text := range texts {
 			if !strings.Contains(string(output), text) {
@@ -30,13 +30,13 @@ func (d testDomain) shows(command string, texts ...string) {
 
 func TestSubInAGroup(t *testing.T) {
 	d := newTestDomain(t)
-	pub := testproc.Must(d.DeclarePublisher("k", ipc.PublisherConfig{RequireGroup: "crew"}))
-	first := testproc.Must(d.DeclareSubscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(4), Group: "crew"}))
+	pub := testkit.Must(d.DeclarePublisher("k", ipc.PublisherConfig{RequireGroup: "crew"}))
+	first := testkit.Must(d.DeclareSubscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(4), Group: "crew"}))
 	d.put(pub, "a")
 	d.put(pub, "b")
 	d.shows("ls", "fifo(4) in crew")
 	d.start("sub", "k", "--group", "crew", "--ring", "1").finish(1, "give all members one kind of queue")
-	testproc.OK(t, first.Close())
+	testkit.OK(t, first.Close())
 
 	published := make(chan error)
 	go func() {
@@ -54,8 +54,8 @@ func TestSubInAGroup(t *testing.T) {
 		}
 	}
 	second.finish(0, "")
-	testproc.OK(t, <-published)
-	testproc.OK(t, pub.Flush(testproc.Context(t)))
+	testkit.OK(t, <-published)
+	testkit.OK(t, pub.Flush(testkit.Context(t)))
 }
 
 func TestPubWaitsForItsGroupsAlone(t *testing.T) {
@@ -65,14 +65,14 @@ func TestPubWaitsForItsGroupsAlone(t *testing.T) {
 	pub := d.start("pub", "k", "--lines", "--wait", "3", "--end")
 	const jobs = 1000
 	for i := range jobs {
-		testproc.Must(fmt.Fprintln(pub.input, i))
+		testkit.Must(fmt.Fprintln(pub.input, i))
 	}
-	testproc.OK(t, pub.input.Close())
+	testkit.OK(t, pub.input.Close())
 	done := map[string]bool{leaver.line(): true}
 	for range jobs - 1 {
 		done[stayer.line()] = true
 	}
-	testproc.Equal(t, "different jobs done", len(done), jobs)
+	testkit.Equal(t, "different jobs done", len(done), jobs)
 	for _, process := range []*shmctlProcess{pub, leaver, stayer} {
 		process.finish(0, "")
 	}
@@ -85,11 +85,11 @@ func TestPubFailsIfAJobIsDroppedOrUnfinished(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			d := newTestDomain(t)
-			member := testproc.Must(d.DeclareSubscriber("k", ipc.SubscriberConfig{Group: "crew"}))
+			member := testkit.Must(d.DeclareSubscriber("k", ipc.SubscriberConfig{Group: "crew"}))
 			pub := d.start("pub", "k", "job", "--count", "3")
 			d.receive(member)
-			testproc.Eventually(t, func() bool { return member.Stats().Waiting == 2 })
-			testproc.OK(t, end(member, pub))
+			testkit.Eventually(t, func() bool { return member.Stats().Waiting == 2 })
+			testkit.OK(t, end(member, pub))
 			pub.finish(1, want)
 		})
 	}
@@ -99,7 +99,7 @@ func TestPubCanRequireAGroup(t *testing.T) {
 	d := newTestDomain(t)
 	pub := d.start("pub", "k", "job", "--require-group", "crew")
 	d.shows("doctor", "note     blocked")
-	testproc.Equal(t, "job", d.start("sub", "k", "--group", "crew").line(), "k: job")
+	testkit.Equal(t, "job", d.start("sub", "k", "--group", "crew").line(), "k: job")
 	pub.finish(0, "")
 }
 
@@ -107,14 +107,14 @@ func TestSubFailsIfItLeavesJobsThatNobodyCanTakeBack(t *testing.T) {
 	d := newTestDomain(t)
 	member := d.start("sub", "k", "--group", "crew", "--count", "1")
 	pub := d.publisher("k")
-	testproc.OK(t, member.Process.Signal(syscall.SIGSTOP))
-	testproc.OK(t, unix.Waitid(unix.P_PID, member.Process.Pid, new(unix.Siginfo), unix.WSTOPPED, nil))
+	testkit.OK(t, member.Process.Signal(syscall.SIGSTOP))
+	testkit.OK(t, unix.Waitid(unix.P_PID, member.Process.Pid, new(unix.Siginfo), unix.WSTOPPED, nil))
 	for range 3 {
 		d.put(pub, "job")
 	}
-	testproc.OK(t, pub.End())
-	testproc.OK(t, member.Process.Signal(syscall.SIGCONT))
-	testproc.Equal(t, "job", member.line(), "k: job")
+	testkit.OK(t, pub.End())
+	testkit.OK(t, member.Process.Signal(syscall.SIGCONT))
+	testkit.Equal(t, "job", member.line(), "k: job")
 	member.finish(1, "lost 2 messages that no publisher is left to give to another member")
 }
 
@@ -124,8 +124,8 @@ func TestSubWaitsForAllItsPublishers(t *testing.T) {
 	for _, text := range []string{"early", "late"} {
 		pub := d.publisher("k")
 		d.put(pub, text)
-		testproc.OK(t, pub.End())
-		testproc.Equal(t, "line", sub.line(), "k: "+text)
+		testkit.OK(t, pub.End())
+		testkit.Equal(t, "line", sub.line(), "k: "+text)
 	}
 	sub.finish(0, "")
 }
@@ -133,28 +133,28 @@ func TestSubWaitsForAllItsPublishers(t *testing.T) {
 func TestPubFailsForJobsThatOnlyAMonitorGot(t *testing.T) {
 	d := newTestDomain(t)
 	monitor := d.subscriber(ipc.FIFO(8))
-	member := testproc.Must(d.DeclareSubscriber("k", ipc.SubscriberConfig{Group: "crew"}))
+	member := testkit.Must(d.DeclareSubscriber("k", ipc.SubscriberConfig{Group: "crew"}))
 	pub := d.start("pub", "k", "--lines", "--wait", "2")
-	testproc.Must(fmt.Fprintln(pub.input, "done"))
-	testproc.Must(member.Recv(testproc.Context(t))).Release()
-	testproc.OK(t, member.Close())
-	testproc.Must(fmt.Fprintln(pub.input, "passed by"))
-	testproc.OK(t, pub.input.Close())
+	testkit.Must(fmt.Fprintln(pub.input, "done"))
+	testkit.Must(member.Recv(testkit.Context(t))).Release()
+	testkit.OK(t, member.Close())
+	testkit.Must(fmt.Fprintln(pub.input, "passed by"))
+	testkit.OK(t, pub.input.Close())
 	pub.finish(1, "groups dropped 1 of 2 messages; --require-group waits while a group has no member")
-	testproc.Equal(t, "waiting at the monitor", monitor.Stats().Waiting, 2)
+	testkit.Equal(t, "waiting at the monitor", monitor.Stats().Waiting, 2)
 }
 
 func TestDoctorNamesAFullQueueThatCostsEveryFrame(t *testing.T) {
 	d := newTestDomain(t)
 	logger := d.subscriber(ipc.FIFO(1))
-	camera := testproc.Must(d.DeclarePublisher("k", ipc.PublisherConfig{}))
+	camera := testkit.Must(d.DeclarePublisher("k", ipc.PublisherConfig{}))
 	d.put(camera, "fills it")
-	_, err := camera.TryPublish(testproc.Must(camera.TryLoan(1)))
-	testproc.Is(t, err, ipc.ErrFull)
+	_, err := camera.TryPublish(testkit.Must(camera.TryLoan(1)))
+	testkit.Is(t, err, ipc.ErrFull)
 	output, err := d.command("doctor").Output()
 	if err == nil || !strings.Contains(string(output), "give it a larger queue") {
 		t.Errorf("doctor gave %v with %s", err, output)
 	}
-	testproc.Must(logger.Recv(testproc.Context(t))).Release()
-	testproc.OK(t, d.command("doctor").Run())
+	testkit.Must(logger.Recv(testkit.Context(t))).Release()
+	testkit.OK(t, d.command("doctor").Run())
 }

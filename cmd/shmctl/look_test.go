@@ -14,7 +14,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"github.com/creack/pty"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/inspect"
 )
@@ -31,7 +31,7 @@ func TestKernelReleases(t *testing.T) {
 	for release, problems := range map[string]int{"4.19.0": 1, "5.9.16": 1, "5.10.216-tegra": 0, "6.1": 0} {
 		var d diagnosis
 		d.checkRelease(release)
-		testproc.Equal(t, release, d.Problems, problems)
+		testkit.Equal(t, release, d.Problems, problems)
 	}
 }
 
@@ -49,7 +49,7 @@ func TestDoctorNamesEachUnlinkedRingOnce(t *testing.T) {
 			messages = append(messages, f.Message)
 		}
 	}
-	testproc.Equal(t, "findings", strings.Join(messages, "\n"),
+	testkit.Equal(t, "findings", strings.Join(messages, "\n"),
 		"the viewer has no link from 2 publishers, and misses all that they send: it is stopped\n"+
 			"the logger has no link from 1 publisher, and misses all that they send: it is at a limit")
 }
@@ -78,33 +78,33 @@ func TestDoctorWeighsTwoLooks(t *testing.T) {
 		}
 		var d diagnosis
 		d.checkDomain(looks[0], looks[1], looks[1])
-		testproc.Equal(t, want+": findings", len(d.Findings), 1)
-		testproc.Equal(t, "finding", string(d.Findings[0].Level)+" "+d.Findings[0].Check, want)
+		testkit.Equal(t, want+": findings", len(d.Findings), 1)
+		testkit.Equal(t, "finding", string(d.Findings[0].Level)+" "+d.Findings[0].Check, want)
 	}
 }
 
 func TestMetricsAreServedOnLoopback(t *testing.T) {
 	d := newTestDomain(t)
-	pub := testproc.Must(d.DeclarePublisher("k", ipc.PublisherConfig{}))
+	pub := testkit.Must(d.DeclarePublisher("k", ipc.PublisherConfig{}))
 	server := d.command("metrics", "--listen", ":0", "--timeout", "1m")
-	notes := bufio.NewReader(testproc.Must(server.StderrPipe()))
-	testproc.OK(t, server.Start())
-	note := testproc.Must(notes.ReadString('\n'))
+	notes := bufio.NewReader(testkit.Must(server.StderrPipe()))
+	testkit.OK(t, server.Start())
+	note := testkit.Must(notes.ReadString('\n'))
 	url := regexp.MustCompile(`http://127\.0\.0\.1:\d+/metrics`).FindString(note)
 	if url == "" {
 		t.Fatalf("not on loopback: %s", note)
 	}
 	for _, want := range []string{"5", "10"} {
-		testproc.Must(pub.Put(t.Context(), []byte("hello")))
-		response := testproc.Must(http.Get(url))
-		body := testproc.Must(io.ReadAll(response.Body))
-		testproc.OK(t, response.Body.Close())
+		testkit.Must(pub.Put(t.Context(), []byte("hello")))
+		response := testkit.Must(http.Get(url))
+		body := testkit.Must(io.ReadAll(response.Body))
+		testkit.OK(t, response.Body.Close())
 		if !regexp.MustCompile(`samepage_publisher_bytes_total\{.*\} ` + want + "\n").Match(body) {
 			t.Fatalf("want %s bytes published:\n%s", want, body)
 		}
 	}
-	testproc.OK(t, server.Process.Signal(syscall.SIGTERM))
-	testproc.OK(t, server.Wait())
+	testkit.OK(t, server.Process.Signal(syscall.SIGTERM))
+	testkit.OK(t, server.Wait())
 }
 
 func TestTopOnATerminal(t *testing.T) {
@@ -117,19 +117,19 @@ func TestTopOnATerminal(t *testing.T) {
 			d.put(pub, "two")
 			top := d.command("top", "--timeout", "1m")
 			top.Env = append(top.Environ(), "TERM=xterm", "TMUX=", "NO_COLOR="+noColor)
-			terminal := testproc.Must(pty.StartWithSize(top, &pty.Winsize{Cols: 80, Rows: 24}))
+			terminal := testkit.Must(pty.StartWithSize(top, &pty.Winsize{Cols: 80, Rows: 24}))
 			screen := bufio.NewReader(terminal)
 			var shown string
 			for !strings.Contains(shown, "q quit") {
-				shown += string(testproc.Must(screen.ReadByte()))
+				shown += string(testkit.Must(screen.ReadByte()))
 			}
-			testproc.Equal(t, "marked", strings.Contains(shown, "!sub"), true)
-			testproc.Equal(t, "red", regexp.MustCompile(`\x1b\[[\d;]*31[;m]`).MatchString(shown), wantRed)
-			testproc.Must(terminal.WriteString("q"))
+			testkit.Equal(t, "marked", strings.Contains(shown, "!sub"), true)
+			testkit.Equal(t, "red", regexp.MustCompile(`\x1b\[[\d;]*31[;m]`).MatchString(shown), wantRed)
+			testkit.Must(terminal.WriteString("q"))
 			_, err := io.ReadAll(screen)
-			testproc.Is(t, err, syscall.EIO) // how a terminal ends
-			testproc.OK(t, top.Wait())
-			testproc.OK(t, terminal.Close())
+			testkit.Is(t, err, syscall.EIO) // how a terminal ends
+			testkit.OK(t, top.Wait())
+			testkit.OK(t, terminal.Close())
 		})
 	}
 }
@@ -181,13 +181,13 @@ func TestTopFitsItsTerminal(t *testing.T) {
 		for _, key := range []rune{tea.KeyHome, tea.KeyPgDown, tea.KeyEnd} {
 			m.Update(tea.KeyPressMsg{Code: key})
 			lines := strings.Split(m.View().Content, "\n")
-			testproc.Equal(t, "lines", len(lines), size.Height)
+			testkit.Equal(t, "lines", len(lines), size.Height)
 			for _, line := range lines {
 				if ansi.StringWidth(line) > size.Width {
 					t.Fatalf("wider than %d: %q", size.Width, line)
 				}
 			}
 		}
-		testproc.Equal(t, "cursor", m.cursor, 39)
+		testkit.Equal(t, "cursor", m.cursor, 39)
 	}
 }

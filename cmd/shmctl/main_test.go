@@ -13,14 +13,14 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
 // TestMain puts shmctl on the PATH of every test.
 func TestMain(m *testing.M) {
 	// The race detector otherwise sleeps for a second at each exit.
-	testproc.Check(os.Setenv("GORACE", "atexit_sleep_ms=0 "+os.Getenv("GORACE")))
+	testkit.Check(os.Setenv("GORACE", "atexit_sleep_ms=0 "+os.Getenv("GORACE")))
 	testscript.Main(m, map[string]func(){"shmctl": main, "script-peer": peerMain})
 }
 
@@ -68,31 +68,31 @@ type testDomain struct {
 func newTestDomain(t *testing.T) testDomain {
 	t.Parallel()
 	dir := t.TempDir() + "/domain"
-	session := testproc.Must(ipc.Open(ipc.Config{Dir: dir}))
-	t.Cleanup(func() { testproc.OK(t, session.Close()) })
+	session := testkit.Must(ipc.Open(ipc.Config{Dir: dir}))
+	t.Cleanup(func() { testkit.OK(t, session.Close()) })
 	return testDomain{session, t, dir}
 }
 
 // publisher returns a publisher that a subscriber matches.
 func (d testDomain) publisher(key string) *ipc.Publisher {
-	pub := testproc.Must(d.DeclarePublisher(key, ipc.PublisherConfig{}))
-	testproc.OK(d.t, pub.WaitSubscribers(testproc.Context(d.t), 1))
+	pub := testkit.Must(d.DeclarePublisher(key, ipc.PublisherConfig{}))
+	testkit.OK(d.t, pub.WaitSubscribers(testkit.Context(d.t), 1))
 	return pub
 }
 
 func (d testDomain) put(pub *ipc.Publisher, payload string, options ...ipc.Option) {
 	d.t.Helper()
-	testproc.Equal(d.t, "reached", testproc.Must(pub.Put(testproc.Context(d.t), []byte(payload), options...)), 1)
+	testkit.Equal(d.t, "reached", testkit.Must(pub.Put(testkit.Context(d.t), []byte(payload), options...)), 1)
 }
 
 func (d testDomain) subscriber(queue ipc.Queue) *ipc.Subscriber {
-	return testproc.Must(d.DeclareSubscriber("**", ipc.SubscriberConfig{Queue: queue, ReportEnds: true}))
+	return testkit.Must(d.DeclareSubscriber("**", ipc.SubscriberConfig{Queue: queue, ReportEnds: true}))
 }
 
 func (d testDomain) receive(sub *ipc.Subscriber) string {
 	d.t.Helper()
-	sample, err := sub.Recv(testproc.Context(d.t))
-	testproc.OK(d.t, err)
+	sample, err := sub.Recv(testkit.Context(d.t))
+	testkit.OK(d.t, err)
 	defer sample.Release()
 	return string(sample.Payload())
 }
@@ -108,14 +108,14 @@ type shmctlProcess struct {
 }
 
 func (d testDomain) command(args ...string) *exec.Cmd {
-	return exec.CommandContext(testproc.Context(d.t), "shmctl", append(args, "--dir", d.dir)...)
+	return exec.CommandContext(testkit.Context(d.t), "shmctl", append(args, "--dir", d.dir)...)
 }
 
 func (d testDomain) start(args ...string) *shmctlProcess {
 	p := &shmctlProcess{Cmd: d.command(args...), t: d.t}
-	p.input, p.pipe, p.Stderr = testproc.Must(p.StdinPipe()), testproc.Must(p.StdoutPipe()), &p.notes
+	p.input, p.pipe, p.Stderr = testkit.Must(p.StdinPipe()), testkit.Must(p.StdoutPipe()), &p.notes
 	p.output = bufio.NewReader(p.pipe)
-	testproc.OK(d.t, p.Start())
+	testkit.OK(d.t, p.Start())
 	d.t.Cleanup(func() { _ = p.Wait() }) // the context has killed it, if need be
 	return p
 }
@@ -123,11 +123,11 @@ func (d testDomain) start(args ...string) *shmctlProcess {
 func (p *shmctlProcess) line() string {
 	p.t.Helper()
 	line, err := p.output.ReadString('\n')
-	testproc.OK(p.t, err)
+	testkit.OK(p.t, err)
 	return strings.TrimSuffix(line, "\n")
 }
 
-func (p *shmctlProcess) rest() string { return string(testproc.Must(io.ReadAll(p.output))) }
+func (p *shmctlProcess) rest() string { return string(testkit.Must(io.ReadAll(p.output))) }
 
 // finish waits for the process, and checks its status and how its notes end.
 func (p *shmctlProcess) finish(status int, lastNote string) {

@@ -17,7 +17,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/rpc"
 	"github.com/samepage-ipc/samepage/ipc/typed"
@@ -31,8 +31,8 @@ func peerMain() {
 	flags := flag.NewFlagSet(role, flag.ExitOnError)
 	count, size, budget := flags.Int("count", 0, ""), flags.Int("size", 4096, ""), flags.Int("pool", 1<<20, "")
 	ring, fifo := flags.Int("ring", 0, ""), flags.Int("fifo", 4, "")
-	testproc.Check(flags.Parse(os.Args[4:]))
-	ctx, session := context.Background(), testproc.Must(ipc.Open(ipc.Config{Name: name}))
+	testkit.Check(flags.Parse(os.Args[4:]))
+	ctx, session := context.Background(), testkit.Must(ipc.Open(ipc.Config{Name: name}))
 	config := ipc.SubscriberConfig{Queue: ipc.FIFO(*fifo)}
 	if *ring > 0 {
 		config.Queue = ipc.Ring(*ring)
@@ -40,31 +40,31 @@ func peerMain() {
 	work := func() {}
 	switch role {
 	case "publish":
-		pub := testproc.Must(session.DeclarePublisher(key, ipc.PublisherConfig{PoolBytes: *budget}))
-		work = func() { testproc.Must(pub.Put(ctx, make([]byte, *size))) }
+		pub := testkit.Must(session.DeclarePublisher(key, ipc.PublisherConfig{PoolBytes: *budget}))
+		work = func() { testkit.Must(pub.Put(ctx, make([]byte, *size))) }
 	case "camera": // it cannot wait, and loses the frame
-		pub := testproc.Must(session.DeclarePublisher(key, ipc.PublisherConfig{PoolBytes: *budget}))
+		pub := testkit.Must(session.DeclarePublisher(key, ipc.PublisherConfig{PoolBytes: *budget}))
 		work = func() {
 			if loan, err := pub.TryLoan(*size); err == nil {
-				testproc.Must(pub.Publish(ctx, loan))
+				testkit.Must(pub.Publish(ctx, loan))
 			}
 		}
 	case "serve":
-		testproc.Must(rpc.Serve(session, key, func(context.Context, *rpc.Request) (ipc.Loan, error) { return ipc.Loan{}, nil }, rpc.ServerConfig{}))
+		testkit.Must(rpc.Serve(session, key, func(context.Context, *rpc.Request) (ipc.Loan, error) { return ipc.Loan{}, nil }, rpc.ServerConfig{}))
 	case "read":
-		sub := testproc.Must(session.DeclareSubscriber(key, config))
-		work = func() { testproc.Must(sub.Recv(ctx)).Release() }
+		sub := testkit.Must(session.DeclareSubscriber(key, config))
+		work = func() { testkit.Must(sub.Recv(ctx)).Release() }
 	case "hoard":
-		sub := testproc.Must(session.DeclareSubscriber(key, config))
-		work = func() { testproc.Must(sub.Recv(ctx)) }
+		sub := testkit.Must(session.DeclareSubscriber(key, config))
+		work = func() { testkit.Must(sub.Recv(ctx)) }
 	case "publish-floats":
-		testproc.Must(typed.DeclarePublisher[float32](session, key, ipc.PublisherConfig{}))
+		testkit.Must(typed.DeclarePublisher[float32](session, key, ipc.PublisherConfig{}))
 	case "read-floats":
-		testproc.Must(typed.DeclareSubscriber[float32](session, key, config))
+		testkit.Must(typed.DeclareSubscriber[float32](session, key, config))
 	case "read-integers":
-		testproc.Must(typed.DeclareSubscriber[int32](session, key, config))
+		testkit.Must(typed.DeclareSubscriber[int32](session, key, config))
 	default:
-		testproc.Check(fmt.Errorf("no role %q", role))
+		testkit.Check(fmt.Errorf("no role %q", role))
 	}
 	go func() {
 		for range *count {
@@ -72,7 +72,7 @@ func peerMain() {
 		}
 	}()
 	fmt.Println("ready")
-	testproc.Must(io.Copy(io.Discard, os.Stdin))
+	testkit.Must(io.Copy(io.Discard, os.Stdin))
 }
 
 type scriptCommands = map[string]func(*testscript.TestScript, bool, []string)
@@ -86,12 +86,12 @@ func withPeerCommands(commands scriptCommands) scriptCommands {
 // and sets $pid.
 func startPeer(ts *testscript.TestScript, _ bool, args []string) {
 	for i, arg := range args {
-		args[i] = testproc.Must(strconv.Unquote(`"` + arg + `"`))
+		args[i] = testkit.Must(strconv.Unquote(`"` + arg + `"`))
 	}
 	cmd := exec.Command("script-peer", args...)
 	cmd.Env, cmd.Stderr = append(os.Environ(), "SAMEPAGE_DIR="+ts.Getenv("SAMEPAGE_DIR")), os.Stderr
-	testproc.Must(cmd.StdinPipe())
-	output := bufio.NewReader(testproc.Must(cmd.StdoutPipe()))
+	testkit.Must(cmd.StdinPipe())
+	output := bufio.NewReader(testkit.Must(cmd.StdoutPipe()))
 	ts.Check(cmd.Start())
 	ts.Defer(func() { _, _ = cmd.Process.Kill(), cmd.Wait() }) // it may be dead already
 	_, err := output.ReadString('\n')
@@ -101,7 +101,7 @@ func startPeer(ts *testscript.TestScript, _ bool, args []string) {
 
 // signalPeer is "signal STOP|CONT|KILL PID". It returns once that has taken effect.
 func signalPeer(ts *testscript.TestScript, _ bool, args []string) {
-	pid := testproc.Must(strconv.Atoi(args[1]))
+	pid := testkit.Must(strconv.Atoi(args[1]))
 	ts.Check(syscall.Kill(pid, unix.SignalNum("SIG"+args[0])))
 	event := map[string]int{"STOP": unix.WSTOPPED, "CONT": unix.WCONTINUED, "KILL": unix.WEXITED}[args[0]]
 	ts.Check(unix.Waitid(unix.P_PID, pid, new(unix.Siginfo), event|unix.WNOWAIT, nil))
@@ -111,7 +111,7 @@ func signalPeer(ts *testscript.TestScript, _ bool, args []string) {
 // output matches.
 func awaitOutput(ts *testscript.TestScript, _ bool, args []string) {
 	pattern := regexp.MustCompile("(?m)" + args[0])
-	for began := time.Now(); time.Since(began) < testproc.Patience; {
+	for began := time.Now(); time.Since(began) < testkit.Patience; {
 		if _ = ts.Exec(args[1], args[2:]...); pattern.MatchString(ts.ReadFile("stdout")) {
 			return
 		}

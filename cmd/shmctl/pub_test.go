@@ -12,7 +12,7 @@ import (
 	"testing/iotest"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -21,13 +21,13 @@ func TestPubSendsEachLineAtOnce(t *testing.T) {
 	sub := d.subscriber(ipc.FIFO(8))
 	pub := d.start("pub", "k", "--lines", "--end")
 	for _, step := range [][2]string{{"\n", ""}, {"a\n", "a"}, {"b\nhalf", "b"}, {" done\r\n", "half done"}} {
-		testproc.Must(io.WriteString(pub.input, step[0]))
-		testproc.Equal(t, "message", d.receive(sub), step[1])
+		testkit.Must(io.WriteString(pub.input, step[0]))
+		testkit.Equal(t, "message", d.receive(sub), step[1])
 	}
-	testproc.OK(t, pub.Process.Signal(syscall.SIGINT))
+	testkit.OK(t, pub.Process.Signal(syscall.SIGINT))
 	pub.finish(1, "interrupted after 4 messages")
-	_, err := sub.Recv(testproc.Context(t))
-	testproc.Is(t, err, ipc.ErrDisconnected) // not the end that --end would have marked
+	_, err := sub.Recv(testkit.Context(t))
+	testkit.Is(t, err, ipc.ErrDisconnected) // not the end that --end would have marked
 }
 
 func TestPubIsInterruptedWhileBlocked(t *testing.T) {
@@ -45,11 +45,11 @@ func TestPubIsInterruptedWhileBlocked(t *testing.T) {
 			d := newTestDomain(t)
 			sub := d.subscriber(ipc.FIFO(1))
 			pub := d.start(append([]string{"pub", "k", "m"}, c.args...)...)
-			testproc.Eventually(t, func() bool {
+			testkit.Eventually(t, func() bool {
 				stats := sub.Stats()
 				return stats.Publishers == 1 && (stats.Waiting == 1 || name == "wait")
 			})
-			testproc.OK(t, pub.Process.Signal(syscall.SIGTERM))
+			testkit.OK(t, pub.Process.Signal(syscall.SIGTERM))
 			pub.finish(c.status, c.note)
 		})
 	}
@@ -58,15 +58,15 @@ func TestPubIsInterruptedWhileBlocked(t *testing.T) {
 func TestPubSendsAFileLargerThanTheDefaultPool(t *testing.T) {
 	const size, tail = 257 << 20, "the end"
 	d := newTestDomain(t)
-	file := testproc.Must(os.Create(filepath.Join(t.TempDir(), "sparse")))
-	testproc.Must(file.WriteAt([]byte(tail), size-int64(len(tail))))
-	testproc.OK(t, file.Close())
+	file := testkit.Must(os.Create(filepath.Join(t.TempDir(), "sparse")))
+	testkit.Must(file.WriteAt([]byte(tail), size-int64(len(tail))))
+	testkit.OK(t, file.Close())
 	sub := d.subscriber(ipc.FIFO(1))
 	d.start("pub", "k", "--file", file.Name()).finish(0, "")
-	sample := testproc.Must(sub.Recv(testproc.Context(t)))
+	sample := testkit.Must(sub.Recv(testkit.Context(t)))
 	defer sample.Release()
-	testproc.Equal(t, "size", len(sample.Payload()), size)
-	testproc.Equal(t, "tail", string(sample.Payload()[size-len(tail):]), tail)
+	testkit.Equal(t, "size", len(sample.Payload()), size)
+	testkit.Equal(t, "tail", string(sample.Payload()[size-len(tail):]), tail)
 }
 
 func TestPubSendsLongLines(t *testing.T) {
@@ -75,13 +75,13 @@ func TestPubSendsLongLines(t *testing.T) {
 	pub := d.start("pub", "k", "--lines")
 	// The first has its CR and its LF in different reads.
 	lines := []string{strings.Repeat("a", lineBufferBytes-1), strings.Repeat("bc", 3<<20), "d", strings.Repeat("e", lineBufferBytes)}
-	testproc.Must(io.WriteString(pub.input, strings.Join(lines, "\r\n")))
-	testproc.OK(t, pub.input.Close())
+	testkit.Must(io.WriteString(pub.input, strings.Join(lines, "\r\n")))
+	testkit.OK(t, pub.input.Close())
 	pub.finish(0, "")
 	for _, line := range lines {
-		testproc.Equal(t, "intact", d.receive(sub) == line, true)
+		testkit.Equal(t, "intact", d.receive(sub) == line, true)
 	}
-	testproc.Equal(t, "messages left", sub.Stats().Waiting, 0)
+	testkit.Equal(t, "messages left", sub.Stats().Waiting, 0)
 }
 
 func TestLimitsOnInput(t *testing.T) {
@@ -90,13 +90,13 @@ func TestLimitsOnInput(t *testing.T) {
 	endless := readerFunc(func(p []byte) (int, error) { clear(p); return len(p), nil })
 	for _, tooLong := range []io.Reader{strings.NewReader(longest + "x\n"), endless} {
 		lines := lineInput{limit: limit}
-		testproc.OK(t, lines.start(io.MultiReader(strings.NewReader(longest+"\r\n"), tooLong)))
-		testproc.Equal(t, "length", len(bytes.Join(testproc.Must(lines.next()), nil)), limit)
+		testkit.OK(t, lines.start(io.MultiReader(strings.NewReader(longest+"\r\n"), tooLong)))
+		testkit.Equal(t, "length", len(bytes.Join(testkit.Must(lines.next()), nil)), limit)
 		if _, err := lines.next(); err == nil || !strings.Contains(err.Error(), "line 2 is longer") {
 			t.Errorf("a line past the limit gave %v", err)
 		}
 	}
-	testproc.Equal(t, "length", testproc.Must(readWhole(t.Context(), strings.NewReader(longest), "it", limit)).largest(), limit)
+	testkit.Equal(t, "length", testkit.Must(readWhole(t.Context(), strings.NewReader(longest), "it", limit)).largest(), limit)
 	if _, err := readWhole(t.Context(), endless, "it", limit); err == nil || !strings.Contains(err.Error(), "it is longer") {
 		t.Errorf("an endless file gave %v", err)
 	}
@@ -105,9 +105,9 @@ func TestLimitsOnInput(t *testing.T) {
 func TestAFailedReadIsNotALine(t *testing.T) {
 	fault := errors.New("disk on fire")
 	lines := lineInput{limit: 100}
-	testproc.OK(t, lines.start(io.MultiReader(strings.NewReader("half a li"), iotest.ErrReader(fault))))
+	testkit.OK(t, lines.start(io.MultiReader(strings.NewReader("half a li"), iotest.ErrReader(fault))))
 	_, err := lines.next()
-	testproc.Is(t, err, fault)
+	testkit.Is(t, err, fault)
 }
 
 func TestPacerNeitherDriftsNorBursts(t *testing.T) {
@@ -119,11 +119,11 @@ func TestPacerNeitherDriftsNorBursts(t *testing.T) {
 	for range 3001 {
 		now = now.Add(p.next(clock) + oversleep)
 	}
-	testproc.Equal(t, "time for 3000 intervals", now.Sub(start), 100*time.Second+oversleep)
+	testkit.Equal(t, "time for 3000 intervals", now.Sub(start), 100*time.Second+oversleep)
 
 	now = now.Add(time.Minute)
-	testproc.Equal(t, "first delay after a stall", p.next(clock), 0)
-	testproc.Equal(t, "second delay", p.next(clock), time.Second/30)
+	testkit.Equal(t, "first delay after a stall", p.next(clock), 0)
+	testkit.Equal(t, "second delay", p.next(clock), time.Second/30)
 }
 
 func TestPubKeepsToItsRate(t *testing.T) {
@@ -134,5 +134,5 @@ func TestPubKeepsToItsRate(t *testing.T) {
 	if took := time.Since(start); took < 200*time.Millisecond {
 		t.Errorf("ten intervals of 20ms took %v", took)
 	}
-	testproc.Equal(t, "messages", sub.Stats().Waiting, 11)
+	testkit.Equal(t, "messages", sub.Stats().Waiting, 11)
 }

@@ -5,20 +5,20 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testipc"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
 
 func TestSubDescribesTensors(t *testing.T) {
-	d, ctx := newTestDomain(t), testproc.Context(t)
+	d, ctx := newTestDomain(t), testkit.Context(t)
 	text, object := d.start("sub", "cam", "--count", "2"), d.start("sub", "cam", "--count", "2", "--json")
-	pub := testproc.Must(tensor.DeclarePublisher(d.Session, "cam", tensor.PublisherConfig{SlotBytes: 64, Clock: "p\x1btp"}))
-	testproc.OK(t, pub.WaitSubscribers(ctx, 2))
-	loan := testproc.Must(pub.Loan(tensor.Layout{DType: tensor.Int16, Shape: []int64{2, 3}, Strides: []int64{16, 2}}))
-	testproc.Must(pub.EmitCaptured(ctx, loan, 5, tensor.EmitOptions{FrameID: 6, TraceID: [16]byte{15: 7}, Flags: tensor.FlagDegraded}))
-	testproc.Must(d.Put(ctx, "cam", []byte("no header"), ipc.WithEncoding(tensor.Encoding)))
+	pub := testkit.Must(tensor.DeclarePublisher(d.Session, "cam", tensor.PublisherConfig{SlotBytes: 64, Clock: "p\x1btp"}))
+	testkit.OK(t, pub.WaitSubscribers(ctx, 2))
+	loan := testkit.Must(pub.Loan(tensor.Layout{DType: tensor.Int16, Shape: []int64{2, 3}, Strides: []int64{16, 2}}))
+	testkit.Must(pub.EmitCaptured(ctx, loan, 5, tensor.EmitOptions{FrameID: 6, TraceID: [16]byte{15: 7}, Flags: tensor.FlagDegraded}))
+	testkit.Must(d.Put(ctx, "cam", []byte("no header"), ipc.WithEncoding(tensor.Encoding)))
 
 	for _, c := range []struct {
 		from *shmctlProcess
@@ -39,12 +39,12 @@ func TestSubDescribesTensors(t *testing.T) {
 }
 
 func TestSubHasADeviceTensorsMetadataAndNoElements(t *testing.T) {
-	d, ctx := newTestDomain(t), testproc.Context(t)
+	d, ctx := newTestDomain(t), testkit.Context(t)
 	text, raw := d.start("sub", "cam", "--count", "1"), d.start("sub", "cam", "--raw")
-	pub := testproc.Must(d.DeclarePublisher("cam", ipc.PublisherConfig{}))
-	testproc.OK(t, pub.WaitSubscribers(ctx, 2))
-	testproc.Must(pub.Put(ctx, nil, testipc.AsDeviceTensor()...))
-	testproc.Equal(t, "line", text.line(), "cam: uint8[64] bytes=64 memory=device sequence=1")
+	pub := testkit.Must(d.DeclarePublisher("cam", ipc.PublisherConfig{}))
+	testkit.OK(t, pub.WaitSubscribers(ctx, 2))
+	testkit.Must(pub.Put(ctx, nil, ipctest.AsDeviceTensor()...))
+	testkit.Equal(t, "line", text.line(), "cam: uint8[64] bytes=64 memory=device sequence=1")
 	text.finish(0, "")
 	raw.finish(1, "only a CUDA program on this machine can read them; publish a copy in Host or Pinned memory")
 }

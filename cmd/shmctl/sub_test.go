@@ -13,7 +13,7 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -23,7 +23,7 @@ var overflow = strings.Repeat("x", 2<<20)
 // block returns once sub is stuck in printing a message.
 func (d testDomain) block(sub *shmctlProcess, pub *ipc.Publisher) {
 	d.put(pub, overflow)
-	testproc.Must(sub.output.Peek(1))
+	testkit.Must(sub.output.Peek(1))
 }
 
 func TestSubLosesNoLinesByDefault(t *testing.T) {
@@ -36,20 +36,20 @@ func TestSubLosesNoLinesByDefault(t *testing.T) {
 	sub := d.start("sub", "k", "--until-end")
 	pub := d.command("pub", "k", "--lines", "--wait", "1", "--end")
 	pub.Stdin = strings.NewReader(in.String())
-	testproc.OK(t, pub.Start())
-	testproc.Equal(t, "all lines came in order", sub.rest() == want.String(), true)
+	testkit.OK(t, pub.Start())
+	testkit.Equal(t, "all lines came in order", sub.rest() == want.String(), true)
 	sub.finish(0, "")
-	testproc.OK(t, pub.Wait())
+	testkit.OK(t, pub.Wait())
 }
 
 func TestSubPrintsAtOnce(t *testing.T) {
 	d := newTestDomain(t)
 	sub := d.start("sub", "**")
 	d.put(d.publisher("a"), "one")
-	testproc.Equal(t, "line", sub.line(), "a: one")
-	testproc.Must(d.Delete(t.Context(), "b"))
-	testproc.Equal(t, "line", sub.line(), "b (deleted)")
-	testproc.OK(t, sub.Process.Signal(syscall.SIGINT))
+	testkit.Equal(t, "line", sub.line(), "a: one")
+	testkit.Must(d.Delete(t.Context(), "b"))
+	testkit.Equal(t, "line", sub.line(), "b (deleted)")
+	testkit.OK(t, sub.Process.Signal(syscall.SIGINT))
 	sub.finish(0, "")
 }
 
@@ -60,8 +60,8 @@ func TestSubPrintsItsQueueWhenInterrupted(t *testing.T) {
 	d.block(sub, pub)
 	d.put(pub, "a")
 	d.put(pub, "b")
-	testproc.OK(t, sub.Process.Signal(syscall.SIGTERM))
-	testproc.Equal(t, "the rest", strings.TrimLeft(sub.rest(), "x"), "ab")
+	testkit.OK(t, sub.Process.Signal(syscall.SIGTERM))
+	testkit.Equal(t, "the rest", strings.TrimLeft(sub.rest(), "x"), "ab")
 	sub.finish(1, "interrupted after 3 of 9 messages")
 }
 
@@ -69,7 +69,7 @@ func TestSubIsInterruptedWhileItsOutputIsStuck(t *testing.T) {
 	d := newTestDomain(t)
 	sub := d.start("sub", "k")
 	d.block(sub, d.publisher("k"))
-	testproc.OK(t, sub.Process.Signal(syscall.SIGINT))
+	testkit.OK(t, sub.Process.Signal(syscall.SIGINT))
 	sub.finish(1, errOutputStuck.Error())
 }
 
@@ -77,7 +77,7 @@ func TestSubStopsQuietlyOnABrokenPipe(t *testing.T) {
 	d := newTestDomain(t)
 	sub := d.start("sub", "k")
 	d.block(sub, d.publisher("k"))
-	testproc.OK(t, sub.pipe.Close())
+	testkit.OK(t, sub.pipe.Close())
 	sub.finish(0, "")
 }
 
@@ -91,7 +91,7 @@ func TestSubReportsLosses(t *testing.T) {
 			for i := range 10 {
 				d.put(pub, fmt.Sprint(i))
 			}
-			testproc.Equal(t, "the rest", strings.TrimLeft(sub.rest(), "x"), want)
+			testkit.Equal(t, "the rest", strings.TrimLeft(sub.rest(), "x"), want)
 			sub.finish(0, "(8 in all)")
 		})
 	}
@@ -101,9 +101,9 @@ func TestSubFailsIfThePublisherDiesBeforeTheEnd(t *testing.T) {
 	d := newTestDomain(t)
 	sub := d.start("sub", "k", "--until-end")
 	pub := d.start("pub", "k", "--lines", "--wait", "1", "--end")
-	testproc.Must(io.WriteString(pub.input, "one\n"))
-	testproc.Equal(t, "line", sub.line(), "k: one")
-	testproc.OK(t, pub.Process.Kill())
+	testkit.Must(io.WriteString(pub.input, "one\n"))
+	testkit.Equal(t, "line", sub.line(), "k: one")
+	testkit.OK(t, pub.Process.Kill())
 	sub.finish(1, `the publisher of "k" died without marking the end of its stream`)
 }
 
@@ -112,8 +112,8 @@ func TestSubWaitsForEveryPublishersEnd(t *testing.T) {
 	sub := d.start("sub", "*", "--until-end")
 	for _, pub := range []*ipc.Publisher{d.publisher("a"), d.publisher("b")} {
 		d.put(pub, "last")
-		testproc.OK(t, pub.End())
-		testproc.Equal(t, "line", sub.line(), pub.Key()+": last")
+		testkit.OK(t, pub.End())
+		testkit.Equal(t, "line", sub.line(), pub.Key()+": last")
 	}
 	sub.finish(0, "")
 }
@@ -139,8 +139,8 @@ func TestJSONKeepsEveryPayload(t *testing.T) {
 			Attachment []byte `json:"attachment_base64"`
 		}
 		line := sub.line()
-		testproc.OK(t, json.Unmarshal([]byte(line), &got))
-		testproc.Equal(t, "has payload", got.Payload != nil, utf8.Valid(payload))
+		testkit.OK(t, json.Unmarshal([]byte(line), &got))
+		testkit.Equal(t, "has payload", got.Payload != nil, utf8.Valid(payload))
 		if got.Payload != nil {
 			got.Binary = []byte(*got.Payload)
 		}
@@ -164,23 +164,23 @@ func TestControlCharactersNeverReachATerminal(t *testing.T) {
 		t.Run(flag, func(t *testing.T) {
 			d := newTestDomain(t)
 			sub := d.command("sub", "**", "--until-end", flag)
-			terminal := testproc.Must(pty.Start(sub))
+			terminal := testkit.Must(pty.Start(sub))
 			pub := d.publisher(hostile)
 			d.put(pub, hostile, ipc.WithEncoding(hostile+"\x9b"))
 			d.put(pub, "\xff\x9b")
-			testproc.OK(t, pub.Close())
+			testkit.OK(t, pub.Close())
 			shown, err := io.ReadAll(terminal)
-			testproc.Is(t, err, syscall.EIO) // how a terminal ends
-			testproc.OK(t, terminal.Close())
+			testkit.Is(t, err, syscall.EIO) // how a terminal ends
+			testkit.OK(t, terminal.Close())
 			_ = sub.Wait()
-			testproc.Equal(t, "exit status", sub.ProcessState.ExitCode(), 1)
+			testkit.Equal(t, "exit status", sub.ProcessState.ExitCode(), 1)
 
 			for _, text := range append(want, `the publisher of "`+asText+`" closed`) {
 				if !bytes.Contains(shown, []byte(text)) {
 					t.Errorf("%s is not in %q", text, shown)
 				}
 			}
-			testproc.Equal(t, "lines", bytes.Count(shown, []byte("\r\n")), 3)
+			testkit.Equal(t, "lines", bytes.Count(shown, []byte("\r\n")), 3)
 			if rest := bytes.ReplaceAll(shown, []byte("\r\n"), nil); !utf8.Valid(rest) || bytes.ContainsAny(rest, "\x1b\a\r\n\t\x7f\u009b\u202e\u2066") {
 				t.Errorf("the terminal got %q", shown)
 			}
@@ -193,5 +193,5 @@ func TestLogRecordsAreEscaped(t *testing.T) {
 	root := newRootCommand()
 	root.SetErr(&notes)
 	newLogger(root).Warn("cut off", "peer", "a\x7fb", "key", "\u202e\x1b")
-	testproc.Equal(t, "note", notes.String(), `shmctl: level=WARN msg="cut off" peer=a\x7fb key="\u202e\x1b"`+"\n")
+	testkit.Equal(t, "note", notes.String(), `shmctl: level=WARN msg="cut off" peer=a\x7fb key="\u202e\x1b"`+"\n")
 }

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -16,14 +16,14 @@ func TestVerifyRejectsAWrongFrame(t *testing.T) {
 	} {
 		frame := make([]byte, frameBytes)
 		draw(frame, 1)
-		testproc.OK(t, checkPixels(frame, 1))
+		testkit.OK(t, checkPixels(frame, 1))
 		err := inSession(t.TempDir()+"/domain", func(session *ipc.Session) error {
 			verdict := make(chan error)
 			go func() { verdict <- verify(session) }()
-			pub := testproc.Must(session.DeclarePublisher(key, ipc.PublisherConfig{}))
-			testproc.OK(t, pub.WaitSubscribers(testproc.Context(t), 1))
-			testproc.Must(pub.Put(testproc.Context(t), spoil(frame)))
-			testproc.OK(t, pub.End())
+			pub := testkit.Must(session.DeclarePublisher(key, ipc.PublisherConfig{}))
+			testkit.OK(t, pub.WaitSubscribers(testkit.Context(t), 1))
+			testkit.Must(pub.Put(testkit.Context(t), spoil(frame)))
+			testkit.OK(t, pub.End())
 			return <-verdict
 		})
 		if err == nil || !strings.Contains(err.Error(), want) {

@@ -10,21 +10,21 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
 func TestPipeline(t *testing.T) {
-	testproc.SkipIfEmulated(t, "the program starts itself")
+	testkit.SkipIfEmulated(t, "the program starts itself")
 	const taken = 20
 	program, scratch := filepath.Join(t.TempDir(), "pipeline"), t.TempDir()
 	if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", program).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
 	run := func(file string) (string, error) {
-		cmd := exec.CommandContext(testproc.Context(t), program, "-frames", fmt.Sprint(taken), "-interval", "1ms", "-inference", "10ms", "-o", file)
+		cmd := exec.CommandContext(testkit.Context(t), program, "-frames", fmt.Sprint(taken), "-interval", "1ms", "-inference", "10ms", "-o", file)
 		cmd.Env = append(os.Environ(), "TMPDIR="+scratch)
 		output, err := cmd.CombinedOutput()
-		testproc.Equal(t, "files left", len(testproc.Must(os.ReadDir(scratch))), 0)
+		testkit.Equal(t, "files left", len(testkit.Must(os.ReadDir(scratch))), 0)
 		return string(output), err
 	}
 	output, err := run(program + ".pgm")
@@ -37,7 +37,7 @@ func TestPipeline(t *testing.T) {
 		draw(picture, ballAt(frame))
 		want = append(append(want, "P5 640 480 255\n"...), picture.Pix...)
 	}
-	testproc.Equal(t, "every pixel was recorded", bytes.Equal(testproc.Must(os.ReadFile(program+".pgm")), want), true)
+	testkit.Equal(t, "every pixel was recorded", bytes.Equal(testkit.Must(os.ReadFile(program+".pgm")), want), true)
 	seen := strings.Count(output, "has the ball")
 	for _, line := range []string{
 		fmt.Sprintf("frame %d has the ball at %v", taken, ballAt(taken)),

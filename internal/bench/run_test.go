@@ -17,30 +17,30 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
 func TestMain(m *testing.M) {
 	if len(os.Args) == 3 && os.Args[1] == "worker" {
-		testproc.Check(Work(os.Args[2], os.Stdout))
+		testkit.Check(Work(os.Args[2], os.Stdout))
 		return
 	}
-	testproc.Main(m, testproc.Roles{"run": func(p *testproc.Parent) error {
+	testkit.Main(m, testkit.Roles{"run": func(p *testkit.Parent) error {
 		_, err := Run(context.Background(), options(p.Args[0], "paced", time.Hour))
 		return err
 	}})
 }
 
 func options(dir, only string, duration time.Duration) Options {
-	worker := append(strings.Fields(os.Getenv("SAMEPAGE_TEST_EXEC")), testproc.Must(os.Executable()), "worker")
+	worker := append(strings.Fields(os.Getenv("SAMEPAGE_TEST_EXEC")), testkit.Must(os.Executable()), "worker")
 	return Options{Worker: worker, Dir: dir, Duration: duration, Only: regexp.MustCompile(only)}
 }
 
 // workers returns the live processes whose job lies under dir.
 func workers(dir string) (pids []int) {
-	for _, path := range testproc.Must(filepath.Glob("/proc/[0-9]*/cmdline")) {
+	for _, path := range testkit.Must(filepath.Glob("/proc/[0-9]*/cmdline")) {
 		if line, _ := os.ReadFile(path); strings.Contains(string(line), `"Dir":"`+dir) {
-			pids = append(pids, testproc.Must(strconv.Atoi(filepath.Base(filepath.Dir(path)))))
+			pids = append(pids, testkit.Must(strconv.Atoi(filepath.Base(filepath.Dir(path)))))
 		}
 	}
 	return pids
@@ -48,14 +48,14 @@ func workers(dir string) (pids []int) {
 
 func awaitWorkers(t *testing.T, dir string) (pids []int) {
 	t.Helper()
-	testproc.Eventually(t, func() bool { pids = workers(dir); return len(pids) == 2 })
+	testkit.Eventually(t, func() bool { pids = workers(dir); return len(pids) == 2 })
 	return pids
 }
 
 func checkNothingLeft(t *testing.T, dir string) {
 	t.Helper()
-	testproc.Equal(t, "files left", len(testproc.Must(os.ReadDir(dir))), 0)
-	testproc.Equal(t, "processes left", len(workers(dir)), 0)
+	testkit.Equal(t, "files left", len(testkit.Must(os.ReadDir(dir))), 0)
+	testkit.Equal(t, "processes left", len(workers(dir)), 0)
 }
 
 // checkRows checks that each row was either measured or skipped.
@@ -75,28 +75,28 @@ func checkRows(t *testing.T, report Report) {
 	for _, skipped := range report.Skipped {
 		names = slices.Concat(skipped.Names[1:], names) // after the floor
 	}
-	testproc.Equal(t, "rows", fmt.Sprint(names), fmt.Sprint(Names(regexp.MustCompile(""))))
+	testkit.Equal(t, "rows", fmt.Sprint(names), fmt.Sprint(Names(regexp.MustCompile(""))))
 }
 
 func TestRunMeasuresEveryRow(t *testing.T) {
 	dir := t.TempDir()
 	report, err := Run(t.Context(), options(dir, "", time.Millisecond))
-	testproc.OK(t, err)
+	testkit.OK(t, err)
 	checkRows(t, report)
-	testproc.Equal(t, "CPUs differ", report.CPUs[0] != report.CPUs[1], runtime.NumCPU() > 1)
+	testkit.Equal(t, "CPUs differ", report.CPUs[0] != report.CPUs[1], runtime.NumCPU() > 1)
 	checkNothingLeft(t, dir)
 }
 
 func TestOneCPULeavesOutPolling(t *testing.T) {
-	cpu := testproc.Must(pickCPUs())[0]
-	testproc.OK(t, pinThread(cpu))
+	cpu := testkit.Must(pickCPUs())[0]
+	testkit.OK(t, pinThread(cpu))
 	dir := t.TempDir()
 	report, err := Run(t.Context(), options(dir, "", time.Millisecond))
-	testproc.OK(t, err)
+	testkit.OK(t, err)
 
-	testproc.Equal(t, "CPUs", report.CPUs, [2]int{cpu, cpu})
-	testproc.Equal(t, "reasons for skipping", len(report.Skipped), 1)
-	testproc.Equal(t, "skipped", fmt.Sprint(report.Skipped[0].Names[1:]), fmt.Sprint(Names(regexp.MustCompile("^poll/"))))
+	testkit.Equal(t, "CPUs", report.CPUs, [2]int{cpu, cpu})
+	testkit.Equal(t, "reasons for skipping", len(report.Skipped), 1)
+	testkit.Equal(t, "skipped", fmt.Sprint(report.Skipped[0].Names[1:]), fmt.Sprint(Names(regexp.MustCompile("^poll/"))))
 	checkRows(t, report)
 	checkNothingLeft(t, dir)
 }
@@ -118,18 +118,18 @@ func TestCancellingLeavesNothing(t *testing.T) {
 	pids, result := startRun(ctx, t, dir)
 	for _, pid := range pids {
 		var set unix.CPUSet
-		testproc.OK(t, unix.SchedGetaffinity(pid, &set))
-		testproc.Equal(t, "CPUs allowed to a side", set.Count(), 1)
+		testkit.OK(t, unix.SchedGetaffinity(pid, &set))
+		testkit.Equal(t, "CPUs allowed to a side", set.Count(), 1)
 	}
 	cancel()
-	testproc.Is(t, <-result, context.Canceled)
+	testkit.Is(t, <-result, context.Canceled)
 	checkNothingLeft(t, dir)
 }
 
 func TestDeathOfASideFailsTheRun(t *testing.T) {
 	dir := t.TempDir()
 	pids, result := startRun(t.Context(), t, dir)
-	testproc.OK(t, syscall.Kill(pids[1], syscall.SIGKILL))
+	testkit.OK(t, syscall.Kill(pids[1], syscall.SIGKILL))
 	if err := <-result; err == nil || errors.Is(err, context.Canceled) || !strings.Contains(err.Error(), "killed") {
 		t.Errorf("got %v, want an error that says a process was killed", err)
 	}
@@ -138,8 +138,8 @@ func TestDeathOfASideFailsTheRun(t *testing.T) {
 
 func TestSidesDieWithTheirParent(t *testing.T) {
 	dir := t.TempDir()
-	parent := testproc.Start(t, "run", dir)
+	parent := testkit.Start(t, "run", dir)
 	awaitWorkers(t, dir)
 	parent.Kill()
-	testproc.Eventually(t, func() bool { return len(workers(dir)) == 0 })
+	testkit.Eventually(t, func() bool { return len(workers(dir)) == 0 })
 }

@@ -9,11 +9,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/samepage-ipc/samepage/internal/clock"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
 func TestMain(m *testing.M) {
-	testproc.Main(m, testproc.Roles{"read": func(p *testproc.Parent) error {
+	testkit.Main(m, testkit.Roles{"read": func(p *testkit.Parent) error {
 		p.Send(clock.Now(), clock.Machine())
 		return nil
 	}})
@@ -29,14 +29,14 @@ func between(t *testing.T, before, reading, after int64) {
 func TestNowIsTheMonotonicClock(t *testing.T) {
 	var kernel unix.Timespec
 	before := clock.Now()
-	testproc.OK(t, unix.ClockGettime(unix.CLOCK_MONOTONIC, &kernel))
+	testkit.OK(t, unix.ClockGettime(unix.CLOCK_MONOTONIC, &kernel))
 	between(t, before, kernel.Nano(), clock.Now())
 }
 
 func TestProcessesShareTheClock(t *testing.T) {
 	var now, machine int64
 	before := clock.Now()
-	testproc.Start(t, "read").Scan(&now, &machine)
+	testkit.Start(t, "read").Scan(&now, &machine)
 	between(t, before, now, clock.Now())
 }
 
@@ -49,7 +49,7 @@ func TestMachineIgnoresATimeNamespace(t *testing.T) {
 	t.Setenv("SAMEPAGE_TEST_EXEC", unshare+os.Getenv("SAMEPAGE_TEST_EXEC"))
 	var now, machine int64
 	before := clock.Machine()
-	testproc.Start(t, "read").Scan(&now, &machine)
+	testkit.Start(t, "read").Scan(&now, &machine)
 	between(t, before, machine, clock.Machine())
 	between(t, 99_000e9, now-machine, 100_000e9)
 }

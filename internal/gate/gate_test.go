@@ -6,7 +6,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/barrier"
 	"github.com/samepage-ipc/samepage/internal/race"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
 // biasedGate returns a gate that the calling goroutine owns.
@@ -15,15 +15,15 @@ func biasedGate(t *testing.T, exclusive bool) *Gate {
 	if race.Enabled || !exclusive && goroutine() == 0 {
 		t.Skip("gates are not biased here")
 	}
-	testproc.Eventually(t, barrier.Available)
+	testkit.Eventually(t, barrier.Available)
 	g := new(Gate)
 	if exclusive {
 		g.MakeExclusive()
 	}
 	pass(g, biasAfter-1)
-	testproc.Equal(t, "biased before its streak", isBiased(g), false)
+	testkit.Equal(t, "biased before its streak", isBiased(g), false)
 	pass(g, 1)
-	testproc.Equal(t, "biased after it", isBiased(g), true)
+	testkit.Equal(t, "biased after it", isBiased(g), true)
 	return g
 }
 
@@ -46,7 +46,7 @@ func TestASecondUserEndsTheBiasForGood(t *testing.T) {
 	g := biasedGate(t, false)
 	elsewhere(func() { pass(g, 1) })
 	pass(g, 2*biasAfter)
-	testproc.Equal(t, "biased", isBiased(g), false)
+	testkit.Equal(t, "biased", isBiased(g), false)
 }
 
 func TestLockKeepsTheBiasUnlessItShares(t *testing.T) {
@@ -56,12 +56,12 @@ func TestLockKeepsTheBiasUnlessItShares(t *testing.T) {
 		g.Lock()
 		defer g.Unlock()
 	})
-	testproc.Equal(t, "biased", isBiased(g), true)
+	testkit.Equal(t, "biased", isBiased(g), true)
 	g.Lock()
 	g.Share()
 	g.Unlock()
 	pass(g, 2*biasAfter)
-	testproc.Equal(t, "biased after Share", isBiased(g), false)
+	testkit.Equal(t, "biased after Share", isBiased(g), false)
 }
 
 func TestNoIncrementIsLostAsTheGateChangesMode(t *testing.T) {
@@ -90,6 +90,6 @@ func TestNoIncrementIsLostAsTheGateChangesMode(t *testing.T) {
 		all.Go(func() { add(second, visits) })
 		add(g.Owner(), passes)
 		all.Wait()
-		testproc.Equal(t, "count", count, biasAfter+passes+2*visits)
+		testkit.Equal(t, "count", count, biasAfter+passes+2*visits)
 	}
 }

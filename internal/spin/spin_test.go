@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
 // skips counts the waits that p sits out, and then lets it spin once.
@@ -23,21 +23,21 @@ func skips(p *Policy, win bool) int {
 
 func TestUntilStopsAtTheFirstSuccess(t *testing.T) {
 	polls := 0
-	testproc.Equal(t, "done", new(Policy).Until(func() bool {
+	testkit.Equal(t, "done", new(Policy).Until(func() bool {
 		polls++
 		return polls == pollsPerClock+1
 	}), true)
-	testproc.Equal(t, "polls", polls, pollsPerClock+1)
+	testkit.Equal(t, "polls", polls, pollsPerClock+1)
 }
 
 func TestLossesBackOffUntilAWin(t *testing.T) {
 	var p Policy
 	for _, want := range []int{0, 0, 1, 3, 7, 15, 31, 63, 127, maxRest, maxRest} {
-		testproc.Equal(t, "skipped waits", skips(&p, false), want)
+		testkit.Equal(t, "skipped waits", skips(&p, false), want)
 	}
 	skips(&p, true)
 	for _, want := range []int{0, 0, 1} {
-		testproc.Equal(t, "skipped waits after a win", skips(&p, false), want)
+		testkit.Equal(t, "skipped waits after a win", skips(&p, false), want)
 	}
 }
 
@@ -47,18 +47,18 @@ func TestWinsThatKeepComingLateAreLosses(t *testing.T) {
 		p.won(true)
 		p.won(false)
 	}
-	testproc.Equal(t, "penalty after late wins among early ones", p.penalty.Load(), 0)
+	testkit.Equal(t, "penalty after late wins among early ones", p.penalty.Load(), 0)
 	for range 2 * maxDearWins {
 		p.won(true)
 	}
-	testproc.Equal(t, "skipped waits", skips(&p, true), 1)
+	testkit.Equal(t, "skipped waits", skips(&p, true), 1)
 }
 
 func TestSpinsLastTheirTime(t *testing.T) {
 	start := time.Now()
-	testproc.Equal(t, "done", new(Policy).Until(func() bool { return false }), false)
-	testproc.Equal(t, "Until gave up early", time.Since(start) < budget, false)
+	testkit.Equal(t, "done", new(Policy).Until(func() bool { return false }), false)
+	testkit.Equal(t, "Until gave up early", time.Since(start) < budget, false)
 	start = time.Now()
 	For(time.Millisecond)
-	testproc.Equal(t, "For returned early", time.Since(start) < time.Millisecond, false)
+	testkit.Equal(t, "For returned early", time.Since(start) < time.Millisecond, false)
 }

@@ -9,7 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/samepage-ipc/samepage/internal/spsc"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
 func word(mem []byte, offset int) *atomic.Uint64 {
@@ -21,7 +21,7 @@ func stamp(mem []byte, slot int) *atomic.Uint64 { return word(mem, slotsOffset+s
 const batch = 5
 
 // batchesRole commits consecutive numbers, a batch at a time, until it is killed.
-func batchesRole(parent *testproc.Parent) error {
+func batchesRole(parent *testkit.Parent) error {
 	p := kinds[parent.Args[0]].newProducer(parent.Shared())
 	for next := uint64(parent.Int(1)); ; {
 		for range batch {
@@ -32,14 +32,14 @@ func batchesRole(parent *testproc.Parent) error {
 			*slot = numbered(next)
 			next++
 		}
-		testproc.Check(p.Commit())
+		testkit.Check(p.Commit())
 	}
 }
 
 func TestKilledProducerLeavesWholeBatchesAndIsReplaced(t *testing.T) {
 	eachKind(t, func(t *testing.T, k kind) {
 		shared := k.create(t, 1000)
-		c, ctx := k.newConsumer(shared.Bytes), testproc.Context(t)
+		c, ctx := k.newConsumer(shared.Bytes), testkit.Context(t)
 		random := rand.New(rand.NewPCG(2, 2))
 		var next uint64
 		check := func(e entry) {
@@ -51,15 +51,15 @@ func TestKilledProducerLeavesWholeBatchesAndIsReplaced(t *testing.T) {
 		for range 20 {
 			child := shared.Start("batches", k.name, next)
 			for range 1 + random.IntN(2000) {
-				check(testproc.Must(c.Pop(ctx)))
+				check(testkit.Must(c.Pop(ctx)))
 			}
 			child.Kill()
 			e, err := c.TryPop()
 			for ; err == nil; e, err = c.TryPop() {
 				check(e)
 			}
-			testproc.Is(t, err, spsc.ErrEmpty)
-			testproc.Equal(t, "entries beyond the last whole batch", next%batch, 0)
+			testkit.Is(t, err, spsc.ErrEmpty)
+			testkit.Equal(t, "entries beyond the last whole batch", next%batch, 0)
 		}
 	})
 }
@@ -72,28 +72,28 @@ func TestDeathBeforeTheFirstStampHidesTheBatch(t *testing.T) {
 		mem, _, c := k.open(t, 4)
 		stamp(mem, 1).Store(2)
 		stamp(mem, 2).Store(3)
-		testproc.Equal(t, "length", c.Len(), 0)
-		testproc.OK(t, k.newProducer(mem).TryPush(numbered(7)))
-		testproc.Equal(t, "entry", testproc.Must(c.TryPop()), numbered(7))
-		testproc.Is(t, errOf(c.TryPop()), spsc.ErrEmpty)
+		testkit.Equal(t, "length", c.Len(), 0)
+		testkit.OK(t, k.newProducer(mem).TryPush(numbered(7)))
+		testkit.Equal(t, "entry", testkit.Must(c.TryPop()), numbered(7))
+		testkit.Is(t, errOf(c.TryPop()), spsc.ErrEmpty)
 	})
 }
 
 func TestNewProducerFinishesAnEviction(t *testing.T) {
 	k := kinds["ring"]
 	mem, p, c := k.open(t, 1)
-	testproc.OK(t, p.TryPush(numbered(7)))
+	testkit.OK(t, p.TryPush(numbered(7)))
 	stamp(mem, 1).Store(2)
 	var evicted entry
-	testproc.Must(k.producer(mem, func(e *entry) { evicted = *e }))
-	testproc.Equal(t, "evicted", evicted, numbered(7))
-	testproc.Equal(t, "length", c.Len(), 1)
+	testkit.Must(k.producer(mem, func(e *entry) { evicted = *e }))
+	testkit.Equal(t, "evicted", evicted, numbered(7))
+	testkit.Equal(t, "length", c.Len(), 1)
 }
 
 func TestNewProducerRingsForOneThatDiedFirst(t *testing.T) {
 	eachKind(t, func(t *testing.T, k kind) {
 		mem, _, c := k.open(t, 1)
-		ctx := testproc.Context(t)
+		ctx := testkit.Context(t)
 		result := popping(ctx, t, mem, c)
 		stamp(mem, 0).Store(1)
 		k.newProducer(mem)
@@ -104,8 +104,8 @@ func TestNewProducerRingsForOneThatDiedFirst(t *testing.T) {
 func TestNewConsumerRingsForOneThatDiedFirst(t *testing.T) {
 	k := kinds["fifo"]
 	mem, p, _ := k.open(t, 1)
-	ctx := testproc.Context(t)
-	testproc.OK(t, p.TryPush(entry{}))
+	ctx := testkit.Context(t)
+	testkit.OK(t, p.TryPush(entry{}))
 	result := pushing(ctx, t, mem, p)
 	word(mem, tailOffset).Store(1)
 	k.newConsumer(mem)
@@ -118,10 +118,10 @@ func TestDeathWithinSealStillCloses(t *testing.T) {
 			mem, p, _ := k.open(t, 4)
 			stamp(mem, 0).Store(1 | 1<<63)
 			if pushFirst {
-				testproc.Is(t, p.TryPush(entry{}), spsc.ErrClosed)
+				testkit.Is(t, p.TryPush(entry{}), spsc.ErrClosed)
 			}
-			testproc.Is(t, errOf(k.newConsumer(mem).TryPop()), spsc.ErrClosed)
-			testproc.Is(t, p.TryPush(entry{}), spsc.ErrClosed)
+			testkit.Is(t, errOf(k.newConsumer(mem).TryPop()), spsc.ErrClosed)
+			testkit.Is(t, p.TryPush(entry{}), spsc.ErrClosed)
 		}
 	})
 }
@@ -130,13 +130,13 @@ func TestImpossibleCursorIsReported(t *testing.T) {
 	eachKind(t, func(t *testing.T, k kind) {
 		for _, tail := range []uint64{0, 100, 1 << 63, 1<<64 - 1} { // behind, and ahead
 			mem, p, c := k.open(t, 1)
-			testproc.OK(t, p.TryPush(entry{}))
-			testproc.OK(t, errOf(c.TryPop()))
-			testproc.OK(t, p.TryPush(entry{}))
+			testkit.OK(t, p.TryPush(entry{}))
+			testkit.OK(t, errOf(c.TryPop()))
+			testkit.OK(t, p.TryPush(entry{}))
 			word(mem, tailOffset).Store(tail)
-			testproc.Is(t, p.Push(testproc.Context(t), entry{}), spsc.ErrCorrupt)
+			testkit.Is(t, p.Push(testkit.Context(t), entry{}), spsc.ErrCorrupt)
 			word(mem, tailOffset).Store(1)
-			testproc.Is(t, p.TryPush(entry{}), spsc.ErrCorrupt)
+			testkit.Is(t, p.TryPush(entry{}), spsc.ErrCorrupt)
 		}
 	})
 }
@@ -162,10 +162,10 @@ func exercise(t *testing.T, p producer, c consumer, slots int) {
 	var into [3]entry
 	c.Take(c.Peek(into[:]))
 	if _, err := c.TryPop(); err != nil && !errors.Is(err, spsc.ErrEmpty) && !errors.Is(err, spsc.ErrCorrupt) {
-		testproc.Is(t, err, spsc.ErrClosed)
+		testkit.Is(t, err, spsc.ErrClosed)
 	}
 	if err := p.Push(ended, entry{}); err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, spsc.ErrCorrupt) {
-		testproc.Is(t, err, spsc.ErrClosed)
+		testkit.Is(t, err, spsc.ErrClosed)
 	}
 	for _, n := range []int{c.Len(), p.Len()} {
 		if n < 0 || n > slots {
@@ -179,12 +179,12 @@ func TestGarbageNeverLeadsOutsideTheQueue(t *testing.T) {
 	eachKind(t, func(t *testing.T, k kind) {
 		size := k.size(3)
 		slots := (size - slotsOffset) / slotBytes
-		all := testproc.Share(t, 3*size).Bytes
+		all := testkit.Share(t, 3*size).Bytes
 		mem := all[size:][:size]
 		for seed := range uint64(400) {
 			random := rand.New(rand.NewPCG(seed, 3))
 			clear(mem)
-			testproc.OK(t, k.init(mem, 3))
+			testkit.OK(t, k.init(mem, 3))
 			p, c := k.newProducer(mem), k.newConsumer(mem)
 			for range 10 {
 				scribble(random, mem)
@@ -202,12 +202,12 @@ func TestGarbageNeverLeadsOutsideTheQueue(t *testing.T) {
 		}
 		clear(mem)
 		for offset := 0; offset < len(all); offset += 8 {
-			testproc.Equal(t, "a word outside the queue", word(all, offset).Load(), 0)
+			testkit.Equal(t, "a word outside the queue", word(all, offset).Load(), 0)
 		}
 	})
 }
 
-func scribblerRole(parent *testproc.Parent) error {
+func scribblerRole(parent *testkit.Parent) error {
 	mem, random := parent.Shared(), rand.New(rand.NewPCG(4, 4))
 	scribble(random, mem)
 	parent.Send("scribbling")

@@ -7,22 +7,22 @@ import (
 
 	"github.com/samepage-ipc/samepage/fifo"
 	"github.com/samepage-ipc/samepage/internal/spsc"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ring"
 )
 
 func TestInitRefusesBadInput(t *testing.T) {
 	eachKind(t, func(t *testing.T, k kind) {
-		mem := testproc.Share(t, k.size(4)+1).Bytes
+		mem := testkit.Share(t, k.size(4)+1).Bytes
 		for _, capacity := range []int{0, -1, math.MinInt, spsc.MaxCapacity + 1, math.MaxInt} {
-			testproc.Equal(t, "size", k.size(capacity), 0)
-			testproc.Is(t, k.init(mem, capacity), spsc.ErrInvalid)
+			testkit.Equal(t, "size", k.size(capacity), 0)
+			testkit.Is(t, k.init(mem, capacity), spsc.ErrInvalid)
 		}
 		for _, bad := range [][]byte{nil, mem[:k.size(4)-1], mem[1:]} {
-			testproc.Is(t, k.init(bad, 4), spsc.ErrInvalid)
+			testkit.Is(t, k.init(bad, 4), spsc.ErrInvalid)
 		}
-		testproc.OK(t, k.init(mem, 4))
-		testproc.Is(t, k.init(mem, 4), spsc.ErrInvalid)
+		testkit.OK(t, k.init(mem, 4))
+		testkit.Is(t, k.init(mem, 4), spsc.ErrInvalid)
 	})
 }
 
@@ -31,8 +31,8 @@ func TestAttachRefusesOtherMemory(t *testing.T) {
 		good := k.create(t, 4).Bytes
 		refuse := func(mem []byte, want error) {
 			t.Helper()
-			testproc.Is(t, errOf(k.producer(mem, nil)), want)
-			testproc.Is(t, errOf(k.consumer(mem)), want)
+			testkit.Is(t, errOf(k.producer(mem, nil)), want)
+			testkit.Is(t, errOf(k.consumer(mem)), want)
 		}
 		refuse(nil, spsc.ErrInvalid)
 		refuse(good[1:], spsc.ErrInvalid)
@@ -52,10 +52,10 @@ func TestAttachRefusesOtherMemory(t *testing.T) {
 }
 
 func TestEntryTypeIsChecked(t *testing.T) {
-	mem := testproc.Share(t, 1<<16).Bytes
-	testproc.Is(t, ring.Init[string](mem, 1), ring.ErrInvalid)
-	testproc.Is(t, fifo.Init[struct{ p *int }](mem, 1), fifo.ErrInvalid)
-	testproc.OK(t, fifo.Init[uint64](mem, 1))
-	testproc.Is(t, errOf(fifo.NewConsumer[*int](mem)), fifo.ErrInvalid)
-	testproc.Is(t, errOf(fifo.NewConsumer[[2]uint64](mem)), fifo.ErrFormat)
+	mem := testkit.Share(t, 1<<16).Bytes
+	testkit.Is(t, ring.Init[string](mem, 1), ring.ErrInvalid)
+	testkit.Is(t, fifo.Init[struct{ p *int }](mem, 1), fifo.ErrInvalid)
+	testkit.OK(t, fifo.Init[uint64](mem, 1))
+	testkit.Is(t, errOf(fifo.NewConsumer[*int](mem)), fifo.ErrInvalid)
+	testkit.Is(t, errOf(fifo.NewConsumer[[2]uint64](mem)), fifo.ErrFormat)
 }

@@ -8,12 +8,12 @@ import (
 	"testing"
 
 	"github.com/samepage-ipc/samepage/fifo"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ring"
 )
 
 func TestMain(m *testing.M) {
-	testproc.Main(m, testproc.Roles{"batches": batchesRole, "until-sealed": untilSealedRole, "scribbler": scribblerRole})
+	testkit.Main(m, testkit.Roles{"batches": batchesRole, "until-sealed": untilSealedRole, "scribbler": scribblerRole})
 }
 
 // entry spans several cache lines, so that a torn copy shows.
@@ -120,14 +120,14 @@ func eachKind(t *testing.T, test func(*testing.T, kind)) {
 	}
 }
 
-func (k kind) create(t *testing.T, capacity int) testproc.Shared {
-	shared := testproc.Share(t, k.size(capacity))
-	testproc.OK(t, k.init(shared.Bytes, capacity))
+func (k kind) create(t *testing.T, capacity int) testkit.Shared {
+	shared := testkit.Share(t, k.size(capacity))
+	testkit.OK(t, k.init(shared.Bytes, capacity))
 	return shared
 }
 
-func (k kind) newProducer(mem []byte) producer { return testproc.Must(k.producer(mem, nil)) }
-func (k kind) newConsumer(mem []byte) consumer { return testproc.Must(k.consumer(mem)) }
+func (k kind) newProducer(mem []byte) producer { return testkit.Must(k.producer(mem, nil)) }
+func (k kind) newConsumer(mem []byte) consumer { return testkit.Must(k.consumer(mem)) }
 
 func (k kind) open(t *testing.T, capacity int) ([]byte, producer, consumer) {
 	mem := k.create(t, capacity).Bytes
@@ -145,14 +145,14 @@ func background(f func() error) <-chan error {
 // popping starts a Pop, and returns once it is asleep.
 func popping(ctx context.Context, t *testing.T, mem []byte, c consumer) <-chan error {
 	result := background(func() error { return errOf(c.Pop(ctx)) })
-	testproc.AwaitSleeper(t, mem[filledFutex:])
+	testkit.AwaitSleeper(t, mem[filledFutex:])
 	return result
 }
 
 // pushing starts a Push to a full FIFO, and returns once it is asleep.
 func pushing(ctx context.Context, t *testing.T, mem []byte, p producer) <-chan error {
 	result := background(func() error { return p.Push(ctx, entry{}) })
-	testproc.AwaitSleeper(t, mem[drainedFutex:])
+	testkit.AwaitSleeper(t, mem[drainedFutex:])
 	return result
 }
 
@@ -160,6 +160,6 @@ func pushing(ctx context.Context, t *testing.T, mem []byte, p producer) <-chan e
 // waiter whose context ends looks once more, which would hide a lost wake-up.
 func wokeWith(ctx context.Context, t *testing.T, result <-chan error, want error) {
 	t.Helper()
-	testproc.Is(t, <-result, want)
-	testproc.OK(t, ctx.Err())
+	testkit.Is(t, <-result, want)
+	testkit.OK(t, ctx.Err())
 }

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/samepage-ipc/samepage/fifo"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ring"
 )
 
@@ -55,9 +55,9 @@ func (m *model) run() {
 	}
 	m.p.Close()
 	for _, want := range m.unread {
-		testproc.Equal(m.t, "entry", testproc.Must(m.c.TryPop()), want)
+		testkit.Equal(m.t, "entry", testkit.Must(m.c.TryPop()), want)
 	}
-	testproc.Is(m.t, errOf(m.c.TryPop()), fifo.ErrClosed)
+	testkit.Is(m.t, errOf(m.c.TryPop()), fifo.ErrClosed)
 }
 
 func (m *model) hasRoom() bool {
@@ -92,9 +92,9 @@ func (m *model) consume(n int) {
 
 func (m *model) push() {
 	if m.lossy || m.hasRoom() {
-		testproc.OK(m.t, m.p.TryPush(m.add()))
+		testkit.OK(m.t, m.p.TryPush(m.add()))
 	} else {
-		testproc.Is(m.t, m.p.TryPush(entry{}), fifo.ErrFull)
+		testkit.Is(m.t, m.p.TryPush(entry{}), fifo.ErrFull)
 	}
 	m.publish()
 }
@@ -102,7 +102,7 @@ func (m *model) push() {
 func (m *model) stage() {
 	for range m.random.IntN(1 << m.random.IntN(8)) {
 		slot := m.p.Stage()
-		testproc.Equal(m.t, "room", slot != nil, m.hasRoom())
+		testkit.Equal(m.t, "room", slot != nil, m.hasRoom())
 		if slot != nil {
 			*slot = m.add()
 		}
@@ -110,18 +110,18 @@ func (m *model) stage() {
 }
 
 func (m *model) commit() {
-	testproc.OK(m.t, m.p.Commit())
+	testkit.OK(m.t, m.p.Commit())
 	m.publish()
 }
 
 func (m *model) pop() {
 	got, err := m.c.TryPop()
 	if len(m.unread) == 0 {
-		testproc.Is(m.t, err, fifo.ErrEmpty)
+		testkit.Is(m.t, err, fifo.ErrEmpty)
 		return
 	}
-	testproc.OK(m.t, err)
-	testproc.Equal(m.t, "entry", got, m.unread[0])
+	testkit.OK(m.t, err)
+	testkit.Equal(m.t, "entry", got, m.unread[0])
 	m.consume(1)
 }
 
@@ -137,33 +137,33 @@ func (m *model) peekAndTake() {
 	}
 	n = m.random.IntN(n + 1)
 	intact := len(m.dropped) == 0
-	testproc.Equal(m.t, "taken", m.c.Take(n), intact)
+	testkit.Equal(m.t, "taken", m.c.Take(n), intact)
 	if intact {
 		m.consume(n)
 	}
 }
 
 func (m *model) look() {
-	testproc.Equal(m.t, "the consumer's length", m.c.Len(), len(m.unread))
-	testproc.Equal(m.t, "the producer's length", m.p.Len(), len(m.unread))
-	testproc.Equal(m.t, "the producer's view of what is unread", slices.Equal(m.p.unread(), m.unread), true)
+	testkit.Equal(m.t, "the consumer's length", m.c.Len(), len(m.unread))
+	testkit.Equal(m.t, "the producer's length", m.p.Len(), len(m.unread))
+	testkit.Equal(m.t, "the producer's view of what is unread", slices.Equal(m.p.unread(), m.unread), true)
 	if len(m.unread) > 0 {
-		testproc.Equal(m.t, "sealed while not empty", m.c.Seal(), false)
+		testkit.Equal(m.t, "sealed while not empty", m.c.Seal(), false)
 	}
 	if c, ok := m.c.(*ring.Consumer[entry]); ok {
-		testproc.Equal(m.t, "missed", c.Missed(), m.gone-m.taken)
+		testkit.Equal(m.t, "missed", c.Missed(), m.gone-m.taken)
 	}
 }
 
 func (m *model) keep() {
 	if p, ok := m.p.(ringProducer); ok {
 		n := m.random.IntN(m.capacity+3) - 1
-		testproc.Equal(m.t, "evicted", p.Keep(n), m.evictTo(max(n, 0)))
+		testkit.Equal(m.t, "evicted", p.Keep(n), m.evictTo(max(n, 0)))
 	}
 }
 
 func (m *model) replaceProducer() {
-	m.p = testproc.Must(m.producer(m.mem, func(e *entry) { m.called = append(m.called, *e) }))
+	m.p = testkit.Must(m.producer(m.mem, func(e *entry) { m.called = append(m.called, *e) }))
 	m.staged = nil
 }
 

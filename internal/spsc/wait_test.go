@@ -5,14 +5,14 @@ import (
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/spsc"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
 func TestPopSleepsUntilCancelledFilledOrClosed(t *testing.T) {
 	eachKind(t, func(t *testing.T, k kind) {
-		testproc.NoLeaks(t)
+		testkit.NoLeaks(t)
 		mem, p, c := k.open(t, 2)
-		ctx := testproc.Context(t)
+		ctx := testkit.Context(t)
 
 		brief, cancel := context.WithCancel(ctx)
 		result := popping(brief, t, mem, c)
@@ -20,7 +20,7 @@ func TestPopSleepsUntilCancelledFilledOrClosed(t *testing.T) {
 		wokeWith(ctx, t, result, context.Canceled)
 
 		result = popping(ctx, t, mem, c)
-		testproc.OK(t, p.TryPush(entry{}))
+		testkit.OK(t, p.TryPush(entry{}))
 		wokeWith(ctx, t, result, nil)
 
 		result = popping(ctx, t, mem, c)
@@ -30,19 +30,19 @@ func TestPopSleepsUntilCancelledFilledOrClosed(t *testing.T) {
 }
 
 func TestPushSleepsUntilCancelledDrainedOrClosed(t *testing.T) {
-	testproc.NoLeaks(t)
+	testkit.NoLeaks(t)
 	mem, p, c := kinds["fifo"].open(t, 1)
-	ctx := testproc.Context(t)
-	testproc.OK(t, p.TryPush(entry{}))
+	ctx := testkit.Context(t)
+	testkit.OK(t, p.TryPush(entry{}))
 
 	brief, cancel := context.WithCancel(ctx)
 	result := pushing(brief, t, mem, p)
 	cancel()
 	wokeWith(ctx, t, result, context.Canceled)
-	testproc.Equal(t, "length", c.Len(), 1)
+	testkit.Equal(t, "length", c.Len(), 1)
 
 	result = pushing(ctx, t, mem, p)
-	testproc.OK(t, errOf(c.TryPop()))
+	testkit.OK(t, errOf(c.TryPop()))
 	wokeWith(ctx, t, result, nil)
 
 	result = pushing(ctx, t, mem, p)
@@ -53,17 +53,17 @@ func TestPushSleepsUntilCancelledDrainedOrClosed(t *testing.T) {
 func TestSteadyStateAllocatesNothing(t *testing.T) {
 	eachKind(t, func(t *testing.T, k kind) {
 		_, p, c := k.open(t, 4)
-		ctx, into := testproc.Context(t), make([]entry, 4)
-		testproc.Equal(t, "allocations", testing.AllocsPerRun(1000, func() {
-			testproc.OK(t, p.Push(ctx, entry{}))
-			testproc.OK(t, errOf(c.Pop(ctx)))
+		ctx, into := testkit.Context(t), make([]entry, 4)
+		testkit.Equal(t, "allocations", testing.AllocsPerRun(1000, func() {
+			testkit.OK(t, p.Push(ctx, entry{}))
+			testkit.OK(t, errOf(c.Pop(ctx)))
 			*p.Stage() = entry{}
-			testproc.OK(t, p.Commit())
+			testkit.OK(t, p.Commit())
 			for range 5 {
 				_ = p.TryPush(entry{}) // the last are refused, or evict
 			}
-			testproc.Equal(t, "taken", c.Take(c.Peek(into)), true)
-			testproc.Is(t, errOf(c.TryPop()), spsc.ErrEmpty)
+			testkit.Equal(t, "taken", c.Take(c.Peek(into)), true)
+			testkit.Is(t, errOf(c.TryPop()), spsc.ErrEmpty)
 		}), 0)
 	})
 }
@@ -74,7 +74,7 @@ func TestQueuesOrderAccessToTheHeap(t *testing.T) {
 		_, ask, asked := k.open(t, 1)
 		_, answer, answered := k.open(t, 1)
 		const rounds = 200
-		ctx, total := testproc.Context(t), new(int)
+		ctx, total := testkit.Context(t), new(int)
 		peer := background(func() error {
 			for errOf(asked.Pop(ctx)) == nil {
 				*total++
@@ -88,13 +88,13 @@ func TestQueuesOrderAccessToTheHeap(t *testing.T) {
 		})
 		for range rounds {
 			*total++
-			testproc.OK(t, ask.Push(ctx, entry{}))
-			testproc.OK(t, errOf(answered.Pop(ctx)))
+			testkit.OK(t, ask.Push(ctx, entry{}))
+			testkit.OK(t, errOf(answered.Pop(ctx)))
 		}
 		*total++
 		ask.Close()
-		testproc.Is(t, errOf(answered.Pop(ctx)), spsc.ErrClosed)
-		testproc.Equal(t, "total", *total, 2*rounds+2)
+		testkit.Is(t, errOf(answered.Pop(ctx)), spsc.ErrClosed)
+		testkit.Equal(t, "total", *total, 2*rounds+2)
 		wokeWith(ctx, t, peer, nil)
 	})
 }

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/inspect"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
@@ -20,11 +20,11 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testproc.Main(m, testproc.Roles{"subscriber": func(p *testproc.Parent) error {
-		session := testproc.Must(ipc.Open(ipc.Config{Dir: p.Args[0], Name: "child"}))
-		sub := testproc.Must(session.DeclareSubscriber("k", ipc.SubscriberConfig{}))
+	testkit.Main(m, testkit.Roles{"subscriber": func(p *testkit.Parent) error {
+		session := testkit.Must(ipc.Open(ipc.Config{Dir: p.Args[0], Name: "child"}))
+		sub := testkit.Must(session.DeclareSubscriber("k", ipc.SubscriberConfig{}))
 		p.Send("ready")
-		p.Send(string(testproc.Must(sub.Recv(context.Background())).Payload()))
+		p.Send(string(testkit.Must(sub.Recv(context.Background())).Payload()))
 		p.ReadLine()
 		return nil
 	}})
@@ -38,19 +38,19 @@ type domain struct {
 func newDomain(t *testing.T) domain { return domain{t, t.TempDir()} }
 
 func (d domain) open() *ipc.Session {
-	session := testproc.Must(ipc.Open(ipc.Config{Dir: d.dir}))
-	d.Cleanup(func() { testproc.OK(d, session.Close()) })
+	session := testkit.Must(ipc.Open(ipc.Config{Dir: d.dir}))
+	d.Cleanup(func() { testkit.OK(d, session.Close()) })
 	return session
 }
 
 func (d domain) lookWithin(timeout time.Duration) *inspect.Snapshot {
-	return testproc.Must(ipc.Inspect(d.Context(), ipc.InspectConfig{Dir: d.dir, Timeout: timeout}))
+	return testkit.Must(ipc.Inspect(d.Context(), ipc.InspectConfig{Dir: d.dir, Timeout: timeout}))
 }
 
-func (d domain) look() *inspect.Snapshot { return d.lookWithin(testproc.Patience) }
+func (d domain) look() *inspect.Snapshot { return d.lookWithin(testkit.Patience) }
 
-func (d domain) stoppedChild() *testproc.Child {
-	child := testproc.Start(d.T, "subscriber", d.dir)
+func (d domain) stoppedChild() *testkit.Child {
+	child := testkit.Start(d.T, "subscriber", d.dir)
 	child.Expect("ready")
 	child.Stop()
 	return child
@@ -59,31 +59,31 @@ func (d domain) stoppedChild() *testproc.Child {
 func TestWhoHasThePool(t *testing.T) {
 	for _, queue := range []ipc.Queue{ipc.FIFO(8), ipc.Ring(8)} {
 		d := newDomain(t)
-		pub := testproc.Must(d.open().DeclarePublisher("k", ipc.PublisherConfig{History: 1}))
-		sub := testproc.Must(d.open().DeclareSubscriber("k", ipc.SubscriberConfig{Queue: queue}))
+		pub := testkit.Must(d.open().DeclarePublisher("k", ipc.PublisherConfig{History: 1}))
+		sub := testkit.Must(d.open().DeclareSubscriber("k", ipc.SubscriberConfig{Queue: queue}))
 		for _, size := range []int{1, 8000, 10, 100} {
-			testproc.Must(pub.Put(t.Context(), make([]byte, size)))
+			testkit.Must(pub.Put(t.Context(), make([]byte, size)))
 		}
-		testproc.Must(sub.TryRecv()).Release()
-		held, loan := testproc.Must(sub.TryRecv()), testproc.Must(pub.TryLoan(4096))
+		testkit.Must(sub.TryRecv()).Release()
+		held, loan := testkit.Must(sub.TryRecv()), testkit.Must(pub.TryLoan(4096))
 
 		p := d.look().Publishers[0]
-		testproc.Equal(t, "ID", p.ID, inspect.ID(pub.Source()))
-		testproc.Equal(t, "bytes published", p.PublishedBytes, 8111)
+		testkit.Equal(t, "ID", p.ID, inspect.ID(pub.Source()))
+		testkit.Equal(t, "bytes published", p.PublishedBytes, 8111)
 		l := p.Links[0]
-		testproc.Equal(t, "link", [4]int{l.Queued, l.QueuedBytes, l.Held, l.HeldBytes}, [4]int{2, 64 + 128, 1, 8192})
-		testproc.Equal(t, "cursors", [2]uint64{l.Lanes[0].Tail, l.Lanes[0].Head}, [2]uint64{2, 4})
-		testproc.Equal(t, "own", [2]int{p.Pool.Loaned, p.Pool.History}, [2]int{4096, 128})
-		testproc.Equal(t, "in use", p.Pool.InUse, pub.Stats().BytesInUse)
-		testproc.Equal(t, "classes", fmt.Sprint(p.Pool.Classes), "[{64 1 64 1} {128 1 32 1} {4096 1 1 1} {8192 1 1 1}]")
+		testkit.Equal(t, "link", [4]int{l.Queued, l.QueuedBytes, l.Held, l.HeldBytes}, [4]int{2, 64 + 128, 1, 8192})
+		testkit.Equal(t, "cursors", [2]uint64{l.Lanes[0].Tail, l.Lanes[0].Head}, [2]uint64{2, 4})
+		testkit.Equal(t, "own", [2]int{p.Pool.Loaned, p.Pool.History}, [2]int{4096, 128})
+		testkit.Equal(t, "in use", p.Pool.InUse, pub.Stats().BytesInUse)
+		testkit.Equal(t, "classes", fmt.Sprint(p.Pool.Classes), "[{64 1 64 1} {128 1 32 1} {4096 1 1 1} {8192 1 1 1}]")
 		if p.Pool.Resident < 8000 || p.Pool.Resident > p.Pool.Budget/8 {
 			t.Errorf("%d bytes are resident", p.Pool.Resident)
 		}
 
-		testproc.OK(t, sub.Close())
+		testkit.OK(t, sub.Close())
 		after := d.look()
 		l = after.Publishers[0].Links[0]
-		testproc.Equal(t, "a closed subscriber's link", fmt.Sprint(len(after.Subscribers), l.State, l.Held), fmt.Sprint(0, inspect.Closed, 1))
+		testkit.Equal(t, "a closed subscriber's link", fmt.Sprint(len(after.Subscribers), l.State, l.Held), fmt.Sprint(0, inspect.Closed, 1))
 		held.Release()
 		loan.Discard()
 	}
@@ -91,29 +91,29 @@ func TestWhoHasThePool(t *testing.T) {
 
 func TestRingCountsAgreeWithStats(t *testing.T) {
 	d := newDomain(t)
-	sub := testproc.Must(d.open().DeclareSubscriber("k", ipc.SubscriberConfig{Queue: ipc.Ring(3)}))
+	sub := testkit.Must(d.open().DeclareSubscriber("k", ipc.SubscriberConfig{Queue: ipc.Ring(3)}))
 	for range 2 {
-		pub := testproc.Must(d.open().DeclarePublisher("k", ipc.PublisherConfig{}))
+		pub := testkit.Must(d.open().DeclarePublisher("k", ipc.PublisherConfig{}))
 		for i := range 10 {
-			testproc.Must(pub.Put(t.Context(), nil, ipc.WithPriority(i/9)))
+			testkit.Must(pub.Put(t.Context(), nil, ipc.WithPriority(i/9)))
 		}
 	}
 	seen, stats := d.look().Subscribers[0], sub.Stats()
-	testproc.Equal(t, "waiting and missed", fmt.Sprint(seen.Waiting, seen.Missed), "5 15")
-	testproc.Equal(t, "Stats", fmt.Sprint(stats.Waiting, stats.Missed), "5 15")
+	testkit.Equal(t, "waiting and missed", fmt.Sprint(seen.Waiting, seen.Missed), "5 15")
+	testkit.Equal(t, "Stats", fmt.Sprint(stats.Waiting, stats.Missed), "5 15")
 }
 
 func TestLookingDoesNotDisturbAStream(t *testing.T) {
 	const samples = 20000
 	for _, queue := range []ipc.Queue{ipc.FIFO(16), ipc.Ring(16)} {
-		d, ctx := newDomain(t), testproc.Context(t)
-		pub := testproc.Must(d.open().DeclarePublisher("k", ipc.PublisherConfig{Exclusive: true}))
-		sub := testproc.Must(d.open().DeclareSubscriber("k", ipc.SubscriberConfig{Queue: queue, Exclusive: true}))
+		d, ctx := newDomain(t), testkit.Context(t)
+		pub := testkit.Must(d.open().DeclarePublisher("k", ipc.PublisherConfig{Exclusive: true}))
+		sub := testkit.Must(d.open().DeclareSubscriber("k", ipc.SubscriberConfig{Queue: queue, Exclusive: true}))
 		var others sync.WaitGroup
 		streaming, stop := context.WithCancel(ctx)
 		others.Go(func() {
 			for i := range uint64(samples) {
-				testproc.Must(pub.Put(ctx, binary.LittleEndian.AppendUint64(nil, i)))
+				testkit.Must(pub.Put(ctx, binary.LittleEndian.AppendUint64(nil, i)))
 			}
 		})
 		others.Go(func() {
@@ -122,17 +122,17 @@ func TestLookingDoesNotDisturbAStream(t *testing.T) {
 			}
 		})
 		for next := uint64(0); next < samples; next++ {
-			sample := testproc.Must(sub.Recv(ctx))
+			sample := testkit.Must(sub.Recv(ctx))
 			next += sample.Missed()
-			testproc.Equal(t, "payload", binary.LittleEndian.Uint64(sample.Payload()), next)
+			testkit.Equal(t, "payload", binary.LittleEndian.Uint64(sample.Payload()), next)
 			sample.Release()
 		}
 		stop()
 		others.Wait()
 		s := d.look()
-		testproc.Equal(t, "accounted for", s.Subscribers[0].Received+s.Subscribers[0].Missed, samples)
-		testproc.Equal(t, "bytes", s.Publishers[0].PublishedBytes, 8*samples)
-		testproc.Equal(t, "subscribers", pub.Stats().Subscribers, 1)
+		testkit.Equal(t, "accounted for", s.Subscribers[0].Received+s.Subscribers[0].Missed, samples)
+		testkit.Equal(t, "bytes", s.Publishers[0].PublishedBytes, 8*samples)
+		testkit.Equal(t, "subscribers", pub.Stats().Subscribers, 1)
 	}
 }
 
@@ -151,17 +151,17 @@ func TestLooksAtAStoppedProcessLeaveRoomForPublishers(t *testing.T) {
 		})
 	}
 	looking.Wait()
-	testproc.Equal(t, "reached", testproc.Must(d.open().Put(t.Context(), "k", []byte("hello"))), 1)
+	testkit.Equal(t, "reached", testkit.Must(d.open().Put(t.Context(), "k", []byte("hello"))), 1)
 	child.Continue()
 	child.Expect("hello")
-	testproc.Equal(t, "received", d.look().Subscribers[0].Received, 1)
+	testkit.Equal(t, "received", d.look().Subscribers[0].Received, 1)
 }
 
 func TestTheDeadAreNeitherListedNorSwept(t *testing.T) {
 	d := newDomain(t)
 	d.stoppedChild().Kill()
-	testproc.Equal(t, "sessions", len(d.look().Sessions), 0)
-	testproc.Equal(t, "entries", len(testproc.Must(os.ReadDir(d.dir))), 1)
+	testkit.Equal(t, "sessions", len(d.look().Sessions), 0)
+	testkit.Equal(t, "entries", len(testkit.Must(os.ReadDir(d.dir))), 1)
 }
 
 func TestCancellingEndsTheWait(t *testing.T) {
@@ -170,35 +170,35 @@ func TestCancellingEndsTheWait(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()
 	_, err := ipc.Inspect(ctx, ipc.InspectConfig{Dir: d.dir, Timeout: time.Hour})
-	testproc.Is(t, err, context.DeadlineExceeded)
+	testkit.Is(t, err, context.DeadlineExceeded)
 }
 
 func TestLargeReportsLeakNothing(t *testing.T) {
-	testproc.NoLeaks(t)
+	testkit.NoLeaks(t)
 	d := newDomain(t)
 	session, encoding := d.open(), strings.Repeat("e", ipc.MaxEncoding)
 	for range 200 {
-		testproc.Must(session.DeclareSubscriber("k", ipc.SubscriberConfig{ExpectedEncoding: encoding}))
+		testkit.Must(session.DeclareSubscriber("k", ipc.SubscriberConfig{ExpectedEncoding: encoding}))
 	}
 	s := d.look()
-	testproc.Equal(t, "subscribers", len(s.Subscribers), 200)
-	testproc.Equal(t, "encoding", s.Subscribers[199].ExpectedEncoding, encoding)
+	testkit.Equal(t, "subscribers", len(s.Subscribers), 200)
+	testkit.Equal(t, "encoding", s.Subscribers[199].ExpectedEncoding, encoding)
 }
 
 func TestASessionAnswersAfterItsEntryWasDeleted(t *testing.T) {
 	d := newDomain(t)
 	session := d.open()
-	testproc.OK(t, os.RemoveAll(d.dir))
-	testproc.Must(session.DeclareSubscriber("k", ipc.SubscriberConfig{}))
-	testproc.Equal(t, "responding", d.look().Subscribers[0].Responding(), true)
+	testkit.OK(t, os.RemoveAll(d.dir))
+	testkit.Must(session.DeclareSubscriber("k", ipc.SubscriberConfig{}))
+	testkit.Equal(t, "responding", d.look().Subscribers[0].Responding(), true)
 }
 
 func TestBadReportsAreRefused(t *testing.T) {
 	d := newDomain(t)
 	d.stoppedChild()
-	path := testproc.Must(filepath.Glob(d.dir + "/*/inquiries"))[0]
-	testproc.OK(t, os.Remove(path))
-	listener := testproc.Must(socket.Listen(path, 1))
+	path := testkit.Must(filepath.Glob(d.dir + "/*/inquiries"))[0]
+	testkit.OK(t, os.Remove(path))
+	listener := testkit.Must(socket.Listen(path, 1))
 	defer listener.Close()
 	for _, bad := range []struct {
 		text    string
@@ -212,20 +212,20 @@ func TestBadReportsAreRefused(t *testing.T) {
 		{`{"subscribers":{"1":{"held":-1}}}`, 100, 1, inspect.Unreadable},
 		{`{}`, 2, 99, inspect.Incompatible},
 	} {
-		segment := testproc.Must(shm.New(shm.Format{Name: "samepage/report", Version: bad.version}, bad.size, shm.ReadOnly))
+		segment := testkit.Must(shm.New(shm.Format{Name: "samepage/report", Version: bad.version}, bad.size, shm.ReadOnly))
 		copy(segment.Bytes(), bad.text)
 		var answering sync.WaitGroup
 		answering.Go(func() {
-			testproc.Check(listener.Await(testproc.Context(t)))
-			conn := testproc.Must(listener.Accept())
+			testkit.Check(listener.Await(testkit.Context(t)))
+			conn := testkit.Must(listener.Accept())
 			defer conn.Close()
-			testproc.Check(conn.Send([]byte("report"), segment.File()))
+			testkit.Check(conn.Send([]byte("report"), segment.File()))
 		})
 		s := d.look()
 		answering.Wait()
-		testproc.Equal(t, bad.text, s.Sessions[0].State, bad.want)
-		testproc.Equal(t, "declared", len(s.Subscribers), 1)
-		testproc.OK(t, segment.Close())
+		testkit.Equal(t, bad.text, s.Sessions[0].State, bad.want)
+		testkit.Equal(t, "declared", len(s.Subscribers), 1)
+		testkit.OK(t, segment.Close())
 	}
 }
 
@@ -235,15 +235,15 @@ func TestPairsAreTheLinks(t *testing.T) {
 		session := d.open()
 		for _, locality := range []ipc.Locality{ipc.Anywhere, ipc.SessionLocal, ipc.Remote} {
 			for _, key := range []string{"a/b", "a/*", "c"} {
-				testproc.Must(session.DeclarePublisher(key, ipc.PublisherConfig{Destination: locality}))
-				sub := testproc.Must(session.DeclareSubscriber(key, ipc.SubscriberConfig{Origin: locality}))
-				testproc.OK(t, sub.Add("a/c"))
+				testkit.Must(session.DeclarePublisher(key, ipc.PublisherConfig{Destination: locality}))
+				sub := testkit.Must(session.DeclareSubscriber(key, ipc.SubscriberConfig{Origin: locality}))
+				testkit.OK(t, sub.Add("a/c"))
 			}
 		}
-		testproc.Must(session.Put(t.Context(), "c", nil))
+		testkit.Must(session.Put(t.Context(), "c", nil))
 	}
 	var pairs, links []string
-	testproc.Eventually(t, func() bool {
+	testkit.Eventually(t, func() bool {
 		s := d.look()
 		pairs, links = nil, nil
 		for p, sub := range s.Pairs() {

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/mq"
 )
@@ -17,38 +17,38 @@ import (
 func TestPublishersHearThemselves(t *testing.T) {
 	c := openClient(t, t.TempDir(), mq.Config{}, "/a")
 	publish(t, c, "/nobody", "m", 0, 0)
-	testproc.Must(c.Publish(t.Context(), "/a", nil, 0))
+	testkit.Must(c.Publish(t.Context(), "/a", nil, 0))
 	expectOnly(t, c, "/a  0")
 }
 
 func TestPayloadIsTheCallersOwn(t *testing.T) {
 	c := openClient(t, t.TempDir(), mq.Config{}, "/a")
 	publish(t, c, "/a", "first", 0, 1)
-	m := testproc.Must(c.Receive(t.Context()))
+	m := testkit.Must(c.Receive(t.Context()))
 	m.Payload[0] = 'F'
 	for range 2000 {
 		publish(t, c, "/a", "other", 0, 1)
 		expectOnly(t, c, "/a other 0")
 	}
-	testproc.Equal(t, "payload", string(m.Payload), "First")
+	testkit.Equal(t, "payload", string(m.Payload), "First")
 }
 
 func TestSubscriptionsOverlapAndStack(t *testing.T) {
 	c := openClient(t, t.TempDir(), mq.Config{}, "/a/+", "/a/+", "/*")
-	testproc.Is(t, c.Unsubscribe("/a/b"), syscall.ENOENT)
+	testkit.Is(t, c.Unsubscribe("/a/b"), syscall.ENOENT)
 	for _, pattern := range []string{"/*", "/a/+", "/a/+"} {
 		publish(t, c, "/a/b", pattern, 0, 1)
-		testproc.OK(t, c.Unsubscribe(pattern))
+		testkit.OK(t, c.Unsubscribe(pattern))
 	}
 	publish(t, c, "/a/b", "late", 0, 0)
-	testproc.Is(t, c.Unsubscribe("/a/+"), syscall.ENOENT)
+	testkit.Is(t, c.Unsubscribe("/a/+"), syscall.ENOENT)
 	expectOnly(t, c, "/a/b /* 0", "/a/b /a/+ 0", "/a/b /a/+ 0")
 }
 
 func TestPriorityThenOrderAcrossProcesses(t *testing.T) {
 	dir := t.TempDir()
 	c := openClient(t, dir, mq.Config{}, "/*")
-	senders := []*testproc.Child{testproc.Start(t, "client", dir), testproc.Start(t, "client", dir)}
+	senders := []*testkit.Child{testkit.Start(t, "client", dir), testkit.Start(t, "client", dir)}
 	for i, priority := range []int{0, 5, 5, 0, 32767, 5} {
 		senders[i%2].Send("publish /t", i, priority)
 		senders[i%2].Expect(1)
@@ -61,7 +61,7 @@ func TestPriorityThenOrderAcrossProcesses(t *testing.T) {
 
 func TestStoppedClientMissesNewMessagesAndStaysSubscribed(t *testing.T) {
 	dir := t.TempDir()
-	child := testproc.Start(t, "client", dir)
+	child := testkit.Start(t, "client", dir)
 	child.Send("subscribe /t")
 	child.Expect(true)
 	child.Send("subscribe /+") // an overlap must not count a miss twice
@@ -88,7 +88,7 @@ func TestStoppedClientMissesNewMessagesAndStaysSubscribed(t *testing.T) {
 func TestFirstMissIsLogged(t *testing.T) {
 	for name, notice := range map[string]func(*testing.T, *mq.Client){
 		"receiving": func(t *testing.T, c *mq.Client) { expectOnly(t, c, "/t m 0", "/t m 0") },
-		"closing":   func(t *testing.T, c *mq.Client) { testproc.OK(t, c.Close()) },
+		"closing":   func(t *testing.T, c *mq.Client) { testkit.OK(t, c.Close()) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			var log bytes.Buffer
@@ -97,9 +97,9 @@ func TestFirstMissIsLogged(t *testing.T) {
 				publish(t, c, "/t", "m", 0, reached)
 			}
 			notice(t, c)
-			testproc.Equal(t, "lines logged", strings.Count(log.String(), "\n"), 1)
+			testkit.Equal(t, "lines logged", strings.Count(log.String(), "\n"), 1)
 			c.Stats()
-			testproc.Equal(t, "lines logged in the end", strings.Count(log.String(), "\n"), 1)
+			testkit.Equal(t, "lines logged in the end", strings.Count(log.String(), "\n"), 1)
 		})
 	}
 }
@@ -110,22 +110,22 @@ func TestReplyTimeoutRunsOut(t *testing.T) {
 	publish(t, c, "/t", "kept", 0, 1)
 	began := time.Now()
 	publish(t, c, "/t", "lost", 0, 0)
-	testproc.Equal(t, "waited", time.Since(began) >= timeout, true)
+	testkit.Equal(t, "waited", time.Since(began) >= timeout, true)
 	expectOnly(t, c, "/t kept 0")
-	testproc.Equal(t, "missed", c.Stats().Missed, 1)
+	testkit.Equal(t, "missed", c.Stats().Missed, 1)
 }
 
 func TestReplyTimeoutHoldsAnotherProcessUntilThereIsRoom(t *testing.T) {
 	dir := t.TempDir()
 	c := openClient(t, dir, mq.Config{Depth: 1, ReplyTimeout: time.Hour}, "/t")
 	witness := openClient(t, dir, mq.Config{}, "/t")
-	child := testproc.Start(t, "client", dir)
+	child := testkit.Start(t, "client", dir)
 	for _, payload := range []string{"a", "b"} {
 		child.Send("publish /t", payload)
-		testproc.Must(witness.Receive(testproc.Context(t)))
+		testkit.Must(witness.Receive(testkit.Context(t)))
 	}
 	for _, want := range []string{"/t a 0", "/t b 0"} {
-		testproc.Equal(t, "message", show(testproc.Must(c.Receive(testproc.Context(t)))), want)
+		testkit.Equal(t, "message", show(testkit.Must(c.Receive(testkit.Context(t)))), want)
 		child.Expect(2)
 	}
 }
@@ -148,13 +148,13 @@ func TestWaitingPublishEnds(t *testing.T) {
 				_, err := sender.Publish(ctx, "/t", nil, 0)
 				result <- err
 			}()
-			testproc.Must(witness.Receive(testproc.Context(t)))
+			testkit.Must(witness.Receive(testkit.Context(t)))
 			if how == "cancel" {
 				cancel()
-				testproc.Is(t, <-result, context.Canceled)
+				testkit.Is(t, <-result, context.Canceled)
 			} else {
-				testproc.OK(t, sender.Close())
-				testproc.Is(t, <-result, syscall.EBADF)
+				testkit.OK(t, sender.Close())
+				testkit.Is(t, <-result, syscall.EBADF)
 			}
 		})
 	}
@@ -166,32 +166,32 @@ func TestDeadlineFailsOnlyAPublishThatWaits(t *testing.T) {
 	defer cancel()
 	publish(t, c, "/t", "fills", 0, 1)
 	_, err := c.Publish(ctx, "/t", nil, 0)
-	testproc.Is(t, err, ipc.ErrFull)
-	testproc.Is(t, err, context.DeadlineExceeded)
+	testkit.Is(t, err, ipc.ErrFull)
+	testkit.Is(t, err, context.DeadlineExceeded)
 	expectOnly(t, c, "/t fills 0")
-	testproc.Equal(t, "reached", testproc.Must(c.Publish(ctx, "/t", nil, 0)), 1)
+	testkit.Equal(t, "reached", testkit.Must(c.Publish(ctx, "/t", nil, 0)), 1)
 }
 
 func TestCloseEndsAReceive(t *testing.T) {
-	testproc.NoLeaks(t)
+	testkit.NoLeaks(t)
 	c := openClient(t, t.TempDir(), mq.Config{})
 	go func() { _ = c.Close() }()
-	_, err := c.Receive(testproc.Context(t))
-	testproc.Is(t, err, syscall.EBADF)
-	testproc.Is(t, err, ipc.ErrClosed)
+	_, err := c.Receive(testkit.Context(t))
+	testkit.Is(t, err, syscall.EBADF)
+	testkit.Is(t, err, ipc.ErrClosed)
 }
 
 func TestClosedSessionHandsOverTheBacklog(t *testing.T) {
 	session := openSession(t, t.TempDir())
-	c := testproc.Must(mq.Open(session, mq.Config{}))
-	testproc.OK(t, c.Subscribe("/t"))
+	c := testkit.Must(mq.Open(session, mq.Config{}))
+	testkit.OK(t, c.Subscribe("/t"))
 	publish(t, c, "/t", "m", 0, 1)
-	testproc.OK(t, session.Close())
-	testproc.Equal(t, "message", show(testproc.Must(c.TryReceive())), "/t m 0")
+	testkit.OK(t, session.Close())
+	testkit.Equal(t, "message", show(testkit.Must(c.TryReceive())), "/t m 0")
 	_, err := c.TryReceive()
-	testproc.Is(t, err, syscall.EBADF)
+	testkit.Is(t, err, syscall.EBADF)
 	_, err = c.Publish(t.Context(), "/t", nil, 0)
-	testproc.Is(t, err, syscall.EBADF)
-	testproc.Is(t, c.Subscribe("/t"), syscall.EBADF)
-	testproc.OK(t, c.Close())
+	testkit.Is(t, err, syscall.EBADF)
+	testkit.Is(t, c.Subscribe("/t"), syscall.EBADF)
+	testkit.OK(t, c.Close())
 }

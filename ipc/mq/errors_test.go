@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/mq"
 )
@@ -23,7 +23,7 @@ func expectErrno(t *testing.T, what string, err error, want syscall.Errno) {
 func openAndClosed(t *testing.T) (open, closed *mq.Client) {
 	dir, cfg := t.TempDir(), mq.Config{MaxMessage: 8}
 	open, closed = openClient(t, dir, cfg), openClient(t, dir, cfg)
-	testproc.OK(t, closed.Close())
+	testkit.OK(t, closed.Close())
 	return open, closed
 }
 
@@ -89,7 +89,7 @@ func TestUnusableClients(t *testing.T) {
 		expectErrno(t, "Receive", err, want)
 		_, err = c.TryReceive()
 		expectErrno(t, "TryReceive", err, want)
-		testproc.Equal(t, "stats", c.Stats(), ipc.SubscriberStats{})
+		testkit.Equal(t, "stats", c.Stats(), ipc.SubscriberStats{})
 		if c == closed {
 			want = 0
 		}
@@ -104,9 +104,9 @@ func TestOpenRefusesBadArguments(t *testing.T) {
 	for field, cfg := range map[string]mq.Config{"Depth": {Depth: -1}, "MaxMessage": {MaxMessage: -1}, "ReplyTimeout": {ReplyTimeout: -1}} {
 		_, err := mq.Open(session, cfg)
 		expectErrno(t, field, err, syscall.EINVAL)
-		testproc.Equal(t, "names "+field, strings.Contains(err.Error(), field), true)
+		testkit.Equal(t, "names "+field, strings.Contains(err.Error(), field), true)
 	}
-	testproc.OK(t, session.Close())
+	testkit.OK(t, session.Close())
 	_, err = mq.Open(session, mq.Config{})
 	expectErrno(t, "closed session", err, syscall.EBADF)
 }
@@ -119,5 +119,5 @@ func TestEmptyQueueTimesOut(t *testing.T) {
 	defer cancel()
 	_, err = c.Receive(ctx)
 	expectErrno(t, "deadline", err, syscall.ETIMEDOUT)
-	testproc.Is(t, err, context.DeadlineExceeded)
+	testkit.Is(t, err, context.DeadlineExceeded)
 }

@@ -3,7 +3,7 @@ package mq_test
 import (
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 	"github.com/samepage-ipc/samepage/ipc/mq"
 )
@@ -13,14 +13,14 @@ func FuzzTopic(f *testing.F) {
 		f.Add(topic)
 	}
 	f.Fuzz(func(t *testing.T, topic string) {
-		testproc.Equal(t, "the first byte of any key's topic", mq.Topic(topic)[0], '/')
+		testkit.Equal(t, "the first byte of any key's topic", mq.Topic(topic)[0], '/')
 		key, err := mq.Key(topic)
 		if err != nil {
 			return
 		}
-		testproc.OK(t, keyexpr.Validate(key))
+		testkit.OK(t, keyexpr.Validate(key))
 		if keyexpr.IsConcrete(key) {
-			testproc.Equal(t, "the topic of its key", mq.Topic(key), topic)
+			testkit.Equal(t, "the topic of its key", mq.Topic(key), topic)
 		}
 	})
 }

@@ -6,21 +6,21 @@ import (
 	"log/slog"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/mq"
 )
 
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
-	testproc.Main(m, testproc.Roles{"client": serveCommands})
+	testkit.Main(m, testkit.Roles{"client": serveCommands})
 }
 
 // serveCommands is a client of depth 4 that does what each line says.
-func serveCommands(p *testproc.Parent) error {
+func serveCommands(p *testkit.Parent) error {
 	ctx := context.Background()
-	session := testproc.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
-	c := testproc.Must(mq.Open(session, mq.Config{Depth: 4}))
+	session := testkit.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
+	c := testkit.Must(mq.Open(session, mq.Config{Depth: 4}))
 	for {
 		var verb, topic, payload string
 		var priority int
@@ -29,9 +29,9 @@ func serveCommands(p *testproc.Parent) error {
 		case "subscribe":
 			p.Send(c.Subscribe(topic) == nil)
 		case "publish":
-			p.Send(testproc.Must(c.Publish(ctx, topic, []byte(payload), priority)))
+			p.Send(testkit.Must(c.Publish(ctx, topic, []byte(payload), priority)))
 		case "receive":
-			p.Send(show(testproc.Must(c.Receive(ctx))))
+			p.Send(show(testkit.Must(c.Receive(ctx))))
 		case "missed":
 			p.Send(c.Stats().Missed)
 		default:
@@ -43,26 +43,26 @@ func serveCommands(p *testproc.Parent) error {
 func show(m mq.Message) string { return fmt.Sprintf("%s %s %d", m.Topic, m.Payload, m.Priority) }
 
 func openSession(t *testing.T, dir string) *ipc.Session {
-	session := testproc.Must(ipc.Open(ipc.Config{Dir: dir}))
-	t.Cleanup(func() { testproc.OK(t, session.Close()) })
+	session := testkit.Must(ipc.Open(ipc.Config{Dir: dir}))
+	t.Cleanup(func() { testkit.OK(t, session.Close()) })
 	return session
 }
 
 // openClient returns a client in a session of its own.
 func openClient(t *testing.T, dir string, cfg mq.Config, patterns ...string) *mq.Client {
-	c := testproc.Must(mq.Open(openSession(t, dir), cfg))
-	t.Cleanup(func() { testproc.OK(t, c.Close()) })
+	c := testkit.Must(mq.Open(openSession(t, dir), cfg))
+	t.Cleanup(func() { testkit.OK(t, c.Close()) })
 	for _, pattern := range patterns {
-		testproc.OK(t, c.Subscribe(pattern))
+		testkit.OK(t, c.Subscribe(pattern))
 	}
 	return c
 }
 
 func publish(t *testing.T, c *mq.Client, topic, payload string, priority, wantReached int) {
 	t.Helper()
-	reached, err := c.Publish(testproc.Context(t), topic, []byte(payload), priority)
-	testproc.OK(t, err)
-	testproc.Equal(t, "clients reached on "+topic, reached, wantReached)
+	reached, err := c.Publish(testkit.Context(t), topic, []byte(payload), priority)
+	testkit.OK(t, err)
+	testkit.Equal(t, "clients reached on "+topic, reached, wantReached)
 }
 
 // expectOnly empties the queue, which must hold just these messages.
@@ -70,9 +70,9 @@ func expectOnly(t *testing.T, c *mq.Client, messages ...string) {
 	t.Helper()
 	for _, want := range messages {
 		m, err := c.TryReceive()
-		testproc.OK(t, err)
-		testproc.Equal(t, "message", show(m), want)
+		testkit.OK(t, err)
+		testkit.Equal(t, "message", show(m), want)
 	}
 	_, err := c.TryReceive()
-	testproc.Is(t, err, ipc.ErrEmpty)
+	testkit.Is(t, err, ipc.ErrEmpty)
 }

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 	"github.com/samepage-ipc/samepage/ipc/mq"
@@ -28,12 +28,12 @@ func checkMatches(t *testing.T, cases []matchCase) {
 	dir := t.TempDir()
 	sender, receiver := openClient(t, dir, mq.Config{}), openClient(t, dir, mq.Config{})
 	for _, c := range cases {
-		testproc.OK(t, receiver.Subscribe(c.Pattern))
-		testproc.Must(sender.Publish(t.Context(), c.Topic, nil, 0))
+		testkit.OK(t, receiver.Subscribe(c.Pattern))
+		testkit.Must(sender.Publish(t.Context(), c.Topic, nil, 0))
 		if m, err := receiver.TryReceive(); (err == nil) != c.Want || c.Want && m.Topic != c.Topic {
 			t.Errorf("%q on %q: got %q, %v; want a match: %v", c.Topic, c.Pattern, m.Topic, err, c.Want)
 		}
-		testproc.OK(t, receiver.Unsubscribe(c.Pattern))
+		testkit.OK(t, receiver.Unsubscribe(c.Pattern))
 	}
 }
 
@@ -42,22 +42,22 @@ func TestPsmqCases(t *testing.T) {
 	if errors.Is(err, fs.ErrNotExist) {
 		t.Skipf("%s is absent", psmqCases)
 	}
-	testproc.OK(t, err)
+	testkit.OK(t, err)
 	var cases struct {
 		Matches  []matchCase
 		Patterns []string `json:"invalid_patterns"`
 		Topics   []string `json:"invalid_topics"`
 	}
-	testproc.OK(t, json.Unmarshal(data, &cases))
-	testproc.Equal(t, "an empty list", min(len(cases.Matches), len(cases.Patterns), len(cases.Topics)) == 0, false)
+	testkit.OK(t, json.Unmarshal(data, &cases))
+	testkit.Equal(t, "an empty list", min(len(cases.Matches), len(cases.Patterns), len(cases.Topics)) == 0, false)
 	checkMatches(t, cases.Matches)
 	c := openClient(t, t.TempDir(), mq.Config{})
 	for _, pattern := range cases.Patterns {
-		testproc.Is(t, c.Subscribe(pattern), ipc.ErrInvalidKey)
+		testkit.Is(t, c.Subscribe(pattern), ipc.ErrInvalidKey)
 	}
 	for _, topic := range cases.Topics {
 		_, err := c.Publish(t.Context(), topic, nil, 0)
-		testproc.Is(t, err, syscall.EBADMSG)
+		testkit.Is(t, err, syscall.EBADMSG)
 	}
 }
 
@@ -80,7 +80,7 @@ func TestKeySpelling(t *testing.T) {
 		"/can/engine/rpm": "can/engine/rpm", "/+/a/*": "*/a/*/**", "/*/a": "~2A/a",
 		"/@a@/$#?": "~40a@/~24~23~3F", "/é\xe9\uFFFD": "é~E9\uFFFD", "/~a/~24/~41": "~a/~7E24/~41",
 	} {
-		testproc.Equal(t, topic, testproc.Must(mq.Key(topic)), want)
+		testkit.Equal(t, topic, testkit.Must(mq.Key(topic)), want)
 	}
 }
 
@@ -100,7 +100,7 @@ func TestAnyLevelRoundTrips(t *testing.T) {
 			continue
 		}
 		topic := "/" + level + "/x"
-		key := testproc.Must(mq.Key(topic))
+		key := testkit.Must(mq.Key(topic))
 		if err := keyexpr.ValidateKey(key); err != nil || mq.Topic(key) != topic || !keyexpr.Includes("*/x", key) {
 			t.Fatalf("%q has the key %q (%v), which gives %q", topic, key, err, mq.Topic(key))
 		}
@@ -108,10 +108,10 @@ func TestAnyLevelRoundTrips(t *testing.T) {
 }
 
 func TestKeyLengthCountsEscapes(t *testing.T) {
-	testproc.Must(mq.Key("/" + strings.Repeat("a", keyexpr.MaxLen)))
+	testkit.Must(mq.Key("/" + strings.Repeat("a", keyexpr.MaxLen)))
 	for _, level := range []string{strings.Repeat("a", keyexpr.MaxLen+1), strings.Repeat("$", keyexpr.MaxLen/3+1)} {
 		_, err := mq.Key("/" + level)
-		testproc.Is(t, err, syscall.ENOBUFS)
+		testkit.Is(t, err, syscall.ENOBUFS)
 	}
 }
 
@@ -119,22 +119,22 @@ func TestPlainKeysArriveAsTheyAreSpelled(t *testing.T) {
 	dir := t.TempDir()
 	session, all := openSession(t, dir), openClient(t, dir, mq.Config{}, "/*")
 	for _, key := range []string{"a/b", "~", "a~2", "~zz", "~41", "~2F", "~00", "~2a", "a~40", "~C3~A9", "~7E", "a/+"} {
-		testproc.Must(session.Put(t.Context(), key, []byte("m")))
+		testkit.Must(session.Put(t.Context(), key, []byte("m")))
 		expectOnly(t, all, "/"+key+" m 0")
 	}
-	testproc.Must(session.Delete(t.Context(), "gone"))
+	testkit.Must(session.Delete(t.Context(), "gone"))
 	expectOnly(t, all, "/gone  0")
 
 	exact := openClient(t, dir, mq.Config{}, "/home/~ann")
-	testproc.Must(session.Put(t.Context(), "home/~ann", []byte("m")))
+	testkit.Must(session.Put(t.Context(), "home/~ann", []byte("m")))
 	expectOnly(t, exact, "/home/~ann m 0")
 }
 
 func TestPlainSubscriberHearsATopic(t *testing.T) {
 	dir := t.TempDir()
-	sub := testproc.Must(openSession(t, dir).DeclareSubscriber(testproc.Must(mq.Key("/$/+")), ipc.SubscriberConfig{}))
+	sub := testkit.Must(openSession(t, dir).DeclareSubscriber(testkit.Must(mq.Key("/$/+")), ipc.SubscriberConfig{}))
 	publish(t, openClient(t, dir, mq.Config{}), "/$/b", "m", 3, 1)
-	sample := testproc.Must(sub.TryRecv())
+	sample := testkit.Must(sub.TryRecv())
 	defer sample.Release()
-	testproc.Equal(t, "message", show(mq.Message{Topic: mq.Topic(sample.Key()), Payload: sample.Payload(), Priority: sample.Priority()}), "/$/b m 3")
+	testkit.Equal(t, "message", show(mq.Message{Topic: mq.Topic(sample.Key()), Payload: sample.Payload(), Priority: sample.Priority()}), "/$/b m 3")
 }

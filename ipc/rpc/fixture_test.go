@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/rpc"
 )
@@ -16,14 +16,14 @@ import (
 const key = "test/service"
 
 func TestMain(m *testing.M) {
-	testproc.Main(m, testproc.Roles{"server": stuckServer, "client": stuckClient})
+	testkit.Main(m, testkit.Roles{"server": stuckServer, "client": stuckClient})
 }
 
 // stuckServer streams one reply to a call, says that it has, and never finishes.
-func stuckServer(p *testproc.Parent) error {
-	session := testproc.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
-	testproc.Must(rpc.Serve(session, key, func(_ context.Context, r *rpc.Request) (ipc.Loan, error) {
-		testproc.Check(r.Send(testproc.Must(r.Copy([]byte("part")))))
+func stuckServer(p *testkit.Parent) error {
+	session := testkit.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
+	testkit.Must(rpc.Serve(session, key, func(_ context.Context, r *rpc.Request) (ipc.Loan, error) {
+		testkit.Check(r.Send(testkit.Must(r.Copy([]byte("part")))))
 		p.Send("started", string(r.Payload()))
 		select {}
 	}, rpc.ServerConfig{Concurrency: 1}))
@@ -32,9 +32,9 @@ func stuckServer(p *testproc.Parent) error {
 	return nil
 }
 
-func stuckClient(p *testproc.Parent) error {
-	session := testproc.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
-	_, err := testproc.Must(rpc.NewClient(session, key, rpc.ClientConfig{})).CallBytes(context.Background(), []byte("block"))
+func stuckClient(p *testkit.Parent) error {
+	session := testkit.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
+	_, err := testkit.Must(rpc.NewClient(session, key, rpc.ClientConfig{})).CallBytes(context.Background(), []byte("block"))
 	return err
 }
 
@@ -52,9 +52,9 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T) *fixture {
-	testproc.NoLeaks(t)
+	testkit.NoLeaks(t)
 	f := &fixture{
-		t: t, ctx: testproc.Context(t), dir: t.TempDir(),
+		t: t, ctx: testkit.Context(t), dir: t.TempDir(),
 		started: make(chan string, 64), ended: make(chan error, 64), proceed: make(chan struct{}),
 	}
 	f.Client = f.client(key)
@@ -62,20 +62,20 @@ func newFixture(t *testing.T) *fixture {
 }
 
 func (f *fixture) open() *ipc.Session {
-	session := testproc.Must(ipc.Open(ipc.Config{Dir: f.dir, Logger: slog.New(slog.DiscardHandler)}))
-	f.t.Cleanup(func() { testproc.OK(f.t, session.Close()) })
+	session := testkit.Must(ipc.Open(ipc.Config{Dir: f.dir, Logger: slog.New(slog.DiscardHandler)}))
+	f.t.Cleanup(func() { testkit.OK(f.t, session.Close()) })
 	return session
 }
 
 func (f *fixture) client(key string) *rpc.Client {
-	client := testproc.Must(rpc.NewClient(f.open(), key, rpc.ClientConfig{}))
-	f.t.Cleanup(func() { testproc.OK(f.t, client.Close()) })
+	client := testkit.Must(rpc.NewClient(f.open(), key, rpc.ClientConfig{}))
+	f.t.Cleanup(func() { testkit.OK(f.t, client.Close()) })
 	return client
 }
 
 func (f *fixture) serveIn(session *ipc.Session, keyExpr string, handler rpc.Handler, cfg rpc.ServerConfig) *rpc.Server {
-	server := testproc.Must(rpc.Serve(session, keyExpr, handler, cfg))
-	f.t.Cleanup(func() { testproc.OK(f.t, server.Close()) })
+	server := testkit.Must(rpc.Serve(session, keyExpr, handler, cfg))
+	f.t.Cleanup(func() { testkit.OK(f.t, server.Close()) })
 	return server
 }
 
@@ -99,13 +99,13 @@ func (f *fixture) obey(ctx context.Context, r *rpc.Request) (ipc.Loan, error) {
 			if word == "fail" {
 				return ipc.Loan{}, errors.New("midway")
 			}
-			if err := r.Send(testproc.Must(r.Copy([]byte(word)))); err != nil {
+			if err := r.Send(testkit.Must(r.Copy([]byte(word)))); err != nil {
 				return ipc.Loan{}, err
 			}
 		}
 		return ipc.Loan{}, nil
 	case "fail":
-		testproc.Must(r.Loan(1 << 20))
+		testkit.Must(r.Loan(1 << 20))
 		return ipc.Loan{}, errors.New(rest)
 	case "panic":
 		panic(rest)
@@ -123,15 +123,15 @@ func (f *fixture) call(text string) (string, error) {
 func (f *fixture) echo(text string) {
 	f.t.Helper()
 	reply, err := f.call(text)
-	testproc.OK(f.t, err)
-	testproc.Equal(f.t, "reply", reply, text)
+	testkit.OK(f.t, err)
+	testkit.Equal(f.t, "reply", reply, text)
 }
 
 // send returns once the request is on its way.
 func (f *fixture) send(ctx context.Context, text string) *rpc.Stream {
-	loan := testproc.Must(f.Loan(ctx, len(text)))
+	loan := testkit.Must(f.Loan(ctx, len(text)))
 	copy(loan.Bytes(), text)
-	stream := testproc.Must(f.Stream(ctx, loan))
+	stream := testkit.Must(f.Stream(ctx, loan))
 	f.t.Cleanup(stream.Close)
 	return stream
 }
@@ -143,9 +143,9 @@ func (f *fixture) expect(stream *rpc.Stream, replies string, end error) error {
 	for {
 		reply, err := stream.Recv()
 		if err != nil {
-			testproc.Equal(f.t, "replies", strings.Join(got, " "), replies)
+			testkit.Equal(f.t, "replies", strings.Join(got, " "), replies)
 			if end != nil {
-				testproc.Is(f.t, err, end)
+				testkit.Is(f.t, err, end)
 			}
 			return err
 		}

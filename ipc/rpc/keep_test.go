@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/rpc"
 )
@@ -22,7 +22,7 @@ func TestKeptMemoryOutlivesItsHandler(t *testing.T) {
 	all := make(chan kept, 3)
 	server := f.serveIn(f.open(), key, func(_ context.Context, r *rpc.Request) (ipc.Loan, error) {
 		if len(all) < cap(all) {
-			loan := testproc.Must(r.Copy(r.Payload()))
+			loan := testkit.Must(r.Copy(r.Payload()))
 			r.KeepLoan(loan)
 			all <- kept{r.Payload(), r.Keep(), loan}
 		}
@@ -36,11 +36,11 @@ func TestKeptMemoryOutlivesItsHandler(t *testing.T) {
 	for range 200 {
 		f.echo("x")
 	}
-	testproc.OK(t, server.Close())
+	testkit.OK(t, server.Close())
 	for _, text := range texts {
 		k := <-all
-		testproc.Equal(t, "payload", string(k.payload), text)
-		testproc.Equal(t, "loan", string(k.loan.Bytes()), text)
+		testkit.Equal(t, "payload", string(k.payload), text)
+		testkit.Equal(t, "loan", string(k.loan.Bytes()), text)
 		k.release()
 		k.loan.Discard()
 	}
@@ -51,12 +51,12 @@ func TestRoomToKeepIsNotRoomToRun(t *testing.T) {
 	server := f.serve(rpc.ServerConfig{Concurrency: 1, MaxKept: 8})
 	f.echo("first")
 	_, err := f.call("exit")
-	testproc.Equal(t, "a handler that exits fails", err != nil, true)
+	testkit.Equal(t, "a handler that exits fails", err != nil, true)
 	running := f.send(f.ctx, "block")
 	<-f.started
 	waiting := f.send(f.ctx, "block")
 	f.serve(defaults)
-	testproc.OK(t, server.Close())
+	testkit.OK(t, server.Close())
 	_ = f.expect(running, "", rpc.ErrServerDied)
 	close(f.proceed)
 	_ = f.expect(waiting, "block", io.EOF) // it moved, so the first server had not taken it
@@ -75,9 +75,9 @@ func TestKeptLoanThatIsReturnedTooLateIsDiscarded(t *testing.T) {
 	}, rpc.ServerConfig{Concurrency: 1, PoolBytes: poolBytes})
 
 	_, err := f.CallBytes(unaware{f.ctx, time.Now().Add(50 * time.Millisecond)}, []byte("late"))
-	testproc.Equal(t, "the call expired", errors.Is(err, context.DeadlineExceeded), true)
+	testkit.Equal(t, "the call expired", errors.Is(err, context.DeadlineExceeded), true)
 	_, err = f.CallBytes(f.ctx, nil)
-	testproc.OK(t, err)
+	testkit.OK(t, err)
 }
 
 // unaware has a deadline that only the server acts on.

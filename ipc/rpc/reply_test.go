@@ -6,7 +6,7 @@ import (
 	"io"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/rpc"
 )
@@ -15,19 +15,19 @@ func TestAWatcherIsNoServer(t *testing.T) {
 	for _, cfg := range []ipc.SubscriberConfig{{}, {Group: "auditors"}} {
 		t.Run("group "+cfg.Group, func(t *testing.T) {
 			f := newFixture(t)
-			watcher := testproc.Must(f.open().DeclareSubscriber("@rpc/call/**", cfg))
+			watcher := testkit.Must(f.open().DeclareSubscriber("@rpc/call/**", cfg))
 			ended, cancel := context.WithCancel(f.ctx)
 			cancel()
-			testproc.Is(t, f.WaitServer(ended), context.Canceled)
+			testkit.Is(t, f.WaitServer(ended), context.Canceled)
 			_, err := f.call("unheard")
-			testproc.Is(t, err, rpc.ErrNoServer)
+			testkit.Is(t, err, rpc.ErrNoServer)
 
 			f.serve(rpc.ServerConfig{})
-			testproc.OK(t, f.WaitServer(f.ctx))
+			testkit.OK(t, f.WaitServer(f.ctx))
 			stream := f.send(f.ctx, "block")
 			<-f.started
-			testproc.Equal(t, "calls watched", watcher.Stats().Waiting, 2)
-			testproc.OK(t, watcher.Close()) // what it leaves unread is no failed call
+			testkit.Equal(t, "calls watched", watcher.Stats().Waiting, 2)
+			testkit.OK(t, watcher.Close()) // what it leaves unread is no failed call
 			f.echo("meanwhile")
 			close(f.proceed)
 			_ = f.expect(stream, "block", io.EOF)
@@ -39,13 +39,13 @@ func TestReplyHasDeliveredOnceItReturns(t *testing.T) {
 	f := newFixture(t)
 	session, again := f.open(), make(chan error, 1)
 	f.serveIn(session, key, func(ctx context.Context, r *rpc.Request) (ipc.Loan, error) {
-		testproc.Check(r.Reply(ctx, testproc.Must(r.Copy(r.Payload()))))
+		testkit.Check(r.Reply(ctx, testkit.Must(r.Copy(r.Payload()))))
 		again <- r.Reply(ctx, ipc.Loan{})
-		testproc.Check(session.Close())
+		testkit.Check(session.Close())
 		return ipc.Loan{}, errors.New("ignored")
 	}, rpc.ServerConfig{})
 	f.echo("last")
-	testproc.Is(t, <-again, ipc.ErrStale)
+	testkit.Is(t, <-again, ipc.ErrStale)
 }
 
 func TestReplyToACallerThatHasGoneIsAnError(t *testing.T) {
@@ -60,8 +60,8 @@ func TestReplyToACallerThatHasGoneIsAnError(t *testing.T) {
 	stream := f.send(f.ctx, "")
 	<-f.started
 	stream.Close()
-	testproc.Is(t, <-f.ended, ipc.ErrDisconnected)
-	testproc.Is(t, <-f.ended, ipc.ErrDisconnected)
+	testkit.Is(t, <-f.ended, ipc.ErrDisconnected)
+	testkit.Is(t, <-f.ended, ipc.ErrDisconnected)
 }
 
 func TestADeclinedCallGoesToAnotherServer(t *testing.T) {
@@ -74,7 +74,7 @@ func TestADeclinedCallGoesToAnotherServer(t *testing.T) {
 	stream := f.send(f.ctx, "moved")
 	<-f.started
 	f.serve(rpc.ServerConfig{})
-	testproc.OK(t, leaving.Close())
+	testkit.OK(t, leaving.Close())
 	_ = f.expect(stream, "moved", io.EOF)
 }
 
@@ -82,5 +82,5 @@ func TestAServerThatStaysCannotDecline(t *testing.T) {
 	f := newFixture(t)
 	f.serveIn(f.open(), key, func(context.Context, *rpc.Request) (ipc.Loan, error) { return ipc.Loan{}, rpc.ErrDeclined }, rpc.ServerConfig{})
 	_, err := f.call("")
-	testproc.Mentions(t, err, "failed", "declined")
+	testkit.Mentions(t, err, "failed", "declined")
 }

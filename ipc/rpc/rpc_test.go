@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/rpc"
 )
@@ -65,10 +65,10 @@ func TestServersShareTheLoad(t *testing.T) {
 
 func TestWildcardServerSeesTheKey(t *testing.T) {
 	f := newFixture(t)
-	watcher := testproc.Must(f.open().DeclareSubscriber("**", ipc.SubscriberConfig{}))
+	watcher := testkit.Must(f.open().DeclareSubscriber("**", ipc.SubscriberConfig{}))
 	f.serveIn(f.open(), "test/*", func(_ context.Context, r *rpc.Request) (ipc.Loan, error) { return r.Copy([]byte(r.Key())) }, defaults)
 	f.echo(key)
-	testproc.Equal(t, "what a subscriber to everything sees", watcher.Stats(), ipc.SubscriberStats{})
+	testkit.Equal(t, "what a subscriber to everything sees", watcher.Stats(), ipc.SubscriberStats{})
 }
 
 func TestStreams(t *testing.T) {
@@ -76,12 +76,12 @@ func TestStreams(t *testing.T) {
 	f.serve(defaults)
 	long := strings.TrimSpace(strings.Repeat("a b ", 500))
 	first, second := f.send(f.ctx, "stream "+long), f.send(f.ctx, "stream c fail")
-	testproc.Mentions(t, f.expect(second, "c", nil), "midway")
+	testkit.Mentions(t, f.expect(second, "c", nil), "midway")
 	_ = f.expect(first, long, io.EOF)
 	_ = f.expect(f.send(f.ctx, "stream"), "", io.EOF)
 
 	_, err := f.call("stream " + long)
-	testproc.Is(t, err, ipc.ErrInvalid)
+	testkit.Is(t, err, ipc.ErrInvalid)
 	f.echo("still in step")
 }
 
@@ -104,7 +104,7 @@ func TestDeadlineCrossesOver(t *testing.T) {
 	f := newFixture(t)
 	want, _ := f.ctx.Deadline()
 	f.serveIn(f.open(), key, func(ctx context.Context, _ *rpc.Request) (ipc.Loan, error) {
-		if got, _ := ctx.Deadline(); got.Sub(want).Abs() < testproc.Patience/4 {
+		if got, _ := ctx.Deadline(); got.Sub(want).Abs() < testkit.Patience/4 {
 			return ipc.Loan{}, nil
 		}
 		<-ctx.Done()
@@ -114,7 +114,7 @@ func TestDeadlineCrossesOver(t *testing.T) {
 	ctx, cancel := context.WithTimeout(f.ctx, 20*time.Millisecond)
 	defer cancel()
 	_, err := f.CallBytes(ctx, nil)
-	testproc.Is(t, err, context.DeadlineExceeded)
+	testkit.Is(t, err, context.DeadlineExceeded)
 }
 
 // lateContext has a deadline, and a timer that never fires.
@@ -132,7 +132,7 @@ func TestReplyAfterTheDeadlineIsNoSuccess(t *testing.T) {
 		return ipc.Loan{}, nil
 	}, defaults)
 	_, err := f.CallBytes(lateContext{f.ctx, time.Now().Add(20 * time.Millisecond)}, nil)
-	testproc.Is(t, err, context.DeadlineExceeded)
+	testkit.Is(t, err, context.DeadlineExceeded)
 }
 
 func TestCancellationCrossesOver(t *testing.T) {
@@ -145,10 +145,10 @@ func TestCancellationCrossesOver(t *testing.T) {
 	<-f.started
 	f.send(f.ctx, "block queued").Close()
 	cancel()
-	testproc.Is(t, <-f.ended, context.Canceled)
+	testkit.Is(t, <-f.ended, context.Canceled)
 	_ = f.expect(running, "", context.Canceled)
 	f.echo("later")
-	testproc.Equal(t, "cancelled calls that started", len(f.started), 0)
+	testkit.Equal(t, "cancelled calls that started", len(f.started), 0)
 	close(f.proceed)
 	_ = f.expect(kept, "block kept", io.EOF)
 }
@@ -156,37 +156,37 @@ func TestCancellationCrossesOver(t *testing.T) {
 func TestClientGoingCancelsItsHandlers(t *testing.T) {
 	f := newFixture(t)
 	f.serve(defaults)
-	child := testproc.Start(t, "client", f.dir)
+	child := testkit.Start(t, "client", f.dir)
 	<-f.started
 	child.Kill()
-	testproc.Is(t, <-f.ended, context.Canceled)
+	testkit.Is(t, <-f.ended, context.Canceled)
 
 	stream := f.send(f.ctx, "block")
 	<-f.started
-	testproc.OK(t, f.Close())
-	testproc.Is(t, <-f.ended, context.Canceled)
+	testkit.OK(t, f.Close())
+	testkit.Is(t, <-f.ended, context.Canceled)
 	_ = f.expect(stream, "", ipc.ErrClosed)
 	_, err := f.call("")
-	testproc.Is(t, err, ipc.ErrClosed)
+	testkit.Is(t, err, ipc.ErrClosed)
 }
 
 func TestNoServer(t *testing.T) {
 	f := newFixture(t)
 	_, err := f.call("")
-	testproc.Is(t, err, rpc.ErrNoServer)
+	testkit.Is(t, err, rpc.ErrNoServer)
 	server := f.serve(defaults)
-	testproc.OK(t, f.WaitServer(f.ctx))
+	testkit.OK(t, f.WaitServer(f.ctx))
 	f.echo("")
-	testproc.OK(t, server.Close())
+	testkit.OK(t, server.Close())
 	_, err = f.call("")
-	testproc.Is(t, err, rpc.ErrNoServer)
+	testkit.Is(t, err, rpc.ErrNoServer)
 }
 
 func TestDeadServersCallIsNeverRunAgain(t *testing.T) {
 	for _, successor := range []bool{false, true} {
 		t.Run(fmt.Sprint("successor=", successor), func(t *testing.T) {
 			f := newFixture(t)
-			child := testproc.Start(t, "server", f.dir)
+			child := testkit.Start(t, "server", f.dir)
 			child.Expect("serving")
 			taken, queued := f.send(f.ctx, "block taken"), f.send(f.ctx, "queued")
 			child.Expect("started block taken")
@@ -200,7 +200,7 @@ func TestDeadServersCallIsNeverRunAgain(t *testing.T) {
 			} else {
 				_ = f.expect(queued, "", rpc.ErrNoServer)
 			}
-			testproc.Equal(t, "calls run again", len(f.started), 0)
+			testkit.Equal(t, "calls run again", len(f.started), 0)
 		})
 	}
 }
@@ -214,10 +214,10 @@ func TestClosingMidCall(t *testing.T) {
 			stream := f.send(f.ctx, "block")
 			<-f.started
 			f.serve(defaults)
-			testproc.OK(t, closers[what].Close())
+			testkit.OK(t, closers[what].Close())
 			_ = f.expect(stream, "", rpc.ErrServerDied)
 			f.echo("the other server goes on")
-			testproc.Equal(t, "calls run again", len(f.started), 0)
+			testkit.Equal(t, "calls run again", len(f.started), 0)
 		})
 	}
 }
@@ -233,22 +233,22 @@ func TestShutdownFinishesWhatItStarted(t *testing.T) {
 	_ = f.expect(queued, "queued", io.EOF)
 	close(f.proceed)
 	_ = f.expect(running, "block", io.EOF)
-	testproc.OK(t, <-shut)
+	testkit.OK(t, <-shut)
 }
 
 func TestBadInput(t *testing.T) {
 	f := newFixture(t)
 	session := f.open()
 	_, err := rpc.NewClient(session, "a/*", rpc.ClientConfig{})
-	testproc.Is(t, err, ipc.ErrInvalidKey)
+	testkit.Is(t, err, ipc.ErrInvalidKey)
 	_, err = rpc.Serve(session, key, nil, defaults)
-	testproc.Is(t, err, ipc.ErrInvalid)
+	testkit.Is(t, err, ipc.ErrInvalid)
 	_, err = rpc.Serve(session, key, f.obey, rpc.ServerConfig{Concurrency: -1})
-	testproc.Is(t, err, ipc.ErrInvalid)
+	testkit.Is(t, err, ipc.ErrInvalid)
 
 	f.serve(defaults)
-	testproc.Must(session.Put(f.ctx, "@rpc/call/"+key, []byte("panic with no header")))
+	testkit.Must(session.Put(f.ctx, "@rpc/call/"+key, []byte("panic with no header")))
 	_, err = f.Call(f.ctx, ipc.Loan{})
-	testproc.Is(t, err, ipc.ErrStale)
+	testkit.Is(t, err, ipc.ErrStale)
 	f.echo("unharmed")
 }

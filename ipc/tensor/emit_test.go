@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
@@ -18,7 +18,7 @@ func TestEmitCountsWhomItReached(t *testing.T) {
 	f := newFixture(t)
 	pub := f.publisher(tensor.PublisherConfig{})
 	for subscribers := range 4 {
-		testproc.Equal(t, "reached", f.emit(pub, 0), subscribers)
+		testkit.Equal(t, "reached", f.emit(pub, 0), subscribers)
 		f.subscriber(ipc.Queue{})
 	}
 }
@@ -30,18 +30,18 @@ func TestARefusedEmitSpendsNoNumberAndAPartialOneDoes(t *testing.T) {
 	reached, err := pub.Emit(ended(), f.loan(pub, small), plain)
 	is(t, err, ipc.ErrFull)
 	is(t, err, context.Canceled)
-	testproc.Equal(t, "partial", errors.Is(err, ipc.ErrPartial) || reached > 0, false)
+	testkit.Equal(t, "partial", errors.Is(err, ipc.ErrPartial) || reached > 0, false)
 
 	roomy := f.subscriber(ipc.Queue{})
 	reached, err = pub.Emit(ended(), f.loan(pub, small), tensor.EmitOptions{FrameID: 2})
 	is(t, err, ipc.ErrPartial)
-	testproc.Equal(t, "reached", reached, 1)
-	testproc.Equal(t, "Sequence", f.expectFrame(roomy, 2).Sequence, 2)
+	testkit.Equal(t, "reached", reached, 1)
+	testkit.Equal(t, "Sequence", f.expectFrame(roomy, 2).Sequence, 2)
 	f.expectFrame(full, 1)
 	f.emit(pub, 3)
 	sample := f.recv(full)
-	testproc.Equal(t, "Sequence", sample.Metadata().Sequence, 3)
-	testproc.Equal(t, "Missed", sample.Missed(), 1)
+	testkit.Equal(t, "Sequence", sample.Metadata().Sequence, 3)
+	testkit.Equal(t, "Missed", sample.Missed(), 1)
 }
 
 func TestARefusedEmitGivesItsSlotBack(t *testing.T) {
@@ -55,8 +55,8 @@ func TestARefusedEmitGivesItsSlotBack(t *testing.T) {
 		return func(reached int, err error) {
 			t.Helper()
 			is(t, err, ipc.ErrInvalid)
-			testproc.Mentions(t, err, key, cause)
-			testproc.Equal(t, "reached", reached, 0)
+			testkit.Mentions(t, err, key, cause)
+			testkit.Equal(t, "reached", reached, 0)
 		}
 	}
 	refused("flags")(bare.Emit(f.ctx, f.loan(bare, small), tensor.EmitOptions{Flags: 4}))
@@ -66,13 +66,13 @@ func TestARefusedEmitGivesItsSlotBack(t *testing.T) {
 	refused("another publisher")(bare.Emit(f.ctx, f.loan(timed, small), plain))
 	refused("needs a time")(timed.Emit(f.ctx, f.loan(timed, small), plain))
 	refused("needs a time")(timed.EmitSample(f.ctx, f.loan(timed, small), tensor.Metadata{}))
-	refused("needs a time")(timed.EmitCopy(f.ctx, testproc.Must(tensor.FromSlice([]byte{1})), 0, plain))
+	refused("needs a time")(timed.EmitCopy(f.ctx, testkit.Must(tensor.FromSlice([]byte{1})), 0, plain))
 	refused(`"gps"`)(timed.Emit(f.ctx, f.loan(timed, small), at("gps")))
 	refused("already")(timed.EmitCaptured(f.ctx, f.loan(timed, small), 1, at("ptp")))
 	is(t, errOf(bare.CaptureTime(1)), ipc.ErrInvalid)
 	f.loan(timed, small)
 	f.emit(bare, 1)
-	testproc.Equal(t, "Sequence", f.expectFrame(sub, 1).Sequence, 1)
+	testkit.Equal(t, "Sequence", f.expectFrame(sub, 1).Sequence, 1)
 }
 
 func TestALoanIsUsedOnce(t *testing.T) {
@@ -96,11 +96,11 @@ func TestCaptureTimesArriveExactly(t *testing.T) {
 	pub, sub := f.publisher(tensor.PublisherConfig{Clock: "ptp"}), f.subscriber(ipc.Queue{})
 	for _, nanos := range []int64{1<<63 - 1, 0, -5} {
 		want := tensor.Time{Clock: "ptp", Nanos: nanos}
-		testproc.Equal(t, "CaptureTime", testproc.Must(pub.CaptureTime(nanos)), want)
+		testkit.Equal(t, "CaptureTime", testkit.Must(pub.CaptureTime(nanos)), want)
 		ok(t, errOf(pub.EmitCaptured(f.ctx, f.loan(pub, small), nanos, tensor.EmitOptions{FrameID: 1})))
 		ok(t, errOf(pub.Emit(f.ctx, f.loan(pub, small), tensor.EmitOptions{FrameID: 2, Capture: want})))
-		testproc.Equal(t, "EmitCaptured", f.expectFrame(sub, 1).Capture, want)
-		testproc.Equal(t, "Emit", f.expectFrame(sub, 2).Capture, want)
+		testkit.Equal(t, "EmitCaptured", f.expectFrame(sub, 1).Capture, want)
+		testkit.Equal(t, "Emit", f.expectFrame(sub, 2).Capture, want)
 	}
 }
 
@@ -113,22 +113,22 @@ func TestTheRuntimeReplacesItsMetadata(t *testing.T) {
 		EmitOptions: options, Sequence: 77, Published: time.Unix(1, 0), Bytes: 99, Memory: tensor.Device,
 	})))
 	got := f.expectFrame(sub, 9)
-	testproc.Equal(t, "metadata", got, tensor.Metadata{EmitOptions: options, Sequence: 1, Published: got.Published, Bytes: 4})
-	testproc.Equal(t, "Published is now", got.Published.Sub(before).Abs() < testproc.Patience, true)
+	testkit.Equal(t, "metadata", got, tensor.Metadata{EmitOptions: options, Sequence: 1, Published: got.Published, Bytes: 4})
+	testkit.Equal(t, "Published is now", got.Published.Sub(before).Abs() < testkit.Patience, true)
 
 	ok(t, pub.ReportClockHealth(healthy))
 	f.emit(pub, 0)
 	got = f.expectFrame(sub, 0)
-	testproc.Equal(t, "options", got.EmitOptions, plain)
-	testproc.Equal(t, "Sequence after a report", got.Sequence, 2)
+	testkit.Equal(t, "options", got.EmitOptions, plain)
+	testkit.Equal(t, "Sequence after a report", got.Sequence, 2)
 }
 
 func TestEmitCopy(t *testing.T) {
 	f := newFixture(t)
 	pub, sub := f.publisher(tensor.PublisherConfig{Slots: 1, SlotBytes: 16}), f.subscriber(ipc.Ring(1))
 	values := []float32{1, 2, 3, 4}
-	source := testproc.Must(tensor.FromSlice(values, 2, 2))
-	testproc.Equal(t, "reached", testproc.Must(pub.EmitCopy(f.ctx, source, 0, plain)), 1)
+	source := testkit.Must(tensor.FromSlice(values, 2, 2))
+	testkit.Equal(t, "reached", testkit.Must(pub.EmitCopy(f.ctx, source, 0, plain)), 1)
 	clear(values)
 
 	for cause, bad := range map[string]tensor.Tensor{
@@ -141,19 +141,19 @@ func TestEmitCopy(t *testing.T) {
 	} {
 		_, err := pub.EmitCopy(f.ctx, bad, 0, plain)
 		is(t, err, ipc.ErrInvalid)
-		testproc.Mentions(t, err, cause)
-		testproc.Equal(t, "ErrUnsupported", errors.Is(err, errors.ErrUnsupported), bad.Memory != tensor.Host)
+		testkit.Mentions(t, err, cause)
+		testkit.Equal(t, "ErrUnsupported", errors.Is(err, errors.ErrUnsupported), bad.Memory != tensor.Host)
 	}
 	is(t, errOf(pub.EmitCopy(f.ctx, source, 1, plain)), ipc.ErrInvalid)
 
 	got := f.recv(sub).Tensor() // no refusal has evicted it
-	testproc.Equal(t, "layout", got.String(), "float32[2 2]")
-	testproc.Equal(t, "elements", [4]float32(testproc.Must(tensor.Elements[float32](got))), [4]float32{1, 2, 3, 4})
+	testkit.Equal(t, "layout", got.String(), "float32[2 2]")
+	testkit.Equal(t, "elements", [4]float32(testkit.Must(tensor.Elements[float32](got))), [4]float32{1, 2, 3, 4})
 	is(t, errOf(pub.EmitCopy(f.ctx, source, 0, plain)), ipc.ErrExhausted)
 }
 
 func TestNothingAllocatesPerTensor(t *testing.T) {
-	testproc.SkipInCheckMode(t, "it allocates")
+	testkit.SkipInCheckMode(t, "it allocates")
 	f := newFixture(t)
 	sub := f.subscriberTo("cam/*", ipc.Queue{})
 	var pubs []*tensor.Publisher
@@ -163,31 +163,31 @@ func TestNothingAllocatesPerTensor(t *testing.T) {
 	pixels := make([]byte, 6)
 	allocations := testing.AllocsPerRun(100, func() {
 		for _, pub := range pubs {
-			loan := testproc.Must(pub.Loan(tensor.Layout{DType: tensor.Uint8, Shape: []int64{2, 3}, Strides: []int64{3, 1}}))
-			testproc.Must(tensor.Elements[byte](loan.Tensor()))[0] = 1
-			testproc.Must(pub.EmitCaptured(f.ctx, loan, 1, plain))
-			source := testproc.Must(tensor.FromSlice(pixels, 2, 3))
-			testproc.Must(pub.EmitCopy(f.ctx, source, 0, tensor.EmitOptions{Capture: testproc.Must(pub.CaptureTime(2))}))
-			testproc.Check(pub.ReportClockHealth(healthy))
+			loan := testkit.Must(pub.Loan(tensor.Layout{DType: tensor.Uint8, Shape: []int64{2, 3}, Strides: []int64{3, 1}}))
+			testkit.Must(tensor.Elements[byte](loan.Tensor()))[0] = 1
+			testkit.Must(pub.EmitCaptured(f.ctx, loan, 1, plain))
+			source := testkit.Must(tensor.FromSlice(pixels, 2, 3))
+			testkit.Must(pub.EmitCopy(f.ctx, source, 0, tensor.EmitOptions{Capture: testkit.Must(pub.CaptureTime(2))}))
+			testkit.Check(pub.ReportClockHealth(healthy))
 			for range 2 {
-				sample := testproc.Must(sub.Recv(f.ctx))
-				pixels[1] = testproc.Must(tensor.Elements[byte](sample.Tensor()))[0] + byte(sample.Metadata().Sequence)
-				pixels[2] = testproc.Must(tensor.Gray(sample.Tensor())).GrayAt(0, 0).Y
+				sample := testkit.Must(sub.Recv(f.ctx))
+				pixels[1] = testkit.Must(tensor.Elements[byte](sample.Tensor()))[0] + byte(sample.Metadata().Sequence)
+				pixels[2] = testkit.Must(tensor.Gray(sample.Tensor())).GrayAt(0, 0).Y
 				sub.ClockHealth(sample.Key())
 				sample.Retain().Release()
 				sample.Release()
 			}
-			testproc.Must(sub.RecvHealth(f.ctx))
+			testkit.Must(sub.RecvHealth(f.ctx))
 			if _, err := sub.TryRecv(); !errors.Is(err, ipc.ErrEmpty) {
 				t.Error(err)
 			}
 		}
 	})
-	testproc.Equal(t, "allocations", allocations, 0)
+	testkit.Equal(t, "allocations", allocations, 0)
 }
 
 func expectPanic(t *testing.T, use func()) {
 	t.Helper()
-	defer func() { testproc.Equal(t, "panicked", recover() != nil, true) }()
+	defer func() { testkit.Equal(t, "panicked", recover() != nil, true) }()
 	use()
 }

@@ -6,41 +6,41 @@ import (
 	"io"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
 
 func TestMain(m *testing.M) {
-	testproc.Main(m, testproc.Roles{"publisher": obeyingPublisher, "corrupter": corrupter})
+	testkit.Main(m, testkit.Roles{"publisher": obeyingPublisher, "corrupter": corrupter})
 }
 
-func obeyingPublisher(p *testproc.Parent) error {
-	session := testproc.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
-	pub := testproc.Must(tensor.DeclarePublisher(session, key, reporting))
+func obeyingPublisher(p *testkit.Parent) error {
+	session := testkit.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
+	pub := testkit.Must(tensor.DeclarePublisher(session, key, reporting))
 	for frame := uint64(1); ; p.Send("done") {
 		switch p.ReadLine() {
 		case "emit":
-			source := testproc.Must(tensor.FromSlice([]uint64{frame, 7}, 2))
-			testproc.Must(pub.EmitCopy(context.Background(), source, 0, tensor.EmitOptions{FrameID: frame}))
+			source := testkit.Must(tensor.FromSlice([]uint64{frame, 7}, 2))
+			testkit.Must(pub.EmitCopy(context.Background(), source, 0, tensor.EmitOptions{FrameID: frame}))
 			frame++
 		case "report":
-			testproc.Check(pub.ReportClockHealth(lockLost))
+			testkit.Check(pub.ReportClockHealth(lockLost))
 		case "end":
-			testproc.Check(pub.End())
+			testkit.Check(pub.End())
 		case "close":
-			testproc.Check(pub.Close())
+			testkit.Check(pub.Close())
 		case "close session":
-			testproc.Check(session.Close())
+			testkit.Check(session.Close())
 		case "exit":
 			return nil
 		}
 	}
 }
 
-type child struct{ *testproc.Child }
+type child struct{ *testkit.Child }
 
-func (f *fixture) start(role string) child { return child{testproc.Start(f.TB, role, f.dir)} }
+func (f *fixture) start(role string) child { return child{testkit.Start(f.TB, role, f.dir)} }
 
 func (c child) do(commands ...string) {
 	for _, command := range commands {
@@ -70,12 +70,12 @@ func TestOnlyEndLooksLikeAnEnd(t *testing.T) {
 			f.expectFrame(sub, 1)
 			last := f.recv(sub)
 			_, err := sub.Recv(f.ctx)
-			testproc.Equal(t, "io.EOF", errors.Is(err, io.EOF), c.cause == ipc.Ended)
-			testproc.Equal(t, "ErrDisconnected", errors.Is(err, ipc.ErrDisconnected), c.cause != ipc.Ended)
+			testkit.Equal(t, "io.EOF", errors.Is(err, io.EOF), c.cause == ipc.Ended)
+			testkit.Equal(t, "ErrDisconnected", errors.Is(err, ipc.ErrDisconnected), c.cause != ipc.Ended)
 			end, _ := errors.AsType[*ipc.EndError](err)
-			testproc.Equal(t, "end", *end, ipc.EndError{Key: key, Source: last.Source(), Cause: c.cause})
+			testkit.Equal(t, "end", *end, ipc.EndError{Key: key, Source: last.Source(), Cause: c.cause})
 			ok(t, sub.Close())
-			testproc.Equal(t, "elements", [2]uint64(testproc.Must(tensor.Elements[uint64](last.Tensor()))), [2]uint64{2, 7})
+			testkit.Equal(t, "elements", [2]uint64(testkit.Must(tensor.Elements[uint64](last.Tensor()))), [2]uint64{2, 7})
 		})
 	}
 }
@@ -95,8 +95,8 @@ func TestEndDisplacesNoTensor(t *testing.T) {
 	publisher.do("emit", "emit", "emit", "report", "end")
 	publisher.Kill()
 	last := f.recv(sub)
-	testproc.Equal(t, "frame", last.Metadata().FrameID, 3)
-	testproc.Equal(t, "Missed", last.Missed(), 2)
+	testkit.Equal(t, "frame", last.Metadata().FrameID, 3)
+	testkit.Equal(t, "Missed", last.Missed(), 2)
 	is(t, errOf(sub.Recv(f.ctx)), io.EOF)
 }
 
@@ -109,7 +109,7 @@ func (f *fixture) expectClosed(p *tensor.Publisher) {
 	} {
 		is(f, err, ipc.ErrClosed)
 	}
-	testproc.Equal(f, "HasSubscribers", p.HasSubscribers(), false)
+	testkit.Equal(f, "HasSubscribers", p.HasSubscribers(), false)
 	ok(f, p.Close())
 }
 
@@ -137,7 +137,7 @@ func TestTransferMovesTheStream(t *testing.T) {
 	ok(t, pub.ReportClockHealth(lockLost))
 	ok(t, pub.End())
 	f.expectFrame(sub, 1)
-	testproc.Equal(t, "Sequence", f.expectFrame(sub, 2).Sequence, 2)
+	testkit.Equal(t, "Sequence", f.expectFrame(sub, 2).Sequence, 2)
 	f.expectHealth(sub, key, lockLost)
 	is(t, errOf(sub.Recv(f.ctx)), io.EOF)
 }
@@ -145,19 +145,19 @@ func TestTransferMovesTheStream(t *testing.T) {
 func TestHasSubscribersFollowsConnections(t *testing.T) {
 	f := newFixture(t)
 	pub := f.publisher(reporting)
-	testproc.Equal(t, "before", pub.HasSubscribers(), false)
+	testkit.Equal(t, "before", pub.HasSubscribers(), false)
 	is(t, pub.WaitSubscribers(ended(), 1), context.Canceled)
 	sub := f.subscriber(ipc.Queue{})
 	ok(t, pub.UpdateConnections())
-	testproc.Equal(t, "during", pub.HasSubscribers(), true)
+	testkit.Equal(t, "during", pub.HasSubscribers(), true)
 	ok(t, pub.WaitSubscribers(f.ctx, 1))
 	ok(t, sub.Close())
 	ok(t, pub.UpdateConnections())
-	testproc.Equal(t, "after", pub.HasSubscribers(), false)
+	testkit.Equal(t, "after", pub.HasSubscribers(), false)
 }
 
 func TestNothingLeaks(t *testing.T) {
-	testproc.NoLeaks(t)
+	testkit.NoLeaks(t)
 	f := newFixture(t)
 	sub := f.subscriber(ipc.Queue{})
 	cycle := func(cfg tensor.PublisherConfig) {
@@ -168,10 +168,10 @@ func TestNothingLeaks(t *testing.T) {
 		is(t, errOf(sub.Recv(f.ctx)), io.EOF)
 	}
 	cycle(reporting)
-	before := testproc.Count()
+	before := testkit.Count()
 	for range 10 {
 		cycle(reporting)
 		cycle(tensor.PublisherConfig{})
 	}
-	testproc.Settle(t, before)
+	testkit.Settle(t, before)
 }

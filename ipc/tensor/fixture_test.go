@@ -4,7 +4,7 @@ import (
 	"context"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
@@ -12,8 +12,8 @@ import (
 const key = "cam/front"
 
 var (
-	ok    = testproc.OK
-	is    = testproc.Is
+	ok    = testkit.OK
+	is    = testkit.Is
 	small = layout(tensor.Uint8, 4)
 )
 
@@ -37,8 +37,8 @@ type fixture struct {
 }
 
 func newFixture(t testing.TB) *fixture {
-	f := &fixture{TB: t, ctx: testproc.Context(t), dir: t.TempDir()}
-	f.session = testproc.Must(ipc.Open(ipc.Config{Dir: f.dir}))
+	f := &fixture{TB: t, ctx: testkit.Context(t), dir: t.TempDir()}
+	f.session = testkit.Must(ipc.Open(ipc.Config{Dir: f.dir}))
 	t.Cleanup(func() { ok(t, f.session.Close()) })
 	return f
 }
@@ -96,7 +96,7 @@ func (f *fixture) expectFrame(s *tensor.Subscriber, frame uint64) tensor.Metadat
 	f.Helper()
 	sample := f.recv(s)
 	defer sample.Release()
-	testproc.Equal(f, "frame", sample.Metadata().FrameID, frame)
+	testkit.Equal(f, "frame", sample.Metadata().FrameID, frame)
 	return sample.Metadata()
 }
 

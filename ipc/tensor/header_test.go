@@ -6,7 +6,7 @@ import (
 	"math/big"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
 func headerOf(l Layout, memory Memory, o EmitOptions) []byte {
@@ -20,13 +20,13 @@ func paddedHeader() []byte {
 }
 
 func TestHeaderBytesAreAsDocumented(t *testing.T) {
-	testproc.Equal(t, "header", hex.EncodeToString(paddedHeader()), "01000202"+"02200100"+"02000000"+"03000000"+
+	testkit.Equal(t, "header", hex.EncodeToString(paddedHeader()), "01000202"+"02200100"+"02000000"+"03000000"+
 		"feffffffffffffff"+"0900000000000000"+"01000000000000000000000000000002"+
 		"0200000000000000"+"0300000000000000"+"1000000000000000"+"0400000000000000"+"707470")
 }
 
 func TestMalformedHeadersNameTheirFault(t *testing.T) {
-	testproc.OK(t, new(header).parse(paddedHeader(), 28))
+	testkit.OK(t, new(header).parse(paddedHeader(), 28))
 	for cause, edit := range map[string]struct{ at, value int }{
 		"version 2": {atVersion, 2}, "managed": {atMemory, 3}, "9 axes": {atRank, 9}, "1 strides": {atStrideCount, 1},
 		"DLPack": {atBits, 0}, "flags": {atFlags, 4}, "name of 4": {atClockLength, 4}, "no clock": {atClockLength, 0},
@@ -34,20 +34,20 @@ func TestMalformedHeadersNameTheirFault(t *testing.T) {
 	} {
 		from := paddedHeader()
 		from[edit.at] = byte(edit.value)
-		testproc.Mentions(t, new(header).parse(from, 28), cause)
+		testkit.Mentions(t, new(header).parse(from, 28), cause)
 	}
 }
 
 func TestADeviceTensorHasMetadataAndNoView(t *testing.T) {
 	var h header
 	at := place{generation: 7, slot: 1, offset: 256, poolBytes: 512, gpu: [16]byte{0: 0xab, 15: 0xcd}}
-	testproc.OK(t, h.parse(deviceHeader(at), 0))
-	testproc.Equal(t, "span", h.span, 64)
-	testproc.Equal(t, "place", h.place, at)
-	testproc.Equal(t, "its bytes", hex.EncodeToString(at.appendTo(nil)),
+	testkit.OK(t, h.parse(deviceHeader(at), 0))
+	testkit.Equal(t, "span", h.span, 64)
+	testkit.Equal(t, "place", h.place, at)
+	testkit.Equal(t, "its bytes", hex.EncodeToString(at.appendTo(nil)),
 		"0700000000000000"+"0100000000000000"+"0001000000000000"+"0002000000000000"+"ab0000000000000000000000000000cd")
 	_, err := Elements[uint8](h.tensor(nil))
-	testproc.Mentions(t, err, "device memory")
+	testkit.Mentions(t, err, "device memory")
 }
 
 func deviceHeader(at place) []byte {
@@ -56,11 +56,11 @@ func deviceHeader(at place) []byte {
 
 func TestAPlaceOutsideItsPoolIsRefused(t *testing.T) {
 	for _, at := range []place{{offset: 256, poolBytes: 319}, {offset: -256, poolBytes: 64}, {slot: -1, poolBytes: 64}, {offset: 1 << 62, poolBytes: -1 << 62}} {
-		testproc.Mentions(t, new(header).parse(deviceHeader(at), 0), "outside its pool")
+		testkit.Mentions(t, new(header).parse(deviceHeader(at), 0), "outside its pool")
 	}
-	testproc.Mentions(t, new(header).parse(deviceHeader(place{offset: 64, poolBytes: 512}), 0), "not a multiple of 256")
+	testkit.Mentions(t, new(header).parse(deviceHeader(place{offset: 64, poolBytes: 512}), 0), "not a multiple of 256")
 	whole := deviceHeader(place{poolBytes: 64})
-	testproc.Mentions(t, new(header).parse(whole[:len(whole)-1], 0), "does not say where")
+	testkit.Mentions(t, new(header).parse(whole[:len(whole)-1], 0), "does not say where")
 }
 
 func FuzzHeader(f *testing.F) {

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
@@ -25,8 +25,8 @@ func nthReport(n int) tensor.HealthReport {
 func (f *fixture) expectHealth(s *tensor.Subscriber, key string, want tensor.HealthReport) time.Duration {
 	f.Helper()
 	got, age, known := s.ClockHealth(key)
-	testproc.Equal(f, "a report is known", known, true)
-	testproc.Equal(f, "report", got, want)
+	testkit.Equal(f, "a report is known", known, true)
+	testkit.Equal(f, "report", got, want)
 	return age
 }
 
@@ -80,8 +80,8 @@ func TestALateSubscriberGetsTheCurrentReport(t *testing.T) {
 	sub := f.subscriber(ipc.Queue{})
 	f.emit(pub, 1)
 	f.expectHealth(sub, key, lockLost)
-	update := testproc.Must(sub.TryRecvHealth())
-	testproc.Equal(t, "update", update, tensor.HealthUpdate{HealthReport: lockLost, Key: key, Source: pub.Source(), Age: update.Age})
+	update := testkit.Must(sub.TryRecvHealth())
+	testkit.Equal(t, "update", update, tensor.HealthUpdate{HealthReport: lockLost, Key: key, Source: pub.Source(), Age: update.Age})
 	is(t, errOf(sub.TryRecvHealth()), ipc.ErrEmpty)
 }
 
@@ -98,11 +98,11 @@ func TestTheOldestReportsGiveWayAndAreCounted(t *testing.T) {
 				}
 			}
 			lost := uint64(reports - tensor.HealthBacklog)
-			testproc.Equal(t, "HealthMissed", sub.Stats().HealthMissed, lost)
+			testkit.Equal(t, "HealthMissed", sub.Stats().HealthMissed, lost)
 			for n := int(lost); n < reports; n++ {
-				update := testproc.Must(sub.TryRecvHealth())
-				testproc.Equal(t, "report", update.HealthReport, nthReport(n))
-				testproc.Equal(t, "Missed", update.Missed, lost)
+				update := testkit.Must(sub.TryRecvHealth())
+				testkit.Equal(t, "report", update.HealthReport, nthReport(n))
+				testkit.Equal(t, "Missed", update.Missed, lost)
 				lost = 0
 			}
 			is(t, errOf(sub.TryRecvHealth()), ipc.ErrEmpty)
@@ -130,7 +130,7 @@ func TestPollingStealsNothingFromAWaitingReader(t *testing.T) {
 	for n := range 300 {
 		ok(t, pub.ReportClockHealth(nthReport(n)))
 		f.expectHealth(sub, key, nthReport(n))
-		testproc.Equal(t, "report", <-updates, nthReport(n))
+		testkit.Equal(t, "report", <-updates, nthReport(n))
 	}
 	ok(t, sub.Close())
 	<-updates
@@ -152,22 +152,22 @@ func TestAChattyPublisherHidesNoOtherKeysReport(t *testing.T) {
 
 func TestReportsLeaveTheDataStreamAlone(t *testing.T) {
 	f := newFixture(t)
-	raw := testproc.Must(f.session.DeclareSubscriber("**", ipc.SubscriberConfig{ReportEnds: true}))
+	raw := testkit.Must(f.session.DeclareSubscriber("**", ipc.SubscriberConfig{ReportEnds: true}))
 	sub, pub := f.subscriberTo("**", ipc.Ring(1)), f.publisher(reporting)
 	ok(t, pub.ReportClockHealth(healthy))
-	testproc.Equal(t, "reached", f.emit(pub, 1), 2)
+	testkit.Equal(t, "reached", f.emit(pub, 1), 2)
 	ok(t, pub.ReportClockHealth(lockLost))
-	testproc.Equal(t, "Published", pub.Stats().Published, 1)
-	testproc.Equal(t, "Subscribers", pub.Stats().Subscribers, 2)
+	testkit.Equal(t, "Published", pub.Stats().Published, 1)
+	testkit.Equal(t, "Subscribers", pub.Stats().Subscribers, 2)
 	want := ipc.SubscriberStats{Waiting: 1, Publishers: 1}
-	testproc.Equal(t, "stats", sub.Stats().SubscriberStats, want)
-	testproc.Equal(t, "plain stats", raw.Stats(), want)
+	testkit.Equal(t, "stats", sub.Stats().SubscriberStats, want)
+	testkit.Equal(t, "plain stats", raw.Stats(), want)
 
 	ok(t, pub.End())
-	testproc.Equal(t, "Missed", f.recv(sub).Missed(), 0)
+	testkit.Equal(t, "Missed", f.recv(sub).Missed(), 0)
 	is(t, errOf(sub.Recv(f.ctx)), io.EOF)
 	is(t, errOf(sub.TryRecv()), ipc.ErrEmpty)
-	testproc.Must(raw.TryRecv()).Release()
+	testkit.Must(raw.TryRecv()).Release()
 	is(t, errOf(raw.Recv(f.ctx)), io.EOF)
 	is(t, errOf(raw.TryRecv()), ipc.ErrEmpty)
 	f.expectHealth(sub, key, lockLost)
@@ -186,7 +186,7 @@ func TestASuccessorVoidsAReportInAnyOrderOfArrival(t *testing.T) {
 	old.do("emit")
 	f.expectNoHealth(sub)
 	f.expectFrame(sub, 1)
-	testproc.Equal(t, "source of the voided report", testproc.Must(sub.TryRecvHealth()).Source, f.recv(sub).Source())
+	testkit.Equal(t, "source of the voided report", testkit.Must(sub.TryRecvHealth()).Source, f.recv(sub).Source())
 }
 
 func TestAReplacedProducerResetsItsReport(t *testing.T) {
@@ -213,7 +213,7 @@ func TestAgeCountsFromTheReportInAnotherProcess(t *testing.T) {
 	time.Sleep(20 * time.Millisecond) // the age to be measured
 	sub := f.subscriber(ipc.Queue{})
 	atLeast := time.Since(after)
-	update := testproc.Must(sub.RecvHealth(f.ctx))
+	update := testkit.Must(sub.RecvHealth(f.ctx))
 	age := f.expectHealth(sub, key, lockLost)
 	if atMost := time.Since(before); update.Age < atLeast || age < update.Age || age > atMost {
 		t.Errorf("got the ages %v and then %v, want them between %v and %v", update.Age, age, atLeast, atMost)

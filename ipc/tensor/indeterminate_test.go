@@ -7,25 +7,25 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
 
 // corrupter subscribes, and then overwrites the read cursor of its own lane.
-func corrupter(p *testproc.Parent) error {
+func corrupter(p *testkit.Parent) error {
 	const formatNameAt, tailAt = 20, 4096 + 4096 + 128 // as in docs/format.md
-	session := testproc.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
-	sub := testproc.Must(session.DeclareSubscriber(key, ipc.SubscriberConfig{Queue: ipc.Ring(2)}))
+	session := testkit.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
+	sub := testkit.Must(session.DeclareSubscriber(key, ipc.SubscriberConfig{Queue: ipc.Ring(2)}))
 	p.Send("declared")
-	testproc.Must(sub.Recv(context.Background()))
-	memory := testproc.Must(os.OpenFile("/proc/self/mem", os.O_RDWR, 0))
-	for line := range strings.Lines(string(testproc.Must(os.ReadFile("/proc/self/maps")))) {
+	testkit.Must(sub.Recv(context.Background()))
+	memory := testkit.Must(os.OpenFile("/proc/self/mem", os.O_RDWR, 0))
+	for line := range strings.Lines(string(testkit.Must(os.ReadFile("/proc/self/maps")))) {
 		var start int64
 		name := make([]byte, len("samepage/link"))
 		if _, err := fmt.Sscanf(line, "%x", &start); err == nil && strings.Contains(line, " rw-s ") {
-			if testproc.Must(memory.ReadAt(name, start+formatNameAt)); string(name) == "samepage/link" {
-				testproc.Must(memory.WriteAt([]byte{1}, start+tailAt+5))
+			if testkit.Must(memory.ReadAt(name, start+formatNameAt)); string(name) == "samepage/link" {
+				testkit.Must(memory.WriteAt([]byte{1}, start+tailAt+5))
 				p.Send("corrupted")
 			}
 		}
@@ -35,10 +35,10 @@ func corrupter(p *testproc.Parent) error {
 }
 
 func TestAnIndeterminateEmitSpendsANumber(t *testing.T) {
-	testproc.SkipIfEmulated(t, "a program's addresses are not its process's")
+	testkit.SkipIfEmulated(t, "a program's addresses are not its process's")
 	f := newFixture(t)
 	pub, honest := f.publisher(tensor.PublisherConfig{}), f.subscriber(ipc.Queue{})
-	child := testproc.Start(t, "corrupter", f.dir)
+	child := testkit.Start(t, "corrupter", f.dir)
 	child.Expect("declared")
 	indeterminate := 0
 	for n := uint64(1); n < 10; n++ {
@@ -46,10 +46,10 @@ func TestAnIndeterminateEmitSpendsANumber(t *testing.T) {
 			is(t, err, ipc.ErrIndeterminate)
 			indeterminate++
 		}
-		testproc.Equal(t, "sequence", f.expectFrame(honest, n).Sequence, n)
+		testkit.Equal(t, "sequence", f.expectFrame(honest, n).Sequence, n)
 		if n == 1 {
 			child.Expect("corrupted")
 		}
 	}
-	testproc.Equal(t, "indeterminate emits", indeterminate, 1)
+	testkit.Equal(t, "indeterminate emits", indeterminate, 1)
 }

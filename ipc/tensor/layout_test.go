@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
@@ -76,7 +76,7 @@ func TestStrideRulesAgreeWithEnumeration(t *testing.T) {
 			t.Fatalf("%v: span %d, Len %d and Contiguous %v; want %d, %d and %v", l, span, l.Len(), l.Contiguous(), end, len(all), packed)
 		}
 	}
-	testproc.Equal(t, "both verdicts are common", min(verdicts[true], verdicts[false]) > 1000, true)
+	testkit.Equal(t, "both verdicts are common", min(verdicts[true], verdicts[false]) > 1000, true)
 }
 
 func TestBadLayoutsNameTheirFault(t *testing.T) {
@@ -98,6 +98,6 @@ func TestBadLayoutsNameTheirFault(t *testing.T) {
 	} {
 		_, err := c.layout.Span()
 		is(t, err, ipc.ErrInvalid)
-		testproc.Mentions(t, err, c.cause)
+		testkit.Mentions(t, err, c.cause)
 	}
 }

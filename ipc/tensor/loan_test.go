@@ -6,7 +6,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
@@ -30,13 +30,13 @@ func TestLayoutsArriveAsLent(t *testing.T) {
 		{layout(tensor.DType{Code: 10, Bits: 8, Lanes: 1}, 5), "float8_e4m3fn[5]", 5},
 	} {
 		loan, want := f.loan(pub, c.layout), bytes.Repeat([]byte{byte(len(c.text))}, c.span)
-		testproc.Equal(t, "bytes lent", len(loan.Tensor().Data), c.span)
+		testkit.Equal(t, "bytes lent", len(loan.Tensor().Data), c.span)
 		copy(loan.Tensor().Data, want)
 		ok(t, errOf(pub.Emit(f.ctx, loan, tensor.EmitOptions{})))
 		sample := f.recv(sub)
-		testproc.Equal(t, "layout", sample.Tensor().String(), c.text)
-		testproc.Equal(t, "data", string(sample.Tensor().Data), string(want))
-		testproc.Equal(t, "Bytes", sample.Metadata().Bytes, c.span)
+		testkit.Equal(t, "layout", sample.Tensor().String(), c.text)
+		testkit.Equal(t, "data", string(sample.Tensor().Data), string(want))
+		testkit.Equal(t, "Bytes", sample.Metadata().Bytes, c.span)
 		sample.Release()
 	}
 }
@@ -47,10 +47,10 @@ func TestLoanCopiesShapeAndStrides(t *testing.T) {
 	l := strided(layout(tensor.Uint8, 2, 3), 4, 1)
 	loan, want := f.loan(pub, l), l.String()
 	l.Shape[0], l.Strides[0] = 99, 99
-	testproc.Equal(t, "lent", loan.Tensor().String(), want)
+	testkit.Equal(t, "lent", loan.Tensor().String(), want)
 	loan.Tensor().Shape[0] = 99
 	ok(t, errOf(pub.Emit(f.ctx, loan, tensor.EmitOptions{})))
-	testproc.Equal(t, "received", f.recv(sub).Tensor().String(), want)
+	testkit.Equal(t, "received", f.recv(sub).Tensor().String(), want)
 }
 
 func TestAnEmptyPoolIsReportedAtOnce(t *testing.T) {
@@ -97,8 +97,8 @@ func TestLoansAreFilledAtTheSameTime(t *testing.T) {
 	for range loans {
 		sample := f.recv(sub)
 		md := sample.Metadata()
-		testproc.Equal(t, "data", string(sample.Tensor().Data), string(bytes.Repeat([]byte{byte(md.FrameID)}, 4)))
-		testproc.Equal(t, "the sequence rises", md.Sequence > last, true)
+		testkit.Equal(t, "data", string(sample.Tensor().Data), string(bytes.Repeat([]byte{byte(md.FrameID)}, 4)))
+		testkit.Equal(t, "the sequence rises", md.Sequence > last, true)
 		last = md.Sequence
 		sample.Release()
 	}
@@ -118,7 +118,7 @@ func TestTheContractIsKept(t *testing.T) {
 	} {
 		_, err := pub.Loan(l)
 		is(t, err, ipc.ErrInvalid)
-		testproc.Mentions(t, err, key, cause)
+		testkit.Mentions(t, err, key, cause)
 	}
 	is(t, errOf(pub.Loan(layout(tensor.Int16, 4, 33))), ipc.ErrTooLarge)
 }
@@ -139,7 +139,7 @@ func TestBadDeclarationsAreRefused(t *testing.T) {
 	} {
 		_, err := tensor.DeclarePublisher(f.session, key, cfg)
 		is(t, err, ipc.ErrInvalid)
-		testproc.Mentions(t, err, cause)
+		testkit.Mentions(t, err, cause)
 	}
 	is(t, errOf(tensor.DeclarePublisher(f.session, "cam/*", tensor.PublisherConfig{SlotBytes: 1})), ipc.ErrInvalidKey)
 	is(t, errOf(tensor.DeclareSubscriber(f.session, "cam//", tensor.SubscriberConfig{})), ipc.ErrInvalidKey)

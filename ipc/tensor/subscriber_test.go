@@ -5,36 +5,36 @@ import (
 	"io"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
 
 func TestWhatIsNoTensorGivesAnError(t *testing.T) {
 	f := newFixture(t)
-	raw := testproc.Must(f.session.DeclareSubscriber(key, ipc.SubscriberConfig{}))
+	raw := testkit.Must(f.session.DeclareSubscriber(key, ipc.SubscriberConfig{}))
 	pub := f.publisher(tensor.PublisherConfig{})
 	f.emit(pub, 1)
-	sound := testproc.Must(raw.TryRecv())
+	sound := testkit.Must(raw.TryRecv())
 	defer sound.Release()
 	decoded, md, err := tensor.Decode(sound)
 	ok(t, err)
-	testproc.Equal(t, "decoded", decoded.String() == "uint8[4]" && md.FrameID == 1 && &decoded.Data[0] == &sound.Payload()[0], true)
+	testkit.Equal(t, "decoded", decoded.String() == "uint8[4]" && md.FrameID == 1 && &decoded.Data[0] == &sound.Payload()[0], true)
 
 	sub := f.subscriber(ipc.Queue{})
 	marked, header := ipc.WithEncoding(tensor.Encoding), ipc.WithAttachment(sound.Attachment())
-	testproc.Must(f.session.Put(f.ctx, key, make([]byte, 4), header))
-	testproc.Must(f.session.Put(f.ctx, key, make([]byte, 4), marked))
-	testproc.Must(f.session.Put(f.ctx, key, make([]byte, 3), marked, header))
-	testproc.Must(f.session.Delete(f.ctx, key, marked, header))
+	testkit.Must(f.session.Put(f.ctx, key, make([]byte, 4), header))
+	testkit.Must(f.session.Put(f.ctx, key, make([]byte, 4), marked))
+	testkit.Must(f.session.Put(f.ctx, key, make([]byte, 3), marked, header))
+	testkit.Must(f.session.Delete(f.ctx, key, marked, header))
 	for range 4 {
 		is(t, errOf(sub.Recv(f.ctx)), ipc.ErrIncompatible)
-		bad := testproc.Must(raw.TryRecv())
+		bad := testkit.Must(raw.TryRecv())
 		_, _, err := tensor.Decode(bad)
 		is(t, err, ipc.ErrIncompatible)
 		bad.Release()
 	}
-	testproc.Equal(t, "Held", sub.Stats().Held, 0)
+	testkit.Equal(t, "Held", sub.Stats().Held, 0)
 	f.emit(pub, 2)
 	f.expectFrame(sub, 2)
 }
@@ -48,13 +48,13 @@ func TestASampleHoldsItsSlotUntilItsLastHandleGoes(t *testing.T) {
 	ok(t, first.Wait(0))
 	is(t, first.Wait(1), ipc.ErrInvalid)
 	is(t, first.ReleaseAfter(1), ipc.ErrInvalid)
-	testproc.Equal(t, "Key", first.Key(), key)
+	testkit.Equal(t, "Key", first.Key(), key)
 	ok(t, first.ReleaseAfter(0))
 	first.Release()
 	is(t, first.Wait(0), ipc.ErrStale)
 	expectPanic(t, func() { first.Tensor() })
 	is(t, errOf(pub.Loan(small)), ipc.ErrExhausted)
-	testproc.Equal(t, "layout", second.Tensor().String(), "uint8[4]")
+	testkit.Equal(t, "layout", second.Tensor().String(), "uint8[4]")
 	second.Release()
 	f.loan(pub, small)
 }
@@ -71,11 +71,11 @@ func TestSamplesReleasesAndGoesOnAfterAnEnd(t *testing.T) {
 		if last = err; err == nil {
 			frames += sample.Metadata().FrameID
 		} else if errors.Is(err, io.EOF) {
-			testproc.Equal(t, "Held", sub.Stats().Held, 0)
+			testkit.Equal(t, "Held", sub.Stats().Held, 0)
 			ok(t, sub.Drain())
 		}
 	}
-	testproc.Equal(t, "sum of frames", frames, 3)
+	testkit.Equal(t, "sum of frames", frames, 3)
 	is(t, last, ipc.ErrDisconnected)
 }
 

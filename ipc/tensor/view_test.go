@@ -5,7 +5,7 @@ import (
 	"image/color"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
@@ -13,10 +13,10 @@ import (
 func viewsInPlace[T tensor.Element](t *testing.T, dtype tensor.DType) {
 	t.Helper()
 	values := make([]T, 6)
-	source := testproc.Must(tensor.FromSlice(values, 3, 2))
-	testproc.Equal(t, "dtype", source.DType, dtype)
-	view := testproc.Must(tensor.Elements[T](source))
-	testproc.Equal(t, "the same memory", len(view) == 6 && &view[5] == &values[5], true)
+	source := testkit.Must(tensor.FromSlice(values, 3, 2))
+	testkit.Equal(t, "dtype", source.DType, dtype)
+	view := testkit.Must(tensor.Elements[T](source))
+	testkit.Equal(t, "the same memory", len(view) == 6 && &view[5] == &values[5], true)
 }
 
 func TestElementsViewEachType(t *testing.T) {
@@ -36,12 +36,12 @@ func TestElementsViewEachType(t *testing.T) {
 	viewsInPlace[float64](t, tensor.Float64)
 	viewsInPlace[complex64](t, tensor.Complex64)
 	viewsInPlace[complex128](t, tensor.Complex128)
-	testproc.Equal(t, "empty", len(testproc.Must(tensor.Elements[int8](tensor.Tensor{Layout: layout(tensor.Int8, 0)}))), 0)
+	testkit.Equal(t, "empty", len(testkit.Must(tensor.Elements[int8](tensor.Tensor{Layout: layout(tensor.Int8, 0)}))), 0)
 	is(t, errOf(tensor.FromSlice([]int8{1, 2}, 3)), ipc.ErrInvalid)
 }
 
 func TestElementsRefuseAWrongView(t *testing.T) {
-	data, square := testproc.Must(tensor.FromSlice(make([]int32, 8), 8)).Data, layout(tensor.Int32, 2, 2)
+	data, square := testkit.Must(tensor.FromSlice(make([]int32, 8), 8)).Data, layout(tensor.Int32, 2, 2)
 	for cause, bad := range map[string]tensor.Tensor{
 		"viewed as int32": {Layout: layout(tensor.Float32, 2), Data: data},
 		"not contiguous":  {Layout: strided(square, 12, 4), Data: data},
@@ -51,7 +51,7 @@ func TestElementsRefuseAWrongView(t *testing.T) {
 	} {
 		_, err := tensor.Elements[int32](bad)
 		is(t, err, ipc.ErrInvalid)
-		testproc.Mentions(t, err, cause)
+		testkit.Mentions(t, err, cause)
 	}
 }
 
@@ -59,14 +59,14 @@ func TestImagesViewTheTensorsOwnPixels(t *testing.T) {
 	over := func(l tensor.Layout) tensor.Tensor { return tensor.Tensor{Layout: l, Data: make([]byte, 64)} }
 	for last, l := range map[int]tensor.Layout{5: layout(tensor.Uint8, 2, 3, 1), 10: strided(layout(tensor.Uint8, 2, 3), 8, 1)} {
 		frame := over(l)
-		gray := testproc.Must(tensor.Gray(frame))
+		gray := testkit.Must(tensor.Gray(frame))
 		gray.SetGray(2, 1, color.Gray{Y: 7})
-		testproc.Equal(t, "bounds", gray.Rect, image.Rect(0, 0, 3, 2))
-		testproc.Equal(t, "last pixel", frame.Data[last], 7)
+		testkit.Equal(t, "bounds", gray.Rect, image.Rect(0, 0, 3, 2))
+		testkit.Equal(t, "last pixel", frame.Data[last], 7)
 	}
 	frame := over(strided(layout(tensor.Uint8, 2, 3, 4), 16, 4, 1))
-	testproc.Must(tensor.RGBA(frame)).SetRGBA(2, 1, color.RGBA{1, 2, 3, 4})
-	testproc.Equal(t, "last pixel", [4]byte(frame.Data[24:]), [4]byte{1, 2, 3, 4})
+	testkit.Must(tensor.RGBA(frame)).SetRGBA(2, 1, color.RGBA{1, 2, 3, 4})
+	testkit.Equal(t, "last pixel", [4]byte(frame.Data[24:]), [4]byte{1, 2, 3, 4})
 
 	for _, l := range []tensor.Layout{
 		small, layout(tensor.Int8, 2, 3), layout(tensor.Uint8, 2, 3, 3), strided(layout(tensor.Uint8, 2, 3), 1, 2), layout(tensor.Uint8, 9, 9),

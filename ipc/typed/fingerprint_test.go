@@ -7,12 +7,12 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc/typed"
 )
 
 func tag[T any]() string {
-	tag, _, _ := strings.Cut(testproc.Must(typed.Encoding[T]()), ";")
+	tag, _, _ := strings.Cut(testkit.Must(typed.Encoding[T]()), ";")
 	return tag
 }
 
@@ -36,10 +36,10 @@ func TestTypeNamesAndTagsDoNotCount(t *testing.T) {
 	type other struct {
 		X, Y metres `json:"-"`
 	}
-	testproc.Equal(t, "tag", tag[other](), tag[point]())
+	testkit.Equal(t, "tag", tag[other](), tag[point]())
 }
 
 func TestEncodingIsStable(t *testing.T) {
 	want := fmt.Sprintf("go-type/%016x;typed_test.point", xxhash.Sum64String("struct:16(X@0 float64:8()Y@8 float64:8())"))
-	testproc.Equal(t, "encoding", testproc.Must(typed.Encoding[point]()), want)
+	testkit.Equal(t, "encoding", testkit.Must(typed.Encoding[point]()), want)
 }

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"unsafe"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/typed"
 )
@@ -22,38 +22,38 @@ type (
 )
 
 func TestMain(m *testing.M) {
-	testproc.Main(m, testproc.Roles{"vector": publishOne(vector{1, 2}), "counts": publishOne(counts{1, 2})})
+	testkit.Main(m, testkit.Roles{"vector": publishOne(vector{1, 2}), "counts": publishOne(counts{1, 2})})
 }
 
-func publishOne[T any](value T) func(*testproc.Parent) error {
-	return func(p *testproc.Parent) error {
-		session := testproc.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
-		pub := testproc.Must(typed.DeclarePublisher[T](session, "k", ipc.PublisherConfig{}))
+func publishOne[T any](value T) func(*testkit.Parent) error {
+	return func(p *testkit.Parent) error {
+		session := testkit.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
+		pub := testkit.Must(typed.DeclarePublisher[T](session, "k", ipc.PublisherConfig{}))
 		p.Send("declared")
 		p.Expect("publish")
-		testproc.Must(pub.Put(context.Background(), value))
+		testkit.Must(pub.Put(context.Background(), value))
 		return session.Close()
 	}
 }
 
 func openSession(t *testing.T, dir string) *ipc.Session {
-	session := testproc.Must(ipc.Open(ipc.Config{Dir: dir}))
-	t.Cleanup(func() { testproc.OK(t, session.Close()) })
+	session := testkit.Must(ipc.Open(ipc.Config{Dir: dir}))
+	t.Cleanup(func() { testkit.OK(t, session.Close()) })
 	return session
 }
 
 func subscribe(session *ipc.Session) *typed.Subscriber[point] {
-	return testproc.Must(typed.DeclareSubscriber[point](session, "k", ipc.SubscriberConfig{Queue: ipc.FIFO(8), ReportEnds: true}))
+	return testkit.Must(typed.DeclareSubscriber[point](session, "k", ipc.SubscriberConfig{Queue: ipc.FIFO(8), ReportEnds: true}))
 }
 
 func pair(t *testing.T, cfg ipc.PublisherConfig) (*ipc.Session, *typed.Publisher[point], *typed.Subscriber[point]) {
 	session := openSession(t, t.TempDir())
-	return session, testproc.Must(typed.DeclarePublisher[point](session, "k", cfg)), subscribe(session)
+	return session, testkit.Must(typed.DeclarePublisher[point](session, "k", cfg)), subscribe(session)
 }
 
 func expectError(t *testing.T, err, want error, mentions ...string) {
 	t.Helper()
-	testproc.Is(t, err, want)
+	testkit.Is(t, err, want)
 	for _, text := range mentions {
 		if !strings.Contains(err.Error(), text) {
 			t.Errorf("%q does not mention %q", err, text)
@@ -70,21 +70,21 @@ func TestAcrossProcessesInEitherStartOrder(t *testing.T) {
 				if subscriberFirst {
 					sub = subscribe(openSession(t, dir))
 				}
-				child := testproc.Start(t, role, dir)
+				child := testkit.Start(t, role, dir)
 				child.Expect("declared")
 				if !subscriberFirst {
 					sub = subscribe(openSession(t, dir))
 				}
 				child.Send("publish")
 				child.Finish()
-				sample, err := sub.Recv(testproc.Context(t))
+				sample, err := sub.Recv(testkit.Context(t))
 				defer sample.Release()
 				if role == "counts" {
 					expectError(t, err, ipc.ErrIncompatible, "typed_test.point", "typed_test.counts", `"k"`)
 					return
 				}
-				testproc.OK(t, err)
-				testproc.Equal(t, "value", *sample.Value(), point{1, 2})
+				testkit.OK(t, err)
+				testkit.Equal(t, "value", *sample.Value(), point{1, 2})
 			})
 		}
 	}
@@ -92,19 +92,19 @@ func TestAcrossProcessesInEitherStartOrder(t *testing.T) {
 
 func TestUntypedSamplesAreRefusedAndReleased(t *testing.T) {
 	session, pub, sub := pair(t, ipc.PublisherConfig{})
-	ctx, encoding := t.Context(), testproc.Must(typed.Encoding[point]())
-	testproc.Must(session.Put(ctx, "k", make([]byte, 16)))
-	testproc.Must(session.Put(ctx, "k", make([]byte, 16), ipc.WithEncoding("go-type/0")))
-	testproc.Must(session.Delete(ctx, "k"))
-	testproc.Must(pub.Put(ctx, point{}, ipc.WithEncoding("text/plain")))
-	testproc.Must(session.Put(ctx, "k", make([]byte, 17), ipc.WithEncoding(encoding)))
-	testproc.Must(session.Put(ctx, "k", make([]byte, 16), ipc.WithEncoding(encoding)))
+	ctx, encoding := t.Context(), testkit.Must(typed.Encoding[point]())
+	testkit.Must(session.Put(ctx, "k", make([]byte, 16)))
+	testkit.Must(session.Put(ctx, "k", make([]byte, 16), ipc.WithEncoding("go-type/0")))
+	testkit.Must(session.Delete(ctx, "k"))
+	testkit.Must(pub.Put(ctx, point{}, ipc.WithEncoding("text/plain")))
+	testkit.Must(session.Put(ctx, "k", make([]byte, 17), ipc.WithEncoding(encoding)))
+	testkit.Must(session.Put(ctx, "k", make([]byte, 16), ipc.WithEncoding(encoding)))
 	for _, text := range []string{"untyped", "go-type/0", "untyped", "text/plain", "17 bytes"} {
 		_, err := sub.TryRecv()
 		expectError(t, err, ipc.ErrIncompatible, "typed_test.point", text)
 	}
-	testproc.Equal(t, "held", sub.Stats().Held, 0)
-	testproc.Must(sub.TryRecv()).Release()
+	testkit.Equal(t, "held", sub.Stats().Held, 0)
+	testkit.Must(sub.TryRecv()).Release()
 }
 
 func expectRefused[T any](t *testing.T, session *ipc.Session, mention string) {
@@ -129,50 +129,50 @@ func TestBadDeclarations(t *testing.T) {
 
 func TestValuesLieInThePool(t *testing.T) {
 	_, pub, sub := pair(t, ipc.PublisherConfig{Slots: 1})
-	loan := testproc.Must(pub.TryLoan())
+	loan := testkit.Must(pub.TryLoan())
 	*loan.Value() = point{3, 4}
-	testproc.Must(pub.TryPublish(loan))
+	testkit.Must(pub.TryPublish(loan))
 	_, err := pub.Publish(t.Context(), loan)
-	testproc.Is(t, err, ipc.ErrStale)
+	testkit.Is(t, err, ipc.ErrStale)
 
-	sample := testproc.Must(sub.TryRecv())
+	sample := testkit.Must(sub.TryRecv())
 	kept := sample.Retain()
 	sample.Release()
-	testproc.Equal(t, "value", *kept.Value(), point{3, 4})
-	testproc.Equal(t, "address", unsafe.Pointer(kept.Value()), unsafe.Pointer(&kept.Payload()[0]))
+	testkit.Equal(t, "value", *kept.Value(), point{3, 4})
+	testkit.Equal(t, "address", unsafe.Pointer(kept.Value()), unsafe.Pointer(&kept.Payload()[0]))
 	_, err = pub.TryLoan()
-	testproc.Is(t, err, ipc.ErrExhausted)
+	testkit.Is(t, err, ipc.ErrExhausted)
 	kept.Release()
-	testproc.Must(pub.TryLoan()).Discard()
+	testkit.Must(pub.TryLoan()).Discard()
 }
 
 func TestSlices(t *testing.T) {
 	_, pub, sub := pair(t, ipc.PublisherConfig{})
-	loan := testproc.Must(pub.LoanSlice(t.Context(), 3))
+	loan := testkit.Must(pub.LoanSlice(t.Context(), 3))
 	copy(loan.Values(), []point{{1, 2}, {3, 4}, {5, 6}})
 	loan.Truncate(2)
-	testproc.Must(pub.Publish(t.Context(), loan))
-	testproc.Must(pub.PutSlice(t.Context(), []point{{7, 8}}))
-	testproc.Must(pub.PutSlice(t.Context(), nil))
+	testkit.Must(pub.Publish(t.Context(), loan))
+	testkit.Must(pub.PutSlice(t.Context(), []point{{7, 8}}))
+	testkit.Must(pub.PutSlice(t.Context(), nil))
 	for _, want := range []string{"&{1 2} [{1 2} {3 4}]", "&{7 8} [{7 8}]", "<nil> []"} {
-		sample := testproc.Must(sub.TryRecv())
-		testproc.Equal(t, "values", fmt.Sprint(sample.Value(), sample.Values()), want)
+		sample := testkit.Must(sub.TryRecv())
+		testkit.Equal(t, "values", fmt.Sprint(sample.Value(), sample.Values()), want)
 		sample.Release()
 	}
 	_, err := pub.LoanSlice(t.Context(), -1)
-	testproc.Is(t, err, ipc.ErrInvalid)
+	testkit.Is(t, err, ipc.ErrInvalid)
 	_, err = pub.TryLoanSlice(math.MaxInt/8 + 2) // its size would wrap round to one value's
-	testproc.Is(t, err, ipc.ErrTooLarge)
+	testkit.Is(t, err, ipc.ErrTooLarge)
 }
 
 func TestSamplesGoesOnAfterAMismatch(t *testing.T) {
 	session, pub, sub := pair(t, ipc.PublisherConfig{})
-	wrong := testproc.Must(typed.DeclarePublisher[counts](session, "k", ipc.PublisherConfig{}))
-	testproc.Must(wrong.Put(t.Context(), counts{}))
-	testproc.Must(pub.Put(t.Context(), point{1, 2}))
-	testproc.OK(t, errors.Join(wrong.End(), pub.End()))
+	wrong := testkit.Must(typed.DeclarePublisher[counts](session, "k", ipc.PublisherConfig{}))
+	testkit.Must(wrong.Put(t.Context(), counts{}))
+	testkit.Must(pub.Put(t.Context(), point{1, 2}))
+	testkit.OK(t, errors.Join(wrong.End(), pub.End()))
 	var got []any
-	for sample, err := range sub.Samples(testproc.Context(t)) {
+	for sample, err := range sub.Samples(testkit.Context(t)) {
 		if err == nil {
 			got = append(got, *sample.Value())
 		} else if errors.Is(err, ipc.ErrIncompatible) {
@@ -181,43 +181,43 @@ func TestSamplesGoesOnAfterAMismatch(t *testing.T) {
 			break
 		}
 	}
-	testproc.Equal(t, "received", fmt.Sprint(got), "[refused {1 2}]")
-	testproc.Equal(t, "held", sub.Stats().Held, 0)
+	testkit.Equal(t, "received", fmt.Sprint(got), "[refused {1 2}]")
+	testkit.Equal(t, "held", sub.Stats().Held, 0)
 }
 
 func TestNothingAllocates(t *testing.T) {
 	_, pub, sub := pair(t, ipc.PublisherConfig{})
 	ctx := t.Context()
-	testproc.Equal(t, "allocations", testing.AllocsPerRun(1000, func() {
-		testproc.Must(pub.Put(ctx, point{1, 2}))
-		testproc.Must(sub.Recv(ctx)).Release()
+	testkit.Equal(t, "allocations", testing.AllocsPerRun(1000, func() {
+		testkit.Must(pub.Put(ctx, point{1, 2}))
+		testkit.Must(sub.Recv(ctx)).Release()
 	}), 0)
 }
 
 func TestHandlesAreSteeredAsPlainOnesAre(t *testing.T) {
 	session, pub, sub := pair(t, ipc.PublisherConfig{})
 	ctx := t.Context()
-	testproc.OK(t, pub.WaitSubscribers(ctx, 1))
-	other := testproc.Must(typed.DeclarePublisher[point](session, "other", ipc.PublisherConfig{}))
-	testproc.Equal(t, "matched before Add", other.HasSubscribers(), false)
-	testproc.OK(t, sub.Add("other"))
-	testproc.Equal(t, "matched after Add", other.HasSubscribers(), true)
-	testproc.OK(t, sub.Remove("other"))
-	testproc.Equal(t, "matched after Remove", other.HasSubscribers(), false)
+	testkit.OK(t, pub.WaitSubscribers(ctx, 1))
+	other := testkit.Must(typed.DeclarePublisher[point](session, "other", ipc.PublisherConfig{}))
+	testkit.Equal(t, "matched before Add", other.HasSubscribers(), false)
+	testkit.OK(t, sub.Add("other"))
+	testkit.Equal(t, "matched after Add", other.HasSubscribers(), true)
+	testkit.OK(t, sub.Remove("other"))
+	testkit.Equal(t, "matched after Remove", other.HasSubscribers(), false)
 
-	testproc.Must(pub.Put(ctx, point{1, 2}))
+	testkit.Must(pub.Put(ctx, point{1, 2}))
 	<-sub.Ready()
-	testproc.OK(t, sub.Drain())
-	testproc.Equal(t, "reached after Drain", testproc.Must(pub.Put(ctx, point{3, 4})), 0)
-	testproc.Equal(t, "published", pub.Stats().Published, 2)
-	sample := testproc.Must(sub.TryRecv())
-	testproc.Equal(t, "source", sample.Source(), pub.Source())
+	testkit.OK(t, sub.Drain())
+	testkit.Equal(t, "reached after Drain", testkit.Must(pub.Put(ctx, point{3, 4})), 0)
+	testkit.Equal(t, "published", pub.Stats().Published, 2)
+	sample := testkit.Must(sub.TryRecv())
+	testkit.Equal(t, "source", sample.Source(), pub.Source())
 	sample.Release()
 
-	testproc.OK(t, pub.Close())
+	testkit.OK(t, pub.Close())
 	_, err := pub.TryLoan()
-	testproc.Is(t, err, ipc.ErrClosed)
-	testproc.OK(t, sub.Close())
+	testkit.Is(t, err, ipc.ErrClosed)
+	testkit.OK(t, sub.Close())
 	_, err = sub.TryRecv()
-	testproc.Is(t, err, ipc.ErrClosed)
+	testkit.Is(t, err, ipc.ErrClosed)
 }

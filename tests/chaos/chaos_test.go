@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/oracle"
 	"github.com/samepage-ipc/samepage/ipc"
-	"github.com/samepage-ipc/samepage/tests/internal/oracle"
 )
 
 var (
@@ -22,7 +22,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	testproc.Main(m, testproc.Roles{publisher: role(worker.publisherLife), subscriber: role(worker.subscriberLife), groupMember: playMember})
+	testkit.Main(m, testkit.Roles{publisher: role(worker.publisherLife), subscriber: role(worker.subscriberLife), groupMember: playMember})
 }
 
 const (
@@ -43,23 +43,23 @@ type run struct {
 // TestChaos keeps one publisher and one lossless subscriber, the elders, from
 // start to end. Rounds of children come and go around them.
 func TestChaos(t *testing.T) {
-	testproc.NoLeaks(t)
+	testkit.NoLeaks(t)
 	began, dice := time.Now(), newDice(*seed)
 	r := &run{dir: t.TempDir(), path: filepath.Join(t.TempDir(), "book")}
-	r.book = testproc.Must(oracle.Create(r.path))
-	t.Cleanup(func() { testproc.OK(t, r.book.Close()) })
+	r.book = testkit.Must(oracle.Create(r.path))
+	t.Cleanup(func() { testkit.OK(t, r.book.Close()) })
 
-	session := testproc.Must(ipc.Open(ipc.Config{Dir: r.dir}))
-	t.Cleanup(func() { testproc.OK(t, session.Close()) })
-	reader := testproc.Must(r.book.Subscribe(session, ipc.SubscriberConfig{Queue: ipc.FIFO(256), ReportEnds: true}, elderSeat, true))
-	t.Cleanup(func() { testproc.OK(t, errors.Join(reader.Subscriber.Close(), reader.Release(0))) })
-	pub := testproc.Must(session.DeclarePublisher(oracle.Key, ipc.PublisherConfig{}))
+	session := testkit.Must(ipc.Open(ipc.Config{Dir: r.dir}))
+	t.Cleanup(func() { testkit.OK(t, session.Close()) })
+	reader := testkit.Must(r.book.Subscribe(session, ipc.SubscriberConfig{Queue: ipc.FIFO(256), ReportEnds: true}, elderSeat, true))
+	t.Cleanup(func() { testkit.OK(t, errors.Join(reader.Subscriber.Close(), reader.Release(0))) })
+	pub := testkit.Must(session.DeclarePublisher(oracle.Key, ipc.PublisherConfig{}))
 	elder := worker{book: r.book, seat: elderSeat}
 	// Session.Put declares a publisher that stays, and belongs to the baseline.
-	testproc.OK(t, r.book.Author(elderSeat).Put(t.Context(), session, oracle.Message{}))
-	testproc.OK(t, r.book.Author(elderSeat).Publish(t.Context(), pub, oracle.Message{}))
-	testproc.OK(t, reader.Finish())
-	baseline := testproc.Count()
+	testkit.OK(t, r.book.Author(elderSeat).Put(t.Context(), session, oracle.Message{}))
+	testkit.OK(t, r.book.Author(elderSeat).Publish(t.Context(), pub, oracle.Message{}))
+	testkit.OK(t, reader.Finish())
+	baseline := testkit.Count()
 	baseline.Mappings += 2 * 4 // as the elders' two pools and two links grow, each end maps them once more
 	var memory residency
 
@@ -83,13 +83,13 @@ func TestChaos(t *testing.T) {
 		}) {
 			t.Fatalf("with -seed %d, after %d kills", *seed, r.kills)
 		}
-		testproc.OK(t, reader.Finish())
-		testproc.Equal(t, "publishers heard whose end was not", reader.Open(), 2)
+		testkit.OK(t, reader.Finish())
+		testkit.Equal(t, "publishers heard whose end was not", reader.Open(), 2)
 		stats := pub.Stats()
-		testproc.Equal(t, "subscribers", stats.Subscribers, 1)
-		testproc.Equal(t, "bytes in use", stats.BytesInUse, 0)
-		testproc.Equal(t, "directory entries", len(testproc.Must(os.ReadDir(r.dir))), 1)
-		testproc.Settle(t, baseline)
+		testkit.Equal(t, "subscribers", stats.Subscribers, 1)
+		testkit.Equal(t, "bytes in use", stats.BytesInUse, 0)
+		testkit.Equal(t, "directory entries", len(testkit.Must(os.ReadDir(r.dir))), 1)
+		testkit.Settle(t, baseline)
 	}
 
 	memory.report(t, r.dir, pub.Source())
@@ -118,7 +118,7 @@ func (w worker) spawn(t *testing.T, seed int, work func(worker) error) (stop fun
 		cancel()
 		select {
 		case <-done:
-		case <-time.After(testproc.Patience):
+		case <-time.After(testkit.Patience):
 			panic("a worker in the test's own process hangs")
 		}
 	}

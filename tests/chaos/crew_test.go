@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
 // killsPerRollCall is low, since killing a process that hangs would hide the hang.
@@ -22,7 +22,7 @@ type crew struct {
 
 // member is a place that is filled again whenever its child is killed.
 type member struct {
-	*testproc.Child
+	*testkit.Child
 	role             string
 	seat             int
 	running, stopped bool
@@ -40,7 +40,7 @@ func newCrew(t *testing.T, r *run, dice *rand.Rand) *crew {
 }
 
 func (c *crew) start(m *member) {
-	m.Child, m.running, m.stopped = testproc.Start(c.t, m.role, c.dir, c.path, m.seat, c.dice.Int()), false, false
+	m.Child, m.running, m.stopped = testkit.Start(c.t, m.role, c.dir, c.path, m.seat, c.dice.Int()), false, false
 }
 
 func (c *crew) rampage(kills int) {
@@ -70,7 +70,7 @@ func (c *crew) rampage(kills int) {
 func (c *crew) kill(m *member) {
 	m.Kill()
 	c.checkSilent(m)
-	testproc.Equal(c.t, "cause of death", m.Wait().Signal(), syscall.SIGKILL)
+	testkit.Equal(c.t, "cause of death", m.Wait().Signal(), syscall.SIGKILL)
 	if c.kills++; m.role == publisher && c.book.Vacate(m.seat) {
 		c.midPublish++
 	}
@@ -100,7 +100,7 @@ func (c *crew) rollCall() {
 	for seat := range published {
 		published[seat], verified[seat] = c.book.Settled(seat), c.book.Verified(seat)
 	}
-	testproc.Eventually(c.t, func() bool {
+	testkit.Eventually(c.t, func() bool {
 		for _, m := range c.members {
 			c.checkSilent(m)
 		}

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"unsafe"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -35,16 +35,16 @@ func talliesIn(mem []byte) []tally {
 func poisonous(job int) bool { return job%poisonEvery == poisonEvery/2 }
 
 // playMember does jobs, in one life after another, until it is killed.
-func playMember(p *testproc.Parent) error {
+func playMember(p *testkit.Parent) error {
 	tallies, w := talliesIn(p.Shared()), worker{ctx: context.Background(), dice: newDice(p.Int(1))}
 	for {
-		session := testproc.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
-		sub := testproc.Must(session.DeclareSubscriber(jobKey, ipc.SubscriberConfig{
+		session := testkit.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
+		sub := testkit.Must(session.DeclareSubscriber(jobKey, ipc.SubscriberConfig{
 			Queue: ipc.FIFO(pick(w.dice, 1, 16, 256, 256)), Group: team, Exclusive: pick(w.dice, false, true),
 		}))
 		batch := make([]ipc.Sample, pick(w.dice, 1, 1, 8))
 		for range w.lifeSpan() {
-			n := testproc.Must(sub.RecvBatch(w.ctx, batch))
+			n := testkit.Must(sub.RecvBatch(w.ctx, batch))
 			for _, sample := range batch[:n] {
 				if err := do(sample, tallies); err != nil {
 					return err
@@ -52,7 +52,7 @@ func playMember(p *testproc.Parent) error {
 			}
 			ipc.ReleaseAll(batch[:n])
 		}
-		testproc.Check(errors.Join(sub.Close(), session.Close()))
+		testkit.Check(errors.Join(sub.Close(), session.Close()))
 	}
 }
 
@@ -63,7 +63,7 @@ func do(sample ipc.Sample, tallies []tally) error {
 		return fmt.Errorf("sample %d has job %d", sample.Sequence(), job)
 	case poisonous(job):
 		t.fatal.Add(1)
-		testproc.Check(syscall.Kill(syscall.Getpid(), syscall.SIGKILL))
+		testkit.Check(syscall.Kill(syscall.Getpid(), syscall.SIGKILL))
 		select {}
 	case sample.Redelivered():
 		t.redelivered.Add(1)
@@ -106,18 +106,18 @@ func giveJobs(w worker, pub *ipc.Publisher, blows chan<- struct{}) error {
 
 // TestJobs has a group's members killed, stopped and poisoned, and close and rejoin.
 func TestJobs(t *testing.T) {
-	testproc.NoLeaks(t)
-	dir, dice, shared := t.TempDir(), newDice(*seed), testproc.Share(t, *jobs*int(unsafe.Sizeof(tally{})))
+	testkit.NoLeaks(t)
+	dir, dice, shared := t.TempDir(), newDice(*seed), testkit.Share(t, *jobs*int(unsafe.Sizeof(tally{})))
 	tallies := talliesIn(shared.Bytes)
 	var drops atomic.Uint64
-	session := testproc.Must(ipc.Open(ipc.Config{Dir: dir}))
-	t.Cleanup(func() { testproc.OK(t, session.Close()) })
-	pub := testproc.Must(session.DeclarePublisher(jobKey, ipc.PublisherConfig{RequireGroup: team, OnDrop: func(d ipc.Drop) {
+	session := testkit.Must(ipc.Open(ipc.Config{Dir: dir}))
+	t.Cleanup(func() { testkit.OK(t, session.Close()) })
+	pub := testkit.Must(session.DeclarePublisher(jobKey, ipc.PublisherConfig{RequireGroup: team, OnDrop: func(d ipc.Drop) {
 		tallies[d.Sequence-1].dropped.Add(1)
 		drops.Add(1)
 	}}))
 
-	var members [teamSize]*testproc.Child
+	var members [teamSize]*testkit.Child
 	replace := func(i int) {
 		if old := members[i]; old != nil {
 			if old.Kill(); old.Stderr() != "" || old.Wait().Signal() != syscall.SIGKILL {
@@ -135,7 +135,7 @@ func TestJobs(t *testing.T) {
 		return giveJobs(w, pub, blows)
 	})
 	for over, doomed := false, 0; !over; {
-		testproc.Eventually(t, func() bool {
+		testkit.Eventually(t, func() bool {
 			for i, m := range members {
 				if m.Exited() {
 					replace(i)
@@ -158,7 +158,7 @@ func TestJobs(t *testing.T) {
 	}
 
 	stats, twice := pub.Stats(), 0
-	testproc.Eventually(t, func() bool { return drops.Load() == stats.Dropped })
+	testkit.Eventually(t, func() bool { return drops.Load() == stats.Dropped })
 	for job := range tallies {
 		c := &tallies[job]
 		fresh, again, dropped, fatal := c.fresh.Load(), c.redelivered.Load(), c.dropped.Load(), c.fatal.Load()
@@ -170,8 +170,8 @@ func TestJobs(t *testing.T) {
 			twice++
 		}
 	}
-	testproc.Equal(t, "published", stats.Published, uint64(*jobs))
-	testproc.Equal(t, "bytes in use", stats.BytesInUse, 0)
+	testkit.Equal(t, "published", stats.Published, uint64(*jobs))
+	testkit.Equal(t, "bytes in use", stats.BytesInUse, 0)
 	t.Logf("seed %d: %d jobs, %d kills, %d redeliveries, %d jobs done more than once, %d dropped",
 		*seed, *jobs, kills, stats.Redelivered, twice, stats.Dropped)
 }

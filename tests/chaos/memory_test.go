@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/inspect"
 )
@@ -19,7 +19,7 @@ type residency struct {
 
 // lookAtPool is false if the publisher's session has not answered in time.
 func lookAtPool(dir string, publisher ipc.Source) (pool inspect.Pool, answered bool) {
-	snapshot := testproc.Must(ipc.Inspect(context.Background(), ipc.InspectConfig{Dir: dir, Timeout: 50 * time.Millisecond}))
+	snapshot := testkit.Must(ipc.Inspect(context.Background(), ipc.InspectConfig{Dir: dir, Timeout: 50 * time.Millisecond}))
 	for _, p := range snapshot.Publishers {
 		if ipc.Source(p.ID) == publisher && p.Responding() {
 			return p.Pool, true
@@ -41,7 +41,7 @@ func (r *residency) watch(ctx context.Context, dir string, publisher ipc.Source)
 // report follows the last round, when nothing is in use, and waits for the pages to go back.
 func (r *residency) report(t *testing.T, dir string, publisher ipc.Source) {
 	var last inspect.Pool
-	testproc.Eventually(t, func() (answered bool) {
+	testkit.Eventually(t, func() (answered bool) {
 		last, answered = lookAtPool(dir, publisher)
 		return answered && last.Resident <= 6*largest
 	})

@@ -6,9 +6,9 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/oracle"
 	"github.com/samepage-ipc/samepage/ipc"
-	"github.com/samepage-ipc/samepage/tests/internal/oracle"
 )
 
 // worker publishes or subscribes, as its dice decide, until its context ends.
@@ -25,17 +25,17 @@ func pick[T any](dice *rand.Rand, choices ...T) T { return choices[dice.IntN(len
 
 // role makes a child that lives one life after another, each in a new session,
 // until the parent sends a line.
-func role(life func(worker, *ipc.Session) error) func(*testproc.Parent) error {
-	return func(p *testproc.Parent) error {
+func role(life func(worker, *ipc.Session) error) func(*testkit.Parent) error {
+	return func(p *testkit.Parent) error {
 		ctx, finish := context.WithCancel(context.Background())
 		go func() {
 			p.ReadLine()
 			finish()
 		}()
-		w := worker{ctx, newDice(p.Int(3)), testproc.Must(oracle.Open(p.Args[1])), p.Int(2)}
+		w := worker{ctx, newDice(p.Int(3)), testkit.Must(oracle.Open(p.Args[1])), p.Int(2)}
 		p.Send("running")
 		for ctx.Err() == nil {
-			session := testproc.Must(ipc.Open(ipc.Config{Dir: p.Args[0], PoolBytes: 1 << 20}))
+			session := testkit.Must(ipc.Open(ipc.Config{Dir: p.Args[0], PoolBytes: 1 << 20}))
 			if err := errors.Join(life(w, session), session.Close()); err != nil {
 				return err
 			}

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/race"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
 var (
@@ -22,7 +22,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	testproc.Main(m, testproc.Roles{"victim": playVictim, "bystander": playBystander})
+	testkit.Main(m, testkit.Roles{"victim": playVictim, "bystander": playBystander})
 }
 
 // blow is a signal that the victim sends itself at its nth visit to a point.

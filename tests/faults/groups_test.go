@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -47,7 +47,7 @@ func employ(t *testing.T, s *survivors) (answer func(request string) bool, after
 			return true
 		}
 		for i := 0; i < jobs && request == "give jobs"; i++ {
-			testproc.Equal(t, "reached", must(pub.Put(s.ctx, []byte{byte(i + 1)})), 1)
+			testkit.Equal(t, "reached", must(pub.Put(s.ctx, []byte{byte(i + 1)})), 1)
 		}
 		return request == "give jobs"
 	}
@@ -59,18 +59,18 @@ func employ(t *testing.T, s *survivors) (answer func(request string) bool, after
 			if errors.Is(err, ipc.ErrEmpty) && pub.Stats().BytesInUse == 0 {
 				break
 			} else if errors.Is(err, ipc.ErrEmpty) {
-				testproc.OK(t, s.ctx.Err())
+				testkit.OK(t, s.ctx.Err())
 				continue
 			}
-			testproc.OK(t, err)
+			testkit.OK(t, err)
 			if !job.Redelivered() || job.Sequence() <= last || uint64(job.Payload()[0]) != job.Sequence() {
 				t.Errorf("after job %d came %d, with payload %v; redelivered: %t", last, job.Sequence(), job.Payload(), job.Redelivered())
 			}
 			last, done[job.Sequence()] = job.Sequence(), true
 			job.Release()
 		}
-		testproc.Equal(t, "jobs done", uint64(len(done)), published)
-		testproc.Equal(t, "jobs dropped", pub.Stats().Dropped, 0)
+		testkit.Equal(t, "jobs done", uint64(len(done)), published)
+		testkit.Equal(t, "jobs dropped", pub.Stats().Dropped, 0)
 	}
 }
 
@@ -121,7 +121,7 @@ func applyForJobs(t *testing.T, s *survivors) (answer func(request string) bool,
 		for member != nil {
 			job, err := member.TryRecv()
 			if err != nil {
-				testproc.Is(t, err, ipc.ErrEmpty)
+				testkit.Is(t, err, ipc.ErrEmpty)
 				return
 			}
 			do(job)

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -22,7 +22,7 @@ var requests = map[string]func(t *testing.T, s *survivors){
 	"fall asleep":              func(t *testing.T, _ *survivors) { awaitFutex(t, "(*Subscriber).Recv") },
 	"fall asleep in a publish": func(t *testing.T, _ *survivors) { awaitFutex(t, "(*Publisher).Publish") },
 	"leave a dead entry": func(t *testing.T, s *survivors) {
-		bystander := testproc.Start(t, "bystander", s.dir)
+		bystander := testkit.Start(t, "bystander", s.dir)
 		bystander.Expect("open")
 		bystander.Kill()
 	},
@@ -31,7 +31,7 @@ var requests = map[string]func(t *testing.T, s *survivors){
 // awaitFutex waits until a call of that function sleeps on its session's bell.
 func awaitFutex(t *testing.T, function string) {
 	stacks := make([]byte, 1<<17)
-	testproc.Eventually(t, func() bool {
+	testkit.Eventually(t, func() bool {
 		for stack := range strings.SplitSeq(string(stacks[:runtime.Stack(stacks, true)]), "\n\n") {
 			if strings.Contains(stack, "shm.futexWait") && strings.Contains(stack, function) {
 				return true
@@ -48,9 +48,9 @@ type outcome struct {
 
 // play runs a scenario, and checks that the survivors are then as they were before.
 func play(t *testing.T, name string, b blow) (o outcome) {
-	testproc.NoLeaks(t)
+	testkit.NoLeaks(t)
 	s := newSurvivors(t, cmp.Or(scenarios[name].laggard, ipc.Ring(2)))
-	usage, entries := testproc.Count(), s.entries()
+	usage, entries := testkit.Count(), s.entries()
 
 	// The subtest's end closes the newcomer and what the test holds of the child.
 	if !t.Run("victim", func(t *testing.T) { o = s.serve(t, name, b) }) {
@@ -63,10 +63,10 @@ func play(t *testing.T, name string, b blow) (o outcome) {
 		l.await(t, elderSeat, s.elder.asked)
 		l.finish(t, 1)
 	}
-	testproc.Equal(t, "the publisher's counts", s.elder.pub.Stats(), ipc.PublisherStats{Published: s.elder.asked, Subscribers: 2})
-	testproc.Equal(t, "directory entries", s.entries(), entries)
+	testkit.Equal(t, "the publisher's counts", s.elder.pub.Stats(), ipc.PublisherStats{Published: s.elder.asked, Subscribers: 2})
+	testkit.Equal(t, "directory entries", s.entries(), entries)
 	usage.Goroutines -= 2 // the listeners'
-	testproc.Settle(t, usage)
+	testkit.Settle(t, usage)
 	return o
 }
 
@@ -76,12 +76,12 @@ func (s *survivors) serve(t *testing.T, name string, b blow) (o outcome) {
 	if beside := scenarios[name].beside; beside != nil {
 		answer, checkBeside = beside(t, s)
 	}
-	child := testproc.Start(t, "victim", s.dir, s.path, name, b.point, b.visit, int(b.signal))
+	child := testkit.Start(t, "victim", s.dir, s.path, name, b.point, b.visit, int(b.signal))
 	afterwards := func() {}
 	for {
 		line := child.ReadLine()
 		if counts, done := strings.CutPrefix(line, "done "); done {
-			testproc.OK(t, json.Unmarshal([]byte(counts), &o.reached))
+			testkit.OK(t, json.Unmarshal([]byte(counts), &o.reached))
 			child.Finish()
 			afterwards()
 			checkBeside()
@@ -98,7 +98,7 @@ func (s *survivors) serve(t *testing.T, name string, b blow) (o outcome) {
 		case line != "struck":
 			t.Fatalf("the victim sent %q", line)
 		case b.signal == syscall.SIGKILL:
-			testproc.Equal(t, "cause of death", child.Wait().Signal(), syscall.SIGKILL)
+			testkit.Equal(t, "cause of death", child.Wait().Signal(), syscall.SIGKILL)
 			s.book.Vacate(victimSeat)
 			s.carryOn(t, false)()
 			checkBeside()

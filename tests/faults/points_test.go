@@ -13,14 +13,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
 // pointsInSource returns where each point of the module is, by name.
 func pointsInSource(t *testing.T) map[string]token.Position {
 	const root = "../.."
 	points, files := map[string]token.Position{}, token.NewFileSet()
-	testproc.OK(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+	testkit.OK(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err

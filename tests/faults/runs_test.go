@@ -12,10 +12,10 @@ import (
 	"github.com/samepage-ipc/samepage/fifo"
 	"github.com/samepage-ipc/samepage/internal/barrier"
 	"github.com/samepage-ipc/samepage/internal/race"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/oracle"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/shm"
-	"github.com/samepage-ipc/samepage/tests/internal/oracle"
 )
 
 // The victim has a subscriber of its own that never sleeps, so that one link becomes unfenced.
@@ -102,20 +102,20 @@ var _ = add("queue", scenario{beside: inheritQueue, script: func(v *victim) {
 func inheritQueue(t *testing.T, s *survivors) (answer func(string) bool, afterwards func()) {
 	path := filepath.Join(s.dir, "queue")
 	segment := must(shm.Create(path, queueFormat, fifo.Size[int](queueEntries), 0o600))
-	testproc.OK(t, fifo.Init[int](segment.Bytes(), queueEntries))
+	testkit.OK(t, fifo.Init[int](segment.Bytes(), queueEntries))
 	named := filepath.Join(s.dir, "named")
-	testproc.OK(t, os.Mkdir(named, 0o700))
+	testkit.OK(t, os.Mkdir(named, 0o700))
 	return func(string) bool { return false }, func() {
-		defer func() { testproc.OK(t, errors.Join(segment.Close(), os.Remove(path), os.RemoveAll(named))) }()
+		defer func() { testkit.OK(t, errors.Join(segment.Close(), os.Remove(path), os.RemoveAll(named))) }()
 		if _, err := shm.Describe(filepath.Join(named, "segment")); !errors.Is(err, os.ErrNotExist) {
-			testproc.OK(t, err)
+			testkit.OK(t, err)
 		}
 		producer, consumer := must(fifo.NewProducer[int](segment.Bytes())), must(fifo.NewConsumer[int](segment.Bytes()))
 		taken, committed := producer.Cursors()
-		testproc.Equal(t, "part of a batch", committed%queueEntries, 0)
+		testkit.Equal(t, "part of a batch", committed%queueEntries, 0)
 		for i := taken; i < committed; i++ {
-			testproc.Equal(t, "entry", must(consumer.TryPop()), int(i))
+			testkit.Equal(t, "entry", must(consumer.TryPop()), int(i))
 		}
-		testproc.Equal(t, "refused, as the victim had sealed it", errors.Is(producer.TryPush(0), fifo.ErrClosed), taken == queueEntries)
+		testkit.Equal(t, "refused, as the victim had sealed it", errors.Is(producer.TryPush(0), fifo.ErrClosed), taken == queueEntries)
 	}
 }

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/samepage-ipc/samepage/internal/testkit/oracle"
 	"github.com/samepage-ipc/samepage/ipc"
-	"github.com/samepage-ipc/samepage/tests/internal/oracle"
 )
 
 // scenario is what a victim does. The script opens the session, which is closed for it.

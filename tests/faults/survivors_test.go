@@ -12,9 +12,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/oracle"
 	"github.com/samepage-ipc/samepage/ipc"
-	"github.com/samepage-ipc/samepage/tests/internal/oracle"
 )
 
 const (
@@ -35,10 +35,10 @@ type survivors struct {
 }
 
 func newSurvivors(t *testing.T, laggard ipc.Queue) *survivors {
-	s := &survivors{t: t, ctx: testproc.Context(t), dir: t.TempDir()}
+	s := &survivors{t: t, ctx: testkit.Context(t), dir: t.TempDir()}
 	s.path = filepath.Join(s.dir, "book")
 	s.book = must(oracle.Create(s.path))
-	t.Cleanup(func() { testproc.OK(t, s.book.Close()) })
+	t.Cleanup(func() { testkit.OK(t, s.book.Close()) })
 	subscribing := s.open(t)
 	s.witness, s.laggard = s.listener(t, subscribing, ipc.FIFO(1024), true), s.listener(t, subscribing, laggard, false)
 	s.witness.start()
@@ -50,7 +50,7 @@ func newSurvivors(t *testing.T, laggard ipc.Queue) *survivors {
 // open returns a session that fails the test if it has anything to log.
 func (s *survivors) open(t *testing.T) *ipc.Session {
 	session := must(ipc.Open(ipc.Config{Dir: s.dir, Logger: slog.New(slog.NewTextHandler(complaints{s.t}, nil))}))
-	t.Cleanup(func() { testproc.OK(t, session.Close()) })
+	t.Cleanup(func() { testkit.OK(t, session.Close()) })
 	return session
 }
 
@@ -136,7 +136,7 @@ func (s *survivors) listener(t *testing.T, session *ipc.Session, queue ipc.Queue
 	}()
 	t.Cleanup(func() {
 		l.stop()
-		testproc.OK(t, errors.Join(l.Release(0), l.Subscriber.Close()))
+		testkit.OK(t, errors.Join(l.Release(0), l.Subscriber.Close()))
 	})
 	return l
 }
@@ -144,7 +144,7 @@ func (s *survivors) listener(t *testing.T, session *ipc.Session, queue ipc.Queue
 // await waits until the listener has a sample. Only the library can wake it.
 func (l *listener) await(t *testing.T, seat int, number uint64) {
 	t.Helper()
-	testproc.Eventually(t, func() bool { return l.Newest(seat) >= number || l.failed.Load() })
+	testkit.Eventually(t, func() bool { return l.Newest(seat) >= number || l.failed.Load() })
 }
 
 // finish checks the listener's accounts, and that it has been told of every end
@@ -152,7 +152,7 @@ func (l *listener) await(t *testing.T, seat int, number uint64) {
 func (l *listener) finish(t *testing.T, remain int) {
 	t.Helper()
 	l.stop()
-	testproc.Equal(t, "publishers", l.Subscriber.Stats().Publishers, remain)
-	testproc.OK(t, l.Finish())
-	testproc.Equal(t, "publishers heard whose end was not", l.Open(), remain)
+	testkit.Equal(t, "publishers", l.Subscriber.Stats().Publishers, remain)
+	testkit.OK(t, l.Finish())
+	testkit.Equal(t, "publishers heard whose end was not", l.Open(), remain)
 }

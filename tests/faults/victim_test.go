@@ -16,14 +16,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/oracle"
 	"github.com/samepage-ipc/samepage/ipc"
-	"github.com/samepage-ipc/samepage/tests/internal/oracle"
 )
 
 // victim is the child that runs a script. Its methods end it when they fail.
 type victim struct {
-	parent  *testproc.Parent
+	parent  *testkit.Parent
 	dir     string
 	book    *oracle.Book
 	author  *oracle.Author
@@ -36,13 +36,13 @@ type victim struct {
 	hooks   map[string]func()
 }
 
-func playVictim(p *testproc.Parent) error {
+func playVictim(p *testkit.Parent) error {
 	v := &victim{
 		parent: p, dir: p.Args[0], book: must(oracle.Open(p.Args[1])), hooks: map[string]func(){},
 		blow: blow{p.Args[3], p.Int(4), syscall.Signal(p.Int(5))},
 	}
 	v.author = v.book.Author(victimSeat)
-	before := testproc.Count()
+	before := testkit.Count()
 	fault.Handle(v.visit)
 	scenarios[p.Args[2]].script(v)
 	check(v.session.Close())
@@ -50,9 +50,9 @@ func playVictim(p *testproc.Parent) error {
 		check(errors.Join(r.Subscriber.Close(), r.Release(0)))
 	}
 
-	for deadline := time.Now().Add(testproc.Patience / 2); testproc.Count() != before; time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(testkit.Patience / 2); testkit.Count() != before; time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
-			return fmt.Errorf("leak: the victim used %+v, and now uses %+v", before, testproc.Count())
+			return fmt.Errorf("leak: the victim used %+v, and now uses %+v", before, testkit.Count())
 		}
 	}
 	v.mu.Lock()
@@ -61,7 +61,7 @@ func playVictim(p *testproc.Parent) error {
 	return nil
 }
 
-func playBystander(p *testproc.Parent) error {
+func playBystander(p *testkit.Parent) error {
 	session := must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
 	p.Send("open")
 	p.ReadLine()
@@ -142,6 +142,6 @@ func allow(err, allowed error) {
 	}
 }
 
-func check(err error) { testproc.Check(err) }
+func check(err error) { testkit.Check(err) }
 
-func must[T any](value T, err error) T { return testproc.Must(value, err) }
+func must[T any](value T, err error) T { return testkit.Must(value, err) }

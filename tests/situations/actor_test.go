@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/samepage-ipc/samepage/internal/testipc"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -26,7 +26,7 @@ type stage struct {
 
 type words []string
 
-func (w words) int(i int) int { return testproc.Must(strconv.Atoi(w[i])) }
+func (w words) int(i int) int { return testkit.Must(strconv.Atoi(w[i])) }
 
 // A command's result is printed for the test. Each file adds those that it needs.
 type command func(s *stage, w words) (any, error)
@@ -48,7 +48,7 @@ var kinds = []error{ipc.ErrLimit, ipc.ErrIncompatible, ipc.ErrEmpty, fs.ErrPermi
 
 // act obeys a command a line. After "begin" the command runs in the background,
 // and "finish" gives its answer.
-func act(p *testproc.Parent) error {
+func act(p *testkit.Parent) error {
 	s := &stage{dir: p.Args[0], name: p.Args[1]}
 	background := make(chan string, 1)
 	for {
@@ -116,11 +116,11 @@ var (
 
 	// send FROM TO SIZE gives the sum of the subscribers reached.
 	send = define("send", func(s *stage, w words) (any, error) {
-		return testipc.Send(ctx, s.pub, w.int(0), w.int(1), testipc.Always(w.int(2)))
+		return ipctest.Send(ctx, s.pub, w.int(0), w.int(1), ipctest.Always(w.int(2)))
 	})
 	// consume FROM TO SIZE
 	consume = action("consume", func(s *stage, w words) error {
-		return testipc.Consume(ctx, s.sub, w.int(0), w.int(1), testipc.Always(w.int(2)))
+		return ipctest.Consume(ctx, s.sub, w.int(0), w.int(1), ipctest.Always(w.int(2)))
 	})
 
 	// counts gives received, missed, waiting and publishers.
@@ -131,7 +131,7 @@ var (
 	subscribers = define("subscribers", func(s *stage, _ words) (any, error) { return s.pub.Stats().Subscribers, nil })
 	// usage gives descriptors and mappings.
 	usage = define("usage", func(*stage, words) (any, error) {
-		now := testproc.Count()
+		now := testkit.Count()
 		return fmt.Sprint(now.Descriptors, now.Mappings), nil
 	})
 )

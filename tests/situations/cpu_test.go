@@ -8,22 +8,22 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
 // echo COUNT answers each sample, and call COUNT waits for each answer.
 var (
 	echo = action("echo", func(s *stage, w words) error {
 		for range w.int(0) {
-			testproc.Must(s.sub.Recv(ctx)).Release()
-			testproc.Must(s.pub.Put(ctx, nil))
+			testkit.Must(s.sub.Recv(ctx)).Release()
+			testkit.Must(s.pub.Put(ctx, nil))
 		}
 		return nil
 	})
 	call = action("call", func(s *stage, w words) error {
 		for range w.int(0) {
-			testproc.Must(s.pub.Put(ctx, nil))
-			testproc.Must(s.sub.Recv(ctx)).Release()
+			testkit.Must(s.pub.Put(ctx, nil))
+			testkit.Must(s.sub.Recv(ctx)).Release()
 		}
 		return nil
 	})
@@ -43,7 +43,7 @@ func TestOneProcessor(t *testing.T) {
 	t.Parallel()
 	const count = 300
 	single, pinned := []string{"GOMAXPROCS=1"}, []string{"taskset", "--cpu-list", firstCPU()}
-	for name, options := range map[string]testproc.Options{
+	for name, options := range map[string]testkit.Options{
 		"GOMAXPROCS=1":          {Env: single},
 		"one CPU":               {Env: single, Under: pinned},
 		"one CPU, GOMAXPROCS=4": {Env: []string{"GOMAXPROCS=4"}, Under: pinned},

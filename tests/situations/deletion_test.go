@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -44,7 +44,7 @@ func (s *scene) delete(part string, of ...actor) {
 	for _, path := range slices.Compact(paths) {
 		// A session that enters again meanwhile leaves the domain not empty.
 		if err := os.RemoveAll(path); !errors.Is(err, unix.ENOTEMPTY) {
-			testproc.OK(s.t, err)
+			testkit.OK(s.t, err)
 		}
 	}
 }
@@ -103,7 +103,7 @@ func (s *scene) surviveDeletion(publishers []actor, sub actor, deleteNow func())
 	// Either end wakes the other, over each link.
 	for _, p := range publishers {
 		p.do("begin", say, 0, 1, 2, 3, 4, 5)
-		testproc.Eventually(s.t, func() bool { return strings.Fields(sub.ask(counts))[2] == "4" })
+		testkit.Eventually(s.t, func() bool { return strings.Fields(sub.ask(counts))[2] == "4" })
 		for i := range 6 {
 			sub.gives(i, hear)
 		}
@@ -198,7 +198,7 @@ func TestCompactionDoesNotHideADeletion(t *testing.T) {
 	pub.do(publish, "kept")
 	sub.Send(closeSpeakers, 300)
 	sub.Continue()
-	testproc.Must(sub.answer())
+	testkit.Must(sub.answer())
 	sub.do(twoSeconds)
 	pub.gives(1, say, "found")
 }
@@ -218,8 +218,8 @@ func TestManyDeletionsCostLittle(t *testing.T) {
 	unopened := sub.ask(usage)
 	sub.do(open).do(subscribe, "k", "fifo", 4)
 	var before, after int
-	testproc.Must(fmt.Sscan(sub.ask(usage), &before))
-	testproc.Must(fmt.Sscan(sub.do(reenter, times).ask(usage), &after))
+	testkit.Must(fmt.Sscan(sub.ask(usage), &before))
+	testkit.Must(fmt.Sscan(sub.do(reenter, times).ask(usage), &after))
 	if after-before > 2*times+2 { // upkeep may have entered once too
 		t.Errorf("%d deletions cost %d descriptors", times, after-before)
 	}

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testipc"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -77,15 +77,15 @@ var (
 	// one-shots SESSIONS PUBLISHERS runs so many in each, with a sample apiece.
 	oneShots = action("one-shots", func(s *stage, w words) error {
 		for range w.int(0) {
-			session := testproc.Must(ipc.Open(ipc.Config{Dir: s.dir}))
+			session := testkit.Must(ipc.Open(ipc.Config{Dir: s.dir}))
 			for range w.int(1) {
-				pub := testproc.Must(session.DeclarePublisher("k", ipc.PublisherConfig{PoolBytes: 1 << 20})) // qemu never forgets a page that was mapped
+				pub := testkit.Must(session.DeclarePublisher("k", ipc.PublisherConfig{PoolBytes: 1 << 20})) // qemu never forgets a page that was mapped
 				if reached, err := pub.Put(ctx, []byte("shot")); reached != 1 {
 					return fmt.Errorf("it reached nobody: %w", err)
 				}
-				testproc.Check(pub.Close())
+				testkit.Check(pub.Close())
 			}
-			testproc.Check(session.Close())
+			testkit.Check(session.Close())
 		}
 		return nil
 	})
@@ -99,12 +99,12 @@ var (
 
 // Until the end, the test asks the subscriber nothing that could help it tidy up.
 func TestUnreadRingOutlivesTenThousandPublishers(t *testing.T) {
-	testproc.SkipIfEmulated(t, "each view keeps a descriptor there")
+	testkit.SkipIfEmulated(t, "each view keeps a descriptor there")
 	const capacity, mappingsPerLink = 16, 2
 	s := newScene(t)
 	sub := s.subscriber("k", "ring", capacity)
 	var descriptors, mappings, heapAtFirst int
-	testproc.Must(fmt.Sscan(sub.ask(usage), &descriptors, &mappings))
+	testkit.Must(fmt.Sscan(sub.ask(usage), &descriptors, &mappings))
 	for round := range 10 {
 		publishers := s.start()
 		for range 10 {
@@ -128,14 +128,14 @@ var (
 	// hold COUNT
 	hold = action("hold", func(s *stage, w words) error {
 		for range w.int(0) {
-			s.held = append(s.held, testproc.Must(s.sub.Recv(ctx)))
+			s.held = append(s.held, testkit.Must(s.sub.Recv(ctx)))
 		}
 		return nil
 	})
 	// release SIZE checks the held samples first.
 	release = action("release", func(s *stage, w words) (err error) {
 		for _, sample := range s.held {
-			err = errors.Join(err, testipc.Intact(sample, testipc.Always(w.int(0))))
+			err = errors.Join(err, ipctest.Intact(sample, ipctest.Always(w.int(0))))
 		}
 		ipc.ReleaseAll(s.held)
 		return err
@@ -178,8 +178,8 @@ func TestDeathIsSeenThoughAChildLivesOn(t *testing.T) {
 	s := newScene(t)
 	survivor := s.subscriber("from", "ends", 4).do(publish, "to")
 	lifeline, end, err := os.Pipe()
-	testproc.OK(t, err)
-	t.Cleanup(func() { testproc.OK(t, errors.Join(lifeline.Close(), end.Close())) })
+	testkit.OK(t, err)
+	t.Cleanup(func() { testkit.OK(t, errors.Join(lifeline.Close(), end.Close())) })
 	s.options.Files = []*os.File{lifeline}
 	parent := s.subscriber("to", "fifo", 1).do(publish, "from")
 	parent.gives(1, say, "last")
@@ -202,12 +202,12 @@ func TestDeathIsSeenThoughAChildLivesOn(t *testing.T) {
 
 // status returns the first word of a field in a process's status.
 func status(pid int, field string) string {
-	_, rest, _ := strings.Cut(string(testproc.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))), "\n"+field+":")
+	_, rest, _ := strings.Cut(string(testkit.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))), "\n"+field+":")
 	return strings.Fields(rest)[0]
 }
 
 func TestMixedSizesCostTheirSum(t *testing.T) {
-	testproc.SkipInCheckMode(t, "a publisher does not keep what it has written mapped")
+	testkit.SkipInCheckMode(t, "a publisher does not keep what it has written mapped")
 	const sum = 1000*100 + 8<<20
 	s := newScene(t)
 	pub, sub := s.publisher("k"), s.subscriber("k", "fifo", 1001)
@@ -215,7 +215,7 @@ func TestMixedSizesCostTheirSum(t *testing.T) {
 	pub.gives(1, send, 501, 501, 8<<20)
 	pub.gives(500, send, 502, 1001, 100)
 	sub.gives("0 0 1001 1", counts)
-	used := testproc.Must(strconv.Atoi(status(pub.Pid(), "RssShmem"))) << 10
+	used := testkit.Must(strconv.Atoi(status(pub.Pid(), "RssShmem"))) << 10
 	t.Logf("%d bytes of payloads take %d of shared memory", sum, used)
 	if used < sum*9/10 || used > sum*11/10 { // the kernel's count is itself a little rough
 		t.Error("they are more than a tenth apart")

@@ -7,14 +7,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
 // These tests compute, so they are not parallel.
 func newBusyScene(t *testing.T, descriptors uint64) *scene {
 	var allowed unix.Rlimit
-	testproc.OK(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &allowed))
+	testkit.OK(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &allowed))
 	if allowed.Max < descriptors {
 		t.Skipf("this needs %d descriptors, and the hard limit is %d", descriptors, allowed.Max)
 	}
@@ -28,9 +28,9 @@ var (
 	// listeners SESSIONS SUBSCRIBERS opens sessions with so many each.
 	listeners = action("listeners", func(s *stage, w words) error {
 		for range w.int(0) {
-			s.session = testproc.Must(ipc.Open(ipc.Config{Dir: s.dir, Name: s.name}))
+			s.session = testkit.Must(ipc.Open(ipc.Config{Dir: s.dir, Name: s.name}))
 			for range w.int(1) {
-				s.sub = testproc.Must(s.session.DeclareSubscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(1)}))
+				s.sub = testkit.Must(s.session.DeclareSubscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(1)}))
 				manySubscribers = append(manySubscribers, s.sub)
 			}
 		}
@@ -40,7 +40,7 @@ var (
 	speakers = define("speakers", func(s *stage, w words) (any, error) {
 		total := 0
 		for range w.int(0) {
-			s.pub = testproc.Must(s.session.DeclarePublisher("k", ipc.PublisherConfig{PoolBytes: 4096}))
+			s.pub = testkit.Must(s.session.DeclarePublisher("k", ipc.PublisherConfig{PoolBytes: 4096}))
 			manyPublishers = append(manyPublishers, s.pub)
 			reached, err := s.pub.Put(ctx, fmt.Append(nil, len(manyPublishers)-1))
 			if total += reached; err != nil {
@@ -91,7 +91,7 @@ func link(pub, sub actor, n int) {
 }
 
 func TestLinksInAProcess(t *testing.T) {
-	testproc.SkipIfEmulated(t, "each view keeps a descriptor there")
+	testkit.SkipIfEmulated(t, "each view keeps a descriptor there")
 	t.Run("4096 work", func(t *testing.T) {
 		s := newBusyScene(t, 4500)
 		sub := s.start().do(listeners, 1, 64)
@@ -108,17 +108,17 @@ func TestLinksInAProcess(t *testing.T) {
 			}
 			sub.do(counts)
 		}
-		testproc.Mentions(t, err, "limit reached", sub.name, "its process", "48000 mappings")
-		testproc.Mentions(t, sub.fails(ipc.ErrLimit, speakers, 1), "this process", "48000 mappings")
+		testkit.Mentions(t, err, "limit reached", sub.name, "its process", "48000 mappings")
+		testkit.Mentions(t, sub.fails(ipc.ErrLimit, speakers, 1), "this process", "48000 mappings")
 
 		sub.do(allTake, 10)
-		testproc.Eventually(t, func() bool { _, err := pub.try(say, 0); return err == nil })
+		testkit.Eventually(t, func() bool { _, err := pub.try(say, 0); return err == nil })
 	})
 }
 
 func TestEndpointsInASession(t *testing.T) {
 	a := newBusyScene(t, 64).start().do(listeners, 1, 8192)
-	testproc.Mentions(t, a.fails(ipc.ErrLimit, publish, "other"), "8192 publishers and subscribers")
+	testkit.Mentions(t, a.fails(ipc.ErrLimit, publish, "other"), "8192 publishers and subscribers")
 	a.do(closeSubscriber).do(publish, "other")
 }
 
@@ -129,10 +129,10 @@ func TestConnectionsToAStoppedSession(t *testing.T) {
 
 // The test's size follows the limit on descriptors, of which 5,000 publishers need 27,000.
 func TestThousandsOfPublishersWithFourSubscribers(t *testing.T) {
-	testproc.SkipIfEmulated(t, "each view keeps a descriptor there")
+	testkit.SkipIfEmulated(t, "each view keeps a descriptor there")
 	s := newBusyScene(t, 10_000)
 	var allowed unix.Rlimit
-	testproc.OK(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &allowed))
+	testkit.OK(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &allowed))
 	publishers := int(min(allowed.Max*10/54, 5000))
 	subs := []actor{s.subscriber("k", "ring", publishers), s.subscriber("k", "ring", publishers), s.subscriber("k", "fifo", 1), s.subscriber("k", "fifo", 1)}
 	pub := s.start().do(open)
@@ -141,8 +141,8 @@ func TestThousandsOfPublishersWithFourSubscribers(t *testing.T) {
 	}
 	publishers -= publishers % 100
 	var descriptors, mappings int
-	testproc.Must(fmt.Sscan(pub.ask(usage), &descriptors, &mappings))
-	testproc.Equal(t, "one mapping for each pool and link, and five bells", mappings, 5*publishers+5)
+	testkit.Must(fmt.Sscan(pub.ask(usage), &descriptors, &mappings))
+	testkit.Equal(t, "one mapping for each pool and link, and five bells", mappings, 5*publishers+5)
 	for _, sub := range subs {
 		sub.gives(fmt.Sprint(0, 0, publishers, publishers), counts)
 	}

@@ -6,13 +6,13 @@ import (
 	"flag"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
-var roles = testproc.Roles{"actor": act}
+var roles = testkit.Roles{"actor": act}
 
 func TestMain(m *testing.M) {
 	// Most of these tests wait far more than they compute.
-	testproc.Check(flag.Set("test.parallel", "40"))
-	testproc.Main(m, roles)
+	testkit.Check(flag.Set("test.parallel", "40"))
+	testkit.Main(m, roles)
 }

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -30,14 +30,14 @@ const outerMounts = "SAMEPAGE_TEST_OUTER_MOUNTS"
 
 // withOwnMounts runs the test again in a private mount namespace, and body there.
 func withOwnMounts(t *testing.T, body func(s *scene)) {
-	s, mounts := newScene(t), testproc.Must(os.Readlink("/proc/self/ns/mnt"))
+	s, mounts := newScene(t), testkit.Must(os.Readlink("/proc/self/ns/mnt"))
 	if outer := os.Getenv(outerMounts); outer == mounts {
 		t.Fatal("still in the machine's mount namespace")
 	} else if outer != "" {
 		body(s)
 		return
 	}
-	argv := slices.Concat(unshare(t, "--mount", "--propagation=private"), testproc.Self())
+	argv := slices.Concat(unshare(t, "--mount", "--propagation=private"), testkit.Self())
 	cmd := exec.CommandContext(t.Context(), argv[0], append(argv[1:], "-test.timeout=3m", "-test.v", "-test.run=^"+t.Name()+"$")...)
 	cmd.Env = append(os.Environ(), outerMounts+"="+mounts)
 	switch output, err := cmd.CombinedOutput(); {
@@ -51,9 +51,9 @@ func withOwnMounts(t *testing.T, body func(s *scene)) {
 // mountSmall puts a file system of 1 MiB at dir. It is for withOwnMounts.
 func mountSmall(t *testing.T, dir, mode string) {
 	t.Helper()
-	testproc.OK(t, os.MkdirAll(dir, 0o700))
-	testproc.OK(t, unix.Mount("tmpfs", dir, "tmpfs", 0, "size=1m,mode="+mode))
-	t.Cleanup(func() { testproc.OK(t, unix.Unmount(dir, unix.MNT_DETACH)) })
+	testkit.OK(t, os.MkdirAll(dir, 0o700))
+	testkit.OK(t, unix.Mount("tmpfs", dir, "tmpfs", 0, "size=1m,mode="+mode))
+	t.Cleanup(func() { testkit.OK(t, unix.Unmount(dir, unix.MNT_DETACH)) })
 }
 
 var pid = define("pid", func(*stage, words) (any, error) { return os.Getpid(), nil })
@@ -89,7 +89,7 @@ func TestContainersThatShareOnlyTheDirectory(t *testing.T) {
 			both[dying].Kill()
 			survivor.gives(ipc.Died, "finish")
 			survivor.comesTo(1, subscribers)
-			testproc.Eventually(t, func() bool { // its lock may go a moment after its sockets
+			testkit.Eventually(t, func() bool { // its lock may go a moment after its sockets
 				survivor.do(closeSession).do(open)
 				return len(s.entries()) == 1
 			})

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -16,7 +16,7 @@ import (
 type scene struct {
 	t       *testing.T
 	dir     string
-	options testproc.Options // for the actors that start from now on
+	options testkit.Options // for the actors that start from now on
 	cast    int
 }
 
@@ -28,7 +28,7 @@ func newScene(t *testing.T) *scene {
 
 // actor is a child that obeys commands.
 type actor struct {
-	*testproc.Child
+	*testkit.Child
 	t    *testing.T
 	name string
 }
@@ -38,7 +38,7 @@ func (s *scene) start() actor {
 	s.t.Helper()
 	s.cast++
 	name := fmt.Sprint("actor-", s.cast)
-	return actor{testproc.StartWith(s.t, s.options, "actor", s.dir, name), s.t, name}
+	return actor{testkit.StartWith(s.t, s.options, "actor", s.dir, name), s.t, name}
 }
 
 func (s *scene) publisher(key string) actor {
@@ -52,11 +52,11 @@ func (s *scene) subscriber(key, queue string, capacity int) actor {
 }
 
 // entries returns the paths of all that is in the domain.
-func (s *scene) entries() []string { return testproc.Must(filepath.Glob(s.dir + "/*")) }
+func (s *scene) entries() []string { return testkit.Must(filepath.Glob(s.dir + "/*")) }
 
 func (s *scene) expectEntries(want int) {
 	s.t.Helper()
-	testproc.Equal(s.t, "entries in the domain", len(s.entries()), want)
+	testkit.Equal(s.t, "entries in the domain", len(s.entries()), want)
 }
 
 // entryOf returns the path of an actor's entry, or nothing.
@@ -87,7 +87,7 @@ func (a actor) answer() (string, error) {
 		return rest, nil
 	}
 	kind, text, _ := strings.Cut(rest, " ")
-	return "", failure{testproc.Must(strconv.Atoi(kind)), text}
+	return "", failure{testkit.Must(strconv.Atoi(kind)), text}
 }
 
 func (a actor) try(command ...any) (string, error) {
@@ -107,7 +107,7 @@ func (a actor) ask(command ...any) string {
 
 func (a actor) number(command ...any) int {
 	a.t.Helper()
-	return testproc.Must(strconv.Atoi(a.ask(command...)))
+	return testkit.Must(strconv.Atoi(a.ask(command...)))
 }
 
 func (a actor) do(command ...any) actor {
@@ -119,7 +119,7 @@ func (a actor) do(command ...any) actor {
 // gives checks a command's result.
 func (a actor) gives(want any, command ...any) {
 	a.t.Helper()
-	testproc.Equal(a.t, fmt.Sprint(a.name, ": ", command), a.ask(command...), fmt.Sprint(want))
+	testkit.Equal(a.t, fmt.Sprint(a.name, ": ", command), a.ask(command...), fmt.Sprint(want))
 }
 
 // comesTo repeats a command until it has that result.
@@ -131,14 +131,14 @@ func (a actor) comesTo(want any, command ...any) {
 			a.t.Logf("%s: %v: got %v, want %v", a.name, command, got, want)
 		}
 	}()
-	testproc.Eventually(a.t, func() bool { got = a.ask(command...); return got == fmt.Sprint(want) })
+	testkit.Eventually(a.t, func() bool { got = a.ask(command...); return got == fmt.Sprint(want) })
 }
 
 // fails checks that a command fails with want, and returns the error.
 func (a actor) fails(want error, command ...any) error {
 	a.t.Helper()
 	_, err := a.try(command...)
-	testproc.Is(a.t, err, want)
+	testkit.Is(a.t, err, want)
 	return err
 }
 
@@ -155,7 +155,7 @@ func (a actor) takes(texts ...string) {
 func (a actor) logs(phrases ...string) {
 	a.t.Helper()
 	for _, phrase := range phrases {
-		testproc.Eventually(a.t, func() bool { return strings.Contains(a.Stderr(), phrase) })
+		testkit.Eventually(a.t, func() bool { return strings.Contains(a.Stderr(), phrase) })
 	}
 }
 
@@ -167,6 +167,6 @@ func together(actors []actor, command ...any) {
 	}
 	for _, a := range actors {
 		_, err := a.answer()
-		testproc.OK(a.t, err)
+		testkit.OK(a.t, err)
 	}
 }

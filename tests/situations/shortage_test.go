@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -20,12 +20,12 @@ var (
 	// starve SPARE leaves the process so many descriptors, until relieve.
 	starve = action("starve", func(s *stage, w words) error {
 		var usual unix.Rlimit
-		testproc.Check(unix.Getrlimit(unix.RLIMIT_NOFILE, &usual))
-		testproc.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 64, Max: usual.Max}))
-		giveBack := testproc.UseUpDescriptors(w.int(0))
+		testkit.Check(unix.Getrlimit(unix.RLIMIT_NOFILE, &usual))
+		testkit.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 64, Max: usual.Max}))
+		giveBack := testkit.UseUpDescriptors(w.int(0))
 		s.relieve = func() {
 			// The limit also bounds what all this user's processes have in flight.
-			testproc.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &usual))
+			testkit.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &usual))
 			giveBack()
 		}
 		return nil
@@ -64,7 +64,7 @@ func TestSubscriberOutOfDescriptors(t *testing.T) {
 			gone.Kill()
 			old.gives(1, say, "third")
 			blocked.do("begin", say, "a", "b", "c")
-			testproc.Mentions(t, sub.fails(ipc.ErrLimit, hear), "too many open files")
+			testkit.Mentions(t, sub.fails(ipc.ErrLimit, hear), "too many open files")
 
 			sub.do(relieve)
 			for _, text := range []string{"first", "second", "third", "a", "b", "c"} {
@@ -85,7 +85,7 @@ func TestPublisherOutOfDescriptors(t *testing.T) {
 			pub.do(starve, spare)
 			pub.gives(1, say, "linked")
 			late := s.subscriber("k", "fifo", 2)
-			testproc.Mentions(t, pub.fails(ipc.ErrLimit, say, "refused"), "too many open files")
+			testkit.Mentions(t, pub.fails(ipc.ErrLimit, say, "refused"), "too many open files")
 			pub.do(relieve).gives(2, say, "resumed")
 			old.takes("linked", "resumed")
 			late.takes("resumed")
@@ -119,7 +119,7 @@ var publishLatched = action("publish-latched", func(s *stage, w words) (err erro
 // is refused stays, and gets its number from the result.
 var shootUntilRefused = define("shoot-until-refused", func(s *stage, _ words) (any, error) {
 	for i := 0; ; i++ {
-		s.pub = testproc.Must(s.session.DeclarePublisher("k", ipc.PublisherConfig{PoolBytes: 4096}))
+		s.pub = testkit.Must(s.session.DeclarePublisher("k", ipc.PublisherConfig{PoolBytes: 4096}))
 		if _, err := s.pub.Put(ctx, fmt.Append(nil, i)); errors.Is(err, ipc.ErrLimit) {
 			return i, nil
 		} else if err := errors.Join(err, s.pub.Close()); err != nil {
@@ -133,7 +133,7 @@ func overrun(t *testing.T, pub, sub actor, cause string) {
 	t.Helper()
 	sub.Stop()
 	sent := pub.number(shootUntilRefused)
-	testproc.Mentions(t, pub.fails(ipc.ErrLimit, say, sent), cause, sub.name)
+	testkit.Mentions(t, pub.fails(ipc.ErrLimit, say, sent), cause, sub.name)
 	sub.Continue()
 	for i := range sent {
 		sub.gives(i, hear)

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -17,8 +17,8 @@ import (
 func (s *scene) fillUp() (free func()) {
 	s.t.Helper()
 	filler := filepath.Join(s.dir, ".filler")
-	testproc.Is(s.t, os.WriteFile(filler, make([]byte, 2<<20), 0o600), unix.ENOSPC)
-	return func() { testproc.OK(s.t, os.Remove(filler)) }
+	testkit.Is(s.t, os.WriteFile(filler, make([]byte, 2<<20), 0o600), unix.ENOSPC)
+	return func() { testkit.OK(s.t, os.Remove(filler)) }
 }
 
 // addUntilRefused gives the number of expressions that it could add.
@@ -43,8 +43,8 @@ func TestSmallFileSystem(t *testing.T) {
 		for ; err == nil; _, err = crowd.try(open) {
 			opened++
 		}
-		testproc.Is(t, err, ipc.ErrLimit)
-		testproc.Mentions(t, err, s.dir, "no space left")
+		testkit.Is(t, err, ipc.ErrLimit)
+		testkit.Mentions(t, err, s.dir, "no space left")
 		s.expectEntries(2 + opened)
 		if opened < 16 {
 			t.Errorf("1 MiB has room for only %d more sessions", opened)
@@ -60,13 +60,13 @@ func TestFileSystemFillsAtEveryStepOfOpening(t *testing.T) {
 		a := s.start()
 		baseline := a.ask(usage)
 		for size := int64(1 << 20); ; size -= int64(os.Getpagesize()) {
-			testproc.OK(t, os.Truncate(filepath.Join(s.dir, ".filler"), size))
+			testkit.OK(t, os.Truncate(filepath.Join(s.dir, ".filler"), size))
 			_, err := a.try(open)
 			if err == nil {
 				break
 			}
-			testproc.Is(t, err, ipc.ErrLimit)
-			testproc.Mentions(t, err, s.dir, "no space left")
+			testkit.Is(t, err, ipc.ErrLimit)
+			testkit.Mentions(t, err, s.dir, "no space left")
 			s.expectEntries(1) // the filler
 			a.gives(baseline, usage)
 		}
@@ -80,9 +80,9 @@ func TestFullFileSystem(t *testing.T) {
 		both := s.subscriber("other", "fifo", 4).do(publish, "other")
 		free := s.fillUp()
 
-		testproc.Mentions(t, s.start().fails(ipc.ErrLimit, open), s.dir, "no space left")
+		testkit.Mentions(t, s.start().fails(ipc.ErrLimit, open), s.dir, "no space left")
 		refused := fmt.Sprint("extra/", both.number(addUntilRefused))
-		testproc.Mentions(t, both.fails(ipc.ErrLimit, add, refused), s.dir, "no space left")
+		testkit.Mentions(t, both.fails(ipc.ErrLimit, add, refused), s.dir, "no space left")
 		pub.do("begin", send, 1, 100, 1<<20)
 		sub.do(consume, 1, 100, 1<<20)
 		pub.gives(100, "finish")
@@ -104,7 +104,7 @@ func TestEntryDeletedFromAFullFileSystem(t *testing.T) {
 		pub, sub := s.publisher("k"), s.subscriber("k", "fifo", 4)
 		pub.gives(1, say, "before")
 		free := s.fillUp()
-		testproc.OK(t, os.RemoveAll(s.entryOf(sub)))
+		testkit.OK(t, os.RemoveAll(s.entryOf(sub)))
 		sub.logs("cannot enter the domain again", "no space left")
 		pub.gives(1, say, "during")
 		free()

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -45,11 +45,11 @@ func (s *scene) as(ids ...any) actor {
 func (s *scene) giveTo(user, group int, mode fs.FileMode) {
 	s.t.Helper()
 	parent := filepath.Dir(s.dir)
-	testproc.OK(s.t, errors.Join(os.MkdirAll(s.dir, 0o700), os.Chmod(parent, 0o777), os.Chmod(filepath.Dir(parent), 0o755)))
+	testkit.OK(s.t, errors.Join(os.MkdirAll(s.dir, 0o700), os.Chmod(parent, 0o777), os.Chmod(filepath.Dir(parent), 0o755)))
 	if err := os.Chown(s.dir, user, group); err != nil {
 		s.t.Skipf("this needs root, to give a directory away: %v", err)
 	}
-	testproc.OK(s.t, os.Chmod(s.dir, mode))
+	testkit.OK(s.t, os.Chmod(s.dir, mode))
 }
 
 func TestUsersShareAGroupDirectory(t *testing.T) {
@@ -67,7 +67,7 @@ func TestUsersShareAGroupDirectory(t *testing.T) {
 				both[1].gives(2, say, "two")
 				both[0].takes("one", "two")
 				both[1].takes("one", "two")
-				testproc.Mentions(t, s.as(outsider).fails(fs.ErrPermission, open), s.dir)
+				testkit.Mentions(t, s.as(outsider).fails(fs.ErrPermission, open), s.dir)
 
 				both[0].Kill()
 				both[1].gives(ipc.Died, hear)
@@ -83,7 +83,7 @@ func TestSharedDomainIsSharedAgainAfterDeletion(t *testing.T) {
 	s := newScene(t)
 	s.giveTo(0, team, 0o770)
 	sub := s.as(alice, team).do(open).do(subscribe, "k", "fifo", 1)
-	testproc.OK(t, os.Rename(s.dir, s.dir+".gone"))
+	testkit.OK(t, os.Rename(s.dir, s.dir+".gone"))
 	sub.do(twoSeconds)
 	s.as(bob, team).do(open).gives(1, put, "k", "again")
 	sub.takes("again")
@@ -104,23 +104,23 @@ func withOwnDefault(t *testing.T, body func(s *scene, path string)) {
 func (s *scene) expectRefusal(path string) {
 	s.t.Helper()
 	a := s.start()
-	testproc.Mentions(s.t, a.fails(fs.ErrPermission, open), path, "remove it", "SAMEPAGE_DIR")
-	testproc.Equal(s.t, "entries made there", len(testproc.Must(os.ReadDir(path))), 0)
-	testproc.OK(s.t, os.Remove(path))
+	testkit.Mentions(s.t, a.fails(fs.ErrPermission, open), path, "remove it", "SAMEPAGE_DIR")
+	testkit.Equal(s.t, "entries made there", len(testkit.Must(os.ReadDir(path))), 0)
+	testkit.OK(s.t, os.Remove(path))
 	a.do(open)
-	testproc.Equal(s.t, "the new directory's mode", testproc.Must(os.Lstat(path)).Mode(), fs.ModeDir|0o700)
+	testkit.Equal(s.t, "the new directory's mode", testkit.Must(os.Lstat(path)).Mode(), fs.ModeDir|0o700)
 }
 
 func TestDefaultDirectoryIsASymlink(t *testing.T) {
 	withOwnDefault(t, func(s *scene, path string) {
-		testproc.OK(t, os.Symlink(t.TempDir(), path))
+		testkit.OK(t, os.Symlink(t.TempDir(), path))
 		s.expectRefusal(path)
 	})
 }
 
 func TestDefaultDirectoryBelongsToAnother(t *testing.T) {
 	withOwnDefault(t, func(s *scene, path string) {
-		testproc.OK(t, os.Mkdir(path, 0o777))
+		testkit.OK(t, os.Mkdir(path, 0o777))
 		if err := os.Chown(path, alice, alice); err != nil {
 			t.Skipf("this needs root, to give a directory away: %v", err)
 		}
@@ -134,7 +134,7 @@ func TestDefaultDirectoryIsReplacedWhileInUse(t *testing.T) {
 		stranger := &scene{t: t, dir: elsewhere}
 		eavesdropper := stranger.subscriber("k", "ends", 1)
 		pub.Stop()
-		testproc.OK(t, errors.Join(os.RemoveAll(path), os.Symlink(elsewhere, path)))
+		testkit.OK(t, errors.Join(os.RemoveAll(path), os.Symlink(elsewhere, path)))
 		pub.Continue()
 		pub.logs("cannot enter the domain again", "SAMEPAGE_DIR")
 		pub.gives(0, say, "private")

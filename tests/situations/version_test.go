@@ -10,15 +10,15 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
 // snapshot describes every file in an entry.
 func snapshot(entry string) (text string) {
-	for _, name := range testproc.Must(filepath.Glob(entry + "/*")) {
+	for _, name := range testkit.Must(filepath.Glob(entry + "/*")) {
 		content, _ := os.ReadFile(name) // a socket has none
-		text += fmt.Sprintf("%s %v %x\n", name, testproc.Must(os.Stat(name)).Mode(), sha256.Sum256(content))
+		text += fmt.Sprintf("%s %v %x\n", name, testkit.Must(os.Stat(name)).Mode(), sha256.Sum256(content))
 	}
 	return text
 }
@@ -26,9 +26,9 @@ func snapshot(entry string) (text string) {
 // overwrite changes a file in place.
 func overwrite(t *testing.T, name string, at int, with []byte) {
 	t.Helper()
-	file := testproc.Must(os.OpenFile(name, os.O_WRONLY, 0))
+	file := testkit.Must(os.OpenFile(name, os.O_WRONLY, 0))
 	_, err := file.WriteAt(with, int64(at))
-	testproc.OK(t, errors.Join(err, file.Close()))
+	testkit.OK(t, errors.Join(err, file.Close()))
 }
 
 func TestPeerOfAnotherVersion(t *testing.T) {
@@ -38,17 +38,17 @@ func TestPeerOfAnotherVersion(t *testing.T) {
 	future.Stop()
 	entry := s.entryOf(future)
 	const field = `"version":`
-	at := bytes.Index(testproc.Must(os.ReadFile(entry+"/declarations")), []byte(field)) + len(field)
+	at := bytes.Index(testkit.Must(os.ReadFile(entry+"/declarations")), []byte(field)) + len(field)
 	overwrite(t, entry+"/declarations", at, []byte("7"))
 	before := snapshot(entry)
 
 	newcomer := s.start()
-	testproc.Mentions(t, newcomer.fails(ipc.ErrIncompatible, open), future.name, "version 7", fmt.Sprint("version ", ipc.FormatVersion))
+	testkit.Mentions(t, newcomer.fails(ipc.ErrIncompatible, open), future.name, "version 7", fmt.Sprint("version ", ipc.FormatVersion))
 	running.do(publish, "k").gives(0, say, "unheard")
 	running.logs(future.name, "version 7", fmt.Sprint("version ", ipc.FormatVersion))
 	running.do(closeSession)
 	s.expectEntries(1)
-	testproc.Equal(t, "its entry", snapshot(entry), before)
+	testkit.Equal(t, "its entry", snapshot(entry), before)
 
 	future.Kill()
 	newcomer.do(open).do(closeSession)
@@ -65,5 +65,5 @@ func TestBellOfAnotherVersion(t *testing.T) {
 	pub := s.publisher("k")
 	pub.gives(0, say, "unheard")
 	pub.logs(future.name, "version 7", "version 2")
-	testproc.Equal(t, "its entry", snapshot(entry), before)
+	testkit.Equal(t, "its entry", snapshot(entry), before)
 }

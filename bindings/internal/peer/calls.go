@@ -9,13 +9,13 @@ import (
 	"log"
 	"strings"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/rpc"
 )
 
 func serve(s *ipc.Session) {
-	testproc.Must(rpc.Serve(s, "test/*", answer, rpc.ServerConfig{}))
+	testkit.Must(rpc.Serve(s, "test/*", answer, rpc.ServerConfig{}))
 	select {}
 }
 
@@ -25,7 +25,7 @@ func answer(_ context.Context, r *rpc.Request) (ipc.Loan, error) {
 		return r.Copy(bytes.Repeat(r.Payload(), 2))
 	case "test/spell":
 		for _, letter := range r.Payload() {
-			testproc.Check(r.Send(testproc.Must(r.Copy([]byte{letter}))))
+			testkit.Check(r.Send(testkit.Must(r.Copy([]byte{letter}))))
 		}
 		return ipc.Loan{}, nil
 	case "test/hold":
@@ -35,8 +35,8 @@ func answer(_ context.Context, r *rpc.Request) (ipc.Loan, error) {
 }
 
 func connect(s *ipc.Session, key string) *rpc.Client {
-	c := testproc.Must(rpc.NewClient(s, key, rpc.ClientConfig{}))
-	testproc.Check(c.WaitServer(ctx))
+	c := testkit.Must(rpc.NewClient(s, key, rpc.ClientConfig{}))
+	testkit.Check(c.WaitServer(ctx))
 	return c
 }
 
@@ -49,13 +49,13 @@ func expect(holds bool, what string, got any) {
 func call(s *ipc.Session) {
 	c := connect(s, "test/double")
 	for i := range count {
-		expect(bytes.Equal(testproc.Must(c.CallBytes(ctx, pattern(i))), bytes.Repeat(pattern(i), 2)), "a doubled request", i)
+		expect(bytes.Equal(testkit.Must(c.CallBytes(ctx, pattern(i))), bytes.Repeat(pattern(i), 2)), "a doubled request", i)
 	}
 
 	c = connect(s, "test/spell")
-	word := testproc.Must(c.Loan(ctx, 3))
+	word := testkit.Must(c.Loan(ctx, 3))
 	copy(word.Bytes(), "abc")
-	for stream := testproc.Must(c.Stream(ctx, word)); ; {
+	for stream := testkit.Must(c.Stream(ctx, word)); ; {
 		letter, err := stream.Recv()
 		if err != nil {
 			expect(errors.Is(err, io.EOF), "the end", err)

@@ -4,23 +4,23 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
 func assign(s *ipc.Session) {
-	p := testproc.Must(s.DeclarePublisher("test/jobs", ipc.PublisherConfig{RequireGroup: "workers"}))
+	p := testkit.Must(s.DeclarePublisher("test/jobs", ipc.PublisherConfig{RequireGroup: "workers"}))
 	for i := range count {
-		testproc.Must(p.Put(ctx, []byte(strconv.Itoa(i))))
+		testkit.Must(p.Put(ctx, []byte(strconv.Itoa(i))))
 	}
-	testproc.Check(p.Flush(ctx))
+	testkit.Check(p.Flush(ctx))
 	stats := p.Stats()
 	fmt.Println(stats.Redelivered, stats.Dropped)
-	testproc.Check(p.End())
+	testkit.Check(p.End())
 }
 
 func work(s *ipc.Session, stall bool) {
-	sub := testproc.Must(s.DeclareSubscriber("test/jobs", ipc.SubscriberConfig{Group: "workers", Queue: ipc.FIFO(2), ReportEnds: true}))
+	sub := testkit.Must(s.DeclareSubscriber("test/jobs", ipc.SubscriberConfig{Group: "workers", Queue: ipc.FIFO(2), ReportEnds: true}))
 	done := 0
 	for job, err := range sub.Samples(ctx) {
 		if err != nil {

@@ -11,7 +11,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
@@ -21,7 +21,7 @@ const count, slot = 200, 4096
 var ctx = context.Background()
 
 func main() {
-	s := testproc.Must(ipc.Open(ipc.Config{}))
+	s := testkit.Must(ipc.Open(ipc.Config{}))
 	switch role := os.Args[1]; role {
 	case "publish":
 		publish(s)
@@ -40,7 +40,7 @@ func main() {
 	case "call":
 		call(s)
 	}
-	testproc.Check(s.Close())
+	testkit.Check(s.Close())
 }
 
 func pattern(i int) []byte { return bytes.Repeat([]byte{byte(i)}, i*37%slot) }
@@ -64,17 +64,17 @@ func report(received int, err error) {
 }
 
 func publish(s *ipc.Session) {
-	p := testproc.Must(s.DeclarePublisher("test/bytes", ipc.PublisherConfig{Slots: 4, SlotBytes: slot, Encoding: "pattern"}))
-	testproc.Check(p.WaitSubscribers(ctx, 1))
+	p := testkit.Must(s.DeclarePublisher("test/bytes", ipc.PublisherConfig{Slots: 4, SlotBytes: slot, Encoding: "pattern"}))
+	testkit.Check(p.WaitSubscribers(ctx, 1))
 	for i := range count {
-		testproc.Must(p.Put(ctx, pattern(i), ipc.WithAttachment([]byte{byte(i)})))
+		testkit.Must(p.Put(ctx, pattern(i), ipc.WithAttachment([]byte{byte(i)})))
 	}
 	sayAndWait("sent")
-	testproc.Check(p.End())
+	testkit.Check(p.End())
 }
 
 func subscribe(s *ipc.Session, hold bool) {
-	sub := testproc.Must(s.DeclareSubscriber("test/*", ipc.SubscriberConfig{Queue: ipc.FIFO(2), ReportEnds: true}))
+	sub := testkit.Must(s.DeclareSubscriber("test/*", ipc.SubscriberConfig{Queue: ipc.FIFO(2), ReportEnds: true}))
 	i := 0
 	for sample, err := range sub.Samples(ctx) {
 		if err != nil {
@@ -92,19 +92,19 @@ func subscribe(s *ipc.Session, hold bool) {
 }
 
 func emit(s *ipc.Session) {
-	p := testproc.Must(tensor.DeclarePublisher(s, "test/tensor", tensor.PublisherConfig{SlotBytes: 24}))
-	testproc.Check(p.WaitSubscribers(ctx, 1))
+	p := testkit.Must(tensor.DeclarePublisher(s, "test/tensor", tensor.PublisherConfig{SlotBytes: 24}))
+	testkit.Check(p.WaitSubscribers(ctx, 1))
 	for i := range count {
-		loan := testproc.Must(p.WaitLoan(ctx, tensor.Layout{DType: tensor.Float32, Shape: []int64{2, 3}}))
-		copy(testproc.Must(tensor.Elements[float32](loan.Tensor())), elements(i))
-		testproc.Must(p.Emit(ctx, loan, tensor.EmitOptions{FrameID: uint64(i)}))
+		loan := testkit.Must(p.WaitLoan(ctx, tensor.Layout{DType: tensor.Float32, Shape: []int64{2, 3}}))
+		copy(testkit.Must(tensor.Elements[float32](loan.Tensor())), elements(i))
+		testkit.Must(p.Emit(ctx, loan, tensor.EmitOptions{FrameID: uint64(i)}))
 	}
 	sayAndWait("sent")
-	testproc.Check(p.End())
+	testkit.Check(p.End())
 }
 
 func take(s *ipc.Session) {
-	sub := testproc.Must(tensor.DeclareSubscriber(s, "test/*", tensor.SubscriberConfig{}))
+	sub := testkit.Must(tensor.DeclareSubscriber(s, "test/*", tensor.SubscriberConfig{}))
 	i := 0
 	for sample, err := range sub.Samples(ctx) {
 		if err != nil {
@@ -113,7 +113,7 @@ func take(s *ipc.Session) {
 		}
 		t := sample.Tensor()
 		if !slices.Equal(t.Shape, []int64{2, 3}) || sample.Metadata().FrameID != uint64(i) ||
-			!slices.Equal(testproc.Must(tensor.Elements[float32](t)), elements(i)) {
+			!slices.Equal(testkit.Must(tensor.Elements[float32](t)), elements(i)) {
 			log.Fatalf("tensor %d is wrong", i)
 		}
 		i++

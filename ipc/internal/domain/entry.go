@@ -12,7 +12,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
-	"github.com/samepage-ipc/samepage/ipc/internal/wait"
+	"github.com/samepage-ipc/samepage/ipc/internal/wake"
 )
 
 // maxAttempts is far above the number of sweeps that can hit one maker in a row.
@@ -20,7 +20,7 @@ const maxAttempts = 1000
 
 // Entry is a session's own entry.
 type Entry struct {
-	Board *wait.Board
+	Board *wake.Board
 	Doors [doors]*socket.Conn
 	// Inquiries is the listener for inspectors.
 	Inquiries *socket.Conn
@@ -73,7 +73,7 @@ func (e *Entry) make(name string) (err error) {
 	if e.directory, err = os.Open(e.path + "/.."); err != nil {
 		return err
 	}
-	if e.Board, err = wait.CreateBoard(e.part(bellName), e.domain.fileMode); err != nil {
+	if e.Board, err = wake.CreateBoard(e.part(bellName), e.domain.fileMode); err != nil {
 		return err
 	}
 	fault.At("open/bell-made")

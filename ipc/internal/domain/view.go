@@ -22,7 +22,7 @@ import (
 	"github.com/samepage-ipc/samepage/internal/clock"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
-	"github.com/samepage-ipc/samepage/ipc/internal/wait"
+	"github.com/samepage-ipc/samepage/ipc/internal/wake"
 )
 
 // Peer is a session in the domain, possibly the viewer's own. Its methods and
@@ -80,8 +80,8 @@ func (p *Peer) DeadLately() bool {
 }
 
 // OpenBoard maps the peer's board. The error is [errs.ErrGone] if it has left.
-func (p *Peer) OpenBoard() (*wait.Board, error) {
-	board, err := wait.OpenBoard(filepath.Join(p.path, bellName))
+func (p *Peer) OpenBoard() (*wake.Board, error) {
+	board, err := wake.OpenBoard(filepath.Join(p.path, bellName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, errs.ErrGone
 	}

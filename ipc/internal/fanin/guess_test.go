@@ -3,7 +3,7 @@ package fanin
 import (
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/pool"
 )
@@ -18,7 +18,7 @@ func TestAGuessLearnsTheWayRound(t *testing.T) {
 		g.follow(pages[i%len(pages)]*pool.PageSize, pool.PageSize)
 		g.anticipate(memory)
 		if i >= len(pages) {
-			testproc.Equal(t, "next page", uint64(g.next)*link.Unit/pool.PageSize, pages[(i+1)%len(pages)])
+			testkit.Equal(t, "next page", uint64(g.next)*link.Unit/pool.PageSize, pages[(i+1)%len(pages)])
 		}
 	}
 }

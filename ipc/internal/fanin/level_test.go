@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
 func TestALevelKeepsTheEarliestTurnFirst(t *testing.T) {
@@ -29,16 +29,16 @@ func TestALevelKeepsTheEarliestTurnFirst(t *testing.T) {
 		default:
 			i := random.IntN(len(lanes))
 			v.remove(lanes[i])
-			testproc.Equal(t, "a removed lane's index", lanes[i].index, -1)
+			testkit.Equal(t, "a removed lane's index", lanes[i].index, -1)
 			lanes = slices.Delete(lanes, i, i+1)
 		}
-		testproc.Equal(t, "lanes", len(v.heap), len(lanes))
+		testkit.Equal(t, "lanes", len(v.heap), len(lanes))
 		for _, ln := range lanes {
-			testproc.Equal(t, "the lane at its index", v.heap[ln.index], ln)
+			testkit.Equal(t, "the lane at its index", v.heap[ln.index], ln)
 		}
 		if len(lanes) > 0 {
 			earliest := slices.MinFunc(lanes, func(a, b *Lane) int { return cmp.Compare(a.head.Run.Turn, b.head.Run.Turn) })
-			testproc.Equal(t, "first turn", v.heap[0].head.Run.Turn, earliest.head.Run.Turn)
+			testkit.Equal(t, "first turn", v.heap[0].head.Run.Turn, earliest.head.Run.Turn)
 		}
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/samepage-ipc/samepage/internal/barrier"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/mapping"
-	"github.com/samepage-ipc/samepage/ipc/internal/wait"
+	"github.com/samepage-ipc/samepage/ipc/internal/wake"
 )
 
 // Config describes a subscriber.
@@ -24,7 +24,7 @@ type Config struct {
 	MaxHeld    int
 	ReportEnds bool
 	Member     bool // of a group
-	Point      *wait.Point
+	Point      *wake.Point
 	// Suspended reports an addition to [Queue.Suspended].
 	Suspended func()
 	// CutOff reports a publisher from which nothing more will be taken.
@@ -39,7 +39,7 @@ type Queue struct {
 	solo *Lane
 	// Seen is the session's news at the subscriber's last look.
 	Seen  uint64
-	point *wait.Point
+	point *wake.Point
 
 	// Owner lets a sample find the gate that guards it.
 	Owner any
@@ -49,7 +49,7 @@ type Queue struct {
 
 	config  Config
 	links   []*Link
-	buckets [wait.Buckets][]*Link
+	buckets [wake.Buckets][]*Link
 	watched []*Link  // the links that are polled; the rest are armed
 	levels  []*level // highest priority first
 	ends    []End

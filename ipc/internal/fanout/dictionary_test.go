@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
@@ -18,26 +18,26 @@ func TestADictionaryFindsWhatItHasWritten(t *testing.T) {
 	}
 	numbers := map[Label]uint32{}
 	for _, label := range labels {
-		testproc.Equal(t, "found before it was added", d.Find(&label), nil)
+		testkit.Equal(t, "found before it was added", d.Find(&label), nil)
 		numbers[label] = d.Add(&label).number
 		newBuffer(s.payloads) // so that the chunks are apart
 	}
 	for _, label := range labels {
 		number := d.Find(&label).number
-		testproc.Equal(t, "number", number, numbers[label])
+		testkit.Equal(t, "number", number, numbers[label])
 		start, n := link.FindCell(s.view.Bytes(), number)
 		written, _, _ := link.SplitEnvelope(s.view.Bytes()[start:][:n])
 		e := link.ParseLabel(string(written))
-		testproc.Equal(t, "label in the pool", Label{e.Key, e.Encoding, e.HasEncoding, e.Delete}, label)
+		testkit.Equal(t, "label in the pool", Label{e.Key, e.Encoding, e.HasEncoding, e.Delete}, label)
 	}
-	testproc.Equal(t, "no label", d.Find(new(Label)), d.Own)
+	testkit.Equal(t, "no label", d.Find(new(Label)), d.Own)
 }
 
 func TestAFullDictionaryLeavesLabelsToEnvelopes(t *testing.T) {
 	const room = link.TopicInEnvelope - link.DirectoryCells
 	d := newDictionary(newStore(t).chunks, "own")
 	for i := range room + 2 {
-		testproc.Equal(t, "needs an envelope", d.Add(&Label{Key: fmt.Sprint(i)}).NeedsEnvelope(), i >= room)
+		testkit.Equal(t, "needs an envelope", d.Add(&Label{Key: fmt.Sprint(i)}).NeedsEnvelope(), i >= room)
 	}
-	testproc.Equal(t, "kept", d.FindKey(fmt.Sprint(room)), nil)
+	testkit.Equal(t, "kept", d.FindKey(fmt.Sprint(room)), nil)
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -25,10 +25,10 @@ func TestHistoryKeepsEachKeysNewestInOrder(t *testing.T) {
 	}
 	add("a", 1, 5, 4, 2) // the last two were overtaken
 	add("b", 3)
-	testproc.Equal(t, "all", kept(func(string) bool { return true }), "b3 a4 a5 ")
+	testkit.Equal(t, "all", kept(func(string) bool { return true }), "b3 a4 a5 ")
 	add("a", 6)
-	testproc.Equal(t, "one key", kept(func(key string) bool { return key == "a" }), "a5 a6 ")
-	testproc.Equal(t, "bytes", h.bytes, 3*pool.Align)
+	testkit.Equal(t, "one key", kept(func(key string) bool { return key == "a" }), "a5 a6 ")
+	testkit.Equal(t, "bytes", h.bytes, 3*pool.Align)
 	h.clear()
-	testproc.Equal(t, "in use", h.store.payloads.InUse(), 0)
+	testkit.Equal(t, "in use", h.store.payloads.InUse(), 0)
 }

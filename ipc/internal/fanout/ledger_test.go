@@ -3,19 +3,19 @@ package fanout
 import (
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
 func newStore(t *testing.T) *store {
 	t.Helper()
 	s := new(store)
-	testproc.OK(t, s.open(&Config{PoolBytes: 1 << 20}))
+	testkit.OK(t, s.open(&Config{PoolBytes: 1 << 20}))
 	t.Cleanup(func() { s.view.Close(); s.closeFile() })
 	return s
 }
 
-func newBuffer(p *pool.Pool) pool.Buffer { return testproc.Must(p.Loan(pool.Align)).Share() }
+func newBuffer(p *pool.Pool) pool.Buffer { return testkit.Must(p.Loan(pool.Align)).Share() }
 
 // chargeNew gives a ledger n new buffers, which lie in one block.
 func chargeNew(l *ledger, n int) (all pool.Set) {
@@ -31,18 +31,18 @@ func TestALedgerSettlesOnlyWhatItIsOwed(t *testing.T) {
 	l := ledger{store: newStore(t)}
 	all := chargeNew(&l, 3)
 	first, rest := all.First().Set(), pool.Set{Block: all.Block, Units: all.Units &^ all.First().Set().Units}
-	testproc.Equal(t, "settled", l.settle(first), true)
+	testkit.Equal(t, "settled", l.settle(first), true)
 	for name, set := range map[string]pool.Set{
 		"nothing":           {Block: all.Block},
 		"one of them twice": all,
 		"another block":     {Block: all.Block + 1000, Units: rest.Units},
 	} {
-		testproc.Equal(t, "settled "+name, l.settle(set), false)
+		testkit.Equal(t, "settled "+name, l.settle(set), false)
 	}
-	testproc.Equal(t, "count", l.count, 2)
-	testproc.Equal(t, "bytes", l.bytes, 2*pool.Align)
-	testproc.Equal(t, "settled the rest", l.settle(rest), true)
-	testproc.Equal(t, "in use", l.store.payloads.InUse(), 0)
+	testkit.Equal(t, "count", l.count, 2)
+	testkit.Equal(t, "bytes", l.bytes, 2*pool.Align)
+	testkit.Equal(t, "settled the rest", l.settle(rest), true)
+	testkit.Equal(t, "in use", l.store.payloads.InUse(), 0)
 }
 
 func TestAPinOutlastsSettling(t *testing.T) {
@@ -51,16 +51,16 @@ func TestAPinOutlastsSettling(t *testing.T) {
 	job := chargeNew(&l, 1)
 	l.pin(job.First())
 	l.settle(job)
-	testproc.Equal(t, "load", l.count, 0)
-	testproc.Equal(t, "in use", l.store.payloads.InUse(), pool.Align)
-	testproc.Equal(t, "unpinned", l.unpin(job.First()), true)
-	testproc.Equal(t, "unpinned again", l.unpin(job.First()), false)
+	testkit.Equal(t, "load", l.count, 0)
+	testkit.Equal(t, "in use", l.store.payloads.InUse(), pool.Align)
+	testkit.Equal(t, "unpinned", l.unpin(job.First()), true)
+	testkit.Equal(t, "unpinned again", l.unpin(job.First()), false)
 
 	more := chargeNew(&l, 4)
 	l.pin(more.First())
 	l.pin(more.First())
 	l.settleAll()
-	testproc.Equal(t, "bytes left anywhere", l.store.payloads.InUse()|l.bytes|bounded, 0)
+	testkit.Equal(t, "bytes left anywhere", l.store.payloads.InUse()|l.bytes|bounded, 0)
 }
 
 func TestAnEnvelopeLastsAsLongAsItsLastPayload(t *testing.T) {
@@ -70,8 +70,8 @@ func TestAnEnvelopeLastsAsLongAsItsLastPayload(t *testing.T) {
 	second := s.note(&sample{buffer: newBuffer(s.payloads), envelope: envelope}).set()
 	envelope.Release()
 	s.release(first)
-	testproc.Equal(t, "a freed payload's sample", s.sample(first.First()), nil)
-	testproc.Equal(t, "envelope bytes", s.envelopes.InUse(), pool.Align)
+	testkit.Equal(t, "a freed payload's sample", s.sample(first.First()), nil)
+	testkit.Equal(t, "envelope bytes", s.envelopes.InUse(), pool.Align)
 	s.release(second)
-	testproc.Equal(t, "envelope bytes at the end", s.envelopes.InUse(), 0)
+	testkit.Equal(t, "envelope bytes at the end", s.envelopes.InUse(), 0)
 }

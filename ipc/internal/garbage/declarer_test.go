@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
@@ -20,8 +20,8 @@ const goodClaim = `{"id":1,"role":"subscriber","queue":"ring","capacity":8,"maxH
 
 // ownPart returns the path of a part of the rogue's entry.
 func ownPart(dir, part string) string {
-	for _, path := range testproc.Must(filepath.Glob(filepath.Join(dir, "*.session", "declarations"))) {
-		if bytes.Contains(testproc.Must(os.ReadFile(path)), []byte(`"name":"`+rogueName+`"`)) {
+	for _, path := range testkit.Must(filepath.Glob(filepath.Join(dir, "*.session", "declarations"))) {
+		if bytes.Contains(testkit.Must(os.ReadFile(path)), []byte(`"name":"`+rogueName+`"`)) {
 			return filepath.Join(filepath.Dir(path), part)
 		}
 	}
@@ -34,7 +34,7 @@ type entryFault func(entry string, random *rand.Rand)
 func editDeclarations(edit func(text string, random *rand.Rand) string) entryFault {
 	return func(entry string, random *rand.Rand) {
 		path := filepath.Join(entry, "declarations")
-		testproc.Check(os.WriteFile(path, []byte(edit(string(testproc.Must(os.ReadFile(path))), random)), 0o600))
+		testkit.Check(os.WriteFile(path, []byte(edit(string(testkit.Must(os.ReadFile(path))), random)), 0o600))
 	}
 }
 
@@ -61,21 +61,21 @@ var entryFaults = map[string]entryFault{
 		return text[:random.IntN(len(text)-2)] + string(garbage) + "\n"
 	}),
 	"bell header": func(entry string, _ *rand.Rand) {
-		bell := testproc.Must(os.OpenFile(filepath.Join(entry, "bell"), os.O_WRONLY, 0))
-		testproc.Must(bell.WriteString("garbage"))
+		bell := testkit.Must(os.OpenFile(filepath.Join(entry, "bell"), os.O_WRONLY, 0))
+		testkit.Must(bell.WriteString("garbage"))
 	},
 	"socket type": func(entry string, _ *rand.Rand) {
-		testproc.Check(os.Chdir(entry)) // an address is short
+		testkit.Check(os.Chdir(entry)) // an address is short
 		for _, name := range []string{"socket", "rings", "wakeups"} {
-			testproc.Check(os.Remove(name))
-			fd := testproc.Must(unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0))
-			testproc.Check(unix.Bind(fd, &unix.SockaddrUnix{Name: name}))
-			testproc.Check(unix.Listen(fd, 1))
+			testkit.Check(os.Remove(name))
+			fd := testkit.Must(unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0))
+			testkit.Check(unix.Bind(fd, &unix.SockaddrUnix{Name: name}))
+			testkit.Check(unix.Listen(fd, 1))
 		}
 	},
 }
 
-func playDeclarer(p *testproc.Parent) error {
+func playDeclarer(p *testkit.Parent) error {
 	var own belongings
 	_, entered := own.enter(p.Args[0])
 	link.OfferRoom(entered.Board)
@@ -92,10 +92,10 @@ func TestPeerSpoilsItsEntry(t *testing.T) {
 	run := func(name string, seed int) {
 		t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
 			v := newVictim(t)
-			testproc.Start(t, "declarer", v.dir, name, seed).Expect("done")
+			testkit.Start(t, "declarer", v.dir, name, seed).Expect("done")
 			pub, sub := v.publisher(), v.subscriber(link.FIFO)
-			testproc.OK(t, v.relay(pub, sub, 1))
-			testproc.Equal(t, "subscribers", pub.Stats().Subscribers, 1)
+			testkit.OK(t, v.relay(pub, sub, 1))
+			testkit.Equal(t, "subscribers", pub.Stats().Subscribers, 1)
 			v.awaitLog("cannot talk to a session")
 		})
 	}

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
@@ -20,7 +20,7 @@ func kindOf(isRing bool) link.Kind {
 	return link.FIFO
 }
 
-func encode(value any) []byte { return testproc.Must(binary.Append(nil, binary.NativeEndian, value)) }
+func encode(value any) []byte { return testkit.Must(binary.Append(nil, binary.NativeEndian, value)) }
 
 // withRoguePublisher checks that a subscriber outlasts what a publisher does.
 func withRoguePublisher(t *testing.T, isRing, alone bool, act func(*roguePublisher)) {
@@ -35,12 +35,12 @@ func withRoguePublisher(t *testing.T, isRing, alone bool, act func(*roguePublish
 	s.sub.Stats() // hears of the hang-up
 	s.drain(s.sub)
 	s.expectOnlyTheHonest()
-	testproc.Equal(t, "held", s.sub.Stats().Held, 0)
+	testkit.Equal(t, "held", s.sub.Stats().Held, 0)
 }
 
 func FuzzHello(f *testing.F) {
 	for _, isRing := range []bool{false, true} {
-		hello := testproc.Must(json.Marshal(link.Hello{
+		hello := testkit.Must(json.Marshal(link.Hello{
 			Subscriber: 7, Source: 1, Key: key, Encoding: []byte("text"), PayloadBytes: envelopeAt,
 			Geometry: link.Geometry{Kind: kindOf(isRing), Capacity: capacity, Returns: 4 * rounds},
 		}))
@@ -106,6 +106,6 @@ func FuzzReturns(f *testing.F) {
 		r.put64(laneAt+tailAt, tail)
 		s.carryOn(2 * capacity)
 		r.drop()
-		testproc.Equal(t, "bytes in use after it has gone", s.pub.Stats().BytesInUse, 0)
+		testkit.Equal(t, "bytes in use after it has gone", s.pub.Stats().BytesInUse, 0)
 	})
 }

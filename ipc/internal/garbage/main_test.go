@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/fifo"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
@@ -27,7 +27,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testproc.Main(m, testproc.Roles{"publisher": playPublisher, "subscriber": playSubscriber, "declarer": playDeclarer})
+	testkit.Main(m, testkit.Roles{"publisher": playPublisher, "subscriber": playSubscriber, "declarer": playDeclarer})
 }
 
 const (
@@ -79,7 +79,7 @@ func (b *belongings) drop() {
 }
 
 func (b *belongings) mapLink(file *os.File) memory {
-	segment := testproc.Must(shm.Attach(file, linkFormat, shm.ReadWrite))
+	segment := testkit.Must(shm.Attach(file, linkFormat, shm.ReadWrite))
 	b.keep(segment)
 	return segment.Bytes()
 }
@@ -121,8 +121,8 @@ func randomize(b []byte, random *rand.Rand) {
 }
 
 func (b *belongings) enter(dir string) (*domain.Domain, *domain.Entry) {
-	d := testproc.Must(domain.Open(dir))
-	entry := testproc.Must(d.Enter(rogueName))
+	d := testkit.Must(domain.Open(dir))
+	entry := testkit.Must(d.Enter(rogueName))
 	b.keep(entry.Board)
 	*b = append(*b, entry.Leave)
 	return d, entry
@@ -130,9 +130,9 @@ func (b *belongings) enter(dir string) (*domain.Domain, *domain.Entry) {
 
 // acceptLink gives use the first link that waits at an entry.
 func (b *belongings) acceptLink(entry *domain.Entry, kind link.Kind, use func(*socket.Conn, []byte, []*os.File) error) {
-	conn := testproc.Must(entry.Doors[domain.DoorFor(kind)].Accept())
+	conn := testkit.Must(entry.Doors[domain.DoorFor(kind)].Accept())
 	*b = append(*b, conn.Close)
-	testproc.Check(new(socket.Receiver).Receive(conn, func(message []byte, files []*os.File) error {
+	testkit.Check(new(socket.Receiver).Receive(conn, func(message []byte, files []*os.File) error {
 		return use(conn, message, files)
 	}))
 }
@@ -149,8 +149,8 @@ type victim struct {
 
 func newVictim(t *testing.T) *victim {
 	v := &victim{t: t, dir: t.TempDir()}
-	v.Session = testproc.Must(ipc.Open(ipc.Config{Dir: v.dir, Logger: slog.New(slog.NewTextHandler(v, nil))}))
-	t.Cleanup(func() { testproc.OK(t, v.Close()) })
+	v.Session = testkit.Must(ipc.Open(ipc.Config{Dir: v.dir, Logger: slog.New(slog.NewTextHandler(v, nil))}))
+	t.Cleanup(func() { testkit.OK(t, v.Close()) })
 	return v
 }
 
@@ -173,17 +173,17 @@ func (v *victim) logged(words ...string) bool {
 
 func (v *victim) awaitLog(words ...string) {
 	v.t.Helper()
-	testproc.Eventually(v.t, func() bool { return v.logged(words...) })
+	testkit.Eventually(v.t, func() bool { return v.logged(words...) })
 }
 
 func (v *victim) publisher() *ipc.Publisher {
-	return testproc.Must(v.DeclarePublisher(key, ipc.PublisherConfig{PoolBytes: 64 * page}))
+	return testkit.Must(v.DeclarePublisher(key, ipc.PublisherConfig{PoolBytes: 64 * page}))
 }
 
 func (v *victim) subscriber(kind link.Kind) *ipc.Subscriber {
 	queue := map[link.Kind]ipc.Queue{link.Ring: ipc.Ring(capacity), link.FIFO: ipc.FIFO(capacity), link.Rendezvous: ipc.FIFO(0)}[kind]
-	sub := testproc.Must(v.DeclareSubscriber(key, ipc.SubscriberConfig{Queue: queue}))
-	v.t.Cleanup(func() { testproc.OK(v.t, sub.Close()) })
+	sub := testkit.Must(v.DeclareSubscriber(key, ipc.SubscriberConfig{Queue: queue}))
+	v.t.Cleanup(func() { testkit.OK(v.t, sub.Close()) })
 	return sub
 }
 
@@ -194,25 +194,25 @@ func payload(n byte) []byte { return bytes.Repeat([]byte{n}, page) }
 func (v *victim) relay(pub *ipc.Publisher, sub *ipc.Subscriber, n byte) error {
 	v.t.Helper()
 	l, err := pub.TryLoan(page)
-	testproc.OK(v.t, err)
+	testkit.OK(v.t, err)
 	copy(l.Bytes(), payload(n))
 	_, outcome := pub.TryPublish(l)
 	sample, err := sub.TryRecv()
-	testproc.OK(v.t, err)
+	testkit.OK(v.t, err)
 	defer sample.Release()
-	testproc.Equal(v.t, "the honest payload is intact", bytes.Equal(sample.Payload(), payload(n)), true)
+	testkit.Equal(v.t, "the honest payload is intact", bytes.Equal(sample.Payload(), payload(n)), true)
 	return outcome
 }
 
 // drain takes and reads whatever comes, until nothing does.
 func (v *victim) drain(sub *ipc.Subscriber) (samples int) {
 	v.t.Helper()
-	for deadline := time.Now().Add(testproc.Patience); time.Now().Before(deadline); samples++ {
+	for deadline := time.Now().Add(testkit.Patience); time.Now().Before(deadline); samples++ {
 		sample, err := sub.TryRecv()
 		if errors.Is(err, ipc.ErrEmpty) {
 			return samples
 		}
-		testproc.OK(v.t, err)
+		testkit.OK(v.t, err)
 		_, _ = bytes.Clone(sample.Payload()), bytes.Clone(sample.Attachment())
 		sample.Release()
 	}

@@ -11,12 +11,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
-	"github.com/samepage-ipc/samepage/ipc/internal/wait"
+	"github.com/samepage-ipc/samepage/ipc/internal/wake"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
@@ -37,7 +37,7 @@ type roguePublisher struct {
 	message []byte // if not the hello
 	files   []*os.File
 	conn    *socket.Conn
-	board   *wait.Board
+	board   *wake.Board
 	sender  *link.Sender
 	out     link.Out
 	pushed  int
@@ -48,8 +48,8 @@ func newRoguePublisher(dir string, kind link.Kind, seed int) *roguePublisher {
 	r := &roguePublisher{random: rand.New(rand.NewPCG(uint64(seed), 0))}
 	d, entry := r.enter(dir)
 	view := domain.NewView(d, entry)
-	testproc.Must(view.Refresh())
-	pool := testproc.Must(shm.New(link.PoolFormat, poolBytes, shm.ReadOnly))
+	testkit.Must(view.Refresh())
+	pool := testkit.Must(shm.New(link.PoolFormat, poolBytes, shm.ReadOnly))
 	r.keep(pool)
 	r.pool = pool.Bytes()
 	copy(r.pool[payloadAt:], payload(0))
@@ -61,28 +61,28 @@ func newRoguePublisher(dir string, kind link.Kind, seed int) *roguePublisher {
 			Subscriber: claim.ID, Source: 1, Who: rogueName, Key: key, PayloadBytes: envelopeAt, EnvelopeBytes: 64 * page,
 			Geometry: link.Geometry{Kind: kind, Capacity: capacity, Returns: 4 * rounds},
 		}
-		r.conn, r.board = testproc.Must(peer.Dial(domain.DoorFor(kind))), testproc.Must(peer.OpenBoard())
-		toSelf := link.Address{Conn: testproc.Must(socket.Dial(ownPart(dir, "socket"))), Board: r.board, Slot: claim.Slot}
-		r.sender = testproc.Must(link.Connect(toSelf, r.hello, pool.File(), entry.Board))
+		r.conn, r.board = testkit.Must(peer.Dial(domain.DoorFor(kind))), testkit.Must(peer.OpenBoard())
+		toSelf := link.Address{Conn: testkit.Must(socket.Dial(ownPart(dir, "socket"))), Board: r.board, Slot: claim.Slot}
+		r.sender = testkit.Must(link.Connect(toSelf, r.hello, pool.File(), entry.Board))
 	}
 	r.belongings = append(r.belongings, r.conn.Close, r.sender.Close)
 	r.acceptLink(entry, link.FIFO, func(_ *socket.Conn, _ []byte, files []*os.File) error {
 		for _, file := range files {
-			r.files = append(r.files, os.NewFile(uintptr(testproc.Must(unix.Dup(int(file.Fd())))), "copy"))
+			r.files = append(r.files, os.NewFile(uintptr(testkit.Must(unix.Dup(int(file.Fd())))), "copy"))
 			r.keep(r.files[len(r.files)-1])
 		}
 		return nil
 	})
 	r.memory = r.mapLink(r.files[0])
-	r.out = testproc.Must(r.sender.AddLane())
+	r.out = testkit.Must(r.sender.AddLane())
 	return r
 }
 
 func (r *roguePublisher) greet() {
 	if r.message == nil {
-		r.message = testproc.Must(json.Marshal(r.hello))
+		r.message = testkit.Must(json.Marshal(r.hello))
 	}
-	testproc.Check(r.conn.Send(r.message, r.files...))
+	testkit.Check(r.conn.Send(r.message, r.files...))
 	r.board.AnnounceLink()
 }
 
@@ -162,7 +162,7 @@ var linkFaults = map[string]func(*roguePublisher){
 	"encoding length":     envelopeFault(link.Envelope{}, func(m memory) { m[7] = 255 }),
 	"key invalid":         envelopeFault(link.Envelope{Key: "a//\xff"}, func(memory) {}),
 	"key with a wildcard": envelopeFault(link.Envelope{Key: "a/*"}, func(memory) {}),
-	"socket":              func(r *roguePublisher) { testproc.Check(r.conn.Send([]byte("garbage"))) },
+	"socket":              func(r *roguePublisher) { testkit.Check(r.conn.Send([]byte("garbage"))) },
 }
 
 // ringFaults have no effect on a FIFO's subscriber, which never loads the tail.
@@ -189,14 +189,14 @@ var helloFaults = map[string]func(*roguePublisher){
 	"files swapped":     func(r *roguePublisher) { r.files[0], r.files[1] = r.files[1], r.files[0] },
 	"pool not sealed":   func(r *roguePublisher) { r.files[1] = r.files[2] },
 	"bell is a pipe":    func(r *roguePublisher) { r.files[2], _, _ = os.Pipe() },
-	"segment header":    func(r *roguePublisher) { testproc.Must(r.files[0].WriteAt([]byte("garbage"), 0)) },
+	"segment header":    func(r *roguePublisher) { testkit.Must(r.files[0].WriteAt([]byte("garbage"), 0)) },
 	"queue magic":       func(r *roguePublisher) { r.put32(laneAt+magicAt, 1) },
 	"queue version":     func(r *roguePublisher) { r.put32(laneAt+versionAt, 99) },
 	"queue capacity":    func(r *roguePublisher) { r.put32(laneAt+capacityAt, 1<<29) },
 	"queue slot size":   func(r *roguePublisher) { r.put32(laneAt+slotSizeAt, 8) },
 }
 
-func playPublisher(p *testproc.Parent) error {
+func playPublisher(p *testkit.Parent) error {
 	r := newRoguePublisher(p.Args[0], link.Kind(p.Args[1]), p.Int(2))
 	for {
 		p.Send("done")
@@ -232,7 +232,7 @@ func (r *roguePublisher) flag() {
 // subscribing is a subscriber with a rogue publisher, and perhaps an honest one.
 type subscribing struct {
 	*victim
-	rogue  *testproc.Child
+	rogue  *testkit.Child
 	sub    *ipc.Subscriber
 	honest *ipc.Publisher
 }
@@ -242,7 +242,7 @@ func newSubscribing(t *testing.T, kind, rogueKind link.Kind, alone bool, seed in
 	if s.sub = s.subscriber(kind); !alone {
 		s.honest = s.publisher()
 	}
-	s.rogue = testproc.Start(t, "publisher", s.dir, rogueKind, seed)
+	s.rogue = testkit.Start(t, "publisher", s.dir, rogueKind, seed)
 	s.rogue.Expect("done")
 	return s
 }
@@ -252,8 +252,8 @@ func (s *subscribing) expectOnlyTheHonest() {
 	if s.honest == nil {
 		s.honest = s.publisher()
 	}
-	testproc.OK(s.t, s.relay(s.honest, s.sub, 1))
-	testproc.Equal(s.t, "publishers", s.sub.Stats().Publishers, 1)
+	testkit.OK(s.t, s.relay(s.honest, s.sub, 1))
+	testkit.Equal(s.t, "publishers", s.sub.Stats().Publishers, 1)
 }
 
 // eachSubscriber runs a test for both queues, and for both ways of reading them.
@@ -273,10 +273,10 @@ func TestPublisherCorruptsOneField(t *testing.T) {
 	run := func(fault string, kinds []link.Kind) {
 		eachSubscriber(t, fault, 0, kinds, func(s *subscribing) {
 			command(s.rogue, "greet", "push")
-			held := testproc.Must(s.sub.TryRecv())
+			held := testkit.Must(s.sub.TryRecv())
 			defer held.Release()
 			command(s.rogue, fault)
-			testproc.Equal(s.t, "samples after the fault", s.drain(s.sub), 0)
+			testkit.Equal(s.t, "samples after the fault", s.drain(s.sub), 0)
 			s.awaitLog("cut off a publisher", rogueName)
 			command(s.rogue, "push")
 			s.expectOnlyTheHonest()
@@ -284,7 +284,7 @@ func TestPublisherCorruptsOneField(t *testing.T) {
 				s.t.Fatalf("the stats are %+v", stats)
 			}
 			s.rogue.Kill()
-			testproc.Equal(s.t, "the held payload is intact", bytes.Equal(held.Payload(), payload(0)), true)
+			testkit.Equal(s.t, "the held payload is intact", bytes.Equal(held.Payload(), payload(0)), true)
 		})
 	}
 	for name := range linkFaults {
@@ -298,8 +298,8 @@ func TestPublisherCorruptsOneField(t *testing.T) {
 func TestPublisherSendsABadLink(t *testing.T) {
 	refuse := func(s *subscribing, commands ...string) {
 		command(s.rogue, commands...)
-		testproc.Equal(s.t, "samples", s.drain(s.sub), 0)
-		testproc.Eventually(s.t, func() bool { return s.logged("refused a connection") || s.logged("cut off a publisher") })
+		testkit.Equal(s.t, "samples", s.drain(s.sub), 0)
+		testkit.Eventually(s.t, func() bool { return s.logged("refused a connection") || s.logged("cut off a publisher") })
 		s.expectOnlyTheHonest()
 	}
 	for name := range helloFaults {
@@ -323,7 +323,7 @@ func TestPublisherScribbles(t *testing.T) {
 				s.drain(s.sub)
 				s.sub.Stats() // follows a ring's cursor, which can bring more into sight
 				if s.drain(s.sub); s.honest != nil {
-					testproc.OK(s.t, s.relay(s.honest, s.sub, 1))
+					testkit.OK(s.t, s.relay(s.honest, s.sub, 1))
 				}
 			}
 			s.rogue.Kill()

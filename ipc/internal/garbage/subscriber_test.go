@@ -8,7 +8,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
@@ -59,7 +59,7 @@ var subscriberFaults = map[string]func(*rogueSubscriber){
 		r.put32(runs+2*runBytes+blockAt, r.held.Block())
 		r.receiver.Finish(link.Closed)
 	},
-	"socket": func(r *rogueSubscriber) { testproc.Check(r.conn.Send([]byte("garbage"))) },
+	"socket": func(r *rogueSubscriber) { testkit.Check(r.conn.Send([]byte("garbage"))) },
 	"everything": func(r *rogueSubscriber) {
 		randomize(r.memory[:r.returnsAt+page], r.random)
 		r.receiver.Finish(99)
@@ -74,7 +74,7 @@ func newRogueSubscriber(dir string, kind link.Kind, seed int) *rogueSubscriber {
 	}
 	_, r.entry = r.enter(dir)
 	link.OfferRoom(r.entry.Board)
-	testproc.Check(r.entry.Declare(domain.Claim{Endpoint: claim, Key: key}))
+	testkit.Check(r.entry.Declare(domain.Claim{Endpoint: claim, Key: key}))
 	return r
 }
 
@@ -93,11 +93,11 @@ func (r *rogueSubscriber) hold() (payload []byte) {
 	r.in.Peek(&head)
 	r.in.Take(1)
 	r.held = head.Run.ID(head.Entry)
-	testproc.Check(r.receiver.Pool.Grow(int(head.Run.Offset+head.Entry.Size()), 0))
+	testkit.Check(r.receiver.Pool.Grow(int(head.Run.Offset+head.Entry.Size()), 0))
 	return r.receiver.Pool.Bytes()[head.Run.Offset:][:head.Entry.Size()]
 }
 
-func playSubscriber(p *testproc.Parent) error {
+func playSubscriber(p *testkit.Parent) error {
 	r := newRogueSubscriber(p.Args[0], link.Kind(p.Args[1]), p.Int(2))
 	var held []byte
 	for {
@@ -119,7 +119,7 @@ func playSubscriber(p *testproc.Parent) error {
 	}
 }
 
-func command(child *testproc.Child, commands ...string) {
+func command(child *testkit.Child, commands ...string) {
 	for _, c := range commands {
 		child.Send(c)
 		child.Expect("done")
@@ -129,14 +129,14 @@ func command(child *testproc.Child, commands ...string) {
 // publishing is a publisher with an honest subscriber and a rogue.
 type publishing struct {
 	*victim
-	rogue  *testproc.Child
+	rogue  *testkit.Child
 	pub    *ipc.Publisher
 	honest *ipc.Subscriber
 }
 
 func newPublishing(t *testing.T, kind link.Kind, seed int) publishing {
 	s := publishing{victim: newVictim(t)}
-	s.rogue = testproc.Start(t, "subscriber", s.dir, kind, seed)
+	s.rogue = testkit.Start(t, "subscriber", s.dir, kind, seed)
 	s.rogue.Expect("done")
 	s.pub, s.honest = s.publisher(), s.subscriber(link.FIFO)
 	command(s.rogue, "accept")
@@ -145,7 +145,7 @@ func newPublishing(t *testing.T, kind link.Kind, seed int) publishing {
 
 func (s publishing) begin() {
 	for n := range byte(sentFirst) {
-		testproc.OK(s.t, s.relay(s.pub, s.honest, n))
+		testkit.OK(s.t, s.relay(s.pub, s.honest, n))
 	}
 	command(s.rogue, "hold")
 }
@@ -158,7 +158,7 @@ func (s publishing) carryOn(n byte) (indeterminate int) {
 		case errors.Is(err, ipc.ErrIndeterminate):
 			indeterminate++
 		case err != nil:
-			testproc.Is(s.t, err, ipc.ErrFull)
+			testkit.Is(s.t, err, ipc.ErrFull)
 		}
 	}
 	return indeterminate
@@ -167,16 +167,16 @@ func (s publishing) carryOn(n byte) (indeterminate int) {
 func (s publishing) expectCutOff() {
 	s.t.Helper()
 	s.awaitLog("cut off a subscriber", rogueName)
-	testproc.Equal(s.t, "subscribers", s.pub.Stats().Subscribers, 1)
+	testkit.Equal(s.t, "subscribers", s.pub.Stats().Subscribers, 1)
 	for n := range byte(100) { // more than the pool holds
-		testproc.OK(s.t, s.relay(s.pub, s.honest, 100+n))
+		testkit.OK(s.t, s.relay(s.pub, s.honest, 100+n))
 	}
 }
 
 func (s publishing) expectAllFreedByDeath() {
 	s.t.Helper()
 	s.rogue.Kill()
-	testproc.Equal(s.t, "bytes in use after its death", s.pub.Stats().BytesInUse, 0)
+	testkit.Equal(s.t, "bytes in use after its death", s.pub.Stats().BytesInUse, 0)
 }
 
 func TestSubscriberCorruptsOneField(t *testing.T) {
@@ -223,23 +223,23 @@ func TestCorruptCursorMakesARingPublishIndeterminate(t *testing.T) {
 	s := newPublishing(t, link.Ring, 0)
 	s.begin()
 	command(s.rogue, "tail ahead")
-	testproc.Equal(t, "indeterminate publishes", s.carryOn(2*capacity), 1)
+	testkit.Equal(t, "indeterminate publishes", s.carryOn(2*capacity), 1)
 	s.expectCutOff()
 }
 
 func TestCorruptCursorMakesARendezvousIndeterminate(t *testing.T) {
 	s := newPublishing(t, link.Rendezvous, 0)
-	ctx, result := testproc.Context(t), make(chan error, 1)
+	ctx, result := testkit.Context(t), make(chan error, 1)
 	go func() {
 		_, err := s.pub.Put(ctx, payload(0))
 		result <- err
 	}()
-	testproc.Must(s.honest.Recv(ctx)).Release()
+	testkit.Must(s.honest.Recv(ctx)).Release()
 	s.pub.Stats() // waits for the gate, so the offer has been made
 	command(s.rogue, "tail ahead")
-	testproc.Is(t, <-result, ipc.ErrIndeterminate)
-	testproc.OK(t, ctx.Err())
+	testkit.Is(t, <-result, ipc.ErrIndeterminate)
+	testkit.OK(t, ctx.Err())
 	s.expectCutOff()
-	testproc.Equal(t, "bytes reserved", s.pub.Stats().BytesInUse, page)
+	testkit.Equal(t, "bytes reserved", s.pub.Stats().BytesInUse, page)
 	s.expectAllFreedByDeath()
 }

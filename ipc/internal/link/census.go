@@ -9,21 +9,21 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/mapping"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
-	"github.com/samepage-ipc/samepage/ipc/internal/wait"
+	"github.com/samepage-ipc/samepage/ipc/internal/wake"
 )
 
 // A link that has been sent holds samples, so it is always accepted. Instead a
 // full process says so on its boards, and publishers refrain.
-var census = registry{boards: map[*wait.Board]struct{}{}}
+var census = registry{boards: map[*wake.Board]struct{}{}}
 
 type registry struct {
 	mu      sync.Mutex
 	crowded bool
-	boards  map[*wait.Board]struct{}
+	boards  map[*wake.Board]struct{}
 }
 
 // Register keeps a session's board told whether the process is full.
-func Register(own *wait.Board) {
+func Register(own *wake.Board) {
 	census.mu.Lock()
 	defer census.mu.Unlock()
 	census.boards[own] = struct{}{}
@@ -31,7 +31,7 @@ func Register(own *wait.Board) {
 }
 
 // Unregister must precede the unmapping of a registered board.
-func Unregister(own *wait.Board) {
+func Unregister(own *wake.Board) {
 	census.mu.Lock()
 	defer census.mu.Unlock()
 	delete(census.boards, own)
@@ -74,7 +74,7 @@ func ExcessRings() int {
 }
 
 // OfferRoom tells publishers how many more links a session's Rings can take.
-func OfferRoom(own *wait.Board) {
+func OfferRoom(own *wake.Board) {
 	census.update()
 	own.AllowRingLinks(max(min(RingRoom(), socket.Backlog), 0))
 }

@@ -4,7 +4,7 @@ import (
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/mapping"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
-	"github.com/samepage-ipc/samepage/ipc/internal/wait"
+	"github.com/samepage-ipc/samepage/ipc/internal/wake"
 	"github.com/samepage-ipc/samepage/pool"
 )
 
@@ -39,7 +39,7 @@ func (h *Hello) fits(poolBytes int) bool {
 func (h *Hello) ArenaOffset() int { return roundUp(h.FixedBytes, pool.PageSize) }
 
 // Bucket returns the flag by which a publisher gets its subscribers' attention.
-func Bucket(source uint64) uint8 { return uint8(source % wait.Buckets) }
+func Bucket(source uint64) uint8 { return uint8(source % wake.Buckets) }
 
 // end is what both ends of a link hold.
 type end struct {
@@ -48,7 +48,7 @@ type end struct {
 	geometry Geometry
 	view     *mapping.View
 	conn     *socket.Conn
-	board    *wait.Board // the peer's
+	board    *wake.Board // the peer's
 	slot     uint16
 }
 

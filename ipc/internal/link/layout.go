@@ -140,7 +140,7 @@ func (e Entry) Size() uint64 { return uint64(uint32(e) >> SizeShift) }
 type Run struct {
 	_            structs.HostLayout
 	Sequence     uint64 // of the first sample
-	Turn         uint64 // see wait.Turns
+	Turn         uint64 // see wake.Turns
 	Time         int64  // Unix nanoseconds, or zero
 	Offset       uint64 // of a payload that has the block's first unit
 	Size         uint64 // of the payload, if an entry cannot hold that

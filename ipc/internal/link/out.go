@@ -10,7 +10,7 @@ import (
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/prefetch"
 	_ "github.com/samepage-ipc/samepage/internal/spsc" // or the compiler cannot inline it into ring and fifo
-	"github.com/samepage-ipc/samepage/ipc/internal/wait"
+	"github.com/samepage-ipc/samepage/ipc/internal/wake"
 	"github.com/samepage-ipc/samepage/pool"
 	"github.com/samepage-ipc/samepage/ring"
 	"github.com/samepage-ipc/samepage/shm"
@@ -21,7 +21,7 @@ type Out struct {
 	// All that adding a sample to an open run touches.
 	Queue    fifo.Appender[Entry]
 	run      Entry // the open run's number, in its place
-	turns    *wait.Turns
+	turns    *wake.Turns
 	turn     uint64
 	wantData *shm.Request
 	quiet    uint64 // the sender's, as of the last run or Signal

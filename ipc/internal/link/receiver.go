@@ -15,7 +15,7 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/internal/annex"
 	"github.com/samepage-ipc/samepage/ipc/internal/mapping"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
-	"github.com/samepage-ipc/samepage/ipc/internal/wait"
+	"github.com/samepage-ipc/samepage/ipc/internal/wake"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 	"github.com/samepage-ipc/samepage/shm"
 )
@@ -82,7 +82,7 @@ func (r *Receiver) mapAll(link, pool, board *os.File) (err error) {
 	if err := r.geometry.mapLanes(r.view, int(min(r.header.lanes.Load(), MaxLanes))); err != nil {
 		return err
 	}
-	r.board, err = wait.AttachBoard(board)
+	r.board, err = wake.AttachBoard(board)
 	return err
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/samepage-ipc/samepage/internal/barrier"
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
-	"github.com/samepage-ipc/samepage/ipc/internal/wait"
+	"github.com/samepage-ipc/samepage/ipc/internal/wake"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
@@ -18,7 +18,7 @@ type Sender struct {
 	bucket  uint8
 	lanes   int
 	skipped uint64
-	turns   *wait.Turns
+	turns   *wake.Turns
 	turn    uint64
 
 	// quiet is the value of wantData at which a push needs nothing after it. It is
@@ -27,7 +27,7 @@ type Sender struct {
 	streak int // pushes since the subscriber last asked for a flag
 
 	// What a Ring's tally has of this link, and at which of its session's pulses.
-	tally   wait.Tally
+	tally   wake.Tally
 	tallied int
 	pulse   uint32
 }
@@ -40,13 +40,13 @@ const unfenceAfter = 1024
 // Address says where a subscriber is.
 type Address struct {
 	Conn  *socket.Conn
-	Board *wait.Board
+	Board *wake.Board
 	Slot  uint16
-	Tally wait.Tally
+	Tally wake.Tally
 }
 
 // Connect makes a link and sends it, with a read-only descriptor of the pool. On success the sender owns what is in to.
-func Connect(to Address, hello Hello, pool *os.File, own *wait.Board, more ...*os.File) (*Sender, error) {
+func Connect(to Address, hello Hello, pool *os.File, own *wake.Board, more ...*os.File) (*Sender, error) {
 	file, err := shm.NewFile(linkFormat, hello.Geometry.size(MaxLanes))
 	if err != nil {
 		return nil, err

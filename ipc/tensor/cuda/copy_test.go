@@ -7,20 +7,20 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 	"github.com/samepage-ipc/samepage/ipc/tensor/cuda"
 )
 
 func (f *fixture) alloc(gpu cuda.Device, memory tensor.Memory) tensor.Tensor {
-	address := testproc.Must(gpu.Alloc(memory, frameBytes))
+	address := testkit.Must(gpu.Alloc(memory, frameBytes))
 	f.Cleanup(func() { ok(f, gpu.Free(address)) })
 	return tensor.Tensor{Layout: frame, Memory: memory, DevicePtr: address}
 }
 
 func hostFrame(memory tensor.Memory, word uint32) tensor.Tensor {
-	t := testproc.Must(tensor.FromSlice(slices.Repeat([]uint32{word}, words), words))
+	t := testkit.Must(tensor.FromSlice(slices.Repeat([]uint32{word}, words), words))
 	t.Memory = memory
 	return t
 }
@@ -39,11 +39,11 @@ func TestEmitCopyFromTheHost(t *testing.T) {
 			t.Run(fmt.Sprint(from, " to ", pool), func(t *testing.T) {
 				f := newFixture(t)
 				pub, sub, source := f.publisher(pool, 1), f.subscriber(ipc.FIFO(1)), hostFrame(from, 8)
-				testproc.Equal(t, "reached", testproc.Must(pub.EmitCopy(f.ctx, source, 0, plain)), 1)
+				testkit.Equal(t, "reached", testkit.Must(pub.EmitCopy(f.ctx, source, 0, plain)), 1)
 				clear(source.Data)
 				sample := f.recv(sub)
 				ok(t, sample.Err())
-				testproc.Equal(t, "word", f.wordIn(sample), 8)
+				testkit.Equal(t, "word", f.wordIn(sample), 8)
 			})
 		}
 	}
@@ -67,7 +67,7 @@ func TestEmitCopyFromAGPUIsOrderedOnItsStream(t *testing.T) {
 					time.AfterFunc(moment, letGo)
 				}
 				f.fill(stream, source, uint32(word))
-				testproc.Equal(t, "reached", testproc.Must(pub.EmitCopy(f.ctx, source, stream, plain)), 1)
+				testkit.Equal(t, "reached", testkit.Must(pub.EmitCopy(f.ctx, source, stream, plain)), 1)
 				f.fill(stream, source, 0xbad) // reused at once
 
 				sample := f.recv(sub)
@@ -75,17 +75,17 @@ func TestEmitCopyFromAGPUIsOrderedOnItsStream(t *testing.T) {
 					is(t, sample.Err(), tensor.ErrPending) // so the host did not wait
 					letGo()
 				}
-				testproc.Equal(t, "memory", sample.Metadata().Memory, route.pool)
-				testproc.Equal(t, "word", f.wordIn(sample), uint32(word))
+				testkit.Equal(t, "memory", sample.Metadata().Memory, route.pool)
+				testkit.Equal(t, "word", f.wordIn(sample), uint32(word))
 				sample.Release()
 				ok(t, f.gpu.Synchronize(stream))
 			}
 
 			empty := tensor.Tensor{Layout: tensor.Layout{DType: tensor.Uint8, Shape: []int64{0, 3}}, Memory: route.from}
-			testproc.Must(pub.EmitCopy(f.ctx, empty, f.stream, plain))
+			testkit.Must(pub.EmitCopy(f.ctx, empty, f.stream, plain))
 			sample := f.recv(sub)
 			ok(t, sample.Sync(f.ctx))
-			testproc.Equal(t, "layout", sample.Layout().String(), "uint8[0 3]")
+			testkit.Equal(t, "layout", sample.Layout().String(), "uint8[0 3]")
 		})
 	}
 }
@@ -124,23 +124,23 @@ func TestEmitCopyRefusals(t *testing.T) {
 					refusal{hostFrame(tensor.Host, 1), f.stream, "takes stream 0"}, refusal{hostFrame(tensor.Pinned, 1), f.stream, "takes stream 0"},
 					refusal{managed, 0, "other than 0"})
 			}
-			if testproc.Must(cuda.Count()) > 1 {
-				other := testproc.Must(cuda.Open(1))
-				refusals = append(refusals, refusal{good, testproc.Must(other.NewStream()), "another device"})
+			if testkit.Must(cuda.Count()) > 1 {
+				other := testkit.Must(cuda.Open(1))
+				refusals = append(refusals, refusal{good, testkit.Must(other.NewStream()), "another device"})
 				if pool != tensor.Host {
 					refusals = append(refusals, refusal{f.alloc(other, tensor.Device), f.stream, "on device 1"})
 				}
 			}
 
 			f.fill(f.stream, good, 3)
-			testproc.Must(pub.EmitCopy(f.ctx, good, f.stream, plain))
+			testkit.Must(pub.EmitCopy(f.ctx, good, f.stream, plain))
 			ok(t, pub.Sync(f.ctx))
 			for _, r := range refusals {
 				err := errOf(pub.EmitCopy(f.ctx, r.source, r.stream, plain))
 				is(t, err, ipc.ErrInvalid)
-				testproc.Mentions(t, err, key, r.cause)
+				testkit.Mentions(t, err, key, r.cause)
 			}
-			testproc.Equal(t, "the word that no refusal has evicted", f.wordIn(f.recv(sub)), 3)
+			testkit.Equal(t, "the word that no refusal has evicted", f.wordIn(f.recv(sub)), 3)
 		})
 	}
 }
@@ -149,27 +149,27 @@ func TestAnyGPUCopiesToTheHostAndReadsPinnedMemory(t *testing.T) {
 	f := newFixture(t)
 	f.needTwoGPUs()
 	other := *f.station
-	other.gpu = testproc.Must(cuda.Open(1))
-	other.stream, other.scratch = testproc.Must(other.gpu.NewStream()), f.alloc(other.gpu, tensor.Device).DevicePtr
+	other.gpu = testkit.Must(cuda.Open(1))
+	other.stream, other.scratch = testkit.Must(other.gpu.NewStream()), f.alloc(other.gpu, tensor.Device).DevicePtr
 	sub := f.subscriber(ipc.FIFO(1))
 	f.emit(f.publisher(tensor.Pinned, 1), 2)
 	other.read(other.stream, f.recv(sub))
 
 	source := tensor.Tensor{Layout: frame, Memory: tensor.Device, DevicePtr: other.scratch}
-	testproc.Must(f.publisher(tensor.Host, 1).EmitCopy(f.ctx, source, other.stream, plain))
-	testproc.Equal(t, "word", f.wordIn(f.recv(sub)), 2)
+	testkit.Must(f.publisher(tensor.Host, 1).EmitCopy(f.ctx, source, other.stream, plain))
+	testkit.Equal(t, "word", f.wordIn(f.recv(sub)), 2)
 }
 
 func TestCopyFromFillsAndCommitsALoan(t *testing.T) {
 	f := newFixture(t)
 	pub, sub, source := f.publisher(tensor.Device, 1), f.subscriber(ipc.FIFO(1)), f.alloc(f.gpu, tensor.Device)
 	f.fill(f.stream, source, 6)
-	loan, shorter := testproc.Must(pub.Loan(frame)), source
+	loan, shorter := testkit.Must(pub.Loan(frame)), source
 	shorter.Shape = []int64{words - 1}
-	testproc.Mentions(t, loan.CopyFrom(shorter, f.stream), "cannot be copied to a loan of uint32[4096]")
+	testkit.Mentions(t, loan.CopyFrom(shorter, f.stream), "cannot be copied to a loan of uint32[4096]")
 	ok(t, loan.CopyFrom(source, f.stream))
-	testproc.Mentions(t, loan.CopyFrom(source, f.stream), "committed already")
-	testproc.Must(pub.Emit(f.ctx, loan, plain))
+	testkit.Mentions(t, loan.CopyFrom(source, f.stream), "committed already")
+	testkit.Must(pub.Emit(f.ctx, loan, plain))
 	is(t, loan.CopyFrom(source, f.stream), ipc.ErrStale)
-	testproc.Equal(t, "word", f.wordIn(f.recv(sub)), 6)
+	testkit.Equal(t, "word", f.wordIn(f.recv(sub)), 6)
 }

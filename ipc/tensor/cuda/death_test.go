@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
@@ -24,9 +24,9 @@ const largeSlot = 128 << 20
 
 // expectMemoryBack checks that the GPU's memory has returned, once the test's other clean-ups have run.
 func (f *fixture) expectMemoryBack() (taken func() int) {
-	before := testproc.Must(f.gpu.FreeBytes())
-	taken = func() int { return before - testproc.Must(f.gpu.FreeBytes()) }
-	f.Cleanup(func() { testproc.Eventually(f, func() bool { return taken() < largeSlot/2 }) })
+	before := testkit.Must(f.gpu.FreeBytes())
+	taken = func() int { return before - testkit.Must(f.gpu.FreeBytes()) }
+	f.Cleanup(func() { testkit.Eventually(f, func() bool { return taken() < largeSlot/2 }) })
 	return taken
 }
 
@@ -59,11 +59,11 @@ func TestADeadProducerHoldsUpNoStream(t *testing.T) {
 				is(f, queued.Sync(f.ctx), tensor.ErrAbandoned)
 				err := queued.Wait(f.stream)
 				is(f, err, tensor.ErrAbandoned)
-				testproc.Mentions(f, err, key, "died")
-				testproc.Equal(f, "bytes on show", len(queued.Tensor().Data), 0)
+				testkit.Mentions(f, err, key, "died")
+				testkit.Equal(f, "bytes on show", len(queued.Tensor().Data), 0)
 
 				f.read(f.stream, whole)
-				testproc.Equal(f, "word", f.wordAt(f.stream, f.scratch), 1)
+				testkit.Equal(f, "word", f.wordAt(f.stream, f.scratch), 1)
 				ok(f, whole.Err())
 				is(f, errOf(sub.Recv(f.ctx)), ipc.ErrDisconnected)
 			})
@@ -80,7 +80,7 @@ func TestAPoolFirstMappedAfterItsProducerDied(t *testing.T) {
 
 	whole, torn := f.recv(sub), f.recv(sub)
 	f.read(f.stream, whole)
-	testproc.Equal(t, "word", f.wordAt(f.stream, f.scratch), 1)
+	testkit.Equal(t, "word", f.wordAt(f.stream, f.scratch), 1)
 	is(t, torn.Sync(f.ctx), tensor.ErrAbandoned)
 	if taken() < largeSlot {
 		t.Errorf("the pool is held, and takes only %d bytes", taken())
@@ -90,7 +90,7 @@ func TestAPoolFirstMappedAfterItsProducerDied(t *testing.T) {
 	whole.Release()
 	torn.Release()
 	is(t, errOf(sub.Recv(f.ctx)), ipc.ErrDisconnected)
-	testproc.Eventually(t, func() bool { return taken() < largeSlot/2 })
+	testkit.Eventually(t, func() bool { return taken() < largeSlot/2 })
 	ok(t, whole.Err())
 	is(t, torn.Err(), tensor.ErrAbandoned)
 }
@@ -106,7 +106,7 @@ func TestClosingWaitsForTheLastWriteSoThatTheProducerMayExit(t *testing.T) {
 				sample := f.recv(sub)
 				ok(f, sample.Err())
 				f.read(f.stream, sample)
-				testproc.Equal(f, "word", f.wordAt(f.stream, f.scratch), 9)
+				testkit.Equal(f, "word", f.wordAt(f.stream, f.scratch), 9)
 				is(f, errOf(sub.Recv(f.ctx)), end)
 			})
 		})
@@ -123,7 +123,7 @@ func TestAProducerThatExecsHoldsUpNoStream(t *testing.T) {
 	is(t, sample.Sync(f.ctx), tensor.ErrAbandoned)
 	for fd := range 64 {
 		name, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", producer.Pid(), fd))
-		testproc.Equal(t, "whether the new program has "+name, strings.Contains(name, "memfd"), false)
+		testkit.Equal(t, "whether the new program has "+name, strings.Contains(name, "memfd"), false)
 	}
 }
 
@@ -136,12 +136,12 @@ func TestAForkedChildKeepsNoDeadProducerAlive(t *testing.T) {
 	for fd := 3; fd < 256; fd++ { // as a child would
 		path := fmt.Sprintf("/proc/%d/fd/%d", producer.Pid(), fd)
 		if name, _ := os.Readlink(path); strings.HasPrefix(name, "pipe:") {
-			pipe := testproc.Must(os.OpenFile(path, os.O_RDWR, 0))
+			pipe := testkit.Must(os.OpenFile(path, os.O_RDWR, 0))
 			t.Cleanup(func() { ok(t, pipe.Close()) })
 			pipes++
 		}
 	}
-	testproc.Equal(t, "whether it has a pipe", pipes > 0, true)
+	testkit.Equal(t, "whether it has a pipe", pipes > 0, true)
 	producer.Kill()
 	is(t, sample.Sync(f.ctx), tensor.ErrAbandoned)
 }
@@ -149,7 +149,7 @@ func TestAForkedChildKeepsNoDeadProducerAlive(t *testing.T) {
 func TestAPoolOutlastsItsSessionUntilStreamsHaveFinished(t *testing.T) {
 	onStreams(t, func(f *fixture, memory tensor.Memory) {
 		f.expectMemoryBack()
-		pub := testproc.Must(tensor.DeclarePublisher(f.session, key, tensor.PublisherConfig{Memory: memory, Slots: 2, SlotBytes: largeSlot}))
+		pub := testkit.Must(tensor.DeclarePublisher(f.session, key, tensor.PublisherConfig{Memory: memory, Slots: 2, SlotBytes: largeSlot}))
 		sub := f.subscriber(ipc.FIFO(8))
 		f.emit(pub, 0)
 		f.warmUp(sub)
@@ -161,7 +161,7 @@ func TestAPoolOutlastsItsSessionUntilStreamsHaveFinished(t *testing.T) {
 		sample.Release()
 		closed := make(chan error)
 		go func() { closed <- f.session.Close() }() // the publisher is never closed by itself
-		testproc.Eventually(f, func() bool { return errors.Is(pub.UpdateConnections(), ipc.ErrClosed) })
+		testkit.Eventually(f, func() bool { return errors.Is(pub.UpdateConnections(), ipc.ErrClosed) })
 		ok(f, sub.Close())
 
 		f.isHeldUp(f.stream)
@@ -169,7 +169,7 @@ func TestAPoolOutlastsItsSessionUntilStreamsHaveFinished(t *testing.T) {
 		ok(f, <-closed)
 		f.isHeldUp(late)
 		goConsumer()
-		testproc.Equal(f, "word", f.wordAt(late, f.scratch), 3)
+		testkit.Equal(f, "word", f.wordAt(late, f.scratch), 3)
 		ok(f, sample.Err())
 	})
 }
@@ -177,7 +177,7 @@ func TestAPoolOutlastsItsSessionUntilStreamsHaveFinished(t *testing.T) {
 func TestADeadConsumerGivesBackItsSlots(t *testing.T) {
 	f := newFixture(t)
 	taken := f.expectMemoryBack()
-	pub := testproc.Must(tensor.DeclarePublisher(f.session, key, tensor.PublisherConfig{Memory: tensor.Device, Slots: 2, SlotBytes: largeSlot}))
+	pub := testkit.Must(tensor.DeclarePublisher(f.session, key, tensor.PublisherConfig{Memory: tensor.Device, Slots: 2, SlotBytes: largeSlot}))
 	defer func() { ok(t, pub.Close()) }()
 	consumer := f.startConsumer()
 	f.emit(pub, 1)
@@ -189,15 +189,15 @@ func TestADeadConsumerGivesBackItsSlots(t *testing.T) {
 		t.Errorf("the pool takes only %d bytes", taken())
 	}
 	resident := make([]byte, largeSlot/os.Getpagesize())
-	tool := testproc.Must(f.session.DeclareSubscriber(key, ipc.SubscriberConfig{}))
+	tool := testkit.Must(f.session.DeclareSubscriber(key, ipc.SubscriberConfig{}))
 	consumer.Kill()
 	f.emit(pub, 3)
-	raw := testproc.Must(tool.Recv(f.ctx))
+	raw := testkit.Must(tool.Recv(f.ctx))
 	host := raw.Annex().Pool()[largeSlot/2:]
 	_, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&host[0]))&^uintptr(os.Getpagesize()-1), largeSlot, uintptr(unsafe.Pointer(&resident[0])))
-	testproc.Equal(t, "whether the pool takes host memory", errno != 0 || slices.Contains(resident, 1), false)
+	testkit.Equal(t, "whether the pool takes host memory", errno != 0 || slices.Contains(resident, 1), false)
 	raw.Release()
-	testproc.Eventually(t, func() bool { return pub.Stats().BytesInUse == 0 })
+	testkit.Eventually(t, func() bool { return pub.Stats().BytesInUse == 0 })
 }
 
 func TestAProducerWhoseStreamFaultsHoldsUpNoStream(t *testing.T) {
@@ -237,7 +237,7 @@ func TestEachFrameOfAProducerKilledAtRandomIsWholeOrAbandoned(t *testing.T) {
 				err = sample.Err()
 			}
 			if sample.Release(); err == nil {
-				testproc.Equal(t, "word", wordOf(got), uint32(n))
+				testkit.Equal(t, "word", wordOf(got), uint32(n))
 			} else {
 				is(t, err, tensor.ErrAbandoned)
 				abandoned++

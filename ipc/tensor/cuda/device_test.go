@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 	"github.com/samepage-ipc/samepage/ipc/tensor/cuda"
@@ -24,14 +24,14 @@ func TestDevicesAreMatchedByUUID(t *testing.T) {
 	f.emit(f.publisher(tensor.Device, 1), 4)
 
 	swapped.do("recv")
-	testproc.Equal(t, "GPU and word", swapped.ask("read"), f.gpu.UUID()+" 4")
+	testkit.Equal(t, "GPU and word", swapped.ask("read"), f.gpu.UUID()+" 4")
 	swapped.Send("describe")
 	swapped.Expect(frame, "device 4 1 true false")
 
 	blind.do("recv")
 	blind.Send("describe")
 	blind.Expect(frame, "device 4 -1 false true")
-	testproc.Mentions(t, errors.New(blind.ReadLine()), key, "cannot see "+f.gpu.UUID())
+	testkit.Mentions(t, errors.New(blind.ReadLine()), key, "cannot see "+f.gpu.UUID())
 }
 
 func TestASubscriberWithNoGPU(t *testing.T) {
@@ -40,30 +40,30 @@ func TestASubscriberWithNoGPU(t *testing.T) {
 		f.emit(f.publisher(memory, 1), 4)
 		consumer.do("recv")
 		if memory == tensor.Pinned {
-			testproc.Equal(f, "word", consumer.ask("view"), "4")
+			testkit.Equal(f, "word", consumer.ask("view"), "4")
 		}
 		consumer.Send("describe")
 		consumer.Expect(frame, memory, "4 -1 false true")
 		wait, elements, _ := strings.Cut(consumer.ReadLine(), " / ")
-		testproc.Mentions(f, errors.New(wait), key, "needs a GPU", "CUDA_ERROR_NO_DEVICE")
-		testproc.Equal(f, "whether the host can view it", elements == "<nil>", memory == tensor.Pinned)
+		testkit.Mentions(f, errors.New(wait), key, "needs a GPU", "CUDA_ERROR_NO_DEVICE")
+		testkit.Equal(f, "whether the host can view it", elements == "<nil>", memory == tensor.Pinned)
 	})
 }
 
 func TestAToolSeesADeviceTensorsMetadataAndNoElements(t *testing.T) {
 	f := newFixture(t)
-	tool := testproc.Must(f.session.DeclareSubscriber(key, ipc.SubscriberConfig{}))
+	tool := testkit.Must(f.session.DeclareSubscriber(key, ipc.SubscriberConfig{}))
 	f.emit(f.publisher(tensor.Device, 1), 4)
-	raw := testproc.Must(tool.Recv(f.ctx))
+	raw := testkit.Must(tool.Recv(f.ctx))
 	defer raw.Release()
-	testproc.Equal(t, "payload", len(raw.Payload()), 0)
+	testkit.Equal(t, "payload", len(raw.Payload()), 0)
 	got, md, err := tensor.Decode(raw)
 	ok(t, err)
-	testproc.Equal(t, "metadata", [...]any{got.String(), md.Memory, md.Bytes, md.FrameID}, [...]any{frame.String(), tensor.Device, frameBytes, uint64(4)})
-	testproc.Mentions(t, errOf(tensor.Elements[uint32](got)), "device memory")
+	testkit.Equal(t, "metadata", [...]any{got.String(), md.Memory, md.Bytes, md.FrameID}, [...]any{frame.String(), tensor.Device, frameBytes, uint64(4)})
+	testkit.Mentions(t, errOf(tensor.Elements[uint32](got)), "device memory")
 	err = errOf(tensor.Export(f.ctx, raw))
 	is(t, err, errors.ErrUnsupported)
-	testproc.Mentions(t, err, key, f.gpu.UUID())
+	testkit.Mentions(t, err, key, f.gpu.UUID())
 }
 
 func TestASubscriberCannotWriteDeviceMemory(t *testing.T) {
@@ -72,9 +72,9 @@ func TestASubscriberCannotWriteDeviceMemory(t *testing.T) {
 	f.emit(pub, 4)
 	ok(t, pub.Sync(f.ctx))
 	consumer.do("recv")
-	testproc.Equal(t, "its write", consumer.ask("write"), "refused: true")
+	testkit.Equal(t, "its write", consumer.ask("write"), "refused: true")
 	f.read(f.stream, f.recv(sub))
-	testproc.Equal(t, "word", f.wordAt(f.stream, f.scratch), 4)
+	testkit.Equal(t, "word", f.wordAt(f.stream, f.scratch), 4)
 }
 
 func TestImpossiblePoolsAreRefusedAndLeaveNothing(t *testing.T) {
@@ -83,10 +83,10 @@ func TestImpossiblePoolsAreRefusedAndLeaveNothing(t *testing.T) {
 	declare := func(cfg tensor.PublisherConfig) error { return errOf(tensor.DeclarePublisher(f.session, key, cfg)) }
 	err := declare(tensor.PublisherConfig{Memory: tensor.Device, SlotBytes: 1, Device: 99})
 	is(t, err, errors.ErrUnsupported)
-	testproc.Mentions(t, err, key, "no GPU 99")
+	testkit.Mentions(t, err, key, "no GPU 99")
 	is(t, declare(tensor.PublisherConfig{Memory: tensor.Device, SlotBytes: 1, Slots: -1}), ipc.ErrInvalid)
 	is(t, declare(tensor.PublisherConfig{Memory: tensor.Device, SlotBytes: 1 << 62}), ipc.ErrInvalid)
-	if free := testproc.Must(f.gpu.FreeBytes()); free < ipc.MaxPoolBytes/2 {
+	if free := testkit.Must(f.gpu.FreeBytes()); free < ipc.MaxPoolBytes/2 {
 		is(t, declare(tensor.PublisherConfig{Memory: tensor.Device, SlotBytes: free, Slots: 2}), ipc.ErrLimit)
 	}
 	ok(t, f.session.Close())
@@ -96,14 +96,14 @@ func TestImpossiblePoolsAreRefusedAndLeaveNothing(t *testing.T) {
 func TestDeviceMovesBytesAndLendsItsContext(t *testing.T) {
 	f := newFixture(t)
 	ok(t, f.gpu.Upload(f.stream, f.scratch, []byte(strings.Repeat("\x06\x00\x00\x00", words))))
-	testproc.Equal(t, "word", f.wordAt(f.stream, f.scratch), 6)
+	testkit.Equal(t, "word", f.wordAt(f.stream, f.scratch), 6)
 	is(t, errOf(f.gpu.Alloc(tensor.Pinned, 1)), ipc.ErrInvalid)
 
 	sentinel := errors.New("from f")
 	is(t, f.gpu.Do(func() error {
 		own := cuda.CurrentContext()
 		ok(t, f.gpu.Synchronize(f.stream))
-		testproc.Equal(t, "whether the context is still current", own != 0 && cuda.CurrentContext() == own, true)
+		testkit.Equal(t, "whether the context is still current", own != 0 && cuda.CurrentContext() == own, true)
 		return sentinel
 	}), sentinel)
 }

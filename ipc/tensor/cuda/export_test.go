@@ -9,7 +9,7 @@ import (
 	"github.com/ebitengine/purego"
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
 
@@ -20,9 +20,9 @@ var (
 
 // Capture has a stream be captured while f runs.
 func (g Device) Capture(s tensor.Stream, f func()) {
-	testproc.Check(g.d.call(cuStreamBeginCapture, uintptr(s), captureRelaxed))
+	testkit.Check(g.d.call(cuStreamBeginCapture, uintptr(s), captureRelaxed))
 	f()
-	testproc.Check(g.d.within(func(c *caller) error { return c.call(cuStreamEndCapture, uintptr(s), c.result(0)) }))
+	testkit.Check(g.d.within(func(c *caller) error { return c.call(cuStreamEndCapture, uintptr(s), c.result(0)) }))
 }
 
 // Refusing has one of the driver's functions fail with a code while f runs. No other goroutine may be calling it.
@@ -61,16 +61,16 @@ type Brakes struct {
 
 var SharedBrakes = sync.OnceValue(func() *Brakes {
 	const size = 1 << 16
-	memory := testproc.Must(unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS))
+	memory := testkit.Must(unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS))
 	return &Brakes{
 		words:   unsafe.Slice((*atomic.Uint64)(unsafe.Pointer(&memory[0])), size/8),
-		address: testproc.Must(testproc.Must(Open(0)).d.Register(memory, false)).Address,
+		address: testkit.Must(testkit.Must(Open(0)).d.Register(memory, false)).Address,
 	}
 })
 
 // Hold stops a stream here until letGo is called.
 func (b *Brakes) Hold(g Device, s tensor.Stream) (letGo func()) {
 	i := b.used.Add(1)
-	testproc.Check(g.d.Await(uintptr(s), b.address+8*uintptr(i), 1))
+	testkit.Check(g.d.Await(uintptr(s), b.address+8*uintptr(i), 1))
 	return func() { b.words[i].Store(1) }
 }

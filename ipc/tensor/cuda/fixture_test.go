@@ -9,7 +9,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 	"github.com/samepage-ipc/samepage/ipc/tensor/cuda"
@@ -23,9 +23,9 @@ const (
 )
 
 var (
-	ok    = testproc.OK
-	is    = testproc.Is
-	check = testproc.Check
+	ok    = testkit.OK
+	is    = testkit.Is
+	check = testkit.Check
 	frame = tensor.Layout{DType: tensor.Uint32, Shape: []int64{words}}
 	plain = tensor.EmitOptions{}
 )
@@ -44,9 +44,9 @@ type station struct {
 }
 
 func newStation(ctx context.Context, dir string) *station {
-	s := &station{ctx: ctx, gpu: testproc.Must(cuda.Open(0)), brakes: cuda.SharedBrakes()}
-	s.session = testproc.Must(ipc.Open(ipc.Config{Dir: dir, Logger: slog.New(slog.DiscardHandler)}))
-	s.stream, s.scratch = testproc.Must(s.gpu.NewStream()), testproc.Must(s.gpu.Alloc(tensor.Device, frameBytes))
+	s := &station{ctx: ctx, gpu: testkit.Must(cuda.Open(0)), brakes: cuda.SharedBrakes()}
+	s.session = testkit.Must(ipc.Open(ipc.Config{Dir: dir, Logger: slog.New(slog.DiscardHandler)}))
+	s.stream, s.scratch = testkit.Must(s.gpu.NewStream()), testkit.Must(s.gpu.Alloc(tensor.Device, frameBytes))
 	return s
 }
 
@@ -57,11 +57,11 @@ func (s *station) fill(stream tensor.Stream, t tensor.Tensor, word uint32) {
 
 // emit sends a frame that the station's stream writes.
 func (s *station) emit(pub *tensor.Publisher, word uint32) tensor.Tensor {
-	loan := testproc.Must(pub.WaitLoan(s.ctx, frame))
+	loan := testkit.Must(pub.WaitLoan(s.ctx, frame))
 	slot := loan.Tensor()
 	s.fill(s.stream, slot, word)
 	must(loan.Commit(s.stream))
-	testproc.Must(pub.Emit(s.ctx, loan, tensor.EmitOptions{FrameID: uint64(word)}))
+	testkit.Must(pub.Emit(s.ctx, loan, tensor.EmitOptions{FrameID: uint64(word)}))
 	return slot
 }
 
@@ -85,7 +85,7 @@ func wordOf(frame []byte) uint32 {
 	return binary.LittleEndian.Uint32(frame)
 }
 
-func must(err error) { testproc.Must(0, err) }
+func must(err error) { testkit.Must(0, err) }
 
 // fixture is a private domain, after which nothing may be left: no descriptor,
 // mapping, goroutine or GPU memory.
@@ -101,15 +101,15 @@ func newFixture(t testing.TB) *fixture {
 	}
 	cuda.SharedBrakes()
 	if !onRealDriver() { // NVIDIA's keeps descriptors and mappings of its own
-		testproc.NoLeaks(t)
+		testkit.NoLeaks(t)
 	}
 	t.Cleanup(func() { // unregistering in the background could meet the next test's held stream
-		testproc.Eventually(t, func() bool {
-			return !bytes.Contains(testproc.Must(os.ReadFile("/proc/self/maps")), []byte("samepage/"))
+		testkit.Eventually(t, func() bool {
+			return !bytes.Contains(testkit.Must(os.ReadFile("/proc/self/maps")), []byte("samepage/"))
 		})
 	})
 	f := &fixture{TB: t, dir: t.TempDir()}
-	f.station = newStation(testproc.Context(t), f.dir)
+	f.station = newStation(testkit.Context(t), f.dir)
 	t.Cleanup(func() {
 		ok(t, f.session.Close())
 		ok(t, f.gpu.Synchronize(f.stream)) // reports any fault
@@ -133,7 +133,7 @@ func onStreams(t *testing.T, test func(*fixture, tensor.Memory)) {
 }
 
 func (f *fixture) newStream() tensor.Stream {
-	stream := testproc.Must(f.gpu.NewStream())
+	stream := testkit.Must(f.gpu.NewStream())
 	f.Cleanup(func() { ok(f, f.gpu.DestroyStream(stream)) })
 	return stream
 }
@@ -146,13 +146,13 @@ func (f *fixture) hold(stream tensor.Stream) (letGo func()) {
 }
 
 func (f *fixture) publisher(memory tensor.Memory, slots int) *tensor.Publisher {
-	pub := testproc.Must(tensor.DeclarePublisher(f.session, key, tensor.PublisherConfig{Memory: memory, Slots: slots, SlotBytes: frameBytes}))
+	pub := testkit.Must(tensor.DeclarePublisher(f.session, key, tensor.PublisherConfig{Memory: memory, Slots: slots, SlotBytes: frameBytes}))
 	f.Cleanup(func() { ok(f, pub.Close()) })
 	return pub
 }
 
 func (f *fixture) subscriber(queue ipc.Queue) *tensor.Subscriber {
-	sub := testproc.Must(tensor.DeclareSubscriber(f.session, key, tensor.SubscriberConfig{Queue: queue}))
+	sub := testkit.Must(tensor.DeclareSubscriber(f.session, key, tensor.SubscriberConfig{Queue: queue}))
 	f.Cleanup(func() { ok(f, sub.Close()) })
 	return sub
 }
@@ -179,7 +179,7 @@ func (f *fixture) pair(memory tensor.Memory, slots int, queue ipc.Queue) (*tenso
 	f.emit(pub, 0)
 	f.warmUp(sub)
 	ok(f, pub.Sync(f.ctx))
-	testproc.Eventually(f, func() bool { return pub.Stats().BytesInUse == 0 })
+	testkit.Eventually(f, func() bool { return pub.Stats().BytesInUse == 0 })
 	return pub, sub
 }
 
@@ -191,7 +191,7 @@ func (f *fixture) reached(stream tensor.Stream) <-chan struct{} {
 }
 
 func (f *fixture) needTwoGPUs() {
-	if testproc.Must(cuda.Count()) < 2 {
+	if testkit.Must(cuda.Count()) < 2 {
 		f.Skip("it needs two GPUs")
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
@@ -17,7 +17,7 @@ func busyWork(s *station) (enqueue, free func()) {
 	if onRealDriver() {
 		size = 512 << 20
 	}
-	buffer := testproc.Must(s.gpu.Alloc(tensor.Device, size))
+	buffer := testkit.Must(s.gpu.Alloc(tensor.Device, size))
 	return func() { must(s.gpu.Fill(s.stream, buffer, 0, size/4)) }, func() { must(s.gpu.Free(buffer)) }
 }
 
@@ -35,7 +35,7 @@ func streamLate(s *station, pub *tensor.Publisher, frames int) {
 func TestTenThousandLateFramesCrossBetweenProcesses(t *testing.T) {
 	const frames = 10_000
 	f := newFixture(t)
-	log := testproc.Must(f.gpu.Alloc(tensor.Device, frames*frameBytes))
+	log := testkit.Must(f.gpu.Alloc(tensor.Device, frames*frameBytes))
 	defer func() { ok(t, f.gpu.Free(log)) }()
 	dawdle, free := busyWork(f.station)
 	defer free()
@@ -44,7 +44,7 @@ func TestTenThousandLateFramesCrossBetweenProcesses(t *testing.T) {
 
 	ctx, early := t.Context(), 0 // two processes take turns on a GPU, which can outlast Patience
 	for i := range frames {
-		sample := testproc.Must(sub.Recv(ctx))
+		sample := testkit.Must(sub.Recv(ctx))
 		if sample.Err() != nil {
 			early++
 		}
@@ -56,7 +56,7 @@ func TestTenThousandLateFramesCrossBetweenProcesses(t *testing.T) {
 		ok(t, sample.ReleaseAfter(f.stream))
 	}
 	for i := range frames {
-		testproc.Equal(t, "word", f.wordAt(f.stream, log+uintptr(i*frameBytes)), uint32(i+1))
+		testkit.Equal(t, "word", f.wordAt(f.stream, log+uintptr(i*frameBytes)), uint32(i+1))
 	}
 	producer.Expect("done")
 	if t.Logf("%d of %d frames were received before they were written", early, frames); early == 0 && onRealDriver() {
@@ -68,12 +68,12 @@ const askKey = "ask"
 
 // echo answers each request with a tensor of that many bytes.
 func echo(s *station, pub *tensor.Publisher) {
-	requests := testproc.Must(s.session.DeclareSubscriber(askKey, ipc.SubscriberConfig{}))
+	requests := testkit.Must(s.session.DeclareSubscriber(askKey, ipc.SubscriberConfig{}))
 	for request := range requests.Samples(context.Background()) {
 		size := int64(binary.LittleEndian.Uint64(request.Payload()))
-		loan := testproc.Must(pub.WaitLoan(s.ctx, tensor.Layout{DType: tensor.Uint8, Shape: []int64{size}}))
+		loan := testkit.Must(pub.WaitLoan(s.ctx, tensor.Layout{DType: tensor.Uint8, Shape: []int64{size}}))
 		must(loan.Commit(s.stream))
-		testproc.Must(pub.Emit(s.ctx, loan, plain))
+		testkit.Must(pub.Emit(s.ctx, loan, plain))
 	}
 }
 
@@ -85,15 +85,15 @@ func BenchmarkHandOver(b *testing.B) {
 	}
 	const largest = 256 << 20
 	f := newFixture(b)
-	sub, ask := f.subscriber(ipc.FIFO(1)), testproc.Must(f.session.DeclarePublisher(askKey, ipc.PublisherConfig{}))
+	sub, ask := f.subscriber(ipc.FIFO(1)), testkit.Must(f.session.DeclarePublisher(askKey, ipc.PublisherConfig{}))
 	f.startProducer(tensor.Device, 16, largest).Send("echo")
 	ok(b, ask.WaitSubscribers(f.ctx, 1))
 	for size := 1 << 20; size <= largest; size *= 4 {
 		b.Run(fmt.Sprint(size>>20, "MiB"), func(b *testing.B) {
 			request := binary.LittleEndian.AppendUint64(nil, uint64(size))
 			handOver := func() {
-				testproc.Must(ask.Put(b.Context(), request))
-				sample := testproc.Must(sub.Recv(b.Context()))
+				testkit.Must(ask.Put(b.Context(), request))
+				sample := testkit.Must(sub.Recv(b.Context()))
 				must(sample.Wait(f.stream))
 				must(sample.ReleaseAfter(f.stream))
 			}

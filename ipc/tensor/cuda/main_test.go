@@ -12,7 +12,7 @@ import (
 
 	"github.com/ebitengine/purego"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc/tensor/cuda"
 )
 
@@ -31,18 +31,18 @@ func TestMain(m *testing.M) {
 	if !onRealDriver() {
 		loadFakeDriver()
 	}
-	testproc.Main(m, testproc.Roles{"producer": producer, "consumer": consumer, "probe": probe})
+	testkit.Main(m, testkit.Roles{"producer": producer, "consumer": consumer, "probe": probe})
 }
 
 func runOnFakeDriver(m *testing.M) int {
-	dir := testproc.Must(os.MkdirTemp("", "driver"))
+	dir := testkit.Must(os.MkdirTemp("", "driver"))
 	defer os.RemoveAll(dir) //nolint:errcheck // only litter
 	if noDriver = errors.Join(errOf(exec.LookPath("cc")), errOf(exec.LookPath("make"))); noDriver == nil {
 		build := exec.Command("make", "-s", "-C", "testdata/driver", "OUT="+dir)
 		build.Stderr = os.Stderr
-		testproc.Check(build.Run())
-		testproc.Check(os.Setenv(driverVariable, filepath.Join(dir, "libcuda.so.1")))
-		testproc.Check(os.Setenv("CUDA_VISIBLE_DEVICES", "0,1"))
+		testkit.Check(build.Run())
+		testkit.Check(os.Setenv(driverVariable, filepath.Join(dir, "libcuda.so.1")))
+		testkit.Check(os.Setenv("CUDA_VISIBLE_DEVICES", "0,1"))
 		loadFakeDriver()
 	}
 	return m.Run()
@@ -50,10 +50,10 @@ func runOnFakeDriver(m *testing.M) int {
 
 // Once it is loaded, asking for libcuda.so.1 finds it.
 func loadFakeDriver() {
-	testproc.Must(purego.Dlopen(os.Getenv(driverVariable), purego.RTLD_NOW))
+	testkit.Must(purego.Dlopen(os.Getenv(driverVariable), purego.RTLD_NOW))
 }
 
-func probe(p *testproc.Parent) error {
+func probe(p *testkit.Parent) error {
 	_, err := cuda.Open(0)
 	p.Send(errors.Is(err, errors.ErrUnsupported), err)
 	return nil
@@ -64,9 +64,9 @@ func TestOnARealGPU(t *testing.T) {
 		t.Skip("this run is on the real driver already")
 	}
 	env := []string{driverVariable + "=real", "CUDA_DEVICE_MAX_CONNECTIONS=32"} // so that a held stream shares no queue
-	answer := testproc.StartWith(t, testproc.Options{Env: env}, "probe").ReadLine()
+	answer := testkit.StartWith(t, testkit.Options{Env: env}, "probe").ReadLine()
 	if unsupported, reason, _ := strings.Cut(answer, " "); reason != "<nil>" {
-		testproc.Equal(t, fmt.Sprintf("whether %q matches ErrUnsupported", reason), unsupported, "true")
+		testkit.Equal(t, fmt.Sprintf("whether %q matches ErrUnsupported", reason), unsupported, "true")
 		t.Skip(reason)
 	}
 	tests := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.timeout", flag.Lookup("test.timeout").Value.String())
@@ -85,6 +85,6 @@ func TestOnlyItsImportersLinkTheDriverLoader(t *testing.T) {
 		ok(t, err)
 		return strings.Contains(string(out), "purego")
 	}
-	testproc.Equal(t, "cuda", links("."), true)
-	testproc.Equal(t, "tensor or shmctl", links("..", "../../../cmd/shmctl"), false)
+	testkit.Equal(t, "cuda", links("."), true)
+	testkit.Equal(t, "tensor or shmctl", links("..", "../../../cmd/shmctl"), false)
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/race"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 	"github.com/samepage-ipc/samepage/ipc/tensor/cuda"
@@ -34,7 +34,7 @@ func (f *fixture) hasNoSlot(pub *tensor.Publisher, holder string) {
 	defer cancel()
 	err := errOf(pub.WaitLoan(ctx, frame))
 	is(f, err, ipc.ErrExhausted)
-	testproc.Mentions(f, err, holder)
+	testkit.Mentions(f, err, holder)
 }
 
 func TestAConsumersStreamWaitsForALateProducer(t *testing.T) {
@@ -44,14 +44,14 @@ func TestAConsumersStreamWaitsForALateProducer(t *testing.T) {
 		f.warmUp(sub)
 		producer.do("hold", "emit 2") // in the same slot, whose fence has passed once
 		sample := f.recv(sub)
-		testproc.Equal(f, "memory", sample.Metadata().Memory, memory)
+		testkit.Equal(f, "memory", sample.Metadata().Memory, memory)
 		is(f, sample.Err(), tensor.ErrPending)
 		f.read(f.stream, sample)
 		ok(f, sample.ReleaseAfter(f.stream))
 		f.isHeldUp(f.stream)
 
 		producer.do("go")
-		testproc.Equal(f, "word", f.wordAt(f.stream, f.scratch), 2)
+		testkit.Equal(f, "word", f.wordAt(f.stream, f.scratch), 2)
 		ok(f, sample.Err())
 	})
 }
@@ -78,7 +78,7 @@ func TestASlotWaitsForLateConsumers(t *testing.T) {
 
 				letGo()
 				f.emit(pub, 2)
-				testproc.Equal(f, "word", f.wordAt(late, f.scratch), 1)
+				testkit.Equal(f, "word", f.wordAt(late, f.scratch), 1)
 			})
 		})
 	}
@@ -91,14 +91,14 @@ func TestReleaseAfterNeedsNoWaitAndEachHandleHasItsOwn(t *testing.T) {
 		first := f.recv(sub)
 		ok(f, first.Sync(f.ctx))
 		second, a, b := first.Retain(), f.newStream(), f.newStream()
-		testproc.Equal(f, "address", cuda.Address(second.Tensor()), cuda.Address(first.Tensor()))
+		testkit.Equal(f, "address", cuda.Address(second.Tensor()), cuda.Address(first.Tensor()))
 		goA, goB := f.hold(a), f.hold(b)
 		ok(f, errors.Join(first.ReleaseAfter(a), second.ReleaseAfter(b)))
 		goA()
 		ok(f, f.gpu.Synchronize(a))
 		f.hasNoSlot(pub, "release sooner")
 		goB()
-		testproc.Must(pub.WaitLoan(f.ctx, frame)).Discard()
+		testkit.Must(pub.WaitLoan(f.ctx, frame)).Discard()
 	})
 }
 
@@ -107,19 +107,19 @@ func TestASlotWaitsForItsOwnLateWrite(t *testing.T) {
 	for name, leave := range map[string]func(*fixture, *tensor.Publisher, *tensor.Subscriber, tensor.Loan){
 		"discarded": func(_ *fixture, _ *tensor.Publisher, _ *tensor.Subscriber, l tensor.Loan) { l.Discard() },
 		"released unread": func(f *fixture, pub *tensor.Publisher, sub *tensor.Subscriber, l tensor.Loan) {
-			testproc.Must(pub.Emit(f.ctx, l, plain))
+			testkit.Must(pub.Emit(f.ctx, l, plain))
 			f.recv(sub).Release()
 		},
 		"in a ring": func(f *fixture, pub *tensor.Publisher, sub *tensor.Subscriber, l tensor.Loan) {
-			testproc.Must(pub.Emit(f.ctx, l, plain))
+			testkit.Must(pub.Emit(f.ctx, l, plain))
 			f.hasNoSlot(pub, "still writing")
-			testproc.Equal(f, "evicted in vain", sub.Stats().Missed, 0)
+			testkit.Equal(f, "evicted in vain", sub.Stats().Missed, 0)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			onStreams(t, func(f *fixture, memory tensor.Memory) {
 				pub, sub := f.pair(memory, 1, ipc.Ring(1))
-				letGo, loan := f.hold(f.stream), testproc.Must(pub.Loan(frame))
+				letGo, loan := f.hold(f.stream), testkit.Must(pub.Loan(frame))
 				f.fill(f.stream, loan.Tensor(), 1)
 				ok(f, loan.Commit(f.stream))
 				leave(f, pub, sub, loan)
@@ -127,7 +127,7 @@ func TestASlotWaitsForItsOwnLateWrite(t *testing.T) {
 
 				letGo()
 				ok(f, f.gpu.Synchronize(f.stream))
-				testproc.Must(pub.Loan(frame)).Discard() // with no wait
+				testkit.Must(pub.Loan(frame)).Discard() // with no wait
 			})
 		})
 	}
@@ -136,10 +136,10 @@ func TestASlotWaitsForItsOwnLateWrite(t *testing.T) {
 func TestTheHostReadsPinnedMemoryOnlyOnceItIsWritten(t *testing.T) {
 	f := newFixture(t)
 	pub, sub := f.pair(tensor.Pinned, 2, ipc.FIFO(1))
-	tool := testproc.Must(f.session.DeclareSubscriber(key, ipc.SubscriberConfig{}))
+	tool := testkit.Must(f.session.DeclareSubscriber(key, ipc.SubscriberConfig{}))
 	letGo := f.hold(f.stream)
 	f.emit(pub, 7)
-	sample, raw := f.recv(sub), testproc.Must(tool.Recv(f.ctx))
+	sample, raw := f.recv(sub), testkit.Must(tool.Recv(f.ctx))
 	defer raw.Release()
 
 	ended, cancel := context.WithCancel(f.ctx)
@@ -150,36 +150,36 @@ func TestTheHostReadsPinnedMemoryOnlyOnceItIsWritten(t *testing.T) {
 	}
 	early, _, err := tensor.Decode(raw)
 	ok(t, err)
-	testproc.Equal(t, "bytes that Decode shows", len(early.Data), 0)
+	testkit.Equal(t, "bytes that Decode shows", len(early.Data), 0)
 
 	time.AfterFunc(moment, letGo)
-	testproc.Equal(t, "word", wordOf(sample.Tensor().Data), 7)
+	testkit.Equal(t, "word", wordOf(sample.Tensor().Data), 7)
 
 	// What a tool forwards is a host tensor.
-	exported := testproc.Must(tensor.Export(f.ctx, raw))
-	testproc.Must(f.session.Put(f.ctx, key, raw.Payload(), ipc.WithEncoding(tensor.Encoding), ipc.WithAttachment(exported)))
+	exported := testkit.Must(tensor.Export(f.ctx, raw))
+	testkit.Must(f.session.Put(f.ctx, key, raw.Payload(), ipc.WithEncoding(tensor.Encoding), ipc.WithAttachment(exported)))
 	forwarded := f.recv(sub)
-	testproc.Equal(t, "memory", forwarded.Metadata().Memory, tensor.Host)
-	testproc.Equal(t, "word", wordOf(forwarded.Tensor().Data), 7)
+	testkit.Equal(t, "memory", forwarded.Metadata().Memory, tensor.Host)
+	testkit.Equal(t, "word", wordOf(forwarded.Tensor().Data), 7)
 
-	testproc.Must(f.session.Put(f.ctx, key, raw.Payload(), ipc.WithEncoding(tensor.Encoding), ipc.WithAttachment(raw.Attachment())))
+	testkit.Must(f.session.Put(f.ctx, key, raw.Payload(), ipc.WithEncoding(tensor.Encoding), ipc.WithAttachment(raw.Attachment())))
 	err = errOf(sub.Recv(f.ctx))
 	is(t, err, ipc.ErrIncompatible)
-	testproc.Mentions(t, err, "tensor.Export")
+	testkit.Mentions(t, err, "tensor.Export")
 }
 
 func TestThePinnedPoolTakesTheHostsWritesWithNoCommit(t *testing.T) {
 	f := newFixture(t)
 	pub, sub := f.pair(tensor.Pinned, 1, ipc.FIFO(1))
-	loan := testproc.Must(pub.Loan(frame))
+	loan := testkit.Must(pub.Loan(frame))
 	for i := range words {
-		testproc.Must(tensor.Elements[uint32](loan.Tensor()))[i] = 5
+		testkit.Must(tensor.Elements[uint32](loan.Tensor()))[i] = 5
 	}
-	testproc.Must(pub.Emit(f.ctx, loan, plain))
+	testkit.Must(pub.Emit(f.ctx, loan, plain))
 	sample := f.recv(sub)
 	ok(t, sample.Err())
 	f.read(f.stream, sample)
-	testproc.Equal(t, "word", f.wordAt(f.stream, f.scratch), 5)
+	testkit.Equal(t, "word", f.wordAt(f.stream, f.scratch), 5)
 }
 
 func TestMisusedStreamsAreRefused(t *testing.T) {
@@ -188,28 +188,28 @@ func TestMisusedStreamsAreRefused(t *testing.T) {
 	refused := func(err error, cause string) {
 		t.Helper()
 		is(t, err, ipc.ErrInvalid)
-		testproc.Mentions(t, err, key, cause)
+		testkit.Mentions(t, err, key, cause)
 	}
-	refused(errOf(pub.Emit(f.ctx, testproc.Must(pub.Loan(frame)), plain)), "not committed")
+	refused(errOf(pub.Emit(f.ctx, testkit.Must(pub.Loan(frame)), plain)), "not committed")
 
-	loan := testproc.Must(pub.Loan(frame))
+	loan := testkit.Must(pub.Loan(frame))
 	refused(loan.Commit(0), "cuda.DefaultStream")
 	f.gpu.Capture(f.stream, func() { refused(loan.Commit(f.stream), "captured") })
 	ok(t, loan.Commit(cuda.DefaultStream))
 	refused(loan.Commit(f.stream), "committed already")
-	testproc.Must(pub.Emit(f.ctx, loan, plain))
+	testkit.Must(pub.Emit(f.ctx, loan, plain))
 	is(t, loan.Commit(f.stream), ipc.ErrStale)
 
 	sample := f.recv(sub)
-	testproc.Equal(t, "sequence", sample.Metadata().Sequence, 2)
+	testkit.Equal(t, "sequence", sample.Metadata().Sequence, 2)
 	refused(sample.Wait(0), "cuda.DefaultStream")
 	refused(sample.ReleaseAfter(0), "cuda.DefaultStream")
-	testproc.Equal(t, "held", sub.Stats().Held, 1)
+	testkit.Equal(t, "held", sub.Stats().Held, 1)
 
 	f.needTwoGPUs()
-	foreign := testproc.Must(testproc.Must(cuda.Open(1)).NewStream())
+	foreign := testkit.Must(testkit.Must(cuda.Open(1)).NewStream())
 	refused(sample.Wait(foreign), "another device")
-	loan = testproc.Must(pub.WaitLoan(f.ctx, frame))
+	loan = testkit.Must(pub.WaitLoan(f.ctx, frame))
 	defer loan.Discard()
 	refused(loan.Commit(foreign), "another device")
 }
@@ -237,7 +237,7 @@ func TestGoroutinesShareHandlesAndLeaveTheirThreadsAsTheyWere(t *testing.T) {
 		})
 		all.Go(func() {
 			for range each {
-				sample := testproc.Must(sub.Recv(f.ctx))
+				sample := testkit.Must(sub.Recv(f.ctx))
 				must(sample.Wait(in))
 				word := f.wordAt(in, sample.Tensor().DevicePtr)
 				if _, twice := seen.LoadOrStore(word, true); twice || uint64(word) != sample.Metadata().FrameID {
@@ -256,9 +256,9 @@ func TestAHandOverAllocatesNothing(t *testing.T) {
 	}
 	onStreams(t, func(f *fixture, memory tensor.Memory) {
 		pub, sub := f.pair(memory, 4, ipc.FIFO(1))
-		testproc.Equal(f, "allocations", testing.AllocsPerRun(500, func() {
+		testkit.Equal(f, "allocations", testing.AllocsPerRun(500, func() {
 			f.emit(pub, 1)
-			sample := testproc.Must(sub.Recv(f.ctx))
+			sample := testkit.Must(sub.Recv(f.ctx))
 			f.read(f.stream, sample)
 			must(sample.ReleaseAfter(f.stream))
 			must(f.gpu.Synchronize(f.stream))

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 	"github.com/samepage-ipc/samepage/ipc/tensor/cuda"
@@ -20,8 +20,8 @@ type stage struct {
 // newStage has one slot, so that each result takes the place of the last.
 func (f *fixture) newStage(key string, memory tensor.Memory) stage {
 	s := stage{fixture: f}
-	s.pub = testproc.Must(tensor.DeclarePublisher(f.session, key, tensor.PublisherConfig{Memory: memory, Slots: 1, SlotBytes: frameBytes}))
-	s.sub = testproc.Must(tensor.DeclareSubscriber(f.session, key, tensor.SubscriberConfig{}))
+	s.pub = testkit.Must(tensor.DeclarePublisher(f.session, key, tensor.PublisherConfig{Memory: memory, Slots: 1, SlotBytes: frameBytes}))
+	s.sub = testkit.Must(tensor.DeclareSubscriber(f.session, key, tensor.SubscriberConfig{}))
 	f.Cleanup(func() { ok(f, s.pub.Close()); ok(f, s.sub.Close()) })
 	if memory != tensor.Host {
 		f.emit(s.pub, 0)
@@ -32,10 +32,10 @@ func (f *fixture) newStage(key string, memory tensor.Memory) stage {
 
 // forward publishes the scratch buffer in order on a stream, and returns the result as it is received.
 func (s stage) forward(stream tensor.Stream) tensor.Sample {
-	loan := testproc.Must(s.pub.WaitLoan(s.ctx, frame))
+	loan := testkit.Must(s.pub.WaitLoan(s.ctx, frame))
 	must(s.gpu.Copy(stream, cuda.Address(loan.Tensor()), s.scratch, frameBytes))
 	must(loan.Commit(stream))
-	testproc.Must(s.pub.Emit(s.ctx, loan, plain))
+	testkit.Must(s.pub.Emit(s.ctx, loan, plain))
 	return s.recv(s.sub)
 }
 
@@ -87,7 +87,7 @@ func TestWhatIsMadeFromAnAbandonedTensorIsAbandoned(t *testing.T) {
 				producer.do("go")
 				ok(f, further.Sync(f.ctx))
 				ok(f, result.Err())
-				testproc.Equal(f, "word", f.wordAt(unrelated, cuda.Address(further.Tensor())), 7)
+				testkit.Equal(f, "word", f.wordAt(unrelated, cuda.Address(further.Tensor())), 7)
 				for _, sample := range spoiled { // though their slots have been used since
 					is(f, sample.Err(), tensor.ErrAbandoned)
 				}
@@ -148,7 +148,7 @@ func TestAStageThatSkipsAnAbandonedInputLosesNoOther(t *testing.T) {
 func TestAStageFinishesWhileTheDriverFreesMemory(t *testing.T) {
 	f := newFixture(t)
 	sub, second, next := f.subscriber(ipc.FIFO(8)), f.newStage("second", tensor.Device), f.newStream()
-	spare := testproc.Must(f.gpu.Alloc(tensor.Device, frameBytes))
+	spare := testkit.Must(f.gpu.Alloc(tensor.Device, frameBytes))
 	input, producer := f.lateInput(sub)
 	f.read(f.stream, input)
 	result := second.forward(f.stream)

@@ -9,23 +9,23 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 	"github.com/samepage-ipc/samepage/ipc/tensor/cuda"
 )
 
 // child obeys commands, each a word and perhaps a number.
-type child struct{ *testproc.Child }
+type child struct{ *testkit.Child }
 
 func (f *fixture) startProducer(memory tensor.Memory, slots, slotBytes int) child {
-	c := child{testproc.Start(f.TB, "producer", f.dir, int(memory), slots, slotBytes)}
+	c := child{testkit.Start(f.TB, "producer", f.dir, int(memory), slots, slotBytes)}
 	c.Expect("done")
 	return c
 }
 
 func (f *fixture) startConsumer(env ...string) child {
-	c := child{testproc.StartWith(f.TB, testproc.Options{Env: env}, "consumer", f.dir)}
+	c := child{testkit.StartWith(f.TB, testkit.Options{Env: env}, "consumer", f.dir)}
 	c.Expect("done")
 	return c
 }
@@ -37,7 +37,7 @@ func (c child) do(commands ...string) {
 	}
 }
 
-func obey(p *testproc.Parent, commands map[string]func(n int)) error {
+func obey(p *testkit.Parent, commands map[string]func(n int)) error {
 	for {
 		p.Send("done")
 		name, number, _ := strings.Cut(p.ReadLine(), " ")
@@ -49,9 +49,9 @@ func obey(p *testproc.Parent, commands map[string]func(n int)) error {
 	}
 }
 
-func producer(p *testproc.Parent) error {
+func producer(p *testkit.Parent) error {
 	s := newStation(context.Background(), p.Args[0])
-	pub := testproc.Must(tensor.DeclarePublisher(s.session, key, tensor.PublisherConfig{
+	pub := testkit.Must(tensor.DeclarePublisher(s.session, key, tensor.PublisherConfig{
 		Memory: tensor.Memory(p.Int(1)), Slots: p.Int(2), SlotBytes: p.Int(3),
 	}))
 	var (
@@ -94,16 +94,16 @@ func producer(p *testproc.Parent) error {
 	})
 }
 
-func consumer(p *testproc.Parent) error {
-	session := testproc.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
-	sub := testproc.Must(tensor.DeclareSubscriber(session, key, tensor.SubscriberConfig{}))
+func consumer(p *testkit.Parent) error {
+	session := testkit.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
+	sub := testkit.Must(tensor.DeclareSubscriber(session, key, tensor.SubscriberConfig{}))
 	var (
 		sample tensor.Sample
 		gpu    cuda.Device
 	)
 	return obey(p, map[string]func(int){
 		"recv": func(int) {
-			sample = testproc.Must(sub.Recv(context.Background()))
+			sample = testkit.Must(sub.Recv(context.Background()))
 			gpu, _ = cuda.Open(max(sample.Device(), 0))
 		},
 		"describe": func(int) {

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 	"github.com/samepage-ipc/samepage/ipc/tensor/cuda"
@@ -21,13 +21,13 @@ func TestThePerThreadStreamStandsForTheDefaultOne(t *testing.T) {
 		pub, sub := f.pair(memory, 1, ipc.FIFO(1))
 		source, letGo := f.alloc(f.gpu, tensor.Device), f.hold(cuda.DefaultStream)
 		f.fill(perThread, source, 7)
-		testproc.Must(pub.EmitCopy(f.ctx, source, perThread, plain))
+		testkit.Must(pub.EmitCopy(f.ctx, source, perThread, plain))
 		sample := f.recv(sub)
 		f.read(perThread, sample)
 		sample.Release()
 		f.isHeldUp(perThread)
 		letGo()
-		testproc.Equal(f, "word", f.wordAt(perThread, f.scratch), 7)
+		testkit.Equal(f, "word", f.wordAt(perThread, f.scratch), 7)
 	})
 }
 
@@ -46,7 +46,7 @@ func TestAReleaseWaitsOutACaptureOfItsStream(t *testing.T) {
 	f.hasNoSlot(pub, "release sooner")
 	letGo()
 	f.emit(pub, 2)
-	testproc.Equal(t, "word", f.wordAt(late, f.scratch), 1)
+	testkit.Equal(t, "word", f.wordAt(late, f.scratch), 1)
 }
 
 func TestAMappingThatFailsIsTriedAgain(t *testing.T) {
@@ -56,10 +56,10 @@ func TestAMappingThatFailsIsTriedAgain(t *testing.T) {
 	sample := f.recv(sub)
 	cuda.Refusing("cuMemSetAccess", cuda.OutOfMemory, func() {
 		is(t, sample.Wait(f.stream), ipc.ErrLimit)
-		testproc.Equal(t, "address", sample.Tensor().DevicePtr, 0)
+		testkit.Equal(t, "address", sample.Tensor().DevicePtr, 0)
 	})
 	f.read(f.stream, sample)
-	testproc.Equal(t, "word", f.wordAt(f.stream, f.scratch), 1)
+	testkit.Equal(t, "word", f.wordAt(f.stream, f.scratch), 1)
 }
 
 func TestARefusedCommitAbandonsOnlyItsOwnTensor(t *testing.T) {
@@ -67,9 +67,9 @@ func TestARefusedCommitAbandonsOnlyItsOwnTensor(t *testing.T) {
 	pub, sub := f.pair(tensor.Device, 2, ipc.FIFO(2))
 	letGo := f.hold(f.stream)
 	f.emit(pub, 1)
-	refused := testproc.Must(pub.Loan(frame))
+	refused := testkit.Must(pub.Loan(frame))
 	cuda.Refusing("cuStreamWriteValue64_v2", cuda.OutOfMemory, func() { is(t, refused.Commit(f.stream), ipc.ErrLimit) })
-	testproc.Must(pub.Emit(f.ctx, refused, plain)) // against advice
+	testkit.Must(pub.Emit(f.ctx, refused, plain)) // against advice
 	good, bad := f.recv(sub), f.recv(sub)
 	bad.Release()
 	f.hasNoSlot(pub, "still writing")
@@ -89,7 +89,7 @@ func TestWaitIsOnTheHostIfAPinnedPoolCannotBeRegistered(t *testing.T) {
 	time.AfterFunc(moment, func() { producer.Send("go") })
 	f.gpu.WithoutReadOnlyRegistration(func() { f.read(f.stream, sample) })
 	ok(t, sample.ReleaseAfter(f.stream))
-	testproc.Equal(t, "word", f.wordAt(f.stream, f.scratch), 3)
+	testkit.Equal(t, "word", f.wordAt(f.stream, f.scratch), 3)
 }
 
 // Unregistering waits for every stream, so closing must leave that to another goroutine.
@@ -103,15 +103,15 @@ func TestClosingDoesNotWaitForAnUnrelatedStream(t *testing.T) {
 
 func TestSmallDeviceSlotsAreAligned(t *testing.T) {
 	f := newFixture(t)
-	pub := testproc.Must(tensor.DeclarePublisher(f.session, key, tensor.PublisherConfig{Memory: tensor.Device, Slots: 3, SlotBytes: 1}))
+	pub := testkit.Must(tensor.DeclarePublisher(f.session, key, tensor.PublisherConfig{Memory: tensor.Device, Slots: 3, SlotBytes: 1}))
 	addresses := map[uintptr]bool{}
 	for range 3 {
-		loan := testproc.Must(pub.Loan(tensor.Layout{DType: tensor.Uint8}))
+		loan := testkit.Must(pub.Loan(tensor.Layout{DType: tensor.Uint8}))
 		defer loan.Discard()
 		addresses[loan.Tensor().DevicePtr] = true
-		testproc.Equal(t, "misalignment", loan.Tensor().DevicePtr%256, 0)
+		testkit.Equal(t, "misalignment", loan.Tensor().DevicePtr%256, 0)
 	}
-	testproc.Equal(t, "addresses", len(addresses), 3)
+	testkit.Equal(t, "addresses", len(addresses), 3)
 }
 
 func TestAPublisherThatLiesIsRefused(t *testing.T) {
@@ -136,23 +136,23 @@ func TestAPublisherThatLiesIsRefused(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
-			tool := testproc.Must(f.session.DeclareSubscriber(key, ipc.SubscriberConfig{}))
+			tool := testkit.Must(f.session.DeclareSubscriber(key, ipc.SubscriberConfig{}))
 			f.emit(f.publisher(tensor.Device, 2), 1)
-			raw := testproc.Must(tool.Recv(f.ctx))
+			raw := testkit.Must(tool.Recv(f.ctx))
 			defer raw.Release()
 			header, files := slices.Clone(raw.Attachment()), raw.Annex().Files()
 			if lie.files != nil {
 				files = lie.files(files)
 			}
-			sub := testproc.Must(tensor.DeclareSubscriber(f.session, "lie", tensor.SubscriberConfig{}))
-			liar := testproc.Must(f.session.DeclarePublisher("lie", ipc.PublisherConfig{Slots: 2, SlotBytes: frameBytes, Encoding: tensor.Encoding, Files: files}))
+			sub := testkit.Must(tensor.DeclareSubscriber(f.session, "lie", tensor.SubscriberConfig{}))
+			liar := testkit.Must(f.session.DeclarePublisher("lie", ipc.PublisherConfig{Slots: 2, SlotBytes: frameBytes, Encoding: tensor.Encoding, Files: files}))
 			defer func() { ok(t, errors.Join(liar.Close(), sub.Close())) }()
 			if !lie.first {
-				testproc.Must(liar.Put(f.ctx, nil, ipc.WithAttachment(header)))
+				testkit.Must(liar.Put(f.ctx, nil, ipc.WithAttachment(header)))
 				f.recv(sub).Release()
 			}
 			lie.edit(header)
-			testproc.Must(liar.Put(f.ctx, nil, ipc.WithAttachment(header)))
+			testkit.Must(liar.Put(f.ctx, nil, ipc.WithAttachment(header)))
 			is(t, errOf(sub.Recv(f.ctx)), ipc.ErrIncompatible)
 		})
 	}

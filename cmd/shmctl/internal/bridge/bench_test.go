@@ -17,7 +17,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/cmd/shmctl/internal/natstest"
 	"github.com/samepage-ipc/samepage/internal/clock"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -69,7 +69,7 @@ func (c cpuClocks) read() map[string]int64 {
 	times := map[string]int64{"ns/op": clock.Machine()}
 	for name, id := range c {
 		var t unix.Timespec
-		testproc.Check(unix.ClockGettime(id, &t))
+		testkit.Check(unix.ClockGettime(id, &t))
 		times[name+"-cpu-ns/op"] = t.Nano()
 	}
 	return times
@@ -79,8 +79,8 @@ func (c cpuClocks) read() map[string]int64 {
 func (c cpuClocks) start(b *testing.B, name, ready, program string, args ...string) string {
 	cmd := exec.CommandContext(b.Context(), program, args...)
 	cmd.Env = []string{} // so that no NATS variable applies
-	lines := bufio.NewScanner(testproc.Must(cmd.StderrPipe()))
-	testproc.OK(b, cmd.Start())
+	lines := bufio.NewScanner(testkit.Must(cmd.StderrPipe()))
+	testkit.OK(b, cmd.Start())
 	b.Cleanup(func() { _ = cmd.Wait() })     // the context has killed it
 	c[name] = int32(^cmd.Process.Pid<<3 | 2) // as clock_getcpuclockid makes it
 	for lines.Scan() {
@@ -166,7 +166,7 @@ func (l *load) nanosEach(b *testing.B, cpus cpuClocks) map[string]float64 {
 func bridgeLoad(b *testing.B, near, far machine, payload []byte) *load {
 	l, ctx := newLoad(payload), b.Context()
 	pub, sub := near.publisher("bench/k"), far.listen("bench/k", ipc.FIFO(stepsInFlight*l.step))
-	l.send = func() { testproc.Must(pub.Put(ctx, payload)) }
+	l.send = func() { testkit.Must(pub.Put(ctx, payload)) }
 	var consumer sync.WaitGroup
 	b.Cleanup(consumer.Wait)
 	consumer.Go(func() {
@@ -181,20 +181,20 @@ func bridgeLoad(b *testing.B, near, far machine, payload []byte) *load {
 // natsLoad sends a payload above max_payload in pieces, and does not rejoin them.
 func natsLoad(b *testing.B, url string, payload []byte) *load {
 	const subject = "baseline.bench.k" // as long as the bridge's
-	from, to := testproc.Must(nats.Connect(url, nats.NoReconnect())), testproc.Must(nats.Connect(url, nats.NoReconnect()))
+	from, to := testkit.Must(nats.Connect(url, nats.NoReconnect())), testkit.Must(nats.Connect(url, nats.NoReconnect()))
 	b.Cleanup(from.Close)
 	b.Cleanup(to.Close)
 	l, pieces, got := newLoad(payload), slices.Collect(slices.Chunk(payload, int(from.MaxPayload()))), 0
-	testproc.Must(to.Subscribe(subject, func(*nats.Msg) {
+	testkit.Must(to.Subscribe(subject, func(*nats.Msg) {
 		if got++; got == len(pieces) {
 			got = 0
 			l.receive()
 		}
 	}))
-	testproc.OK(b, to.Flush())
+	testkit.OK(b, to.Flush())
 	l.send = func() {
 		for _, piece := range pieces {
-			testproc.Check(from.Publish(subject, piece))
+			testkit.Check(from.Publish(subject, piece))
 		}
 	}
 	return l

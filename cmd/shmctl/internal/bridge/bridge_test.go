@@ -15,8 +15,8 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
-	"github.com/samepage-ipc/samepage/internal/testipc"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
@@ -45,9 +45,9 @@ func TestSamplesCrossIntact(t *testing.T) {
 		for _, s := range samples {
 			options := []ipc.Option{ipc.WithPriority(s.priority), ipc.WithEncoding(s.encoding), ipc.WithAttachment(s.attachment)}
 			if s.kind == ipc.KindDelete {
-				testproc.Must(near.Delete(t.Context(), s.key, options...))
+				testkit.Must(near.Delete(t.Context(), s.key, options...))
 			} else {
-				testproc.Must(near.Put(t.Context(), s.key, s.payload, options...))
+				testkit.Must(near.Put(t.Context(), s.key, s.payload, options...))
 			}
 			l.expect(s)
 		}
@@ -68,14 +68,14 @@ func TestEachSourceEndsAsItDid(t *testing.T) {
 			t.Error("two publishers became one")
 		}
 		l.expectText("k/b", "3")
-		testproc.OK(t, ending.End())
+		testkit.OK(t, ending.End())
 		l.expectEnd("k/a", ipc.Ended)
-		testproc.OK(t, closing.Close())
+		testkit.OK(t, closing.Close())
 		l.expectEnd("k/a", ipc.Closed)
 
 		silent := near.publisher("k/c")
-		testproc.OK(t, silent.WaitSubscribers(testproc.Context(t), 1))
-		testproc.OK(t, silent.End())
+		testkit.OK(t, silent.WaitSubscribers(testkit.Context(t), 1))
+		testkit.OK(t, silent.End())
 		l.expectEnd("k/c", ipc.Ended)
 
 		near.put(staying, []byte("4"), ipc.WithKey("k/b"))
@@ -87,37 +87,37 @@ func TestEachSourceEndsAsItDid(t *testing.T) {
 
 func TestTensorOfSixMegabytes(t *testing.T) {
 	inBothModes(t, 0, func(t *testing.T, near, far machine, lossless bool) {
-		ctx, pixels := testproc.Context(t), noise(1080*1920*3)
-		pub := testproc.Must(tensor.DeclarePublisher(near.Session, "cam/left", tensor.PublisherConfig{SlotBytes: len(pixels), Slots: 2, Clock: "ptp", ClockHealth: true}))
+		ctx, pixels := testkit.Context(t), noise(1080*1920*3)
+		pub := testkit.Must(tensor.DeclarePublisher(near.Session, "cam/left", tensor.PublisherConfig{SlotBytes: len(pixels), Slots: 2, Clock: "ptp", ClockHealth: true}))
 		report := tensor.HealthReport{Health: tensor.Degraded, Reason: tensor.ReasonLockLost}
 		began := time.Now()
-		testproc.OK(t, pub.ReportClockHealth(report))
+		testkit.OK(t, pub.ReportClockHealth(report))
 		// The report goes out before there is anyone to take it.
 		out := near.bridge(Config{Out: []string{"cam/*"}, Lossless: lossless})
-		testproc.Eventually(t, func() bool { return out.Stats().Out > 0 })
+		testkit.Eventually(t, func() bool { return out.Stats().Out > 0 })
 		in := far.bridge(Config{In: []string{"cam/**"}, Lossless: lossless})
-		testproc.Eventually(t, func() bool { return in.Stats().In == 1 })
+		testkit.Eventually(t, func() bool { return in.Stats().In == 1 })
 
-		sub := testproc.Must(tensor.DeclareSubscriber(far.Session, "cam/left", tensor.SubscriberConfig{}))
-		update := testproc.Must(sub.RecvHealth(ctx))
+		sub := testkit.Must(tensor.DeclareSubscriber(far.Session, "cam/left", tensor.SubscriberConfig{}))
+		update := testkit.Must(sub.RecvHealth(ctx))
 		if update.HealthReport != report || update.Age > time.Since(began)+time.Second {
 			t.Errorf("got %+v", update)
 		}
 		options := tensor.EmitOptions{Capture: tensor.Time{Clock: "ptp", Nanos: 42}, FrameID: 7}
-		testproc.Must(pub.EmitCopy(ctx, testproc.Must(tensor.FromSlice(pixels, 1080, 1920, 3)), 0, options))
-		testproc.OK(t, pub.End())
+		testkit.Must(pub.EmitCopy(ctx, testkit.Must(tensor.FromSlice(pixels, 1080, 1920, 3)), 0, options))
+		testkit.OK(t, pub.End())
 
-		frame := testproc.Must(sub.Recv(ctx))
-		testproc.Equal(t, "layout", frame.Tensor().String(), "uint8[1080 1920 3]")
-		testproc.Equal(t, "options", frame.Metadata().EmitOptions, options)
-		testproc.Equal(t, "the report's source", update.Source, frame.Source())
-		testproc.Equal(t, "stamped", frame.Metadata().Published.IsZero(), false)
-		testproc.Equal(t, "same pixels", bytes.Equal(frame.Tensor().Data, pixels), true)
+		frame := testkit.Must(sub.Recv(ctx))
+		testkit.Equal(t, "layout", frame.Tensor().String(), "uint8[1080 1920 3]")
+		testkit.Equal(t, "options", frame.Metadata().EmitOptions, options)
+		testkit.Equal(t, "the report's source", update.Source, frame.Source())
+		testkit.Equal(t, "stamped", frame.Metadata().Published.IsZero(), false)
+		testkit.Equal(t, "same pixels", bytes.Equal(frame.Tensor().Data, pixels), true)
 		frame.Release()
 		_, err := sub.Recv(ctx)
-		testproc.Is(t, err, io.EOF)
+		testkit.Is(t, err, io.EOF)
 		_, err = sub.TryRecvHealth()
-		testproc.Is(t, err, ipc.ErrEmpty)
+		testkit.Is(t, err, ipc.ErrEmpty)
 		lostNothing(t, in, out)
 	})
 }
@@ -130,30 +130,30 @@ func TestADeviceTensorIsRefusedByName(t *testing.T) {
 		sub, other := far.listen("**", ipc.FIFO(8)), near.publisher("other")
 		for _, key := range []string{"gpu/a", "gpu/b"} {
 			pub := near.publisher(key)
-			near.put(pub, nil, testipc.AsDeviceTensor()...)
-			near.put(pub, nil, testipc.AsDeviceTensor()...)
+			near.put(pub, nil, ipctest.AsDeviceTensor()...)
+			near.put(pub, nil, ipctest.AsDeviceTensor()...)
 		}
 		near.put(other, []byte("crosses"))
 		sub.expectText("other", "crosses")
 		out.awaitLoss(t, Unreadable, 4)
 		lostNothing(t, in)
 		out.stop()
-		testproc.Equal(t, "warnings", strings.Count(log.String(), "refusing"), 2)
-		testproc.Mentions(t, errors.New(log.String()), "key=gpu/a", "key=gpu/b", "only a CUDA program")
+		testkit.Equal(t, "warnings", strings.Count(log.String(), "refusing"), 2)
+		testkit.Mentions(t, errors.New(log.String()), "key=gpu/a", "key=gpu/b", "only a CUDA program")
 	})
 }
 
 func TestAPinnedTensorCrossesOnceItIsWritten(t *testing.T) {
 	inBothModes(t, 0, func(t *testing.T, near, far machine, lossless bool) {
 		in, out := far.bridge(Config{In: everything, Lossless: lossless}), near.bridge(Config{Out: everything, Lossless: lossless})
-		sub := testproc.Must(tensor.DeclareSubscriber(far.Session, "cam", tensor.SubscriberConfig{}))
-		finish := testipc.PublishUnfinished(t, near.Session, "cam")
-		testproc.Eventually(t, func() bool { return out.exporter.subscriber.Stats().Held == 1 })
+		sub := testkit.Must(tensor.DeclareSubscriber(far.Session, "cam", tensor.SubscriberConfig{}))
+		finish := ipctest.PublishUnfinished(t, near.Session, "cam")
+		testkit.Eventually(t, func() bool { return out.exporter.subscriber.Stats().Held == 1 })
 		finish(7)
-		frame := testproc.Must(sub.Recv(testproc.Context(t)))
+		frame := testkit.Must(sub.Recv(testkit.Context(t)))
 		defer frame.Release()
-		testproc.Equal(t, "memory", frame.Metadata().Memory, tensor.Host)
-		testproc.Equal(t, "sevens", bytes.Count(frame.Tensor().Data, []byte{7}), 64)
+		testkit.Equal(t, "memory", frame.Metadata().Memory, tensor.Host)
+		testkit.Equal(t, "sevens", bytes.Count(frame.Tensor().Data, []byte{7}), 64)
 		lostNothing(t, in, out)
 	})
 }
@@ -162,7 +162,7 @@ func TestAStalledGPUHoldsUpOtherKeysOnlyForThePatience(t *testing.T) {
 	_, near, far := twoMachines(t, &server.Options{})
 	far.bridge(Config{In: everything})
 	out, sub := near.bridge(Config{Out: everything, Patience: time.Millisecond}), far.listen("**", ipc.FIFO(8))
-	testipc.PublishUnfinished(t, near.Session, "cam")
+	ipctest.PublishUnfinished(t, near.Session, "cam")
 	near.put(near.publisher("other"), []byte("crosses"))
 	sub.expectText("other", "crosses")
 	out.awaitLoss(t, Unreadable, 1)
@@ -183,14 +183,14 @@ func TestThreeBridgesMakeNoLoopAndNoDuplicate(t *testing.T) {
 		}
 		// An echo would come ahead of some later message.
 		for i := range rounds {
-			testproc.Must(machines[i%3].Put(t.Context(), "a/b", []byte(strconv.Itoa(i))))
+			testkit.Must(machines[i%3].Put(t.Context(), "a/b", []byte(strconv.Itoa(i))))
 			for _, l := range listeners {
 				l.expectText("a/b", strconv.Itoa(i))
 			}
 		}
 		for _, b := range bridges {
 			b.stop()
-			testproc.Equal(t, "counts", b.Stats(), Stats{Out: rounds / 3, In: 2 * rounds / 3})
+			testkit.Equal(t, "counts", b.Stats(), Stats{Out: rounds / 3, In: 2 * rounds / 3})
 		}
 	})
 }
@@ -201,7 +201,7 @@ func TestBridgesInOneDomainMayNotShareKeys(t *testing.T) {
 	near.bridge(Config{Out: []string{"b/**"}})
 	for _, c := range []Config{{Out: []string{"a/x"}}, {In: []string{"*/x"}}, {Out: []string{"b"}}} {
 		_, err := Open(t.Context(), near.configure(c))
-		testproc.Mentions(t, err, "overlaps", "one bridge")
+		testkit.Mentions(t, err, "overlaps", "one bridge")
 	}
 	first.stop()
 	near.bridge(Config{Out: []string{"a/x"}})
@@ -211,13 +211,13 @@ func TestPlainClientsReadAndWrite(t *testing.T) {
 	s, near, _ := twoMachines(t, &server.Options{})
 	b := near.bridge(Config{Out: []string{"out/**"}, In: []string{"in/x$*"}, Prefix: "site.one"})
 	client := s.Client()
-	sub := testproc.Must(client.SubscribeSync("site.one.out.>"))
-	testproc.OK(t, client.FlushTimeout(testproc.Patience))
+	sub := testkit.Must(client.SubscribeSync("site.one.out.>"))
+	testkit.OK(t, client.FlushTimeout(testkit.Patience))
 
 	pub := near.publisher("out/v1.2")
 	near.put(pub, []byte("hello"), ipc.WithEncoding("text/plain"), ipc.WithPriority(3), ipc.WithAttachment([]byte("hi")))
-	m := testproc.Must(sub.NextMsg(testproc.Patience))
-	testproc.Equal(t, "message", fmt.Sprintf("%s %s %s %s %s", m.Subject, m.Data, m.Header["Samepage-Encoding"], m.Header["Samepage-Priority"], m.Header["Samepage-Attachment"]),
+	m := testkit.Must(sub.NextMsg(testkit.Patience))
+	testkit.Equal(t, "message", fmt.Sprintf("%s %s %s %s %s", m.Subject, m.Data, m.Header["Samepage-Encoding"], m.Header["Samepage-Priority"], m.Header["Samepage-Attachment"]),
 		"site.one.out.v1%2E2 hello [text/plain] [3] [:aGk=:]")
 
 	l := near.listen("in/*", ipc.FIFO(8))
@@ -230,7 +230,7 @@ func TestPlainClientsReadAndWrite(t *testing.T) {
 		{Subject: "site.one.in.x1", Data: []byte("request"), Reply: nats.NewInbox()},
 		{Subject: "site.one.in.x2", Header: nats.Header{"Samepage-Kind": {"delete"}}},
 	} {
-		testproc.OK(t, client.PublishMsg(m))
+		testkit.OK(t, client.PublishMsg(m))
 	}
 	l.expectText("in/x1", "bare")
 	l.expectText("in/x1", "request")
@@ -249,15 +249,15 @@ func TestSourceWithManyKeysGetsFewMirrors(t *testing.T) {
 		near.put(pub, nil, ipc.WithKey(key))
 		sources[l.expectText(key, "").source] = true
 	}
-	testproc.Equal(t, "sources", len(sources), maxKeysOfSource+1)
-	testproc.OK(t, pub.End())
-	testproc.Eventually(t, func() bool {
+	testkit.Equal(t, "sources", len(sources), maxKeysOfSource+1)
+	testkit.OK(t, pub.End())
+	testkit.Eventually(t, func() bool {
 		_, _ = l.TryRecv() // an end
 		return l.Stats().Publishers == 1
 	})
 	out.stop()
 	in.stop()
-	testproc.Equal(t, "sources kept", len(out.exporter.sources), 0)
+	testkit.Equal(t, "sources kept", len(out.exporter.sources), 0)
 	lostNothing(t, in, out)
 }
 
@@ -265,7 +265,7 @@ func TestLibraryDoesNotImportNATS(t *testing.T) {
 	t.Parallel()
 	list := exec.Command("go", "list", "-deps", "./shm/...", "./ring/...", "./fifo/...", "./pool/...", "./ipc/...")
 	list.Dir = "../../../.."
-	packages := string(testproc.Must(list.Output()))
+	packages := string(testkit.Must(list.Output()))
 	if !strings.Contains(packages, "samepage/ipc/tensor") || strings.Contains(packages, "nats") {
 		t.Errorf("the library imports:\n%s", packages)
 	}
@@ -275,7 +275,7 @@ func TestBacklogKeepsOrderAndEnvelopes(t *testing.T) {
 	inBothModes(t, 8<<10, func(t *testing.T, near, far machine, lossless bool) {
 		const count = 3000
 		in, send := far.bridge(Config{In: everything, Lossless: lossless}), near.backlog(Config{Out: everything, Lossless: lossless})
-		l := listener{testproc.Must(far.DeclareSubscriber("*", ipc.SubscriberConfig{Queue: ipc.FIFO(count)})), t}
+		l := listener{testkit.Must(far.DeclareSubscriber("*", ipc.SubscriberConfig{Queue: ipc.FIFO(count)})), t}
 		pubs := []*ipc.Publisher{near.publisher("*"), near.publisher("*")}
 		writer := func(i int) int { return min(i/2000, i%2) }
 		var samples []received
@@ -289,7 +289,7 @@ func TestBacklogKeepsOrderAndEnvelopes(t *testing.T) {
 			near.put(pubs[writer(i)], s.payload, ipc.WithKey(s.key), ipc.WithEncoding(s.encoding), ipc.WithAttachment(s.attachment))
 			samples = append(samples, s)
 		}
-		testproc.Equal(t, "counts", send(), Stats{Out: count})
+		testkit.Equal(t, "counts", send(), Stats{Out: count})
 		writers := map[ipc.Source]int{}
 		for i, s := range samples {
 			source := l.expect(s).source
@@ -298,7 +298,7 @@ func TestBacklogKeepsOrderAndEnvelopes(t *testing.T) {
 			}
 			writers[source] = writer(i)
 		}
-		testproc.Equal(t, "mirrors", len(writers), 4)
+		testkit.Equal(t, "mirrors", len(writers), 4)
 		lostNothing(t, in)
 	})
 }
@@ -307,17 +307,17 @@ func TestPlainClientsGetEachSampleOfABacklogWithoutHeaders(t *testing.T) {
 	s, near, _ := twoMachines(t, &server.Options{})
 	const count = 100
 	client, send, pub := s.Client(), near.backlog(Config{Out: everything}), near.publisher("k")
-	sub := testproc.Must(client.SubscribeSync("samepage.>"))
-	testproc.OK(t, client.FlushTimeout(testproc.Patience))
+	sub := testkit.Must(client.SubscribeSync("samepage.>"))
+	testkit.OK(t, client.FlushTimeout(testkit.Patience))
 	for i := range count {
 		near.put(pub, []byte(strconv.Itoa(i)))
 	}
 	send()
 	for i := range count {
-		m := testproc.Must(sub.NextMsg(testproc.Patience))
-		testproc.Equal(t, "data", string(m.Data), strconv.Itoa(i))
-		testproc.Equal(t, "headers", len(m.Header), 0)
-		testproc.Equal(t, "stamped in full", len(m.Reply) > runLetters, i == 0)
+		m := testkit.Must(sub.NextMsg(testkit.Patience))
+		testkit.Equal(t, "data", string(m.Data), strconv.Itoa(i))
+		testkit.Equal(t, "headers", len(m.Header), 0)
+		testkit.Equal(t, "stamped in full", len(m.Reply) > runLetters, i == 0)
 	}
 }
 
@@ -347,8 +347,8 @@ func TestOnlyOneSideIsLossless(t *testing.T) {
 				l.expectEnd("k", ipc.Ended)
 			}
 			in.stop()
-			testproc.Equal(t, "counts", in.Stats(), Stats{In: count})
-			testproc.Equal(t, "warned", strings.Contains(log.String(), "--header-stamps"), !c.ends)
+			testkit.Equal(t, "counts", in.Stats(), Stats{In: count})
+			testkit.Equal(t, "warned", strings.Contains(log.String(), "--header-stamps"), !c.ends)
 		})
 	}
 }

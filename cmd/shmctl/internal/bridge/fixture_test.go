@@ -14,7 +14,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/samepage-ipc/samepage/cmd/shmctl/internal/natstest"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -30,8 +30,8 @@ type machine struct {
 
 func newMachine(t testing.TB, url string) machine {
 	dir := t.TempDir() + "/domain"
-	session := testproc.Must(ipc.Open(ipc.Config{Dir: dir}))
-	t.Cleanup(func() { testproc.OK(t, session.Close()) })
+	session := testkit.Must(ipc.Open(ipc.Config{Dir: dir}))
+	t.Cleanup(func() { testkit.OK(t, session.Close()) })
 	return machine{session, t, dir, url}
 }
 
@@ -55,7 +55,7 @@ func inBothModes(t *testing.T, maxPayload int32, test func(t *testing.T, near, f
 // configure makes beats quick, and takes out every timeout that a loaded machine could meet.
 func (m machine) configure(c Config) Config {
 	c.Dir, c.Server.URL, c.Logger = m.dir, cmp.Or(c.Server.URL, m.url), cmp.Or(c.Logger, slog.New(slog.NewTextHandler(m.t.Output(), nil)))
-	c.Server.Timeout, c.Patience = cmp.Or(c.Server.Timeout, testproc.Patience), cmp.Or(c.Patience, testproc.Patience)
+	c.Server.Timeout, c.Patience = cmp.Or(c.Server.Timeout, testkit.Patience), cmp.Or(c.Patience, testkit.Patience)
 	c.beat, c.lease = cmp.Or(c.beat, 50*time.Millisecond), cmp.Or(c.lease, 1e6)
 	return c
 }
@@ -67,8 +67,8 @@ type running struct {
 
 func (m machine) bridge(c Config) running {
 	m.t.Helper()
-	b, err := Open(testproc.Context(m.t), m.configure(c))
-	testproc.OK(m.t, err)
+	b, err := Open(testkit.Context(m.t), m.configure(c))
+	testkit.OK(m.t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
 	go func() { done <- b.Run(ctx) }()
@@ -84,36 +84,36 @@ func (m machine) bridge(c Config) running {
 
 // backlog opens a bridge that runs only in send, so that what was published goes out in batches.
 func (m machine) backlog(c Config) (send func() Stats) {
-	b := testproc.Must(Open(m.t.Context(), m.configure(c)))
+	b := testkit.Must(Open(m.t.Context(), m.configure(c)))
 	return func() Stats {
 		stopped, stop := context.WithCancel(m.t.Context())
 		stop()
-		testproc.OK(m.t, b.Run(stopped))
+		testkit.OK(m.t, b.Run(stopped))
 		return b.Stats()
 	}
 }
 
 func (r running) awaitLoss(t testing.TB, kind Loss, n uint64) {
 	t.Helper()
-	testproc.Eventually(t, func() bool { return r.Stats().Lost[kind] >= n })
-	testproc.Equal(t, kind.String(), r.Stats().Lost[kind], n)
+	testkit.Eventually(t, func() bool { return r.Stats().Lost[kind] >= n })
+	testkit.Equal(t, kind.String(), r.Stats().Lost[kind], n)
 }
 
 func lostNothing(t testing.TB, bridges ...running) {
 	t.Helper()
 	for _, b := range bridges {
-		testproc.Equal(t, "losses", b.Stats().Lost, Stats{}.Lost)
+		testkit.Equal(t, "losses", b.Stats().Lost, Stats{}.Lost)
 	}
 }
 
 func (m machine) publisher(key string) *ipc.Publisher {
-	return testproc.Must(m.DeclarePublisher(key, ipc.PublisherConfig{}))
+	return testkit.Must(m.DeclarePublisher(key, ipc.PublisherConfig{}))
 }
 
 func (m machine) put(p *ipc.Publisher, payload []byte, options ...ipc.Option) {
 	m.t.Helper()
-	_, err := p.Put(testproc.Context(m.t), payload, options...)
-	testproc.OK(m.t, err)
+	_, err := p.Put(testkit.Context(m.t), payload, options...)
+	testkit.OK(m.t, err)
 }
 
 type listener struct {
@@ -122,7 +122,7 @@ type listener struct {
 }
 
 func (m machine) listen(expr string, queue ipc.Queue) listener {
-	return listener{testproc.Must(m.DeclareSubscriber(expr, ipc.SubscriberConfig{Queue: queue, ReportEnds: true})), m.t}
+	return listener{testkit.Must(m.DeclareSubscriber(expr, ipc.SubscriberConfig{Queue: queue, ReportEnds: true})), m.t}
 }
 
 // received is a copy of a sample.
@@ -135,8 +135,8 @@ type received struct {
 
 func (l listener) next() received {
 	l.t.Helper()
-	s, err := l.Recv(testproc.Context(l.t))
-	testproc.OK(l.t, err)
+	s, err := l.Recv(testkit.Context(l.t))
+	testkit.OK(l.t, err)
 	defer s.Release()
 	return received{s.Key(), bytes.Clone(s.Payload()), envelope{s.Kind(), s.Priority(), s.Encoding(), bytes.Clone(s.Attachment())}, s.Source()}
 }
@@ -157,7 +157,7 @@ func (l listener) expectText(key, text string) received {
 
 func (l listener) expectEnd(key string, cause ipc.Cause) {
 	l.t.Helper()
-	_, err := l.Recv(testproc.Context(l.t))
+	_, err := l.Recv(testkit.Context(l.t))
 	if end, ok := errors.AsType[*ipc.EndError](err); !ok || end.Key != key || end.Cause != cause {
 		l.t.Fatalf("got %v, want %q %v", err, key, cause)
 	}

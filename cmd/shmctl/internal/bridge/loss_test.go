@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -23,9 +23,9 @@ func TestRestartLosesOnlyWhatIsCounted(t *testing.T) {
 	l.expectText("k", "before")
 
 	s.Stop()
-	testproc.Eventually(t, func() bool { return !in.conn.IsConnected() && !out.conn.IsConnected() })
+	testkit.Eventually(t, func() bool { return !in.conn.IsConnected() && !out.conn.IsConnected() })
 	const pause = 20 * time.Millisecond
-	testproc.Eventually(t, func() bool { return in.Stats().Outages.Total >= pause })
+	testkit.Eventually(t, func() bool { return in.Stats().Outages.Total >= pause })
 	for range 5 {
 		near.put(pub, []byte("lost"))
 	}
@@ -50,9 +50,9 @@ func TestEndOutlastsADisconnection(t *testing.T) {
 
 	resume := s.Stall() // so that the exporter cannot be back at once
 	defer resume()
-	testproc.OK(t, out.conn.ForceReconnect())
-	testproc.OK(t, pub.End())
-	testproc.Eventually(t, func() bool { return out.exporter.subscriber.Stats().Publishers == 0 })
+	testkit.OK(t, out.conn.ForceReconnect())
+	testkit.OK(t, pub.End())
+	testkit.Eventually(t, func() bool { return out.exporter.subscriber.Stats().Publishers == 0 })
 	resume()
 	l.expectEnd("k", ipc.Ended)
 	lostNothing(t, in)
@@ -62,7 +62,7 @@ func TestStalledServerHoldsUpNoPublisher(t *testing.T) {
 	s, near, _ := twoMachines(t, &server.Options{})
 	const size = 256 << 10
 	out := near.bridge(Config{Out: everything, Queue: 4})
-	pub := testproc.Must(near.DeclarePublisher("k", ipc.PublisherConfig{Slots: 1, SlotBytes: size}))
+	pub := testkit.Must(near.DeclarePublisher("k", ipc.PublisherConfig{Slots: 1, SlotBytes: size}))
 	resume := s.Stall()
 	defer resume()
 	// Far more than the sockets hold, paced so that the bridge takes what it can.
@@ -74,7 +74,7 @@ func TestStalledServerHoldsUpNoPublisher(t *testing.T) {
 	resume()
 	out.stop()
 	stats := out.Stats()
-	testproc.Equal(t, "sent or counted", stats.Out+stats.Lost[Overrun]+stats.Lost[Unsent], sent)
+	testkit.Equal(t, "sent or counted", stats.Out+stats.Lost[Overrun]+stats.Lost[Unsent], sent)
 }
 
 func TestStuckSubscriberHoldsUpOtherKeysOnce(t *testing.T) {
@@ -97,11 +97,11 @@ func TestBacklogIsBoundedAndCounted(t *testing.T) {
 	in := near.bridge(Config{In: everything, Memory: 1 << 20})
 	l, client := near.listen("k", ipc.FIFO(1)), s.Client()
 	for range count {
-		testproc.OK(t, client.Publish("samepage.k", make([]byte, 64<<10)))
+		testkit.OK(t, client.Publish("samepage.k", make([]byte, 64<<10)))
 	}
-	testproc.Eventually(t, func() bool { return in.Stats().Lost[Slow] >= count-20 })
-	testproc.OK(t, l.Close())
-	testproc.Eventually(t, func() bool { return in.Stats().In+in.Stats().Lost[Slow] == count })
+	testkit.Eventually(t, func() bool { return in.Stats().Lost[Slow] >= count-20 })
+	testkit.OK(t, l.Close())
+	testkit.Eventually(t, func() bool { return in.Stats().In+in.Stats().Lost[Slow] == count })
 }
 
 func TestSilentExporterIsGivenUp(t *testing.T) {
@@ -109,7 +109,7 @@ func TestSilentExporterIsGivenUp(t *testing.T) {
 	in := near.bridge(Config{In: everything, lease: 2})
 	l := near.listen("k", ipc.FIFO(8))
 	half := stamp{flow: flowID{1, 1}, part: part{size: 10}}
-	testproc.OK(t, s.Client().PublishMsg(&nats.Msg{Subject: "samepage.k", Data: noise(5), Header: nats.Header{headerStamp: {half.String()}}}))
+	testkit.OK(t, s.Client().PublishMsg(&nats.Msg{Subject: "samepage.k", Data: noise(5), Header: nats.Header{headerStamp: {half.String()}}}))
 	l.expectEnd("k", ipc.Closed)
 	in.awaitLoss(t, Incomplete, 1)
 }
@@ -119,7 +119,7 @@ func TestForbiddenSubjectsAreShown(t *testing.T) {
 	_, near, _ := twoMachines(t, &server.Options{Users: []*server.User{{Username: "u", Password: "p", Permissions: &server.Permissions{Publish: deny, Subscribe: deny}}}})
 	login := Server{User: "u", Password: "p"}
 	_, err := Open(t.Context(), near.configure(Config{In: []string{"k"}, Server: login}))
-	testproc.Is(t, err, nats.ErrPermissionViolation)
+	testkit.Is(t, err, nats.ErrPermissionViolation)
 	out := near.bridge(Config{Out: everything, Server: login})
 	near.put(near.publisher("k"), nil)
 	out.awaitLoss(t, Denied, 1)
@@ -181,7 +181,7 @@ func TestNamedBridgeGoesOnWhereItStopped(t *testing.T) {
 	for i := range before - 1 {
 		l.expect(received{key: "k", payload: numbered(i)})
 	}
-	testproc.Eventually(t, func() bool { return first.Stats().In == before })
+	testkit.Eventually(t, func() bool { return first.Stats().In == before })
 	first.stop()
 	l.expect(received{key: "k", payload: numbered(before - 1)})
 	l.expectEnd("k", ipc.Closed)
@@ -194,33 +194,33 @@ func TestNamedBridgeGoesOnWhereItStopped(t *testing.T) {
 	l.expectEnd("k", ipc.Ended)
 	lostNothing(t, first, second)
 
-	stream := testproc.Must(testproc.Must(jetstream.New(s.Client())).Stream(testproc.Context(t), DefaultPrefix))
-	testproc.Eventually(t, func() bool {
-		state := testproc.Must(stream.Info(testproc.Context(t))).State
+	stream := testkit.Must(testkit.Must(jetstream.New(s.Client())).Stream(testkit.Context(t), DefaultPrefix))
+	testkit.Eventually(t, func() bool {
+		state := testkit.Must(stream.Info(testkit.Context(t))).State
 		return state.Msgs == 0 && state.Consumers == 1
 	})
 }
 
 func TestLosslessCountsWhatItCouldNotSendBeforeStopping(t *testing.T) {
 	s, near, _ := twoMachines(t, &server.Options{JetStream: true})
-	b := testproc.Must(Open(t.Context(), near.configure(Config{Out: everything, Lossless: true})))
+	b := testkit.Must(Open(t.Context(), near.configure(Config{Out: everything, Lossless: true})))
 	b.config.Server.Timeout = 10 * time.Millisecond
 	s.Stop()
-	testproc.Eventually(t, func() bool { return !b.conn.IsConnected() })
+	testkit.Eventually(t, func() bool { return !b.conn.IsConnected() })
 	pub := near.publisher("k")
 	for range 10 {
 		near.put(pub, nil)
 	}
 	stopped, stop := context.WithCancel(t.Context())
 	stop()
-	testproc.OK(t, b.Run(stopped))
-	testproc.Equal(t, "unsent", b.Stats().Lost[Unsent], 10)
+	testkit.OK(t, b.Run(stopped))
+	testkit.Equal(t, "unsent", b.Stats().Lost[Unsent], 10)
 }
 
 func TestLosslessNeedsJetStream(t *testing.T) {
 	_, near, _ := twoMachines(t, &server.Options{})
 	_, err := Open(t.Context(), near.configure(Config{Out: everything, Lossless: true}))
-	testproc.Mentions(t, err, "nats-server -js")
+	testkit.Mentions(t, err, "nats-server -js")
 }
 
 func TestLosslessGoesOnAfterTheServerLosesItsStream(t *testing.T) {
@@ -234,7 +234,7 @@ func TestLosslessGoesOnAfterTheServerLosesItsStream(t *testing.T) {
 	s.RestartEmpty()
 	near.put(pub, []byte("perhaps"))
 	// Whether that is stored before the new consumer is made, it is accounted for.
-	testproc.Eventually(t, func() bool { return in.Stats().In+in.Stats().Lost[Gap] == 2 })
+	testkit.Eventually(t, func() bool { return in.Stats().In+in.Stats().Lost[Gap] == 2 })
 	if in.Stats().In == 2 {
 		l.expectText("k", "perhaps")
 	}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/clock"
 	"github.com/samepage-ipc/samepage/internal/healthlane"
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
@@ -39,7 +39,7 @@ func TestSubscriptionsAreNarrow(t *testing.T) {
 				paths = append(paths, path)
 			}
 		}
-		testproc.Equal(t, exprs, strings.Join(paths, " "), want)
+		testkit.Equal(t, exprs, strings.Join(paths, " "), want)
 	}
 }
 
@@ -57,7 +57,7 @@ func TestEachWantedKeyMeetsOneSubscription(t *testing.T) {
 	for range 1500 {
 		exprs := make([]string, 1+random.IntN(3))
 		for i := range exprs {
-			exprs[i] = testproc.Must(keyexpr.Canonize(draw("a", "b.", "@v", long, "*", "**", "a$*")))
+			exprs[i] = testkit.Must(keyexpr.Canonize(draw("a", "b.", "@v", long, "*", "**", "a$*")))
 		}
 		subjects, key := subjectsOf("p", exprs), draw("a", "b.", "@v", long)
 		met := 0
@@ -74,7 +74,7 @@ func TestEachWantedKeyMeetsOneSubscription(t *testing.T) {
 			}
 		}
 	}
-	testproc.Equal(t, "enough keys matched", wanted > 300, true)
+	testkit.Equal(t, "enough keys matched", wanted > 300, true)
 }
 
 func FuzzSubject(f *testing.F) {
@@ -83,7 +83,7 @@ func FuzzSubject(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if key, err := keyOf(text, ""); err == nil {
-			testproc.Equal(t, "path", pathOf(key), text)
+			testkit.Equal(t, "path", pathOf(key), text)
 		}
 		if keyexpr.ValidateKey(text) != nil {
 			return
@@ -92,7 +92,7 @@ func FuzzSubject(f *testing.F) {
 		if !server.IsValidPublishSubject(path) || strings.ContainsAny(path, " \t\r\n\f\x00") || len(path) > maxPath {
 			t.Fatalf("%q is not a legal subject", path)
 		}
-		testproc.Equal(t, "key", testproc.Must(keyOf(path, escape(text, ""))), text)
+		testkit.Equal(t, "key", testkit.Must(keyOf(path, escape(text, ""))), text)
 	})
 }
 
@@ -102,7 +102,7 @@ func FuzzStamp(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string, dataBytes int) {
 		dataBytes &= 1<<30 - 1
 		if s, err := parseStamp(text, dataBytes); err == nil {
-			testproc.Equal(t, "stamp", testproc.Must(parseStamp(s.String(), dataBytes)), s)
+			testkit.Equal(t, "stamp", testkit.Must(parseStamp(s.String(), dataBytes)), s)
 		}
 	})
 }
@@ -112,7 +112,7 @@ func FuzzEnvelope(f *testing.F) {
 	f.Add("", "", "", "::")
 	f.Fuzz(func(t *testing.T, kind, priority, encoding, attachment string) {
 		e, err := parseEnvelope(nats.Header{headerKind: {kind}, headerPriority: {priority}, headerEncoding: {encoding}, headerAttachment: {attachment}})
-		if err == nil && !sameEnvelope(testproc.Must(parseEnvelope(e.header())), e) {
+		if err == nil && !sameEnvelope(testkit.Must(parseEnvelope(e.header())), e) {
 			t.Fatalf("%+v changed on the way", e)
 		}
 	})
@@ -120,7 +120,7 @@ func FuzzEnvelope(f *testing.F) {
 
 // detachedImporter is fed by the test, and has no connection.
 func detachedImporter(m machine, memory int) *importer {
-	config := testproc.Must(Config{In: everything, Memory: memory, Server: Server{URL: "unused"}}.complete())
+	config := testkit.Must(Config{In: everything, Memory: memory, Server: Server{URL: "unused"}}.complete())
 	b := &Bridge{config: config, session: m.Session, origin: 1 << 60}
 	b.log = slog.New(slog.DiscardHandler)
 	return newImporter(b)
@@ -158,7 +158,7 @@ func FuzzImporter(f *testing.F) {
 			}
 		}
 		im.close()
-		testproc.Equal(t, "bytes and mirrors left", im.rejoining+im.mirrors, 0)
+		testkit.Equal(t, "bytes and mirrors left", im.rejoining+im.mirrors, 0)
 	})
 }
 
@@ -195,7 +195,7 @@ func TestImporterPutsMessagesInTurn(t *testing.T) {
 			for kind, n := range c.lost {
 				want.Lost[kind] = n
 			}
-			testproc.Equal(t, "counts", im.Stats(), want)
+			testkit.Equal(t, "counts", im.Stats(), want)
 			for text := range strings.FieldsSeq(c.want) {
 				l.expectText("k", text)
 			}
@@ -228,7 +228,7 @@ func TestRunsCountEveryLoss(t *testing.T) {
 		im.handle(t.Context(), stamped(s, nil))
 		counts := Stats{In: uint64(len(want))}
 		counts.Lost[Gap] = s.number - counts.In
-		testproc.Equal(t, batches, im.Stats(), counts)
+		testkit.Equal(t, batches, im.Stats(), counts)
 		for _, letter := range want {
 			l.expectText("k", string(letter))
 		}
@@ -257,7 +257,7 @@ func TestOvertakenRunIsDropped(t *testing.T) {
 	for _, text := range []string{"0", "20", "21"} {
 		l.expectText("k", text)
 	}
-	testproc.Equal(t, "counts", im.Stats(), Stats{In: 3, Lost: [lossKinds]uint64{Gap: 19}})
+	testkit.Equal(t, "counts", im.Stats(), Stats{In: 3, Lost: [lossKinds]uint64{Gap: 19}})
 }
 
 func TestRowWaitsForASlowSubscriber(t *testing.T) {
@@ -288,7 +288,7 @@ func TestRowCountsWhatAStuckSubscriberLacks(t *testing.T) {
 		}
 		var run outRun
 		im.handleAll(t.Context(), slices.Concat(oneRun(&run, 0, count), oneRun(&run, count, 1)))
-		testproc.Equal(t, "counts", im.Stats(), Stats{In: room, Lost: [lossKinds]uint64{Refused: count + 1 - room}})
+		testkit.Equal(t, "counts", im.Stats(), Stats{In: room, Lost: [lossKinds]uint64{Refused: count + 1 - room}})
 		for i := 0; withAnother && i <= count; i++ {
 			another.expectText("k", strconv.Itoa(i))
 		}
@@ -302,8 +302,8 @@ func TestFlowsAreBounded(t *testing.T) {
 	for birth := range uint64(maxFlows + 100) {
 		im.handle(t.Context(), stamped(stamp{flow: flowID{1, birth}, part: part{size: 2}}, []byte("x")))
 	}
-	testproc.Equal(t, "within the bound", len(im.flows) <= maxFlows, true)
-	testproc.Equal(t, "rejoining", im.rejoining, 1<<20)
+	testkit.Equal(t, "within the bound", len(im.flows) <= maxFlows, true)
+	testkit.Equal(t, "rejoining", im.rejoining, 1<<20)
 }
 
 func TestReportTimeIsTranslated(t *testing.T) {

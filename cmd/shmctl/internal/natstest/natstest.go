@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
 // Server is a nats-server behind a relay, which keeps its port through a restart
@@ -28,11 +28,11 @@ type Server struct {
 // Start runs a server on a random port until the test ends.
 func Start(t testing.TB, options *server.Options) *Server {
 	options.Host, options.Port, options.NoLog, options.NoSigs = "127.0.0.1", server.RANDOM_PORT, true, true
-	options.AuthTimeout = testproc.Patience.Seconds()
+	options.AuthTimeout = testkit.Patience.Seconds()
 	if options.JetStream {
 		options.StoreDir = t.TempDir()
 	}
-	relay := testproc.Must(net.Listen("tcp", "127.0.0.1:0"))
+	relay := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
 	s := &Server{URL: "nats://" + relay.Addr().String(), t: t, options: options}
 	s.Restart()
 	t.Cleanup(func() {
@@ -58,9 +58,9 @@ func (s *Server) Stop() {
 // Restart starts a new server on the same store.
 func (s *Server) Restart() {
 	s.Stop()
-	next := testproc.Must(server.NewServer(s.options.Clone()))
+	next := testkit.Must(server.NewServer(s.options.Clone()))
 	next.Start()
-	if !next.ReadyForConnections(testproc.Patience) {
+	if !next.ReadyForConnections(testkit.Patience) {
 		s.t.Fatal("nats-server did not start")
 	}
 	s.current.Store(next)
@@ -84,7 +84,7 @@ func (s *Server) DirectURL() string { return s.current.Load().ClientURL() }
 
 // Client returns a plain client of the running server.
 func (s *Server) Client(options ...nats.Option) *nats.Conn {
-	conn := testproc.Must(nats.Connect(s.DirectURL(), append(options, nats.NoReconnect(), nats.Timeout(testproc.Patience))...))
+	conn := testkit.Must(nats.Connect(s.DirectURL(), append(options, nats.NoReconnect(), nats.Timeout(testkit.Patience))...))
 	s.t.Cleanup(conn.Close)
 	return conn
 }

@@ -1,4 +1,4 @@
-package testipc
+package ipctest
 
 import (
 	"os"
@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/shm"
 )
@@ -27,15 +27,15 @@ func AsDeviceTensor() []ipc.Option { return asTensor(2) }
 
 // PublishUnfinished publishes a pinned uint8[64] of zeros, which finish fills with a value.
 func PublishUnfinished(t testing.TB, s *ipc.Session, key string) (finish func(value byte)) {
-	fences := testproc.Must(shm.New(shm.Format{Name: "samepage/fences", Version: 1}, 64, shm.ReadWrite))
+	fences := testkit.Must(shm.New(shm.Format{Name: "samepage/fences", Version: 1}, 64, shm.ReadWrite))
 	words := (*[2]atomic.Uint64)(unsafe.Pointer(&fences.Bytes()[0]))
 	words[1].Store(1) // committed
-	life := os.NewFile(uintptr(testproc.Must(unix.PidfdOpen(os.Getpid(), unix.PIDFD_NONBLOCK))), "lifeline")
-	pub := testproc.Must(s.DeclarePublisher(key, ipc.PublisherConfig{Slots: 1, SlotBytes: 64, Files: []*os.File{fences.File(), life, life}}))
+	life := os.NewFile(uintptr(testkit.Must(unix.PidfdOpen(os.Getpid(), unix.PIDFD_NONBLOCK))), "lifeline")
+	pub := testkit.Must(s.DeclarePublisher(key, ipc.PublisherConfig{Slots: 1, SlotBytes: 64, Files: []*os.File{fences.File(), life, life}}))
 	t.Cleanup(func() { _, _, _ = pub.Close(), fences.Close(), life.Close() })
-	loan := testproc.Must(pub.TryLoan(64))
+	loan := testkit.Must(pub.TryLoan(64))
 	elements := loan.Bytes()
-	testproc.Must(pub.TryPublish(loan, asTensor(1)...))
+	testkit.Must(pub.TryPublish(loan, asTensor(1)...))
 	return func(value byte) {
 		for i := range elements {
 			elements[i] = value

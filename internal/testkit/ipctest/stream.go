@@ -1,5 +1,5 @@
-// Package testipc sends and checks streams of patterned messages, for tests.
-package testipc
+// Package ipctest sends and checks streams of patterned messages, for tests.
+package ipctest
 
 import (
 	"context"

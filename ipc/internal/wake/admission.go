@@ -1,4 +1,4 @@
-package wait
+package wake
 
 import (
 	"structs"

@@ -1,4 +1,4 @@
-package testproc
+package testkit
 
 import (
 	"math"

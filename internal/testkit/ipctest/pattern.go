@@ -1,4 +1,4 @@
-package testipc
+package ipctest
 
 import (
 	"encoding/binary"

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/samepage-ipc/samepage/internal/testproc"
+	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -19,25 +19,25 @@ type trial struct {
 }
 
 func newTrial(t *testing.T, lossless bool) *trial {
-	book := testproc.Must(Create(filepath.Join(t.TempDir(), "book")))
-	session := testproc.Must(ipc.Open(ipc.Config{Dir: t.TempDir()}))
-	x := &trial{t: t, Reader: testproc.Must(book.Subscribe(session, ipc.SubscriberConfig{Queue: ipc.FIFO(8)}, 0, lossless))}
+	book := testkit.Must(Create(filepath.Join(t.TempDir(), "book")))
+	session := testkit.Must(ipc.Open(ipc.Config{Dir: t.TempDir()}))
+	x := &trial{t: t, Reader: testkit.Must(book.Subscribe(session, ipc.SubscriberConfig{Queue: ipc.FIFO(8)}, 0, lossless))}
 	for seat := range x.pubs {
-		x.pubs[seat], x.authors[seat] = testproc.Must(session.DeclarePublisher(Key, ipc.PublisherConfig{})), book.Author(seat)
+		x.pubs[seat], x.authors[seat] = testkit.Must(session.DeclarePublisher(Key, ipc.PublisherConfig{})), book.Author(seat)
 	}
-	t.Cleanup(func() { testproc.OK(t, errors.Join(session.Close(), book.Close())) })
+	t.Cleanup(func() { testkit.OK(t, errors.Join(session.Close(), book.Close())) })
 	return x
 }
 
 func (x *trial) publish(seat, priority int) {
-	testproc.OK(x.t, x.authors[seat].Publish(x.t.Context(), x.pubs[seat], Message{Priority: priority}))
+	testkit.OK(x.t, x.authors[seat].Publish(x.t.Context(), x.pubs[seat], Message{Priority: priority}))
 }
 
 // publishAndKeep returns the publisher's own view of the sample.
 func (x *trial) publishAndKeep() []byte {
-	loan := testproc.Must(x.pubs[0].TryLoan(2 * MinSize))
+	loan := testkit.Must(x.pubs[0].TryLoan(2 * MinSize))
 	payload := loan.Bytes()
-	testproc.OK(x.t, x.authors[0].send(Message{}, func() (int, error) { return x.pubs[0].TryPublish(loan) }, payload))
+	testkit.OK(x.t, x.authors[0].send(Message{}, func() (int, error) { return x.pubs[0].TryPublish(loan) }, payload))
 	return payload
 }
 
@@ -87,13 +87,13 @@ func TestVerdicts(t *testing.T) {
 		}},
 		{"changed while held", false, ErrChanged, func(x *trial) error {
 			payload := x.publishAndKeep()
-			testproc.OK(x.t, x.show(0))
+			testkit.OK(x.t, x.show(0))
 			payload[MinSize]++
 			return x.Release(0)
 		}},
 		{"replaced by a whole sample while held", false, ErrChanged, func(x *trial) error {
 			payload := x.publishAndKeep()
-			testproc.OK(x.t, x.show(0))
+			testkit.OK(x.t, x.show(0))
 			label{number: 2}.write(payload)
 			return x.Release(0)
 		}},
@@ -131,11 +131,11 @@ func TestVerdicts(t *testing.T) {
 		{"lost after a death that left a doubt", false, ErrCount, func(x *trial) error {
 			x.book.seats[1].begun.Add(5)
 			x.book.Vacate(1)
-			testproc.OK(x.t, x.Audit())
+			testkit.OK(x.t, x.Audit())
 			x.publish(0, 0)
 			return x.miscount(0, -1)
 		}},
 	} {
-		t.Run(c.name, func(t *testing.T) { testproc.Is(t, c.play(newTrial(t, c.lossless)), c.want) })
+		t.Run(c.name, func(t *testing.T) { testkit.Is(t, c.play(newTrial(t, c.lossless)), c.want) })
 	}
 }

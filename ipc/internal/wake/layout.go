@@ -1,10 +1,10 @@
-// Package wait is how sessions get each other's attention, and how any number
+// Package wake is how sessions get each other's attention, and how any number
 // of goroutines sleep on one futex.
 //
 // Each session has a [Board] in a file. A peer that has changed a link raises a
 // flag for the endpoint concerned, and one that has changed a declaration or
 // sent a link bumps the news counter. Either then rings the bell.
-package wait
+package wake
 
 import (
 	"errors"
