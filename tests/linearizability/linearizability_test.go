@@ -1,4 +1,4 @@
-package tests
+package linearizability
 
 import (
 	"context"
@@ -22,6 +22,8 @@ const (
 	recordedPerWriter  = 250 // publishes by each
 	recordedPriorities = 2
 )
+
+func TestMain(m *testing.M) { testkit.Main(m, testkit.Roles{"publisher": recordingPublisher}) }
 
 // queueEvent is a publish, a receive, or a TryRecv that found nothing.
 type queueEvent struct {
@@ -73,8 +75,9 @@ func machineNanos() int64 {
 // recordingPublisher publishes from several goroutines, and reports when each
 // publish began and returned. Each goroutine replaces its publisher now and
 // then, or uses Session.Put, so that links come and go among the samples.
-var recordingPublisher = role("recording-publisher", func(p *testkit.Parent) error {
-	s, ctx := join(p), context.Background()
+func recordingPublisher(p *testkit.Parent) error {
+	s := testkit.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
+	ctx := context.Background()
 	p.Send("joined")
 	p.Expect("go")
 	var (
@@ -108,15 +111,17 @@ var recordingPublisher = role("recording-publisher", func(p *testkit.Parent) err
 		p.Send(record...)
 	}
 	return s.Close()
-})
+}
 
 // recordHistory returns the receives, in order, and then the publishes.
 func recordHistory(t *testing.T, cfg ipc.SubscriberConfig) (history []porcupine.Operation) {
-	f := newFixture(t)
-	sub := f.subscriber("k", cfg)
+	dir := t.TempDir()
+	session := testkit.Must(ipc.Open(ipc.Config{Dir: dir}))
+	t.Cleanup(func() { testkit.OK(t, session.Close()) })
+	sub := testkit.Must(session.DeclareSubscriber("k", cfg))
 	var children []*testkit.Child
 	for i := range recordedPublishers {
-		children = append(children, f.start(recordingPublisher, i))
+		children = append(children, testkit.Start(t, "publisher", dir, i))
 		children[i].Expect("joined")
 	}
 	for _, child := range children {
@@ -128,7 +133,7 @@ func recordHistory(t *testing.T, cfg ipc.SubscriberConfig) (history []porcupine.
 		if errors.Is(err, ipc.ErrEmpty) {
 			history = append(history, porcupine.Operation{Input: queueEvent{kind: foundNothing}, Call: began, Return: machineNanos()})
 			began = machineNanos()
-			sample, err = sub.Recv(f.ctx)
+			sample, err = sub.Recv(testkit.Context(t))
 		}
 		returned := machineNanos()
 		testkit.OK(t, err)
@@ -148,7 +153,8 @@ func recordHistory(t *testing.T, cfg ipc.SubscriberConfig) (history []porcupine.
 		}
 		child.Finish()
 	}
-	f.expectEmpty(sub)
+	_, err := sub.TryRecv()
+	testkit.Is(t, err, ipc.ErrEmpty)
 	return history
 }
 
@@ -170,7 +176,10 @@ func isLinearizable(history []porcupine.Operation) bool {
 
 func TestConcurrentHistoriesAreLinearizable(t *testing.T) {
 	for name, cfg := range map[string]ipc.SubscriberConfig{
-		"rendezvous": fifoOf(0), "short-fifo": fifoOf(2), "long-fifo": fifoOf(4096), "ring": ringOf(4096),
+		"rendezvous": {Queue: ipc.FIFO(0)},
+		"short-fifo": {Queue: ipc.FIFO(2)},
+		"long-fifo":  {Queue: ipc.FIFO(4096)},
+		"ring":       {Queue: ipc.Ring(4096)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			testkit.Equal(t, "linearizable", isLinearizable(recordHistory(t, cfg)), true)
@@ -179,7 +188,7 @@ func TestConcurrentHistoriesAreLinearizable(t *testing.T) {
 }
 
 func TestDoctoredHistoriesAreNotLinearizable(t *testing.T) {
-	honest := recordHistory(t, fifoOf(4))
+	honest := recordHistory(t, ipc.SubscriberConfig{Queue: ipc.FIFO(4)})
 	// Two receives of one writer's samples, which it published one after the other.
 	var pair []int
 	for i, op := range honest {
