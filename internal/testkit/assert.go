@@ -2,6 +2,7 @@ package testkit
 
 import (
 	"errors"
+	"io"
 	"strings"
 	"testing"
 )
@@ -38,4 +39,13 @@ func Mentions(t testing.TB, err error, words ...string) {
 			t.Fatalf("error %q does not mention %q", err, word)
 		}
 	}
+}
+
+// ErrOf returns only the error of a call that also returns a value.
+func ErrOf[T any](_ T, err error) error { return err }
+
+// CloseAtEnd returns handle, and closes it when the test ends. Close must then succeed.
+func CloseAtEnd[T io.Closer](t testing.TB, handle T) T {
+	t.Cleanup(func() { OK(t, handle.Close()) })
+	return handle
 }

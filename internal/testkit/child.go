@@ -137,7 +137,7 @@ func (c *Child) check(doing string, err error) {
 // Send writes the words as one line, with spaces between them.
 func (c *Child) Send(words ...any) {
 	c.t.Helper()
-	c.check("writing to", c.in.SetWriteDeadline(time.Now().Add(Patience)))
+	c.check("writing to", c.in.SetWriteDeadline(time.Now().Add(Timeout)))
 	_, err := fmt.Fprintln(c.in, words...)
 	c.check("writing to", err)
 }
@@ -145,7 +145,7 @@ func (c *Child) Send(words ...any) {
 // ReadLine waits for the child's next line. Lines outlive the child.
 func (c *Child) ReadLine() string {
 	c.t.Helper()
-	c.check("reading from", c.out.SetReadDeadline(time.Now().Add(Patience)))
+	c.check("reading from", c.out.SetReadDeadline(time.Now().Add(Timeout)))
 	line, err := c.lines.ReadString('\n')
 	c.check("reading from", err)
 	return strings.TrimSuffix(line, "\n")
@@ -210,8 +210,8 @@ func (c *Child) Wait() syscall.WaitStatus {
 	c.t.Helper()
 	select {
 	case <-c.reaped:
-	case <-time.After(Patience):
-		c.t.Fatalf("%v is still running after %v", c, Patience)
+	case <-time.After(Timeout):
+		c.t.Fatalf("%v is still running after %v", c, Timeout)
 	}
 	return c.cmd.ProcessState.Sys().(syscall.WaitStatus)
 }

@@ -18,14 +18,31 @@ const (
 // error goes to standard error and makes the exit status 1.
 type Roles map[string]func(*Parent) error
 
+var registered = Roles{}
+
+// Role adds a role to those that [Main] can run, and returns its name. Call it
+// from a package-level declaration, beside the tests that use the role:
+//
+//	var echo = testkit.Role("echo", func(p *testkit.Parent) error { ... })
+func Role(name string, run func(*Parent) error) string {
+	if registered[name] != nil {
+		panic("two roles are named " + name)
+	}
+	registered[name] = run
+	return name
+}
+
 // Main is the body of a TestMain. It runs the tests or, in a child, one role,
-// and then exits.
+// and then exits. The roles are those given here, if any, and those from [Role].
 func Main(m *testing.M, roles Roles) {
+	for name, run := range roles {
+		Role(name, run)
+	}
 	name, isChild := os.LookupEnv(roleVariable)
 	if !isChild {
 		os.Exit(m.Run())
 	}
-	role, ok := roles[name]
+	role, ok := registered[name]
 	if !ok {
 		Check(fmt.Errorf("no role is named %q", name))
 	}

@@ -2,33 +2,96 @@ package testkit
 
 import (
 	"context"
+	"sync"
 	"testing"
 	"time"
 )
 
-// Patience bounds every wait. Only a failing test should ever use it up.
-const Patience = 60 * time.Second
+// Timeout bounds every wait. Only a failing test should ever reach it.
+const Timeout = 60 * time.Second
 
-// Context returns a context that ends with the test, or after [Patience].
+// Patience is [Timeout].
+const Patience = Timeout
+
+// Context returns a context that ends with the test, or after [Timeout].
 func Context(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), Timeout)
 	t.Cleanup(cancel)
 	return ctx
 }
 
-// Eventually polls until cond holds, and fails the test if it never does.
+// Cancelled returns a context that has already ended.
+func Cancelled() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}
+
+// Eventually polls until cond holds, and stops the test if it never does.
 func Eventually(t testing.TB, cond func() bool) {
 	t.Helper()
 	if !poll(cond) {
-		t.Fatalf("the condition is still false after %v", Patience)
+		t.Fatalf("the condition is still false after %v", Timeout)
 	}
 }
 
+// poll reports whether cond came to hold within [Timeout].
 func poll(cond func() bool) bool {
-	for deadline := time.Now().Add(Patience); !cond(); time.Sleep(time.Millisecond) {
+	deadline := time.Now().Add(Timeout)
+	for !cond() {
 		if time.Now().After(deadline) {
 			return false
 		}
+		time.Sleep(time.Millisecond)
 	}
 	return true
+}
+
+// Pending is a call that is waiting in a goroutine of its own.
+type Pending struct {
+	t      testing.TB
+	result chan error
+}
+
+// Blocked starts a call, and returns once it has begun to wait, which it shows
+// by asking for its context's Done channel. It stops the test if the call
+// returns instead.
+func Blocked(ctx context.Context, t testing.TB, call func(context.Context) error) Pending {
+	t.Helper()
+	watched := &watchedContext{Context: ctx, waiting: make(chan struct{})}
+	p := Pending{t, make(chan error, 1)}
+	go func() { p.result <- call(watched) }()
+	select {
+	case <-watched.waiting:
+	case err := <-p.result:
+		t.Fatalf("the call returned %v instead of waiting", err)
+	}
+	return p
+}
+
+// Wait waits for the call to return, and returns its error.
+func (p Pending) Wait() error {
+	p.t.Helper()
+	select {
+	case err := <-p.result:
+		return err
+	case <-time.After(Timeout):
+		p.t.Fatal("the call is still waiting")
+		return nil
+	}
+}
+
+// Returned reports, without waiting, whether the call has returned. Call it before Wait.
+func (p Pending) Returned() bool { return len(p.result) > 0 }
+
+// watchedContext closes waiting at the first call of Done.
+type watchedContext struct {
+	context.Context
+	once    sync.Once
+	waiting chan struct{}
+}
+
+func (c *watchedContext) Done() <-chan struct{} {
+	c.once.Do(func() { close(c.waiting) })
+	return c.Context.Done()
 }

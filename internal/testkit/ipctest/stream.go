@@ -1,4 +1,3 @@
-// Package ipctest sends and checks streams of patterned messages, for tests.
 package ipctest
 
 import (
