@@ -12,6 +12,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/race"
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -34,8 +35,8 @@ func needAddressLimit(t *testing.T) {
 	}
 }
 
-var manyTopics = role("many-topics", func(p *testkit.Parent) error {
-	publishing, subscribing, before := join(p), join(p), status("VmSize")
+var manyTopics = testkit.Role("many-topics", func(p *testkit.Parent) error {
+	publishing, subscribing, before := ipctest.Join(p), ipctest.Join(p), status("VmSize")
 	for i := range p.Int(1) {
 		sub := testkit.Must(subscribing.DeclareSubscriber(fmt.Sprint(i), ipc.SubscriberConfig{}))
 		testkit.Must(testkit.Must(publishing.DeclarePublisher(fmt.Sprint(i), ipc.PublisherConfig{})).Put(context.Background(), []byte("a")))
@@ -49,13 +50,13 @@ var manyTopics = role("many-topics", func(p *testkit.Parent) error {
 func TestASmallTopicTakesLittleAddressSpace(t *testing.T) {
 	needAddressLimit(t)
 	var each int
-	newFixture(t).start(manyTopics, 250).Scan(&each)
+	newFixture(t).Start(manyTopics, 250).Scan(&each)
 	testkit.Equal(t, fmt.Sprint("whether ", each, " bytes are few"), each < 4*mib, true)
 }
 
 // narrow has a queue and little address space, and receives when it is told.
-var narrow = role("narrow", func(p *testkit.Parent) error {
-	sub := testkit.Must(join(p).DeclareSubscriber("k", fifoOf(p.Int(1))))
+var narrow = testkit.Role("narrow", func(p *testkit.Parent) error {
+	sub := testkit.Must(ipctest.Join(p).DeclareSubscriber("k", ipctest.FIFO(p.Int(1))))
 	leaveAddressSpace(p.Int(2))
 	var held []ipc.Sample
 	for p.Send("declared"); p.ReadLine() == "take"; {
@@ -93,21 +94,21 @@ func takeAll(t *testing.T, child *testkit.Child, n int) (limits int) {
 }
 
 func (f *fixture) putNumbered(pub *ipc.Publisher, size, number int, opts ...ipc.Option) {
-	f.t.Helper()
-	l := f.loan(pub, size)
+	f.T.Helper()
+	l := f.Loan(pub, size)
 	l.Bytes()[size-1] = byte(number)
-	testkit.Equal(f.t, "reached", testkit.Must(pub.TryPublish(l, opts...)), 1)
+	testkit.Equal(f.T, "reached", testkit.Must(pub.TryPublish(l, opts...)), 1)
 }
 
 func TestPoolsThatDoNotFitTogetherAreReceivedInTurn(t *testing.T) {
 	needAddressLimit(t)
 	f := newFixture(t)
-	child := f.start(narrow, 4, 700*mib)
+	child := f.Start(narrow, 4, 700*mib)
 	child.Expect("declared")
 	pubs := make([]*ipc.Publisher, 8)
 	for i := range 2 * len(pubs) {
 		if i < len(pubs) {
-			pubs[i] = f.publisher("k", ipc.PublisherConfig{})
+			pubs[i] = f.Publisher("k", ipc.PublisherConfig{})
 		}
 		f.putNumbered(pubs[i%len(pubs)], 100*mib, i)
 	}
@@ -117,9 +118,9 @@ func TestPoolsThatDoNotFitTogetherAreReceivedInTurn(t *testing.T) {
 func TestABacklogThatDoesNotFitIsReceived(t *testing.T) {
 	needAddressLimit(t)
 	f := newFixture(t)
-	child := f.start(narrow, 256, 300*mib)
+	child := f.Start(narrow, 256, 300*mib)
 	child.Expect("declared")
-	pub := f.publisher("k", ipc.PublisherConfig{PoolBytes: 2 << 30})
+	pub := f.Publisher("k", ipc.PublisherConfig{PoolBytes: 2 << 30})
 	for i := range 200 {
 		f.putNumbered(pub, 8*mib, i, ipc.WithKey("k"), ipc.WithEncoding(strings.Repeat("e", 1000+i)), ipc.WithAttachment([]byte{byte(i)}))
 	}
@@ -129,18 +130,18 @@ func TestABacklogThatDoesNotFitIsReceived(t *testing.T) {
 func TestLinksThatDoNotFitTogetherAreReceivedInTurn(t *testing.T) {
 	needAddressLimit(t)
 	f := newFixture(t)
-	child := f.start(narrow, 1<<21, 900*mib) // each link takes a third of a GiB
+	child := f.Start(narrow, 1<<21, 900*mib) // each link takes a third of a GiB
 	child.Expect("declared")
 	for i := range 8 {
-		pub := f.publisher("k", ipc.PublisherConfig{})
+		pub := f.Publisher("k", ipc.PublisherConfig{})
 		f.putNumbered(pub, 1, i)
 		testkit.OK(t, pub.Close())
 	}
 	testkit.Equal(t, "the limit was met", takeAll(t, child, 8) > 0, true)
 }
 
-var narrowHoarder = role("narrow-hoarder", func(p *testkit.Parent) error {
-	sub := testkit.Must(join(p).DeclareSubscriber("k", fifoOf(256)))
+var narrowHoarder = testkit.Role("narrow-hoarder", func(p *testkit.Parent) error {
+	sub := testkit.Must(ipctest.Join(p).DeclareSubscriber("k", ipctest.FIFO(256)))
 	leaveAddressSpace(600 * mib)
 	p.Send("declared")
 	p.Expect("hoard")
@@ -157,17 +158,17 @@ var narrowHoarder = role("narrow-hoarder", func(p *testkit.Parent) error {
 func TestSamplesThatAreMappedAloneCountAsHeld(t *testing.T) {
 	needAddressLimit(t)
 	f := newFixture(t)
-	child := f.start(narrowHoarder)
+	child := f.Start(narrowHoarder)
 	child.Expect("declared")
-	pub := f.publisher("k", ipc.PublisherConfig{})
+	pub := f.Publisher("k", ipc.PublisherConfig{})
 	for i := range 256 {
 		f.putNumbered(pub, mib, i)
 	}
 	converse(child, "hoard", "192 true")
 }
 
-var narrowPublisher = role("narrow-publisher", func(p *testkit.Parent) error {
-	pub := testkit.Must(join(p).DeclarePublisher("k", ipc.PublisherConfig{PoolBytes: 4 << 30}))
+var narrowPublisher = testkit.Role("narrow-publisher", func(p *testkit.Parent) error {
+	pub := testkit.Must(ipctest.Join(p).DeclarePublisher("k", ipc.PublisherConfig{PoolBytes: 4 << 30}))
 	leaveAddressSpace(512 * mib)
 	_, err := pub.Loan(context.Background(), 1<<30)
 	p.Send(errors.Is(err, ipc.ErrLimit), strings.Contains(fmt.Sprint(err), "RLIMIT_AS"))
@@ -182,14 +183,14 @@ var narrowPublisher = role("narrow-publisher", func(p *testkit.Parent) error {
 func TestAPoolThatCannotGrowEvictsOrSaysWhy(t *testing.T) {
 	needAddressLimit(t)
 	f := newFixture(t)
-	f.subscriber("k", ipc.SubscriberConfig{})
-	child := f.start(narrowPublisher)
+	f.Subscriber("k", ipc.SubscriberConfig{})
+	child := f.Start(narrowPublisher)
 	child.Expect(true, true)
 	child.Expect("published")
 }
 
-var locked = role("locked", func(p *testkit.Parent) error {
-	session := join(p)
+var locked = testkit.Role("locked", func(p *testkit.Parent) error {
+	session := ipctest.Join(p)
 	sub := testkit.Must(session.DeclareSubscriber("k", ipc.SubscriberConfig{}))
 	err := unix.Mlockall(unix.MCL_FUTURE)
 	if p.Send(err); err != nil {
@@ -212,20 +213,20 @@ func TestMlockallFillsNoPoolOrLink(t *testing.T) {
 		t.Skip("RLIMIT_MEMLOCK is too low for a Go program")
 	}
 	f := newFixture(t)
-	child := f.start(locked)
+	child := f.Start(locked)
 	if answer := child.ReadLine(); answer != "<nil>" {
 		t.Skip("mlockall: ", answer)
 	}
-	pub := f.publisher("k", ipc.PublisherConfig{})
-	f.put(pub, "x", 1)
-	testkit.Must(pub.TryPublish(f.loan(pub, 64*mib), ipc.WithPriority(1)))
+	pub := f.Publisher("k", ipc.PublisherConfig{})
+	f.Put(pub, "x", 1)
+	testkit.Must(pub.TryPublish(f.Loan(pub, 64*mib), ipc.WithPriority(1)))
 	child.Send("receive")
 	var resident int
 	child.Scan(&resident)
 	testkit.Equal(t, fmt.Sprint("whether ", resident, " bytes are few"), resident < 2*mib, true)
 }
 
-var smallFiles = role("small-files", func(p *testkit.Parent) error {
+var smallFiles = testkit.Role("small-files", func(p *testkit.Parent) error {
 	testkit.Check(unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: uint64(p.Int(1)), Max: unix.RLIM_INFINITY}))
 	session, err := ipc.Open(ipc.Config{Dir: p.Args[0]})
 	if err == nil {
@@ -238,9 +239,9 @@ var smallFiles = role("small-files", func(p *testkit.Parent) error {
 
 func TestTheLimitOnFileSizeIsNamed(t *testing.T) {
 	f := newFixture(t)
-	sub := f.subscriber("k", fifoOf(1))
-	f.start(smallFiles, 4096).Expect(true, true, false)
-	f.start(smallFiles, 100*mib).Expect(true, true, false)
-	f.start(smallFiles, 400*mib).Expect(false, false, true)
-	f.take(sub)
+	sub := f.Subscriber("k", ipctest.FIFO(1))
+	f.Start(smallFiles, 4096).Expect(true, true, false)
+	f.Start(smallFiles, 100*mib).Expect(true, true, false)
+	f.Start(smallFiles, 400*mib).Expect(false, false, true)
+	f.Take(sub)
 }

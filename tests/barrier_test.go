@@ -14,6 +14,7 @@ import (
 	"github.com/samepage-ipc/samepage/internal/barrier"
 	"github.com/samepage-ipc/samepage/internal/race"
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -64,8 +65,8 @@ type pair struct {
 func newPair(p *testkit.Parent) pair {
 	exclusive := p.Args[1] == "exclusive"
 	return pair{
-		testkit.Must(join(p).DeclarePublisher("k", ipc.PublisherConfig{Exclusive: exclusive})),
-		testkit.Must(join(p).DeclareSubscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(64), Exclusive: exclusive})),
+		testkit.Must(ipctest.Join(p).DeclarePublisher("k", ipc.PublisherConfig{Exclusive: exclusive})),
+		testkit.Must(ipctest.Join(p).DeclareSubscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(64), Exclusive: exclusive})),
 	}
 }
 
@@ -93,7 +94,7 @@ func (p pair) pace(samples int, interval time.Duration) {
 	<-received
 }
 
-var streamer = role("streamer", func(p *testkit.Parent) error {
+var streamer = testkit.Role("streamer", func(p *testkit.Parent) error {
 	ends := newPair(p)
 	awaitMembarrier()
 	ends.poll(streak)
@@ -116,14 +117,14 @@ func TestASteadyStreamMakesNoMembarrierCall(t *testing.T) {
 	if race.Enabled {
 		t.Skip("under the race detector there are none at all")
 	}
-	control := newFixture(t).start(streamer, "default", "control")
-	for _, child := range []*testkit.Child{newFixture(t).start(streamer, "default", "steady"), newFixture(t).start(streamer, "exclusive", "steady")} {
+	control := newFixture(t).Start(streamer, "default", "control")
+	for _, child := range []*testkit.Child{newFixture(t).Start(streamer, "default", "steady"), newFixture(t).Start(streamer, "exclusive", "steady")} {
 		child.Finish()
 	}
 	testkit.Equal(t, "what ends a child that does make one", control.Wait().Signal(), unix.SIGSYS)
 }
 
-var refused = role("refused", func(p *testkit.Parent) error {
+var refused = testkit.Role("refused", func(p *testkit.Parent) error {
 	refuse := func() { testkit.Check(filterMembarrier(unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM))) }
 	if p.Args[2] == "from the start" {
 		refuse()
@@ -149,7 +150,7 @@ func TestAllWorksWhenMembarrierIsRefused(t *testing.T) {
 	var children []*testkit.Child
 	for _, handles := range []string{"default", "exclusive"} {
 		for _, when := range []string{"from the start", "later"} {
-			children = append(children, newFixture(t).start(refused, handles, when))
+			children = append(children, newFixture(t).Start(refused, handles, when))
 		}
 	}
 	for _, child := range children {
@@ -160,14 +161,14 @@ func TestAllWorksWhenMembarrierIsRefused(t *testing.T) {
 
 func TestADrainGetsExactlyWhatAnUnfencedPublisherCounted(t *testing.T) {
 	f := newFixture(t)
-	session, pub := f.open(), f.publisher("k", ipc.PublisherConfig{})
+	session, pub := f.Open(), f.Publisher("k", ipc.PublisherConfig{})
 	awaitMembarrier()
 	for round := range 100 {
-		sub := f.subscriberIn(session, "k", fifoOf(1<<16))
+		sub := f.SubscriberIn(session, "k", ipctest.FIFO(1<<16))
 		counted := make(chan int)
 		go func() {
 			n := 0
-			for testkit.Must(pub.Put(f.ctx, nil)) == 1 {
+			for testkit.Must(pub.Put(f.Ctx, nil)) == 1 {
 				n++
 			}
 			counted <- n
@@ -195,12 +196,12 @@ func TestADrainGetsExactlyWhatAnUnfencedPublisherCounted(t *testing.T) {
 
 func TestTheFirstReadyMayOverlapAnExclusiveSubscribersCalls(t *testing.T) {
 	f := newFixture(t)
-	session, pub := f.open(), f.publisher("k", ipc.PublisherConfig{})
+	session, pub := f.Open(), f.Publisher("k", ipc.PublisherConfig{})
 	awaitMembarrier()
 	for range 20 {
-		sub := f.subscriberIn(session, "k", ipc.SubscriberConfig{Queue: ipc.FIFO(4 * streak), Exclusive: true})
+		sub := f.SubscriberIn(session, "k", ipc.SubscriberConfig{Queue: ipc.FIFO(4 * streak), Exclusive: true})
 		for range 4 * streak {
-			testkit.Must(pub.Put(f.ctx, nil))
+			testkit.Must(pub.Put(f.Ctx, nil))
 		}
 		var looking sync.WaitGroup
 		for i := range 4 * streak {

@@ -15,17 +15,18 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
 // bystander has a Ring on every key but one, for which it has a FIFO, and a publisher.
-var bystander = role("bystander", func(p *testkit.Parent) error {
+var bystander = testkit.Role("bystander", func(p *testkit.Parent) error {
 	if nofile := uint64(p.Int(2)); nofile != 0 {
 		testkit.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: nofile, Max: nofile}))
 	}
-	session := join(p)
-	ring := testkit.Must(session.DeclareSubscriber("k/**", ringOf(p.Int(1))))
-	testkit.Must(session.DeclareSubscriber("lossless", fifoOf(4)))
+	session := ipctest.Join(p)
+	ring := testkit.Must(session.DeclareSubscriber("k/**", ipctest.Ring(p.Int(1))))
+	testkit.Must(session.DeclareSubscriber("lossless", ipctest.FIFO(4)))
 	testkit.Must(session.DeclarePublisher("own", ipc.PublisherConfig{}))
 	for p.Send("declared"); ; {
 		switch p.ReadLine() {
@@ -61,23 +62,23 @@ func pooled() (bytes int64) {
 }
 
 func (f *fixture) bystander(capacity, nofile int) *testkit.Child {
-	child := f.start(bystander, capacity, nofile)
+	child := f.Start(bystander, capacity, nofile)
 	child.Expect("declared")
 	return child
 }
 
 // count returns what a bystander has received and missed, which must add up, and the first byte of its last sample.
 func (f *fixture) count(child *testkit.Child, published int) (received, last int) {
-	f.t.Helper()
+	f.T.Helper()
 	var missed int
 	child.Send("count")
 	child.Scan(&received, &missed, &last)
-	testkit.Equal(f.t, "received and missed", received+missed, published)
+	testkit.Equal(f.T, "received and missed", received+missed, published)
 	return received, last
 }
 
 func (f *fixture) unlinkedRings() (rings int) {
-	for _, p := range testkit.Must(ipc.Inspect(f.ctx, ipc.InspectConfig{Dir: f.dir})).Publishers {
+	for _, p := range testkit.Must(ipc.Inspect(f.Ctx, ipc.InspectConfig{Dir: f.Dir})).Publishers {
 		rings += len(p.Unlinked)
 	}
 	return rings
@@ -85,42 +86,40 @@ func (f *fixture) unlinkedRings() (rings int) {
 
 func TestAStoppedRingFailsNoPublisher(t *testing.T) {
 	const publishers = 4200 // more than a backlog
-	t.Parallel()
-	f := newFixture(t)
+	f := newParallelFixture(t)
 	child := f.bystander(1, 0)
 	child.Stop()
-	session := f.open()
-	healthy := f.subscriberIn(session, "k/a", ipc.SubscriberConfig{})
+	session := f.Open()
+	healthy := f.SubscriberIn(session, "k/a", ipc.SubscriberConfig{})
 	for range publishers {
 		pub := testkit.Must(session.DeclarePublisher("k/a", ipc.PublisherConfig{}))
-		testkit.Must(pub.Put(f.ctx, []byte{1}))
+		testkit.Must(pub.Put(f.Ctx, []byte{1}))
 		testkit.Must(healthy.TryRecv()).Release()
 		testkit.OK(t, pub.Close())
 	}
-	f.put(f.publisher("lossless", ipc.PublisherConfig{}), "a", 1)
-	last := f.publisher("k/b", ipc.PublisherConfig{})
-	f.put(last, "\x02", 0)
+	f.Put(f.Publisher("lossless", ipc.PublisherConfig{}), "a", 1)
+	last := f.Publisher("k/b", ipc.PublisherConfig{})
+	f.Put(last, "\x02", 0)
 	testkit.Equal(t, "Rings without a link", f.unlinkedRings(), 1)
 
 	child.Continue()
 	f.count(child, publishers+1)
-	f.put(last, "\x03", 1)
+	f.Put(last, "\x03", 1)
 	_, newest := f.count(child, publishers+2)
 	testkit.Equal(t, "the newest", newest, 3)
 	testkit.Equal(t, "Rings without a link", f.unlinkedRings(), 0)
 }
 
 func TestWakeUpsKeepOutNoLink(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
+	f := newParallelFixture(t)
 	child := f.bystander(1, 0)
 	child.Stop()
-	session := f.open()
+	session := f.Open()
 	for range 2100 {
 		testkit.OK(t, testkit.Must(session.DeclareSubscriber("own", ipc.SubscriberConfig{})).Close())
 	}
 	for _, key := range []string{"k/a", "lossless"} {
-		testkit.Equal(t, "reached", testkit.Must(session.Put(f.ctx, key, []byte{1})), 1)
+		testkit.Equal(t, "reached", testkit.Must(session.Put(f.Ctx, key, []byte{1})), 1)
 	}
 }
 
@@ -128,23 +127,23 @@ func TestARingThatIsShortOfDescriptorsMissesTheRest(t *testing.T) {
 	testkit.SkipIfEmulated(t, "each view keeps a descriptor there")
 	const publishers = 200
 	f := newFixture(t)
-	session := f.open()
+	session := f.Open()
 	var pubs []*ipc.Publisher
 	for i := range publishers {
-		pubs = append(pubs, f.publisherIn(session, fmt.Sprint("k/", i), ipc.PublisherConfig{}))
+		pubs = append(pubs, f.PublisherIn(session, fmt.Sprint("k/", i), ipc.PublisherConfig{}))
 	}
 	child := f.bystander(publishers, 128)
 	for _, pub := range pubs {
-		testkit.Must(pub.Put(f.ctx, []byte{1}))
+		testkit.Must(pub.Put(f.Ctx, []byte{1}))
 	}
 	received, _ := f.count(child, publishers)
 	testkit.Equal(t, fmt.Sprint("whether ", received, " is most of what it has room for"), received > 64 && received < 128, true)
 }
 
 // feed has publishers and few descriptors, and says how many subscribers a sample from each reaches in all.
-var feed = role("feed", func(p *testkit.Parent) error {
+var feed = testkit.Role("feed", func(p *testkit.Parent) error {
 	testkit.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 256, Max: 256}))
-	session := join(p)
+	session := ipctest.Join(p)
 	var pubs []*ipc.Publisher
 	for i := range 80 {
 		pubs = append(pubs, testkit.Must(session.DeclarePublisher(fmt.Sprint("k/", i), ipc.PublisherConfig{})))
@@ -167,20 +166,20 @@ var feed = role("feed", func(p *testkit.Parent) error {
 func TestAnObserverLeavesAFeedItsDescriptors(t *testing.T) {
 	testkit.SkipIfEmulated(t, "each view keeps a descriptor there")
 	f := newFixture(t)
-	old := f.subscriber("k/*", fifoOf(8))
-	child := f.start(feed)
+	old := f.Subscriber("k/*", ipctest.FIFO(8))
+	child := f.Start(feed)
 	child.Expect("declared")
 	converse(child, "put", "80")
 
-	observer := f.subscriber("k/*", ringOf(1))
+	observer := f.Subscriber("k/*", ipctest.Ring(1))
 	var reached, more int
 	child.Send("put")
 	child.Scan(&reached)
 	testkit.Equal(t, "some and not all have reached the observer", reached > 80 && reached < 160, true)
-	late := f.subscriber("k/0", fifoOf(8))
+	late := f.Subscriber("k/0", ipctest.FIFO(8))
 	child.Send("put")
 	child.Scan(&more)
-	f.take(late)
+	f.Take(late)
 	testkit.Equal(t, "waiting for the old subscriber", old.Stats().Waiting, 240)
 	stats := observer.Stats()
 	testkit.Equal(t, "missed and waiting", int(stats.Missed)+stats.Waiting, 160)
@@ -190,15 +189,15 @@ func TestAnObserverLeavesAFeedItsDescriptors(t *testing.T) {
 func TestRingsGiveWayToALaterFIFO(t *testing.T) {
 	testkit.SkipIfEmulated(t, "each view keeps a descriptor there")
 	f := newFixture(t)
-	first, second := f.subscriber("k/*", ringOf(1)), f.subscriber("none", ringOf(1))
-	child := f.start(feed)
+	first, second := f.Subscriber("k/*", ipctest.Ring(1)), f.Subscriber("none", ipctest.Ring(1))
+	child := f.Start(feed)
 	child.Expect("declared")
 	for i := range 80 { // none of these may cost the feed a descriptor of its own
 		testkit.OK(t, second.Add(fmt.Sprint("k/", i)))
 	}
 	child.Send("put")
 	child.ReadLine()
-	recorder := f.subscriber("k/*", fifoOf(8))
+	recorder := f.Subscriber("k/*", ipctest.FIFO(8))
 	child.Send("put")
 	child.ReadLine()
 	testkit.Equal(t, "waiting for the recorder", recorder.Stats().Waiting, 80)
@@ -214,13 +213,12 @@ func TestARingThatHasGivenWayHearsOfEveryEnd(t *testing.T) {
 		ipc.Ended: func(c *testkit.Child) { c.Send("end") }, ipc.Died: (*testkit.Child).Kill,
 	} {
 		t.Run(cause.String(), func(t *testing.T) {
-			t.Parallel()
-			f := newFixture(t)
-			ring := f.subscriber("k/*", ipc.SubscriberConfig{ReportEnds: true})
-			member := f.subscriber("k/*", ipc.SubscriberConfig{Queue: ipc.Ring(1), Group: "crew"})
-			child := f.start(feed)
+			f := newParallelFixture(t)
+			ring := f.Subscriber("k/*", ipc.SubscriberConfig{ReportEnds: true})
+			member := f.Subscriber("k/*", ipc.SubscriberConfig{Queue: ipc.Ring(1), Group: "crew"})
+			child := f.Start(feed)
 			child.Expect("declared")
-			recorder := f.subscriber("k/*", fifoOf(8))
+			recorder := f.Subscriber("k/*", ipctest.FIFO(8))
 			child.Send("put")
 			child.ReadLine()
 			testkit.Equal(t, "waiting for the recorder", recorder.Stats().Waiting, 80)
@@ -229,7 +227,7 @@ func TestARingThatHasGivenWayHearsOfEveryEnd(t *testing.T) {
 			testkit.Eventually(t, func() bool { return ring.Stats().Publishers == 80 })
 			leave(child)
 			for remaining := 79; remaining >= 0; {
-				s, err := ring.Recv(f.ctx)
+				s, err := ring.Recv(f.Ctx)
 				s.Release()
 				if end, isEnd := errors.AsType[*ipc.EndError](err); isEnd {
 					testkit.Equal(t, "cause and remaining", fmt.Sprint(end.Cause, end.Remaining), fmt.Sprint(cause, remaining))
@@ -243,14 +241,14 @@ func TestARingThatHasGivenWayHearsOfEveryEnd(t *testing.T) {
 }
 
 // unprivileged publishes from many short-lived publishers, as a user whose descriptors in flight are limited.
-var unprivileged = role("unprivileged", func(p *testkit.Parent) error {
+var unprivileged = testkit.Role("unprivileged", func(p *testkit.Parent) error {
 	testkit.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 1024, Max: 1024}))
 	if err := syscall.Setuid(54321); err != nil {
 		p.Send(err)
 		return nil
 	}
 	p.Send(nil)
-	session := join(p)
+	session := ipctest.Join(p)
 	for range 200 {
 		pub := testkit.Must(session.DeclarePublisher("k/a", ipc.PublisherConfig{}))
 		testkit.Must(pub.Put(context.Background(), []byte{1}))
@@ -263,20 +261,20 @@ var unprivileged = role("unprivileged", func(p *testkit.Parent) error {
 
 func TestStoppedRingsLeaveAUserItsDescriptorsInFlight(t *testing.T) {
 	f := newFixture(t)
-	testkit.OK(t, errors.Join(os.Chmod(filepath.Dir(f.dir), 0o755), os.Chmod(f.dir, 0o777)))
+	testkit.OK(t, errors.Join(os.Chmod(filepath.Dir(f.Dir), 0o755), os.Chmod(f.Dir, 0o777)))
 	var rings []*testkit.Child
 	for range 5 {
 		rings = append(rings, f.bystander(1, 0))
 		rings[len(rings)-1].Stop()
 	}
-	recorder := f.subscriber("k/a", fifoOf(1))
-	child := f.start(unprivileged)
+	recorder := f.Subscriber("k/a", ipctest.FIFO(1))
+	child := f.Start(unprivileged)
 	if answer := child.ReadLine(); answer != "<nil>" {
 		t.Skip("it needs root: ", answer)
 	}
 	for range 200 {
 		child.Expect("published")
-		f.expect(recorder, "\x01")
+		f.Expect(recorder, "\x01")
 		child.Send("next")
 	}
 	for _, ring := range rings {
@@ -287,40 +285,40 @@ func TestStoppedRingsLeaveAUserItsDescriptorsInFlight(t *testing.T) {
 
 func TestARunningRingIsNotTakenForStopped(t *testing.T) {
 	f := newFixture(t)
-	sub, session := f.subscriber("k", ipc.SubscriberConfig{}), f.open()
+	sub, session := f.Subscriber("k", ipc.SubscriberConfig{}), f.Open()
 	for range 10 {
-		large := f.publisherIn(session, "k", ipc.PublisherConfig{})
-		testkit.Must(large.TryPublish(f.loan(large, 256*mib)))
+		large := f.PublisherIn(session, "k", ipc.PublisherConfig{})
+		testkit.Must(large.TryPublish(f.Loan(large, 256*mib)))
 		testkit.OK(t, large.Close())
-		f.take(sub).Release()
+		f.Take(sub).Release()
 	}
 }
 
 // refuse makes a stopped child's Rings do without new links, until its session has run.
 func (f *fixture) refuse(child *testkit.Child) {
 	child.Stop()
-	large := f.publisher("k/large", ipc.PublisherConfig{PoolBytes: 300 * mib})
-	testkit.Must(large.TryPublish(f.loan(large, 300*mib)))
-	testkit.OK(f.t, large.End())
+	large := f.Publisher("k/large", ipc.PublisherConfig{PoolBytes: 300 * mib})
+	testkit.Must(large.TryPublish(f.Loan(large, 300*mib)))
+	testkit.OK(f.T, large.End())
 }
 
 func TestHistoryMakesUpForWhatARingMissed(t *testing.T) {
 	f := newFixture(t)
 	child := f.bystander(8, 0)
 	f.refuse(child)
-	pub := f.publisher("k/state", ipc.PublisherConfig{History: 2})
+	pub := f.Publisher("k/state", ipc.PublisherConfig{History: 2})
 	for _, text := range []string{"a", "b", "c", "d"} {
-		f.put(pub, text, 0)
+		f.Put(pub, text, 0)
 	}
 	child.Continue()
 	f.count(child, 5)
-	f.put(pub, "e", 1)
+	f.Put(pub, "e", 1)
 	received, _ := f.count(child, 6)
 	testkit.Equal(t, "received", received, 4)
 }
 
-var untilTheEnd = role("until-the-end", func(p *testkit.Parent) error {
-	sub := testkit.Must(join(p).DeclareSubscriber("k/*", ipc.SubscriberConfig{Publishers: 3}))
+var untilTheEnd = testkit.Role("until-the-end", func(p *testkit.Parent) error {
+	sub := testkit.Must(ipctest.Join(p).DeclareSubscriber("k/*", ipc.SubscriberConfig{Publishers: 3}))
 	p.Send("declared")
 	for _, err := range sub.Samples(context.Background()) {
 		if end, isEnd := errors.AsType[*ipc.EndError](err); isEnd {
@@ -332,11 +330,11 @@ var untilTheEnd = role("until-the-end", func(p *testkit.Parent) error {
 
 func TestARingWithoutALinkHearsOfEnds(t *testing.T) {
 	f := newFixture(t)
-	child := f.start(untilTheEnd)
+	child := f.Start(untilTheEnd)
 	child.Expect("declared")
 	f.refuse(child)
-	testkit.OK(t, f.publisher("k/a", ipc.PublisherConfig{}).Close())
-	testkit.OK(t, f.publisher("k/b", ipc.PublisherConfig{}).End())
+	testkit.OK(t, f.Publisher("k/a", ipc.PublisherConfig{}).Close())
+	testkit.OK(t, f.Publisher("k/b", ipc.PublisherConfig{}).End())
 	child.Continue()
 	var causes []string
 	for remaining := 2; remaining >= 0; remaining-- {
@@ -352,12 +350,12 @@ func TestAStoppedRingIsChargedForWhatOthersHaveYetToRead(t *testing.T) {
 	f := newFixture(t)
 	child := f.bystander(1, 0)
 	child.Stop()
-	recorder := f.subscriber("k/a", fifoOf(8))
+	recorder := f.Subscriber("k/a", ipctest.FIFO(8))
 	reached := 0
 	for range 8 {
-		pub := f.publisher("k/a", ipc.PublisherConfig{})
+		pub := f.Publisher("k/a", ipc.PublisherConfig{})
 		for range 5 {
-			reached += testkit.Must(pub.TryPublish(f.loan(pub, 30*mib))) - 1
+			reached += testkit.Must(pub.TryPublish(f.Loan(pub, 30*mib))) - 1
 		}
 		testkit.OK(t, pub.Close())
 		releaseWaiting(recorder)
@@ -368,8 +366,8 @@ func TestAStoppedRingIsChargedForWhatOthersHaveYetToRead(t *testing.T) {
 	f.count(child, 8*5)
 }
 
-var ringMember = role("ring-member", func(p *testkit.Parent) error {
-	sub := testkit.Must(join(p).DeclareSubscriber("k", ipc.SubscriberConfig{Queue: ipc.Ring(4), Group: "crew"}))
+var ringMember = testkit.Role("ring-member", func(p *testkit.Parent) error {
+	sub := testkit.Must(ipctest.Join(p).DeclareSubscriber("k", ipc.SubscriberConfig{Queue: ipc.Ring(4), Group: "crew"}))
 	p.Send("declared")
 	p.Expect("count")
 	p.Send(sub.Stats().Missed)
@@ -379,22 +377,22 @@ var ringMember = role("ring-member", func(p *testkit.Parent) error {
 
 func TestAGroupOfRingsWithoutLinksDropsItsJobs(t *testing.T) {
 	f := newFixture(t)
-	child := f.start(ringMember)
+	child := f.Start(ringMember)
 	child.Expect("declared")
 	child.Stop()
-	testkit.OK(t, os.Remove(testkit.Must(filepath.Glob(f.dir + "/*/rings"))[0]))
-	pub := f.publisher("k", ipc.PublisherConfig{RequireGroup: "crew"})
-	f.put(pub, "dropped", 0)
-	other := f.subscriber("k", ipc.SubscriberConfig{Queue: ipc.Ring(4), Group: "crew"})
-	f.put(pub, "done", 1)
-	f.expect(other, "done")
+	testkit.OK(t, os.Remove(testkit.Must(filepath.Glob(f.Dir + "/*/rings"))[0]))
+	pub := f.Publisher("k", ipc.PublisherConfig{RequireGroup: "crew"})
+	f.Put(pub, "dropped", 0)
+	other := f.Subscriber("k", ipc.SubscriberConfig{Queue: ipc.Ring(4), Group: "crew"})
+	f.Put(pub, "done", 1)
+	f.Expect(other, "done")
 	testkit.Equal(t, "dropped", pub.Stats().Dropped, 1)
 	child.Continue()
 	converse(child, "count", "1")
 }
 
-var oneShot = role("one-shot", func(p *testkit.Parent) error {
-	pub := testkit.Must(join(p).DeclarePublisher("k/a", ipc.PublisherConfig{}))
+var oneShot = testkit.Role("one-shot", func(p *testkit.Parent) error {
+	pub := testkit.Must(ipctest.Join(p).DeclarePublisher("k/a", ipc.PublisherConfig{}))
 	l := testkit.Must(pub.TryLoan(p.Int(1)))
 	l.Bytes()[0] = byte(p.Int(2))
 	testkit.Must(pub.TryPublish(l))
@@ -409,27 +407,27 @@ func TestWhatWaitsForAStoppedRingIsBounded(t *testing.T) {
 		"closed in turn": func(f *fixture, stop func()) {
 			stop()
 			for i := range publishers {
-				pub := f.publisher("k/a", ipc.PublisherConfig{})
-				testkit.Must(pub.TryPublish(f.loan(pub, size)))
-				testkit.Equal(f.t, fmt.Sprint("closing ", i), pub.Close(), nil)
+				pub := f.Publisher("k/a", ipc.PublisherConfig{})
+				testkit.Must(pub.TryPublish(f.Loan(pub, size)))
+				testkit.Equal(f.T, fmt.Sprint("closing ", i), pub.Close(), nil)
 			}
 		},
 		"linked before the stop": func(f *fixture, stop func()) {
-			session := f.open()
+			session := f.Open()
 			var pubs []*ipc.Publisher
 			for range publishers {
-				pubs = append(pubs, f.publisherIn(session, "k/a", ipc.PublisherConfig{}))
+				pubs = append(pubs, f.PublisherIn(session, "k/a", ipc.PublisherConfig{}))
 			}
 			stop()
 			for _, pub := range pubs {
-				testkit.Must(pub.TryPublish(f.loan(pub, size)))
+				testkit.Must(pub.TryPublish(f.Loan(pub, size)))
 			}
-			testkit.OK(f.t, session.Close())
+			testkit.OK(f.T, session.Close())
 		},
 		"killed": func(f *fixture, stop func()) {
 			stop()
 			for i := range publishers {
-				child := f.start(oneShot, size, i)
+				child := f.Start(oneShot, size, i)
 				child.Expect("published")
 				child.Kill()
 				time.Sleep(10 * time.Millisecond) // it takes 50 ms to tell that a session is stopped
@@ -462,11 +460,11 @@ func TestAPublisherThatGoesFreesWhatNobodyCanReceive(t *testing.T) {
 			f := newFixture(t)
 			child := f.bystander(1, 0)
 			child.Stop()
-			behind, pub := f.subscriber("k/a", fifoOf(32)), f.publisher("k/a", cfg)
+			behind, pub := f.Subscriber("k/a", ipctest.FIFO(32)), f.Publisher("k/a", cfg)
 			for i := range 32 {
 				f.putFilled(pub, mib, byte(i))
 			}
-			held := f.take(behind)
+			held := f.Take(behind)
 			testkit.OK(t, behind.Close())
 			testkit.OK(t, pub.Close())
 			child.Continue()

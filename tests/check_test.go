@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 	"github.com/samepage-ipc/samepage/ipc/typed"
@@ -160,7 +161,7 @@ var lateUses = map[string]func(c checked){
 }
 
 func newChecked(p *testkit.Parent) checked {
-	s := join(p)
+	s := ipctest.Join(p)
 	return checked{
 		p, context.Background(), s, testkit.Must(s.DeclarePublisher("k", ipc.PublisherConfig{})),
 		testkit.Must(s.DeclareSubscriber("k", ipc.SubscriberConfig{MaxHeld: 1 << 20})),
@@ -169,12 +170,12 @@ func newChecked(p *testkit.Parent) checked {
 
 func (f *fixture) startChecked(role string, args ...any) *testkit.Child {
 	if os.Getenv("SAMEPAGE_TEST_EXEC") != "" {
-		f.t.Skip("an emulator's mremap does not duplicate mappings")
+		f.T.Skip("an emulator's mremap does not duplicate mappings")
 	}
-	return testkit.StartWith(f.t, testkit.Options{Env: []string{"SAMEPAGE_CHECK=1"}}, role, append([]any{f.dir}, args...)...)
+	return testkit.StartWith(f.T, testkit.Options{Env: []string{"SAMEPAGE_CHECK=1"}}, role, append([]any{f.Dir}, args...)...)
 }
 
-var useLate = role("use-late", func(p *testkit.Parent) error {
+var useLate = testkit.Role("use-late", func(p *testkit.Parent) error {
 	lateUses[p.Args[1]](newChecked(p))
 	return nil
 })
@@ -198,7 +199,7 @@ func TestCheckModeFaultsAtTheLateUse(t *testing.T) {
 	}
 }
 
-var useWell = role("use-well", func(p *testkit.Parent) error {
+var useWell = testkit.Role("use-well", func(p *testkit.Parent) error {
 	c := newChecked(p)
 	l, b := c.lend(len("payload"))
 	c.lend(2 * os.Getpagesize()) // the kernel would merge mappings of neighbouring pages

@@ -35,11 +35,11 @@ func TestManyGoroutinesOnEachHandle(t *testing.T) {
 	for name, cfg := range map[string]ipc.PublisherConfig{"full queue": {}, "short pool": {Slots: 3, SlotBytes: 64}} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
-			sub, pub := f.subscriber("k", fifoOf(4)), f.publisher("k", cfg)
+			sub, pub := f.Subscriber("k", ipctest.FIFO(4)), f.Publisher("k", cfg)
 			var seen, numbered [goroutines * each]atomic.Bool
 			sent := crowd(t, goroutines, func(id int) error {
 				for i := range each {
-					reached, err := pub.Put(f.ctx, binary.LittleEndian.AppendUint32(nil, uint32(id*each+i)))
+					reached, err := pub.Put(f.Ctx, binary.LittleEndian.AppendUint32(nil, uint32(id*each+i)))
 					if err != nil || reached != 1 {
 						return fmt.Errorf("reached %d: %w", reached, err)
 					}
@@ -49,7 +49,7 @@ func TestManyGoroutinesOnEachHandle(t *testing.T) {
 			crowd(t, goroutines, func(int) error {
 				var last uint64
 				for n := 0; n < each; {
-					s, err := sub.Recv(f.ctx)
+					s, err := sub.Recv(f.Ctx)
 					if errors.Is(err, ipc.ErrHeldLimit) { // the others were held up
 						continue
 					} else if err != nil {
@@ -73,11 +73,11 @@ func TestManyGoroutinesOnEachHandle(t *testing.T) {
 func TestImpatientPublishersKeepTheBooks(t *testing.T) {
 	const goroutines, each = 6, 500
 	f := newFixture(t)
-	subs := []*ipc.Subscriber{f.subscriber("k", fifoOf(1)), f.subscriber("k", fifoOf(3))}
-	pub := f.publisher("k", ipc.PublisherConfig{})
+	subs := []*ipc.Subscriber{f.Subscriber("k", ipctest.FIFO(1)), f.Subscriber("k", ipctest.FIFO(3))}
+	pub := f.Publisher("k", ipc.PublisherConfig{})
 	read := crowd(t, len(subs), func(id int) error {
 		var last uint64
-		for s, err := range subs[id].Samples(f.ctx) {
+		for s, err := range subs[id].Samples(f.Ctx) {
 			switch {
 			case err != nil || len(s.Payload()) > 0:
 				return err
@@ -91,7 +91,7 @@ func TestImpatientPublishersKeepTheBooks(t *testing.T) {
 	var published, delivered atomic.Uint64
 	crowd(t, goroutines, func(int) error {
 		for i := range each {
-			ctx, cancel := context.WithTimeout(f.ctx, time.Duration(i%50)*time.Microsecond)
+			ctx, cancel := context.WithTimeout(f.Ctx, time.Duration(i%50)*time.Microsecond)
 			reached, err := pub.Put(ctx, nil)
 			if cancel(); (err == nil) != (reached == 2) || errors.Is(err, ipc.ErrPartial) != (reached == 1) {
 				return fmt.Errorf("reached %d, with error %w", reached, err)
@@ -101,7 +101,7 @@ func TestImpatientPublishersKeepTheBooks(t *testing.T) {
 		}
 		return nil
 	})()
-	f.put(pub, "last", 2)
+	f.Put(pub, "last", 2)
 	read()
 	a, b := subs[0].Stats(), subs[1].Stats()
 	testkit.Equal(t, "received", a.Received+b.Received, delivered.Load()+2)
@@ -114,13 +114,13 @@ func TestRingRacesWithEviction(t *testing.T) {
 	const publishers, count = 3, 20_000
 	for _, capacity := range []int{2, 1000} {
 		f := newFixture(t)
-		sub := f.subscriber("k", ringOf(capacity))
+		sub := f.Subscriber("k", ipctest.Ring(capacity))
 		for range publishers {
 			f.remotePublisher("k", 1<<20).Send("send", 1, count, mixed)
 		}
 		last, batch := map[ipc.Source]uint64{}, make([]ipc.Sample, 3)
 		for stats := sub.Stats(); stats.Received+stats.Missed < publishers*count; stats = sub.Stats() {
-			n, err := sub.RecvBatch(f.ctx, batch)
+			n, err := sub.RecvBatch(f.Ctx, batch)
 			testkit.OK(t, err)
 			for _, s := range batch[:n] {
 				testkit.OK(t, ipctest.Intact(s, ipctest.Sized))
@@ -129,14 +129,14 @@ func TestRingRacesWithEviction(t *testing.T) {
 			}
 			ipc.ReleaseAll(batch[:n])
 		}
-		f.expectEmpty(sub)
+		f.ExpectEmpty(sub)
 	}
 }
 
 func TestStatsCountEachSampleOnceDuringEviction(t *testing.T) {
 	f := newFixture(t)
-	sub, pub := f.subscriber("k", ringOf(8)), f.publisher("k", fourPages["budget"])
-	f.publisher("k", ipc.PublisherConfig{}) // a lone link takes a shorter path
+	sub, pub := f.Subscriber("k", ipctest.Ring(8)), f.Publisher("k", fourPages["budget"])
+	f.Publisher("k", ipc.PublisherConfig{}) // a lone link takes a shorter path
 	var (
 		begun, returned atomic.Uint64
 		finished        atomic.Bool
@@ -144,7 +144,7 @@ func TestStatsCountEachSampleOnceDuringEviction(t *testing.T) {
 	sent := crowd(t, 1, func(int) error {
 		for !finished.Load() {
 			begun.Add(4)
-			testkit.Must(ipctest.Send(f.ctx, pub, 1, 4, ipctest.Always(1)))
+			testkit.Must(ipctest.Send(f.Ctx, pub, 1, 4, ipctest.Always(1)))
 			returned.Add(4)
 			for range 50 { // the first evicts all four
 				testkit.Must(pub.TryLoan(4 * page)).Discard()
@@ -165,9 +165,9 @@ func TestStatsCountEachSampleOnceDuringEviction(t *testing.T) {
 func TestExclusiveHandlesAllowStatsFromOthers(t *testing.T) {
 	const count = 30_000
 	f := newFixture(t)
-	pub := f.publisher("k", ipc.PublisherConfig{PoolBytes: 256 << 10, Exclusive: true})
-	sub := f.subscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(16), Exclusive: true})
-	visitors := f.open()
+	pub := f.Publisher("k", ipc.PublisherConfig{PoolBytes: 256 << 10, Exclusive: true})
+	sub := f.Subscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(16), Exclusive: true})
+	visitors := f.Open()
 	var finished atomic.Bool
 	watched := crowd(t, 1, func(int) error {
 		for !finished.Load() {
@@ -182,8 +182,8 @@ func TestExclusiveHandlesAllowStatsFromOthers(t *testing.T) {
 		}
 		return nil
 	})
-	sent := crowd(t, 1, func(int) error { return errOf(ipctest.Send(f.ctx, pub, 1, count, ipctest.Sized)) })
-	err := ipctest.Consume(f.ctx, sub, 1, count, ipctest.Sized)
+	sent := crowd(t, 1, func(int) error { return testkit.ErrOf(ipctest.Send(f.Ctx, pub, 1, count, ipctest.Sized)) })
+	err := ipctest.Consume(f.Ctx, sub, 1, count, ipctest.Sized)
 	finished.Store(true)
 	watched()
 	testkit.OK(t, err)
@@ -193,22 +193,22 @@ func TestExclusiveHandlesAllowStatsFromOthers(t *testing.T) {
 // Only the race detector can fail the handover itself.
 func TestPublishingHandsOverHeapData(t *testing.T) {
 	const count = 2000
-	for name, cfg := range map[string]ipc.SubscriberConfig{"fifo": fifoOf(4), "ring": ringOf(count)} {
+	for name, cfg := range map[string]ipc.SubscriberConfig{"fifo": ipctest.FIFO(4), "ring": ipctest.Ring(count)} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
-			sub, pub := f.subscriber("k", cfg), f.publisher("k", ipc.PublisherConfig{})
+			sub, pub := f.Subscriber("k", cfg), f.Publisher("k", ipc.PublisherConfig{})
 			values := make([]int, count)
 			sent := crowd(t, 1, func(int) error {
 				for i := range values {
 					values[i] = i + 1
-					if _, err := pub.Put(f.ctx, nil); err != nil {
+					if _, err := pub.Put(f.Ctx, nil); err != nil {
 						return err
 					}
 				}
 				return nil
 			})
 			for i := range values {
-				testkit.Must(sub.Recv(f.ctx)).Release()
+				testkit.Must(sub.Recv(f.Ctx)).Release()
 				testkit.Equal(t, "value", values[i], i+1)
 			}
 			sent()
@@ -220,18 +220,18 @@ func TestBlockedReceiversShareAThread(t *testing.T) {
 	const receivers = 300
 	threads := func() int { return len(testkit.Must(os.ReadDir("/proc/self/task"))) }
 	f := newFixture(t)
-	session := f.open()
+	session := f.Open()
 	before := threads()
-	var calls []pending
+	var calls []testkit.Pending
 	for range receivers {
-		sub := f.subscriberIn(session, "k", fifoOf(1))
-		calls = append(calls, blocked(f.ctx, t, func(ctx context.Context) error { return ipctest.Consume(ctx, sub, 1, 1, ipctest.Sized) }))
+		sub := f.SubscriberIn(session, "k", ipctest.FIFO(1))
+		calls = append(calls, testkit.Blocked(f.Ctx, t, func(ctx context.Context) error { return ipctest.Consume(ctx, sub, 1, 1, ipctest.Sized) }))
 	}
 	if added := threads() - before; added > receivers/10 {
 		t.Errorf("%d blocked receivers took %d threads", receivers, added)
 	}
-	f.send(f.publisher("k", ipc.PublisherConfig{}), 1, 1, mixed, receivers)
+	f.send(f.Publisher("k", ipc.PublisherConfig{}), 1, 1, mixed, receivers)
 	for _, call := range calls {
-		testkit.OK(t, call.wait())
+		testkit.OK(t, call.Wait())
 	}
 }

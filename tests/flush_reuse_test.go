@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -22,13 +23,13 @@ func (c interlude) Done() <-chan struct{} {
 
 func TestFlushIgnoresALaterSampleInTheSameBuffer(t *testing.T) {
 	f := newFixture(t)
-	sub := f.subscriber("k", fifoOf(8))
-	pub := f.publisher("k", ipc.PublisherConfig{Slots: 1, SlotBytes: 64})
+	sub := f.Subscriber("k", ipctest.FIFO(8))
+	pub := f.Publisher("k", ipc.PublisherConfig{Slots: 1, SlotBytes: 64})
 	f.jobs(pub, "earlier")
-	held := f.take(sub)
-	testkit.OK(t, pub.Flush(interlude{f.ctx, sync.OnceFunc(func() {
+	held := f.Take(sub)
+	testkit.OK(t, pub.Flush(interlude{f.Ctx, sync.OnceFunc(func() {
 		held.Release()
 		f.jobs(pub, "later")
 	})}))
-	f.expect(sub, "later")
+	f.Expect(sub, "later")
 }

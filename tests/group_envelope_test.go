@@ -12,17 +12,17 @@ import (
 // sample may have none.
 func TestOrphansKeepTheirOwnEnvelopes(t *testing.T) {
 	f, drops := newFixture(t), make(chan ipc.Drop, 1)
-	pub := f.publisher("k", ipc.PublisherConfig{Slots: 1, SlotBytes: 64, OnDrop: func(d ipc.Drop) { drops <- d }})
+	pub := f.Publisher("k", ipc.PublisherConfig{Slots: 1, SlotBytes: 64, OnDrop: func(d ipc.Drop) { drops <- d }})
 	for _, attachment := range []string{"small", "", strings.Repeat("large", 100), "small again", ""} {
 		var opts []ipc.Option
 		if attachment != "" {
 			opts = append(opts, ipc.WithAttachment([]byte(attachment)))
 		}
-		leaver := f.subscriber("k", memberOf(ipc.FIFO(1)))
-		f.put(pub, "job", 1, opts...)
-		heir := f.subscriber("k", memberOf(ipc.FIFO(1)))
+		leaver := f.Subscriber("k", memberOf(ipc.FIFO(1)))
+		f.Put(pub, "job", 1, opts...)
+		heir := f.Subscriber("k", memberOf(ipc.FIFO(1)))
 		testkit.OK(t, leaver.Close())
-		sample := testkit.Must(heir.Recv(f.ctx))
+		sample := testkit.Must(heir.Recv(f.Ctx))
 		testkit.Equal(t, "redelivered attachment", string(sample.Attachment()), attachment)
 		testkit.OK(t, heir.Close())
 		sample.Forfeit()

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -21,7 +22,7 @@ var defaultMember = ipc.SubscriberConfig{Group: crew}
 // logged returns a session, and the lines of its log.
 func (f *fixture) logged() (*ipc.Session, logLines) {
 	log := make(logLines, 64)
-	return f.openWith(ipc.Config{Logger: slog.New(slog.NewTextHandler(log, nil))}), log
+	return f.OpenWith(ipc.Config{Logger: slog.New(slog.NewTextHandler(log, nil))}), log
 }
 
 // expectLogged checks a line that must have been written already.
@@ -38,17 +39,17 @@ func (l logLines) expectLogged(t *testing.T, words ...string) {
 func TestADefaultGroupDoesEveryJob(t *testing.T) {
 	f := newFixture(t)
 	const jobs = 1000
-	members := []*ipc.Subscriber{f.subscriber("k", defaultMember), f.subscriber("k", defaultMember)}
-	pub := f.publisher("k", ipc.PublisherConfig{})
+	members := []*ipc.Subscriber{f.Subscriber("k", defaultMember), f.Subscriber("k", defaultMember)}
+	pub := f.Publisher("k", ipc.PublisherConfig{})
 	for range 8 {
 		f.jobs(pub, "queued")
 	}
-	testkit.Is(t, errorOf(tryPut(pub, "one too many")), ipc.ErrFull)
+	testkit.Is(t, testkit.ErrOf(tryPut(pub, "one too many")), ipc.ErrFull)
 
 	var done atomic.Int64
 	for _, m := range members {
 		go func() {
-			for _, err := range m.Samples(f.ctx) {
+			for _, err := range m.Samples(f.Ctx) {
 				if err == nil {
 					done.Add(1)
 				}
@@ -58,7 +59,7 @@ func TestADefaultGroupDoesEveryJob(t *testing.T) {
 	for range jobs - 8 {
 		f.jobs(pub, "job")
 	}
-	testkit.OK(t, pub.Flush(f.ctx))
+	testkit.OK(t, pub.Flush(f.Ctx))
 	testkit.Equal(t, "jobs done", done.Load(), jobs)
 	testkit.Equal(t, "dropped", pub.Stats().Dropped, 0)
 }
@@ -81,9 +82,9 @@ func TestWhatAMemberHasNoRoomForIsDropped(t *testing.T) {
 					lost = append(lost, d.Sequence)
 				}
 			}
-			member, pub := f.subscriber("k", memberOf(c.queue)), f.publisher("k", c.pool)
+			member, pub := f.Subscriber("k", memberOf(c.queue)), f.Publisher("k", c.pool)
 			for range 5 {
-				testkit.Must(pub.Put(f.ctx, nil))
+				testkit.Must(pub.Put(f.Ctx, nil))
 			}
 			testkit.Equal(t, "dropped", pub.Stats().Dropped, 3)
 			testkit.Equal(t, "missed", member.Stats().Missed, 3)
@@ -95,12 +96,12 @@ func TestWhatAMemberHasNoRoomForIsDropped(t *testing.T) {
 
 func TestWhatARingTrimsAcrossPublishersIsDropped(t *testing.T) {
 	f := newFixture(t)
-	member := f.subscriber("k", memberOf(ipc.Ring(2)))
-	first, second := f.publisher("k", ipc.PublisherConfig{}), f.publisher("k", ipc.PublisherConfig{})
+	member := f.Subscriber("k", memberOf(ipc.Ring(2)))
+	first, second := f.Publisher("k", ipc.PublisherConfig{}), f.Publisher("k", ipc.PublisherConfig{})
 	f.jobs(first, "a", "b")
 	f.jobs(second, "c", "d")
 	f.work(member, "c", "d")
-	testkit.OK(t, first.Flush(f.ctx))
+	testkit.OK(t, first.Flush(f.Ctx))
 	testkit.Equal(t, "dropped", fmt.Sprint(first.Stats().Dropped, second.Stats().Dropped), "2 0")
 }
 
@@ -117,12 +118,12 @@ func TestOnlyAFinishedBodyOrAReleaseAcknowledges(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
-			member, pub := f.subscriber("k", defaultMember), f.publisher("k", ipc.PublisherConfig{})
+			member, pub := f.Subscriber("k", defaultMember), f.Publisher("k", ipc.PublisherConfig{})
 			f.jobs(pub, "a")
 			var working sync.WaitGroup
 			working.Go(func() {
 				defer func() { _ = recover() }()
-				for job := range member.Samples(f.ctx) {
+				for job := range member.Samples(f.Ctx) {
 					if !c.body(job) {
 						break
 					}
@@ -132,15 +133,15 @@ func TestOnlyAFinishedBodyOrAReleaseAcknowledges(t *testing.T) {
 			if !c.done {
 				f.work(member, "a!") // with no call on the publisher
 			}
-			testkit.OK(t, pub.Flush(f.ctx))
-			f.expectEmpty(member)
+			testkit.OK(t, pub.Flush(f.Ctx))
+			f.ExpectEmpty(member)
 			testkit.Equal(t, "bytes in use", pub.Stats().BytesInUse, 0)
 		})
 	}
 }
 
-var panickyMember = role("panicky member", func(p *testkit.Parent) error {
-	sub := testkit.Must(join(p).DeclareSubscriber("k", defaultMember))
+var panickyMember = testkit.Role("panicky member", func(p *testkit.Parent) error {
+	sub := testkit.Must(ipctest.Join(p).DeclareSubscriber("k", defaultMember))
 	p.Send("joined")
 	for range sub.Samples(context.Background()) {
 		panic("a bug")
@@ -150,26 +151,26 @@ var panickyMember = role("panicky member", func(p *testkit.Parent) error {
 
 func TestAWorkerThatPanicsHasNotDoneItsJob(t *testing.T) {
 	f := newFixture(t)
-	pub, child := f.publisher("k", ipc.PublisherConfig{RequireGroup: crew}), f.start(panickyMember)
+	pub, child := f.Publisher("k", ipc.PublisherConfig{RequireGroup: crew}), f.Start(panickyMember)
 	child.Expect("joined")
 	f.jobs(pub, "a")
 	child.Wait()
-	f.work(f.subscriber("k", defaultMember), "a!")
+	f.work(f.Subscriber("k", defaultMember), "a!")
 }
 
 func TestForfeitsCountTowardMaxDeathsAndDeclinesDoNot(t *testing.T) {
 	f := newFixture(t)
 	session, log := f.logged()
-	member, pub := f.subscriber("k", defaultMember), f.publisherIn(session, "k", ipc.PublisherConfig{MaxDeaths: 2})
+	member, pub := f.Subscriber("k", defaultMember), f.PublisherIn(session, "k", ipc.PublisherConfig{MaxDeaths: 2})
 	f.jobs(pub, "a")
 	for range 5 {
-		testkit.Must(member.Recv(f.ctx)).Decline()
+		testkit.Must(member.Recv(f.Ctx)).Decline()
 	}
 	for range 2 {
-		testkit.Must(member.Recv(f.ctx)).Forfeit()
+		testkit.Must(member.Recv(f.Ctx)).Forfeit()
 	}
-	testkit.OK(t, pub.Flush(f.ctx))
-	f.expectEmpty(member)
+	testkit.OK(t, pub.Flush(f.Ctx))
+	f.ExpectEmpty(member)
 	testkit.Equal(t, "counts", pub.Stats(), ipc.PublisherStats{Published: 1, Subscribers: 1, Redelivered: 6, Dropped: 1})
 	testkit.OK(t, pub.Close())
 	log.expectLogged(t, "members forfeited them")
@@ -177,15 +178,15 @@ func TestForfeitsCountTowardMaxDeathsAndDeclinesDoNot(t *testing.T) {
 
 func TestAConcludedJobKeepsItsBytesWhileItIsHeld(t *testing.T) {
 	f := newFixture(t)
-	member, pub := f.subscriber("k", defaultMember), f.publisher("k", ipc.PublisherConfig{Slots: 1, SlotBytes: 64})
+	member, pub := f.Subscriber("k", defaultMember), f.Publisher("k", ipc.PublisherConfig{Slots: 1, SlotBytes: 64})
 	f.jobs(pub, "a")
-	first := f.take(member)
+	first := f.Take(member)
 	first.Retain().Forfeit()
-	second := testkit.Must(member.Recv(f.ctx)) // the same buffer, on the same link
+	second := testkit.Must(member.Recv(f.Ctx)) // the same buffer, on the same link
 	second.Acknowledge()
-	testkit.OK(t, pub.Flush(f.ctx))
+	testkit.OK(t, pub.Flush(f.Ctx))
 	for _, held := range []ipc.Sample{first, second} {
-		testkit.Is(t, errOf(pub.TryLoan(1)), ipc.ErrExhausted)
+		testkit.Is(t, testkit.ErrOf(pub.TryLoan(1)), ipc.ErrExhausted)
 		testkit.Equal(t, "payload", string(held.Payload()), "a")
 		held.Release()
 	}
@@ -195,11 +196,11 @@ func TestAConcludedJobKeepsItsBytesWhileItIsHeld(t *testing.T) {
 
 func TestForfeitOutsideAGroupIsRelease(t *testing.T) {
 	f := newFixture(t)
-	sub, pub := f.subscriber("k", fifoOf(4)), f.publisher("k", ipc.PublisherConfig{})
+	sub, pub := f.Subscriber("k", ipctest.FIFO(4)), f.Publisher("k", ipc.PublisherConfig{})
 	f.jobs(pub, "a")
-	f.take(sub).Forfeit()
+	f.Take(sub).Forfeit()
 	testkit.Equal(t, "bytes in use", pub.Stats().BytesInUse, 0)
-	f.expectEmpty(sub)
+	f.ExpectEmpty(sub)
 }
 
 // Whatever members do with them, and in whatever order, each job ends up done once or dropped once.
@@ -208,12 +209,12 @@ func TestEveryJobIsDoneOrDropped(t *testing.T) {
 		f := newFixture(t)
 		const jobs = 1500
 		var fates [jobs + 1]atomic.Int32
-		pub := f.publisher("k/*", ipc.PublisherConfig{RequireGroup: crew, History: 1, Slots: 16, SlotBytes: 64,
+		pub := f.Publisher("k/*", ipc.PublisherConfig{RequireGroup: crew, History: 1, Slots: 16, SlotBytes: 64,
 			OnDrop: func(d ipc.Drop) { fates[d.Sequence].Add(1) }})
-		ctx, finish := context.WithCancel(f.ctx)
+		ctx, finish := context.WithCancel(f.Ctx)
 		var working sync.WaitGroup
 		for worker, keys := range []string{"k/0", "k/*", "k/1"} {
-			member := f.subscriber(keys, memberOf(queue))
+			member := f.Subscriber(keys, memberOf(queue))
 			working.Go(func() {
 				var kept ipc.Sample
 				defer func() { kept.Release() }()
@@ -237,9 +238,9 @@ func TestEveryJobIsDoneOrDropped(t *testing.T) {
 			})
 		}
 		for i := range jobs {
-			f.put(pub, "job", 1, ipc.WithKey(fmt.Sprint("k/", i%2)))
+			f.Put(pub, "job", 1, ipc.WithKey(fmt.Sprint("k/", i%2)))
 		}
-		testkit.OK(t, pub.Flush(f.ctx))
+		testkit.OK(t, pub.Flush(f.Ctx))
 		finish()
 		working.Wait()
 		testkit.OK(t, pub.Close())
@@ -253,13 +254,13 @@ func TestAMemberSaysWhatNoPublisherCanTakeBack(t *testing.T) {
 	f := newFixture(t)
 	session, log := f.logged()
 	own, ownLog := f.logged()
-	member, pub := f.subscriberIn(session, "k", defaultMember), f.publisherIn(own, "k", ipc.PublisherConfig{})
+	member, pub := f.SubscriberIn(session, "k", defaultMember), f.PublisherIn(own, "k", ipc.PublisherConfig{})
 	f.jobs(pub, "a", "b", "c", "d")
 	f.work(member, "a")
 	testkit.OK(t, pub.End())
 	ownLog.expectLogged(t, "unfinished", "jobs=3")
 
-	f.take(member).Forfeit()
+	f.Take(member).Forfeit()
 	log.expectLogged(t, "jobs are lost", "group=crew jobs=1")
 	testkit.OK(t, session.Close())
 	log.expectLogged(t, "lost unless this member still receives them", "jobs=2")
@@ -272,9 +273,9 @@ func TestAMemberSaysWhatNoPublisherCanTakeBack(t *testing.T) {
 func TestAMemberAndItsPublisherCloseAtOnce(t *testing.T) {
 	f := newFixture(t)
 	quiet := ipc.Config{Logger: slog.New(slog.DiscardHandler)}
-	ours, theirs := f.openWith(quiet), f.openWith(quiet)
+	ours, theirs := f.OpenWith(quiet), f.OpenWith(quiet)
 	for round := range 200 {
-		member, pub := f.subscriberIn(ours, "k", defaultMember), f.publisherIn(theirs, "k", ipc.PublisherConfig{})
+		member, pub := f.SubscriberIn(ours, "k", defaultMember), f.PublisherIn(theirs, "k", ipc.PublisherConfig{})
 		f.jobs(pub, "a")
 		var closing sync.WaitGroup
 		closing.Go(func() { testkit.Check(pub.Close()) })
@@ -293,7 +294,7 @@ func TestAMemberAndItsPublisherCloseAtOnce(t *testing.T) {
 
 func TestAMemberThatDiedJustBeforeCloseIsCounted(t *testing.T) {
 	f := newFixture(t)
-	child, pub := f.member(), f.publisher("k", ipc.PublisherConfig{OnDrop: func(ipc.Drop) {}})
+	child, pub := f.member(), f.Publisher("k", ipc.PublisherConfig{OnDrop: func(ipc.Drop) {}})
 	f.jobs(pub, "a", "b")
 	converse(child, "hold", "a")
 	child.Kill()
@@ -303,17 +304,17 @@ func TestAMemberThatDiedJustBeforeCloseIsCounted(t *testing.T) {
 
 func TestFlushWaitsForNoPlainRing(t *testing.T) {
 	f := newFixture(t)
-	monitor, logger := f.subscriber("**", ipc.SubscriberConfig{}), f.subscriber("**", fifoOf(8))
-	member, pub := f.subscriber("k", memberOf(ipc.Ring(8))), f.publisher("k", ipc.PublisherConfig{})
-	f.put(pub, "a", 3)
-	f.put(pub, "b", 3)
-	f.take(monitor)
-	testkit.Mentions(t, pub.FlushGroups(cancelled()), "2 samples", `group "crew"`)
+	monitor, logger := f.Subscriber("**", ipc.SubscriberConfig{}), f.Subscriber("**", ipctest.FIFO(8))
+	member, pub := f.Subscriber("k", memberOf(ipc.Ring(8))), f.Publisher("k", ipc.PublisherConfig{})
+	f.Put(pub, "a", 3)
+	f.Put(pub, "b", 3)
+	f.Take(monitor)
+	testkit.Mentions(t, pub.FlushGroups(testkit.Cancelled()), "2 samples", `group "crew"`)
 	f.work(member, "a", "b")
-	testkit.OK(t, pub.FlushGroups(cancelled()))
-	testkit.Is(t, pub.Flush(cancelled()), context.Canceled)
+	testkit.OK(t, pub.FlushGroups(testkit.Cancelled()))
+	testkit.Is(t, pub.Flush(testkit.Cancelled()), context.Canceled)
 	f.work(logger, "a", "b")
-	testkit.OK(t, pub.Flush(cancelled()))
+	testkit.OK(t, pub.Flush(testkit.Cancelled()))
 }
 
 func TestCloseReturnsAfterEveryOnDrop(t *testing.T) {
@@ -326,17 +327,17 @@ func TestCloseReturnsAfterEveryOnDrop(t *testing.T) {
 			t.Run(fmt.Sprint(name, "/", reentrant), func(t *testing.T) {
 				f := newFixture(t)
 				var (
-					session = f.open()
+					session = f.Open()
 					pub     *ipc.Publisher
 					told    int
 				)
-				pub = f.publisherIn(session, "k", ipc.PublisherConfig{RequireGroup: crew, OnDrop: func(ipc.Drop) {
+				pub = f.PublisherIn(session, "k", ipc.PublisherConfig{RequireGroup: crew, OnDrop: func(ipc.Drop) {
 					if time.Sleep(time.Millisecond); reentrant {
 						testkit.Check(errors.Join(pub.Close(), session.Close()))
 					}
 					told++
 				}})
-				member := f.subscriber("k", defaultMember)
+				member := f.Subscriber("k", defaultMember)
 				f.jobs(pub, "a", "b", "c", "d")
 				testkit.OK(t, member.Close())
 				testkit.OK(t, closeIt(session, pub))
@@ -348,31 +349,31 @@ func TestCloseReturnsAfterEveryOnDrop(t *testing.T) {
 
 func TestARestartedGroupGetsOnlyWhatItHasNeverHad(t *testing.T) {
 	f := newFixture(t)
-	pub := f.publisher("k", ipc.PublisherConfig{History: 3})
-	f.put(pub, "replayed", 0)
-	first := f.subscriber("k", defaultMember)
+	pub := f.Publisher("k", ipc.PublisherConfig{History: 3})
+	f.Put(pub, "replayed", 0)
+	first := f.Subscriber("k", defaultMember)
 	f.work(first, "replayed")
 	f.jobs(pub, "live")
 	f.work(first, "live")
 	testkit.OK(t, first.Close())
 	testkit.Eventually(t, func() bool { // until the publisher has forgotten the group
 		pub.Stats()
-		return len(testkit.Must(ipc.Inspect(f.ctx, ipc.InspectConfig{Dir: f.dir, Timeout: testkit.Patience})).Publishers[0].Groups) == 0
+		return len(testkit.Must(ipc.Inspect(f.Ctx, ipc.InspectConfig{Dir: f.Dir, Timeout: testkit.Timeout})).Publishers[0].Groups) == 0
 	})
-	f.put(pub, "meanwhile", 0)
+	f.Put(pub, "meanwhile", 0)
 
-	second := f.subscriber("k", defaultMember)
+	second := f.Subscriber("k", defaultMember)
 	f.work(second, "meanwhile")
-	f.expectEmpty(second)
-	f.work(f.subscriber("k", ipc.SubscriberConfig{Group: "other"}), "replayed", "live", "meanwhile")
+	f.ExpectEmpty(second)
+	f.work(f.Subscriber("k", ipc.SubscriberConfig{Group: "other"}), "replayed", "live", "meanwhile")
 }
 
 func TestHistoryAtAnAddWaitsForAMembersShortQueue(t *testing.T) {
 	f := newFixture(t)
-	member, pub := f.subscriber("k/a", defaultMember), f.publisher("k/*", ipc.PublisherConfig{History: 10})
+	member, pub := f.Subscriber("k/a", defaultMember), f.Publisher("k/*", ipc.PublisherConfig{History: 10})
 	texts := strings.Fields("0 1 2 3 4 5 6 7 8 9")
 	for _, text := range texts {
-		f.put(pub, text, 0, ipc.WithKey("k/b"))
+		f.Put(pub, text, 0, ipc.WithKey("k/b"))
 	}
 	testkit.OK(t, member.Add("k/b"))
 	f.work(member, texts...)
@@ -380,39 +381,39 @@ func TestHistoryAtAnAddWaitsForAMembersShortQueue(t *testing.T) {
 
 func TestOnlyTheCountGroupCounts(t *testing.T) {
 	f := newFixture(t)
-	watcher, pub := f.subscriber("k", fifoOf(8)), f.publisher("k", ipc.PublisherConfig{CountGroup: crew})
-	f.subscriber("k", ipc.SubscriberConfig{Group: "other"})
+	watcher, pub := f.Subscriber("k", ipctest.FIFO(8)), f.Publisher("k", ipc.PublisherConfig{CountGroup: crew})
+	f.Subscriber("k", ipc.SubscriberConfig{Group: "other"})
 	testkit.Equal(t, "whether it has subscribers", pub.HasSubscribers(), false)
-	f.put(pub, "a", 0)
-	member := f.subscriber("k", memberOf(ipc.FIFO(1)))
+	f.Put(pub, "a", 0)
+	member := f.Subscriber("k", memberOf(ipc.FIFO(1)))
 	testkit.Equal(t, "subscribers", pub.Stats().Subscribers, 1)
-	f.put(pub, "b", 1)
-	waiting := blocked(f.ctx, t, func(ctx context.Context) error {
+	f.Put(pub, "b", 1)
+	waiting := testkit.Blocked(f.Ctx, t, func(ctx context.Context) error {
 		if reached, err := pub.Put(ctx, []byte("c")); reached != 0 || err != nil {
 			return fmt.Errorf("reached %d: %w", reached, err)
 		}
 		return nil
 	})
 	testkit.OK(t, member.Close())
-	testkit.OK(t, waiting.wait())
+	testkit.OK(t, waiting.Wait())
 	f.work(watcher, "a", "b", "c")
 }
 
 func TestAnOfferThatWasWithdrawnComesAsHistory(t *testing.T) {
 	f := newFixture(t)
-	member, pub := f.subscriber("k", memberOf(ipc.FIFO(0))), f.publisher("k", ipc.PublisherConfig{History: 1})
-	waiting := blocked(f.ctx, t, func(ctx context.Context) error { return errorOf(pub.Put(ctx, []byte("a"))) })
+	member, pub := f.Subscriber("k", memberOf(ipc.FIFO(0))), f.Publisher("k", ipc.PublisherConfig{History: 1})
+	waiting := testkit.Blocked(f.Ctx, t, func(ctx context.Context) error { return testkit.ErrOf(pub.Put(ctx, []byte("a"))) })
 	testkit.OK(t, member.Close())
-	testkit.OK(t, waiting.wait())
-	f.work(f.subscriber("k", memberOf(ipc.FIFO(0))), "a")
+	testkit.OK(t, waiting.Wait())
+	f.work(f.Subscriber("k", memberOf(ipc.FIFO(0))), "a")
 }
 
 func TestAForfeitedJobGoesAheadOfLaterOnes(t *testing.T) {
 	f := newFixture(t)
-	member, pub := f.subscriber("k", defaultMember), f.publisher("k", ipc.PublisherConfig{})
+	member, pub := f.Subscriber("k", defaultMember), f.Publisher("k", ipc.PublisherConfig{})
 	for range 200 {
 		f.jobs(pub, "a")
-		f.take(member).Forfeit()
+		f.Take(member).Forfeit()
 		f.jobs(pub, "b")
 		f.work(member, "a!", "b")
 	}
@@ -420,16 +421,16 @@ func TestAForfeitedJobGoesAheadOfLaterOnes(t *testing.T) {
 
 func TestAcknowledgedJobsMakeNoBusyMemberLookIdle(t *testing.T) {
 	f := newFixture(t)
-	busy, pub := f.subscriber("k", defaultMember), f.publisher("k", ipc.PublisherConfig{})
+	busy, pub := f.Subscriber("k", defaultMember), f.Publisher("k", ipc.PublisherConfig{})
 	f.jobs(pub, "done", "under way")
-	idle := f.subscriber("k", defaultMember)
+	idle := f.Subscriber("k", defaultMember)
 	f.jobs(pub, "first")
 	f.work(idle, "first")
-	done := f.take(busy)
+	done := f.Take(busy)
 	done.Acknowledge()
 	done.Release()
 	f.jobs(pub, "next")
-	f.expect(idle, "next")
+	f.Expect(idle, "next")
 }
 
 func TestASlowOnDropIsToldOfTheRestInOneCount(t *testing.T) {
@@ -439,8 +440,8 @@ func TestASlowOnDropIsToldOfTheRestInOneCount(t *testing.T) {
 		proceed     = make(chan struct{})
 		calls, told uint64
 	)
-	f.subscriber("k", memberOf(ipc.Ring(1)))
-	pub := f.publisher("k", ipc.PublisherConfig{OnDrop: func(d ipc.Drop) {
+	f.Subscriber("k", memberOf(ipc.Ring(1)))
+	pub := f.Publisher("k", ipc.PublisherConfig{OnDrop: func(d ipc.Drop) {
 		<-proceed
 		calls, told = calls+1, told+1+d.More
 	}})
@@ -456,11 +457,11 @@ func TestASlowOnDropIsToldOfTheRestInOneCount(t *testing.T) {
 func TestAMemberThatForfeitsEverythingSpoilsNothing(t *testing.T) {
 	const jobs = 3000
 	f := newFixture(t)
-	broken, slow := f.subscriber("k", defaultMember), f.subscriber("k", defaultMember)
-	pub := f.publisher("k", ipc.PublisherConfig{})
+	broken, slow := f.Subscriber("k", defaultMember), f.Subscriber("k", defaultMember)
+	pub := f.Publisher("k", ipc.PublisherConfig{})
 	published := 0
 	publishWhatFits := func() {
-		for published < jobs && errorOf(tryPut(pub, "job")) == nil {
+		for published < jobs && testkit.ErrOf(tryPut(pub, "job")) == nil {
 			published++
 			if job, err := broken.TryRecv(); err == nil {
 				job.Forfeit()
@@ -470,29 +471,29 @@ func TestAMemberThatForfeitsEverythingSpoilsNothing(t *testing.T) {
 	publishWhatFits()
 	testkit.Equal(t, "the publisher was held up", published < jobs, true)
 	for range jobs {
-		testkit.Must(slow.Recv(f.ctx)).Release()
+		testkit.Must(slow.Recv(f.Ctx)).Release()
 		publishWhatFits()
 		if job, err := broken.TryRecv(); err == nil {
 			job.Forfeit()
 		}
 	}
-	testkit.OK(t, pub.Flush(f.ctx))
+	testkit.OK(t, pub.Flush(f.Ctx))
 	testkit.Equal(t, "dropped", pub.Stats().Dropped, 0)
 }
 
 func TestAForfeitedJobComesBackOnceTheOthersHaveGone(t *testing.T) {
 	f := newFixture(t)
-	other, pub := f.subscriber("k", memberOf(ipc.FIFO(1))), f.publisher("k", ipc.PublisherConfig{})
+	other, pub := f.Subscriber("k", memberOf(ipc.FIFO(1))), f.Publisher("k", ipc.PublisherConfig{})
 	f.jobs(pub, "unread")
-	member := f.subscriber("k", defaultMember)
+	member := f.Subscriber("k", defaultMember)
 	f.jobs(pub, "forfeited")
-	f.take(member).Forfeit()
+	f.Take(member).Forfeit()
 	f.jobs(pub, "later")
 	f.work(member, "later")
 	testkit.OK(t, other.Close())
 	got := map[string]bool{}
 	for range 2 {
-		job := testkit.Must(member.Recv(f.ctx))
+		job := testkit.Must(member.Recv(f.Ctx))
 		got[string(job.Payload())] = true
 		job.Release()
 	}

@@ -7,12 +7,13 @@ import (
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
 // obedientMember does as each line says, and answers with the job concerned.
-var obedientMember = role("obedient member", func(p *testkit.Parent) error {
-	sub := testkit.Must(join(p).DeclareSubscriber("k", memberOf(ipc.FIFO(8))))
+var obedientMember = testkit.Role("obedient member", func(p *testkit.Parent) error {
+	sub := testkit.Must(ipctest.Join(p).DeclareSubscriber("k", memberOf(ipc.FIFO(8))))
 	for p.Send("joined"); ; {
 		order := p.ReadLine()
 		if order == "close" {
@@ -31,7 +32,7 @@ var obedientMember = role("obedient member", func(p *testkit.Parent) error {
 
 // member starts a child, and has it carry out orders, each followed by its answer.
 func (f *fixture) member(dialogue ...string) *testkit.Child {
-	child := f.start(obedientMember)
+	child := f.Start(obedientMember)
 	child.Expect("joined")
 	converse(child, dialogue...)
 	return child
@@ -46,21 +47,21 @@ func converse(child *testkit.Child, dialogue ...string) {
 
 func TestDeadMemberPassesOnWhatItHadNotReleased(t *testing.T) {
 	f := newFixture(t)
-	child, pub := f.member(), f.publisher("k", ipc.PublisherConfig{})
+	child, pub := f.member(), f.Publisher("k", ipc.PublisherConfig{})
 	f.jobs(pub, "a", "b", "c", "d", "e")
 	converse(child, "hold", "a", "do", "b", "hold", "c")
-	heir := f.subscriber("k", memberOf(ipc.FIFO(2)))
+	heir := f.Subscriber("k", memberOf(ipc.FIFO(2)))
 	child.Kill()
 	f.work(heir, "a!", "c!", "d!", "e!")
-	f.expectEmpty(heir)
+	f.ExpectEmpty(heir)
 	testkit.Equal(t, "counts", pub.Stats(), ipc.PublisherStats{Published: 5, Subscribers: 1, Redelivered: 4})
 }
 
 func TestClosedMemberKeepsWhatItHoldsUntilItDies(t *testing.T) {
 	f := newFixture(t)
-	child, pub := f.member(), f.publisher("k", ipc.PublisherConfig{})
+	child, pub := f.member(), f.Publisher("k", ipc.PublisherConfig{})
 	f.jobs(pub, "a", "b")
-	heir := f.subscriber("k", memberOf(ipc.FIFO(8)))
+	heir := f.Subscriber("k", memberOf(ipc.FIFO(8)))
 	converse(child, "hold", "a", "close", "closed")
 	f.work(heir, "b!")
 	child.Stop()
@@ -71,9 +72,9 @@ func TestClosedMemberKeepsWhatItHoldsUntilItDies(t *testing.T) {
 
 func TestDeadMemberHasNoSayInTheQueueKind(t *testing.T) {
 	f := newFixture(t)
-	session := f.open()
+	session := f.Open()
 	f.member().Kill()
-	f.subscriberIn(session, "k", memberOf(ipc.Ring(8)))
+	f.SubscriberIn(session, "k", memberOf(ipc.Ring(8)))
 }
 
 type logLines chan string
@@ -85,8 +86,8 @@ func (l logLines) Write(line []byte) (int, error) {
 
 func TestPoisonIsDroppedAfterThreeDeaths(t *testing.T) {
 	f, log := newFixture(t), make(logLines, 8)
-	session := f.openWith(ipc.Config{Logger: slog.New(slog.NewTextHandler(log, nil))})
-	pub := f.publisherIn(session, "k", ipc.PublisherConfig{RequireGroup: crew})
+	session := f.OpenWith(ipc.Config{Logger: slog.New(slog.NewTextHandler(log, nil))})
+	pub := f.PublisherIn(session, "k", ipc.PublisherConfig{RequireGroup: crew})
 	first := f.member()
 	f.jobs(pub, "poison", "innocent")
 	converse(first, "hold", "poison")
@@ -104,6 +105,6 @@ func TestPoisonIsDroppedAfterThreeDeaths(t *testing.T) {
 	converse(fourth, "hold", "next")
 	fourth.Kill()
 	f.member("do", "next!")
-	testkit.OK(t, pub.Flush(f.ctx))
+	testkit.OK(t, pub.Flush(f.Ctx))
 	testkit.Equal(t, "counts", pub.Stats(), ipc.PublisherStats{Published: 3, Subscribers: 1, Redelivered: 6, Dropped: 1})
 }

@@ -10,19 +10,19 @@ import (
 // A publisher remembers that a member matches no orphan, but only while that is so.
 func TestMemberPassedOverGetsLaterOrphans(t *testing.T) {
 	f := newFixture(t)
-	pub := f.publisher("k/*", ipc.PublisherConfig{RequireGroup: crew})
+	pub := f.Publisher("k/*", ipc.PublisherConfig{RequireGroup: crew})
 	strand := func(key string) {
-		leaver := f.subscriber(key, memberOf(ipc.FIFO(8)))
-		f.put(pub, key, 1, ipc.WithKey(key))
+		leaver := f.Subscriber(key, memberOf(ipc.FIFO(8)))
+		f.Put(pub, key, 1, ipc.WithKey(key))
 		testkit.OK(t, leaver.Close())
 		pub.Stats() // it is an orphan by now
 	}
 	strand("k/nobody")
 	strand("k/added")
-	member := f.subscriber("k/own", memberOf(ipc.FIFO(1)))
-	f.put(pub, "first", 1, ipc.WithKey("k/own"))
-	leaver := f.subscriber("k/own", memberOf(ipc.FIFO(1)))
-	f.put(pub, "second", 1, ipc.WithKey("k/own"))
+	member := f.Subscriber("k/own", memberOf(ipc.FIFO(1)))
+	f.Put(pub, "first", 1, ipc.WithKey("k/own"))
+	leaver := f.Subscriber("k/own", memberOf(ipc.FIFO(1)))
+	f.Put(pub, "second", 1, ipc.WithKey("k/own"))
 	f.work(member, "first")
 	pub.Stats()
 	testkit.OK(t, leaver.Close())

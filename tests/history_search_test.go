@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -17,15 +18,15 @@ const searchedKeys = 10_000
 func TestAddedKeysGetTheirHistoryOnceAndFirst(t *testing.T) {
 	for seed := range uint64(4) {
 		f, random := newFixture(t), rand.New(rand.NewPCG(seed, 0))
-		pub, versions := f.publisher("k/*", ipc.PublisherConfig{History: 1}), make([]int, searchedKeys)
+		pub, versions := f.Publisher("k/*", ipc.PublisherConfig{History: 1}), make([]int, searchedKeys)
 		put := func(key int) {
 			versions[key]++
-			testkit.Must(pub.Put(f.ctx, fmt.Append(nil, key, versions[key]), ipc.WithKey(fmt.Sprintf("k/%04d", key))))
+			testkit.Must(pub.Put(f.Ctx, fmt.Append(nil, key, versions[key]), ipc.WithKey(fmt.Sprintf("k/%04d", key))))
 		}
 		for key := range searchedKeys {
 			put(key)
 		}
-		sub := f.subscriber("k/none", fifoOf(2*searchedKeys))
+		sub := f.Subscriber("k/none", ipctest.FIFO(2*searchedKeys))
 		next := map[int]int{} // the version that is due, by key
 		for expr, matches := range map[string]func(int) bool{
 			"k/$*7": func(key int) bool { return key%10 == 7 }, "k/$*77": func(key int) bool { return key%100 == 77 },
@@ -48,44 +49,44 @@ func TestAddedKeysGetTheirHistoryOnceAndFirst(t *testing.T) {
 		}
 		for range due {
 			var key, version int
-			s := testkit.Must(sub.Recv(f.ctx))
+			s := testkit.Must(sub.Recv(f.Ctx))
 			testkit.Must(fmt.Sscan(string(s.Payload()), &key, &version))
 			testkit.Equal(t, fmt.Sprint("seed ", seed, ": the version of key ", key), version, next[key])
 			next[key]++
 			s.Release()
 		}
 		testkit.OK(t, pub.Close())
-		f.expectEmpty(sub)
+		f.ExpectEmpty(sub)
 	}
 }
 
 func (f *fixture) searchedPublisher() *ipc.Publisher {
-	pub := f.publisher("k/*", ipc.PublisherConfig{History: 1})
+	pub := f.Publisher("k/*", ipc.PublisherConfig{History: 1})
 	for key := range searchedKeys {
-		testkit.Must(pub.Put(f.ctx, fmt.Append(nil, key), ipc.WithKey(fmt.Sprintf("k/%04d", key))))
+		testkit.Must(pub.Put(f.Ctx, fmt.Append(nil, key), ipc.WithKey(fmt.Sprintf("k/%04d", key))))
 	}
 	return pub
 }
 
 func TestAPublisherThatEndsFinishesItsSearches(t *testing.T) {
 	f := newFixture(t)
-	pub, sub := f.searchedPublisher(), f.subscriber("k/0007", fifoOf(8))
+	pub, sub := f.searchedPublisher(), f.Subscriber("k/0007", ipctest.FIFO(8))
 	testkit.OK(t, errors.Join(sub.Add("k/$*9999"), sub.Add("k/$*0007")))
-	f.put(pub, "live", 1, ipc.WithKey("k/0007"))
+	f.Put(pub, "live", 1, ipc.WithKey("k/0007"))
 	testkit.OK(t, errors.Join(sub.Remove("k/0007"), pub.End()))
 	testkit.Equal(t, "two values of history and one live", sub.Stats().Waiting, 3)
 }
 
 func TestHistoryThatIsFoundLateEvictsNothing(t *testing.T) {
 	f := newFixture(t)
-	pub, sub := f.searchedPublisher(), f.subscriber("k/live", ringOf(4))
+	pub, sub := f.searchedPublisher(), f.Subscriber("k/live", ipctest.Ring(4))
 	testkit.OK(t, sub.Add("k/$*7"))
-	f.put(pub, "live", 1, ipc.WithKey("k/live"))
+	f.Put(pub, "live", 1, ipc.WithKey("k/live"))
 	testkit.OK(t, pub.Close())
 	testkit.Equal(t, "missed", sub.Stats().Missed, searchedKeys/10-3)
 	var keys []string
 	for range 4 {
-		keys = append(keys, f.take(sub).Key())
+		keys = append(keys, f.Take(sub).Key())
 	}
 	testkit.Equal(t, "the live sample has stayed", slices.Contains(keys, "k/live"), true)
 }

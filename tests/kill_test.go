@@ -12,21 +12,20 @@ import (
 )
 
 func TestKilledSubscriberFreesABlockedPublish(t *testing.T) {
-	testkit.NoLeaks(t)
 	f := newFixture(t)
-	session := f.open()
-	pub, survivor := f.publisherIn(session, "k", ipc.PublisherConfig{}), f.subscriberIn(session, "k", fifoOf(8))
+	session := f.Open()
+	pub, survivor := f.PublisherIn(session, "k", ipc.PublisherConfig{}), f.SubscriberIn(session, "k", ipctest.FIFO(8))
 	victim := f.remoteSubscriber("k", "fifo", 2)
 	f.send(pub, 1, 2, page, 2)
 	victim.do("hold", 1, 2)
 	f.send(pub, 3, 4, page, 2)
 	var reached int
-	publishing := blocked(f.ctx, t, func(ctx context.Context) (err error) {
+	publishing := testkit.Blocked(f.Ctx, t, func(ctx context.Context) (err error) {
 		reached, err = ipctest.Send(ctx, pub, 5, 5, ipctest.Always(page))
 		return err
 	})
 	victim.Kill()
-	testkit.OK(t, publishing.wait())
+	testkit.OK(t, publishing.Wait())
 	testkit.Equal(t, "reached", reached, 1)
 	f.consume(survivor, 1, 5, page)
 	testkit.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: 5, Subscribers: 1})
@@ -36,17 +35,17 @@ func TestKilledSubscriberFreesABlockedPublish(t *testing.T) {
 
 func TestKilledSubscriberFreesABlockedLoan(t *testing.T) {
 	f := newFixture(t)
-	pub := f.publisher("k", ipc.PublisherConfig{PoolBytes: 4 * page})
+	pub := f.Publisher("k", ipc.PublisherConfig{PoolBytes: 4 * page})
 	victim := f.remoteSubscriber("k", "fifo", 8)
 	f.send(pub, 1, 4, page, 1)
 	victim.do("hold", 1, 3)
-	borrowing := blocked(f.ctx, t, func(ctx context.Context) error {
+	borrowing := testkit.Blocked(f.Ctx, t, func(ctx context.Context) error {
 		l, err := pub.Loan(ctx, 4*page)
 		l.Discard()
 		return err
 	})
 	victim.Kill()
-	testkit.OK(t, borrowing.wait())
+	testkit.OK(t, borrowing.Wait())
 	f.expectInUse(pub, 0)
 }
 
@@ -54,28 +53,27 @@ func TestSubscriberKilledBeforeItTookItsLink(t *testing.T) {
 	f := newFixture(t)
 	victim := f.remoteSubscriber("k", "fifo", 2)
 	victim.Stop()
-	session := f.open()
-	pub := f.publisherIn(session, "k", ipc.PublisherConfig{})
+	session := f.Open()
+	pub := f.PublisherIn(session, "k", ipc.PublisherConfig{})
 	f.send(pub, 1, 2, page, 1)
 	victim.Kill()
 	testkit.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: 2})
 
 	// Its entry is still there, and means nothing.
-	late := f.publisherIn(session, "k", ipc.PublisherConfig{})
+	late := f.PublisherIn(session, "k", ipc.PublisherConfig{})
 	testkit.Equal(t, "HasSubscribers", late.HasSubscribers(), false)
 	f.send(late, 1, 5, page, 0)
 }
 
 func TestSamplesOutliveAKilledPublisher(t *testing.T) {
-	for name, cfg := range map[string]ipc.SubscriberConfig{"fifo": fifoOf(8), "ring": ringOf(8)} {
+	for name, cfg := range map[string]ipc.SubscriberConfig{"fifo": ipctest.FIFO(8), "ring": ipctest.Ring(8)} {
 		t.Run(name, func(t *testing.T) {
-			testkit.NoLeaks(t)
 			f := newFixture(t)
-			session := f.open()
-			sub := f.subscriberIn(session, "k", cfg)
+			session := f.Open()
+			sub := f.SubscriberIn(session, "k", cfg)
 			victim := f.remotePublisher("k", 8*page)
 			victim.do("send", 1, 6, page)
-			held := f.take(sub)
+			held := f.Take(sub)
 			victim.Kill()
 			f.expectCounts(sub, ipc.SubscriberStats{Received: 1, Waiting: 5, Held: 1})
 
@@ -83,7 +81,7 @@ func TestSamplesOutliveAKilledPublisher(t *testing.T) {
 			successor.do("send", 1, 3, 100)
 			successor.Kill()
 			f.consume(sub, 2, 6, page)
-			if f.take(sub).Source() == held.Source() {
+			if f.Take(sub).Source() == held.Source() {
 				t.Error("a restarted publisher has the same Source")
 			}
 			f.consume(sub, 2, 3, 100)
@@ -99,25 +97,25 @@ func TestPublisherKilledBeforeItLinked(t *testing.T) {
 	f := newFixture(t)
 	victim := f.remotePublisher("k", 0)
 	victim.Stop()
-	sub := f.subscriber("k", fifoOf(1))
+	sub := f.Subscriber("k", ipctest.FIFO(1))
 	victim.Kill()
 	f.expectCounts(sub, ipc.SubscriberStats{})
-	f.expectEmpty(sub)
+	f.ExpectEmpty(sub)
 }
 
 func TestOpenSweepsTheDeadOnly(t *testing.T) {
 	f := newFixture(t)
 	f.remoteSubscriber("k", "ring", 1).Stop()
 	f.remoteSubscriber("k", "ring", 1).Kill()
-	f.open()
+	f.Open()
 	f.expectEntries(2)
 }
 
 func TestPublishersKilledMidStream(t *testing.T) {
-	for name, cfg := range map[string]ipc.SubscriberConfig{"fifo": fifoOf(16), "ring": ringOf(16)} {
+	for name, cfg := range map[string]ipc.SubscriberConfig{"fifo": ipctest.FIFO(16), "ring": ipctest.Ring(16)} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
-			sub := f.subscriber("k", cfg)
+			sub := f.Subscriber("k", cfg)
 			mappings := testkit.Count().Mappings
 			var published uint64
 			for round := range 15 {
@@ -132,7 +130,7 @@ func TestPublishersKilledMidStream(t *testing.T) {
 					s.Release()
 				}
 				for range 1 + ipctest.Sized(round+1) {
-					check(sub.Recv(f.ctx))
+					check(sub.Recv(f.Ctx))
 				}
 				victim.Kill()
 				for s, err := sub.TryRecv(); !errors.Is(err, ipc.ErrEmpty); s, err = sub.TryRecv() {
@@ -150,7 +148,7 @@ func TestPublishersKilledMidStream(t *testing.T) {
 
 func TestSubscribersKilledMidStream(t *testing.T) {
 	f := newFixture(t)
-	pub := f.publisher("k", ipc.PublisherConfig{PoolBytes: 256 << 10})
+	pub := f.Publisher("k", ipc.PublisherConfig{PoolBytes: 256 << 10})
 	mappings := testkit.Count().Mappings
 	next := 1
 	for round := range 15 {
@@ -159,7 +157,7 @@ func TestSubscribersKilledMidStream(t *testing.T) {
 		f.send(pub, next, next+10+ipctest.Sized(round+1), mixed, 1)
 		next += 11 + ipctest.Sized(round+1)
 		victim.Signal(syscall.SIGKILL)
-		testkit.Must(ipctest.Send(f.ctx, pub, next, next+99, ipctest.Sized))
+		testkit.Must(ipctest.Send(f.Ctx, pub, next, next+99, ipctest.Sized))
 		next += 100
 		victim.Wait()
 		testkit.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: uint64(next - 1)})
@@ -167,10 +165,10 @@ func TestSubscribersKilledMidStream(t *testing.T) {
 	}
 }
 
-var churn = role("churn", func(p *testkit.Parent) error {
+var churn = testkit.Role("churn", func(p *testkit.Parent) error {
 	for {
-		s := join(p)
-		sub := testkit.Must(s.DeclareSubscriber("down", fifoOf(1)))
+		s := ipctest.Join(p)
+		sub := testkit.Must(s.DeclareSubscriber("down", ipctest.FIFO(1)))
 		pub := testkit.Must(s.DeclarePublisher("up", ipc.PublisherConfig{}))
 		testkit.Must(ipctest.Send(context.Background(), pub, 1, 2, ipctest.Sized))
 		p.Send("joined")
@@ -181,18 +179,17 @@ var churn = role("churn", func(p *testkit.Parent) error {
 })
 
 func TestKillWhileJoiningAndLeaving(t *testing.T) {
-	testkit.NoLeaks(t)
 	f := newFixture(t)
-	session := f.open()
-	pub, sub := f.publisherIn(session, "down", ipc.PublisherConfig{}), f.subscriberIn(session, "up", ringOf(64))
+	session := f.Open()
+	pub, sub := f.PublisherIn(session, "down", ipc.PublisherConfig{}), f.SubscriberIn(session, "up", ipctest.Ring(64))
 	for round := range 25 {
-		victim := f.start(churn)
+		victim := f.Start(churn)
 		victim.Expect("joined")
-		testkit.Must(ipctest.Send(f.ctx, pub, 1, round*round*4, ipctest.Always(8)))
+		testkit.Must(ipctest.Send(f.Ctx, pub, 1, round*round*4, ipctest.Always(8)))
 		victim.Kill()
-		testkit.Must(ipctest.Send(f.ctx, pub, 1, 3, ipctest.Always(8)))
+		testkit.Must(ipctest.Send(f.Ctx, pub, 1, 3, ipctest.Always(8)))
 		for range sub.Stats().Waiting {
-			s := f.take(sub)
+			s := f.Take(sub)
 			testkit.OK(t, ipctest.Intact(s, ipctest.Sized))
 			s.Release()
 		}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -15,7 +16,7 @@ import (
 func newLargeFixture(t *testing.T) *fixture {
 	f := newFixture(t)
 	for i := range 150 {
-		f.subscriber(fmt.Sprint("unrelated/", i), ipc.SubscriberConfig{})
+		f.Subscriber(fmt.Sprint("unrelated/", i), ipc.SubscriberConfig{})
 	}
 	return f
 }
@@ -24,14 +25,14 @@ func TestEveryKindOfPairMeetsInALargeDomain(t *testing.T) {
 	f := newLargeFixture(t)
 	crowd := func(s *ipc.Session, name string) *ipc.Session { // with more keys than are told apart
 		for i := range 40 {
-			f.subscriberIn(s, fmt.Sprint(name, "/in/", i), ipc.SubscriberConfig{})
-			f.publisherIn(s, fmt.Sprint(name, "/out/", i), ipc.PublisherConfig{})
+			f.SubscriberIn(s, fmt.Sprint(name, "/in/", i), ipc.SubscriberConfig{})
+			f.PublisherIn(s, fmt.Sprint(name, "/out/", i), ipc.PublisherConfig{})
 		}
 		return s
 	}
 	for i := range 32 {
 		name := fmt.Sprint("case", i)
-		publishing, subscribing := f.open(), f.open()
+		publishing, subscribing := f.Open(), f.Open()
 		published, subscribed := name+"/k", name+"/k"
 		if i&1 != 0 {
 			published = name + "/*"
@@ -47,16 +48,16 @@ func TestEveryKindOfPairMeetsInALargeDomain(t *testing.T) {
 		}
 		var sub *ipc.Subscriber
 		if i&16 != 0 {
-			sub = f.subscriberIn(subscribing, subscribed, fifoOf(1))
+			sub = f.SubscriberIn(subscribing, subscribed, ipctest.FIFO(1))
 		}
-		pub := f.publisherIn(publishing, published, ipc.PublisherConfig{})
+		pub := f.PublisherIn(publishing, published, ipc.PublisherConfig{})
 		if sub == nil {
-			sub = f.subscriberIn(subscribing, subscribed, fifoOf(1))
+			sub = f.SubscriberIn(subscribing, subscribed, ipctest.FIFO(1))
 		}
-		f.put(pub, name, 1, ipc.WithKey(name+"/k"))
-		f.expect(sub, name)
+		f.Put(pub, name, 1, ipc.WithKey(name+"/k"))
+		f.Expect(sub, name)
 		testkit.OK(t, sub.Remove(subscribed))
-		f.put(pub, name, 0, ipc.WithKey(name+"/k"))
+		f.Put(pub, name, 0, ipc.WithKey(name+"/k"))
 		testkit.OK(t, publishing.Close())
 		testkit.OK(t, subscribing.Close())
 	}
@@ -66,45 +67,45 @@ func TestDeclarationsThatRaceMeetInALargeDomain(t *testing.T) {
 	f := newLargeFixture(t)
 	for i := range 100 {
 		var (
-			key, publishing, subscribing = fmt.Sprint("race/", i), f.open(), f.open()
+			key, publishing, subscribing = fmt.Sprint("race/", i), f.Open(), f.Open()
 			sub                          *ipc.Subscriber
 			declaring                    sync.WaitGroup
 		)
-		declaring.Go(func() { sub = testkit.Must(subscribing.DeclareSubscriber(key, fifoOf(1))) })
-		pub := f.publisherIn(publishing, key, ipc.PublisherConfig{})
+		declaring.Go(func() { sub = testkit.Must(subscribing.DeclareSubscriber(key, ipctest.FIFO(1))) })
+		pub := f.PublisherIn(publishing, key, ipc.PublisherConfig{})
 		declaring.Wait()
-		f.put(pub, key, 1)
-		f.expect(sub, key)
+		f.Put(pub, key, 1)
+		f.Expect(sub, key)
 	}
 }
 
 func TestMembersAreComparedAndOwnKeysMatchInALargeDomain(t *testing.T) {
 	f := newLargeFixture(t)
-	f.subscriber("jobs", ipc.SubscriberConfig{Group: "crew"})
-	session := f.open()
-	testkit.Is(t, errOf(session.DeclareSubscriber("jobs", ipc.SubscriberConfig{Group: "crew", Queue: ipc.Ring(1)})), ipc.ErrIncompatible)
-	own := f.subscriberIn(session, "own", fifoOf(1))
-	f.put(f.publisherIn(session, "own", ipc.PublisherConfig{}), "a", 1)
-	f.expect(own, "a")
+	f.Subscriber("jobs", ipc.SubscriberConfig{Group: "crew"})
+	session := f.Open()
+	testkit.Is(t, testkit.ErrOf(session.DeclareSubscriber("jobs", ipc.SubscriberConfig{Group: "crew", Queue: ipc.Ring(1)})), ipc.ErrIncompatible)
+	own := f.SubscriberIn(session, "own", ipctest.FIFO(1))
+	f.Put(f.PublisherIn(session, "own", ipc.PublisherConfig{}), "a", 1)
+	f.Expect(own, "a")
 }
 
 func TestASessionThatEntersALargeDomainAgainIsFound(t *testing.T) {
 	f := newLargeFixture(t)
-	pub := f.publisher("k/*", ipc.PublisherConfig{})
+	pub := f.Publisher("k/*", ipc.PublisherConfig{})
 	before := map[string]bool{}
-	for _, entry := range testkit.Must(filepath.Glob(f.dir + "/*")) {
+	for _, entry := range testkit.Must(filepath.Glob(f.Dir + "/*")) {
 		before[entry] = true
 	}
-	sub := f.subscriber("k/a", fifoOf(4))
+	sub := f.Subscriber("k/a", ipctest.FIFO(4))
 	testkit.OK(t, sub.Add("k/b"))
-	f.put(pub, "a", 1, ipc.WithKey("k/a"))
-	for _, entry := range testkit.Must(filepath.Glob(f.dir + "/*")) {
+	f.Put(pub, "a", 1, ipc.WithKey("k/a"))
+	for _, entry := range testkit.Must(filepath.Glob(f.Dir + "/*")) {
 		if !before[entry] {
 			testkit.OK(t, os.RemoveAll(entry))
 		}
 	}
 	testkit.OK(t, sub.Remove("k/a"))
-	f.put(pub, "unwanted", 0, ipc.WithKey("k/a"))
-	f.put(f.publisher("k/b", ipc.PublisherConfig{}), "b", 1)
-	f.expect(sub, "a", "b")
+	f.Put(pub, "unwanted", 0, ipc.WithKey("k/a"))
+	f.Put(f.Publisher("k/b", ipc.PublisherConfig{}), "b", 1)
+	f.Expect(sub, "a", "b")
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -67,21 +68,23 @@ func failCall(number uint32, errno unix.Errno, onlyShared bool) (stop func(), er
 }
 
 // hindered has one end of a link, and a system call that fails until it is told.
-var hindered = role("hindered", func(p *testkit.Parent) error {
+var hindered = testkit.Role("hindered", func(p *testkit.Parent) error {
 	var (
-		session = join(p)
+		session = ipctest.Join(p)
 		sub     *ipc.Subscriber
 		pub     *ipc.Publisher
 	)
 	switch p.Args[1] {
 	case "receive":
-		sub = testkit.Must(session.DeclareSubscriber("k", fifoOf(8)))
+		sub = testkit.Must(session.DeclareSubscriber("k", ipctest.FIFO(8)))
 	case "publish":
 		pub = testkit.Must(session.DeclarePublisher("k", ipc.PublisherConfig{}))
 	}
 	attempt := map[string]func() (any, error){
-		"subscribe": func() (any, error) { return "subscribed", errOf(session.DeclareSubscriber("k", fifoOf(8))) },
-		"publish":   func() (any, error) { return pub.Put(context.Background(), []byte("a")) },
+		"subscribe": func() (any, error) {
+			return "subscribed", testkit.ErrOf(session.DeclareSubscriber("k", ipctest.FIFO(8)))
+		},
+		"publish": func() (any, error) { return pub.Put(context.Background(), []byte("a")) },
 		"receive": func() (any, error) {
 			sample, err := sub.TryRecv()
 			return sample.Sequence(), err
@@ -117,27 +120,26 @@ func TestAFailedCallOnTheWayToALinkIsReportedAndTriedAgain(t *testing.T) {
 				continue
 			}
 			t.Run(fmt.Sprint(c.doing, "/", c.call, "/", unix.ErrnoName(errno)), func(t *testing.T) {
-				t.Parallel()
-				f := newFixture(t)
-				child := f.start(hindered, c.doing, c.number, int(errno))
+				f := newParallelFixture(t)
+				child := f.Start(hindered, c.doing, c.number, int(errno))
 				if answer := child.ReadLine(); answer != "<nil>" {
 					t.Skip(noSeccomp, ": ", answer)
 				}
 				switch c.doing {
 				case "receive":
-					f.put(f.publisher("k", ipc.PublisherConfig{}), "a", 1)
+					f.Put(f.Publisher("k", ipc.PublisherConfig{}), "a", 1)
 					converse(child, "try", "true")
 					child.Expect(1, nil)
 				case "publish":
-					sub := f.subscriber("k", fifoOf(8))
+					sub := f.Subscriber("k", ipctest.FIFO(8))
 					converse(child, "try", "true")
 					child.Expect(1, nil)
-					f.expect(sub, "a")
+					f.Expect(sub, "a")
 				case "subscribe":
-					pub := f.publisher("k", ipc.PublisherConfig{})
+					pub := f.Publisher("k", ipc.PublisherConfig{})
 					converse(child, "try", "true")
 					child.Expect("subscribed", nil)
-					f.put(pub, "a", 1)
+					f.Put(pub, "a", 1)
 				}
 			})
 		}
@@ -148,10 +150,10 @@ func TestALiveSubscriberWithoutItsSocketIsNotTakenForGone(t *testing.T) {
 	f := newFixture(t)
 	child := f.member()
 	child.Stop()
-	sockets := testkit.Must(filepath.Glob(f.dir + "/*/socket"))
+	sockets := testkit.Must(filepath.Glob(f.Dir + "/*/socket"))
 	testkit.OK(t, os.Remove(sockets[0]))
-	pub := f.publisher("k", ipc.PublisherConfig{})
-	testkit.Is(t, errorOf(tryPut(pub, "refused")), ipc.ErrLimit)
+	pub := f.Publisher("k", ipc.PublisherConfig{})
+	testkit.Is(t, testkit.ErrOf(tryPut(pub, "refused")), ipc.ErrLimit)
 	child.Continue()
 	testkit.Eventually(t, func() bool {
 		reached, _ := tryPut(pub, "a")
@@ -162,34 +164,34 @@ func TestALiveSubscriberWithoutItsSocketIsNotTakenForGone(t *testing.T) {
 
 func TestAStreamIsNotOverBeforeItsPublishersHaveCome(t *testing.T) {
 	f := newFixture(t)
-	sub := f.subscriber("k", ipc.SubscriberConfig{Publishers: 3})
+	sub := f.Subscriber("k", ipc.SubscriberConfig{Publishers: 3})
 	remaining := func() int {
-		_, err := sub.Recv(f.ctx)
+		_, err := sub.Recv(f.Ctx)
 		end, isEnd := errors.AsType[*ipc.EndError](err)
 		testkit.Equal(t, fmt.Sprint("whether ", err, " is an end"), isEnd, true)
 		testkit.Equal(t, "whether it ends the stream", end.Unwrap() != nil, end.Remaining == 0)
 		return end.Remaining
 	}
-	testkit.OK(t, f.publisher("k", ipc.PublisherConfig{}).End())
+	testkit.OK(t, f.Publisher("k", ipc.PublisherConfig{}).End())
 	testkit.Equal(t, "remaining", remaining(), 2)
-	testkit.OK(t, f.publisher("k", ipc.PublisherConfig{}).Close())
+	testkit.OK(t, f.Publisher("k", ipc.PublisherConfig{}).Close())
 	testkit.Equal(t, "remaining", remaining(), 1)
-	third, extra := f.publisher("k", ipc.PublisherConfig{}), f.publisher("k", ipc.PublisherConfig{})
+	third, extra := f.Publisher("k", ipc.PublisherConfig{}), f.Publisher("k", ipc.PublisherConfig{})
 	testkit.OK(t, third.End())
 	testkit.Equal(t, "remaining", remaining(), 1)
 	testkit.OK(t, extra.End())
 	testkit.Equal(t, "remaining", remaining(), 0)
-	testkit.Is(t, errOf(f.open().DeclareSubscriber("k", ipc.SubscriberConfig{Publishers: -1})), ipc.ErrInvalid)
+	testkit.Is(t, testkit.ErrOf(f.Open().DeclareSubscriber("k", ipc.SubscriberConfig{Publishers: -1})), ipc.ErrInvalid)
 }
 
 // cramped has too little address space for a large link, and two subscribers.
-var cramped = role("cramped", func(p *testkit.Parent) error {
-	session := join(p)
-	large, small := testkit.Must(session.DeclareSubscriber("large", fifoOf(ipc.MaxCapacity))), testkit.Must(session.DeclareSubscriber("small", fifoOf(8)))
+var cramped = testkit.Role("cramped", func(p *testkit.Parent) error {
+	session := ipctest.Join(p)
+	large, small := testkit.Must(session.DeclareSubscriber("large", ipctest.FIFO(ipc.MaxCapacity))), testkit.Must(session.DeclareSubscriber("small", ipctest.FIFO(8)))
 	leaveAddressSpace(512 << 20)
 	p.Send("declared")
 	p.Expect("receive")
-	p.Send(errors.Is(errOf(large.TryRecv()), ipc.ErrLimit), errOf(small.TryRecv()))
+	p.Send(errors.Is(testkit.ErrOf(large.TryRecv()), ipc.ErrLimit), testkit.ErrOf(small.TryRecv()))
 	_ = large.Close() // it reports the link too
 	p.ReadLine()
 	return nil
@@ -198,11 +200,11 @@ var cramped = role("cramped", func(p *testkit.Parent) error {
 func TestALinkThatCannotBeMappedHoldsUpOnlyItsOwnSubscriber(t *testing.T) {
 	needAddressLimit(t)
 	f := newFixture(t)
-	child := f.start(cramped)
+	child := f.Start(cramped)
 	child.Expect("declared")
-	large := f.publisher("large", ipc.PublisherConfig{PoolBytes: 1 << 30})
-	f.put(large, "a", 1)
-	f.put(f.publisher("small", ipc.PublisherConfig{}), "b", 1)
+	large := f.Publisher("large", ipc.PublisherConfig{PoolBytes: 1 << 30})
+	f.Put(large, "a", 1)
+	f.Put(f.Publisher("small", ipc.PublisherConfig{}), "b", 1)
 	converse(child, "receive", "true <nil>")
-	testkit.OK(t, large.Flush(f.ctx)) // the link goes with its subscriber
+	testkit.OK(t, large.Flush(f.Ctx)) // the link goes with its subscriber
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -40,24 +41,24 @@ func TestAnyStartOrder(t *testing.T) {
 		t.Run(fmt.Sprint(order), func(t *testing.T) {
 			f := newFixture(t)
 			var (
-				shared = f.open()
+				shared = f.Open()
 				pubs   []*ipc.Publisher
 				subs   []*ipc.Subscriber
 			)
 			for _, step := range order {
 				session := shared
 				if step >= 2 {
-					session = f.open()
+					session = f.Open()
 				}
 				if step%2 == 0 {
-					pubs = append(pubs, f.publisherIn(session, "k", ipc.PublisherConfig{}))
+					pubs = append(pubs, f.PublisherIn(session, "k", ipc.PublisherConfig{}))
 				} else {
-					subs = append(subs, f.subscriberIn(session, "k", fifoOf(1)))
+					subs = append(subs, f.SubscriberIn(session, "k", ipctest.FIFO(1)))
 				}
 				for _, pub := range pubs {
-					f.put(pub, fmt.Sprint(step), len(subs))
+					f.Put(pub, fmt.Sprint(step), len(subs))
 					for _, sub := range subs {
-						f.expect(sub, fmt.Sprint(step))
+						f.Expect(sub, fmt.Sprint(step))
 					}
 				}
 			}
@@ -67,17 +68,17 @@ func TestAnyStartOrder(t *testing.T) {
 
 func TestRacingDeclarationsMeet(t *testing.T) {
 	f := newFixture(t)
-	from, to := f.open(), f.open()
+	from, to := f.Open(), f.Open()
 	for range 200 {
 		var (
 			declaring sync.WaitGroup
 			sub       *ipc.Subscriber
 		)
-		declaring.Go(func() { sub = testkit.Must(to.DeclareSubscriber("k", fifoOf(1))) })
-		pub := f.publisherIn(from, "k", ipc.PublisherConfig{})
+		declaring.Go(func() { sub = testkit.Must(to.DeclareSubscriber("k", ipctest.FIFO(1))) })
+		pub := f.PublisherIn(from, "k", ipc.PublisherConfig{})
 		declaring.Wait()
-		f.put(pub, "x", 1)
-		f.expect(sub, "x")
+		f.Put(pub, "x", 1)
+		f.Expect(sub, "x")
 		f.expectCounts(sub, ipc.SubscriberStats{Received: 1, Publishers: 1})
 		declaring.Go(func() { testkit.Check(sub.Close()) })
 		testkit.OK(t, pub.Close())
@@ -95,14 +96,14 @@ func TestRacingSessionsMeet(t *testing.T) {
 		)
 		for i := range pubs {
 			opening.Go(func() {
-				s := f.open()
-				f.subscriberIn(s, "k", ringOf(1))
-				pubs[i] = f.publisherIn(s, "k", ipc.PublisherConfig{})
+				s := f.Open()
+				f.SubscriberIn(s, "k", ipctest.Ring(1))
+				pubs[i] = f.PublisherIn(s, "k", ipc.PublisherConfig{})
 			})
 		}
 		opening.Wait()
 		for _, pub := range pubs {
-			f.put(pub, "x", sessions)
+			f.Put(pub, "x", sessions)
 		}
 	}
 }
@@ -122,68 +123,68 @@ func TestWildcardSubscribers(t *testing.T) {
 	}
 	subs, reached := map[string]*ipc.Subscriber{}, map[string]int{}
 	for expr, matched := range want {
-		subs[expr] = f.subscriber(expr, fifoOf(1))
+		subs[expr] = f.Subscriber(expr, ipctest.FIFO(1))
 		for _, key := range matched {
 			reached[key]++
 		}
 	}
 	for _, key := range keys {
-		f.put(f.publisher(key, ipc.PublisherConfig{}), key, reached[key])
+		f.Put(f.Publisher(key, ipc.PublisherConfig{}), key, reached[key])
 	}
 	for expr, sub := range subs {
 		f.expectCounts(sub, ipc.SubscriberStats{Waiting: len(want[expr]), Publishers: len(want[expr])})
 		for _, key := range want[expr] {
-			s := f.take(sub)
+			s := f.Take(sub)
 			testkit.Equal(t, "key for "+expr, s.Key(), key)
 			testkit.Equal(t, "payload for "+expr, string(s.Payload()), key)
 		}
-		f.expectEmpty(sub)
+		f.ExpectEmpty(sub)
 	}
 }
 
 func TestSubscriberCountIsCurrent(t *testing.T) {
 	f := newFixture(t)
-	pub, session := f.publisher("k", ipc.PublisherConfig{}), f.open()
+	pub, session := f.Publisher("k", ipc.PublisherConfig{}), f.Open()
 	for range 100 {
-		sub := f.subscriberIn(session, "k", fifoOf(1))
+		sub := f.SubscriberIn(session, "k", ipctest.FIFO(1))
 		testkit.Equal(t, "HasSubscribers", pub.HasSubscribers(), true)
 		f.expectCounts(sub, ipc.SubscriberStats{Publishers: 1})
 		testkit.OK(t, sub.Close())
 		testkit.Equal(t, "HasSubscribers", pub.HasSubscribers(), false)
-		f.put(pub, "x", 0)
+		f.Put(pub, "x", 0)
 	}
 }
 
 func TestWaitSubscribers(t *testing.T) {
 	f := newFixture(t)
-	pub := f.publisher("k", ipc.PublisherConfig{})
-	testkit.OK(t, pub.WaitSubscribers(cancelled(), 0))
-	waiting := blocked(f.ctx, t, func(ctx context.Context) error { return pub.WaitSubscribers(ctx, 2) })
+	pub := f.Publisher("k", ipc.PublisherConfig{})
+	testkit.OK(t, pub.WaitSubscribers(testkit.Cancelled(), 0))
+	waiting := testkit.Blocked(f.Ctx, t, func(ctx context.Context) error { return pub.WaitSubscribers(ctx, 2) })
 	f.remoteSubscriber("k", "ring", 1)
-	testkit.Is(t, pub.WaitSubscribers(cancelled(), 2), context.Canceled)
+	testkit.Is(t, pub.WaitSubscribers(testkit.Cancelled(), 2), context.Canceled)
 	f.remoteSubscriber("*", "ring", 1)
-	testkit.OK(t, waiting.wait())
-	f.put(pub, "x", 2)
+	testkit.OK(t, waiting.Wait())
+	f.Put(pub, "x", 2)
 }
 
 func TestDomainsAreApart(t *testing.T) {
 	f, other := newFixture(t), newFixture(t)
-	other.subscriber("**", fifoOf(1))
-	f.put(f.publisher("k", ipc.PublisherConfig{}), "x", 0)
+	other.Subscriber("**", ipctest.FIFO(1))
+	f.Put(f.Publisher("k", ipc.PublisherConfig{}), "x", 0)
 }
 
 func TestDeepMissingDirectory(t *testing.T) {
 	f := newFixture(t)
-	f.dir = filepath.Join(f.dir, strings.Repeat(strings.Repeat("d", 200)+"/", 10))
-	sub := f.subscriber("k", fifoOf(4))
+	f.Dir = filepath.Join(f.Dir, strings.Repeat(strings.Repeat("d", 200)+"/", 10))
+	sub := f.Subscriber("k", ipctest.FIFO(4))
 	f.remotePublisher("k", 0).do("send", 1, 3, mixed)
 	f.consume(sub, 1, 3, mixed)
-	testkit.Equal(t, "permissions", testkit.Must(os.Stat(f.dir)).Mode().Perm(), 0o700)
+	testkit.Equal(t, "permissions", testkit.Must(os.Stat(f.Dir)).Mode().Perm(), 0o700)
 }
 
 func TestDirectoryFromTheEnvironment(t *testing.T) {
 	f := newFixture(t)
-	t.Setenv("SAMEPAGE_DIR", f.dir)
+	t.Setenv("SAMEPAGE_DIR", f.Dir)
 	s := testkit.Must(ipc.Open(ipc.Config{}))
 	f.expectEntries(1)
 	testkit.OK(t, s.Close())
@@ -192,18 +193,18 @@ func TestDirectoryFromTheEnvironment(t *testing.T) {
 
 func TestDeclarationsAreCompacted(t *testing.T) {
 	f := newFixture(t)
-	session := f.open()
-	kept, dropped := f.subscriberIn(session, "k", fifoOf(4)), f.subscriberIn(session, "k", fifoOf(1))
+	session := f.Open()
+	kept, dropped := f.SubscriberIn(session, "k", ipctest.FIFO(4)), f.SubscriberIn(session, "k", ipctest.FIFO(1))
 	pub := f.remotePublisher("k", 0)
 	pub.Stop() // it reads nothing until several compactions have passed
 	testkit.OK(t, dropped.Close())
-	added := f.subscriberIn(session, "k", fifoOf(4))
+	added := f.SubscriberIn(session, "k", ipctest.FIFO(4))
 	long := strings.Repeat("x", 1000)
 	for i := range 1500 {
-		testkit.OK(t, testkit.Must(session.DeclareSubscriber(fmt.Sprint(long, i), ringOf(1))).Close())
+		testkit.OK(t, testkit.Must(session.DeclareSubscriber(fmt.Sprint(long, i), ipctest.Ring(1))).Close())
 	}
 	var used int64
-	testkit.OK(t, filepath.Walk(f.dir, func(_ string, info fs.FileInfo, err error) error {
+	testkit.OK(t, filepath.Walk(f.Dir, func(_ string, info fs.FileInfo, err error) error {
 		if err == nil {
 			used += info.Sys().(*syscall.Stat_t).Blocks * 512
 		}
@@ -216,5 +217,5 @@ func TestDeclarationsAreCompacted(t *testing.T) {
 	pub.do("send", 1, 3, mixed)
 	f.consume(kept, 1, 3, mixed)
 	f.consume(added, 1, 3, mixed)
-	f.put(f.publisher("k", ipc.PublisherConfig{}), "x", 2)
+	f.Put(f.Publisher("k", ipc.PublisherConfig{}), "x", 2)
 }

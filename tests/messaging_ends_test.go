@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -18,30 +19,30 @@ func reportingEnds(queue ipc.Queue) ipc.SubscriberConfig {
 
 // awaitEnd receives an end, and checks what it says and what it matches.
 func (f *fixture) awaitEnd(sub *ipc.Subscriber, want ipc.EndError) {
-	f.t.Helper()
-	sample, err := sub.Recv(f.ctx)
+	f.T.Helper()
+	sample, err := sub.Recv(f.Ctx)
 	sample.Release()
 	end, ok := errors.AsType[*ipc.EndError](err)
 	if !ok {
-		f.t.Fatalf("got sample %d and error %v, want %v", sample.Sequence(), err, &want)
+		f.T.Fatalf("got sample %d and error %v, want %v", sample.Sequence(), err, &want)
 	}
-	testkit.Equal(f.t, "end", *end, want)
-	testkit.Equal(f.t, "is EOF", errors.Is(err, io.EOF), want.Remaining == 0 && want.Cause == ipc.Ended)
-	testkit.Equal(f.t, "is ErrDisconnected", errors.Is(err, ipc.ErrDisconnected), want.Remaining == 0 && want.Cause != ipc.Ended)
+	testkit.Equal(f.T, "end", *end, want)
+	testkit.Equal(f.T, "is EOF", errors.Is(err, io.EOF), want.Remaining == 0 && want.Cause == ipc.Ended)
+	testkit.Equal(f.T, "is ErrDisconnected", errors.Is(err, ipc.ErrDisconnected), want.Remaining == 0 && want.Cause != ipc.Ended)
 }
 
 // awaitNoPublishers returns once the subscriber's session has learnt of a death.
 func (f *fixture) awaitNoPublishers(sub *ipc.Subscriber) {
-	f.t.Helper()
-	testkit.Eventually(f.t, func() bool { return sub.Stats().Publishers == 0 })
+	f.T.Helper()
+	testkit.Eventually(f.T, func() bool { return sub.Stats().Publishers == 0 })
 }
 
 func TestEndFollowsTheLastSample(t *testing.T) {
 	for _, cause := range allCauses {
 		t.Run(cause.String(), func(t *testing.T) {
 			f := newFixture(t)
-			fifo, ring := f.subscriber("*", reportingEnds(ipc.FIFO(2))), f.subscriber("*", reportingEnds(ipc.Ring(2)))
-			quietFIFO, quietRing := f.subscriber("*", fifoOf(2)), f.subscriber("*", ringOf(2))
+			fifo, ring := f.Subscriber("*", reportingEnds(ipc.FIFO(2))), f.Subscriber("*", reportingEnds(ipc.Ring(2)))
+			quietFIFO, quietRing := f.Subscriber("*", ipctest.FIFO(2)), f.Subscriber("*", ipctest.Ring(2))
 			pub := f.farPublisher("k", 0)
 			pub.put(4, "1", "2") // all are full, and the end displaces nothing
 			pub.goes(cause)
@@ -50,16 +51,16 @@ func TestEndFollowsTheLastSample(t *testing.T) {
 				if sub == ring && cause == ipc.Died {
 					f.expectTally(sub, 0, 2, 0)
 				} else {
-					f.expect(sub, "1", "2")
+					f.Expect(sub, "1", "2")
 				}
 				if sub == fifo || sub == ring {
 					f.awaitEnd(sub, ipc.EndError{Key: "k", Source: pub.source, Cause: cause})
 				}
-				f.expectEmpty(sub)
+				f.ExpectEmpty(sub)
 			}
 			restarted := f.farPublisher("k", 0)
 			restarted.put(4, "again")
-			sample := f.take(ring)
+			sample := f.Take(ring)
 			testkit.Equal(t, "source", sample.Source(), restarted.source)
 			testkit.Equal(t, "same source as before", sample.Source() == pub.source, false)
 			testkit.Equal(t, "sequence", sample.Sequence(), 1)
@@ -70,11 +71,11 @@ func TestEndFollowsTheLastSample(t *testing.T) {
 func TestEndOfAPublisherThatSentNothingWakesRecv(t *testing.T) {
 	for _, cause := range allCauses {
 		f := newFixture(t)
-		sub := f.subscriber("k", reportingEnds(ipc.FIFO(0)))
+		sub := f.Subscriber("k", reportingEnds(ipc.FIFO(0)))
 		pub := f.farPublisher("k", 0)
 		recv := f.stuckRecv(sub, "")
 		pub.goes(cause)
-		end, ok := errors.AsType[*ipc.EndError](recv.wait())
+		end, ok := errors.AsType[*ipc.EndError](recv.Wait())
 		testkit.Equal(t, "is an end", ok, true)
 		testkit.Equal(t, "cause", end.Cause, cause)
 	}
@@ -84,28 +85,28 @@ func TestEndOfAPublisherThatWasStoppedThroughout(t *testing.T) {
 	f := newFixture(t)
 	stopped := f.farPublisher("k", 0)
 	stopped.Stop()
-	sub := f.subscriber("k", reportingEnds(ipc.FIFO(1)))
-	running := f.publisher("k", ipc.PublisherConfig{})
+	sub := f.Subscriber("k", reportingEnds(ipc.FIFO(1)))
+	running := f.Publisher("k", ipc.PublisherConfig{})
 	testkit.OK(t, running.End())
 	f.awaitEnd(sub, ipc.EndError{Key: "k", Source: running.Source(), Cause: ipc.Ended, Remaining: 1})
-	f.expectEmpty(sub)
+	f.ExpectEmpty(sub)
 	stopped.Kill()
 	f.awaitEnd(sub, ipc.EndError{Key: "k", Source: stopped.source, Cause: ipc.Died})
-	f.expectEmpty(sub)
+	f.ExpectEmpty(sub)
 }
 
 // A loop that stops at io.EOF must not leave another publisher's backlog behind.
 func TestRemainingCountsPublishersWithABacklog(t *testing.T) {
 	f := newFixture(t)
-	sub := f.subscriber("k/*", reportingEnds(ipc.FIFO(4)))
+	sub := f.Subscriber("k/*", reportingEnds(ipc.FIFO(4)))
 	for i := range 3 {
-		pub := f.publisher(fmt.Sprint("k/", i), ipc.PublisherConfig{})
-		f.put(pub, "low", 1)
-		f.put(pub, "high", 1, ipc.WithPriority(1))
+		pub := f.Publisher(fmt.Sprint("k/", i), ipc.PublisherConfig{})
+		f.Put(pub, "low", 1)
+		f.Put(pub, "high", 1, ipc.WithPriority(1))
 		testkit.OK(t, pub.End())
 	}
 	var seen []string
-	for sample, err := range sub.Samples(f.ctx) {
+	for sample, err := range sub.Samples(f.Ctx) {
 		if end, ok := errors.AsType[*ipc.EndError](err); ok {
 			seen = append(seen, fmt.Sprint(end.Key, ":", end.Remaining))
 		} else {
@@ -121,25 +122,25 @@ func TestRemainingCountsPublishersWithABacklog(t *testing.T) {
 
 func TestRecvBatchKeepsSamplesAndEndsApart(t *testing.T) {
 	f := newFixture(t)
-	sub := f.subscriber("k", reportingEnds(ipc.FIFO(8)))
-	pub := f.publisher("k", ipc.PublisherConfig{})
+	sub := f.Subscriber("k", reportingEnds(ipc.FIFO(8)))
+	pub := f.Publisher("k", ipc.PublisherConfig{})
 	f.putNumbers(pub, 1, 3, 1)
 	testkit.OK(t, pub.End())
 	batch := make([]ipc.Sample, 8)
 	defer ipc.ReleaseAll(batch)
-	testkit.Equal(t, "samples", testkit.Must(sub.RecvBatch(f.ctx, batch)), 3)
-	n, err := sub.RecvBatch(f.ctx, batch[3:])
+	testkit.Equal(t, "samples", testkit.Must(sub.RecvBatch(f.Ctx, batch)), 3)
+	n, err := sub.RecvBatch(f.Ctx, batch[3:])
 	testkit.Equal(t, "samples with the end", n, 0)
 	testkit.Is(t, err, io.EOF)
 }
 
 func TestTryRecvBatchNeverWaits(t *testing.T) {
 	f := newFixture(t)
-	sub := f.subscriber("k", reportingEnds(ipc.FIFO(8)))
+	sub := f.Subscriber("k", reportingEnds(ipc.FIFO(8)))
 	batch := make([]ipc.Sample, 8)
 	defer ipc.ReleaseAll(batch)
-	testkit.Is(t, errOf(sub.TryRecvBatch(batch)), ipc.ErrEmpty)
-	f.putNumbers(f.publisher("k", ipc.PublisherConfig{}), 1, 3, 1)
+	testkit.Is(t, testkit.ErrOf(sub.TryRecvBatch(batch)), ipc.ErrEmpty)
+	f.putNumbers(f.Publisher("k", ipc.PublisherConfig{}), 1, 3, 1)
 	testkit.Equal(t, "samples", testkit.Must(sub.TryRecvBatch(batch)), 3)
 }
 
@@ -147,10 +148,10 @@ func TestEndNeverWaitsAndCloses(t *testing.T) {
 	f := newFixture(t)
 	sub := f.farSubscriber("k", "fifo")
 	sub.Stop()
-	pub := f.publisher("k", ipc.PublisherConfig{})
+	pub := f.Publisher("k", ipc.PublisherConfig{})
 	f.putNumbers(pub, 1, 2, 1)
 	testkit.OK(t, pub.End())
-	_, err := pub.Put(f.ctx, nil)
+	_, err := pub.Put(f.Ctx, nil)
 	testkit.Is(t, err, ipc.ErrClosed)
 	testkit.Is(t, pub.End(), ipc.ErrClosed)
 	sub.Continue()
@@ -160,10 +161,10 @@ func TestEndNeverWaitsAndCloses(t *testing.T) {
 
 func TestRemovedPublisherHasNoEnd(t *testing.T) {
 	f := newFixture(t)
-	sub := f.subscriber("a", reportingEnds(ipc.FIFO(4)))
+	sub := f.Subscriber("a", reportingEnds(ipc.FIFO(4)))
 	testkit.OK(t, sub.Add("b"))
-	a, b := f.publisher("a", ipc.PublisherConfig{}), f.publisher("b", ipc.PublisherConfig{})
-	f.put(a, "kept", 1)
+	a, b := f.Publisher("a", ipc.PublisherConfig{}), f.Publisher("b", ipc.PublisherConfig{})
+	f.Put(a, "kept", 1)
 	testkit.OK(t, sub.Remove("a"))
 	testkit.OK(t, a.End())
 	f.expectOnly(sub, "kept")
@@ -173,10 +174,10 @@ func TestRemovedPublisherHasNoEnd(t *testing.T) {
 
 func TestSessionPutEndsOnlyWhereItSent(t *testing.T) {
 	f := newFixture(t)
-	heard, other := f.subscriber("a", reportingEnds(ipc.FIFO(1))), f.subscriber("b", reportingEnds(ipc.FIFO(1)))
-	s := f.open()
+	heard, other := f.Subscriber("a", reportingEnds(ipc.FIFO(1))), f.Subscriber("b", reportingEnds(ipc.FIFO(1)))
+	s := f.Open()
 	f.putIn(s, "a", "x", 1)
 	testkit.OK(t, s.Close())
-	f.awaitEnd(heard, ipc.EndError{Key: "**", Source: f.take(heard).Source(), Cause: ipc.Closed})
-	f.expectEmpty(other)
+	f.awaitEnd(heard, ipc.EndError{Key: "**", Source: f.Take(heard).Source(), Cause: ipc.Closed})
+	f.ExpectEmpty(other)
 }

@@ -6,12 +6,13 @@ import (
 	"strconv"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
 // obedientPublisher publishes what its parent tells it to.
-var obedientPublisher = role("obedient-publisher", func(p *testkit.Parent) error {
-	s := join(p)
+var obedientPublisher = testkit.Role("obedient-publisher", func(p *testkit.Parent) error {
+	s := ipctest.Join(p)
 	pub := testkit.Must(s.DeclarePublisher(p.Args[1], ipc.PublisherConfig{History: p.Int(2)}))
 	p.Send(uint64(pub.Source()))
 	for {
@@ -38,8 +39,8 @@ type farPublisher struct {
 }
 
 func (f *fixture) farPublisher(key string, history int) farPublisher {
-	f.t.Helper()
-	p := farPublisher{Child: f.start(obedientPublisher, key, history)}
+	f.T.Helper()
+	p := farPublisher{Child: f.Start(obedientPublisher, key, history)}
 	p.Scan(&p.source)
 	return p
 }
@@ -74,8 +75,8 @@ var queuesByName = map[string]ipc.Queue{
 }
 
 // obedientSubscriber answers each line with a sample's payload and its Missed.
-var obedientSubscriber = role("obedient-subscriber", func(p *testkit.Parent) error {
-	sub := testkit.Must(join(p).DeclareSubscriber(p.Args[1], ipc.SubscriberConfig{Queue: queuesByName[p.Args[2]]}))
+var obedientSubscriber = testkit.Role("obedient-subscriber", func(p *testkit.Parent) error {
+	sub := testkit.Must(ipctest.Join(p).DeclareSubscriber(p.Args[1], ipc.SubscriberConfig{Queue: queuesByName[p.Args[2]]}))
 	p.Send("declared")
 	for {
 		p.Expect("receive")
@@ -90,8 +91,8 @@ var obedientSubscriber = role("obedient-subscriber", func(p *testkit.Parent) err
 type farSubscriber struct{ *testkit.Child }
 
 func (f *fixture) farSubscriber(keyExpr, queue string) farSubscriber {
-	f.t.Helper()
-	s := farSubscriber{f.start(obedientSubscriber, keyExpr, queue)}
+	f.T.Helper()
+	s := farSubscriber{f.Start(obedientSubscriber, keyExpr, queue)}
 	s.Expect("declared")
 	return s
 }
@@ -103,24 +104,24 @@ func (s farSubscriber) receives(text string, missed int) {
 
 // putNumbers publishes the numbers from first to last, each reaching that many.
 func (f *fixture) putNumbers(pub *ipc.Publisher, first, last, reached int, opts ...ipc.Option) {
-	f.t.Helper()
+	f.T.Helper()
 	for i := first; i <= last; i++ {
-		f.put(pub, strconv.Itoa(i), reached, opts...)
+		f.Put(pub, strconv.Itoa(i), reached, opts...)
 	}
 }
 
 // putIn publishes text with Session.Put, which must reach that many.
 func (f *fixture) putIn(s *ipc.Session, key, text string, want int, opts ...ipc.Option) {
-	f.t.Helper()
-	reached, err := s.Put(f.ctx, key, []byte(text), opts...)
-	testkit.OK(f.t, err)
-	testkit.Equal(f.t, "subscribers reached", reached, want)
+	f.T.Helper()
+	reached, err := s.Put(f.Ctx, key, []byte(text), opts...)
+	testkit.OK(f.T, err)
+	testkit.Equal(f.T, "subscribers reached", reached, want)
 }
 
 // stuckPut returns a Put that is waiting. If it succeeds it must reach that many.
-func (f *fixture) stuckPut(ctx context.Context, pub *ipc.Publisher, text string, want int, opts ...ipc.Option) pending {
-	f.t.Helper()
-	return blocked(ctx, f.t, func(ctx context.Context) error {
+func (f *fixture) stuckPut(ctx context.Context, pub *ipc.Publisher, text string, want int, opts ...ipc.Option) testkit.Pending {
+	f.T.Helper()
+	return testkit.Blocked(ctx, f.T, func(ctx context.Context) error {
 		reached, err := pub.Put(ctx, []byte(text), opts...)
 		if reached != want {
 			return fmt.Errorf("%q reached %d, want %d; the error was %q", text, reached, want, fmt.Sprint(err))
@@ -130,9 +131,9 @@ func (f *fixture) stuckPut(ctx context.Context, pub *ipc.Publisher, text string,
 }
 
 // stuckRecv returns a Recv that is waiting. If it succeeds it must get that text.
-func (f *fixture) stuckRecv(sub *ipc.Subscriber, want string) pending {
-	f.t.Helper()
-	return blocked(f.ctx, f.t, func(ctx context.Context) error { return receiveText(ctx, sub, want) })
+func (f *fixture) stuckRecv(sub *ipc.Subscriber, want string) testkit.Pending {
+	f.T.Helper()
+	return testkit.Blocked(f.Ctx, f.T, func(ctx context.Context) error { return receiveText(ctx, sub, want) })
 }
 
 func receiveText(ctx context.Context, sub *ipc.Subscriber, want string) error {
@@ -146,23 +147,23 @@ func receiveText(ctx context.Context, sub *ipc.Subscriber, want string) error {
 
 // await waits for samples with these payloads, in order, and releases them.
 func (f *fixture) await(sub *ipc.Subscriber, texts ...string) {
-	f.t.Helper()
+	f.T.Helper()
 	for _, text := range texts {
-		testkit.OK(f.t, receiveText(f.ctx, sub, text))
+		testkit.OK(f.T, receiveText(f.Ctx, sub, text))
 	}
 }
 
 // expectOnly is expect, with nothing left over.
 func (f *fixture) expectOnly(sub *ipc.Subscriber, texts ...string) {
-	f.t.Helper()
-	f.expect(sub, texts...)
-	f.expectEmpty(sub)
+	f.T.Helper()
+	f.Expect(sub, texts...)
+	f.ExpectEmpty(sub)
 }
 
 // expectTally checks the three counts that add up to what was published.
 func (f *fixture) expectTally(sub *ipc.Subscriber, received, missed, waiting int) {
-	f.t.Helper()
+	f.T.Helper()
 	s := sub.Stats()
-	testkit.Equal(f.t, "received, missed and waiting",
+	testkit.Equal(f.T, "received, missed and waiting",
 		[3]int{int(s.Received), int(s.Missed), s.Waiting}, [3]int{received, missed, waiting})
 }

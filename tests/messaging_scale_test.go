@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -15,23 +16,22 @@ const crowdSize = 1000
 
 // blockedCrowd blocks a thousand receives over some subscribers, and counts its
 // threads before and after they have each got a sample.
-var blockedCrowd = role("blocked-crowd", func(p *testkit.Parent) error {
-	s := join(p)
+var blockedCrowd = testkit.Role("blocked-crowd", func(p *testkit.Parent) error {
+	s := ipctest.Join(p)
 	subs := make([]*ipc.Subscriber, p.Int(1))
 	for i := range subs {
-		subs[i] = testkit.Must(s.DeclareSubscriber("k", fifoOf(1)))
+		subs[i] = testkit.Must(s.DeclareSubscriber("k", ipctest.FIFO(1)))
 	}
 	threads := func() int { return len(testkit.Must(os.ReadDir("/proc/self/task"))) }
 	var receives sync.WaitGroup
 	for i := range crowdSize {
-		ctx := &watchedContext{Context: context.Background(), waiting: make(chan struct{})}
-		var cancel context.CancelFunc
-		ctx.Context, cancel = context.WithCancel(ctx.Context)
+		ctx, cancel := context.WithCancel(context.Background())
+		watched, waiting := testkit.Watch(ctx)
 		receives.Go(func() {
 			defer cancel()
-			testkit.Check(receiveText(ctx, subs[i%len(subs)], "wake"))
+			testkit.Check(receiveText(watched, subs[i%len(subs)], "wake"))
 		})
-		<-ctx.waiting
+		<-waiting
 	}
 	p.Send(threads())
 	receives.Wait()
@@ -44,12 +44,12 @@ func TestThousandBlockedReceivesShareAFewThreads(t *testing.T) {
 		t.Run(fmt.Sprint(subscribers), func(t *testing.T) {
 			f := newFixture(t)
 			// The runtime starts threads of its own for each processor.
-			crowd := testkit.StartWith(t, testkit.Options{Env: []string{"GOMAXPROCS=4"}}, blockedCrowd, f.dir, subscribers)
+			crowd := testkit.StartWith(t, testkit.Options{Env: []string{"GOMAXPROCS=4"}}, blockedCrowd, f.Dir, subscribers)
 			var whileBlocked, afterwards int
 			crowd.Scan(&whileBlocked)
-			pub := f.publisher("k", ipc.PublisherConfig{})
+			pub := f.Publisher("k", ipc.PublisherConfig{})
 			for range crowdSize / subscribers {
-				f.put(pub, "wake", subscribers)
+				f.Put(pub, "wake", subscribers)
 			}
 			crowd.Scan(&afterwards)
 			crowd.Finish()
@@ -62,21 +62,21 @@ func TestThousandBlockedReceivesShareAFewThreads(t *testing.T) {
 
 func TestThousandIdlePublishersAreEachStillHeard(t *testing.T) {
 	f := newFixture(t)
-	sub := f.subscriber("k/*", reportingEnds(ipc.FIFO(4)))
-	s := f.open()
+	sub := f.Subscriber("k/*", reportingEnds(ipc.FIFO(4)))
+	s := f.Open()
 	idle := make([]*ipc.Publisher, crowdSize)
 	for i := range idle {
-		idle[i] = f.publisherIn(s, fmt.Sprint("k/", i), ipc.PublisherConfig{PoolBytes: 4096})
+		idle[i] = f.PublisherIn(s, fmt.Sprint("k/", i), ipc.PublisherConfig{PoolBytes: 4096})
 	}
-	busy := f.publisher("k/busy", ipc.PublisherConfig{})
+	busy := f.Publisher("k/busy", ipc.PublisherConfig{})
 	testkit.Equal(t, "publishers", sub.Stats().Publishers, crowdSize+1)
 	for range 500 { // long enough for the subscriber to stop polling the rest
-		f.put(busy, "busy", 1)
+		f.Put(busy, "busy", 1)
 		f.expectOnly(sub, "busy")
 	}
 	for i := range idle {
-		f.put(idle[i*37%crowdSize], "rare", 1)
-		f.put(busy, "busy", 1)
+		f.Put(idle[i*37%crowdSize], "rare", 1)
+		f.Put(busy, "busy", 1)
 		f.expectOnly(sub, "rare", "busy")
 	}
 	testkit.OK(t, s.Close())
@@ -84,5 +84,5 @@ func TestThousandIdlePublishersAreEachStillHeard(t *testing.T) {
 		_, err := sub.TryRecv()
 		testkit.Mentions(t, err, fmt.Sprintf("closed; %d remain", remaining))
 	}
-	f.expectEmpty(sub)
+	f.ExpectEmpty(sub)
 }

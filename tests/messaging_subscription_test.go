@@ -7,23 +7,24 @@ import (
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
 func TestAddAndRemoveShareOneQueue(t *testing.T) {
 	f := newFixture(t)
-	s := f.open()
-	wild := f.publisherIn(s, "**", ipc.PublisherConfig{})
+	s := f.Open()
+	wild := f.PublisherIn(s, "**", ipc.PublisherConfig{})
 	plain := map[string]*ipc.Publisher{}
 	for _, key := range []string{"a/x", "b"} {
-		plain[key] = f.publisherIn(s, key, ipc.PublisherConfig{})
+		plain[key] = f.PublisherIn(s, key, ipc.PublisherConfig{})
 	}
 	for _, put := range []func(key, text string, reached int){
-		func(key, text string, reached int) { f.put(plain[key], text, reached) },
-		func(key, text string, reached int) { f.put(wild, text, reached, ipc.WithKey(key)) },
+		func(key, text string, reached int) { f.Put(plain[key], text, reached) },
+		func(key, text string, reached int) { f.Put(wild, text, reached, ipc.WithKey(key)) },
 		func(key, text string, reached int) { f.putIn(s, key, text, reached) },
 	} {
-		sub := f.subscriber("a/*", fifoOf(8))
+		sub := f.Subscriber("a/*", ipctest.FIFO(8))
 		put("b", "unheard", 0)
 		for _, expr := range []string{"b", "a/x", "a/$*"} {
 			testkit.OK(t, sub.Add(expr))
@@ -47,7 +48,7 @@ func TestAddAndRemoveShareOneQueue(t *testing.T) {
 
 func TestAddAndRemoveRefusals(t *testing.T) {
 	f := newFixture(t)
-	sub := f.subscriber("a/*", fifoOf(1))
+	sub := f.Subscriber("a/*", ipctest.FIFO(1))
 	testkit.Is(t, sub.Add("a//b"), ipc.ErrInvalidKey)
 	testkit.Is(t, sub.Remove("a/b"), ipc.ErrInvalid)
 	testkit.OK(t, sub.Drain())
@@ -61,7 +62,7 @@ func TestAddAndRemoveRefusals(t *testing.T) {
 func TestAddRemoveAndDrainNeedNoRunningPublisher(t *testing.T) {
 	f := newFixture(t)
 	pub := f.farPublisher("k", 0)
-	sub := f.subscriber("other", fifoOf(8))
+	sub := f.Subscriber("other", ipctest.FIFO(8))
 	for _, step := range []struct {
 		change  func() error
 		text    string
@@ -81,8 +82,8 @@ func TestAddRemoveAndDrainNeedNoRunningPublisher(t *testing.T) {
 		pub.Expect(step.reached)
 	}
 	pub.Stop()
-	f.expect(sub, "1", "2", "3")
-	_ = f.expectError(sub, ipc.ErrDisconnected)
+	f.Expect(sub, "1", "2", "3")
+	_ = f.ExpectError(sub, ipc.ErrDisconnected)
 }
 
 func TestRemoveAndDrainFreeABlockedPublisher(t *testing.T) {
@@ -93,12 +94,12 @@ func TestRemoveAndDrainFreeABlockedPublisher(t *testing.T) {
 		for capacity := range 2 {
 			t.Run(fmt.Sprint(name, capacity), func(t *testing.T) {
 				f := newFixture(t)
-				sub := f.subscriber("k/a", fifoOf(capacity))
-				pub := f.publisher("k/*", ipc.PublisherConfig{})
+				sub := f.Subscriber("k/a", ipctest.FIFO(capacity))
+				pub := f.Publisher("k/*", ipc.PublisherConfig{})
 				f.putNumbers(pub, 1, capacity, 1, ipc.WithKey("k/a"))
-				put := f.stuckPut(f.ctx, pub, "unwanted", 0, ipc.WithKey("k/a"))
+				put := f.stuckPut(f.Ctx, pub, "unwanted", 0, ipc.WithKey("k/a"))
 				testkit.OK(t, leave(sub))
-				testkit.OK(t, put.wait())
+				testkit.OK(t, put.Wait())
 				f.expectTally(sub, 0, 0, capacity)
 			})
 		}
@@ -107,19 +108,19 @@ func TestRemoveAndDrainFreeABlockedPublisher(t *testing.T) {
 
 func TestDrainHandsOverARingAndWakesReceivers(t *testing.T) {
 	f := newFixture(t)
-	ring, idle := f.subscriber("k", ringOf(2)), f.subscriber("idle", fifoOf(2))
-	f.putNumbers(f.publisher("k", ipc.PublisherConfig{}), 1, 3, 1)
+	ring, idle := f.Subscriber("k", ipctest.Ring(2)), f.Subscriber("idle", ipctest.FIFO(2))
+	f.putNumbers(f.Publisher("k", ipc.PublisherConfig{}), 1, 3, 1)
 	recv := f.stuckRecv(idle, "")
 	testkit.OK(t, errors.Join(ring.Drain(), ring.Drain(), idle.Drain()))
-	testkit.Is(t, recv.wait(), ipc.ErrDisconnected)
-	f.expect(ring, "2", "3")
-	_ = f.expectError(ring, ipc.ErrDisconnected)
+	testkit.Is(t, recv.Wait(), ipc.ErrDisconnected)
+	f.Expect(ring, "2", "3")
+	_ = f.ExpectError(ring, ipc.ErrDisconnected)
 }
 
 // flatOutPublisher publishes to each round's subscriber until it has left, and
 // says how many publishes reached it. Priorities keep new lanes coming.
-var flatOutPublisher = role("flat-out-publisher", func(p *testkit.Parent) error {
-	s, ctx := join(p), context.Background()
+var flatOutPublisher = testkit.Role("flat-out-publisher", func(p *testkit.Parent) error {
+	s, ctx := ipctest.Join(p), context.Background()
 	pub := testkit.Must(s.DeclarePublisher("k", ipc.PublisherConfig{}))
 	put := func(priority ipc.Option) (int, error) { return pub.Put(ctx, nil, priority) }
 	if p.Args[1] == "session" {
@@ -137,29 +138,29 @@ var flatOutPublisher = role("flat-out-publisher", func(p *testkit.Parent) error 
 
 func TestLeavingLosesNothingToFlatOutPublishers(t *testing.T) {
 	f := newFixture(t)
-	pubs := []*testkit.Child{f.start(flatOutPublisher, "publisher"), f.start(flatOutPublisher, "session")}
-	queues := []ipc.SubscriberConfig{fifoOf(0), fifoOf(1), fifoOf(4096), ringOf(16), ringOf(1 << 20)}
+	pubs := []*testkit.Child{f.Start(flatOutPublisher, "publisher"), f.Start(flatOutPublisher, "session")}
+	queues := []ipc.SubscriberConfig{ipctest.FIFO(0), ipctest.FIFO(1), ipctest.FIFO(4096), ipctest.Ring(16), ipctest.Ring(1 << 20)}
 	rounds := 140
 	if testkit.Emulated() { // it keeps a record of every page of each link that it maps
 		rounds = 15
 	}
 	for round := range rounds {
-		s := f.open()
+		s := f.Open()
 		cfg := queues[round%len(queues)]
-		sub := f.subscriberIn(s, "k", cfg)
+		sub := f.SubscriberIn(s, "k", cfg)
 		for _, pub := range pubs {
 			pub.Send("go")
 		}
 		received := 0
 		for ; received < round%7*5; received++ {
-			testkit.Must(sub.Recv(f.ctx)).Release()
+			testkit.Must(sub.Recv(f.Ctx)).Release()
 		}
 		if round%2 == 0 && round%len(queues) < 3 {
 			testkit.OK(t, s.Close()) // for a FIFO it does as much
 		} else {
 			testkit.OK(t, sub.Drain())
 		}
-		for _, err := range sub.Samples(f.ctx) {
+		for _, err := range sub.Samples(f.Ctx) {
 			if err == nil {
 				received++
 			} else {
@@ -172,7 +173,7 @@ func TestLeavingLosesNothingToFlatOutPublishers(t *testing.T) {
 			pub.Scan(&n)
 			reached += n
 		}
-		if cfg == ringOf(16) {
+		if cfg == ipctest.Ring(16) {
 			received += int(sub.Stats().Missed)
 		}
 		testkit.Equal(t, fmt.Sprint("accounted for in round ", round), received, reached)
@@ -190,17 +191,17 @@ func isReady(sub *ipc.Subscriber) bool {
 }
 
 func (f *fixture) awaitReady(ready <-chan struct{}) {
-	f.t.Helper()
+	f.T.Helper()
 	select {
 	case <-ready:
-	case <-f.ctx.Done():
-		f.t.Fatal("the subscriber never became ready")
+	case <-f.Ctx.Done():
+		f.T.Fatal("the subscriber never became ready")
 	}
 }
 
 func TestReadyIsLevelTriggered(t *testing.T) {
 	f := newFixture(t)
-	sub := f.subscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(4), ReportEnds: true})
+	sub := f.Subscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(4), ReportEnds: true})
 	pub := f.farPublisher("k", 0)
 	ready := sub.Ready()
 	testkit.Equal(t, "ready while empty", isReady(sub), false)
@@ -210,7 +211,7 @@ func TestReadyIsLevelTriggered(t *testing.T) {
 		for range 5 {
 			f.awaitReady(ready)
 		}
-		f.expect(sub, text)
+		f.Expect(sub, text)
 	}
 	testkit.Eventually(t, func() bool { return !isReady(sub) })
 	pub.Kill()
@@ -221,14 +222,14 @@ func TestReadyIsLevelTriggered(t *testing.T) {
 
 func TestReadyLosesNoWakeUp(t *testing.T) {
 	f := newFixture(t)
-	subs := []*ipc.Subscriber{f.subscriber("k", fifoOf(0)), f.subscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(1), Exclusive: true})}
-	pub := f.publisher("k", ipc.PublisherConfig{})
+	subs := []*ipc.Subscriber{f.Subscriber("k", ipctest.FIFO(0)), f.Subscriber("k", ipc.SubscriberConfig{Queue: ipc.FIFO(1), Exclusive: true})}
+	pub := f.Publisher("k", ipc.PublisherConfig{})
 	const samples = 2000
 	done := make(chan error, 1)
 	go func() {
 		var err error
 		for i := 0; i < samples && err == nil; i++ {
-			_, err = pub.Put(f.ctx, nil)
+			_, err = pub.Put(f.Ctx, nil)
 		}
 		done <- err
 	}()
@@ -239,7 +240,7 @@ func TestReadyLosesNoWakeUp(t *testing.T) {
 		case <-first:
 		case <-second:
 			sub = subs[1]
-		case <-f.ctx.Done():
+		case <-f.Ctx.Done():
 			t.Fatalf("stuck after %d samples", received)
 		}
 		if sample, err := sub.TryRecv(); err == nil {
@@ -251,11 +252,10 @@ func TestReadyLosesNoWakeUp(t *testing.T) {
 }
 
 func TestReadyFiresAndLeaksNothingOnceStopped(t *testing.T) {
-	testkit.NoLeaks(t)
 	f := newFixture(t)
-	s := f.open()
-	drained, closed, orphan := f.subscriberIn(s, "k", fifoOf(1)), f.subscriberIn(s, "k", fifoOf(1)), f.subscriberIn(s, "k", ringOf(1))
-	unasked := f.subscriberIn(s, "k", ringOf(1))
+	s := f.Open()
+	drained, closed, orphan := f.SubscriberIn(s, "k", ipctest.FIFO(1)), f.SubscriberIn(s, "k", ipctest.FIFO(1)), f.SubscriberIn(s, "k", ipctest.Ring(1))
+	unasked := f.SubscriberIn(s, "k", ipctest.Ring(1))
 	for _, c := range []struct {
 		sub  *ipc.Subscriber
 		stop func() error

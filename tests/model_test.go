@@ -83,7 +83,7 @@ func (w *world) addPublisher() {
 	if w.tight {
 		cfg = anyOf(w, []ipc.PublisherConfig{{PoolBytes: 6 * page}, {Slots: 5, SlotBytes: 2 * page}})
 	}
-	pub := w.publisherIn(anyOf(w, w.sessions), anyOf(w, []string{"a/x", "a/y", "b/x"}), cfg)
+	pub := w.PublisherIn(anyOf(w, w.sessions), anyOf(w, []string{"a/x", "a/y", "b/x"}), cfg)
 	w.pubs = append(w.pubs, &modelPublisher{Publisher: pub})
 }
 
@@ -92,11 +92,11 @@ func (w *world) addSubscriber() {
 		expr: anyOf(w, []string{"a/x", "a/*", "*/x", "**"}), lossy: w.random.IntN(3) > 0,
 		capacity: 1 + w.random.IntN(9), lost: map[*modelPublisher]uint64{},
 	}
-	cfg := fifoOf(s.capacity)
+	cfg := ipctest.FIFO(s.capacity)
 	if s.lossy {
-		cfg = ringOf(s.capacity)
+		cfg = ipctest.Ring(s.capacity)
 	}
-	s.Subscriber = w.subscriberIn(anyOf(w, w.sessions), s.expr, cfg)
+	s.Subscriber = w.SubscriberIn(anyOf(w, w.sessions), s.expr, cfg)
 	w.subs = append(w.subs, s)
 }
 
@@ -106,7 +106,7 @@ func (w *world) publish(p *modelPublisher) {
 	if w.tight && errors.Is(err, ipc.ErrExhausted) {
 		return
 	}
-	testkit.OK(w.t, err)
+	testkit.OK(w.T, err)
 	ipctest.Fill(l.Bytes(), m.seed)
 	var roomy, full []*modelSubscriber
 	for _, s := range w.subs {
@@ -119,9 +119,9 @@ func (w *world) publish(p *modelPublisher) {
 		}
 	}
 	reached, err := p.TryPublish(l)
-	testkit.Equal(w.t, "reached", reached, len(roomy))
-	testkit.Equal(w.t, "failed", err != nil, len(full) > 0)
-	testkit.Equal(w.t, "partial", errors.Is(err, ipc.ErrPartial), len(full) > 0 && reached > 0)
+	testkit.Equal(w.T, "reached", reached, len(roomy))
+	testkit.Equal(w.T, "failed", err != nil, len(full) > 0)
+	testkit.Equal(w.T, "partial", errors.Is(err, ipc.ErrPartial), len(full) > 0 && reached > 0)
 	if err != nil && reached == 0 {
 		return
 	}
@@ -148,36 +148,36 @@ func (w *world) receive(s *modelSubscriber) {
 	case errors.Is(err, ipc.ErrEmpty) && (mayLose || len(s.queue) == 0), errors.Is(err, ipc.ErrHeldLimit) && w.tight:
 		return
 	case err != nil || len(s.queue) == 0:
-		w.t.Fatalf("TryRecv returned %v with %d samples due", err, len(s.queue))
+		w.T.Fatalf("TryRecv returned %v with %d samples due", err, len(s.queue))
 	}
 	isNext := func() bool { return s.queue[0].from.Source() == got.Source() && s.queue[0].sequence == got.Sequence() }
 	for mayLose && len(s.queue) > 1 && !isNext() {
 		s.dropOldest()
 	}
-	testkit.Equal(w.t, "the sample is the next one", isNext(), true)
+	testkit.Equal(w.T, "the sample is the next one", isNext(), true)
 	want := s.queue[0]
 	s.queue = s.queue[1:]
 	s.received++
 	if s.lossy {
 		want.skipped, s.lost[want.from] = s.lost[want.from], 0
 	}
-	testkit.Equal(w.t, "missed", got.Missed(), want.skipped)
-	testkit.Equal(w.t, "key", got.Key(), want.from.Key())
+	testkit.Equal(w.T, "missed", got.Missed(), want.skipped)
+	testkit.Equal(w.T, "key", got.Key(), want.from.Key())
 	w.held = append(w.held, heldSample{got, want})
 }
 
 func (w *world) release() {
 	h := removeAny(w, &w.held)
-	testkit.OK(w.t, ipctest.Verify(h.Payload(), h.want.seed, h.want.size))
+	testkit.OK(w.T, ipctest.Verify(h.Payload(), h.want.seed, h.want.size))
 	h.Release()
 }
 
 func (w *world) audit(s *modelSubscriber) {
 	stats := s.Stats()
-	testkit.Equal(w.t, "received", stats.Received, s.received)
-	testkit.Equal(w.t, "received, missed and waiting", stats.Received+stats.Missed+uint64(stats.Waiting), s.given)
+	testkit.Equal(w.T, "received", stats.Received, s.received)
+	testkit.Equal(w.T, "received, missed and waiting", stats.Received+stats.Missed+uint64(stats.Waiting), s.given)
 	if !w.tight || !s.lossy {
-		testkit.Equal(w.t, "waiting", stats.Waiting, len(s.queue))
+		testkit.Equal(w.T, "waiting", stats.Waiting, len(s.queue))
 	}
 	matched := 0
 	for _, p := range w.pubs {
@@ -185,7 +185,7 @@ func (w *world) audit(s *modelSubscriber) {
 			matched++
 		}
 	}
-	testkit.Equal(w.t, "publishers", stats.Publishers, matched)
+	testkit.Equal(w.T, "publishers", stats.Publishers, matched)
 }
 
 func (w *world) step() {
@@ -195,11 +195,11 @@ func (w *world) step() {
 	case len(w.subs) == 0 || n < 4 && len(w.subs) < 5:
 		w.addSubscriber()
 	case n == 4:
-		testkit.OK(w.t, removeAny(w, &w.pubs).Close())
+		testkit.OK(w.T, removeAny(w, &w.pubs).Close())
 	case n == 5:
 		s := removeAny(w, &w.subs)
 		w.audit(s)
-		testkit.OK(w.t, s.Close())
+		testkit.OK(w.T, s.Close())
 	case n < 10:
 		w.audit(anyOf(w, w.subs))
 	case n < 70:
@@ -214,11 +214,10 @@ func (w *world) step() {
 func TestEverySampleIsDeliveredOrCounted(t *testing.T) {
 	for seed := range uint64(40) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			testkit.NoLeaks(t)
 			f := newFixture(t)
 			w := &world{
 				fixture: f, random: rand.New(rand.NewPCG(seed, 0)), tight: seed%2 == 1,
-				sessions: []*ipc.Session{f.open(), f.open(), f.open()},
+				sessions: []*ipc.Session{f.Open(), f.Open(), f.Open()},
 			}
 			for range 3000 {
 				w.step()

@@ -13,31 +13,31 @@ func TestStoppedFIFOSubscriberLosesNothing(t *testing.T) {
 	f := newFixture(t)
 	sub := f.remoteSubscriber("k", "fifo", 4)
 	sub.Stop()
-	pub := f.publisher("k", ipc.PublisherConfig{}) // opening sweeps, and must spare it
+	pub := f.Publisher("k", ipc.PublisherConfig{}) // opening sweeps, and must spare it
 	f.send(pub, 1, 4, 100, 1)
-	_, err := pub.TryPublish(f.loan(pub, 100))
+	_, err := pub.TryPublish(f.Loan(pub, 100))
 	testkit.Is(t, err, ipc.ErrFull)
 	testkit.Mentions(t, err, peerName)
 
-	rest := blocked(f.ctx, t, func(ctx context.Context) error {
+	rest := testkit.Blocked(f.Ctx, t, func(ctx context.Context) error {
 		_, err := ipctest.Send(ctx, pub, 5, 50, ipctest.Always(100))
 		return err
 	})
 	testkit.Equal(t, "subscribers", pub.Stats().Subscribers, 1)
 	sub.Continue()
 	sub.do("consume", 1, 50, 100)
-	testkit.OK(t, rest.wait())
+	testkit.OK(t, rest.Wait())
 }
 
 func TestStoppedRingSubscriberHoldsUpNobody(t *testing.T) {
 	const count = 2000
 	f := newFixture(t)
-	pub := f.publisher("k", ipc.PublisherConfig{PoolBytes: 8 * page})
+	pub := f.Publisher("k", ipc.PublisherConfig{PoolBytes: 8 * page})
 	sub := f.remoteSubscriber("k", "ring", 256)
 	f.send(pub, 1, 2, page, 1)
 	sub.do("hold", 1, 2)
 	sub.Stop()
-	reached, err := ipctest.Send(cancelled(), pub, 3, count, ipctest.Always(page))
+	reached, err := ipctest.Send(testkit.Cancelled(), pub, 3, count, ipctest.Always(page))
 	testkit.OK(t, err)
 	testkit.Equal(t, "reached", reached, count-2)
 
@@ -51,11 +51,11 @@ func TestSubscribingToAStoppedPublisher(t *testing.T) {
 	f := newFixture(t)
 	pub := f.remotePublisher("k", 0)
 	pub.Stop()
-	sub := f.subscriber("k", fifoOf(8))
+	sub := f.Subscriber("k", ipctest.FIFO(8))
 	f.expectCounts(sub, ipc.SubscriberStats{Publishers: 1})
-	f.expectEmpty(sub)
+	f.ExpectEmpty(sub)
 	for range 20 { // each would leave the publisher a connection to accept
-		testkit.OK(t, f.subscriber("k", fifoOf(1)).Close())
+		testkit.OK(t, f.Subscriber("k", ipctest.FIFO(1)).Close())
 	}
 	pub.Send("send", 1, 3, mixed)
 	pub.Continue()
@@ -73,7 +73,7 @@ func TestStreamSurvivesPausesAtAnyMoment(t *testing.T) {
 	const count = 30_000
 	f := newFixture(t)
 	sub, pub := f.remoteSubscriber("k", "fifo", 4), f.remotePublisher("k", 128<<10)
-	witness := f.subscriber("k", fifoOf(4))
+	witness := f.Subscriber("k", ipctest.FIFO(4))
 	sub.Send("consume", 1, count, mixed)
 	pub.Send("send", 1, count, mixed)
 	for i := 0; i < count; i += 300 {

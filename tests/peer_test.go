@@ -22,39 +22,39 @@ func sizes(size int) func(int) int {
 
 // send is [ipctest.Send], for messages that must each reach want subscribers.
 func (f *fixture) send(pub *ipc.Publisher, from, to, size, want int) {
-	f.t.Helper()
-	total, err := ipctest.Send(f.ctx, pub, from, to, sizes(size))
-	testkit.OK(f.t, err)
-	testkit.Equal(f.t, "subscribers reached in all", total, want*(to-from+1))
+	f.T.Helper()
+	total, err := ipctest.Send(f.Ctx, pub, from, to, sizes(size))
+	testkit.OK(f.T, err)
+	testkit.Equal(f.T, "subscribers reached in all", total, want*(to-from+1))
 }
 
 func (f *fixture) consume(sub *ipc.Subscriber, from, to, size int) {
-	f.t.Helper()
-	testkit.OK(f.t, ipctest.Consume(f.ctx, sub, from, to, sizes(size)))
+	f.T.Helper()
+	testkit.OK(f.T, ipctest.Consume(f.Ctx, sub, from, to, sizes(size)))
 }
 
 // expectCounts checks all of a subscriber's counts.
 func (f *fixture) expectCounts(sub *ipc.Subscriber, want ipc.SubscriberStats) {
-	f.t.Helper()
+	f.T.Helper()
 	if got := sub.Stats(); got != want {
-		f.t.Fatalf("the subscriber's stats are %+v, want %+v", got, want)
+		f.T.Fatalf("the subscriber's stats are %+v, want %+v", got, want)
 	}
 }
 
 func (f *fixture) expectInUse(pub *ipc.Publisher, bytes int) {
-	f.t.Helper()
-	testkit.Equal(f.t, "BytesInUse", pub.Stats().BytesInUse, bytes)
+	f.T.Helper()
+	testkit.Equal(f.T, "BytesInUse", pub.Stats().BytesInUse, bytes)
 }
 
 func (f *fixture) expectEntries(want int) {
-	f.t.Helper()
-	testkit.Equal(f.t, "entries in the domain", len(testkit.Must(os.ReadDir(f.dir))), want)
+	f.T.Helper()
+	testkit.Equal(f.T, "entries in the domain", len(testkit.Must(os.ReadDir(f.Dir))), want)
 }
 
 // peer is a child with one publisher or subscriber, which does as it is told.
 type peer struct {
 	*testkit.Child
-	t *testing.T
+	t testing.TB
 }
 
 const (
@@ -64,19 +64,19 @@ const (
 )
 
 func (f *fixture) remotePublisher(key string, poolBytes int) peer {
-	f.t.Helper()
+	f.T.Helper()
 	return f.remote("publisher", key, poolBytes)
 }
 
 // remoteSubscriber takes "ring" or "fifo" for its queue.
 func (f *fixture) remoteSubscriber(keyExpr, queue string, capacity int) peer {
-	f.t.Helper()
+	f.T.Helper()
 	return f.remote(queue, keyExpr, capacity)
 }
 
 func (f *fixture) remote(args ...any) peer {
-	f.t.Helper()
-	p := peer{f.start(obey, args...), f.t}
+	f.T.Helper()
+	p := peer{f.Start(obey, args...), f.T}
 	p.done()
 	return p
 }
@@ -94,7 +94,7 @@ func (p peer) done() {
 	p.Expect("done")
 }
 
-var obey = role("obey", func(p *testkit.Parent) error {
+var obey = testkit.Role("obey", func(p *testkit.Parent) error {
 	var (
 		ctx     = context.Background()
 		session = testkit.Must(ipc.Open(ipc.Config{Dir: p.Args[0], Name: peerName}))
@@ -107,9 +107,9 @@ var obey = role("obey", func(p *testkit.Parent) error {
 	case "publisher":
 		pub, err = session.DeclarePublisher(key, ipc.PublisherConfig{PoolBytes: n})
 	case "ring":
-		sub, err = session.DeclareSubscriber(key, ringOf(n))
+		sub, err = session.DeclareSubscriber(key, ipctest.Ring(n))
 	default:
-		sub, err = session.DeclareSubscriber(key, fifoOf(n))
+		sub, err = session.DeclareSubscriber(key, ipctest.FIFO(n))
 	}
 	for err == nil {
 		p.Send("done")

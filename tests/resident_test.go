@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -16,20 +17,20 @@ const mib = 1 << 20
 
 // resident returns the memory that the kernel has given to a publisher's pool.
 func (f *fixture) resident(pub *ipc.Publisher) int {
-	f.t.Helper()
-	for _, p := range testkit.Must(ipc.Inspect(f.ctx, ipc.InspectConfig{Dir: f.dir, Timeout: testkit.Patience})).Publishers {
+	f.T.Helper()
+	for _, p := range testkit.Must(ipc.Inspect(f.Ctx, ipc.InspectConfig{Dir: f.Dir, Timeout: testkit.Timeout})).Publishers {
 		if ipc.Source(p.ID) == pub.Source() {
 			return p.Pool.Resident
 		}
 	}
-	f.t.Fatal("the publisher is not listed")
+	f.T.Fatal("the publisher is not listed")
 	return 0
 }
 
 func (f *fixture) putFilled(pub *ipc.Publisher, size int, fill byte, opts ...ipc.Option) {
-	f.t.Helper()
+	f.T.Helper()
 	l, err := pub.TryLoan(size)
-	testkit.OK(f.t, err)
+	testkit.OK(f.T, err)
 	copy(l.Bytes(), bytes.Repeat([]byte{fill}, size))
 	testkit.Must(pub.TryPublish(l, opts...))
 }
@@ -39,8 +40,8 @@ func isFilled(payload []byte, size int, fill byte) bool {
 }
 
 func (f *fixture) expectFilled(s ipc.Sample, size int, fill byte) {
-	f.t.Helper()
-	testkit.Equal(f.t, fmt.Sprint("sample ", s.Sequence(), " is intact"), isFilled(s.Payload(), size, fill), true)
+	f.T.Helper()
+	testkit.Equal(f.T, fmt.Sprint("sample ", s.Sequence(), " is intact"), isFilled(s.Payload(), size, fill), true)
 }
 
 func releaseWaiting(sub *ipc.Subscriber) {
@@ -52,15 +53,14 @@ func releaseWaiting(sub *ipc.Subscriber) {
 func TestABurstsPagesGoBack(t *testing.T) {
 	for name, afterwards := range map[string]int{"idle": 0, "small samples": 64, "large samples": mib} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := newFixture(t)
-			sub, pub := f.subscriber("k", ipc.SubscriberConfig{}), f.publisher("k", ipc.PublisherConfig{})
+			f := newParallelFixture(t)
+			sub, pub := f.Subscriber("k", ipc.SubscriberConfig{}), f.Publisher("k", ipc.PublisherConfig{})
 			for i := range 48 {
 				f.putFilled(pub, mib, byte(i), ipc.WithAttachment(make([]byte, mib/4)))
 			}
 			var held []ipc.Sample
 			for i := range 48 {
-				if s := f.take(sub); i%24 == 23 {
+				if s := f.Take(sub); i%24 == 23 {
 					held = append(held, s)
 				} else {
 					s.Release()
@@ -81,15 +81,14 @@ func TestABurstsPagesGoBack(t *testing.T) {
 }
 
 func TestPagesThatAreReleasedLateGoBackToo(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
-	sub, pub := f.subscriber("k", fifoOf(64)), f.publisher("k", ipc.PublisherConfig{})
+	f := newParallelFixture(t)
+	sub, pub := f.Subscriber("k", ipctest.FIFO(64)), f.Publisher("k", ipc.PublisherConfig{})
 	for range 32 {
 		f.putFilled(pub, mib, 1)
 	}
 	time.Sleep(3 * time.Second)
 	for range 32 {
-		s := f.take(sub)
+		s := f.Take(sub)
 		f.expectFilled(s, mib, 1)
 		s.Release()
 	}
@@ -97,10 +96,9 @@ func TestPagesThatAreReleasedLateGoBackToo(t *testing.T) {
 }
 
 func TestASlowStreamAndAFixedPoolKeepTheirPages(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
-	sub := f.subscriber("k", fifoOf(64))
-	growing, fixed := f.publisher("k", ipc.PublisherConfig{}), f.publisher("k", ipc.PublisherConfig{Slots: 32, SlotBytes: mib})
+	f := newParallelFixture(t)
+	sub := f.Subscriber("k", ipctest.FIFO(64))
+	growing, fixed := f.Publisher("k", ipc.PublisherConfig{}), f.Publisher("k", ipc.PublisherConfig{Slots: 32, SlotBytes: mib})
 	for range 32 {
 		f.putFilled(growing, mib, 1)
 		f.putFilled(fixed, mib, 1)
@@ -109,7 +107,7 @@ func TestASlowStreamAndAFixedPoolKeepTheirPages(t *testing.T) {
 	testkit.Eventually(t, func() bool { return f.resident(growing) < 6*mib })
 	time.Sleep(2 * time.Second)
 	for range 3 { // a page that had gone would come back as zeros
-		testkit.Equal(t, "the buffer has stayed", isFilled(f.loan(growing, mib).Bytes(), mib, 1), true)
+		testkit.Equal(t, "the buffer has stayed", isFilled(f.Loan(growing, mib).Bytes(), mib, 1), true)
 	}
 	testkit.Equal(t, "the fixed pool has stayed", f.resident(fixed) >= 32*mib, true)
 }
@@ -118,13 +116,13 @@ func TestALoanThatFitsTheBudgetSucceeds(t *testing.T) {
 	const budget = 8 * mib
 	for seed := range uint64(4) {
 		f, random := newFixture(t), rand.New(rand.NewPCG(seed, 0))
-		sub, pub := f.subscriber("k", fifoOf(1)), f.publisher("k", ipc.PublisherConfig{PoolBytes: budget})
+		sub, pub := f.Subscriber("k", ipctest.FIFO(1)), f.Publisher("k", ipc.PublisherConfig{PoolBytes: budget})
 		var held []ipc.Sample
 		inUse := 0
 		for range 400 {
 			if size := 4096 << random.IntN(8); inUse+size <= budget/2 {
 				f.putFilled(pub, size, byte(size>>12))
-				held, inUse = append(held, f.take(sub)), inUse+size
+				held, inUse = append(held, f.Take(sub)), inUse+size
 			} else {
 				i := random.IntN(len(held))
 				size := len(held[i].Payload())
@@ -133,9 +131,9 @@ func TestALoanThatFitsTheBudgetSucceeds(t *testing.T) {
 				held, inUse = append(held[:i], held[i+1:]...), inUse-size
 			}
 			if random.IntN(8) == 0 {
-				all := f.loan(pub, budget-inUse)
+				all := f.Loan(pub, budget-inUse)
 				clear(all.Bytes())
-				testkit.Is(t, errOf(pub.TryLoan(1)), ipc.ErrExhausted)
+				testkit.Is(t, testkit.ErrOf(pub.TryLoan(1)), ipc.ErrExhausted)
 				all.Discard()
 				testkit.Equal(t, "the budget bounds the memory", f.resident(pub) <= budget+budget/10, true)
 			}
@@ -145,9 +143,9 @@ func TestALoanThatFitsTheBudgetSucceeds(t *testing.T) {
 
 func TestGrowingValuesDoNotWedgeHistory(t *testing.T) {
 	f := newFixture(t)
-	pub := f.publisher("k", ipc.PublisherConfig{History: 1})
+	pub := f.Publisher("k", ipc.PublisherConfig{History: 1})
 	for _, size := range []int{100, 110, 120, 130, 126} {
-		testkit.Must(pub.TryPublish(f.loan(pub, size*mib)))
+		testkit.Must(pub.TryPublish(f.Loan(pub, size*mib)))
 	}
 }
 
@@ -161,7 +159,7 @@ func TestHistoryDoesNotPinAPageForEachSmallValue(t *testing.T) {
 			f.putFilled(pub, 10, 7, opts...)
 		},
 		"cut short": func(f *fixture, pub *ipc.Publisher, opts []ipc.Option) {
-			l := f.loan(pub, 4096)
+			l := f.Loan(pub, 4096)
 			copy(l.Bytes()[100:], bytes.Repeat([]byte{7}, 10))
 			l.Trim(100, 110)
 			testkit.Must(pub.TryPublish(l, opts...))
@@ -170,23 +168,22 @@ func TestHistoryDoesNotPinAPageForEachSmallValue(t *testing.T) {
 	for name, put := range fill {
 		for _, needed := range []bool{true, false} {
 			t.Run(fmt.Sprintf("%s/needed=%t", name, needed), func(t *testing.T) {
-				t.Parallel()
-				f := newFixture(t)
-				behind := f.subscriber("k/*", fifoOf(5*keys))
-				pub := f.publisher("k/*", ipc.PublisherConfig{PoolBytes: budget, History: 1})
+				f := newParallelFixture(t)
+				behind := f.Subscriber("k/*", ipctest.FIFO(5*keys))
+				pub := f.Publisher("k/*", ipc.PublisherConfig{PoolBytes: budget, History: 1})
 				for i := range keys {
 					put(f, pub, []ipc.Option{ipc.WithKey(fmt.Sprint("k/", i)), ipc.WithAttachment(fmt.Append(nil, i))})
 				}
 				releaseWaiting(behind)
 				if needed {
-					clear(f.loan(pub, budget-budget/16).Bytes())
+					clear(f.Loan(pub, budget-budget/16).Bytes())
 				} else {
 					testkit.Eventually(t, func() bool { return f.resident(pub) < mib })
 				}
-				late := f.subscriber("k/*", fifoOf(1))
+				late := f.Subscriber("k/*", ipctest.FIFO(1))
 				pub.Stats()
 				for i := 0; i < keys; {
-					s := f.take(late)
+					s := f.Take(late)
 					if s.Key() != "k/stream" {
 						testkit.Equal(t, "key and attachment", s.Key()+" "+string(s.Attachment()), fmt.Sprint("k/", i, " ", i))
 						f.expectFilled(s, 10, 7)
@@ -202,26 +199,26 @@ func TestHistoryDoesNotPinAPageForEachSmallValue(t *testing.T) {
 func TestNothingIsEvictedFromPagesThatWouldStay(t *testing.T) {
 	const pages = 8
 	f := newFixture(t)
-	ring, holder := f.subscriber("k/*", ringOf(1000)), f.subscriber("k/held", fifoOf(1000))
-	pub := f.publisher("k/*", ipc.PublisherConfig{PoolBytes: pages * 4096})
+	ring, holder := f.Subscriber("k/*", ipctest.Ring(1000)), f.Subscriber("k/held", ipctest.FIFO(1000))
+	pub := f.Publisher("k/*", ipc.PublisherConfig{PoolBytes: pages * 4096})
 	for range pages {
 		f.putFilled(pub, 64, 1, ipc.WithKey("k/held"))
 		for range 63 {
 			f.putFilled(pub, 64, 2, ipc.WithKey("k/free"))
 		}
 	}
-	testkit.Is(t, errOf(pub.TryLoan(8192)), ipc.ErrExhausted)
+	testkit.Is(t, testkit.ErrOf(pub.TryLoan(8192)), ipc.ErrExhausted)
 	testkit.Equal(t, "missed for nothing", ring.Stats().Missed, 0)
 	releaseWaiting(holder)
-	f.loan(pub, 8192)
+	f.Loan(pub, 8192)
 	testkit.Equal(t, "missed for two pages", ring.Stats().Missed, 128)
 }
 
 func TestKeysAndAttachmentsTakeOnlyTheirOwnRoom(t *testing.T) {
 	const budget = 16 * mib
 	f := newFixture(t)
-	f.subscriber("**", ringOf(100_000))
-	pub := f.publisher("**", ipc.PublisherConfig{PoolBytes: budget})
+	f.Subscriber("**", ipctest.Ring(100_000))
+	pub := f.Publisher("**", ipc.PublisherConfig{PoolBytes: budget})
 	for range 2 * budget / 4096 {
 		testkit.Must(pub.Put(context.Background(), make([]byte, 4096), ipc.WithKey("k"), ipc.WithAttachment([]byte{1})))
 	}
@@ -229,60 +226,59 @@ func TestKeysAndAttachmentsTakeOnlyTheirOwnRoom(t *testing.T) {
 }
 
 func TestLoansAndSamplesOutliveTheGrowthOfTheirPool(t *testing.T) {
-	testkit.NoLeaks(t)
 	f := newFixture(t)
-	sub, pub := f.subscriber("k", fifoOf(4)), f.publisher("k", ipc.PublisherConfig{})
+	sub, pub := f.Subscriber("k", ipctest.FIFO(4)), f.Publisher("k", ipc.PublisherConfig{})
 	var (
 		loans []ipc.Loan
 		held  []ipc.Sample
 	)
 	for i := range 6 {
-		loans = append(loans, f.loan(pub, 100<<i))
+		loans = append(loans, f.Loan(pub, 100<<i))
 		f.putFilled(pub, mib/4<<i, byte(i), ipc.WithPriority(i))
-		held = append(held, f.take(sub))
+		held = append(held, f.Take(sub))
 	}
 	for i, l := range loans {
 		f.expectFilled(held[i], mib/4<<i, byte(i))
 		copy(l.Bytes(), bytes.Repeat([]byte{9}, 100<<i))
 		testkit.Must(pub.TryPublish(l))
-		f.expectFilled(f.take(sub), 100<<i, 9)
+		f.expectFilled(f.Take(sub), 100<<i, 9)
 	}
 }
 
 func TestAnUnreadRingDoesNotKeepHistoryScattered(t *testing.T) {
 	const budget, keys = 8 * mib, 1500
 	f := newFixture(t)
-	f.subscriber("k/*", ringOf(10*keys))
-	pub := f.publisher("k/*", ipc.PublisherConfig{PoolBytes: budget, History: 1})
+	f.Subscriber("k/*", ipctest.Ring(10*keys))
+	pub := f.Publisher("k/*", ipc.PublisherConfig{PoolBytes: budget, History: 1})
 	for i := range keys {
 		for range 3 {
 			f.putFilled(pub, 1000, 0, ipc.WithKey("k/stream"))
 		}
 		f.putFilled(pub, 1000, 7, ipc.WithKey(fmt.Sprint("k/", i)))
 	}
-	f.loan(pub, budget/2)
-	late := f.subscriber("k/0", fifoOf(1))
+	f.Loan(pub, budget/2)
+	late := f.Subscriber("k/0", ipctest.FIFO(1))
 	pub.Stats()
-	f.expectFilled(f.take(late), 1000, 7)
+	f.expectFilled(f.Take(late), 1000, 7)
 }
 
 func TestATrimmedLoanKeepsOnlyItsPages(t *testing.T) {
 	f := newFixture(t)
-	sub, pub := f.subscriber("k", fifoOf(1)), f.publisher("k", ipc.PublisherConfig{})
-	l := f.loan(pub, mib)
+	sub, pub := f.Subscriber("k", ipctest.FIFO(1)), f.Publisher("k", ipc.PublisherConfig{})
+	l := f.Loan(pub, mib)
 	copy(l.Bytes()[mib/2-10:], bytes.Repeat([]byte{7}, 3000))
 	l.Trim(mib/2-10, mib/2+2990)
 	testkit.Must(pub.TryPublish(l))
 	testkit.Equal(t, "bytes in use", pub.Stats().BytesInUse, 8192)
-	clear(f.loan(pub, mib/2-4096).Bytes())
-	f.expectFilled(f.take(sub), 3000, 7)
+	clear(f.Loan(pub, mib/2-4096).Bytes())
+	f.expectFilled(f.Take(sub), 3000, 7)
 }
 
 func TestHistoryDoesNotPinAPageForEachAttachment(t *testing.T) {
 	const keys = 4000
 	f := newFixture(t)
-	behind := f.subscriber("k/*", fifoOf(4*keys))
-	pub := f.publisher("k/*", ipc.PublisherConfig{PoolBytes: 32 * mib, History: 1})
+	behind := f.Subscriber("k/*", ipctest.FIFO(4*keys))
+	pub := f.Publisher("k/*", ipc.PublisherConfig{PoolBytes: 32 * mib, History: 1})
 	for i := range keys {
 		f.putFilled(pub, 4096, 1, ipc.WithKey(fmt.Sprint("k/", i)), ipc.WithAttachment([]byte{byte(i)}))
 		for range 3 {
@@ -293,17 +289,16 @@ func TestHistoryDoesNotPinAPageForEachAttachment(t *testing.T) {
 	for range 12 {
 		f.putFilled(pub, 0, 0, ipc.WithKey("k/large"), ipc.WithAttachment(make([]byte, mib)))
 	}
-	late := f.subscriber("k/77", fifoOf(1))
+	late := f.Subscriber("k/77", ipctest.FIFO(1))
 	pub.Stats()
-	testkit.Equal(t, "the attachment", string(f.take(late).Attachment()), "\x4d")
+	testkit.Equal(t, "the attachment", string(f.Take(late).Attachment()), "\x4d")
 }
 
 func TestLargeBuffersGoBackOnceSmallOnesFollow(t *testing.T) {
 	for name, history := range map[string]int{"one large sample": 0, "history that shrinks": 1} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := newFixture(t)
-			pub := f.publisher("k/*", ipc.PublisherConfig{History: history})
+			f := newParallelFixture(t)
+			pub := f.Publisher("k/*", ipc.PublisherConfig{History: history})
 			keys := 1 + 15*history
 			for _, size := range []int{48 * mib / keys, 10} {
 				for i := range keys {

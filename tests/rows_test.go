@@ -18,33 +18,33 @@ import (
 const rowSize, rowBytes = 64, 64
 
 func (f *fixture) publishRow(pub *ipc.Publisher, from, n int, opts ...ipc.Option) {
-	f.t.Helper()
-	testkit.Equal(f.t, "published", testkit.Must(pub.PublishBatch(f.ctx, f.batch(pub, from, n), opts...)), n)
+	f.T.Helper()
+	testkit.Equal(f.T, "published", testkit.Must(pub.PublishBatch(f.Ctx, f.batch(pub, from, n), opts...)), n)
 }
 
 // takeRow receives up to limit samples, which must be the n from a number on.
 func (f *fixture) takeRow(sub *ipc.Subscriber, limit, from, n int) []ipc.Sample {
-	f.t.Helper()
+	f.T.Helper()
 	samples := make([]ipc.Sample, limit)
-	testkit.Equal(f.t, "received", testkit.Must(sub.RecvBatch(f.ctx, samples)), n)
-	f.t.Cleanup(func() { ipc.ReleaseAll(samples) })
+	testkit.Equal(f.T, "received", testkit.Must(sub.RecvBatch(f.Ctx, samples)), n)
+	f.T.Cleanup(func() { ipc.ReleaseAll(samples) })
 	for i, s := range samples[:n] {
-		testkit.Equal(f.t, "sequence", s.Sequence(), uint64(from+i))
+		testkit.Equal(f.T, "sequence", s.Sequence(), uint64(from+i))
 	}
 	f.expectIntact(samples[:n])
 	return samples[:n]
 }
 
 func (f *fixture) expectIntact(samples []ipc.Sample) {
-	f.t.Helper()
+	f.T.Helper()
 	for _, s := range samples {
-		testkit.OK(f.t, ipctest.Intact(s, ipctest.Always(rowBytes)))
+		testkit.OK(f.T, ipctest.Intact(s, ipctest.Always(rowBytes)))
 	}
 }
 
 // overwriteFree fills buffers that are free, which a held sample must not be among.
 func (f *fixture) overwriteFree(pub *ipc.Publisher) {
-	f.t.Helper()
+	f.T.Helper()
 	for _, l := range f.batch(pub, 1e6, 2*rowSize) {
 		l.Discard()
 	}
@@ -57,11 +57,11 @@ func eachRowReader(t *testing.T, cfg ipc.SubscriberConfig, capacity int, test fu
 			t.Run(fmt.Sprintf("%s/merged=%t", name, merged), func(t *testing.T) {
 				f := newFixture(t)
 				cfg.Queue = queue
-				sub := f.subscriber("k", cfg)
+				sub := f.Subscriber("k", cfg)
 				if merged {
-					f.publisher("k", ipc.PublisherConfig{})
+					f.Publisher("k", ipc.PublisherConfig{})
 				}
-				test(f, f.publisher("k", ipc.PublisherConfig{}), sub)
+				test(f, f.Publisher("k", ipc.PublisherConfig{}), sub)
 			})
 		}
 	}
@@ -74,15 +74,15 @@ func TestRowsAreReadInAnyBatchSize(t *testing.T) {
 			for _, limit := range []int{1, 2, 7, 63, 64, 100} {
 				f.publishRow(pub, next, published, ipc.WithAttachment([]byte{byte(limit)}))
 				for left := published; left > 0; {
-					testkit.Equal(f.t, "waiting", sub.Stats().Waiting, left)
+					testkit.Equal(f.T, "waiting", sub.Stats().Waiting, left)
 					n := min(limit, left)
 					samples := f.takeRow(sub, limit, next, n)
-					testkit.Equal(f.t, "attachment", samples[n-1].Attachment()[0], byte(limit))
+					testkit.Equal(f.T, "attachment", samples[n-1].Attachment()[0], byte(limit))
 					ipc.ReleaseAll(samples)
 					next, left = next+n, left-n
 					f.expectInUse(pub, left*rowBytes)
 				}
-				f.expectEmpty(sub)
+				f.ExpectEmpty(sub)
 			}
 		}
 	})
@@ -111,7 +111,7 @@ func TestRowsAreReleasedAndRetainedInAnyOrder(t *testing.T) {
 				for _, s := range handles {
 					distinct[s.Sequence()] = true
 				}
-				testkit.Equal(f.t, "held", sub.Stats().Held, len(distinct))
+				testkit.Equal(f.T, "held", sub.Stats().Held, len(distinct))
 				f.expectInUse(pub, len(distinct)*rowBytes)
 				f.overwriteFree(pub)
 				f.expectIntact(handles)
@@ -130,7 +130,7 @@ func TestRowsAreReleasedFromManyGoroutines(t *testing.T) {
 					second := s.Retain()
 					s.Release()
 					if err := ipctest.Intact(second, ipctest.Always(rowBytes)); err != nil {
-						f.t.Error(err)
+						f.T.Error(err)
 					}
 					second.Release()
 				})
@@ -147,11 +147,11 @@ func TestSubscriberClosesWithinARow(t *testing.T) {
 		f.publishRow(pub, 1, 100)
 		held := f.takeRow(sub, 10, 1, 10)
 		ipc.ReleaseAll(held[:4])
-		testkit.OK(f.t, sub.Close())
+		testkit.OK(f.T, sub.Close())
 		f.expectInUse(pub, 6*rowBytes)
 		f.overwriteFree(pub)
 		f.expectIntact(held[4:])
-		testkit.Equal(f.t, "missed", sub.Stats().Missed, 90)
+		testkit.Equal(f.T, "missed", sub.Stats().Missed, 90)
 		ipc.ReleaseAll(held)
 		f.expectInUse(pub, 0)
 	})
@@ -161,9 +161,9 @@ func TestSubscriberDrainsWithinARow(t *testing.T) {
 	eachRowReader(t, ipc.SubscriberConfig{}, rowSize, func(f *fixture, pub *ipc.Publisher, sub *ipc.Subscriber) {
 		f.publishRow(pub, 1, rowSize)
 		f.takeRow(sub, 10, 1, 10)
-		testkit.OK(f.t, sub.Drain())
+		testkit.OK(f.T, sub.Drain())
 		f.takeRow(sub, 100, 11, rowSize-10)
-		_ = f.expectError(sub, ipc.ErrDisconnected)
+		_ = f.ExpectError(sub, ipc.ErrDisconnected)
 	})
 }
 
@@ -171,27 +171,27 @@ func TestHoldingLimitFallsWithinARow(t *testing.T) {
 	eachRowReader(t, ipc.SubscriberConfig{MaxHeld: 10}, 128, func(f *fixture, pub *ipc.Publisher, sub *ipc.Subscriber) {
 		f.publishRow(pub, 1, rowSize)
 		held := f.takeRow(sub, rowSize, 1, 10)
-		_ = f.expectError(sub, ipc.ErrHeldLimit)
+		_ = f.ExpectError(sub, ipc.ErrHeldLimit)
 		ipc.ReleaseAll(held[3:6])
 		f.takeRow(sub, rowSize, 11, 3)
-		_ = f.expectError(sub, ipc.ErrHeldLimit)
-		testkit.Equal(f.t, "waiting", sub.Stats().Waiting, rowSize-13)
+		_ = f.ExpectError(sub, ipc.ErrHeldLimit)
+		testkit.Equal(f.T, "waiting", sub.Stats().Waiting, rowSize-13)
 	})
 }
 
 func TestShareOfAPoolFallsWithinARow(t *testing.T) {
 	f := newFixture(t)
-	sub, pub := f.subscriber("k", fifoOf(rowSize)), f.publisher("k", ipc.PublisherConfig{PoolBytes: rowSize * rowBytes})
+	sub, pub := f.Subscriber("k", ipctest.FIFO(rowSize)), f.Publisher("k", ipc.PublisherConfig{PoolBytes: rowSize * rowBytes})
 	f.publishRow(pub, 1, rowSize)
 	held := f.takeRow(sub, rowSize, 1, 48)
-	_ = f.expectError(sub, ipc.ErrHeldLimit)
+	_ = f.ExpectError(sub, ipc.ErrHeldLimit)
 	ipc.ReleaseAll(held)
 	f.takeRow(sub, rowSize, 49, 16)
 }
 
 func TestRingIsOverrunWithinARow(t *testing.T) {
 	f := newFixture(t)
-	sub, pub := f.subscriber("k", ringOf(40)), f.publisher("k", ipc.PublisherConfig{})
+	sub, pub := f.Subscriber("k", ipctest.Ring(40)), f.Publisher("k", ipc.PublisherConfig{})
 	f.publishRow(pub, 1, 40)
 	held := f.takeRow(sub, 5, 1, 5)
 	f.publishRow(pub, 41, 15)
@@ -205,7 +205,7 @@ func TestRingIsOverrunWithinARow(t *testing.T) {
 
 func TestShortageEvictsWithinARow(t *testing.T) {
 	f := newFixture(t)
-	sub, pub := f.subscriber("k", ringOf(1000)), f.publisher("k", ipc.PublisherConfig{Slots: rowSize, SlotBytes: rowBytes})
+	sub, pub := f.Subscriber("k", ipctest.Ring(1000)), f.Publisher("k", ipc.PublisherConfig{Slots: rowSize, SlotBytes: rowBytes})
 	f.publishRow(pub, 1, rowSize)
 	held := f.takeRow(sub, 5, 1, 5)
 	f.send(pub, rowSize+1, rowSize+20, rowBytes, 1)
@@ -218,7 +218,7 @@ func TestShortageEvictsWithinARow(t *testing.T) {
 func TestRowWaitsForRoomMadeOneAtATime(t *testing.T) {
 	const rows = 20
 	f := newFixture(t)
-	remote, pub := f.remoteSubscriber("k", "fifo", 10), f.publisher("k", ipc.PublisherConfig{})
+	remote, pub := f.remoteSubscriber("k", "fifo", 10), f.Publisher("k", ipc.PublisherConfig{})
 	remote.Send("consume", 1, rows*rowSize, rowBytes)
 	for row := range rows {
 		f.publishRow(pub, 1+row*rowSize, rowSize)
@@ -229,7 +229,7 @@ func TestRowWaitsForRoomMadeOneAtATime(t *testing.T) {
 
 func TestSubscriberIsKilledWithinARow(t *testing.T) {
 	f := newFixture(t)
-	remote, pub := f.remoteSubscriber("k", "fifo", rowSize), f.publisher("k", ipc.PublisherConfig{})
+	remote, pub := f.remoteSubscriber("k", "fifo", rowSize), f.Publisher("k", ipc.PublisherConfig{})
 	f.publishRow(pub, 1, rowSize)
 	remote.do("consume", 1, 10, rowBytes)
 	remote.do("hold", 11, 20)
@@ -244,21 +244,21 @@ func TestStuckImpatientSubscribersNeverBlockAPublisher(t *testing.T) {
 		for _, apart := range []int{0, 1, slots} { // samples between their coming
 			t.Run(fmt.Sprintf("slots=%d/apart=%d", slots, apart), func(t *testing.T) {
 				f := newFixture(t)
-				pub := f.publisher("k", ipc.PublisherConfig{Slots: slots, SlotBytes: rowBytes})
+				pub := f.Publisher("k", ipc.PublisherConfig{Slots: slots, SlotBytes: rowBytes})
 				publish := func(samples int) {
 					for loans := make([]ipc.Loan, rowSize); samples > 0; {
 						l, err := pub.TryLoan(rowBytes) // with one free, LoanBatch does not wait
 						testkit.OK(t, err)
 						l.Discard()
-						n, errLoan := pub.LoanBatch(f.ctx, rowBytes, loans[:min(samples, rowSize)])
-						_, err = pub.PublishBatch(f.ctx, loans[:n])
+						n, errLoan := pub.LoanBatch(f.Ctx, rowBytes, loans[:min(samples, rowSize)])
+						_, err = pub.PublishBatch(f.Ctx, loans[:n])
 						testkit.OK(t, errors.Join(errLoan, err))
 						samples -= n
 					}
 				}
-				f.subscriber("k", impatient)
+				f.Subscriber("k", impatient)
 				publish(apart)
-				second := f.subscriber("k", impatient)
+				second := f.Subscriber("k", impatient)
 				publish(4 * slots)
 				stats := second.Stats()
 				testkit.Equal(t, "missed and waiting", int(stats.Missed)+stats.Waiting, 4*slots)

@@ -27,7 +27,7 @@ func shortOfDescriptors(dir string, from, spare int) error {
 		func() (err error) { a, err = ipc.Open(ipc.Config{Dir: dir}); return err },
 		func() (err error) { b, err = ipc.Open(ipc.Config{Dir: dir}); return err },
 		func() (err error) { pub, err = a.DeclarePublisher("k", ipc.PublisherConfig{}); return err },
-		func() (err error) { sub, err = b.DeclareSubscriber("k", fifoOf(4)); return err },
+		func() (err error) { sub, err = b.DeclareSubscriber("k", ipctest.FIFO(4)); return err },
 		func() error {
 			reached, err := ipctest.Send(ctx, pub, 1, 1, ipctest.Sized)
 			if err == nil && reached != 1 {
@@ -44,7 +44,7 @@ func shortOfDescriptors(dir string, from, spare int) error {
 			return ipctest.Intact(s, ipctest.Sized)
 		},
 		func() error { return sub.Close() },
-		func() error { return errOf(ipctest.Send(cancelled(), pub, 2, 10, ipctest.Sized)) },
+		func() error { return testkit.ErrOf(ipctest.Send(testkit.Cancelled(), pub, 2, 10, ipctest.Sized)) },
 		func() error { return a.Close() },
 		func() error { return b.Close() },
 	} {
@@ -64,7 +64,7 @@ func shortOfDescriptors(dir string, from, spare int) error {
 	return nil
 }
 
-var starved = role("starved", func(p *testkit.Parent) error {
+var starved = testkit.Role("starved", func(p *testkit.Parent) error {
 	testkit.Check(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 64, Max: 64}))
 	before := testkit.Count()
 	for from := range 10 {
@@ -80,7 +80,7 @@ var starved = role("starved", func(p *testkit.Parent) error {
 
 func TestRunningOutOfDescriptorsLosesNothing(t *testing.T) {
 	f := newFixture(t)
-	f.start(starved).Finish()
-	f.open() // sweeps what could not be deleted at the time
+	f.Start(starved).Finish()
+	f.Open() // sweeps what could not be deleted at the time
 	f.expectEntries(1)
 }

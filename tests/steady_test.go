@@ -86,7 +86,7 @@ func TestSteadyStateDoesNotAllocate(t *testing.T) {
 	testkit.SkipInCheckMode(t, "samples allocate")
 	for publishers, exclusive := range map[int]bool{1: true, 4: false} {
 		f := newFixture(t)
-		expectNoAllocation(t, steadyRound(f.ctx, f.open(), f.open(), publishers, exclusive))
+		expectNoAllocation(t, steadyRound(f.Ctx, f.Open(), f.Open(), publishers, exclusive))
 	}
 }
 
@@ -97,8 +97,8 @@ func TestBlockingDoesNotAllocate(t *testing.T) {
 			// On one processor a spin cannot succeed, so both sides really sleep.
 			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 			f := newFixture(t)
-			sub, pub := f.subscriber("k", fifoOf(1)), f.publisher("k", cfg)
-			ctx, cancel := context.WithCancel(f.ctx)
+			sub, pub := f.Subscriber("k", ipctest.FIFO(1)), f.Publisher("k", cfg)
+			ctx, cancel := context.WithCancel(f.Ctx)
 			defer cancel()
 			sent := crowd(t, 1, func(int) error {
 				if _, err := ipctest.Send(ctx, pub, 1, 1<<40, ipctest.Always(64)); !errors.Is(err, context.Canceled) {
@@ -106,7 +106,7 @@ func TestBlockingDoesNotAllocate(t *testing.T) {
 				}
 				return nil
 			})
-			expectNoAllocation(t, func() { testkit.Must(sub.Recv(f.ctx)).Release() })
+			expectNoAllocation(t, func() { testkit.Must(sub.Recv(f.Ctx)).Release() })
 			cancel()
 			sent()
 		})
@@ -129,8 +129,8 @@ func activity(pid int) (summary string) {
 func TestWaitingProcessesComeToRest(t *testing.T) {
 	f := newFixture(t)
 	sub, full, short := f.remoteSubscriber("idle", "ring", 1), f.remotePublisher("k", 0), f.remotePublisher("k", page)
-	f.put(f.publisher("idle", ipc.PublisherConfig{}), "x", 1)
-	unread := f.subscriber("k", fifoOf(2))
+	f.Put(f.Publisher("idle", ipc.PublisherConfig{}), "x", 1)
+	unread := f.Subscriber("k", ipctest.FIFO(2))
 	sub.Send("hold", 1, 2)
 	full.Send("send", 1, 3, page)
 	short.Send("send", 1, 2, page)
@@ -175,12 +175,12 @@ func forbidSystemCalls() error {
 
 const noSeccomp = "cannot filter system calls"
 
-var confined = role("confined", func(p *testkit.Parent) error {
+var confined = testkit.Role("confined", func(p *testkit.Parent) error {
 	debug.SetGCPercent(-1)
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	from := join(p)
-	round := steadyRound(ctx, from, join(p), p.Int(1), p.Int(1) == 1)
+	from := ipctest.Join(p)
+	round := steadyRound(ctx, from, ipctest.Join(p), p.Int(1), p.Int(1) == 1)
 	for range warmUp {
 		round()
 	}
@@ -202,13 +202,13 @@ func TestSteadyStateMakesNoSystemCall(t *testing.T) {
 	if race.Enabled {
 		t.Skip("the race detector makes system calls of its own")
 	}
-	control := newFixture(t).start(confined, 1, "control")
+	control := newFixture(t).Start(confined, 1, "control")
 	status := control.Wait()
 	if strings.Contains(control.Stderr(), noSeccomp) {
 		t.Skip(control.Stderr())
 	}
 	testkit.Equal(t, "what ends a child that does make one", status.Signal(), unix.SIGSYS)
 	for _, publishers := range []int{1, 4} {
-		newFixture(t).start(confined, publishers, "steady").Finish()
+		newFixture(t).Start(confined, publishers, "steady").Finish()
 	}
 }

@@ -18,7 +18,7 @@ import (
 func TestMillionMixedMessagesThroughSmallFIFO(t *testing.T) {
 	const count = 1_000_000
 	f := newFixture(t)
-	sub := f.subscriber("stream", fifoOf(32))
+	sub := f.Subscriber("stream", ipctest.FIFO(32))
 	pub := f.remotePublisher("stream", 256<<10)
 	pub.Send("send", 1, count, mixed)
 	// A loaded machine may need longer than the fixture's patience.
@@ -30,7 +30,7 @@ func TestMillionMixedMessagesThroughSmallFIFO(t *testing.T) {
 func TestOnePublisherToSeveralProcesses(t *testing.T) {
 	const count = 5000
 	f := newFixture(t)
-	pub := f.publisher("stream", ipc.PublisherConfig{PoolBytes: 256 << 10})
+	pub := f.Publisher("stream", ipc.PublisherConfig{PoolBytes: 256 << 10})
 	var subs []peer
 	for _, capacity := range []int{1, 7, 4096} {
 		sub := f.remoteSubscriber("stream", "fifo", capacity)
@@ -47,13 +47,13 @@ func TestOnePublisherToSeveralProcesses(t *testing.T) {
 func TestSeveralProcessesToOneSubscriber(t *testing.T) {
 	const publishers, count = 4, 10_000
 	f := newFixture(t)
-	sub := f.subscriber("stream/*", fifoOf(8))
+	sub := f.Subscriber("stream/*", ipctest.FIFO(8))
 	for i := range publishers {
 		f.remotePublisher(fmt.Sprint("stream/", i), 256<<10).Send("send", 1, count, mixed)
 	}
 	last := map[string]uint64{}
 	for range publishers * count {
-		s, err := sub.Recv(f.ctx)
+		s, err := sub.Recv(f.Ctx)
 		testkit.OK(t, err)
 		last[s.Key()]++
 		testkit.Equal(t, "sequence", s.Sequence(), last[s.Key()])
@@ -65,13 +65,13 @@ func TestSeveralProcessesToOneSubscriber(t *testing.T) {
 
 func TestOrderHoldsAcrossProcesses(t *testing.T) {
 	const publishers, rounds = 4, 300
-	for name, cfg := range map[string]ipc.SubscriberConfig{"fifo": fifoOf(rounds), "ring": ringOf(rounds)} {
+	for name, cfg := range map[string]ipc.SubscriberConfig{"fifo": ipctest.FIFO(rounds), "ring": ipctest.Ring(rounds)} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
-			eager, idle := f.subscriber("turns/*", cfg), f.subscriber("turns/*", cfg)
+			eager, idle := f.Subscriber("turns/*", cfg), f.Subscriber("turns/*", cfg)
 			check := func(sub *ipc.Subscriber) error {
 				for i := range uint64(rounds) {
-					s, err := sub.Recv(f.ctx)
+					s, err := sub.Recv(f.Ctx)
 					if err != nil {
 						return err
 					}
@@ -119,8 +119,8 @@ func TestSamplesOutliveAPublisherThatExitsAtOnce(t *testing.T) {
 
 func TestWritingToAPayloadFaults(t *testing.T) {
 	f := newFixture(t)
-	writer, witness := f.remoteSubscriber("sealed", "fifo", 1), f.subscriber("sealed", fifoOf(1))
-	f.send(f.publisher("sealed", ipc.PublisherConfig{}), 1, 1, page, 2)
+	writer, witness := f.remoteSubscriber("sealed", "fifo", 1), f.Subscriber("sealed", ipctest.FIFO(1))
+	f.send(f.Publisher("sealed", ipc.PublisherConfig{}), 1, 1, page, 2)
 	writer.do("hold", 1, 1)
 	writer.Send("scribble")
 	if writer.Wait() == 0 || !strings.Contains(writer.Stderr(), "SIGSEGV") {
@@ -131,10 +131,10 @@ func TestWritingToAPayloadFaults(t *testing.T) {
 
 func TestPayloadIsReadOnlyWithinOneSession(t *testing.T) {
 	f := newFixture(t)
-	s := f.open()
-	sub := f.subscriberIn(s, "sealed", fifoOf(1))
-	f.send(f.publisherIn(s, "sealed", ipc.PublisherConfig{}), 1, 1, os.Getpagesize(), 1)
-	payload := f.take(sub).Payload()
+	s := f.Open()
+	sub := f.SubscriberIn(s, "sealed", ipctest.FIFO(1))
+	f.send(f.PublisherIn(s, "sealed", ipc.PublisherConfig{}), 1, 1, os.Getpagesize(), 1)
+	payload := f.Take(sub).Payload()
 	testkit.Is(t, unix.Mprotect(payload, unix.PROT_READ|unix.PROT_WRITE), unix.EACCES)
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	expectPanic(t, "invalid memory address", func() { payload[0]++ })
@@ -143,13 +143,13 @@ func TestPayloadIsReadOnlyWithinOneSession(t *testing.T) {
 func TestSubscriberReadsThePublishersOwnBytes(t *testing.T) {
 	testkit.SkipInCheckMode(t, "writing to a published loan faults")
 	f := newFixture(t)
-	sub, pub := f.subscriber("same", fifoOf(1)), f.publisher("same", ipc.PublisherConfig{})
+	sub, pub := f.Subscriber("same", ipctest.FIFO(1)), f.Publisher("same", ipc.PublisherConfig{})
 	for _, size := range []int{1, 64, 100, page - 1, page, 4 << 20} {
-		l := f.loan(pub, size)
+		l := f.Loan(pub, size)
 		written := l.Bytes()
 		testkit.Equal(t, "capacity of a loan", cap(written), size)
-		testkit.Must(pub.Publish(f.ctx, l))
-		s := f.take(sub)
+		testkit.Must(pub.Publish(f.Ctx, l))
+		s := f.Take(sub)
 		read := s.Payload()
 		testkit.Equal(t, "capacity of a payload", cap(read), size)
 

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -20,8 +21,8 @@ func TestOnlyWhatIsLeftOfATrimmedLoanArrives(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
-			subs := []*ipc.Subscriber{f.subscriber("k", fifoOf(samples))}
-			pub := f.publisher("k", cfg)
+			subs := []*ipc.Subscriber{f.Subscriber("k", ipctest.FIFO(samples))}
+			pub := f.Publisher("k", cfg)
 			var (
 				random = rand.New(rand.NewPCG(1, 2))
 				sent   []string
@@ -29,7 +30,7 @@ func TestOnlyWhatIsLeftOfATrimmedLoanArrives(t *testing.T) {
 			)
 			for i := range samples {
 				size := []int{100, 100, 300, page, largest}[random.IntN(5)]
-				loan := f.loan(pub, size)
+				loan := f.Loan(pub, size)
 				for j := range size {
 					loan.Bytes()[j] = byte(i + j)
 				}
@@ -46,18 +47,18 @@ func TestOnlyWhatIsLeftOfATrimmedLoanArrives(t *testing.T) {
 					continue
 				}
 				if len(batch) == 1 {
-					testkit.Must(pub.Publish(f.ctx, loan))
+					testkit.Must(pub.Publish(f.Ctx, loan))
 				} else {
-					testkit.Must(pub.PublishBatch(f.ctx, batch))
+					testkit.Must(pub.PublishBatch(f.Ctx, batch))
 				}
 				batch = nil
 			}
 			if cfg.History > 0 {
-				subs = append(subs, f.subscriber("k", fifoOf(samples)))
+				subs = append(subs, f.Subscriber("k", ipctest.FIFO(samples)))
 				testkit.Eventually(t, func() bool { return subs[1].Stats().Waiting == samples })
 			}
 			for _, sub := range subs {
-				f.expect(sub, sent...)
+				f.Expect(sub, sent...)
 			}
 			if cfg.History == 0 {
 				testkit.Equal(t, "bytes in use", pub.Stats().BytesInUse, 0)
@@ -68,7 +69,7 @@ func TestOnlyWhatIsLeftOfATrimmedLoanArrives(t *testing.T) {
 
 func TestTrimRefusesARangeThatTheLoanLacks(t *testing.T) {
 	f := newFixture(t)
-	loan := f.loan(f.publisher("k", ipc.PublisherConfig{}), 10)
+	loan := f.Loan(f.Publisher("k", ipc.PublisherConfig{}), 10)
 	panics := func(from, to int) (panicked bool) {
 		defer func() { panicked = recover() != nil }()
 		loan.Trim(from, to)

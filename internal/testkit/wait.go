@@ -53,16 +53,15 @@ type Pending struct {
 	result chan error
 }
 
-// Blocked starts a call, and returns once it has begun to wait, which it shows
-// by asking for its context's Done channel. It stops the test if the call
-// returns instead.
+// Blocked starts a call, and returns once it has begun to wait; see [Watch]. It
+// stops the test if the call returns instead.
 func Blocked(ctx context.Context, t testing.TB, call func(context.Context) error) Pending {
 	t.Helper()
-	watched := &watchedContext{Context: ctx, waiting: make(chan struct{})}
+	watched, waiting := Watch(ctx)
 	p := Pending{t, make(chan error, 1)}
 	go func() { p.result <- call(watched) }()
 	select {
-	case <-watched.waiting:
+	case <-waiting:
 	case err := <-p.result:
 		t.Fatalf("the call returned %v instead of waiting", err)
 	}
@@ -84,7 +83,13 @@ func (p Pending) Wait() error {
 // Returned reports, without waiting, whether the call has returned. Call it before Wait.
 func (p Pending) Returned() bool { return len(p.result) > 0 }
 
-// watchedContext closes waiting at the first call of Done.
+// Watch wraps a context, and closes waiting when the wrapper is first asked for
+// its Done channel. That is how a call shows that it is about to sleep.
+func Watch(ctx context.Context) (watched context.Context, waiting <-chan struct{}) {
+	c := &watchedContext{Context: ctx, waiting: make(chan struct{})}
+	return c, c.waiting
+}
+
 type watchedContext struct {
 	context.Context
 	once    sync.Once
