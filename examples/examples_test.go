@@ -22,14 +22,21 @@ type programs string
 
 func TestExamples(t *testing.T) {
 	built := programs(t.TempDir())
-	if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", string(built), "./...").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
+	build(t, string(built), "./...")
 	t.Run("publisher and subscriber", built.testGreetings)
 	t.Run("frames", built.testFrames)
 	t.Run("frames cut short", built.testFramesCutShort)
 }
 
+// build compiles packages, or one source file, into programs in dir.
+func build(t *testing.T, dir, source string) {
+	t.Helper()
+	if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", dir, source).CombinedOutput(); err != nil {
+		t.Fatalf("building %s: %v: %s", source, err, output)
+	}
+}
+
+// command returns a built program that keeps its temporary files and its domain in scratch.
 func (p programs) command(t *testing.T, scratch, name string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(testkit.Context(t), filepath.Join(string(p), name), args...)
 	cmd.Env = append(os.Environ(), "TMPDIR="+scratch, "SAMEPAGE_DIR="+scratch+"/domain")
@@ -60,14 +67,15 @@ func (p programs) testFrames(t *testing.T) {
 }
 
 func (p programs) testFramesCutShort(t *testing.T) {
+	const first, second = 0, 1 // the processes
 	for name, c := range map[string]struct {
 		victim int
 		signal syscall.Signal
-		says   string
+		says   string // empty if the first process can neither report nor clean up
 	}{
-		"interrupted":     {0, syscall.SIGINT, "interrupt"},
-		"killed":          {0, syscall.SIGKILL, ""},
-		"verifier killed": {1, syscall.SIGKILL, "the second process failed"},
+		"interrupted":     {first, syscall.SIGINT, "interrupt"},
+		"killed":          {first, syscall.SIGKILL, ""},
+		"verifier killed": {second, syscall.SIGKILL, "the second process failed"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			scratch := t.TempDir()
@@ -77,8 +85,8 @@ func (p programs) testFramesCutShort(t *testing.T) {
 			output := bufio.NewReader(testkit.Must(frames.StdoutPipe()))
 			testkit.OK(t, frames.Start())
 			var pids [2]int
-			testkit.Must(fmt.Fscanf(output, "Streaming 1920x1080 RGB frames from process %d to process %d", &pids[0], &pids[1]))
-			verifier := testkit.Must(unix.PidfdOpen(pids[1], 0))
+			testkit.Must(fmt.Fscanf(output, "Streaming 1920x1080 RGB frames from process %d to process %d", &pids[first], &pids[second]))
+			verifier := testkit.Must(unix.PidfdOpen(pids[second], 0))
 			defer func() { testkit.OK(t, unix.Close(verifier)) }()
 
 			testkit.OK(t, syscall.Kill(pids[c.victim], c.signal))
