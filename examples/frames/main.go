@@ -37,6 +37,7 @@ func main() {
 	}
 }
 
+// run starts the second process in a private domain, and streams frames to it.
 func run(duration time.Duration) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
@@ -51,7 +52,8 @@ func run(duration time.Duration) (err error) {
 	defer fail(nil)
 	verifier := exec.CommandContext(ctx, "/proc/self/exe", "-verify", dir)
 	verifier.Args[0] = os.Args[0]
-	verifier.Stdout, verifier.Stderr = os.Stdout, os.Stderr
+	verifier.Stdout = os.Stdout
+	verifier.Stderr = os.Stderr
 	verifier.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := verifier.Start(); err != nil {
 		return err
@@ -72,6 +74,7 @@ func run(duration time.Duration) (err error) {
 	return context.Cause(ctx)
 }
 
+// inSession runs work in a session on the domain dir, and then closes the session.
 func inSession(dir string, work func(*ipc.Session) error) error {
 	session, err := ipc.Open(ipc.Config{Dir: dir})
 	if err != nil {

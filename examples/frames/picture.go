@@ -25,16 +25,20 @@ var scene = func() []byte {
 	return noise
 }()
 
+// row returns the pixels that belong in row y of a frame.
 func row(number uint64, y int) []byte {
-	return scene[(number*height+uint64(y))%scenePixels*pixelBytes:][:rowBytes]
+	firstPixel := (number*height + uint64(y)) % scenePixels
+	return scene[firstPixel*pixelBytes:][:rowBytes]
 }
 
+// draw writes every pixel of the frame with that number.
 func draw(frame []byte, number uint64) {
 	for y := range height {
 		copy(frame[y*rowBytes:], row(number, y))
 	}
 }
 
+// checkPixels returns an error unless frame is exactly what draw writes for that number.
 func checkPixels(frame []byte, number uint64) error {
 	if len(frame) != frameBytes {
 		return fmt.Errorf("frame %d has %d bytes, not %d", number, len(frame), frameBytes)

@@ -11,21 +11,31 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
 
-const width, height, radius = 640, 480, 20
+// The sizes of a frame and of the ball in it, in pixels.
+const (
+	width  = 640
+	height = 480
+	radius = 20
+)
 
 // camera draws each frame straight into shared memory.
 func camera(ctx context.Context, session *ipc.Session) error {
 	layout := tensor.Layout{DType: tensor.Uint8, Shape: []int64{height, width}}
 	pub, err := tensor.DeclarePublisher(session, key, tensor.PublisherConfig{
-		SlotBytes: width * height, DType: layout.DType, MaxShape: layout.Shape, Clock: "realtime", ClockHealth: true,
+		SlotBytes:   width * height,
+		DType:       layout.DType,
+		MaxShape:    layout.Shape,
+		Clock:       "realtime",
+		ClockHealth: true,
 	})
 	if err != nil {
 		return err
 	}
-	if err := pub.WaitSubscribers(ctx, 2); err != nil {
+	if err := pub.WaitSubscribers(ctx, 2); err != nil { // the detector and the recorder
 		return err
 	}
-	shutter, checksum := time.Tick(*interval), crc32.NewIEEE()
+	shutter := time.Tick(*interval)
+	checksum := crc32.NewIEEE()
 	for frame := 1; frame <= *frames; frame++ {
 		var captured time.Time
 		select {
@@ -55,6 +65,7 @@ func camera(ctx context.Context, session *ipc.Session) error {
 	return pub.End()
 }
 
+// ballAt returns where the centre of the ball is in a frame.
 func ballAt(frame int) image.Point {
 	return image.Pt(radius+frame*7%(width-2*radius), radius+frame*5%(height-2*radius))
 }
@@ -65,7 +76,8 @@ func draw(picture *image.Gray, ball image.Point) {
 		row := picture.Pix[y*picture.Stride:][:width]
 		for x := range row {
 			row[x] = byte(x^y) / 2
-			if dx, dy := x-ball.X, y-ball.Y; dx*dx+dy*dy < radius*radius {
+			dx, dy := x-ball.X, y-ball.Y
+			if dx*dx+dy*dy < radius*radius {
 				row[x] = 255
 			}
 		}

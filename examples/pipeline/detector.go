@@ -16,16 +16,17 @@ func detector(ctx context.Context, session *ipc.Session) error {
 	if err != nil {
 		return err
 	}
-	if err := eachFrame(ctx, sub, func(picture *image.Gray, md tensor.Metadata) error {
-		if r, age, ok := sub.ClockHealth(key); !ok || r.Health == tensor.Unhealthy || age > time.Minute {
-			fmt.Printf("detector: frame %d has a capture time that cannot be trusted\n", md.FrameID)
+	err = eachFrame(ctx, sub, func(picture *image.Gray, metadata tensor.Metadata) error {
+		if !clockIsTrusted(sub) {
+			fmt.Printf("detector: frame %d has a capture time that cannot be trusted\n", metadata.FrameID)
 		} else if ball, ok := findBall(picture); ok {
-			waited := time.Since(time.Unix(0, md.Capture.Nanos)).Round(100 * time.Microsecond)
-			fmt.Printf("detector: frame %d has the ball at %v, %v after capture\n", md.FrameID, ball, waited)
+			delay := time.Since(time.Unix(0, metadata.Capture.Nanos)).Round(100 * time.Microsecond)
+			fmt.Printf("detector: frame %d has the ball at %v, %v after capture\n", metadata.FrameID, ball, delay)
 		}
 		time.Sleep(*inference) // as a real model would take
 		return nil
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	stats := sub.Stats()
@@ -33,15 +34,23 @@ func detector(ctx context.Context, session *ipc.Session) error {
 	return nil
 }
 
+// clockIsTrusted reports whether the camera has recently said that its clock is usable.
+func clockIsTrusted(sub *tensor.Subscriber) bool {
+	report, age, ok := sub.ClockHealth(key)
+	return ok && report.Health != tensor.Unhealthy && age <= time.Minute
+}
+
 // findBall returns the centre of the bright pixels.
 func findBall(picture *image.Gray) (centre image.Point, ok bool) {
+	var sum image.Point
 	bright := 0
 	for y := range picture.Rect.Dy() {
 		for x, value := range picture.Pix[y*picture.Stride:][:picture.Rect.Dx()] {
 			if value > 200 {
-				centre, bright = centre.Add(image.Pt(x, y)), bright+1
+				sum = sum.Add(image.Pt(x, y))
+				bright++
 			}
 		}
 	}
-	return centre.Div(max(bright, 1)), bright > 0
+	return sum.Div(max(bright, 1)), bright > 0
 }

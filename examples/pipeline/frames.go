@@ -15,7 +15,8 @@ func eachFrame(ctx context.Context, sub *tensor.Subscriber, use func(*image.Gray
 	for sample, err := range sub.Samples(ctx) {
 		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		picture, err := tensor.Gray(sample.Tensor())

@@ -15,6 +15,8 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -30,7 +32,11 @@ var (
 	output    = flag.String("o", os.DevNull, "the `file` to record to, as a stream of PGM images")
 )
 
-var stages = map[string]func(context.Context, *ipc.Session) error{"camera": camera, "detector": detector, "recorder": recorder}
+var stages = map[string]func(context.Context, *ipc.Session) error{
+	"camera":   camera,
+	"detector": detector,
+	"recorder": recorder,
+}
 
 func main() {
 	flag.Parse()
@@ -40,6 +46,7 @@ func main() {
 	}
 }
 
+// run runs the named stage, or all of them if the name is empty.
 func run(name string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
@@ -68,20 +75,19 @@ func runAll(ctx context.Context) (err error) {
 	defer func() { err = cmp.Or(err, os.RemoveAll(dir)) }()
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	exited := make(chan struct{})
+	var running sync.WaitGroup
 	for name := range stages {
-		stage := exec.CommandContext(ctx, "/proc/self/exe", append(os.Args[1:len(os.Args):len(os.Args)], name)...)
-		stage.Env, stage.Stdout, stage.Stderr = append(os.Environ(), "SAMEPAGE_DIR="+dir), os.Stdout, os.Stderr
+		stage := exec.CommandContext(ctx, "/proc/self/exe", slices.Concat(os.Args[1:], []string{name})...)
+		stage.Env = append(os.Environ(), "SAMEPAGE_DIR="+dir)
+		stage.Stdout = os.Stdout
+		stage.Stderr = os.Stderr
 		stage.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-		go func() {
+		running.Go(func() {
 			if err := stage.Run(); err != nil {
 				fail(fmt.Errorf("the %s failed: %w", name, err))
 			}
-			exited <- struct{}{}
-		}()
+		})
 	}
-	for range stages {
-		<-exited
-	}
+	running.Wait()
 	return context.Cause(ctx)
 }

@@ -16,7 +16,8 @@ import (
 func TestPipeline(t *testing.T) {
 	testkit.SkipIfEmulated(t, "the program starts itself")
 	const taken = 20
-	program, scratch := filepath.Join(t.TempDir(), "pipeline"), t.TempDir()
+	program := filepath.Join(t.TempDir(), "pipeline")
+	scratch := t.TempDir()
 	if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", program).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
@@ -35,7 +36,8 @@ func TestPipeline(t *testing.T) {
 	picture := image.NewGray(image.Rect(0, 0, width, height))
 	for frame := 1; frame <= taken; frame++ {
 		draw(picture, ballAt(frame))
-		want = append(append(want, "P5 640 480 255\n"...), picture.Pix...)
+		want = append(want, "P5 640 480 255\n"...)
+		want = append(want, picture.Pix...)
 	}
 	testkit.Equal(t, "every pixel was recorded", bytes.Equal(testkit.Must(os.ReadFile(program+".pgm")), want), true)
 	seen := strings.Count(output, "has the ball")

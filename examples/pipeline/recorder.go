@@ -24,14 +24,15 @@ func recorder(ctx context.Context, session *ipc.Session) (err error) {
 		return err
 	}
 	checksum := crc32.NewIEEE()
-	if err := eachFrame(ctx, sub, func(picture *image.Gray, _ tensor.Metadata) error {
+	err = eachFrame(ctx, sub, func(picture *image.Gray, _ tensor.Metadata) error {
 		checksum.Write(picture.Pix)
 		if _, err := fmt.Fprintf(file, "P5 %d %d 255\n", picture.Rect.Dx(), picture.Rect.Dy()); err != nil {
 			return err
 		}
 		_, err := file.Write(picture.Pix)
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	fmt.Printf("recorder: wrote %d frames, checksum %08x\n", sub.Stats().Received, checksum.Sum32())

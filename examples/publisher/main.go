@@ -20,7 +20,8 @@ func main() {
 	for i := 1; i <= 5; i++ {
 		loan, err := pub.Loan(ctx, 64) // shared memory, written in place
 		check(err)
-		loan.Truncate(len(fmt.Appendf(loan.Bytes()[:0], "hello %d", i)))
+		greeting := fmt.Appendf(loan.Bytes()[:0], "hello %d", i)
+		loan.Truncate(len(greeting))
 		_, err = pub.Publish(ctx, loan)
 		check(err)
 	}
