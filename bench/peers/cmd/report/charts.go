@@ -28,67 +28,74 @@ var (
 	gridColor = color.NRGBA{0x80, 0x80, 0x80, 0x60}
 )
 
+// bar is one row of a chart.
 type bar struct {
-	label, text string
-	value       float64
+	label string // of the row
+	text  string // the figure, with its unit
+	value float64
 }
 
-// chart is horizontal bars, best first. Times span decades, so they are drawn
+// chart is a set of horizontal bars, best first. Times span decades, so they are drawn
 // as dots on a logarithmic axis.
 type chart struct {
 	title   string
 	bars    []bar
-	rates   bool
+	rates   bool     // the values are millions of messages a second, not nanoseconds
 	missing []string // labels of rows with no figure at this floor
 }
 
-// charts returns those that the run has rows for, by name.
-func (d data) charts() map[string]chart {
-	small := slices.DeleteFunc(d.rows(results.Poll), func(r results.Row) bool {
-		return r.Bytes != results.Small || r.Subject == results.Crossing
+// charts returns every chart, by the name of its file. One that the run has no figures for has no bars.
+func (r run) charts() map[string]chart {
+	small := filter(r.rows(results.Poll), func(row results.Row) bool {
+		return row.Bytes == results.Small && row.Subject != results.Crossing
 	})
-	large := slices.DeleteFunc(d.rows(results.Poll), func(r results.Row) bool { return r.Bytes == results.Small })
+	large := filter(r.rows(results.Poll), func(row results.Row) bool { return row.Bytes != results.Small })
 	return map[string]chart{
-		"polling":    banded("One way, polling, 64 B", small, false),
-		"large":      banded("One way, polling, first 64 B touched", large, false),
-		"throughput": banded("Lossless throughput, 64 B", d.rows(results.Stream, results.Batch), true),
-		"mixed":      banded("Lossless throughput, 40 to 240 B", d.rows(results.Mixed, results.Keyed), true),
-		"blocking":   banded("One way, blocking, back to back", d.rows(results.Block), false),
-		"paced":      medians("Blocking at 1 kHz, p50", d.rows(results.Paced)),
-		"start":      medians("Process start to first message", d.rows(results.Start)),
+		"polling":    chartOfBand("One way, polling, 64 B", small, asTimes),
+		"large":      chartOfBand("One way, polling, first 64 B touched", large, asTimes),
+		"throughput": chartOfBand("Lossless throughput, 64 B", r.rows(results.Stream, results.Batch), asRates),
+		"mixed":      chartOfBand("Lossless throughput, 40 to 240 B", r.rows(results.Mixed, results.Keyed), asRates),
+		"blocking":   chartOfBand("One way, blocking, back to back", r.rows(results.Block), asTimes),
+		"paced":      chartOfMedians("Blocking at 1 kHz, p50", r.rows(results.Paced)),
+		"start":      chartOfMedians("Process start to first message", r.rows(results.Start)),
 	}
 }
 
-// banded draws the band that the most rows have.
-func banded(title string, rows []results.Row, rates bool) chart {
-	_, floor := floors(rows)
-	best := chart{rates: rates}
-	for _, band := range preferred {
-		var bars []bar
-		var missing []string
-		for _, r := range rows {
-			figure, found := r.Bands[band]
+// The values of chart.rates.
+const (
+	asTimes = false
+	asRates = true
+)
+
+// chartOfBand charts the rows in the band in which the most of them have a figure.
+func chartOfBand(title string, rows []results.Row, rates bool) chart {
+	_, floors := medianFloors(rows)
+	var best chart
+	for _, band := range preferredBands {
+		c := chart{title: fmt.Sprintf("%s (floor %s)", title, duration(floors[band])), rates: rates}
+		for _, row := range rows {
+			figure, found := row.Bands[band]
 			switch {
-			case !found || !results.Alike(figure.Floor, floor[band]):
-				missing = append(missing, label(r))
+			case !found || !results.Alike(figure.Floor, floors[band]):
+				c.missing = append(c.missing, label(row))
 			case rates:
-				bars = append(bars, bar{label(r), rate(figure.Time), 1e3 / figure.Time})
+				c.bars = append(c.bars, bar{label(row), rate(figure.Time), 1e3 / figure.Time})
 			default:
-				bars = append(bars, bar{label(r), duration(figure.Time), figure.Time})
+				c.bars = append(c.bars, bar{label(row), duration(figure.Time), figure.Time})
 			}
 		}
-		if len(bars) > len(best.bars) {
-			best.title, best.bars = fmt.Sprintf("%s (floor %s)", title, duration(floor[band])), bars
-			best.missing = missing
+		if len(c.bars) > len(best.bars) {
+			best = c
 		}
 	}
 	return best
 }
 
-func medians(title string, rows []results.Row) chart {
+// chartOfMedians charts rows that have no bands.
+func chartOfMedians(title string, rows []results.Row) chart {
 	c := chart{title: title}
-	for _, r := range rows {
-		c.bars = append(c.bars, bar{label(r), duration(r.P50), r.P50})
+	for _, row := range rows {
+		c.bars = append(c.bars, bar{label(row), duration(row.P50), row.P50})
 	}
 	return c
 }
@@ -103,7 +110,7 @@ func (b bar) color() color.Color {
 	return peerColor
 }
 
-// Plot implements plot.Plotter.
+// Plot draws the bars and their figures. It implements plot.Plotter.
 func (c chart) Plot(canvas draw.Canvas, p *plot.Plot) {
 	x, y := p.Transforms(&canvas)
 	style := p.Y.Tick.Label
@@ -113,7 +120,8 @@ func (c chart) Plot(canvas draw.Canvas, p *plot.Plot) {
 	}
 	for i, b := range c.bars {
 		level := y(float64(len(c.missing) + i))
-		start, end := vg.Point{X: canvas.Min.X, Y: level}, vg.Point{X: x(b.value), Y: level}
+		start := vg.Point{X: canvas.Min.X, Y: level}
+		end := vg.Point{X: x(b.value), Y: level}
 		line := draw.LineStyle{Color: b.color(), Width: 13}
 		if !c.rates {
 			line.Width = 1.5
@@ -124,7 +132,8 @@ func (c chart) Plot(canvas draw.Canvas, p *plot.Plot) {
 	}
 }
 
-func decades(low, high float64) (ticks []plot.Tick) {
+// decadeTicks returns a tick for each power of ten between two times in nanoseconds.
+func decadeTicks(low, high float64) (ticks []plot.Tick) {
 	for exponent := int(math.Ceil(math.Log10(low) - 1e-9)); math.Pow10(exponent) <= high; exponent++ {
 		unit := []string{"ns", "µs", "ms", "s"}[exponent/3]
 		ticks = append(ticks, plot.Tick{Value: math.Pow10(exponent), Label: fmt.Sprintf("%g %s", math.Pow10(exponent%3), unit)})
@@ -132,43 +141,65 @@ func decades(low, high float64) (ticks []plot.Tick) {
 	return ticks
 }
 
+// save draws the chart, which must have a bar, into an SVG file.
 func (c chart) save(path string) error {
 	slices.SortFunc(c.bars, func(a, b bar) int { return cmp.Compare(a.value, b.value) })
 	low, high := c.bars[0].value, c.bars[len(c.bars)-1].value
+	p := newPlot(c.title)
 
-	plot.DefaultFont = font.Font{Typeface: "Liberation", Variant: "Sans"}
-	p := plot.New()
-	p.BackgroundColor = nil
-	p.Title.Text, p.Title.Padding = c.title, 8
-	p.Title.TextStyle.Color, p.Title.TextStyle.Font.Size = ink, 14
-	for _, axis := range []*plot.Axis{&p.X, &p.Y} {
-		axis.Width, axis.Tick.Width, axis.Tick.Length = 0, 0, 0
-		axis.Tick.Label.Color, axis.Label.TextStyle.Color = ink, ink
-		axis.Tick.Label.Font.Size, axis.Label.TextStyle.Font.Size = 12, 11
-	}
-	// Each axis runs past the last bar, to leave room for its figure.
+	// The axis runs past the longest bar, to leave room for its figure.
 	if c.rates {
-		p.X.Min, p.X.Max, p.X.Label.Text = 0, 1.2*high, "million messages a second; more is better"
+		p.X.Label.Text = "million messages a second; more is better"
+		p.X.Min, p.X.Max = 0, 1.2*high
 	} else {
-		slices.Reverse(c.bars)
-		p.X.Scale, p.X.Tick.Marker = plot.LogScale{}, plot.TickerFunc(decades)
-		p.X.Min, p.X.Label.Text = math.Pow10(int(math.Log10(low))), "logarithmic scale; less is better"
+		slices.Reverse(c.bars) // the last bar is drawn at the top
+		p.X.Label.Text = "logarithmic scale; less is better"
+		p.X.Scale = plot.LogScale{}
+		p.X.Tick.Marker = plot.TickerFunc(decadeTicks)
+		p.X.Min = math.Pow10(int(math.Log10(low)))
 		p.X.Max = max(10*p.X.Min, high*math.Pow(high/p.X.Min, 0.2))
 	}
+
 	labels := slices.Clone(c.missing)
 	for _, b := range c.bars {
 		labels = append(labels, b.label)
 	}
 	p.NominalY(labels...)
-	p.X.Padding, p.X.Label.Padding, p.Y.Padding = 0, 4, 20
+	p.X.Padding = 0
+	p.X.Label.Padding = 4
+	p.Y.Padding = 20
 	p.Y.Min, p.Y.Max = -0.6, float64(len(labels))-0.4
+
 	grid := plotter.NewGrid()
-	grid.Vertical.Color, grid.Horizontal.Color = gridColor, nil
+	grid.Vertical.Color = gridColor
+	grid.Horizontal.Color = nil
 	p.Add(grid, c)
-	return write(p, vg.Length(76+22*len(labels)), path)
+	const frameHeight, rowHeight = 76, 22
+	return writeSVG(p, vg.Length(frameHeight+rowHeight*len(labels)), path)
 }
 
-func write(p *plot.Plot, height vg.Length, path string) error {
+// newPlot returns an empty plot with a transparent background and no lines on its axes.
+func newPlot(title string) *plot.Plot {
+	plot.DefaultFont = font.Font{Typeface: "Liberation", Variant: "Sans"}
+	p := plot.New()
+	p.BackgroundColor = nil
+	p.Title.Text = title
+	p.Title.Padding = 8
+	p.Title.TextStyle.Color = ink
+	p.Title.TextStyle.Font.Size = 14
+	for _, axis := range []*plot.Axis{&p.X, &p.Y} {
+		axis.Width = 0
+		axis.Tick.Width = 0
+		axis.Tick.Length = 0
+		axis.Tick.Label.Color = ink
+		axis.Tick.Label.Font.Size = 12
+		axis.Label.TextStyle.Color = ink
+		axis.Label.TextStyle.Font.Size = 11
+	}
+	return p
+}
+
+func writeSVG(p *plot.Plot, height vg.Length, path string) error {
 	const width, margin = 580, 6
 	canvas := vgsvg.New(width, height)
 	p.Draw(draw.Crop(draw.New(canvas), margin, -margin, margin, -margin))

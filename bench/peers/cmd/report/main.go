@@ -1,9 +1,6 @@
-// Command report turns performance.json into the tables of performance.md and
-// the charts beside it. With -print it shows any run in the terminal instead.
 package main
 
 import (
-	"encoding/json"
 	"flag"
 	"fmt"
 	"log"
@@ -12,8 +9,8 @@ import (
 	"regexp"
 )
 
-// marked matches a section of the page that this command owns.
-var marked = regexp.MustCompile(`(?s)<!-- begin (\w+) -->.*?<!-- end (\w*) -->`)
+// markedSection matches a section of the page that this command owns.
+var markedSection = regexp.MustCompile(`(?s)<!-- begin (\w+) -->.*?<!-- end (\w*) -->`)
 
 func main() {
 	log.SetFlags(0)
@@ -31,20 +28,20 @@ func main() {
 	}
 }
 
-func load(path string) (d data, err error) {
-	text, err := os.ReadFile(path)
+// printFile shows the run in a JSON file on standard output.
+func printFile(path string) error {
+	r, err := load(path)
 	if err != nil {
-		return d, err
+		return err
 	}
-	if err := json.Unmarshal(text, &d.Results); err != nil {
-		return d, fmt.Errorf("%s: %w", path, err)
-	}
-	return d, nil
+	_, err = fmt.Print(r.terminalText())
+	return err
 }
 
+// report rewrites the page and the charts in dir from the JSON file there.
 func report(dir string) error {
 	base := filepath.Join(dir, "performance")
-	d, err := load(base + ".json")
+	r, err := load(base + ".json")
 	if err != nil {
 		return err
 	}
@@ -52,11 +49,11 @@ func report(dir string) error {
 	if err != nil {
 		return err
 	}
-	filled, err := fill(string(page), d.sections())
+	filled, err := fill(string(page), r.pageText())
 	if err != nil {
 		return fmt.Errorf("%s.md: %w", base, err)
 	}
-	for name, c := range d.charts() {
+	for name, c := range r.charts() {
 		path := base + "-" + name + ".svg"
 		if len(c.bars) > 0 {
 			err = c.save(path)
@@ -71,11 +68,11 @@ func report(dir string) error {
 	return os.WriteFile(base+".md", []byte(filled), 0o644)
 }
 
-// fill replaces what is between each pair of markers.
+// fill replaces what is between each pair of markers with the section of that name.
 func fill(page string, sections map[string]string) (string, error) {
 	var err error
-	filled := marked.ReplaceAllStringFunc(page, func(old string) string {
-		match := marked.FindStringSubmatch(old)
+	filled := markedSection.ReplaceAllStringFunc(page, func(old string) string {
+		match := markedSection.FindStringSubmatch(old)
 		name := match[1]
 		text, found := sections[name]
 		if !found {

@@ -13,40 +13,52 @@ func polled(subject string, floor, time float64) results.Row {
 		Bands: map[string]results.Figure{results.Band(floor): {Slices: 9, Floor: floor, Time: time}}}
 }
 
-func TestVerdictsFollowTheData(t *testing.T) {
-	d := data{results.Results{Rows: []results.Row{
-		polled(results.Exclusive, 60, 90), polled(results.Iceoryx2, 62, 270), polled(results.Aeron, 90, 200),
-	}}}
-	table := d.sections()["targets"]
-	for _, want := range []string{
-		"| at most 1.3× the floor | 1.50× (floor 50 to 100 ns) | **missed** |",
-		"| at least 3× as fast as iceoryx2 | 3.00× (floor 50 to 100 ns) | met |",
-		"| at least 1× as fast as Aeron |  | not measured |", // the floors differ
-		"| under 0.05% of a core |  | not measured |",        // there is no row
-	} {
-		if !strings.Contains(table, want) {
-			t.Errorf("no %q in:\n%s", want, table)
+func runOf(rows ...results.Row) run { return run{results.Results{Rows: rows}} }
+
+func expectLines(t *testing.T, text string, lines ...string) {
+	t.Helper()
+	for _, line := range lines {
+		if !strings.Contains(text, line) {
+			t.Errorf("no %q in:\n%s", line, text)
 		}
 	}
 }
 
-func TestKeysAreJudgedAgainstAeronsMixedRowAtEachFloor(t *testing.T) {
+func TestOnlyFiguresAtLikeFloorsAreCompared(t *testing.T) {
+	r := runOf(polled(results.Exclusive, 60, 90), polled(results.Iceoryx2, 62, 270), polled(results.Aeron, 90, 200))
+	table := r.pageText()["comparisons"]
+	expectLines(t, table, "| 90.0 ns | iceoryx2 | 270 ns | 3.00× faster | 60.0 ns |")
+	for _, subject := range []string{results.Aeron, results.Socket} { // an unlike floor, and no row
+		if strings.Contains(table, subject) {
+			t.Errorf("%s is compared in:\n%s", subject, table)
+		}
+	}
+}
+
+func TestKeysAreComparedWithAeronsMixedRowAtTheMiddleFloor(t *testing.T) {
 	row := func(work, subject string, near, far float64) results.Row {
 		return results.Row{Work: work, Subject: subject, Bytes: traffic.MaxBytes, Bands: map[string]results.Figure{
 			results.Bands[1]: {Floor: 60, Time: near},
 			results.Bands[2]: {Floor: 280, Time: far},
 		}}
 	}
-	d := data{results.Results{Rows: []results.Row{
-		row(results.Mixed, results.Aeron, 20, 30), row(results.Keyed, results.Exclusive, 50, 120),
-	}}}
-	const want = "Aeron with no keys | 0.400× (floor 50 to 100 ns) | met | 0.250× (floor over 100 ns) |"
-	if table := d.sections()["targets"]; !strings.Contains(table, want) {
-		t.Errorf("no %q in:\n%s", want, table)
+	r := runOf(row(results.Mixed, results.Aeron, 20, 30), row(results.Keyed, results.Exclusive, 50, 120))
+	expectLines(t, r.pageText()["comparisons"], "| 20.0 M/s | Aeron | 50.0 M/s | 2.50× slower | 60.0 ns |")
+	if text := r.terminalText(); !strings.Contains(text, "2.50× slower") || strings.Contains(text, "Polling") {
+		t.Errorf("the terminal should show just what was measured:\n%s", text)
 	}
-	if text := d.plainText(); !strings.Contains(text, "0.400×") || strings.Contains(text, "not measured") {
-		t.Errorf("the terminal should show just the measured target:\n%s", text)
+}
+
+func TestFramesAreComparedWhateverTheirFloors(t *testing.T) {
+	frames := func(subject string, floor, time float64) results.Row {
+		row := polled(subject, floor, time)
+		row.Work = results.Block
+		row.Bytes = results.Frame
+		return row
 	}
+	page := runOf(frames(results.Python, 30, 5e5), frames(results.Queue, 70, 2e7)).pageText()
+	expectLines(t, page["frames"], "| samepage Python | 500 µs |  |", "| multiprocessing.Queue | 20.0 ms | 40.0× faster |")
+	expectLines(t, page["blocking"], "no such figures")
 }
 
 func TestFillChangesOnlyMarkedText(t *testing.T) {

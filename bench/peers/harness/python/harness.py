@@ -1,7 +1,8 @@
 """The line protocol and the timed loops for Python. ../../README.md describes them.
 
-The variant names the link. Each writes a number to the first 64 bytes of a payload
-of the given size, and checks all 64 on receiving.
+The variant names the link. Each writes every byte of every payload that it sends: a
+head of 64 bytes that repeats the message's number, and then a body that fills the given
+size. The receiver checks the head.
 """
 
 import ctypes
@@ -14,20 +15,26 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-WORD, WORDS = struct.Struct("Q"), 8
+WORD = struct.Struct("Q")
+WORDS = 8
 HEAD = WORD.size * WORDS
 
 
 class Job(NamedTuple):
+    """One side of a row, as the command line describes it."""
+
     driver: bool
     polls: bool
     size: int
     dir: str
     inbound: str
     outbound: str
+    body: bytes  # what follows the head; empty for a payload of 64 bytes
 
 
 class Link(NamedTuple):
+    """A subject's version and its two operations. Both take the message's head."""
+
     version: str
     send: Callable[[bytes], None]
     receive: Callable[[bytes], bool]
@@ -37,13 +44,17 @@ def samepage_link(job: Job) -> Link:
     import samepage
 
     session = samepage.Session(job.dir)
-    sub, pub, size = session.subscriber(job.inbound), session.publisher(job.outbound), job.size
+    sub = session.subscriber(job.inbound)
+    pub = session.publisher(job.outbound)
+    size, body = job.size, job.body
     take = sub.try_recv if job.polls else sub.recv
     loan = pub.loan(size)
 
     def send(head: bytes) -> None:
         nonlocal loan
         loan[:HEAD] = head
+        if body:
+            loan[HEAD:] = body
         loan.publish()
         loan = pub.loan(size)
 
@@ -63,7 +74,7 @@ def iceoryx2_link(job: Job) -> Link:
     config.global_cfg.root_path = iox.Path.new(job.dir)
     config.global_cfg.prefix = iox.FileName.new(Path(job.dir).name + "-")
     node = iox.NodeBuilder.new().config(config).create(iox.ServiceType.Ipc)
-    size = job.size
+    size, body = job.size, job.body
 
     def service(name: str) -> Any:
         builder = node.service_builder(iox.ServiceName.new(name)).publish_subscribe(iox.Slice[ctypes.c_uint8])
@@ -84,6 +95,8 @@ def iceoryx2_link(job: Job) -> Link:
     def send(head: bytes) -> None:
         nonlocal loan
         ctypes.memmove(loan.payload_ptr, head, HEAD)
+        if body:
+            ctypes.memmove(loan.payload_ptr + HEAD, body, len(body))
         loan.assume_init().send()
         if notifier:
             notifier.notify()
@@ -106,30 +119,42 @@ def queue_link(job: Job) -> Link:
     if not job.driver:
         return Link(version, lambda head: None, lambda head: True)
     context = multiprocessing.get_context("fork")
-    there, back, frame = context.Queue(), context.Queue(), bytearray(job.size)
+    there, back = context.Queue(), context.Queue()
+    frame = bytearray(job.size)
+    body = bytearray(job.body)  # assigning any other type to a slice of frame would copy it twice
     echo_pid = int(Path(job.dir, "echo.pid").read_text())
+
+    def write(head: bytes) -> bytearray:
+        frame[:HEAD] = head
+        if body:
+            frame[HEAD:] = body
+        return frame
 
     def echo() -> None:
         os.sched_setaffinity(0, os.sched_getaffinity(echo_pid))
         while True:
-            frame[:HEAD] = there.get()[:HEAD]
-            back.put(frame)
+            back.put(write(there.get()[:HEAD]))
 
     context.Process(target=echo, daemon=True).start()
 
-    def send(head: bytes) -> None:
-        frame[:HEAD] = head
-        there.put(frame)
-
-    return Link(version, send, lambda head: back.get()[:HEAD] == head)
+    return Link(version, lambda head: there.put(write(head)), lambda head: back.get()[:HEAD] == head)
 
 
 def main() -> None:
     side, mode, size, directory, variant = sys.argv[1:]
     driver = side == "driver"
-    job = Job(driver, mode == "poll", int(size), directory, side, "echo" if driver else "driver")
+    job = Job(
+        driver=driver,
+        polls=mode == "poll",
+        size=int(size),
+        dir=directory,
+        inbound=side,
+        outbound="echo" if driver else "driver",
+        body=os.urandom(int(size) - HEAD),
+    )
     Path(directory, f"{side}.pid").write_text(str(os.getpid()))
-    version, send, receive = {"samepage": samepage_link, "iceoryx2": iceoryx2_link, "queue": queue_link}[variant](job)
+    open_link = {"samepage": samepage_link, "iceoryx2": iceoryx2_link, "queue": queue_link}[variant]
+    version, send, receive = open_link(job)
     print(version, flush=True)
 
     def round_trips(heads: list[bytes]) -> None:
