@@ -11,7 +11,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
 	"github.com/samepage-ipc/samepage/cmd/shmctl/internal/natstest"
@@ -39,7 +38,7 @@ func startBridge(t *testing.T, cmd *exec.Cmd) (notes *bufio.Reader) {
 
 func TestBridgeBetweenProcesses(t *testing.T) {
 	far, near := newTestDomain(t), t.TempDir()+"/domain"
-	s := natstest.Start(t, &server.Options{Authorization: "secret"})
+	s := natstest.Start(t, natstest.Options{Authorization: "token: secret"})
 	in := bridgeCommand(t, far.dir, []string{"NATS_URL=" + s.URL, "NATS_TOKEN=secret"}, "--both", "robot/**")
 	out := bridgeCommand(t, near, nil, "--server", strings.Replace(s.URL, "//", "//secret@", 1), "--out", "/robot/+")
 	notes := startBridge(t, in)
@@ -72,7 +71,7 @@ func TestBridgeBetweenProcesses(t *testing.T) {
 }
 
 func TestBridgeShowsEachDisconnection(t *testing.T) {
-	s := natstest.Start(t, &server.Options{})
+	s := natstest.Start(t, natstest.Options{})
 	notes := startBridge(t, bridgeCommand(t, newTestDomain(t).dir, nil, "--server", s.URL, "--in", "k"))
 	expect := func(pattern string) {
 		for wanted := regexp.MustCompile(pattern); !wanted.MatchString(testkit.Must(notes.ReadString('\n'))); {
@@ -90,7 +89,7 @@ func TestBridgeShowsEachDisconnection(t *testing.T) {
 
 func TestBridgeRefusals(t *testing.T) {
 	d := newTestDomain(t)
-	s := natstest.Start(t, &server.Options{Authorization: "right"})
+	s := natstest.Start(t, natstest.Options{Authorization: "token: right"})
 	variables := []string{"NATS_URL=" + s.URL, "NATS_TOKEN=secret"}
 	for _, c := range []struct {
 		args   string

@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sys/unix"
 
@@ -25,9 +24,9 @@ import (
 // subscriber, in turns with one between two nats.go connections to the same server.
 // "share" is the bridge's part of nats.go's rate.
 func BenchmarkThroughput(b *testing.B) {
-	b.Run("one-process", func(b *testing.B) {
-		compareSizes(b, func(b *testing.B, _ cpuClocks) (near, far machine) {
-			url := natstest.Start(b, &server.Options{}).DirectURL()
+	b.Run("in-process", func(b *testing.B) {
+		compareSizes(b, func(b *testing.B, cpus cpuClocks) (near, far machine) {
+			url := cpus.startServer(b)
 			near, far = newMachine(b, url), newMachine(b, url)
 			far.bridge(Config{In: everything, beat: time.Second})
 			near.bridge(Config{Out: everything, beat: time.Second})
@@ -40,23 +39,23 @@ func BenchmarkThroughput(b *testing.B) {
 		floor int // under this process's heap, which speeds up the baseline
 	}{{"processes", 0}, {"same-heap", HeapFloor}} {
 		b.Run(c.name, func(b *testing.B) {
-			natsServer, shmctl := build(b, "github.com/nats-io/nats-server/v2"), build(b, "../..")
+			shmctl := buildShmctl(b)
 			defer runtime.KeepAlive(make([]byte, c.floor))
 			compareSizes(b, func(b *testing.B, cpus cpuClocks) (near, far machine) {
-				url := cpus.start(b, "server", "client connections on ", natsServer, "--addr", "127.0.0.1", "--port", "-1")
+				url := cpus.startServer(b)
 				near, far = newMachine(b, url), newMachine(b, url)
-				cpus.start(b, "in", "connected to ", shmctl, "bridge", "--server", url, "--dir", far.dir, "--in", "**")
-				cpus.start(b, "out", "connected to ", shmctl, "bridge", "--server", url, "--dir", near.dir, "--out", "**")
+				cpus.startBridge(b, "in", shmctl, "--server", url, "--dir", far.dir, "--in", "**")
+				cpus.startBridge(b, "out", shmctl, "--server", url, "--dir", near.dir, "--out", "**")
 				return near, far
 			})
 		})
 	}
 }
 
-func build(b *testing.B, pkg string) (program string) {
+func buildShmctl(b *testing.B) (program string) {
 	program = filepath.Join(b.TempDir(), "program")
-	if output, err := exec.Command("go", "build", "-o", program, pkg).CombinedOutput(); err != nil {
-		b.Fatalf("building %s: %v\n%s", pkg, err, output)
+	if output, err := exec.Command("go", "build", "-o", program, "../..").CombinedOutput(); err != nil {
+		b.Fatalf("building shmctl: %v\n%s", err, output)
 	}
 	return program
 }
@@ -75,21 +74,30 @@ func (c cpuClocks) read() map[string]int64 {
 	return times
 }
 
-// start returns what follows the words by which a program says that it is ready.
-func (c cpuClocks) start(b *testing.B, name, ready, program string, args ...string) string {
-	cmd := exec.CommandContext(b.Context(), program, args...)
+// add makes a process's clock ID as clock_getcpuclockid does.
+func (c cpuClocks) add(name string, pid int) { c[name] = int32(^pid<<3 | 2) }
+
+// startServer starts a server, adds its clock, and returns its URL.
+func (c cpuClocks) startServer(b *testing.B) string {
+	s := natstest.Start(b, natstest.Options{})
+	c.add("server", s.Pid())
+	return s.DirectURL()
+}
+
+// startBridge starts shmctl bridge, adds its clock, and waits until it has connected.
+func (c cpuClocks) startBridge(b *testing.B, name, shmctl string, args ...string) {
+	cmd := exec.CommandContext(b.Context(), shmctl, append([]string{"bridge"}, args...)...)
 	cmd.Env = []string{} // so that no NATS variable applies
 	lines := bufio.NewScanner(testkit.Must(cmd.StderrPipe()))
 	testkit.OK(b, cmd.Start())
-	b.Cleanup(func() { _ = cmd.Wait() })     // the context has killed it
-	c[name] = int32(^cmd.Process.Pid<<3 | 2) // as clock_getcpuclockid makes it
+	b.Cleanup(func() { _ = cmd.Wait() }) // the context has killed it
+	c.add(name, cmd.Process.Pid)
 	for lines.Scan() {
-		if _, rest, ok := strings.Cut(lines.Text(), ready); ok {
-			return rest
+		if strings.Contains(lines.Text(), "connected to ") {
+			return
 		}
 	}
 	b.Fatalf("%q ended early", args)
-	return ""
 }
 
 func compareSizes(b *testing.B, setUp func(*testing.B, cpuClocks) (near, far machine)) {

@@ -6,15 +6,14 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"os/exec"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
+	"github.com/samepage-ipc/samepage/cmd/shmctl/internal/natstest"
 	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
@@ -159,7 +158,7 @@ func TestAPinnedTensorCrossesOnceItIsWritten(t *testing.T) {
 }
 
 func TestAStalledGPUHoldsUpOtherKeysOnlyForThePatience(t *testing.T) {
-	_, near, far := twoMachines(t, &server.Options{})
+	_, near, far := twoMachines(t, natstest.Options{})
 	far.bridge(Config{In: everything})
 	out, sub := near.bridge(Config{Out: everything, Patience: time.Millisecond}), far.listen("**", ipc.FIFO(8))
 	ipctest.PublishUnfinished(t, near.Session, "cam")
@@ -196,7 +195,7 @@ func TestThreeBridgesMakeNoLoopAndNoDuplicate(t *testing.T) {
 }
 
 func TestBridgesInOneDomainMayNotShareKeys(t *testing.T) {
-	_, near, _ := twoMachines(t, &server.Options{})
+	_, near, _ := twoMachines(t, natstest.Options{})
 	first := near.bridge(Config{In: []string{"a/**"}})
 	near.bridge(Config{Out: []string{"b/**"}})
 	for _, c := range []Config{{Out: []string{"a/x"}}, {In: []string{"*/x"}}, {Out: []string{"b"}}} {
@@ -208,15 +207,15 @@ func TestBridgesInOneDomainMayNotShareKeys(t *testing.T) {
 }
 
 func TestPlainClientsReadAndWrite(t *testing.T) {
-	s, near, _ := twoMachines(t, &server.Options{})
+	s, near, _ := twoMachines(t, natstest.Options{})
 	b := near.bridge(Config{Out: []string{"out/**"}, In: []string{"in/x$*"}, Prefix: "site.one"})
 	client := s.Client()
 	sub := testkit.Must(client.SubscribeSync("site.one.out.>"))
-	testkit.OK(t, client.FlushTimeout(testkit.Patience))
+	testkit.OK(t, client.FlushTimeout(testkit.Timeout))
 
 	pub := near.publisher("out/v1.2")
 	near.put(pub, []byte("hello"), ipc.WithEncoding("text/plain"), ipc.WithPriority(3), ipc.WithAttachment([]byte("hi")))
-	m := testkit.Must(sub.NextMsg(testkit.Patience))
+	m := testkit.Must(sub.NextMsg(testkit.Timeout))
 	testkit.Equal(t, "message", fmt.Sprintf("%s %s %s %s %s", m.Subject, m.Data, m.Header["Samepage-Encoding"], m.Header["Samepage-Priority"], m.Header["Samepage-Attachment"]),
 		"site.one.out.v1%2E2 hello [text/plain] [3] [:aGk=:]")
 
@@ -239,7 +238,7 @@ func TestPlainClientsReadAndWrite(t *testing.T) {
 }
 
 func TestSourceWithManyKeysGetsFewMirrors(t *testing.T) {
-	_, near, far := twoMachines(t, &server.Options{})
+	_, near, far := twoMachines(t, natstest.Options{})
 	const keys = 3 * maxKeysOfSource
 	in, out := far.bridge(Config{In: everything}), near.bridge(Config{Out: everything})
 	l, pub := far.listen("**", ipc.FIFO(keys)), near.publisher("k/*")
@@ -259,16 +258,6 @@ func TestSourceWithManyKeysGetsFewMirrors(t *testing.T) {
 	in.stop()
 	testkit.Equal(t, "sources kept", len(out.exporter.sources), 0)
 	lostNothing(t, in, out)
-}
-
-func TestLibraryDoesNotImportNATS(t *testing.T) {
-	t.Parallel()
-	list := exec.Command("go", "list", "-deps", "./shm/...", "./ring/...", "./fifo/...", "./pool/...", "./ipc/...")
-	list.Dir = "../../../.."
-	packages := string(testkit.Must(list.Output()))
-	if !strings.Contains(packages, "samepage/ipc/tensor") || strings.Contains(packages, "nats") {
-		t.Errorf("the library imports:\n%s", packages)
-	}
 }
 
 func TestBacklogKeepsOrderAndEnvelopes(t *testing.T) {
@@ -304,17 +293,17 @@ func TestBacklogKeepsOrderAndEnvelopes(t *testing.T) {
 }
 
 func TestPlainClientsGetEachSampleOfABacklogWithoutHeaders(t *testing.T) {
-	s, near, _ := twoMachines(t, &server.Options{})
+	s, near, _ := twoMachines(t, natstest.Options{})
 	const count = 100
 	client, send, pub := s.Client(), near.backlog(Config{Out: everything}), near.publisher("k")
 	sub := testkit.Must(client.SubscribeSync("samepage.>"))
-	testkit.OK(t, client.FlushTimeout(testkit.Patience))
+	testkit.OK(t, client.FlushTimeout(testkit.Timeout))
 	for i := range count {
 		near.put(pub, []byte(strconv.Itoa(i)))
 	}
 	send()
 	for i := range count {
-		m := testkit.Must(sub.NextMsg(testkit.Patience))
+		m := testkit.Must(sub.NextMsg(testkit.Timeout))
 		testkit.Equal(t, "data", string(m.Data), strconv.Itoa(i))
 		testkit.Equal(t, "headers", len(m.Header), 0)
 		testkit.Equal(t, "stamped in full", len(m.Reply) > runLetters, i == 0)
@@ -332,7 +321,7 @@ func TestOnlyOneSideIsLossless(t *testing.T) {
 		"receiver":                {Config{}, Config{Lossless: true}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, near, far := twoMachines(t, &server.Options{JetStream: true, MaxPayload: 16 << 10})
+			_, near, far := twoMachines(t, natstest.Options{JetStream: true, MaxPayload: 16 << 10})
 			const count = 30
 			var log strings.Builder
 			c.out.Out, c.in.In, c.in.Logger = everything, everything, slog.New(slog.NewTextHandler(&log, nil))

@@ -11,8 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
-
 	"github.com/samepage-ipc/samepage/cmd/shmctl/internal/natstest"
 	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
@@ -35,18 +33,18 @@ func newMachine(t testing.TB, url string) machine {
 	return machine{session, t, dir, url}
 }
 
-func twoMachines(t *testing.T, options *server.Options) (s *natstest.Server, near, far machine) {
+func twoMachines(t *testing.T, options natstest.Options) (s *natstest.Server, near, far machine) {
 	t.Parallel()
 	s = natstest.Start(t, options)
 	return s, newMachine(t, s.URL), newMachine(t, s.URL)
 }
 
 // inBothModes runs a test on two machines, without and with JetStream.
-func inBothModes(t *testing.T, maxPayload int32, test func(t *testing.T, near, far machine, lossless bool)) {
+func inBothModes(t *testing.T, maxPayload int, test func(t *testing.T, near, far machine, lossless bool)) {
 	t.Parallel()
 	for name, lossless := range map[string]bool{"core": false, "lossless": true} {
 		t.Run(name, func(t *testing.T) {
-			_, near, far := twoMachines(t, &server.Options{JetStream: lossless, MaxPayload: maxPayload})
+			_, near, far := twoMachines(t, natstest.Options{JetStream: lossless, MaxPayload: maxPayload})
 			test(t, near, far, lossless)
 		})
 	}
@@ -55,7 +53,7 @@ func inBothModes(t *testing.T, maxPayload int32, test func(t *testing.T, near, f
 // configure makes beats quick, and takes out every timeout that a loaded machine could meet.
 func (m machine) configure(c Config) Config {
 	c.Dir, c.Server.URL, c.Logger = m.dir, cmp.Or(c.Server.URL, m.url), cmp.Or(c.Logger, slog.New(slog.NewTextHandler(m.t.Output(), nil)))
-	c.Server.Timeout, c.Patience = cmp.Or(c.Server.Timeout, testkit.Patience), cmp.Or(c.Patience, testkit.Patience)
+	c.Server.Timeout, c.Patience = cmp.Or(c.Server.Timeout, testkit.Timeout), cmp.Or(c.Patience, testkit.Timeout)
 	c.beat, c.lease = cmp.Or(c.beat, 50*time.Millisecond), cmp.Or(c.lease, 1e6)
 	return c
 }

@@ -7,16 +7,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/samepage-ipc/samepage/cmd/shmctl/internal/natstest"
 	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
 func TestRestartLosesOnlyWhatIsCounted(t *testing.T) {
-	s, near, far := twoMachines(t, &server.Options{})
+	s, near, far := twoMachines(t, natstest.Options{})
 	in, out := far.bridge(Config{In: everything}), near.bridge(Config{Out: everything})
 	l, pub := far.listen("k", ipc.FIFO(8)), near.publisher("k")
 	near.put(pub, []byte("before"))
@@ -41,7 +41,7 @@ func TestRestartLosesOnlyWhatIsCounted(t *testing.T) {
 }
 
 func TestEndOutlastsADisconnection(t *testing.T) {
-	s, near, far := twoMachines(t, &server.Options{})
+	s, near, far := twoMachines(t, natstest.Options{})
 	in := far.bridge(Config{In: everything})
 	out := near.bridge(Config{Out: everything})
 	l, pub := far.listen("k", ipc.FIFO(8)), near.publisher("k")
@@ -59,7 +59,7 @@ func TestEndOutlastsADisconnection(t *testing.T) {
 }
 
 func TestStalledServerHoldsUpNoPublisher(t *testing.T) {
-	s, near, _ := twoMachines(t, &server.Options{})
+	s, near, _ := twoMachines(t, natstest.Options{})
 	const size = 256 << 10
 	out := near.bridge(Config{Out: everything, Queue: 4})
 	pub := testkit.Must(near.DeclarePublisher("k", ipc.PublisherConfig{Slots: 1, SlotBytes: size}))
@@ -78,7 +78,7 @@ func TestStalledServerHoldsUpNoPublisher(t *testing.T) {
 }
 
 func TestStuckSubscriberHoldsUpOtherKeysOnce(t *testing.T) {
-	_, near, far := twoMachines(t, &server.Options{})
+	_, near, far := twoMachines(t, natstest.Options{})
 	in := far.bridge(Config{In: everything, Patience: 50 * time.Millisecond})
 	near.bridge(Config{Out: everything})
 	far.listen("stuck", ipc.FIFO(2))
@@ -92,7 +92,7 @@ func TestStuckSubscriberHoldsUpOtherKeysOnce(t *testing.T) {
 }
 
 func TestBacklogIsBoundedAndCounted(t *testing.T) {
-	s, near, _ := twoMachines(t, &server.Options{})
+	s, near, _ := twoMachines(t, natstest.Options{})
 	const count = 100
 	in := near.bridge(Config{In: everything, Memory: 1 << 20})
 	l, client := near.listen("k", ipc.FIFO(1)), s.Client()
@@ -105,7 +105,7 @@ func TestBacklogIsBoundedAndCounted(t *testing.T) {
 }
 
 func TestSilentExporterIsGivenUp(t *testing.T) {
-	s, near, _ := twoMachines(t, &server.Options{})
+	s, near, _ := twoMachines(t, natstest.Options{})
 	in := near.bridge(Config{In: everything, lease: 2})
 	l := near.listen("k", ipc.FIFO(8))
 	half := stamp{flow: flowID{1, 1}, part: part{size: 10}}
@@ -115,8 +115,8 @@ func TestSilentExporterIsGivenUp(t *testing.T) {
 }
 
 func TestForbiddenSubjectsAreShown(t *testing.T) {
-	deny := &server.SubjectPermission{Deny: []string{"samepage.k"}}
-	_, near, _ := twoMachines(t, &server.Options{Users: []*server.User{{Username: "u", Password: "p", Permissions: &server.Permissions{Publish: deny, Subscribe: deny}}}})
+	const user = `users: [{user: u, password: p, permissions: {publish: {deny: "samepage.k"}, subscribe: {deny: "samepage.k"}}}]`
+	_, near, _ := twoMachines(t, natstest.Options{Authorization: user})
 	login := Server{User: "u", Password: "p"}
 	_, err := Open(t.Context(), near.configure(Config{In: []string{"k"}, Server: login}))
 	testkit.Is(t, err, nats.ErrPermissionViolation)
@@ -150,7 +150,7 @@ func streamNumbered(t *testing.T, m machine, count int) {
 }
 
 func TestLosslessSurvivesRestarts(t *testing.T) {
-	s, near, far := twoMachines(t, &server.Options{JetStream: true, MaxPayload: 16 << 10})
+	s, near, far := twoMachines(t, natstest.Options{JetStream: true, MaxPayload: 16 << 10})
 	const count = 1200
 	// The small stream and queues keep the publisher at work through every restart.
 	config := Config{Lossless: true, Queue: 64, StreamBytes: 1 << 20}
@@ -171,7 +171,7 @@ func TestLosslessSurvivesRestarts(t *testing.T) {
 }
 
 func TestNamedBridgeGoesOnWhereItStopped(t *testing.T) {
-	s, near, far := twoMachines(t, &server.Options{JetStream: true, MaxPayload: 16 << 10})
+	s, near, far := twoMachines(t, natstest.Options{JetStream: true, MaxPayload: 16 << 10})
 	const count, before = 50, 14
 	config := Config{In: everything, Lossless: true, Name: "far"}
 	first := far.bridge(config)
@@ -202,7 +202,7 @@ func TestNamedBridgeGoesOnWhereItStopped(t *testing.T) {
 }
 
 func TestLosslessCountsWhatItCouldNotSendBeforeStopping(t *testing.T) {
-	s, near, _ := twoMachines(t, &server.Options{JetStream: true})
+	s, near, _ := twoMachines(t, natstest.Options{JetStream: true})
 	b := testkit.Must(Open(t.Context(), near.configure(Config{Out: everything, Lossless: true})))
 	b.config.Server.Timeout = 10 * time.Millisecond
 	s.Stop()
@@ -218,13 +218,13 @@ func TestLosslessCountsWhatItCouldNotSendBeforeStopping(t *testing.T) {
 }
 
 func TestLosslessNeedsJetStream(t *testing.T) {
-	_, near, _ := twoMachines(t, &server.Options{})
+	_, near, _ := twoMachines(t, natstest.Options{})
 	_, err := Open(t.Context(), near.configure(Config{Out: everything, Lossless: true}))
 	testkit.Mentions(t, err, "nats-server -js")
 }
 
 func TestLosslessGoesOnAfterTheServerLosesItsStream(t *testing.T) {
-	s, near, far := twoMachines(t, &server.Options{JetStream: true})
+	s, near, far := twoMachines(t, natstest.Options{JetStream: true})
 	in := far.bridge(Config{In: everything, Lossless: true})
 	out := near.bridge(Config{Out: everything, Lossless: true})
 	l, pub := far.listen("k", ipc.FIFO(8)), near.publisher("k")

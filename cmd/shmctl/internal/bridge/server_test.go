@@ -4,9 +4,9 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -14,10 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/jwt/v2"
-	"github.com/nats-io/nats-server/v2/server"
-	"github.com/nats-io/nkeys"
-
+	"github.com/samepage-ipc/samepage/cmd/shmctl/internal/natstest"
 	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
@@ -28,47 +25,45 @@ func file(t *testing.T, content []byte) string {
 	return path
 }
 
-func withTLS(t *testing.T, first bool) (*server.Options, Server) {
+func withTLS(t *testing.T, first bool) (natstest.Options, Server) {
 	key := testkit.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template := &x509.Certificate{
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		IsCA: true, BasicConstraintsValid: true,
 	}
 	der := testkit.Must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
-	trusted := x509.NewCertPool()
-	trusted.AddCert(testkit.Must(x509.ParseCertificate(der)))
 	certFile := file(t, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
 	keyFile := file(t, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: testkit.Must(x509.MarshalPKCS8PrivateKey(key))}))
-	return &server.Options{TLSHandshakeFirst: first, TLSTimeout: testkit.Patience.Seconds(), TLSConfig: &tls.Config{
-		Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}, ClientCAs: trusted, ClientAuth: tls.RequireAndVerifyClientCert,
-	}}, Server{Cert: certFile, Key: keyFile, CA: certFile, TLSFirst: first}
+	config := fmt.Sprintf("tls { cert_file: %[1]q, key_file: %[2]q, ca_file: %[1]q, verify: true, handshake_first: %[3]v, timeout: %[4]v }",
+		certFile, keyFile, first, testkit.Timeout.Seconds())
+	return natstest.Options{Config: config}, Server{Cert: certFile, Key: keyFile, CA: certFile, TLSFirst: first}
 }
 
-func withCreds(t *testing.T) (*server.Options, Server) {
-	operator, account, user := testkit.Must(nkeys.CreateOperator()), testkit.Must(nkeys.CreateAccount()), testkit.Must(nkeys.CreateUser())
-	id := func(pair nkeys.KeyPair) string { return testkit.Must(pair.PublicKey()) }
-	accounts := &server.MemAccResolver{}
-	testkit.OK(t, accounts.Store(id(account), testkit.Must(jwt.NewAccountClaims(id(account)).Encode(operator))))
-	creds := testkit.Must(jwt.FormatUserConfig(testkit.Must(jwt.NewUserClaims(id(user)).Encode(account)), testkit.Must(user.Seed())))
-	return &server.Options{TrustedKeys: []string{id(operator)}, AccountResolver: accounts}, Server{Creds: file(t, creds)}
+func withCreds(t *testing.T) (natstest.Options, Server) {
+	c := natstest.NewCredentials()
+	config := fmt.Sprintf("trusted: %q\nresolver: MEMORY\nresolver_preload: { %s: %q }", c.OperatorKey, c.AccountKey, c.AccountJWT)
+	return natstest.Options{Config: config}, Server{Creds: file(t, []byte(c.UserCreds))}
+}
+
+func withNKey(t *testing.T) (natstest.Options, Server) {
+	c := natstest.NewCredentials()
+	users := fmt.Sprintf("users: [{nkey: %q}]", c.UserKey)
+	return natstest.Options{Authorization: users}, Server{NKey: file(t, []byte(c.UserSeed))}
 }
 
 func TestCredentialsAndTLS(t *testing.T) {
 	t.Parallel()
-	for name, setUp := range map[string]func(*testing.T) (*server.Options, Server){
-		"password": func(*testing.T) (*server.Options, Server) {
-			return &server.Options{Username: "ann", Password: "secret"}, Server{User: "ann", Password: "secret"}
+	for name, setUp := range map[string]func(*testing.T) (natstest.Options, Server){
+		"password": func(*testing.T) (natstest.Options, Server) {
+			return natstest.Options{Authorization: "user: ann, password: secret"}, Server{User: "ann", Password: "secret"}
 		},
-		"token": func(*testing.T) (*server.Options, Server) {
-			return &server.Options{Authorization: "secret"}, Server{Token: "secret"}
+		"token": func(*testing.T) (natstest.Options, Server) {
+			return natstest.Options{Authorization: "token: secret"}, Server{Token: "secret"}
 		},
-		"nkey": func(t *testing.T) (*server.Options, Server) {
-			user := testkit.Must(nkeys.CreateUser())
-			return &server.Options{Nkeys: []*server.NkeyUser{{Nkey: testkit.Must(user.PublicKey())}}}, Server{NKey: file(t, testkit.Must(user.Seed()))}
-		},
+		"nkey":      withNKey,
 		"creds":     withCreds,
-		"tls":       func(t *testing.T) (*server.Options, Server) { return withTLS(t, false) },
-		"tls first": func(t *testing.T) (*server.Options, Server) { return withTLS(t, true) },
+		"tls":       func(t *testing.T) (natstest.Options, Server) { return withTLS(t, false) },
+		"tls first": func(t *testing.T) (natstest.Options, Server) { return withTLS(t, true) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			options, login := setUp(t)

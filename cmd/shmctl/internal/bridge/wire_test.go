@@ -11,9 +11,9 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
+	"github.com/samepage-ipc/samepage/cmd/shmctl/internal/natstest"
 	"github.com/samepage-ipc/samepage/internal/clock"
 	"github.com/samepage-ipc/samepage/internal/healthlane"
 	"github.com/samepage-ipc/samepage/internal/testkit"
@@ -43,8 +43,39 @@ func TestSubscriptionsAreNarrow(t *testing.T) {
 	}
 }
 
+// deliveries publishes on a subject, and returns how many subscriptions to the filters get the message.
+func deliveries(t *testing.T, client *nats.Conn, filters []string, subject string) int {
+	arrived := make(chan *nats.Msg, len(filters))
+	for _, filter := range filters {
+		sub := testkit.Must(client.ChanSubscribe(filter, arrived))
+		defer func() { testkit.OK(t, sub.Unsubscribe()) }()
+	}
+	testkit.OK(t, client.Publish(subject, nil))
+	testkit.OK(t, client.FlushTimeout(testkit.Timeout))
+	return len(arrived)
+}
+
+// pedantic has the server, and not the client, check subjects. The server hangs up after an illegal one.
+func pedantic(o *nats.Options) error {
+	o.Pedantic = true
+	o.SkipSubjectValidation = true
+	return nil
+}
+
+func TestPedanticServerRefusesIllegalSubjects(t *testing.T) {
+	t.Parallel()
+	s := natstest.Start(t, natstest.Options{})
+	for _, subject := range []string{"p.*", "p.>", "p..a"} {
+		client := s.Client(pedantic)
+		testkit.OK(t, client.Publish(subject, nil))
+		testkit.Is(t, client.FlushTimeout(testkit.Timeout), nats.ErrConnectionClosed)
+	}
+}
+
 // The server's own matching is the judge.
 func TestEachWantedKeyMeetsOneSubscription(t *testing.T) {
+	t.Parallel()
+	client := natstest.Start(t, natstest.Options{}).Client(pedantic)
 	random := rand.New(rand.NewPCG(1, 2))
 	draw := func(chunks ...string) string {
 		drawn := make([]string, 1+random.IntN(4))
@@ -60,12 +91,7 @@ func TestEachWantedKeyMeetsOneSubscription(t *testing.T) {
 			exprs[i] = testkit.Must(keyexpr.Canonize(draw("a", "b.", "@v", long, "*", "**", "a$*")))
 		}
 		subjects, key := subjectsOf("p", exprs), draw("a", "b.", "@v", long)
-		met := 0
-		for _, subject := range subjects {
-			if server.SubjectsCollide(subject, "p."+pathOf(key)) {
-				met++
-			}
-		}
+		met := deliveries(t, client, subjects, "p."+pathOf(key))
 		for _, expr := range exprs {
 			if keyexpr.Intersects(expr, key) && met == 0 || met > 1 {
 				t.Fatalf("%.80q meets %d of %.80q, for %.80q", key, met, subjects, exprs)
@@ -81,6 +107,7 @@ func FuzzSubject(f *testing.F) {
 	for _, seed := range []string{"a/b", "a.b", "%41", "%long", "a%2Fb", "@$*/>", "\t\ufffd", strings.Repeat(" ", 700)} {
 		f.Add(seed)
 	}
+	client := natstest.Start(f, natstest.Options{}).Client(pedantic)
 	f.Fuzz(func(t *testing.T, text string) {
 		if key, err := keyOf(text, ""); err == nil {
 			testkit.Equal(t, "path", pathOf(key), text)
@@ -89,9 +116,10 @@ func FuzzSubject(f *testing.F) {
 			return
 		}
 		path := pathOf(text)
-		if !server.IsValidPublishSubject(path) || strings.ContainsAny(path, " \t\r\n\f\x00") || len(path) > maxPath {
+		if strings.ContainsAny(path, " \t\r\n\f\x00") || len(path) > maxPath {
 			t.Fatalf("%q is not a legal subject", path)
 		}
+		testkit.Equal(t, "deliveries", deliveries(t, client, []string{"p.>"}, "p."+path), 1)
 		testkit.Equal(t, "key", testkit.Must(keyOf(path, escape(text, ""))), text)
 	})
 }
