@@ -1,11 +1,17 @@
 GO ?= go
 GOLANGCI_LINT_VERSION := v2.12.2
 GOLANGCI_LINT := $(CURDIR)/.tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
+ACTIONLINT_VERSION := v1.7.12
+ACTIONLINT := $(CURDIR)/.tools/actionlint-$(ACTIONLINT_VERSION)
 
-.PHONY: test soak test-arm64 race lint cross bench bench-peers fuzz models gpu-kit
+# Nested modules keep what only tests and benchmarks need out of the root go.mod.
+MODULES := . $(patsubst %/go.mod,%,$(shell git ls-files '*/go.mod'))
+in_each_module = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
+
+.PHONY: test soak test-arm64 race lint tidy cross bench bench-peers fuzz models gpu-kit
 
 test:
-	$(GO) test ./...
+	$(call in_each_module,$(GO) test ./...)
 	$(GO) test -tags faults ./tests/faults
 	$(MAKE) -C bindings test
 
@@ -15,21 +21,27 @@ soak:
 
 # Debian's qemu-user runs arm64's logic, though not its memory ordering. It has no C library to load a GPU driver with.
 ARM64_PACKAGES ?= ./shm ./ring ./fifo ./pool ./internal/... $$($(GO) list ./ipc/... | grep -v /cuda) ./tests ./tests/situations
+ARM64_TEST = GOARCH=arm64 CGO_ENABLED=0 SAMEPAGE_TEST_EXEC=qemu-aarch64 nice $(GO) test -p 1 -exec qemu-aarch64 -timeout 20m
 test-arm64:
-	GOARCH=arm64 CGO_ENABLED=0 SAMEPAGE_TEST_EXEC=qemu-aarch64 nice $(GO) test -p 1 -exec qemu-aarch64 -timeout 20m $(ARM64_PACKAGES)
+	$(ARM64_TEST) $(ARM64_PACKAGES)
+	cd tests/linearizability && $(ARM64_TEST) .
 
 race:
-	$(GO) test -race ./...
+	$(call in_each_module,$(GO) test -race ./...)
 	$(GO) test -race -tags faults ./tests/faults
 
-lint: $(GOLANGCI_LINT)
+lint: $(GOLANGCI_LINT) $(ACTIONLINT)
 	@unformatted=$$(gofmt -l $$(git ls-files '*.go')); test -z "$$unformatted" || { echo "not gofmt-clean: $$unformatted"; exit 1; }
-	$(GO) vet ./...
+	$(call in_each_module,$(GO) mod tidy -diff)
+	$(call in_each_module,$(GO) vet ./...)
 	$(GO) vet -tags faults ./...
-	$(GOLANGCI_LINT) run ./...
-	cd bench/peers && $(GOLANGCI_LINT) run ./...
+	$(call in_each_module,$(GOLANGCI_LINT) run ./...)
 	$(GOLANGCI_LINT) run --build-tags faults ./internal/fault ./tests/faults
+	$(ACTIONLINT)
 	$(MAKE) -C bindings lint
+
+tidy:
+	$(call in_each_module,$(GO) mod tidy)
 
 # What must build, and the one message with which other systems must not.
 cross:
@@ -43,7 +55,7 @@ FUZZRUNS ?= 30000
 fuzz:
 	@grep -rHoP --include='*_test.go' '^func \KFuzz\w+' . | while IFS=: read -r file target; do \
 		echo "$$target"; runs=$(FUZZRUNS); case $$file in */garbage/*) runs=$$((runs / 100));; esac; \
-		$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $${runs}x -fuzzminimizetime 1s "$$(dirname $$file)" || exit; \
+		$(GO) test -C "$$(dirname $$file)" -run '^$$' -fuzz "^$$target\$$" -fuzztime $${runs}x -fuzzminimizetime 1s || exit; \
 	done
 
 models:
@@ -67,3 +79,7 @@ bench-peers:
 $(GOLANGCI_LINT):
 	GOBIN=$(@D) $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 	mv $(@D)/golangci-lint $@
+
+$(ACTIONLINT):
+	GOBIN=$(@D) $(GO) install github.com/rhysd/actionlint/cmd/actionlint@$(ACTIONLINT_VERSION)
+	mv $(@D)/actionlint $@
