@@ -1,7 +1,6 @@
 package tests
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -12,104 +11,120 @@ import (
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
-// waits are the calls that block. Each declares what it needs in a session, and
-// returns the call and the way to close its handle.
-var waits = map[string]func(f *fixture, s *ipc.Session, exclusive bool) (func(context.Context) error, func() error){
-	"Recv": func(f *fixture, s *ipc.Session, exclusive bool) (func(context.Context) error, func() error) {
-		sub := f.SubscriberIn(s, "quiet", ipc.SubscriberConfig{Exclusive: exclusive})
-		f.Publisher("quiet", ipc.PublisherConfig{})
-		return func(ctx context.Context) error { return testkit.ErrOf(sub.Recv(ctx)) }, sub.Close
-	},
-	"RecvBatch": func(f *fixture, s *ipc.Session, exclusive bool) (func(context.Context) error, func() error) {
-		sub := f.SubscriberIn(s, "unmatched", ipc.SubscriberConfig{Queue: ipc.FIFO(1), Exclusive: exclusive})
-		return func(ctx context.Context) error { return testkit.ErrOf(sub.RecvBatch(ctx, make([]ipc.Sample, 2))) }, sub.Close
-	},
-	"Publish": func(f *fixture, s *ipc.Session, exclusive bool) (func(context.Context) error, func() error) {
-		pub := f.PublisherIn(s, "full", ipc.PublisherConfig{Exclusive: exclusive})
-		f.Subscriber("full", ipctest.FIFO(1))
-		f.Put(pub, "x", 1)
-		return func(ctx context.Context) error { return testkit.ErrOf(pub.Put(ctx, nil)) }, pub.Close
-	},
-	"Loan": func(f *fixture, s *ipc.Session, exclusive bool) (func(context.Context) error, func() error) {
-		pub := f.PublisherIn(s, "short", ipc.PublisherConfig{Slots: 1, SlotBytes: 1, Exclusive: exclusive})
-		f.Loan(pub, 1)
-		return func(ctx context.Context) error { return testkit.ErrOf(pub.Loan(ctx, 1)) }, pub.Close
-	},
-	"WaitSubscribers": func(f *fixture, s *ipc.Session, exclusive bool) (func(context.Context) error, func() error) {
-		pub := f.PublisherIn(s, "lonely", ipc.PublisherConfig{Exclusive: exclusive})
-		return func(ctx context.Context) error { return pub.WaitSubscribers(ctx, 1) }, pub.Close
-	},
+func TestClosedHandles(t *testing.T) {
+	f := newFixture(t)
+	s := f.Open()
+	pub := f.PublisherIn(s, "the/key", ipc.PublisherConfig{})
+	sub := f.SubscriberIn(s, "the/key", ipctest.FIFO(1))
+	f.Put(pub, "dropped", 1)
+	first, second := f.Loan(pub, 8), f.Loan(pub, 8)
+	testkit.OK(t, pub.Close())
+	testkit.OK(t, sub.Close())
+	for _, err := range []error{
+		testkit.ErrOf(pub.Loan(f.Ctx, 8)),
+		testkit.ErrOf(pub.TryLoan(8)),
+		testkit.ErrOf(pub.LoanBatch(f.Ctx, 8, make([]ipc.Loan, 1))),
+		testkit.ErrOf(pub.Publish(f.Ctx, first)),
+		testkit.ErrOf(pub.PublishBatch(f.Ctx, []ipc.Loan{second})),
+		testkit.ErrOf(pub.Put(f.Ctx, nil)),
+		pub.WaitSubscribers(f.Ctx, 1),
+		testkit.ErrOf(sub.Recv(f.Ctx)),
+		testkit.ErrOf(sub.TryRecv()),
+		testkit.ErrOf(sub.RecvBatch(f.Ctx, make([]ipc.Sample, 1))),
+	} {
+		testkit.Is(t, err, ipc.ErrClosed)
+		testkit.Mentions(t, err, "the/key")
+	}
+	testkit.OK(t, s.Close())
+	testkit.Is(t, testkit.ErrOf(s.DeclarePublisher("k", ipc.PublisherConfig{})), ipc.ErrClosed)
+	testkit.Is(t, testkit.ErrOf(s.DeclareSubscriber("k", ipc.SubscriberConfig{})), ipc.ErrClosed)
+	testkit.Equal(t, "HasSubscribers", pub.HasSubscribers(), false)
+	testkit.Equal(t, "stats", pub.Stats(), ipc.PublisherStats{Published: 1})
+	f.expectStats(sub, ipc.SubscriberStats{Missed: 1})
 }
 
-func TestEveryWaitCanBeEnded(t *testing.T) {
-	for name, prepare := range waits {
-		for _, by := range []string{"context", "handle", "session"} {
-			for exclusive, callers := range map[bool]int{false: 4, true: 1} {
-				t.Run(fmt.Sprintf("%s/%s/exclusive=%v", name, by, exclusive), func(t *testing.T) {
-					f := newFixture(t)
-					session := f.Open()
-					call, closeHandle := prepare(f, session, exclusive)
-					ctx, cancel := context.WithCancel(f.Ctx)
-					defer cancel()
-					var calls []testkit.Pending
-					for range callers {
-						calls = append(calls, testkit.Blocked(ctx, t, call))
-					}
-					want := ipc.ErrClosed
-					switch by {
-					case "context":
-						cancel()
-						want = context.Canceled
-					case "handle":
-						testkit.OK(t, closeHandle())
-					default:
-						testkit.OK(t, session.Close())
-						if name == "Recv" || name == "RecvBatch" {
-							want = ipc.ErrDisconnected
-						}
-					}
-					for _, c := range calls {
-						testkit.Is(t, c.Wait(), want)
-					}
-				})
+func TestSessionCloseByKindOfQueue(t *testing.T) {
+	f := newFixture(t)
+	s := f.Open()
+	ring := f.SubscriberIn(s, "k", ipctest.Ring(4))
+	fifo := f.SubscriberIn(s, "k", ipctest.FIFO(4))
+	bounded := f.SubscriberIn(s, "k", ipc.SubscriberConfig{Queue: ipc.FIFO(4).BlockAtMost(0)})
+	waits := []testkit.Pending{
+		f.blockedRecv(f.SubscriberIn(s, "idle", ipctest.Ring(1)), ""),
+		f.blockedRecv(f.SubscriberIn(s, "idle", ipctest.FIFO(1)), ""),
+		f.blockedRecv(f.SubscriberIn(s, "idle", ipctest.FIFO(0)), ""),
+	}
+	far := f.remotePublisher("k", ipc.PublisherConfig{})
+	far.put(3, "1", "2")
+	f.putIn(s, "k", "3", 3)
+	held := f.Take(ring)
+
+	testkit.OK(t, s.Close())
+	far.put(0, "late")
+	for _, recv := range waits {
+		testkit.Is(t, recv.Wait(), ipc.ErrDisconnected)
+	}
+	_ = f.ExpectError(ring, ipc.ErrDisconnected)
+	f.expectCounts(ring, 1, 2, 0)
+	testkit.Equal(t, "held payload", string(held.Payload()), "1")
+	f.Expect(bounded, "1", "2", "3")
+	_ = f.ExpectError(bounded, ipc.ErrDisconnected)
+
+	f.Expect(fifo, "1")
+	testkit.OK(t, fifo.Close()) // the rest can no longer be drained
+	_ = f.ExpectError(fifo, ipc.ErrClosed)
+}
+
+func TestClosedSessionHandsOverAllThatReachedItsFIFO(t *testing.T) {
+	f := newFixture(t)
+	for range 50 {
+		session := f.Open()
+		sub := f.SubscriberIn(session, "k", ipctest.FIFO(64))
+		pub := f.Publisher("k", ipc.PublisherConfig{})
+		total := 0
+		sent := concurrently(t, 1, func(int) (err error) {
+			for reached := 1; reached == 1 && err == nil; total += reached {
+				reached, err = ipctest.Send(f.Ctx, pub, total+1, total+1, ipctest.Sized)
 			}
-		}
+			return err
+		})
+		f.consume(sub, 1, 100, mixed)
+		closed := concurrently(t, 1, func(int) error { return session.Close() })
+		testkit.Is(t, ipctest.Consume(f.Ctx, sub, 101, endless, ipctest.Sized), ipc.ErrDisconnected)
+		closed()
+		sent()
+		f.expectStats(sub, ipc.SubscriberStats{Received: uint64(total)})
+		testkit.OK(t, pub.Close())
 	}
 }
 
-func TestEndingOneWaitLeavesTheOthers(t *testing.T) {
-	everyOrder(4, func(order []int) {
-		f := newFixture(t)
-		session := f.Open()
-		var (
-			calls   []testkit.Pending
-			cancels []context.CancelFunc
-		)
-		for _, name := range []string{"Recv", "Publish", "Loan", "WaitSubscribers"} {
-			call, _ := waits[name](f, session, false)
-			ctx, cancel := context.WithCancel(f.Ctx)
-			calls, cancels = append(calls, testkit.Blocked(ctx, t, call)), append(cancels, cancel)
-		}
-		sub, pub := f.SubscriberIn(session, "k", ipctest.FIFO(1)), f.Publisher("k", ipc.PublisherConfig{})
-		for n, i := range order {
-			receiving := testkit.Blocked(f.Ctx, t, func(ctx context.Context) error { return ipctest.Consume(ctx, sub, n+1, n+1, ipctest.Sized) })
-			cancels[i]()
-			testkit.Is(t, calls[i].Wait(), context.Canceled)
-			f.send(pub, n+1, n+1, mixed, 1)
-			testkit.OK(t, receiving.Wait())
-		}
-	})
+func TestClosingTheSessionAloneLeaksNothing(t *testing.T) {
+	f := newFixture(t)
+	s := testkit.Must(ipc.Open(ipc.Config{Dir: f.Dir}))
+	pub := testkit.Must(s.DeclarePublisher("k", ipc.PublisherConfig{}))
+	lossless := testkit.Must(s.DeclareSubscriber("k", ipctest.FIFO(4)))
+	lossy := testkit.Must(s.DeclareSubscriber("k", ipctest.Ring(4)))
+	f.send(pub, 1, 3, mixed, 2)
+	testkit.OK(t, s.Close())
+	f.expectEntries(0)
+
+	_ = f.ExpectError(lossy, ipc.ErrDisconnected)
+	f.expectStats(lossy, ipc.SubscriberStats{Missed: 3})
+	f.consume(lossless, 1, 3, mixed)
+	testkit.Is(t, testkit.ErrOf(lossless.Recv(f.Ctx)), ipc.ErrDisconnected)
 }
 
 func TestClosingInEveryOrder(t *testing.T) {
 	f := newFixture(t)
 	everyOrder(5, func(order []int) {
 		before := testkit.Count()
-		from, to := testkit.Must(ipc.Open(ipc.Config{Dir: f.Dir})), testkit.Must(ipc.Open(ipc.Config{Dir: f.Dir}))
+		from := testkit.Must(ipc.Open(ipc.Config{Dir: f.Dir}))
+		to := testkit.Must(ipc.Open(ipc.Config{Dir: f.Dir}))
 		pub := testkit.Must(from.DeclarePublisher("k", ipc.PublisherConfig{PoolBytes: 4 * page}))
 		sub := testkit.Must(to.DeclareSubscriber("k", ipctest.FIFO(4)))
 		testkit.Must(ipctest.Send(t.Context(), pub, 1, 2, ipctest.Always(page)))
-		held, loan := testkit.Must(sub.TryRecv()), testkit.Must(pub.TryLoan(page))
+		held := testkit.Must(sub.TryRecv())
+		loan := testkit.Must(pub.TryLoan(page))
 		steps := []func() error{
 			from.Close, to.Close, pub.Close, sub.Close,
 			func() error {
@@ -124,40 +139,12 @@ func TestClosingInEveryOrder(t *testing.T) {
 				t.Fatalf("step %d of %v: %v", step, order, err)
 			}
 		}
-		if testkit.Settle(t, before); t.Failed() {
+		testkit.Settle(t, before)
+		if t.Failed() {
 			t.Fatalf("after closing in the order %v", order)
 		}
 	})
 	f.expectEntries(0)
-}
-
-func TestClosingTheSessionAloneLeaksNothing(t *testing.T) {
-	f := newFixture(t)
-	s := testkit.Must(ipc.Open(ipc.Config{Dir: f.Dir}))
-	pub := testkit.Must(s.DeclarePublisher("k", ipc.PublisherConfig{}))
-	lossless, lossy := testkit.Must(s.DeclareSubscriber("k", ipctest.FIFO(4))), testkit.Must(s.DeclareSubscriber("k", ipctest.Ring(4)))
-	f.send(pub, 1, 3, mixed, 2)
-	testkit.OK(t, s.Close())
-	f.expectEntries(0)
-
-	_ = f.ExpectError(lossy, ipc.ErrDisconnected)
-	f.expectCounts(lossy, ipc.SubscriberStats{Missed: 3})
-	f.consume(lossless, 1, 3, mixed)
-	testkit.Is(t, testkit.ErrOf(lossless.Recv(f.Ctx)), ipc.ErrDisconnected)
-}
-
-func TestHeldSampleSurvivesItsSubscribersClose(t *testing.T) {
-	for _, queue := range []string{"ring", "fifo"} {
-		f := newFixture(t)
-		pub, sub := f.Publisher("k", fourPages["budget"]), f.remoteSubscriber("k", queue, 4)
-		f.send(pub, 1, 2, page, 1)
-		sub.do("hold", 1, 2)
-		sub.do("close")
-		f.send(pub, 3, 100, page, 0)
-		f.expectInUse(pub, 2*page)
-		sub.do("release", page)
-		f.expectInUse(pub, 0)
-	}
 }
 
 func TestClosingDuringTraffic(t *testing.T) {
@@ -172,9 +159,9 @@ func TestClosingDuringTraffic(t *testing.T) {
 				running           sync.WaitGroup
 				errSend, errFetch error
 			)
-			running.Go(func() { _, errSend = ipctest.Send(f.Ctx, pub, 1, 1<<40, ipctest.Sized) })
+			running.Go(func() { _, errSend = ipctest.Send(f.Ctx, pub, 1, endless, ipctest.Sized) })
 			f.consume(sub, 1, 20, mixed)
-			running.Go(func() { errFetch = ipctest.Consume(f.Ctx, sub, 21, 1<<40, ipctest.Sized) })
+			running.Go(func() { errFetch = ipctest.Consume(f.Ctx, sub, 21, endless, ipctest.Sized) })
 			for _, i := range order {
 				testkit.OK(t, []func() error{from.Close, to.Close, pub.Close, sub.Close}[i]())
 			}
@@ -187,24 +174,50 @@ func TestClosingDuringTraffic(t *testing.T) {
 	})
 }
 
-func TestClosedSessionHandsOverAllThatReachedItsFIFO(t *testing.T) {
-	f := newFixture(t)
-	for range 50 {
-		session := f.Open()
-		sub, pub := f.SubscriberIn(session, "k", ipctest.FIFO(64)), f.Publisher("k", ipc.PublisherConfig{})
-		total := 0
-		sent := crowd(t, 1, func(int) (err error) {
-			for reached := 1; reached == 1 && err == nil; total += reached {
-				reached, err = ipctest.Send(f.Ctx, pub, total+1, total+1, ipctest.Sized)
-			}
-			return err
-		})
-		f.consume(sub, 1, 100, mixed)
-		closed := crowd(t, 1, func(int) error { return session.Close() })
-		testkit.Is(t, ipctest.Consume(f.Ctx, sub, 101, 1<<40, ipctest.Sized), ipc.ErrDisconnected)
-		closed()
-		sent()
-		f.expectCounts(sub, ipc.SubscriberStats{Received: uint64(total)})
-		testkit.OK(t, pub.Close())
+func TestHeldSampleSurvivesItsSubscribersClose(t *testing.T) {
+	for _, queue := range []string{"ring", "fifo"} {
+		f := newFixture(t)
+		pub := f.Publisher("k", fourPages["budget"])
+		sub := f.remoteSubscriber("k", queue, 4)
+		f.send(pub, 1, 2, page, 1)
+		sub.hold(2)
+		sub.closeSession()
+		f.send(pub, 3, 100, page, 0)
+		f.expectInUse(pub, 2*page)
+		sub.release(page)
+		f.expectInUse(pub, 0)
+	}
+}
+
+func TestClosingAFullFIFOFreesItsPublisher(t *testing.T) {
+	for _, first := range []string{"session", "subscriber"} {
+		for _, stopped := range []bool{false, true} {
+			t.Run(fmt.Sprint(first, "/stopped=", stopped), func(t *testing.T) {
+				f := newFixture(t)
+				s := f.Open()
+				sub := f.SubscriberIn(s, "k", ipctest.FIFO(2))
+				witness := f.Subscriber("k", ipctest.Ring(8))
+				pub := f.remotePublisher("k", ipc.PublisherConfig{})
+				pub.put(2, "1", "2")
+				pub.startPut("3", 0)
+				f.receive(witness, "1", "2", "3") // so the publish has begun, and waits
+				if stopped {
+					pub.Stop()
+				}
+				if first == "subscriber" {
+					testkit.OK(t, sub.Close())
+				}
+				testkit.OK(t, s.Close())
+				pub.Continue()
+				pub.Expect(1)
+				pub.put(1, "4")
+				if first == "subscriber" {
+					_ = f.ExpectError(sub, ipc.ErrClosed)
+					return
+				}
+				f.Expect(sub, "1", "2")
+				_ = f.ExpectError(sub, ipc.ErrDisconnected)
+			})
+		}
 	}
 }

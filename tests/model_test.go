@@ -13,8 +13,8 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
-// world runs random calls, and predicts their results from plain slices.
-type world struct {
+// simulation makes random calls, and predicts their results from a model made of plain slices.
+type simulation struct {
 	*fixture
 	random   *rand.Rand
 	sessions []*ipc.Session
@@ -68,17 +68,17 @@ func (s *modelSubscriber) dropOldest() {
 	s.queue = s.queue[1:]
 }
 
-func anyOf[T any](w *world, among []T) T { return among[w.random.IntN(len(among))] }
+func anyOf[T any](w *simulation, among []T) T { return among[w.random.IntN(len(among))] }
 
 // removeAny takes a random element out of a slice.
-func removeAny[T any](w *world, from *[]T) T {
+func removeAny[T any](w *simulation, from *[]T) T {
 	i := w.random.IntN(len(*from))
 	element := (*from)[i]
 	*from = slices.Delete(*from, i, i+1)
 	return element
 }
 
-func (w *world) addPublisher() {
+func (w *simulation) addPublisher() {
 	cfg := ipc.PublisherConfig{Exclusive: w.random.IntN(2) == 0}
 	if w.tight {
 		cfg = anyOf(w, []ipc.PublisherConfig{{PoolBytes: 6 * page}, {Slots: 5, SlotBytes: 2 * page}})
@@ -87,10 +87,12 @@ func (w *world) addPublisher() {
 	w.pubs = append(w.pubs, &modelPublisher{Publisher: pub})
 }
 
-func (w *world) addSubscriber() {
+func (w *simulation) addSubscriber() {
 	s := &modelSubscriber{
-		expr: anyOf(w, []string{"a/x", "a/*", "*/x", "**"}), lossy: w.random.IntN(3) > 0,
-		capacity: 1 + w.random.IntN(9), lost: map[*modelPublisher]uint64{},
+		expr:     anyOf(w, []string{"a/x", "a/*", "*/x", "**"}),
+		lossy:    w.random.IntN(3) > 0,
+		capacity: 1 + w.random.IntN(9),
+		lost:     map[*modelPublisher]uint64{},
 	}
 	cfg := ipctest.FIFO(s.capacity)
 	if s.lossy {
@@ -100,7 +102,7 @@ func (w *world) addSubscriber() {
 	w.subs = append(w.subs, s)
 }
 
-func (w *world) publish(p *modelPublisher) {
+func (w *simulation) publish(p *modelPublisher) {
 	m := modelSample{from: p, sequence: p.published + 1, seed: w.random.Uint64(), size: w.random.IntN(anyOf(w, []int{100, 2 * page}))}
 	l, err := p.TryLoan(m.size)
 	if w.tight && errors.Is(err, ipc.ErrExhausted) {
@@ -132,16 +134,19 @@ func (w *world) publish(p *modelPublisher) {
 	}
 	for _, s := range roomy {
 		s.given++
-		if m.skipped = 0; !s.lossy {
-			m.skipped, s.lost[p] = s.lost[p], 0
+		m.skipped = 0
+		if !s.lossy {
+			m.skipped = s.lost[p]
+			s.lost[p] = 0
 		}
-		if s.queue = append(s.queue, m); s.lossy && !w.tight && len(s.queue) > s.capacity {
+		s.queue = append(s.queue, m)
+		if s.lossy && !w.tight && len(s.queue) > s.capacity {
 			s.dropOldest()
 		}
 	}
 }
 
-func (w *world) receive(s *modelSubscriber) {
+func (w *simulation) tryReceive(s *modelSubscriber) {
 	got, err := s.TryRecv()
 	mayLose := w.tight && s.lossy
 	switch {
@@ -159,20 +164,21 @@ func (w *world) receive(s *modelSubscriber) {
 	s.queue = s.queue[1:]
 	s.received++
 	if s.lossy {
-		want.skipped, s.lost[want.from] = s.lost[want.from], 0
+		want.skipped = s.lost[want.from]
+		s.lost[want.from] = 0
 	}
 	testkit.Equal(w.T, "missed", got.Missed(), want.skipped)
 	testkit.Equal(w.T, "key", got.Key(), want.from.Key())
 	w.held = append(w.held, heldSample{got, want})
 }
 
-func (w *world) release() {
+func (w *simulation) release() {
 	h := removeAny(w, &w.held)
 	testkit.OK(w.T, ipctest.Verify(h.Payload(), h.want.seed, h.want.size))
 	h.Release()
 }
 
-func (w *world) audit(s *modelSubscriber) {
+func (w *simulation) audit(s *modelSubscriber) {
 	stats := s.Stats()
 	testkit.Equal(w.T, "received", stats.Received, s.received)
 	testkit.Equal(w.T, "received, missed and waiting", stats.Received+stats.Missed+uint64(stats.Waiting), s.given)
@@ -188,7 +194,7 @@ func (w *world) audit(s *modelSubscriber) {
 	testkit.Equal(w.T, "publishers", stats.Publishers, matched)
 }
 
-func (w *world) step() {
+func (w *simulation) step() {
 	switch n := w.random.IntN(200); {
 	case len(w.pubs) == 0 || n < 2 && len(w.pubs) < 6:
 		w.addPublisher()
@@ -205,18 +211,21 @@ func (w *world) step() {
 	case n < 70:
 		w.publish(anyOf(w, w.pubs))
 	case n < 130 || len(w.held) == 0:
-		w.receive(anyOf(w, w.subs))
+		w.tryReceive(anyOf(w, w.subs))
 	default:
 		w.release()
 	}
 }
 
+// Random calls are compared with a model. Odd seeds use pools that run short.
 func TestEverySampleIsDeliveredOrCounted(t *testing.T) {
 	for seed := range uint64(40) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			f := newFixture(t)
-			w := &world{
-				fixture: f, random: rand.New(rand.NewPCG(seed, 0)), tight: seed%2 == 1,
+			w := &simulation{
+				fixture:  f,
+				random:   rand.New(rand.NewPCG(seed, 0)),
+				tight:    seed%2 == 1,
 				sessions: []*ipc.Session{f.Open(), f.Open(), f.Open()},
 			}
 			for range 3000 {
