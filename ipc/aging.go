@@ -32,7 +32,7 @@ func (p *Publisher) beginAging() {
 func (p *Publisher) askToAge() {
 	p.aging.asked = time.Now()
 	p.aging.due.Store(true)
-	p.point.Nudge() // after the store; pairs with the swap that follows TakeFlags
+	p.waiter.FlagSelf() // after the store; pairs with the swap that follows TakeFlags
 	time.Sleep(agingGrace)
 	if p.aging.due.Load() {
 		p.gate.Lock()

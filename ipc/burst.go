@@ -58,7 +58,7 @@ func (s *Subscriber) letBuildUp() {
 
 // letDrain follows a publish that has left a long FIFO nearly full, where a pause delays no sample.
 func (p *Publisher) letDrain(ctx context.Context, capacity int) {
-	if ctx != nil {
+	if !isTry(ctx) {
 		p.gate.Leave()
 		spin.For(longestPause(capacity))
 		p.gate.Enter()

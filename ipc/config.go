@@ -6,21 +6,22 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	"os"
 	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/samepage-ipc/samepage/internal/device"
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
+	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // Limits on arguments.
 const (
 	MaxCapacity   = link.MaxCapacity // of a queue, and of MaxHeld and History
-	MaxPoolBytes  = pool.MaxBytes
+	MaxPoolBytes  = slab.MaxBytes
 	MaxPriority   = 32767
 	MaxEncoding   = 4096
 	MaxAttachment = 1 << 20
@@ -54,12 +55,10 @@ type Locality uint8
 
 // Both sides must allow a pair for it to match.
 const (
-	Anywhere     Locality = iota
-	SessionLocal          // only within the same session
-	Remote                // only with other sessions
+	Anywhere     = Locality(domain.Anywhere)
+	SessionLocal = Locality(domain.SessionLocal) // only within the same session
+	Remote       = Locality(domain.Remote)       // only with other sessions
 )
-
-func (l Locality) allows(local bool) bool { return l == Anywhere || local == (l == SessionLocal) }
 
 // PublisherConfig configures a publisher. The zero value is the default.
 type PublisherConfig struct {
@@ -70,12 +69,6 @@ type PublisherConfig struct {
 	// Slots and SlotBytes ask instead for a fixed pool, allocated and touched at
 	// once, in which each loan takes one slot.
 	Slots, SlotBytes int
-	// Untouched leaves a fixed pool to be allocated as it is written. It is for
-	// slots that only stand for memory elsewhere.
-	Untouched bool
-	// Files go to each subscriber with the pool; see [Sample.Annex]. They must
-	// stay open until the publisher has closed.
-	Files []*os.File
 	// Destination says which subscribers may match.
 	Destination Locality
 	// Encoding is given to samples that have no [WithEncoding].
@@ -101,24 +94,41 @@ type PublisherConfig struct {
 	// Exclusive promises that no two calls on the publisher or its loans overlap,
 	// except Close and Stats. A busy one then takes no lock, whichever goroutine calls.
 	Exclusive bool
+
+	device *device.Options // nil unless a device layer declares the publisher
+}
+
+func (c *PublisherConfig) deviceOptions() device.Options {
+	if c.device == nil {
+		return device.Options{}
+	}
+	return *c.device
 }
 
 func (c *PublisherConfig) check() error {
-	if slices.Contains(c.Files, nil) {
+	files := c.deviceOptions().Files
+	if slices.Contains(files, nil) {
 		return fmt.Errorf("%w: one of the Files is nil", ErrInvalid)
 	}
 	if err := errors.Join(
 		checkRange("PoolBytes", c.PoolBytes, 0, MaxPoolBytes),
 		checkRange("History", c.History, 0, MaxCapacity),
-		checkRange("the number of Files", len(c.Files), 0, MaxFiles),
+		checkRange("the number of Files", len(files), 0, device.MaxFiles),
 		checkGroupName("RequireGroup", c.RequireGroup),
 		checkGroupName("CountGroup", c.CountGroup),
 		checkRange("MaxDeaths", c.MaxDeaths, 0, MaxCapacity),
 		checkRange("Destination", int(c.Destination), 0, int(Remote)),
 		checkRange("the length of Encoding", len(c.Encoding), 0, MaxEncoding),
-	); err != nil || c.Slots == 0 && c.SlotBytes == 0 {
+	); err != nil {
 		return err
 	}
+	if c.Slots == 0 && c.SlotBytes == 0 {
+		return nil
+	}
+	return c.checkFixedPool()
+}
+
+func (c *PublisherConfig) checkFixedPool() error {
 	if err := errors.Join(
 		checkRange("Slots", c.Slots, 1, MaxCapacity),
 		checkRange("SlotBytes", c.SlotBytes, 1, MaxPoolBytes),
@@ -130,17 +140,17 @@ func (c *PublisherConfig) check() error {
 		return err
 	}
 	memory := int(system.Totalram) * int(system.Unit)
-	if c.Untouched {
+	if c.deviceOptions().Untouched {
 		memory = MaxPoolBytes
 	}
-	switch size := pool.FixedSize(c.Slots, c.SlotBytes); {
+	switch size := slab.FixedSize(c.Slots, c.SlotBytes); {
 	case c.PoolBytes != 0:
 		return fmt.Errorf("%w: set either PoolBytes, or Slots and SlotBytes", ErrInvalid)
 	case c.History >= c.Slots:
 		return fmt.Errorf("%w: a History of %d would take all %d Slots", ErrInvalid, c.History, c.Slots)
 	case size == 0 || size > memory:
-		return twoKinds{fmt.Errorf("%w: %d Slots of %d bytes exceed the %d that a fixed pool can have on this machine",
-			ErrInvalid, c.Slots, c.SlotBytes, min(memory, MaxPoolBytes)), ErrLimit}
+		return errs.Also(fmt.Errorf("%w: %d Slots of %d bytes exceed the %d that a fixed pool can have on this machine",
+			ErrInvalid, c.Slots, c.SlotBytes, min(memory, MaxPoolBytes)), ErrLimit)
 	}
 	return nil
 }
@@ -150,7 +160,7 @@ type Queue struct {
 	kind     link.Kind
 	capacity int
 	bounded  bool
-	patience time.Duration
+	maxBlock time.Duration
 }
 
 // Ring keeps the newest capacity samples of each priority, across all
@@ -169,7 +179,7 @@ func FIFO(capacity int) Queue { return Queue{kind: link.FIFO, capacity: capacity
 // has missed ten times in a row stops waiting until the subscriber receives
 // again. Such a FIFO also counts as full once it has half a publisher's pool.
 func (q Queue) BlockAtMost(d time.Duration) Queue {
-	q.bounded, q.patience = true, d
+	q.bounded, q.maxBlock = true, d
 	return q
 }
 
@@ -209,8 +219,8 @@ type SubscriberConfig struct {
 	Exclusive bool
 }
 
-// declaration checks the configuration and returns what publishers need of it.
-func (c *SubscriberConfig) declaration() (domain.Endpoint, error) {
+// endpoint checks the configuration and returns what publishers need to know of it.
+func (c *SubscriberConfig) endpoint() (domain.Endpoint, error) {
 	q := c.Queue
 	err := errors.Join(
 		checkRange("the queue's capacity", q.capacity, 0, MaxCapacity),
@@ -223,8 +233,8 @@ func (c *SubscriberConfig) declaration() (domain.Endpoint, error) {
 	switch {
 	case q.bounded && q.kind != link.FIFO:
 		err = fmt.Errorf("%w: BlockAtMost applies to a FIFO; a Ring never blocks", ErrInvalid)
-	case q.patience < 0:
-		err = fmt.Errorf("%w: BlockAtMost(%v) is negative", ErrInvalid, q.patience)
+	case q.maxBlock < 0:
+		err = fmt.Errorf("%w: BlockAtMost(%v) is negative", ErrInvalid, q.maxBlock)
 	case q.kind == "" && c.Group != "":
 		q = FIFO(defaultMemberCapacity)
 	case q.kind == "":
@@ -233,10 +243,10 @@ func (c *SubscriberConfig) declaration() (domain.Endpoint, error) {
 		q.kind = link.Rendezvous
 	}
 	if !q.bounded {
-		q.patience = -1
+		q.maxBlock = -1
 	}
 	return domain.Endpoint{
-		Role: domain.Subscriber, Locality: uint8(c.Origin), Queue: q.kind, Capacity: max(q.capacity, 1),
-		Patience: q.patience, MaxHeld: cmp.Or(c.MaxHeld, defaultMaxHeld), Timestamps: c.Timestamps, Group: c.Group,
+		Role: domain.Subscriber, Locality: domain.Locality(c.Origin), Queue: q.kind, Capacity: max(q.capacity, 1),
+		MaxBlock: q.maxBlock, MaxHeld: cmp.Or(c.MaxHeld, defaultMaxHeld), Timestamps: c.Timestamps, Group: c.Group,
 	}, err
 }

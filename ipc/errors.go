@@ -1,14 +1,11 @@
 package ipc
 
 import (
-	"errors"
 	"fmt"
 	"io"
 
-	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/fanin"
-	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
 // Errors wrap these, and name the key, the cause and the remedy. Match them
@@ -17,13 +14,18 @@ var (
 	// ErrInvalid means a bad argument.
 	ErrInvalid = errs.ErrInvalid
 	// ErrInvalidKey means a key or key expression that breaks the grammar, or
-	// that its publisher cannot publish.
-	ErrInvalidKey = keyexpr.ErrInvalid
+	// that its publisher cannot publish. Whatever matches it also matches ErrInvalid.
+	ErrInvalidKey = errs.ErrInvalidKey
 	// ErrTooLarge means a payload or attachment that could never fit.
 	ErrTooLarge = errs.ErrTooLarge
-	// ErrLimit means a stated limit, or a shortage of descriptors, memory or
-	// space in the domain. Nothing was lost, and the call can be made again.
+	// ErrLimit means that a limit was reached, and that nothing was lost. If the limit may
+	// pass, the error also matches ErrShortage. If the call can never succeed with those
+	// arguments, it also matches ErrInvalid.
 	ErrLimit = errs.ErrLimit
+	// ErrShortage means a limit that may pass: descriptors, memory, mappings, space in the
+	// domain, or room in one of a session's tables. The same call can be made again later.
+	// Whatever matches it also matches ErrLimit.
+	ErrShortage = errs.ErrShortage
 
 	// ErrClosed means that the handle has been closed.
 	ErrClosed = errs.ErrClosed
@@ -103,33 +105,14 @@ func (e *EndError) Unwrap() error {
 	return ErrDisconnected
 }
 
-// twoKinds is an error that belongs under a second sentinel too.
-type twoKinds struct {
-	error
-	second error
-}
-
-func (e twoKinds) Unwrap() []error { return []error{e.error, e.second} }
-
+// checkRange returns an error that names a setting, unless its value is in range. One that is too high has met a limit.
 func checkRange(name string, value, low, high int) error {
 	if low <= value && value <= high {
 		return nil
 	}
 	err := fmt.Errorf("%w: %s is %d, and must be between %d and %d", ErrInvalid, name, value, low, high)
 	if value > high {
-		return twoKinds{err, ErrLimit}
+		return errs.Also(err, ErrLimit)
 	}
 	return err
-}
-
-// failed says what could not be done, and marks a shortage as [ErrLimit].
-func failed(err error, format string, args ...any) error {
-	if err == nil {
-		return nil
-	}
-	what := fmt.Sprintf(format, args...)
-	if domain.Scarce(err) && !errors.Is(err, ErrLimit) {
-		return fmt.Errorf("%w: %s: %w", ErrLimit, what, err)
-	}
-	return fmt.Errorf("%s: %w", what, err)
 }

@@ -19,6 +19,9 @@ func (p *Publisher) Flush(ctx context.Context) error { return p.flush(ctx, false
 func (p *Publisher) FlushGroups(ctx context.Context) error { return p.flush(ctx, true) }
 
 func (p *Publisher) flush(ctx context.Context, groupsOnly bool) (err error) {
+	if ctx == nil {
+		return errNilContext
+	}
 	p.gate.Enter()
 	defer p.gate.Leave()
 	var (
@@ -28,12 +31,12 @@ func (p *Publisher) flush(ctx context.Context, groupsOnly bool) (err error) {
 	)
 	defer p.out.EndFlush(debt)
 	done := func() bool {
-		err = p.sync(p.gate.Owner())
+		err = p.sync(p.gate.AsUser())
 		p.tend(err)
 		left, who = p.out.Collect(debt)
 		return left == 0 || err != nil
 	}
-	if done() || mayWait(ctx) && p.spinUntil(pollPause, done) {
+	if done() || mayWait(ctx) && p.waiter.SpinUntil(pollPause, done) {
 		return err
 	}
 	if mayWait(ctx) {
@@ -42,5 +45,5 @@ func (p *Publisher) flush(ctx context.Context, groupsOnly bool) (err error) {
 	if left == 0 || err != nil {
 		return err
 	}
-	return gaveUp(ctx, fmt.Errorf("ipc: key %q: %d samples have not been released, most of them by %s", p.claim.Key, left, who))
+	return gaveUp(ctx, fmt.Errorf("ipc: key %q: %d samples have not been released, most of them by %s", p.declaration.Key, left, who))
 }

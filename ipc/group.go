@@ -87,7 +87,7 @@ func exactCause(d fanout.Drop) string {
 func (p *Publisher) reportUnfinished(jobs int) {
 	if jobs > 0 && p.onDrop == nil {
 		p.warn("ipc: a publisher has closed with jobs unfinished, which are lost if their members go; call Flush first",
-			"key", p.claim.Key, "jobs", jobs)
+			"key", p.declaration.Key, "jobs", jobs)
 	}
 }
 
@@ -100,14 +100,14 @@ func (p *Publisher) warn(message string, args ...any) {
 // makes no call, and lives only while there may be something to redeliver.
 func (p *Publisher) wakeTender() {
 	if p.tending {
-		p.point.Notify()
+		p.waiter.Notify()
 		return
 	}
 	p.tending = true
-	p.session.background.Go(func() {
+	p.session.node.Go(func() {
 		p.gate.Lock()
 		defer p.gate.Unlock()
-		p.sleepArmed(context.Background(), &p.gate, p.out.Groups.Arm, func() (bool, time.Duration) {
+		p.waiter.SleepRechecking(context.Background(), &p.gate, p.out.Groups.Arm, func() (bool, time.Duration) {
 			p.tend(p.sync(&p.gate))
 			return !p.out.Groups.Restless(), 0
 		})
@@ -118,7 +118,7 @@ func (p *Publisher) wakeTender() {
 // tend follows a sync, and takes its result.
 func (p *Publisher) tend(behind error) {
 	if behind == nil && p.out.Groups.Tend() {
-		p.point.Notify()
+		p.waiter.Notify()
 	}
 }
 

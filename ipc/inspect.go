@@ -51,12 +51,15 @@ func DomainDir(dir string) (string, error) { return domain.Path(dir) }
 // endpoint's lock at a time. One that does not answer in time is listed as not
 // responding, with its declarations. A dead one is never listed.
 func Inspect(ctx context.Context, cfg InspectConfig) (*inspect.Snapshot, error) {
+	if ctx == nil {
+		return nil, errNilContext
+	}
 	if cfg.Timeout < 0 {
 		return nil, fmt.Errorf("%w: the Timeout of %v is negative", ErrInvalid, cfg.Timeout)
 	}
 	dir, listings, err := domain.Survey(cfg.Dir)
 	if err != nil {
-		return nil, failed(err, "ipc: inspecting the domain")
+		return nil, errs.Wrapf(err, "ipc: inspecting the domain")
 	}
 	snapshot := &inspect.Snapshot{
 		Dir: dir, Time: time.Now(),
@@ -72,8 +75,8 @@ func Inspect(ctx context.Context, cfg InspectConfig) (*inspect.Snapshot, error) 
 	visiting.Wait()
 	for i := range visits {
 		v := &visits[i]
-		if domain.Scarce(v.err) || ctx.Err() != nil {
-			return nil, failed(cmp.Or(ctx.Err(), v.err), "ipc: inspecting the domain %s", dir)
+		if errs.IsShortage(v.err) || ctx.Err() != nil {
+			return nil, errs.Wrapf(cmp.Or(ctx.Err(), v.err), "ipc: inspecting the domain %s", dir)
 		}
 		if !v.dead {
 			v.addTo(snapshot)
@@ -88,7 +91,7 @@ func Inspect(ctx context.Context, cfg InspectConfig) (*inspect.Snapshot, error) 
 type visit struct {
 	domain.Listing
 	owner    inspect.Owner
-	claims   []domain.Claim
+	claims   []domain.Declaration
 	report   report.Report
 	reported time.Time
 	state    inspect.State
@@ -167,7 +170,7 @@ func (v *visit) addTo(snapshot *inspect.Snapshot) {
 		e := inspect.Endpoint{ID: inspect.ID(c.ID), Owner: v.owner, Locality: localities[Locality(c.Locality)], Reported: v.reported}
 		if c.Role == domain.Publisher {
 			if counts, open := v.report.Publishers[e.ID]; open || !e.Responding() {
-				snapshot.Publishers = append(snapshot.Publishers, inspect.Publisher{Endpoint: e, Key: c.Key, Put: c.Everything, RequireGroup: c.Group, PublisherCounts: counts})
+				snapshot.Publishers = append(snapshot.Publishers, inspect.Publisher{Endpoint: e, Key: c.Key, Put: c.AnyKey, RequireGroup: c.Group, PublisherCounts: counts})
 			}
 		} else if i, again := listed[c.Endpoint]; again {
 			snapshot.Subscribers[i].Keys = append(snapshot.Subscribers[i].Keys, c.Key)
@@ -175,8 +178,8 @@ func (v *visit) addTo(snapshot *inspect.Snapshot) {
 			sub := inspect.Subscriber{
 				Endpoint: e, Keys: []string{c.Key}, Group: c.Group, Queue: string(c.Queue), Capacity: c.Capacity, MaxHeld: c.MaxHeld, SubscriberCounts: counts,
 			}
-			if c.Queue != link.Ring && c.Patience >= 0 {
-				sub.BlockAtMost = new(c.Patience)
+			if c.Queue != link.Ring && c.MaxBlock >= 0 {
+				sub.BlockAtMost = new(c.MaxBlock)
 			}
 			listed[c.Endpoint] = len(snapshot.Subscribers)
 			snapshot.Subscribers = append(snapshot.Subscribers, sub)

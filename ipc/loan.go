@@ -9,22 +9,22 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/gate"
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/internal/tentative"
 	"github.com/samepage-ipc/samepage/ipc/internal/alias"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // Loan is a piece of a publisher's pool, to be filled and then published or
 // discarded. It is a small value, and once any copy has been used up all copies
 // are stale.
-type Loan struct{ loan pool.Loan }
+type Loan struct{ loan slab.Loan }
 
 // inner views loans as the pool's own, so that a batch needs no copying.
-func inner(loans []Loan) []pool.Loan {
-	return unsafe.Slice((*pool.Loan)(unsafe.Pointer(unsafe.SliceData(loans))), len(loans))
+func inner(loans []Loan) []slab.Loan {
+	return unsafe.Slice((*slab.Loan)(unsafe.Pointer(unsafe.SliceData(loans))), len(loans))
 }
 
-var _ [unsafe.Sizeof(pool.Loan{})]byte = [unsafe.Sizeof(Loan{})]byte{}
+var _ [unsafe.Sizeof(slab.Loan{})]byte = [unsafe.Sizeof(Loan{})]byte{}
 
 // publisher returns nil for the zero Loan.
 func (l Loan) publisher() *Publisher {
@@ -60,7 +60,7 @@ func (l Loan) Discard() {
 // leaveFreed leaves the gate after something that may have freed memory.
 func (p *Publisher) leaveFreed() {
 	if p.borrowers > 0 {
-		p.point.Notify()
+		p.waiter.Notify()
 	}
 	p.out.Tidy()
 	p.gate.Leave()
@@ -70,7 +70,10 @@ func (p *Publisher) leaveFreed() {
 // samples from Rings, and failing that waits for subscribers to release. If the
 // context ends first, the error wraps its error and [ErrExhausted].
 func (p *Publisher) Loan(ctx context.Context, size int) (Loan, error) {
-	if !p.gate.PassExclusive() && !gate.PassBiased(&p.gate) {
+	if ctx == nil {
+		return Loan{}, errNilContext
+	}
+	if !p.gate.TryEnterExclusive() && !gate.TryEnterBiased(&p.gate) {
 		p.gate.EnterShared()
 	}
 	payloads := p.payloads
@@ -114,6 +117,9 @@ func (p *Publisher) TryLoan(size int) (Loan, error) { return p.Loan(noWait, size
 // LoanBatch fills the start of into with loans of size bytes, and returns their
 // number. It waits only for the first.
 func (p *Publisher) LoanBatch(ctx context.Context, size int, into []Loan) (n int, err error) {
+	if ctx == nil {
+		return 0, errNilContext
+	}
 	if len(into) == 0 {
 		return 0, fmt.Errorf("%w: LoanBatch needs room for at least one loan", ErrInvalid)
 	}
@@ -131,7 +137,7 @@ func (p *Publisher) LoanBatch(ctx context.Context, size int, into []Loan) (n int
 	return n, nil
 }
 
-func (p *Publisher) borrow(ctx context.Context, size int) (pool.Loan, error) {
+func (p *Publisher) borrow(ctx context.Context, size int) (slab.Loan, error) {
 	if l, ok := p.out.Writer.TakePrepared(size); ok {
 		return l, nil
 	}
@@ -160,11 +166,11 @@ func (p *Publisher) countRefusal(ctx context.Context, err error) {
 // awaitMemory calls try until it succeeds or fails, or the context ends.
 func (p *Publisher) awaitMemory(ctx context.Context, try func() (bool, error)) (ok bool, err error) {
 	done := func() bool {
-		_ = p.sync(p.gate.Owner()) // a subscriber that has closed frees its queue, which spares an eviction
+		_ = p.sync(p.gate.AsUser()) // a subscriber that has closed frees its queue, which spares an eviction
 		ok, err = try()
 		return ok || err != nil
 	}
-	if done() || !mayWait(ctx) || p.spinUntil(pollPause, done) {
+	if done() || !mayWait(ctx) || p.waiter.SpinUntil(pollPause, done) {
 		return ok, err
 	}
 	p.borrowers++

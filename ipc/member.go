@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"unicode/utf8"
 
-	"github.com/samepage-ipc/samepage/internal/fault"
-	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
@@ -79,32 +77,4 @@ func checkGroupName(setting, name string) error {
 		return fmt.Errorf("%w: %s %q is not UTF-8", ErrInvalid, setting, name)
 	}
 	return checkRange("the length of "+setting, len(name), 0, maxName)
-}
-
-// checkGroup compares a member with the others that the session knows of, and
-// needs its lock.
-func (s *Subscriber) checkGroup(key string) error {
-	own := &s.declaration
-	if own.Group == "" {
-		return nil
-	}
-	fault.At("group/comparing")
-	if err := s.session.refresh(s.claim(key)); err != nil {
-		return err
-	}
-	for c := range s.session.view.Near(domain.Subscriber, key) {
-		if c.Group == own.Group && (c.Queue != own.Queue || c.Patience != own.Patience) && intersects(c.Key, key) && !c.Peer.Dead() {
-			return twoKinds{fmt.Errorf("%w: the group %q has a member on %q in session %s with %s, and this one has %s; "+
-				"give all members one kind of queue", ErrIncompatible, own.Group, c.Key, c.Peer.Who, queueKind(&c.Endpoint), queueKind(own)), ErrInvalid}
-		}
-	}
-	return nil
-}
-
-func queueKind(e *domain.Endpoint) string {
-	name := map[link.Kind]string{link.Ring: "a Ring", link.FIFO: "a FIFO", link.Rendezvous: "a rendezvous"}[e.Queue]
-	if e.Patience >= 0 {
-		name += fmt.Sprintf(" that blocks at most %v", e.Patience)
-	}
-	return name
 }

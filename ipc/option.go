@@ -57,7 +57,7 @@ func parse(r request, opts []Option) (request, error) {
 		switch o := &opts[i]; o.kind {
 		case keyOption:
 			if r.hasKey && r.label.Key != o.text {
-				return r, fmt.Errorf("%w: a sample has one key, not both %q and %q", ErrInvalid, strings.Clone(r.label.Key), strings.Clone(o.text))
+				return r, fmt.Errorf("%w: a sample has one key, not both %q and %q", ErrInvalidKey, strings.Clone(r.label.Key), strings.Clone(o.text))
 			}
 			r.label.Key, r.hasKey = o.text, true
 		case priorityOption:
@@ -100,15 +100,15 @@ func (p *Publisher) topicOf(r *request) (*fanout.Topic, error) {
 func (p *Publisher) checkKey(key string, given bool) error {
 	if !given {
 		if p.wildcard {
-			return twoKinds{fmt.Errorf("%w %q: it has wildcards, so each publish needs WithKey", ErrInvalidKey, p.claim.Key), ErrInvalid}
+			return fmt.Errorf("%w %q: it has wildcards, so each publish needs WithKey", ErrInvalidKey, p.declaration.Key)
 		}
 		return nil
 	}
 	if err := keyexpr.ValidateKey(key); err != nil {
 		return err
 	}
-	if !p.claim.Everything && !p.matcher.Matches(key) {
-		return twoKinds{fmt.Errorf("%w %q: the publisher of %q cannot publish it", ErrInvalidKey, strings.Clone(key), p.claim.Key), ErrInvalid}
+	if !p.declaration.AnyKey && !p.matcher.Matches(key) {
+		return fmt.Errorf("%w %q: the publisher of %q cannot publish it", ErrInvalidKey, strings.Clone(key), p.declaration.Key)
 	}
 	return nil
 }

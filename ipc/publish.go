@@ -7,9 +7,10 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/gate"
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/internal/tentative"
+	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/fanout"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // Publish gives a loan's bytes to every subscriber that matches, and returns how
@@ -21,14 +22,14 @@ import (
 // published, numbered or missed, and it is safe to send again; otherwise the error
 // also wraps [ErrPartial], and the subscribers without room count a miss.
 func (p *Publisher) Publish(ctx context.Context, l Loan, opts ...Option) (reached int, err error) {
-	if !p.gate.PassExclusive() && !gate.PassBiased(&p.gate) {
+	if !p.gate.TryEnterExclusive() && !gate.TryEnterBiased(&p.gate) {
 		p.gate.EnterShared()
 	}
 	w, topic := &p.out.Writer, p.out.Topics.Own
-	if len(opts) != 0 {
+	if len(opts) != 0 || ctx == nil {
 		return p.publishWith(ctx, l, opts)
 	}
-	if !p.payloads.Lent(l.loan) || !w.Open(topic) || w.Doubt(l.loan)|p.point.Doubt(p.seen) != 0 {
+	if !p.payloads.Lent(l.loan) || !w.Open(topic) || w.Doubt(l.loan)|p.waiter.SlowBits(p.seen) != 0 {
 		return p.publish(ctx, l, nil)
 	}
 	entry, lanes := w.Add(l.loan, topic), w.Lanes()
@@ -50,18 +51,18 @@ func (p *Publisher) signal() (reached int, err error) { return p.leaveWith(p.out
 
 // publishWith has the quick path for a sample with only a key, and leaves the gate.
 func (p *Publisher) publishWith(ctx context.Context, l Loan, opts []Option) (reached int, err error) {
-	if len(opts) != 1 || opts[0].kind != keyOption || !p.payloads.Lent(l.loan) {
+	if len(opts) != 1 || opts[0].kind != keyOption || ctx == nil || !p.payloads.Lent(l.loan) {
 		return p.publish(ctx, l, opts)
 	}
 	w, topic := &p.out.Writer, p.out.Topics.FindKey(opts[0].text)
-	if topic == nil || !w.Open(topic) || w.Doubt(l.loan)|p.point.Doubt(p.seen) != 0 {
+	if topic == nil || !w.Open(topic) || w.Doubt(l.loan)|p.waiter.SlowBits(p.seen) != 0 {
 		return p.publish(ctx, l, opts)
 	}
 	return p.extend(l.loan, topic)
 }
 
 // extend adds a sample to the open run, and leaves the gate.
-func (p *Publisher) extend(l pool.Loan, topic *fanout.Topic) (reached int, err error) {
+func (p *Publisher) extend(l slab.Loan, topic *fanout.Topic) (reached int, err error) {
 	reached, quiet := p.out.Writer.Extend(l, topic)
 	if !quiet {
 		return p.signal()
@@ -72,11 +73,12 @@ func (p *Publisher) extend(l pool.Loan, topic *fanout.Topic) (reached int, err e
 
 // publish is the general path of Publish, and leaves the gate.
 func (p *Publisher) publish(ctx context.Context, l Loan, opts []Option) (reached int, err error) {
-	if w := &p.out.Writer; len(opts) == 0 && w.IsPrepared(l.loan) && p.point.Quiet(p.seen) {
+	plain := len(opts) == 0 && ctx != nil
+	if w := &p.out.Writer; plain && w.IsPrepared(l.loan) && p.waiter.UpToDate(p.seen) {
 		return p.leaveWith(w.SendPrepared(l.loan))
 	}
-	loans := [1]pool.Loan{l.loan}
-	if len(opts) == 0 && !p.wildcard && p.payloads.Lent(l.loan) {
+	loans := [1]slab.Loan{l.loan}
+	if plain && !p.wildcard && p.payloads.Lent(l.loan) {
 		_, o := p.send(ctx, loans[:], p.out.Topics.Own, &request{})
 		return p.leaveWith(o)
 	}
@@ -104,6 +106,9 @@ func (p *Publisher) TryPublish(l Loan, opts ...Option) (reached int, err error) 
 // Put copies a payload into a loan and publishes it.
 func (p *Publisher) Put(ctx context.Context, payload []byte, opts ...Option) (reached int, err error) {
 	if len(opts) != 0 || p.wildcard {
+		if ctx == nil {
+			return 0, errNilContext
+		}
 		var r request
 		if r, err = parse(r, opts); err != nil {
 			return 0, err
@@ -123,10 +128,10 @@ const maxCopyInGate = 2048
 
 // put checks the key before it takes a loan, which may wait or evict.
 func (p *Publisher) put(ctx context.Context, payload []byte, r *request) (int, error) {
-	if !p.gate.PassExclusive() && !gate.PassBiased(&p.gate) {
+	if !p.gate.TryEnterExclusive() && !gate.TryEnterBiased(&p.gate) {
 		p.gate.EnterShared()
 	}
-	var loans [1]pool.Loan
+	var loans [1]slab.Loan
 	topic, err := p.topicOf(r)
 	if units := p.payloads.Units(len(payload)); err == nil && p.payloads.CanCut(len(payload), units) {
 		loans[0] = p.payloads.Cut(len(payload), units)
@@ -145,7 +150,7 @@ func (p *Publisher) put(ctx context.Context, payload []byte, r *request) (int, e
 		p.gate.Enter()
 	}
 	w := &p.out.Writer
-	if r.priority != 0 || r.attachment != nil || !w.Open(topic) || w.Doubt(loans[0])|p.point.Doubt(p.seen) != 0 {
+	if r.priority != 0 || r.attachment != nil || !w.Open(topic) || w.Doubt(loans[0])|p.waiter.SlowBits(p.seen) != 0 {
 		_, o := p.send(ctx, loans[:], topic, r)
 		return p.leaveWith(o)
 	}
@@ -163,7 +168,7 @@ func (p *Publisher) PublishBatch(ctx context.Context, loans []Loan, opts ...Opti
 }
 
 // publishAll checks loans and options, and publishes nothing if any is bad. It uses up the loans.
-func (p *Publisher) publishAll(ctx context.Context, loans []pool.Loan, opts []Option) (published int, o fanout.Outcome) {
+func (p *Publisher) publishAll(ctx context.Context, loans []slab.Loan, opts []Option) (published int, o fanout.Outcome) {
 	var (
 		r     request
 		topic *fanout.Topic
@@ -173,6 +178,9 @@ func (p *Publisher) publishAll(ctx context.Context, loans []pool.Loan, opts []Op
 			o.Err = p.refusal(Loan{l})
 			break
 		}
+	}
+	if ctx == nil {
+		o.Err = errNilContext
 	}
 	if o.Err == nil && len(opts) > 0 {
 		r, o.Err = parse(r, opts)
@@ -195,22 +203,22 @@ func (p *Publisher) publishAll(ctx context.Context, loans []pool.Loan, opts []Op
 func (p *Publisher) refusal(l Loan) error {
 	switch from := l.publisher(); from {
 	case nil:
-		return twoKinds{fmt.Errorf("%w: key %q: the zero Loan cannot be published", ErrStale, p.claim.Key), ErrInvalid}
+		return errs.Also(fmt.Errorf("%w: key %q: the zero Loan cannot be published", ErrStale, p.declaration.Key), ErrInvalid)
 	case p:
 		return p.staleError()
 	default:
 		return fmt.Errorf("%w: key %q: the loan came from another publisher, of %q, and has been discarded",
-			ErrInvalid, p.claim.Key, from.claim.Key)
+			ErrInvalid, p.declaration.Key, from.declaration.Key)
 	}
 }
 
 func (p *Publisher) staleError() error {
-	return fmt.Errorf("%w: key %q: it has been published or discarded already; take a new one", ErrStale, p.claim.Key)
+	return fmt.Errorf("%w: key %q: it has been published or discarded already; take a new one", ErrStale, p.declaration.Key)
 }
 
 // send publishes this publisher's loans until one fails, and discards the rest. It
 // returns how many went out, and how the last one fared.
-func (p *Publisher) send(ctx context.Context, loans []pool.Loan, topic *fanout.Topic, r *request) (sent int, o fanout.Outcome) {
+func (p *Publisher) send(ctx context.Context, loans []slab.Loan, topic *fanout.Topic, r *request) (sent int, o fanout.Outcome) {
 	m := fanout.Message{Topic: topic, Priority: r.priority}
 	if r.attachment != nil || topic.NeedsEnvelope() {
 		m.Envelope, o.Err = p.storeEnvelope(ctx, topic, r.attachment)
@@ -245,7 +253,7 @@ func (p *Publisher) send(ctx context.Context, loans []pool.Loan, topic *fanout.T
 	return sent, o
 }
 
-func (p *Publisher) storeEnvelope(ctx context.Context, topic *fanout.Topic, attachment []byte) (pool.Buffer, error) {
+func (p *Publisher) storeEnvelope(ctx context.Context, topic *fanout.Topic, attachment []byte) (slab.Buffer, error) {
 	b, err := p.out.Lender.Envelope(topic, attachment, false)
 	if b.Valid() {
 		return b, nil
@@ -264,30 +272,27 @@ func (p *Publisher) storeEnvelope(ctx context.Context, topic *fanout.Topic, atta
 // route returns the route for a sample, with no news left over from making it.
 func (p *Publisher) route(m *fanout.Message) (*fanout.Route, error) {
 	for {
-		if !p.point.Quiet(p.seen) {
-			if err := p.sync(p.gate.Owner()); err != nil {
+		if !p.waiter.UpToDate(p.seen) {
+			if err := p.sync(p.gate.AsUser()); err != nil {
 				return nil, err
 			}
 		}
 		route, err := p.out.Router.Route(m.Topic, m.Priority)
-		if err != nil || p.point.Quiet(p.seen) || !p.point.Behind(p.seen) {
+		if err != nil || p.waiter.UpToDate(p.seen) || !p.waiter.Behind(p.seen) {
 			return route, err
 		}
 	}
 }
 
 // deliver publishes a sample for which some lane has no room.
-func (p *Publisher) deliver(ctx context.Context, l pool.Loan, m *fanout.Message) fanout.Outcome {
+func (p *Publisher) deliver(ctx context.Context, l slab.Loan, m *fanout.Message) fanout.Outcome {
 	d := p.out.Backlog.Begin(l, m)
 	if !d.Done && mayWait(ctx) {
 		p.awaitDelivery(ctx, d)
 	}
 	if !d.Done {
-		var cause error
-		if ctx != nil {
-			cause = ctx.Err()
-		}
-		if p.out.Backlog.Abandon(d, cause); d.Refused && !tentative.Is(ctx) {
+		p.out.Backlog.Abandon(d, ctx.Err())
+		if d.Refused && !tentative.Is(ctx) {
 			p.out.Lender.CountFull(d.Full)
 		}
 		p.nudgeDriver()
@@ -297,26 +302,26 @@ func (p *Publisher) deliver(ctx context.Context, l pool.Loan, m *fanout.Message)
 
 // nudgeDriver makes the goroutine that has the turn look at the deliveries again.
 func (p *Publisher) nudgeDriver() {
-	if len(p.turn) > 0 {
-		p.point.Notify()
+	if p.waiter.Callers.Busy() {
+		p.waiter.Notify()
 	}
 }
 
 func (p *Publisher) awaitDelivery(ctx context.Context, d *fanout.Delivery) {
 	var patience time.Duration
 	done := func() bool {
-		_ = p.sync(p.gate.Owner()) // closing abandons the delivery
+		_ = p.sync(p.gate.AsUser()) // closing abandons the delivery
 		patience = p.out.Backlog.Advance()
 		return d.Done
 	}
-	if len(p.turn) == 0 && p.spinUntil(pollPause, done) {
+	if !p.waiter.Callers.Busy() && p.waiter.SpinUntil(pollPause, done) {
 		return
 	}
 	p.nudgeDriver()
-	if !p.takeTurn(ctx, d.Signal) {
+	if leads := p.waiter.Callers.Acquire(ctx, p.gate.AsUser(), &d.Caller, time.Time{}); !leads {
 		return
 	}
-	defer p.endTurn()
+	defer p.waiter.Callers.Release()
 	p.sleepForRoom(ctx, func() (bool, time.Duration) {
 		finished := done()
 		return finished, patience

@@ -3,39 +3,43 @@ package ipc
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/internal/gate"
+	"github.com/samepage-ipc/samepage/internal/slab"
+	"github.com/samepage-ipc/samepage/ipc/inspect"
+	"github.com/samepage-ipc/samepage/ipc/internal/discovery"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
+	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/fanout"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
+	"github.com/samepage-ipc/samepage/ipc/internal/wake"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
-	"github.com/samepage-ipc/samepage/pool"
+	"github.com/samepage-ipc/samepage/shm"
 )
 
 // Publisher sends samples to every subscriber that matches its key.
 type Publisher struct {
-	endpoint
+	gate   gate.Gate
+	waiter *wake.Waiter
 	// Within the gate.
 	out       *fanout.Fanout
-	seen      uint64 // the session's news at the last look
+	seen      uint64 // the session's generation at the last look
 	borrowers int    // goroutines that wait for memory
 	tending   bool   // a goroutine sees to redeliveries
 	aging     aging
-	unlinked  atomic.Bool // it has a link to make
 
-	payloads *pool.Pool // tells its loans from others
-	claim    domain.Claim
-	encoding string
-	files    []*os.File
-	wildcard bool
-	matcher  keyexpr.Matcher
+	session     *Session
+	publication *discovery.Publication
+	payloads    *slab.Pool // tells its loans from others
+	declaration domain.Declaration
+	encoding    string
+	wildcard    bool
+	matcher     keyexpr.Matcher
 
 	countsGroup bool
 	onDrop      func(Drop)
@@ -60,76 +64,89 @@ func (s *Session) DeclarePublisher(key string, cfg PublisherConfig) (*Publisher,
 	if err != nil {
 		return nil, err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	return s.declarePublisher(key, cfg, false)
 }
 
-func (s *Session) declarePublisher(key string, cfg PublisherConfig, everything bool) (*Publisher, error) {
-	p := &Publisher{encoding: cfg.Encoding, files: slices.Clone(cfg.Files), wildcard: !keyexpr.IsConcrete(key), matcher: keyexpr.Compile(key)}
-	p.countsGroup, p.onDrop = cfg.CountGroup != "", cfg.OnDrop
-	p.claim.Key = key
-	p.claim.Endpoint = domain.Endpoint{Role: domain.Publisher, Locality: uint8(cfg.Destination), Everything: everything, Group: cfg.RequireGroup}
-	if err := p.declare(s, cfg); err != nil {
-		return nil, failed(err, "declaring a publisher of %q", key)
+// declarePublisher takes a canonical key. With anyKey set, the publisher is the one behind Session.Put.
+func (s *Session) declarePublisher(key string, cfg PublisherConfig, anyKey bool) (*Publisher, error) {
+	p := &Publisher{
+		session:     s,
+		encoding:    cfg.Encoding,
+		wildcard:    !keyexpr.IsConcrete(key),
+		matcher:     keyexpr.Compile(key),
+		countsGroup: cfg.CountGroup != "",
+		onDrop:      cfg.OnDrop,
+	}
+	if cfg.Exclusive {
+		p.gate.MakeExclusive()
+	}
+	err := cfg.check()
+	if err == nil {
+		err = s.node.DeclarePublication(p.publicationConfig(key, &cfg, anyKey))
+	}
+	if err != nil {
+		return nil, errs.Wrapf(err, "declaring a publisher of %q", key)
 	}
 	return p, nil
 }
 
-func (p *Publisher) declare(s *Session, cfg PublisherConfig) (err error) {
-	if err := cfg.check(); err != nil {
-		return err
-	}
-	s.shedRings()
-	if err := p.init(s, &p.claim.Endpoint, cfg.Exclusive); err != nil {
-		return err
-	}
-	p.out, err = fanout.New(fanout.Config{
-		Owner: p, Source: p.claim.ID, Key: p.claim.Key, Wildcard: p.wildcard, Lazy: p.claim.Everything,
-		PoolBytes: cmp.Or(cfg.PoolBytes, defaultPoolBytes), Slots: cfg.Slots, SlotBytes: cfg.SlotBytes, Untouched: cfg.Untouched,
-		History: cfg.History, Timestamps: cfg.Timestamps,
-		RequireGroup: cfg.RequireGroup, CountGroup: cfg.CountGroup, MaxDeaths: cmp.Or(cfg.MaxDeaths, defaultMaxDeaths),
-		Connect: p.connect, Refused: p.askForRelink, Grown: p.beginAging, Search: p.beginSearching,
-		Restless: p.wakeTender, Dropped: p.reportDrops, EveryDrop: cfg.OnDrop != nil,
-		CutOff: func(who string) {
-			s.warn("ipc: cut off a subscriber that corrupted its link", "key", p.claim.Key, "subscriber", who)
+func (p *Publisher) publicationConfig(key string, cfg *PublisherConfig, anyKey bool) discovery.PublicationConfig {
+	return discovery.PublicationConfig{
+		Declaration: domain.Declaration{
+			Key:      key,
+			Endpoint: domain.Endpoint{Role: domain.Publisher, Locality: domain.Locality(cfg.Destination), AnyKey: anyKey, Group: cfg.RequireGroup},
 		},
-	})
-	if err != nil {
-		p.point.Detach()
-		return err
+		Fanout: fanout.Config{
+			Owner:        p,
+			Key:          key,
+			Wildcard:     p.wildcard,
+			Lazy:         anyKey,
+			PoolBytes:    cmp.Or(cfg.PoolBytes, defaultPoolBytes),
+			Slots:        cfg.Slots,
+			SlotBytes:    cfg.SlotBytes,
+			Untouched:    cfg.deviceOptions().Untouched,
+			History:      cfg.History,
+			Timestamps:   cfg.Timestamps,
+			RequireGroup: cfg.RequireGroup,
+			CountGroup:   cfg.CountGroup,
+			MaxDeaths:    cmp.Or(cfg.MaxDeaths, defaultMaxDeaths),
+			EveryDrop:    cfg.OnDrop != nil,
+			Grown:        p.beginAging,
+			Restless:     p.wakeTender,
+			Dropped:      p.reportDrops,
+		},
+		Encoding: cfg.Encoding,
+		Files:    slices.Clone(cfg.deviceOptions().Files),
+		Gate:     &p.gate,
+		Created: func(publication *discovery.Publication) {
+			p.publication = publication
+			p.declaration = publication.Declaration
+			p.waiter = publication.Waiter
+			p.out = publication.Fanout
+			p.payloads = p.out.Payloads()
+		},
+		Closed: p.onClosed,
+		Counts: p.counts,
 	}
-	p.payloads = p.out.Payloads()
-	if err = s.declare(p.claim); err == nil {
-		err = s.refresh(p.claim)
-	}
-	s.publishers[p.claim.ID] = p
-	s.byKey.Add(p.claim.Key, p)
-	if err != nil {
-		_ = s.closePublishers([]*Publisher{p}, link.Closed) // it could only say the same
-		return err
-	}
-	fault.At("declare/subscribers-read")
-	s.introduce(p)
-	return nil
 }
 
 // Key returns the publisher's key, in canonical form.
-func (p *Publisher) Key() string { return p.claim.Key }
+func (p *Publisher) Key() string { return p.declaration.Key }
 
 // Source returns what [Sample.Source] gives for this publisher's samples.
-func (p *Publisher) Source() Source { return Source(p.claim.ID) }
+func (p *Publisher) Source() Source { return Source(p.declaration.ID) }
 
 // sync acts on news and flags until there are none. It may leave the gate.
 func (p *Publisher) sync(lock sync.Locker) (err error) {
-	for p.point.Behind(p.seen) && !p.out.Closed() && err == nil {
-		if p.point.News() != p.seen {
-			news, behind := p.catchUp(lock)
-			if err = behind.reading; err == nil {
-				p.seen = news
+	for p.waiter.Behind(p.seen) && !p.out.Closed() && err == nil {
+		if p.waiter.Generation() != p.seen {
+			generation, failures := p.session.node.CatchUp(p.waiter, lock)
+			err = failures.Reading
+			if err == nil {
+				p.seen = generation
 			}
 		}
-		if p.point.TakeFlags() != 0 {
+		if p.waiter.TakeFlags() != 0 {
 			p.out.Links.Review()
 			p.out.Backlog.Advance()
 			p.ageIfDue()
@@ -145,29 +162,32 @@ func (p *Publisher) sync(lock sync.Locker) (err error) {
 func (p *Publisher) HasSubscribers() bool {
 	p.gate.Enter()
 	defer p.gate.Leave()
-	_ = p.sync(p.gate.Owner()) // the count is still the best that is known
+	_ = p.sync(p.gate.AsUser()) // the count is still the best that is known
 	return p.out.Router.Subscribers() > 0
 }
 
 // WaitSubscribers waits until at least n subscribers match.
 func (p *Publisher) WaitSubscribers(ctx context.Context, n int) (err error) {
+	if ctx == nil {
+		return errNilContext
+	}
 	if n < 0 {
 		return fmt.Errorf("%w: cannot wait for %d subscribers", ErrInvalid, n)
 	}
 	p.gate.Enter()
 	defer p.gate.Leave()
-	if cause := p.sleepUntil(ctx, p.gate.Owner(), func() {}, func() (bool, time.Time) {
-		err = p.sync(p.gate.Owner())
+	if cause := p.waiter.SleepUntil(ctx, p.gate.AsUser(), func() {}, func() (bool, time.Time) {
+		err = p.sync(p.gate.AsUser())
 		return err != nil || p.out.Router.Subscribers() >= n, time.Time{}
 	}); cause != nil {
-		return fmt.Errorf("ipc: key %q has %d of %d subscribers: %w", p.claim.Key, p.out.Router.Subscribers(), n, cause)
+		return fmt.Errorf("ipc: key %q has %d of %d subscribers: %w", p.declaration.Key, p.out.Router.Subscribers(), n, cause)
 	}
 	return err
 }
 
 // Stats returns the publisher's counts. It makes a few system calls.
 func (p *Publisher) Stats() PublisherStats {
-	p.session.catchUp(true)
+	p.session.node.Poll()
 	p.gate.Lock()
 	defer p.gate.Unlock()
 	p.tend(p.sync(&p.gate)) // after a failure the counts are still the best that is known
@@ -188,47 +208,48 @@ func (p *Publisher) Close() error { return p.close(link.Closed) }
 
 func (p *Publisher) close(state link.State) error {
 	defer p.callbacks.wait() // with no lock held
-	s := p.session
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch {
-	case s.publishers[p.claim.ID] != nil:
-		return s.closePublishers([]*Publisher{p}, state)
-	case state == link.Ended:
+	wasOpen, err := p.publication.Close(state)
+	if !wasOpen && state == link.Ended {
 		return p.out.ClosedError()
 	}
-	return nil
+	return err
 }
 
-// closePublishers links to the last subscribers too, since they may have seen
-// the claims and be waiting for an end.
-func (s *Session) closePublishers(publishers []*Publisher, state link.State) error {
-	if len(publishers) == 0 {
-		return nil
+// onClosed ends the publisher's background work as it closes. It runs within the gate.
+func (p *Publisher) onClosed(unfinishedJobs int) {
+	p.reportUnfinished(unfinishedJobs)
+	if p.aging.timer != nil {
+		p.aging.timer.Stop()
 	}
-	claims := make([]domain.Claim, len(publishers))
-	for i, p := range publishers {
-		claims[i] = p.claim
-		p.change(p.out.Stop) // without its claim it would not hear of a Drain
+	if finished := p.callbacks.finished(); finished != nil {
+		p.session.closedPublishers.add(func() { <-finished })
 	}
-	fault.At("end/stopped")
-	err := errors.Join(s.undeclare(claims), s.refresh(claims...))
-	for _, p := range publishers {
-		delete(s.publishers, p.claim.ID)
-		s.byKey.Delete(p.claim.Key, p)
-		p.change(func() {
-			err = cmp.Or(err, p.out.Router.Link())
-			p.out.Router.RetryRefused(true)
-			fault.At("end/last-links-made")
-			p.reportUnfinished(p.out.Close(state))
-			p.point.Detach()
-			if p.aging.timer != nil {
-				p.aging.timer.Stop()
-			}
-		})
-		if finished := p.callbacks.finished(); finished != nil {
-			s.inherited.add(func() { <-finished })
-		}
+}
+
+// counts returns what an inspector is told, unless the publisher has closed.
+func (p *Publisher) counts() (counts inspect.PublisherCounts, open bool) {
+	p.gate.Lock()
+	if p.out.Closed() {
+		p.gate.Unlock()
+		return counts, false
 	}
-	return failed(err, "ipc: closing the publisher of %q", claims[0].Key)
+	counts = p.out.Report()
+	counts.Encoding = p.encoding
+	counts.AwaitingMemory = p.borrowers
+	file := p.out.File()
+	p.gate.Unlock()
+
+	info, err := file.Stat() // fails once the publisher has closed
+	if err == nil {
+		counts.Pool.Resident = shm.Resident(info)
+	}
+	return counts, err == nil
+}
+
+// pollPause keeps a spinning publisher off the cache lines that its subscriber has to write, so that room comes in batches.
+const pollPause = 300 * time.Nanosecond
+
+// sleepForRoom sleeps until look reports done or the context ends. Subscribers wake it as they take or release.
+func (p *Publisher) sleepForRoom(ctx context.Context, look func() (done bool, within time.Duration)) {
+	p.waiter.SleepRechecking(ctx, p.gate.AsUser(), p.out.Links.Arm, look)
 }

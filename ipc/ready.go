@@ -17,7 +17,7 @@ func (s *Subscriber) Ready() <-chan struct{} {
 	defer s.gate.Leave()
 	// So that a select which follows sees the present state, and not the one
 	// that the goroutine last saw.
-	switch status, _ := s.poll(s.gate.Owner(), s.queue.Pending); {
+	switch status, _ := s.poll(s.gate.AsUser(), s.queue.Pending); {
 	case s.readyClosed:
 	case status == fanin.Empty:
 		for len(s.ready) > 0 {
@@ -46,20 +46,20 @@ func (s *Subscriber) beginReady() {
 }
 
 func (s *Subscriber) keepReady() {
-	defer s.change(func() {
+	defer s.waiter.Update(func() {
 		close(s.ready)
 		s.readyClosed = true
 	})
 	for {
 		s.gate.Lock()
-		_ = s.sleepUntil(context.Background(), &s.gate, s.queue.Arm, func() (bool, time.Time) {
+		_ = s.waiter.SleepUntil(context.Background(), &s.gate, s.queue.Arm, func() (bool, time.Time) {
 			status, _ := s.poll(&s.gate, s.queue.Pending)
 			return status != fanin.Empty, s.queue.LookAgain()
 		})
 		s.gate.Unlock()
 		select {
 		case s.ready <- struct{}{}:
-		case <-s.stopped:
+		case <-s.subscription.Stopped():
 			return
 		}
 	}

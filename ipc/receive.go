@@ -11,6 +11,7 @@ import (
 	"github.com/samepage-ipc/samepage/internal/clock"
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/gate"
+	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/fanin"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
@@ -22,28 +23,32 @@ const releaseWait = time.Second
 // ended always fails it. At the holding limit it waits up to a second for a
 // release, and then returns [ErrHeldLimit].
 func (s *Subscriber) Recv(ctx context.Context) (Sample, error) {
-	if ctx != nil {
+	try := isTry(ctx)
+	if !try {
+		if ctx == nil {
+			return Sample{}, errNilContext
+		}
 		if err := ctx.Err(); err != nil {
 			return Sample{}, err
 		}
 	}
-	if !s.gate.PassExclusive() && !gate.PassBiased(&s.gate) {
+	if !s.gate.TryEnterExclusive() && !gate.TryEnterBiased(&s.gate) {
 		s.gate.EnterShared()
 	}
 	c := &s.queue.Cursor
 	if !c.Open() {
-		if ctx == nil && s.queue.SoloIsBare() {
+		if try && s.queue.SoloIsBare() {
 			return s.recvNothing()
 		}
 		return s.recv(ctx)
 	}
 	e, ahead := c.Front()
-	if ahead < 0 && ctx == nil {
+	if ahead < 0 && try {
 		return s.recvNothing()
 	}
 	topic, topicDoubt := c.Topic(e)
 	// The news comes after the lane, since a link that is not attached yet could have something earlier.
-	if uint64(ahead)|c.IndexDoubt(e)|topicDoubt|c.Doubt()|s.point.Doubt(s.queue.Seen) != 0 || !c.Fits(e) {
+	if uint64(ahead)|c.IndexDoubt(e)|topicDoubt|c.Doubt()|s.waiter.SlowBits(s.queue.Seen) != 0 || !c.Fits(e) {
 		return s.recv(ctx)
 	}
 	if c.Wary() {
@@ -79,12 +84,12 @@ func (s *Subscriber) recvWarily(ctx context.Context, e link.Entry, topic *fanin.
 
 // recv is the general path of Recv, and leaves the gate.
 func (s *Subscriber) recv(ctx context.Context) (_ Sample, err error) {
-	maySpin := ctx != nil
+	maySpin := !isTry(ctx)
 	if maySpin {
 		s.letBuildUp()
-		if s.queue.Bare() && len(s.turn) == 0 {
+		if s.queue.Bare() && !s.waiter.Callers.Busy() {
 			s.gate.Leave()
-			if s.spin.Until(s.stirs) { // TryRecv has the quick path
+			if s.waiter.Spinner.Until(s.stirs) { // TryRecv has the quick path
 				if sample, err := s.TryRecv(); err == nil || !errors.Is(err, ErrEmpty) && !errors.Is(err, ErrHeldLimit) {
 					return sample, err
 				}
@@ -94,7 +99,7 @@ func (s *Subscriber) recv(ctx context.Context) (_ Sample, err error) {
 		}
 	}
 	sample, status := s.take()
-	if status == fanin.Empty && ctx == nil {
+	if status == fanin.Empty && isTry(ctx) {
 		err = ErrEmpty
 	} else if status != fanin.OK {
 		sample, err = s.await(ctx, status, maySpin)
@@ -105,7 +110,7 @@ func (s *Subscriber) recv(ctx context.Context) (_ Sample, err error) {
 
 // stirs takes the gate for a moment, and reports whether a queue that was bare has something to attend to.
 func (s *Subscriber) stirs() bool {
-	if !s.gate.PassExclusive() && !gate.PassBiased(&s.gate) {
+	if !s.gate.TryEnterExclusive() && !gate.TryEnterBiased(&s.gate) {
 		s.gate.EnterShared()
 	}
 	bare := s.queue.SoloIsBare() && s.queue.Idle()
@@ -123,11 +128,14 @@ func (s *Subscriber) RecvBatch(ctx context.Context, into []Sample) (n int, err e
 	if len(into) == 0 {
 		return 0, fmt.Errorf("%w: RecvBatch needs room for at least one sample", ErrInvalid)
 	}
-	if ctx != nil && ctx.Err() != nil {
-		return 0, ctx.Err()
+	if ctx == nil {
+		return 0, errNilContext
+	}
+	if err := ctx.Err(); err != nil {
+		return 0, err
 	}
 	s.gate.Enter()
-	if ctx != nil {
+	if !isTry(ctx) {
 		s.letBuildUp()
 	}
 	samples := innerSamples(into)
@@ -196,7 +204,7 @@ func (s *Subscriber) poll(lock sync.Locker, look func() fanin.Status) (fanin.Sta
 		if status := look(); status != fanin.Behind {
 			return status, nil
 		}
-		if err := s.sync(lock); err != nil {
+		if err := s.subscription.CatchUp(lock); err != nil {
 			return fanin.Behind, err
 		}
 	}
@@ -226,7 +234,7 @@ func (s *Subscriber) takeCaughtUp() (fanin.Sample, fanin.Status, error) {
 		} else if status != fanin.Behind {
 			return sample, status, nil
 		}
-		if err := s.sync(s.gate.Owner()); err != nil {
+		if err := s.subscription.CatchUp(s.gate.AsUser()); err != nil {
 			return sample, status, err
 		}
 	}
@@ -245,7 +253,7 @@ func (s *Subscriber) await(ctx context.Context, status fanin.Status, maySpin boo
 	if status == fanin.Behind || status == fanin.Unmappable {
 		done()
 	}
-	if waits() && ctx != nil && (status != fanin.Empty || !maySpin || len(s.turn) > 0 || !s.spinUntil(0, done)) {
+	if waits() && !isTry(ctx) && (status != fanin.Empty || !maySpin || s.waiter.Callers.Busy() || !s.waiter.SpinUntil(0, done)) {
 		if cause := s.sleep(ctx, &status, done); cause != nil {
 			return fanin.Sample{}, cause
 		}
@@ -273,11 +281,11 @@ func (s *Subscriber) sleep(ctx context.Context, status *fanin.Status, done func(
 		}
 		return left <= 0, deadline
 	}
-	if !s.takeTurn(ctx, nil) {
+	if leads := s.waiter.Callers.Acquire(ctx, s.gate.AsUser(), nil, time.Time{}); !leads {
 		return ctx.Err()
 	}
-	defer s.endTurn()
-	return s.sleepUntil(ctx, s.gate.Owner(), s.queue.Arm, try)
+	defer s.waiter.Callers.Release()
+	return s.waiter.SleepUntil(ctx, s.gate.AsUser(), s.queue.Arm, try)
 }
 
 func (s *Subscriber) explain(status fanin.Status) error {
@@ -286,7 +294,7 @@ func (s *Subscriber) explain(status fanin.Status) error {
 		return ErrEmpty
 	case status == fanin.AtEnd:
 		end := s.queue.NextEnd()
-		open, gone := s.publishers()
+		open, gone := s.subscription.Publishers()
 		if s.queue.Obstructed() { // a link that is not attached is a publisher too
 			open = max(open, 1)
 		}
@@ -304,9 +312,7 @@ func (s *Subscriber) explain(status fanin.Status) error {
 			"release some samples, or give that publisher a larger pool",
 			ErrHeldLimit, s.key, bytes, hello.PayloadBytes, hello.Key, hello.Who)
 	case status == fanin.Unmappable:
-		return twoKinds{fmt.Errorf("the subscriber to %q cannot map its next sample; release others, or raise the limit: %w", s.key, s.queue.Unmappable()), ErrLimit}
-	case s.closed:
-		return s.closedError()
+		return errs.Also(fmt.Errorf("the subscriber to %q cannot map its next sample; release others, or raise the limit: %w", s.key, s.queue.Unmappable()), ErrShortage)
 	}
-	return s.disconnectedError()
+	return s.subscription.StoppedError()
 }

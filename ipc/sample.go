@@ -117,7 +117,7 @@ func (s Sample) Release() {
 
 func release(held *fanin.Held, tag fanin.Tag) {
 	sub := held.Queue.Owner.(*Subscriber)
-	if !sub.gate.PassExclusive() && !gate.PassBiased(&sub.gate) {
+	if !sub.gate.TryEnterExclusive() && !gate.TryEnterBiased(&sub.gate) {
 		sub.gate.EnterShared()
 	}
 	// No receive waits at the holding limit while a run is open.
@@ -156,6 +156,6 @@ func ReleaseAll(samples []Sample) {
 func (s *Subscriber) endLimit() {
 	if s.limitedSince != 0 {
 		s.limitedSince = 0
-		s.point.Notify()
+		s.waiter.Notify()
 	}
 }

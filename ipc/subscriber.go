@@ -1,12 +1,12 @@
 package ipc
 
 import (
-	"errors"
-	"fmt"
 	"sync"
-	"sync/atomic"
 
+	"github.com/samepage-ipc/samepage/internal/gate"
+	"github.com/samepage-ipc/samepage/ipc/internal/discovery"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
+	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/fanin"
 	"github.com/samepage-ipc/samepage/ipc/internal/wake"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
@@ -15,10 +15,10 @@ import (
 // Subscriber receives, in one queue, the samples of every publisher that matches
 // any of its key expressions.
 type Subscriber struct {
-	endpoint
+	gate   gate.Gate
+	waiter *wake.Waiter
 	// Within the gate.
 	queue   *fanin.Queue
-	closed  bool
 	logLoss bool
 	// endsDue is how many of the configured Publishers have not been reported gone.
 	endsDue int
@@ -33,26 +33,11 @@ type Subscriber struct {
 	ready       chan struct{}
 	readyClosed bool
 
-	// Changing these needs the session's lock too.
-	exprs     map[string]struct{}
-	expected  map[uint64]*expectation        // by source
-	tallies   []wake.Tally                   // a Ring's, one on each of the session's boards
-	refused   uint64                         // what they had when it left the session
-	endsTaken struct{ ended, closed uint64 } // of those that they count
-
-	suspended atomic.Bool // the queue has publishers that have given up their links
-
-	// Under the session's lock.
-	withdrawn, refusalsLogged bool
-	missedAtLastLook          uint64 // for unlinked publishers
-
-	declaration domain.Endpoint
-	key         string // the first expression, for messages
-	retain      bool
-	reportsEnds bool
-	stopped     chan struct{} // closed once no new sample can come
-
-	expectedEncoding string
+	session      *Session
+	subscription *discovery.Subscription
+	declaration  domain.Endpoint // without the ID and the waiter
+	key          string          // the first expression, for messages
+	retain       bool
 }
 
 // SubscriberStats is a subscriber's counts. Received, Missed and Waiting add up
@@ -73,244 +58,74 @@ func (s *Session) DeclareSubscriber(keyExpr string, cfg SubscriberConfig) (*Subs
 		return nil, err
 	}
 	sub := &Subscriber{
-		key: key, retain: cfg.RetainPayload, logLoss: cfg.Queue == Queue{} && cfg.Group == "", endsDue: cfg.Publishers, stopped: make(chan struct{}),
-		exprs: map[string]struct{}{}, expected: map[uint64]*expectation{}, expectedEncoding: cfg.ExpectedEncoding,
-		quietStranded: cfg.QuietStranded, reportsEnds: cfg.ReportEnds || cfg.Publishers > 0,
+		session:       s,
+		key:           key,
+		retain:        cfg.RetainPayload,
+		logLoss:       cfg.Queue == Queue{} && cfg.Group == "",
+		endsDue:       cfg.Publishers,
+		quietStranded: cfg.QuietStranded,
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err := sub.declare(s, cfg); err != nil {
-		return nil, failed(err, "declaring a subscriber to %q", key)
+	if cfg.Exclusive {
+		sub.gate.MakeExclusive()
+	}
+	sub.declaration, err = cfg.endpoint()
+	if err == nil {
+		err = s.node.DeclareSubscription(sub.subscriptionConfig(&cfg))
+	}
+	if err != nil {
+		return nil, errs.Wrapf(err, "declaring a subscriber to %q", key)
 	}
 	return sub, nil
 }
 
-func (s *Subscriber) declare(session *Session, cfg SubscriberConfig) (err error) {
-	d := &s.declaration
-	if *d, err = cfg.declaration(); err != nil {
-		return err
-	}
-	if err := s.init(session, d, cfg.Exclusive); err != nil {
-		return err
-	}
-	s.queue = fanin.New(fanin.Config{
-		Kind: d.Queue, Capacity: d.Capacity, MaxHeld: d.MaxHeld, Point: s.point,
-		ReportEnds: s.reportsEnds, Member: d.Group != "",
-		Suspended: func() { s.suspended.Store(true) },
-		CutOff: func(who string, cause error) {
-			session.warn("ipc: cut off a publisher", "key", s.key, "session", who, "cause", cause)
+func (s *Subscriber) subscriptionConfig(cfg *SubscriberConfig) discovery.SubscriptionConfig {
+	return discovery.SubscriptionConfig{
+		Endpoint:         s.declaration,
+		Key:              s.key,
+		ReportEnds:       cfg.ReportEnds || cfg.Publishers > 0,
+		ExpectedEncoding: cfg.ExpectedEncoding,
+		Owner:            s,
+		Gate:             &s.gate,
+		Created: func(subscription *discovery.Subscription) {
+			s.subscription = subscription
+			s.waiter = subscription.Waiter
+			s.queue = subscription.Queue
 		},
-	}, s)
-	if err = s.openTallies(); err == nil {
-		session.subscribers[d.ID] = s
-		err = s.add(s.key)
+		SessionClosed: s.warnOfUnread,
 	}
-	if err != nil {
-		s.disconnect(true)
-	}
-	return err
-}
-
-func (s *Subscriber) claim(key string) domain.Claim {
-	return domain.Claim{Endpoint: s.declaration, Key: key}
-}
-
-func (s *Subscriber) claims() (claims []domain.Claim) {
-	for key := range s.exprs {
-		claims = append(claims, s.claim(key))
-	}
-	return claims
 }
 
 // Add subscribes to one more key expression. A sample that matches several is
 // delivered once, and adding one that is there already does nothing.
-func (s *Subscriber) Add(keyExpr string) error { return s.edit("adding", keyExpr, s.add) }
+func (s *Subscriber) Add(keyExpr string) error { return s.subscription.Add(keyExpr) }
 
 // Remove unsubscribes from a key expression. Samples that are waiting stay.
-func (s *Subscriber) Remove(keyExpr string) error { return s.edit("removing", keyExpr, s.remove) }
-
-func (s *Subscriber) edit(doing, keyExpr string, edit func(key string) error) error {
-	key, err := keyexpr.Canonize(keyExpr)
-	if err != nil {
-		return err
-	}
-	s.session.mu.Lock()
-	defer s.session.mu.Unlock()
-	switch {
-	case s.session.subscribers[s.declaration.ID] == nil:
-		return s.closedError()
-	case s.withdrawn:
-		return s.disconnectedError()
-	}
-	return failed(edit(key), "%s the subscription to %q", doing, key)
-}
-
-func (s *Subscriber) add(key string) error {
-	if _, present := s.exprs[key]; present {
-		return nil
-	}
-	if err := s.checkGroup(key); err != nil { // before any publisher can give it a sample
-		return err
-	}
-	if err := s.session.declare(s.claim(key)); err != nil {
-		return err
-	}
-	s.change(func() {
-		s.exprs[key] = struct{}{}
-		s.remember()
-	})
-	err := s.checkGroup(key) // of two that race, at least one now sees the other
-	if err == nil {
-		err = s.session.announce([]domain.Claim{s.claim(key)}, s.expect)
-	}
-	s.change(s.queue.Forget)
-	if err != nil {
-		_ = s.remove(key) // it could only say the same
-	}
-	return err
-}
-
-func (s *Subscriber) remove(key string) error {
-	if _, present := s.exprs[key]; !present {
-		return fmt.Errorf("%w: there is none; give the expression as it was declared or added", ErrInvalid)
-	}
-	// Publishers only hear of it through an entry that they can read.
-	if err := errors.Join(s.session.restore(), s.session.retract([]domain.Claim{s.claim(key)})); err != nil {
-		return err
-	}
-	s.change(func() {
-		delete(s.exprs, key)
-		for source, e := range s.expected {
-			if !s.wants(e.keys[source]) {
-				s.stopExpecting(source)
-			}
-		}
-	})
-	return nil
-}
-
-func (s *Subscriber) wants(publisherKey string) bool {
-	if _, present := s.exprs[publisherKey]; present {
-		return true
-	}
-	for key := range s.exprs {
-		if intersects(publisherKey, key) {
-			return true
-		}
-	}
-	return false
-}
-
-// publishers counts those that match and are open, and those that have gone and
-// whose end is still to come.
-func (s *Subscriber) publishers() (open, gone int) {
-	for hello, hasGone := range s.queue.Publishers() {
-		if hasGone {
-			gone++
-		} else if !s.queue.Draining() && (hello.Everything && len(s.exprs) > 0 || s.wants(hello.Key)) {
-			open++
-		}
-	}
-	return open + len(s.expected) + len(s.queue.Suspended), gone + s.queue.Ends()
-}
-
-// sync acts on news and flags. It may leave the gate.
-func (s *Subscriber) sync(lock sync.Locker) error {
-	news := s.point.News()
-	if news != s.queue.Seen {
-		var behind backlog
-		if news, behind = s.catchUp(lock); s.queue.Draining() {
-			behind = backlog{}
-		}
-		if behind.accepting != nil { // delivering anyway could put a sample ahead of an earlier one
-			return fmt.Errorf("subscriber to %q: %w", s.key, behind.accepting)
-		}
-		s.queue.SetUnattached(behind.mapping[s.declaration.ID])
-	}
-	s.queue.CatchUp(news)
-	return nil
-}
+func (s *Subscriber) Remove(keyExpr string) error { return s.subscription.Remove(keyExpr) }
 
 // Stats returns the subscriber's counts. It makes a few system calls.
 func (s *Subscriber) Stats() SubscriberStats {
-	s.session.catchUp(true)
+	s.session.node.Poll()
 	s.gate.Lock()
 	defer s.gate.Unlock()
-	_ = s.sync(&s.gate) // the counts are still the best that is known
+	_ = s.subscription.CatchUp(&s.gate) // the counts are still the best that is known
 	stats := s.queue.Stats()
-	open, _ := s.publishers()
-	return SubscriberStats{stats.Received, stats.Missed + s.missedUnlinked(), stats.Waiting, stats.Held, open, s.queue.Stranded()}
+	open, _ := s.subscription.Publishers()
+	return SubscriberStats{stats.Received, stats.Missed + s.subscription.MissedUnlinked(), stats.Waiting, stats.Held, open, s.queue.Stranded()}
 }
 
 // Drain stops new samples from coming. Receiving returns those that wait, and
 // then [ErrDisconnected]. Every publish that counted this subscriber as reached
 // is among them.
-func (s *Subscriber) Drain() error {
-	s.session.mu.Lock()
-	defer s.session.mu.Unlock()
-	if s.session.subscribers[s.declaration.ID] == nil {
-		if s.closed {
-			return s.closedError()
-		}
-		return nil // closing the session did as much
-	}
-	if err := s.session.withdraw([]*Subscriber{s}); err != nil {
-		return err
-	}
-	s.change(func() { s.stop(false) })
-	return nil
-}
+func (s *Subscriber) Drain() error { return s.subscription.Drain() }
 
 // Close drops the samples that wait and ends all waits with [ErrClosed].
 // Samples that are held stay valid until they are released. A member's unread jobs
 // go back to their publishers, and it logs how many have none left to go to.
-func (s *Subscriber) Close() (err error) {
-	var stranded uint64
-	defer func() { s.logStranded(stranded) }()
-	s.session.mu.Lock()
-	defer s.session.mu.Unlock()
-	s.change(func() {
-		s.closed = true
-		s.stop(true)
-	})
-	if s.session.subscribers[s.declaration.ID] != nil {
-		err = s.session.withdraw([]*Subscriber{s})
-		s.disconnect(true)
-	}
-	s.change(func() { stranded = s.newlyStranded() })
+func (s *Subscriber) Close() error {
+	err := s.subscription.Close()
+	s.gate.Lock()
+	stranded := s.newlyStranded()
+	s.gate.Unlock()
+	s.logStranded(stranded)
 	return err
-}
-
-// disconnect parts the subscriber from its session, whose lock it needs.
-func (s *Subscriber) disconnect(discard bool) {
-	delete(s.session.subscribers, s.declaration.ID)
-	s.change(func() {
-		s.stop(discard)
-		s.refused, s.tallies = s.missedUnlinked(), nil
-		s.point.Detach()
-	})
-}
-
-func (s *Subscriber) stop(discard bool) {
-	if !s.queue.Draining() {
-		close(s.stopped)
-		for source := range s.expected {
-			s.stopExpecting(source)
-		}
-		s.queue.SetUnattached(fanin.Obstacle{})
-		clear(s.queue.Suspended)
-	}
-	if discard {
-		s.queue.Discard()
-	} else {
-		s.queue.Drain()
-	}
-}
-
-func (s *Subscriber) closedError() error {
-	return fmt.Errorf("%w: the subscriber to %q, or its session, has been closed", ErrClosed, s.key)
-}
-
-func (s *Subscriber) disconnectedError() error {
-	return fmt.Errorf("%w: the subscriber to %q has been drained, or its session closed", ErrDisconnected, s.key)
 }

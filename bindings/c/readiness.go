@@ -33,14 +33,14 @@ func (r *readiness) open(await func()) (fd int, err error) {
 	}
 	if r.lowered == nil {
 		if r.fd, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
-			return -1, fmt.Errorf("%w: eventfd: %w", ipc.ErrLimit, err)
+			return -1, fmt.Errorf("%w: eventfd: %w", ipc.ErrShortage, err)
 		}
 		r.lowered = make(chan struct{}, 1)
 		r.lowered <- struct{}{}
 		go r.follow(await)
 	}
 	if fd, err = unix.FcntlInt(uintptr(r.fd), unix.F_DUPFD_CLOEXEC, 0); err != nil {
-		return -1, fmt.Errorf("%w: dup: %w", ipc.ErrLimit, err)
+		return -1, fmt.Errorf("%w: dup: %w", ipc.ErrShortage, err)
 	}
 	return fd, nil
 }

@@ -4,7 +4,7 @@ package gate
 // goroutine may get the same, and with it a bias that nobody else is using.
 func goroutine() uintptr
 
-// PassBiased is the second step of [Gate.Enter]: [Gate.PassExclusive] for a gate that one goroutine owns.
+// TryEnterBiased is the second step of [Gate.Enter]: [Gate.PassExclusive] for a gate that one goroutine owns.
 //
 //go:noescape
-func PassBiased(gate *Gate) bool
+func TryEnterBiased(gate *Gate) bool

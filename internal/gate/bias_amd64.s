@@ -6,7 +6,7 @@ TEXT ·goroutine(SB), NOSPLIT, $0-8
 	MOVQ AX, ret+0(FP)
 	RET
 
-TEXT ·PassBiased(SB), NOSPLIT, $0-9
+TEXT ·TryEnterBiased(SB), NOSPLIT, $0-9
 	MOVQ gate+0(FP), AX
 	MOVQ (TLS), BX
 	CMPQ BX, Gate_owner(AX)

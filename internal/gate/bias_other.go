@@ -7,5 +7,5 @@ package gate
 
 func goroutine() uintptr { return 0 }
 
-// PassBiased is the second step of [Gate.Enter].
-func PassBiased(*Gate) bool { return false }
+// TryEnterBiased is the second step of [Gate.Enter].
+func TryEnterBiased(*Gate) bool { return false }

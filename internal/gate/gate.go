@@ -56,13 +56,13 @@ func (g *Gate) MakeExclusive() { g.promised = true }
 
 // Enter takes the gate on behalf of the handle's user.
 func (g *Gate) Enter() {
-	if !g.PassExclusive() && !PassBiased(g) {
+	if !g.TryEnterExclusive() && !TryEnterBiased(g) {
 		g.EnterShared()
 	}
 }
 
-// PassExclusive is the first step of Enter. The steps are apart so that hot paths can inline them.
-func (g *Gate) PassExclusive() bool {
+// TryEnterExclusive is the first step of Enter. The steps are apart so that hot paths can inline them.
+func (g *Gate) TryEnterExclusive() bool {
 	// Pairs with suspend, whose barrier keeps the load from passing the store.
 	release.Store32(&g.inside[exclusive], 1)
 	return g.owner.Load() == anyone
@@ -179,8 +179,8 @@ func backOff(tries int) {
 	}
 }
 
-// Owner returns a locker that calls Enter and Leave.
-func (g *Gate) Owner() sync.Locker { return (*owner)(g) }
+// AsUser returns a locker that calls Enter and Leave.
+func (g *Gate) AsUser() sync.Locker { return (*owner)(g) }
 
 type owner Gate
 

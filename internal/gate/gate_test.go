@@ -80,15 +80,15 @@ func TestNoIncrementIsLostAsTheGateChangesMode(t *testing.T) {
 				lock.Unlock()
 			}
 		}
-		second := g.Owner()
+		second := g.AsUser()
 		if round%2 == 0 {
 			g.MakeExclusive()
 			second = &g
 		}
-		add(g.Owner(), biasAfter)
+		add(g.AsUser(), biasAfter)
 		all.Go(func() { add(&g, visits) })
 		all.Go(func() { add(second, visits) })
-		add(g.Owner(), passes)
+		add(g.AsUser(), passes)
 		all.Wait()
 		testkit.Equal(t, "count", count, biasAfter+passes+2*visits)
 	}

@@ -9,8 +9,8 @@ type key struct{}
 // With marks a context whose caller asks again if the loan fails.
 func With(ctx context.Context) context.Context { return context.WithValue(ctx, key{}, true) }
 
-// Is reports whether a context is marked. It may be nil.
-func Is(ctx context.Context) bool { return ctx != nil && ctx.Value(key{}) != nil }
+// Is reports whether a context is marked.
+func Is(ctx context.Context) bool { return ctx.Value(key{}) != nil }
 
 var (
 	// Now is marked, and has ended already, so a loan does not wait.

@@ -1,15 +1,16 @@
 package keyexpr
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"unicode/utf8"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 )
 
 // ErrInvalid is wrapped by every error of this package.
-// Package ipc exports it as ErrInvalidKey.
-var ErrInvalid = errors.New("ipc: invalid key")
+// Package ipc exports it as ErrInvalidKey, and it also matches ipc.ErrInvalid.
+var ErrInvalid = errs.ErrInvalidKey
 
 // A flaw is the cause and remedy of a syntax error.
 type flaw string

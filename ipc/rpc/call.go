@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/clock"
+	"github.com/samepage-ipc/samepage/internal/leader"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -17,17 +18,9 @@ import (
 
 // call is a request that awaits replies. It is guarded by its client's lock.
 type call struct {
-	id      uint64
-	aside   []ipc.Sample
-	waiting bool
-	woken   chan struct{}
-}
-
-func (c *call) wake() {
-	if c.waiting {
-		c.waiting = false
-		c.woken <- struct{}{}
-	}
+	id     uint64
+	aside  []ipc.Sample
+	caller leader.Follower
 }
 
 func (c *call) discard() {
@@ -64,7 +57,7 @@ func (c *Client) newCall() (next *call) {
 	if last := len(c.spare) - 1; last >= 0 {
 		next, c.spare = c.spare[last], c.spare[:last]
 	} else {
-		next = &call{woken: make(chan struct{}, 1)}
+		next = new(call)
 	}
 	c.newest++
 	next.id, c.open = c.newest, append(c.open, next)
@@ -123,44 +116,26 @@ func (c *Client) next(ctx context.Context, call *call) (reply ipc.Sample, kind u
 	return ipc.Sample{}, kind, err
 }
 
-func (c *Client) await(ctx context.Context, call *call) (reply ipc.Sample, err error) {
+// await returns a call's next reply. Of the calls that wait, the leader receives for all.
+func (c *Client) await(ctx context.Context, call *call) (ipc.Sample, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for len(call.aside) == 0 && c.reading && !c.closed && ctx.Err() == nil {
-		c.follow(ctx, call)
-	}
-	switch {
-	case c.closed:
-		err = c.closedError()
-	case ctx.Err() != nil:
-		err = c.gaveUp(ctx)
-	case len(call.aside) > 0:
-		reply, call.aside = call.aside[0], call.aside[1:]
-	default:
-		c.reading = true
-		reply, err = c.read(ctx, call.id)
-		c.reading = false
-	}
-	for i := 0; i < len(c.open) && !c.reading; i++ {
-		if successor := c.open[i]; successor.waiting {
-			successor.wake()
-			break
+	for {
+		switch {
+		case c.closed:
+			return ipc.Sample{}, c.closedError()
+		case ctx.Err() != nil:
+			return ipc.Sample{}, c.gaveUp(ctx)
+		case len(call.aside) > 0:
+			reply := call.aside[0]
+			call.aside = call.aside[1:]
+			return reply, nil
 		}
-	}
-	return reply, err
-}
-
-// follow leaves the lock until the call has a reply, or nobody is receiving.
-func (c *Client) follow(ctx context.Context, call *call) {
-	call.waiting = true
-	c.mu.Unlock()
-	select {
-	case <-call.woken:
-	case <-ctx.Done():
-	}
-	c.mu.Lock()
-	if call.waiting = false; len(call.woken) > 0 {
-		<-call.woken
+		if leads := c.receivers.Acquire(ctx, &c.mu, &call.caller, time.Time{}); leads {
+			reply, err := c.read(ctx, call.id)
+			c.receivers.Release()
+			return reply, err
+		}
 	}
 }
 
@@ -185,7 +160,7 @@ func (c *Client) read(ctx context.Context, own uint64) (ipc.Sample, error) {
 		}
 		if at, found := c.find(id); found && !c.closed {
 			c.open[at].aside = append(c.open[at].aside, reply)
-			c.open[at].wake()
+			c.open[at].caller.Wake()
 		} else {
 			reply.Release()
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/samepage-ipc/samepage/internal/leader"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
@@ -33,13 +34,13 @@ type Client struct {
 	rolls    *ipc.Publisher
 	rolling  sync.Mutex // so that rolls go out in the order of their making
 
-	mu      sync.Mutex
-	newest  uint64
-	open    []*call // by number
-	spare   []*call
-	reading bool // some call receives on behalf of all
-	closed  bool
-	notices *ipc.Publisher // from the first dropped request on
+	mu        sync.Mutex
+	newest    uint64
+	open      []*call // by number
+	spare     []*call
+	receivers leader.Group // the calls that wait for a reply
+	closed    bool
+	notices   *ipc.Publisher // from the first dropped request on
 }
 
 // NewClient returns a client for a concrete key. No server need be running yet.
@@ -115,7 +116,7 @@ func (c *Client) Close() error {
 	c.closed = true
 	for _, call := range c.open {
 		call.discard()
-		call.wake()
+		call.caller.Wake()
 	}
 	notices := c.notices
 	c.mu.Unlock()

@@ -198,7 +198,7 @@ func (v *Server) receive() {
 
 // recovers reports whether receiving can go on after an error.
 func (v *Server) recovers(err error) bool {
-	if errors.Is(err, ipc.ErrLimit) {
+	if errors.Is(err, ipc.ErrShortage) {
 		v.session.Logger().Warn("rpc: cannot receive, and will keep trying", "key", v.key, "cause", err)
 		time.Sleep(retryAfter)
 		return true

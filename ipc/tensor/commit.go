@@ -3,7 +3,7 @@ package tensor
 import (
 	"context"
 
-	"github.com/samepage-ipc/samepage/ipc/internal/annex"
+	"github.com/samepage-ipc/samepage/internal/device"
 )
 
 // Commit says that the tensor is ready once the producer's stream gets here, and
@@ -55,7 +55,7 @@ func (c *channel) syncAtClose() error {
 	if c.gpu == nil || c.closed.Swap(true) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), annex.SyncTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), device.SyncTimeout)
 	defer cancel()
 	return c.sync(ctx)
 }

@@ -11,10 +11,11 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/samepage-ipc/samepage/internal/device"
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor/internal/fence"
 	"github.com/samepage-ipc/samepage/ipc/tensor/internal/gpu"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // deviceAlign is what DLPack, and so the libraries that take a tensor, expect.
@@ -66,25 +67,26 @@ type source struct {
 // declareOnGPU declares the publisher of a pinned or device pool. That pool is
 // freed when ipc lets go of its own.
 func declareOnGPU(s *ipc.Session, key string, cfg *PublisherConfig, plain ipc.PublisherConfig) (*ipc.Publisher, *gpuPool, error) {
-	if plain.Untouched = cfg.Memory == Device; plain.Untouched {
+	options := device.Options{Untouched: cfg.Memory == Device}
+	if cfg.Memory == Device {
 		plain.SlotBytes = (plain.SlotBytes + deviceAlign - 1) &^ (deviceAlign - 1)
 	}
-	p := &gpuPool{stride: pool.FixedSize(1, plain.SlotBytes), size: pool.FixedSize(plain.Slots, plain.SlotBytes)}
+	p := &gpuPool{stride: slab.FixedSize(1, plain.SlotBytes), size: slab.FixedSize(plain.Slots, plain.SlotBytes)}
 	p.afterWrite = func(failure error) { _, _ = p.sweep(failure) }
 	if err := p.allocate(cfg); err != nil {
 		return nil, nil, onKey(key, errors.Join(err, p.Close()))
 	}
-	plain.Files = []*os.File{fencesFile: p.fences.File(), processFile: p.lifelines.Process, pipeFile: p.lifelines.Pipe}
+	options.Files = []*os.File{fencesFile: p.fences.File(), processFile: p.lifelines.Process, pipeFile: p.lifelines.Pipe}
 	if p.shared != nil {
-		plain.Files = append(plain.Files, p.shared)
+		options.Files = append(options.Files, p.shared)
 	}
-	data, err := s.DeclarePublisher(key, plain)
+	data, mapping, err := hooks.DeclarePublisher(s, key, plain, options)
 	if err != nil {
 		return nil, nil, errors.Join(err, p.Close())
 	}
-	if _, err = data.Annex().Tenant(func(annex *ipc.Annex) (_ io.Closer, err error) {
+	if _, err = mapping.State(func(*device.Mapping) (_ io.Closer, err error) {
 		if cfg.Memory == Pinned {
-			p.host = annex.Pool()
+			p.host = mapping.Pool()
 			p.memory, err = p.device.Register(p.host, false)
 		}
 		return p, err
@@ -131,7 +133,7 @@ func (p *gpuPool) Close() error {
 
 // place returns where a slot lies, before it has a fence.
 func (p *gpuPool) place(slot ipc.Loan) place {
-	offset := slot.Offset()
+	offset := hooks.Offset(slot)
 	return place{slot: offset / p.stride, offset: offset, poolBytes: p.size, gpu: p.device.UUID()}
 }
 
@@ -152,7 +154,7 @@ func (p *gpuPool) commit(slot ipc.Loan, at *place, producer Stream, publisher ip
 	p.generation++
 	f := fence.Fence{Table: p.fences, Slot: at.slot, Generation: p.generation}
 	f.Commit()
-	slot.Reserve()
+	hooks.Reserve(slot)
 	p.writes, at.generation = append(p.writes, write{slot, f}), f.Generation
 	word := f.Offset()
 	inputs.committing(readerOf(p.device, producer), publisher, func(input fence.Fence) {
@@ -212,7 +214,7 @@ func (p *gpuPool) sweep(failure error) (writing int, fault error) {
 			return false
 		}
 		p.sources = slices.DeleteFunc(p.sources, func(s source) bool { return s.generation == w.fence.Generation })
-		w.slot.Unreserve()
+		hooks.Unreserve(w.slot)
 		return true
 	})
 	return len(p.writes), p.fault

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/samepage-ipc/samepage/internal/device"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor/internal/fence"
 	"github.com/samepage-ipc/samepage/ipc/tensor/internal/gpu"
@@ -33,9 +34,9 @@ type gpuView struct {
 // viewOf returns the view that a pinned or device sample lies in, and its fence.
 func viewOf(s ipc.Sample, h *header, log *slog.Logger) (*gpuView, fence.Fence, error) {
 	at := &h.place
-	tenant, err := s.Annex().Tenant(func(annex *ipc.Annex) (io.Closer, error) { return openView(annex, s.Key(), at, log) })
+	state, err := hooks.MappingOf(s).State(func(mapping *device.Mapping) (io.Closer, error) { return openView(mapping, s.Key(), at, log) })
 	if err == nil {
-		v, ours := tenant.(*gpuView)
+		v, ours := state.(*gpuView)
 		if ours && (h.memory == Device) == (v.file != nil) && at.poolBytes == v.size && at.gpu == v.uuid {
 			if f := (fence.Fence{Table: v.fences, Slot: at.slot, Generation: at.generation}); f.Committed() {
 				return v, f, nil
@@ -45,14 +46,14 @@ func viewOf(s ipc.Sample, h *header, log *slog.Logger) (*gpuView, fence.Fence, e
 	}
 	kind := ipc.ErrIncompatible
 	if _, isSystem := errors.AsType[syscall.Errno](err); isSystem && !errors.Is(err, shm.ErrFormat) {
-		kind = ipc.ErrLimit // the fault is not the publisher's, and may pass
+		kind = ipc.ErrShortage // the fault is not the publisher's, and may pass
 	}
 	return nil, fence.Fence{}, fmt.Errorf("%w: key %q: unreadable %v tensor: %w", kind, s.Key(), h.memory, err)
 }
 
-func openView(annex *ipc.Annex, key string, first *place, log *slog.Logger) (v *gpuView, err error) {
-	files := annex.Files()
-	v = &gpuView{host: annex.Pool(), size: first.poolBytes, uuid: first.gpu}
+func openView(mapping *device.Mapping, key string, first *place, log *slog.Logger) (v *gpuView, err error) {
+	files := mapping.Files()
+	v = &gpuView{host: mapping.Pool(), size: first.poolBytes, uuid: first.gpu}
 	if v.host == nil {
 		return nil, fmt.Errorf("mapping its pool: %w", syscall.ENOMEM)
 	}

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"unique"
 
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor/internal/gpu"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // Encoding marks an [ipc.Sample] as a tensor.
@@ -180,7 +180,7 @@ func (h *header) parse(from []byte, payloadBytes int) (err error) {
 	case clockLength == 0 && o.Capture.Nanos != 0:
 		return errors.New("it has a capture time and no clock")
 	case h.memory == Pinned:
-		return h.place.parse(from[atClock+clockLength:], h.span, pool.Align)
+		return h.place.parse(from[atClock+clockLength:], h.span, slab.Align)
 	case h.memory == Device:
 		return h.place.parse(from[atClock+clockLength:], h.span, deviceAlign)
 	}

@@ -52,7 +52,7 @@ func DeclareSubscriber(s *ipc.Session, keyExpr string, cfg SubscriberConfig) (*S
 // publisher remains, that matches [io.EOF] after End, and [ipc.ErrDisconnected]
 // after Close, an exit or a crash. A sample that is not a sound tensor is dropped,
 // and gives [ipc.ErrIncompatible]. In both cases the subscriber stays usable. After
-// [ipc.ErrLimit] nothing is lost, and the next call tries the same tensor again.
+// [ipc.ErrShortage] nothing is lost, and the next call tries the same tensor again.
 func (s *Subscriber) Recv(ctx context.Context) (sample Sample, err error) {
 	raw, ok := s.retry.take()
 	if !ok {
@@ -85,7 +85,7 @@ func (s *Subscriber) adopt(into *Sample, raw ipc.Sample, err error) error {
 	}
 	if err != nil {
 		s.samples.put(state)
-		if errors.Is(err, ipc.ErrLimit) {
+		if errors.Is(err, ipc.ErrShortage) {
 			s.retry.put(raw)
 		} else {
 			raw.Release()

@@ -8,10 +8,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/samepage-ipc/samepage/internal/device"
 	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/shm"
 )
+
+// Device is what package ipc offers to device layers.
+var Device = device.IPC.(device.Hooks[*ipc.Session, ipc.PublisherConfig, *ipc.Publisher, ipc.Loan, ipc.Sample])
 
 // Tools need no GPU, so their tests play its part from docs/format.md.
 
@@ -31,7 +35,9 @@ func PublishUnfinished(t testing.TB, s *ipc.Session, key string) (finish func(va
 	words := (*[2]atomic.Uint64)(unsafe.Pointer(&fences.Bytes()[0]))
 	words[1].Store(1) // committed
 	life := os.NewFile(uintptr(testkit.Must(unix.PidfdOpen(os.Getpid(), unix.PIDFD_NONBLOCK))), "lifeline")
-	pub := testkit.Must(s.DeclarePublisher(key, ipc.PublisherConfig{Slots: 1, SlotBytes: 64, Files: []*os.File{fences.File(), life, life}}))
+	options := device.Options{Files: []*os.File{fences.File(), life, life}}
+	pub, _, err := Device.DeclarePublisher(s, key, ipc.PublisherConfig{Slots: 1, SlotBytes: 64}, options)
+	testkit.OK(t, err)
 	t.Cleanup(func() { _, _, _ = pub.Close(), fences.Close(), life.Close() })
 	loan := testkit.Must(pub.TryLoan(64))
 	elements := loan.Bytes()

@@ -13,7 +13,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -40,26 +39,26 @@ const (
 	declarationsName = "declarations"
 )
 
-// Door is one of an entry's listeners. Each has a backlog of its own, so that what a stopped
+// Socket is one of an entry's listeners. Each has a backlog of its own, so that what a stopped
 // session can do without never keeps out what it cannot.
-type Door int
+type Socket int
 
 // The doors.
 const (
-	ForLinks Door = iota // other than those of Rings
-	ForRings
-	ForWakeUps
-	doors
+	LinkSocket Socket = iota // other than those of Rings
+	RingSocket
+	WakeSocket
+	socketCount
 )
 
-var doorNames = [doors]string{"socket", "rings", "wakeups"}
+var socketNames = [socketCount]string{"socket", "rings", "wakeups"}
 
-// DoorFor returns the one by which a kind of link comes.
-func DoorFor(kind link.Kind) Door {
+// SocketFor returns the one by which a kind of link comes.
+func SocketFor(kind link.Kind) Socket {
 	if kind == link.Ring {
-		return ForRings
+		return RingSocket
 	}
-	return ForLinks
+	return LinkSocket
 }
 
 // isEntry keeps sweeping away from anything else that is in the directory.
@@ -215,19 +214,10 @@ func withState(entry, state string) string {
 	return entry[:len(entry)-len(filepath.Ext(entry))] + state
 }
 
-// Scarce reports whether err is a shortage that may pass.
-func Scarce(err error) bool {
-	return isAny(err, errs.ErrLimit, unix.EMFILE, unix.ENFILE, unix.ENOMEM, unix.ENOSPC, unix.EDQUOT, unix.EFBIG, unix.ENOLCK, unix.ENOBUFS, unix.EAGAIN)
-}
-
-// Corrupt reports whether err proves that a peer made or sent what no session
+// IsCorrupt reports whether err proves that a peer made or sent what no session
 // would. Apart from the peer's death, nothing else is a reason to give up on it.
-func Corrupt(err error) bool {
-	return isAny(err, socket.ErrMalformed, shm.ErrFormat, shm.ErrVersion,
+func IsCorrupt(err error) bool {
+	return errs.IsAny(err, socket.ErrMalformed, shm.ErrFormat, shm.ErrVersion,
 		// A part of its entry is the wrong kind of file.
 		unix.EPROTOTYPE, unix.EISDIR, unix.ENOTDIR, unix.ELOOP, unix.ENXIO)
-}
-
-func isAny(err error, kinds ...error) bool {
-	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 }

@@ -18,12 +18,12 @@ import (
 // maxAttempts is far above the number of sweeps that can hit one maker in a row.
 const maxAttempts = 1000
 
-// Entry is a session's own entry.
-type Entry struct {
-	Board *wake.Board
-	Doors [doors]*socket.Conn
-	// Inquiries is the listener for inspectors.
-	Inquiries *socket.Conn
+// SessionDir is a session's own entry.
+type SessionDir struct {
+	Control   *wake.Control
+	Listeners [socketCount]*socket.Conn
+	// Inspectors is the listener for inspectors.
+	Inspectors *socket.Conn
 
 	domain *Domain
 	path   string
@@ -38,7 +38,7 @@ type Entry struct {
 }
 
 // Enter adds an entry for a session of that name.
-func (d *Domain) Enter(name string) (e *Entry, err error) {
+func (d *Domain) Enter(name string) (e *SessionDir, err error) {
 	if err := d.prepare(); err != nil {
 		return nil, err
 	}
@@ -48,7 +48,7 @@ func (d *Domain) Enter(name string) (e *Entry, err error) {
 			return nil, err
 		}
 		number %= 1 << numberBits
-		e = &Entry{domain: d, path: filepath.Join(d.Path, entryID(number)+making), number: number, marked: newKeySet()}
+		e = &SessionDir{domain: d, path: filepath.Join(d.Path, entryID(number)+making), number: number, marked: newKeySet()}
 		if err := os.Mkdir(e.path, 0o700); err != nil {
 			return nil, err
 		}
@@ -56,7 +56,7 @@ func (d *Domain) Enter(name string) (e *Entry, err error) {
 			return e, nil
 		}
 		e.Leave()
-		_ = e.closeBoard()
+		_ = e.closeControl()
 		if !errors.Is(err, fs.ErrNotExist) { // else a sweep took it
 			break
 		}
@@ -64,7 +64,7 @@ func (d *Domain) Enter(name string) (e *Entry, err error) {
 	return nil, err
 }
 
-func (e *Entry) make(name string) (err error) {
+func (e *SessionDir) make(name string) (err error) {
 	fault.At("open/directory-made")
 	if err := e.domain.share(e.path); err != nil {
 		return err
@@ -73,7 +73,7 @@ func (e *Entry) make(name string) (err error) {
 	if e.directory, err = os.Open(e.path + "/.."); err != nil {
 		return err
 	}
-	if e.Board, err = wake.CreateBoard(e.part(bellName), e.domain.fileMode); err != nil {
+	if e.Control, err = wake.CreateControl(e.part(bellName), e.domain.fileMode); err != nil {
 		return err
 	}
 	fault.At("open/bell-made")
@@ -84,16 +84,16 @@ func (e *Entry) make(name string) (err error) {
 		return err
 	}
 	fault.At("open/locked")
-	for door, name := range doorNames {
-		if e.Doors[door], err = e.listen(name, socket.Backlog); err != nil {
+	for door, name := range socketNames {
+		if e.Listeners[door], err = e.listen(name, socket.Backlog); err != nil {
 			return err
 		}
 		fault.At("open/listening")
 	}
-	if e.Inquiries, err = e.listen(inquiryName, inquiryBacklog); err != nil {
+	if e.Inspectors, err = e.listen(inquiryName, inquiryBacklog); err != nil {
 		return err
 	}
-	e.journal = journal{header: header{Magic: magic, Version: version, Name: name, PID: os.Getpid()}, claims: map[Claim]struct{}{}}
+	e.journal = journal{header: header{Magic: magic, Version: version, Name: name, PID: os.Getpid()}, claims: map[Declaration]struct{}{}}
 	if err := e.rewrite(); err != nil {
 		return err
 	}
@@ -108,7 +108,7 @@ func (e *Entry) make(name string) (err error) {
 }
 
 // listen may return a listener beside an error.
-func (e *Entry) listen(name string, backlog int) (*socket.Conn, error) {
+func (e *SessionDir) listen(name string, backlog int) (*socket.Conn, error) {
 	listener, err := socket.Listen(e.part(name), backlog)
 	if err != nil {
 		return nil, err
@@ -116,18 +116,18 @@ func (e *Entry) listen(name string, backlog int) (*socket.Conn, error) {
 	return listener, os.Chmod(e.part(name), e.domain.fileMode)
 }
 
-func (e *Entry) part(name string) string { return filepath.Join(e.path, name) }
+func (e *SessionDir) part(name string) string { return filepath.Join(e.path, name) }
 
-func (e *Entry) setLock(kind int16) error {
+func (e *SessionDir) setLock(kind int16) error {
 	return os.NewSyscallError("fcntl(F_OFD_SETLK)", unix.FcntlFlock(e.lock.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: kind}))
 }
 
 // Who names the session in messages.
-func (e *Entry) Who() string { return e.header.who() }
+func (e *SessionDir) Who() string { return e.header.who() }
 
 // Intact reports whether peers can still find every part of the entry.
-func (e *Entry) Intact() bool {
-	for _, name := range append([]string{bellName, inquiryName, declarationsName}, doorNames[:]...) {
+func (e *SessionDir) Intact() bool {
+	for _, name := range append([]string{bellName, inquiryName, declarationsName}, socketNames[:]...) {
 		if errors.Is(unix.Access(e.part(name), unix.F_OK), unix.ENOENT) {
 			return false
 		}
@@ -136,10 +136,10 @@ func (e *Entry) Intact() bool {
 }
 
 // Abandon removes what is left of an entry that is not intact, and returns its claims.
-func (e *Entry) Abandon() []Claim {
+func (e *SessionDir) Abandon() []Declaration {
 	remove(e.path)
-	e.Inquiries.Close()
-	for _, listener := range e.Doors {
+	e.Inspectors.Close()
+	for _, listener := range e.Listeners {
 		listener.Shut()
 	}
 	e.closeFiles()
@@ -147,22 +147,22 @@ func (e *Entry) Abandon() []Claim {
 }
 
 // Leave removes the entry. The board stays mapped, for the session to close.
-func (e *Entry) Leave() {
+func (e *SessionDir) Leave() {
 	remove(e.path)
 	fault.At("leave/entry-removed")
-	for _, listener := range e.Doors {
+	for _, listener := range e.Listeners {
 		if listener != nil {
 			listener.Close()
 		}
 	}
 	fault.At("leave/listener-closed")
-	if e.Inquiries != nil {
-		e.Inquiries.Close()
+	if e.Inspectors != nil {
+		e.Inspectors.Close()
 	}
 	e.closeFiles()
 }
 
-func (e *Entry) closeFiles() {
+func (e *SessionDir) closeFiles() {
 	if e.lock != nil {
 		_ = e.setLock(unix.F_UNLCK) // a child between fork and exec would keep it
 		_ = e.lock.Close()
@@ -177,9 +177,9 @@ func (e *Entry) closeFiles() {
 	e.lock, e.file, e.directory = nil, nil, nil
 }
 
-func (e *Entry) closeBoard() error {
-	if e.Board == nil {
+func (e *SessionDir) closeControl() error {
+	if e.Control == nil {
 		return nil
 	}
-	return e.Board.Close()
+	return e.Control.Close()
 }

@@ -11,8 +11,8 @@ import (
 // FuzzDeclarations reads a file while it grows, and checks that the changes add
 // up to what one reading of it finds.
 func FuzzDeclarations(f *testing.F) {
-	subscriber := Claim{Endpoint{ID: 1, Role: Subscriber, Queue: link.FIFO, Capacity: 8, MaxHeld: 8, Patience: -1}, "a/*"}
-	publisher := Claim{Endpoint{ID: 2, Role: Publisher}, "a/b"}
+	subscriber := Declaration{Endpoint{ID: 1, Role: Subscriber, Queue: link.FIFO, Capacity: 8, MaxHeld: 8, MaxBlock: -1}, "a/*"}
+	publisher := Declaration{Endpoint{ID: 2, Role: Publisher}, "a/b"}
 	for _, start := range []int64{0, 200, 1 << 62} {
 		text := appendLine(nil, header{Magic: magic, Version: version, Start: start, Name: "seed"})
 		if start == 200 {
@@ -33,13 +33,13 @@ func FuzzDeclarations(f *testing.F) {
 		if err := growing.parse(bytes.NewReader(text), &changes); err != nil {
 			t.Fatal(err)
 		}
-		sum := newClaimSet()
+		sum := newDeclarationSet()
 		for _, c := range changes {
-			if err := c.check(); err != nil || sum[c.Role][c.Claim] == (c.Event == Declared) {
+			if err := c.check(); err != nil || sum[c.Role][c.Declaration] == (c.Event == Declared) {
 				t.Fatalf("impossible change %+v: %v", c, err)
 			}
-			if sum[c.Role][c.Claim] = true; c.Event != Declared {
-				delete(sum[c.Role], c.Claim)
+			if sum[c.Role][c.Declaration] = true; c.Event != Declared {
+				delete(sum[c.Role], c.Declaration)
 			}
 		}
 		if !maps.EqualFunc(sum, whole.claims, maps.Equal) {

@@ -35,8 +35,8 @@ func (x Index[T]) Delete(key string, value T) {
 	}
 }
 
-// Near returns every value whose expression meets key, and perhaps others.
-func (x Index[T]) Near(key string) iter.Seq[T] {
+// Candidates returns every value whose expression meets key, and perhaps others.
+func (x Index[T]) Candidates(key string) iter.Seq[T] {
 	return func(yield func(T) bool) {
 		shelves := x
 		if shelf(key) != wild {

@@ -28,17 +28,17 @@ type journal struct {
 	header  header
 	size    int64
 	records int
-	claims  map[Claim]struct{}
+	claims  map[Declaration]struct{}
 	// Space is allocated up to reserved, so that the owed bytes which retract
 	// every claim can be written even to a full file system.
 	owed, reserved int64
 }
 
 // Declare publishes claims to the domain.
-func (e *Entry) Declare(claims ...Claim) error {
-	claims = slices.DeleteFunc(slices.Clone(claims), func(c Claim) bool { _, made := e.claims[c]; return made })
-	if len(e.claims)+len(claims) > MaxClaims {
-		return fmt.Errorf("%w: a session declares at most %d key expressions", errs.ErrLimit, MaxClaims)
+func (e *SessionDir) Declare(claims ...Declaration) error {
+	claims = slices.DeleteFunc(slices.Clone(claims), func(c Declaration) bool { _, made := e.claims[c]; return made })
+	if len(e.claims)+len(claims) > MaxDeclarations {
+		return fmt.Errorf("%w: a session declares at most %d key expressions", errs.ErrShortage, MaxDeclarations)
 	}
 	if err := e.mark(claims); err != nil {
 		return err
@@ -55,8 +55,8 @@ func (e *Entry) Declare(claims ...Claim) error {
 }
 
 // Retract withdraws claims.
-func (e *Entry) Retract(claims ...Claim) error {
-	claims = slices.DeleteFunc(slices.Clone(claims), func(c Claim) bool { _, made := e.claims[c]; return !made })
+func (e *SessionDir) Retract(claims ...Declaration) error {
+	claims = slices.DeleteFunc(slices.Clone(claims), func(c Declaration) bool { _, made := e.claims[c]; return !made })
 	if err := e.append(claims, true, e.owed-retractionBytes(claims)); err != nil {
 		return err
 	}
@@ -71,7 +71,9 @@ func (e *Entry) Retract(claims ...Claim) error {
 	return nil
 }
 
-func retractionBytes(claims []Claim) int64 { return int64(len(encode(slices.Values(claims), true))) }
+func retractionBytes(claims []Declaration) int64 {
+	return int64(len(encode(slices.Values(claims), true)))
+}
 
 // allocate does not change the file's size, which readers watch.
 func allocate(file *os.File, from, to int64) error {
@@ -84,7 +86,7 @@ func allocate(file *os.File, from, to int64) error {
 	return os.NewSyscallError("fallocate", fallocate.Range(file, unix.FALLOC_FL_KEEP_SIZE, from, to-from))
 }
 
-func (e *Entry) append(claims []Claim, retracted bool, owed int64) error {
+func (e *SessionDir) append(claims []Declaration, retracted bool, owed int64) error {
 	text := encode(slices.Values(claims), retracted)
 	end := e.size + int64(len(text)) + owed
 	if err := allocate(e.file, e.reserved, end); err != nil {
@@ -105,7 +107,7 @@ func (e *Entry) append(claims []Claim, retracted bool, owed int64) error {
 	return nil
 }
 
-func encode(claims iter.Seq[Claim], retracted bool) (text []byte) {
+func encode(claims iter.Seq[Declaration], retracted bool) (text []byte) {
 	for claim := range claims {
 		text = appendLine(text, record{claim, retracted})
 	}
@@ -118,7 +120,7 @@ func appendLine(text []byte, value any) []byte {
 }
 
 // rewrite replaces the file with one that holds only the live claims.
-func (e *Entry) rewrite() error {
+func (e *SessionDir) rewrite() error {
 	name := e.part(declarationsName)
 	file, err := os.OpenFile(name+making, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {

@@ -12,11 +12,11 @@ func TestLimitOnClaimsIsNamed(t *testing.T) {
 	e := testkit.Must(testkit.Must(Open(t.TempDir())).Enter("many"))
 	defer func() {
 		e.Leave()
-		testkit.OK(t, e.closeBoard())
+		testkit.OK(t, e.closeControl())
 	}()
-	claims := make([]Claim, MaxClaims+1)
+	claims := make([]Declaration, MaxDeclarations+1)
 	for i := range claims {
-		claims[i] = Claim{Endpoint{Role: Publisher}, fmt.Sprint(i)}
+		claims[i] = Declaration{Endpoint{Role: Publisher}, fmt.Sprint(i)}
 	}
 	testkit.OK(t, e.Declare(claims[1:]...))
 	err := e.Declare(claims[0])

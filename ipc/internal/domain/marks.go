@@ -60,7 +60,7 @@ func (s keySet) lacks(role Role, key string) (hash uint32, lacks bool) {
 }
 
 // counterparts returns the keys at which to look for those whom some claims concern.
-func counterparts(claims []Claim) keySet {
+func counterparts(claims []Declaration) keySet {
 	s := newKeySet()
 	add := func(role Role, key string) {
 		if hash, lacks := s.lacks(role, key); lacks {
@@ -108,7 +108,7 @@ func (s keySet) spans() (spans []span) {
 }
 
 // mark precedes the writing of claims.
-func (e *Entry) mark(claims []Claim) error {
+func (e *SessionDir) mark(claims []Declaration) error {
 	for _, c := range claims {
 		if hash, lacks := e.marked.lacks(c.Role, c.Key); lacks {
 			if err := e.markHash(c.Role, hash); err != nil {
@@ -121,13 +121,13 @@ func (e *Entry) mark(claims []Claim) error {
 	return nil
 }
 
-func (e *Entry) markHash(role Role, hash uint32) error {
+func (e *SessionDir) markHash(role Role, hash uint32) error {
 	lock := unix.Flock_t{Type: unix.F_RDLCK, Start: int64(spanOf(role, hash).from + e.number), Len: 1}
 	return os.NewSyscallError("fcntl(F_OFD_SETLK)", unix.FcntlFlock(e.directory.Fd(), unix.F_OFD_SETLK, &lock))
 }
 
 // inheritMarks lets those who knew an earlier entry of the session find this one, whatever it still claims.
-func (e *Entry) inheritMarks(marked keySet) error {
+func (e *SessionDir) inheritMarks(marked keySet) error {
 	for role, hashes := range marked {
 		for hash := range hashes {
 			if err := e.markHash(role, hash); err != nil {
@@ -144,7 +144,7 @@ const fewEntries = 64
 
 // find returns the names of the other entries that may have claims which meet some keys.
 // It is false if every entry should be read instead, since the domain has few or many match.
-func (e *Entry) find(wanted keySet) (names []string, ok bool) {
+func (e *SessionDir) find(wanted keySet) (names []string, ok bool) {
 	var stat unix.Stat_t
 	if e.directory == nil || unix.Fstat(int(e.directory.Fd()), &stat) != nil || stat.Nlink <= fewEntries { // a link for each subdirectory
 		return nil, false

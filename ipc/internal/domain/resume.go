@@ -8,7 +8,7 @@ import (
 // Resume gives a new entry the claims of a deleted one. In the same step it names
 // the session's first entry, so that a reader knows the claims to be complete and
 // can tell which were retracted while it could not see that.
-func (e *Entry) Resume(first *Entry, claims []Claim) error {
+func (e *SessionDir) Resume(first *SessionDir, claims []Declaration) error {
 	if e.header.Resumes != "" {
 		return nil
 	}
@@ -17,7 +17,7 @@ func (e *Entry) Resume(first *Entry, claims []Claim) error {
 	}
 	empty := e.journal
 	e.header.Resumes = filepath.Base(first.path)
-	e.claims, e.owed = make(map[Claim]struct{}, len(claims)), retractionBytes(claims)
+	e.claims, e.owed = make(map[Declaration]struct{}, len(claims)), retractionBytes(claims)
 	for _, claim := range claims {
 		e.claims[claim] = struct{}{}
 	}
@@ -34,4 +34,4 @@ func (p *Peer) Succeeds(old *Peer) bool {
 }
 
 // Has reports whether the peer had the claim at the last Refresh.
-func (p *Peer) Has(claim Claim) bool { return p.claims[claim.Role][claim] }
+func (p *Peer) Has(claim Declaration) bool { return p.claims[claim.Role][claim] }

@@ -62,7 +62,7 @@ func (l Listing) Inquire() (*socket.Conn, error) {
 
 // Declarations returns what the session has declared. Its name and PID may be
 // known even with an error, as they are for a session of another version.
-func (l Listing) Declarations() (name string, pid int, claims []Claim, err error) {
+func (l Listing) Declarations() (name string, pid int, claims []Declaration, err error) {
 	p := Peer{path: l.path}
 	if err = p.read(new([]Change)); err == nil {
 		claims = slices.AppendSeq(slices.Collect(maps.Keys(p.claims[Publisher])), maps.Keys(p.claims[Subscriber]))

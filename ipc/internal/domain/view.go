@@ -34,7 +34,7 @@ type Peer struct {
 	path    string
 	header  header
 	offset  int64 // of the first unread record
-	claims  claimSet
+	claims  declarationSet
 	ignored bool // its entry is corrupt, or has been deleted
 	denied  bool // its entry was closed to this user at the last attempt
 	resumed bool
@@ -42,21 +42,21 @@ type Peer struct {
 	aliveAt atomic.Int64 // when DeadLately last asked the kernel
 }
 
-// claimSet keeps the roles apart, since each only ever looks for the other.
-type claimSet map[Role]map[Claim]bool
+// declarationSet keeps the roles apart, since each only ever looks for the other.
+type declarationSet map[Role]map[Declaration]bool
 
-func newClaimSet() claimSet { return claimSet{Publisher: {}, Subscriber: {}} }
+func newDeclarationSet() declarationSet { return declarationSet{Publisher: {}, Subscriber: {}} }
 
 // Wake has the peer catch up, if it runs and can be reached.
 func (p *Peer) Wake() {
-	if conn, err := p.Dial(ForWakeUps); err == nil {
+	if conn, err := p.Dial(WakeSocket); err == nil {
 		conn.Close()
 	}
 }
 
 // Dial connects to one of the peer's listeners. The error is [errs.ErrGone] if it has left.
-func (p *Peer) Dial(door Door) (*socket.Conn, error) {
-	conn, err := socket.Dial(filepath.Join(p.path, doorNames[door]))
+func (p *Peer) Dial(door Socket) (*socket.Conn, error) {
+	conn, err := socket.Dial(filepath.Join(p.path, socketNames[door]))
 	if errors.Is(err, fs.ErrNotExist) && p.Dead() { // else it is about to enter the domain again
 		return nil, errs.ErrGone
 	}
@@ -66,8 +66,8 @@ func (p *Peer) Dial(door Door) (*socket.Conn, error) {
 // Dead reports whether the kernel says that the peer has gone.
 func (p *Peer) Dead() bool { return dead(p.path) }
 
-// DeadLately is Dead for a caller that asks thousands of times, and may be half a second late.
-func (p *Peer) DeadLately() bool {
+// DeadCached is Dead for a caller that asks thousands of times, and may be half a second late.
+func (p *Peer) DeadCached() bool {
 	now := clock.Now()
 	if now-p.aliveAt.Load() < int64(time.Second/2) {
 		return false
@@ -79,9 +79,9 @@ func (p *Peer) DeadLately() bool {
 	return false
 }
 
-// OpenBoard maps the peer's board. The error is [errs.ErrGone] if it has left.
-func (p *Peer) OpenBoard() (*wake.Board, error) {
-	board, err := wake.OpenBoard(filepath.Join(p.path, bellName))
+// OpenControl maps the peer's board. The error is [errs.ErrGone] if it has left.
+func (p *Peer) OpenControl() (*wake.Control, error) {
+	board, err := wake.OpenControl(filepath.Join(p.path, bellName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, errs.ErrGone
 	}
@@ -102,35 +102,34 @@ const (
 // Change is something that happened to a claim.
 type Change struct {
 	Peer *Peer
-	Claim
+	Declaration
 	Event Event
 }
 
-// View is one session's knowledge of the claims that it has looked for, and of others that their sessions have.
-type View struct {
+// Catalog is one session's knowledge of the claims that it has looked for, and of others that their sessions have.
+type Catalog struct {
 	domain *Domain
-	own    *Entry
+	own    *SessionDir
 	peers  map[string]*Peer
 	index  map[Role]Index[Change]
 	// Ignoring is told, once, why a live peer's entry cannot be used.
 	Ignoring func(err error)
 	// Denied says that the last Refresh met an entry that this user may not read.
 	// Its permissions can change with no announcement, so refresh from time to time.
-	Denied bool
-	// Resumed collects the peers that were found to have entered again.
-	Resumed []*Peer
+	Denied  bool
+	resumed []*Peer
 }
 
-// NewView returns a view that knows nothing yet.
-func NewView(d *Domain, own *Entry) *View {
-	return &View{
+// NewCatalog returns a view that knows nothing yet.
+func NewCatalog(d *Domain, own *SessionDir) *Catalog {
+	return &Catalog{
 		domain: d, own: own, peers: map[string]*Peer{},
 		index: map[Role]Index[Change]{Publisher: {}, Subscriber: {}},
 	}
 }
 
 // Follow makes Refresh read some entries, by name, whatever they claim.
-func (v *View) Follow(names ...string) {
+func (v *Catalog) Follow(names ...string) {
 	for _, name := range names {
 		if v.peers[name] == nil && filepath.Ext(name) == live {
 			path := filepath.Join(v.domain.Path, name)
@@ -141,7 +140,7 @@ func (v *View) Follow(names ...string) {
 
 // relevant returns the names of the entries to read: all, or in a large domain those that
 // have been read before or are marked with a key that is wanted.
-func (v *View) relevant(wanted keySet) ([]string, error) {
+func (v *Catalog) relevant(wanted keySet) ([]string, error) {
 	names, found := v.own.find(wanted)
 	if !found {
 		return v.domain.entries()
@@ -156,29 +155,38 @@ func (v *View) relevant(wanted keySet) ([]string, error) {
 	return slices.Compact(names), nil
 }
 
-// Own says that the viewer has a new entry.
-func (v *View) Own(e *Entry) { v.own = e }
+// TakeResumed returns the peers that have been found in new directories since the last call.
+func (v *Catalog) TakeResumed() []*Peer {
+	resumed := v.resumed
+	v.resumed = nil
+	return resumed
+}
 
-// Near returns, as declarations, the claims of one role that were known at the
+// SetOwn says that the viewer has a new entry.
+func (v *Catalog) SetOwn(e *SessionDir) { v.own = e }
+
+// Candidates returns, as declarations, the claims of one role that were known at the
 // last Refresh and may meet key.
-func (v *View) Near(role Role, key string) iter.Seq[Change] { return v.index[role].Near(key) }
+func (v *Catalog) Candidates(role Role, key string) iter.Seq[Change] {
+	return v.index[role].Candidates(key)
+}
 
 // Publishes reports whether a publisher's claim was there at the last Refresh, and its session lives.
-func (v *View) Publishes(id uint64, key string) bool {
-	for c := range v.Near(Publisher, key) {
+func (v *Catalog) Publishes(id uint64, key string) bool {
+	for c := range v.Candidates(Publisher, key) {
 		if c.ID == id {
-			return !c.Peer.DeadLately()
+			return !c.Peer.DeadCached()
 		}
 	}
 	return false
 }
 
-func (v *View) file(changes []Change) {
+func (v *Catalog) file(changes []Change) {
 	for _, c := range changes {
 		if c.Event == Declared {
 			v.index[c.Role].Add(c.Key, c)
 		} else {
-			v.index[c.Role].Delete(c.Key, Change{c.Peer, c.Claim, Declared})
+			v.index[c.Role].Delete(c.Key, Change{c.Peer, c.Declaration, Declared})
 		}
 	}
 }
@@ -186,7 +194,7 @@ func (v *View) file(changes []Change) {
 // Refresh reads what has changed, and finds at least the claims that some of the viewer's own could meet.
 // With none, it finds those that any of its publishers could. After an error the changes returned still
 // count, and the next call goes on from there.
-func (v *View) Refresh(own ...Claim) (changes []Change, err error) {
+func (v *Catalog) Refresh(own ...Declaration) (changes []Change, err error) {
 	wanted := keySet{Subscriber: v.own.marked[Publisher]}
 	if len(own) > 0 {
 		wanted = counterparts(own)
@@ -212,7 +220,7 @@ func (v *View) Refresh(own ...Claim) (changes []Change, err error) {
 		case err == nil:
 			peer.denied = false
 			if peer.header.Resumes != "" && !peer.resumed {
-				peer.resumed, v.Resumed = true, append(v.Resumed, peer)
+				peer.resumed, v.resumed = true, append(v.resumed, peer)
 			}
 		case errors.Is(err, fs.ErrPermission): // an outsider's entry must not stop the others
 			if !peer.denied {
@@ -240,7 +248,7 @@ func (v *View) Refresh(own ...Claim) (changes []Change, err error) {
 // about the entry it was made on.
 func mayPass(err error) bool {
 	errno, isSystem := errors.AsType[unix.Errno](err)
-	return isSystem && errno != unix.ENOENT && !Corrupt(err)
+	return isSystem && errno != unix.ENOENT && !IsCorrupt(err)
 }
 
 func (p *Peer) read(changes *[]Change) error {
@@ -292,7 +300,7 @@ func (p *Peer) parse(file io.ReaderAt, changes *[]Change) error {
 	start := max(h.Start, size)
 	compacted := offset < start
 	if compacted {
-		offset, claims = start, newClaimSet()
+		offset, claims = start, newDeclarationSet()
 	}
 	lines.Reset(io.NewSectionReader(file, offset, math.MaxInt64-offset))
 	for {
@@ -305,16 +313,16 @@ func (p *Peer) parse(file io.ReaderAt, changes *[]Change) error {
 			return err
 		}
 		offset += size
-		known := claims[r.Role][r.Claim]
+		known := claims[r.Role][r.Declaration]
 		event := Declared
 		if r.Retracted {
 			event = Retracted
-			delete(claims[r.Role], r.Claim)
-		} else if claims[r.Role][r.Claim] = true; len(claims[r.Role]) > MaxClaims {
+			delete(claims[r.Role], r.Declaration)
+		} else if claims[r.Role][r.Declaration] = true; len(claims[r.Role]) > MaxDeclarations {
 			return errors.New("too many declarations")
 		}
 		if !compacted && known == r.Retracted {
-			*changes = append(*changes, Change{p, r.Claim, event})
+			*changes = append(*changes, Change{p, r.Declaration, event})
 		}
 	}
 	if compacted {
@@ -332,8 +340,8 @@ func decodeLine(lines *bufio.Reader, into any) (size int64, err error) {
 	return int64(len(line)), json.Unmarshal(line, into)
 }
 
-func (p *Peer) replace(claims claimSet, loss Event, changes *[]Change) {
-	note := func(of, without claimSet, event Event) {
+func (p *Peer) replace(claims declarationSet, loss Event, changes *[]Change) {
+	note := func(of, without declarationSet, event Event) {
 		for role := range of {
 			for claim := range of[role] {
 				if !without[role][claim] {

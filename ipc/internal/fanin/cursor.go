@@ -70,7 +70,7 @@ func (q *Queue) Claim(n int) bool {
 		}
 	}
 	switch {
-	case !q.point.Quiet(q.Seen):
+	case !q.waiter.UpToDate(q.Seen):
 		return false
 	case c.isRing:
 		return c.queue.Claim(n)

@@ -3,8 +3,8 @@ package fanin
 import (
 	"cmp"
 
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // Conclude tells a member's publisher what became of a job, the first time that it
@@ -18,7 +18,7 @@ func (q *Queue) Conclude(h *Held, t Tag, kind link.ReturnKind) {
 		return
 	}
 	h.concluded |= t.bit()
-	q.giveBack(h.lane, pool.Set{Block: h.block, Units: t.bit()}, kind)
+	q.giveBack(h.lane, slab.Set{Block: h.block, Units: t.bit()}, kind)
 	// A publisher that took the return before it went has counted the job itself.
 	if kind != link.Acknowledged && !h.lane.link.receiver.Wake() && h.lane.in.ReturnsUnread() {
 		q.stranded++

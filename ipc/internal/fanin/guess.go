@@ -4,8 +4,8 @@ import (
 	"unsafe"
 
 	"github.com/samepage-ipc/samepage/internal/prefetch"
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // guess is where a lane's next run is likely to be, in link.Units. A publisher
@@ -20,7 +20,7 @@ func (g *guess) follow(start, footprint uint64) {
 	g.offset, g.footprint = uint32(start/link.Unit), uint32(footprint/link.Unit)
 }
 
-func (g *guess) large() bool { return g.footprint >= pool.PageSize/link.Unit }
+func (g *guess) large() bool { return g.footprint >= slab.PageSize/link.Unit }
 
 // anticipate starts to fetch the start of the next payload.
 func (g *guess) anticipate(memory []byte) {
@@ -63,6 +63,6 @@ func (ln *Lane) readAhead() {
 	prefetch.ForRead(unsafe.Pointer(ln.in.RunAfter(e, 2)))
 	ln.in.Queue.Prefetch(min(next.Sequence-ln.head.Run.Sequence, link.MaxRun), link.MaxRun)
 	if memory := ln.link.pool; next.Offset < uint64(len(memory)) {
-		prefetch.ReadLines(unsafe.Pointer(&memory[next.Offset]), pool.PageSize/2) // the processor fetches the rest by itself
+		prefetch.ReadLines(unsafe.Pointer(&memory[next.Offset]), slab.PageSize/2) // the processor fetches the rest by itself
 	}
 }

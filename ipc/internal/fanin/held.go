@@ -6,12 +6,12 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/samepage-ipc/samepage/internal/device"
 	"github.com/samepage-ipc/samepage/internal/release"
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc/internal/alias"
-	"github.com/samepage-ipc/samepage/ipc/internal/annex"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/mapping"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // Sample is a handle on a sample that has been taken. It has no more than four
@@ -55,7 +55,7 @@ type extras struct {
 	envelopeBytes uint64                  // for each sample
 	concluded     uint64                  // a bit for each whose publisher has been told what became of it
 	retained      uint64                  // and for each that has second handles
-	handles       *[pool.BlockUnits]int32 // their number
+	handles       *[slab.BlockUnits]int32 // their number
 	original      *Held                   // of a second handle
 	windows       []mapping.Window        // of a sample that lies beyond the view; its stride is then zero
 	windowBytes   uint64                  // and this is its footprint
@@ -80,7 +80,7 @@ func (s Sample) Payload() []byte {
 		panic(StaleMessage)
 	}
 	size := h.size + uint64(uint32(s.Tag)>>link.SizeShift)
-	return (*[pool.MaxBytes]byte)(unsafe.Add(h.base, uint64(s.Tag%64)*h.stride))[:size:size]
+	return (*[slab.MaxBytes]byte)(unsafe.Add(h.base, uint64(s.Tag%64)*h.stride))[:size:size]
 }
 
 // forget ends a handle in the open run.
@@ -97,8 +97,8 @@ func (h *Held) Missed(t Tag) uint64 {
 	return h.missed
 }
 
-// Annex returns that of the link that the samples came over.
-func (h *Held) Annex() *annex.Annex { return h.lane.link.receiver.Annex }
+// Device returns that of the link that the samples came over.
+func (h *Held) Device() *device.Mapping { return h.lane.link.receiver.Device }
 
 func (q *Queue) newHeld() *Held {
 	if len(q.spare) == 0 {
@@ -128,7 +128,7 @@ func (q *Queue) Retain(s Sample) Sample {
 	q.closeRun()
 	h, second := cmp.Or(s.Held.original, s.Held), q.newHeld()
 	if h.handles == nil {
-		h.handles = new([pool.BlockUnits]int32)
+		h.handles = new([slab.BlockUnits]int32)
 	}
 	h.handles[s.Tag.entry().Unit()]++
 	h.retained |= s.Tag.bit()
@@ -154,7 +154,7 @@ func (q *Queue) Release(h *Held, t Tag) {
 	}
 	if h == q.Cursor.held {
 		h.forget(t)
-		q.giveBack(h.lane, pool.Set{Block: h.block, Units: t.bit()}, link.Released)
+		q.giveBack(h.lane, slab.Set{Block: h.block, Units: t.bit()}, link.Released)
 		return
 	}
 	if ln := h.lane; ln == q.solo {
@@ -205,7 +205,7 @@ func (q *Queue) ReleaseRun(samples []Sample) (n int) {
 	release.Store64(&h.live, live)
 	if h == q.Cursor.held {
 		h.units -= units
-		q.giveBack(h.lane, pool.Set{Block: h.block, Units: ended}, link.Released)
+		q.giveBack(h.lane, slab.Set{Block: h.block, Units: ended}, link.Released)
 	} else {
 		q.finish(h, ended, units, link.Released)
 	}
@@ -216,7 +216,7 @@ func (q *Queue) ReleaseRun(samples []Sample) (n int) {
 // retired link after its last.
 func (q *Queue) finish(h *Held, samples, units uint64, kind link.ReturnKind) {
 	l, n := h.lane.link, bits.OnesCount64(samples)
-	q.giveBack(h.lane, pool.Set{Block: h.block, Units: samples}, kind)
+	q.giveBack(h.lane, slab.Set{Block: h.block, Units: samples}, kind)
 	q.held -= n
 	l.held -= n
 	l.heldPayload -= units*h.stride + h.windowBytes
@@ -231,7 +231,7 @@ func (q *Queue) finish(h *Held, samples, units uint64, kind link.ReturnKind) {
 	}
 }
 
-func (q *Queue) giveBack(ln *Lane, samples pool.Set, kind link.ReturnKind) {
+func (q *Queue) giveBack(ln *Lane, samples slab.Set, kind link.ReturnKind) {
 	if !ln.in.Return(samples, kind) {
 		q.CutOff(ln.link, link.ErrCorrupt)
 	} else if !ln.link.receiver.Quiet() {

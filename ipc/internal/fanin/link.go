@@ -76,7 +76,7 @@ func (q *Queue) Attach(r *link.Receiver) *Link {
 // CatchUp follows the session's catching up with news, and takes the flags.
 func (q *Queue) CatchUp(news uint64) {
 	q.Seen = news
-	for flags := q.point.TakeFlags(); flags != 0; flags &= flags - 1 {
+	for flags := q.waiter.TakeFlags(); flags != 0; flags &= flags - 1 {
 		// Backwards, since reviewing a link can remove it.
 		bucket := &q.buckets[bits.TrailingZeros32(flags)]
 		for i := len(*bucket) - 1; i >= 0; i-- {
@@ -202,8 +202,8 @@ func (q *Queue) retire(l *Link) {
 	}
 	q.setUnmapped(l, nil)
 	q.chooseMode()
-	q.point.Notify()
-	q.point.Beat() // its session may not hear of the hang-up any more
+	q.waiter.Notify()
+	q.waiter.Heartbeat() // its session may not hear of the hang-up any more
 	if l.held == 0 {
 		l.receiver.Close()
 	}

@@ -24,7 +24,7 @@ type Config struct {
 	MaxHeld    int
 	ReportEnds bool
 	Member     bool // of a group
-	Point      *wake.Point
+	Waiter     *wake.Waiter
 	// Suspended reports an addition to [Queue.Suspended].
 	Suspended func()
 	// CutOff reports a publisher from which nothing more will be taken.
@@ -38,8 +38,8 @@ type Queue struct {
 	// to. The levels and the watch list are out of use meanwhile.
 	solo *Lane
 	// Seen is the session's news at the subscriber's last look.
-	Seen  uint64
-	point *wake.Point
+	Seen   uint64
+	waiter *wake.Waiter
 
 	// Owner lets a sample find the gate that guards it.
 	Owner any
@@ -95,7 +95,7 @@ type End struct {
 
 // New returns a queue without links.
 func New(config Config, owner any) *Queue {
-	return &Queue{config: config, point: config.Point, Owner: owner, Suspended: map[uint64]string{}}
+	return &Queue{config: config, waiter: config.Waiter, Owner: owner, Suspended: map[uint64]string{}}
 }
 
 // Stats is a subscriber's counts.

@@ -7,10 +7,10 @@ import (
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/prefetch"
 	"github.com/samepage-ipc/samepage/internal/release"
+	"github.com/samepage-ipc/samepage/internal/slab"
 	_ "github.com/samepage-ipc/samepage/internal/spsc" // or the compiler cannot inline it into ring and fifo
 	"github.com/samepage-ipc/samepage/ipc/internal/alias"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // Status says why nothing was taken.
@@ -42,7 +42,7 @@ func (q *Queue) SoloIsBare() bool { return q.solo != nil && q.solo.in.Bare() }
 // cache line then crosses over together with its entry instead of after it.
 func (q *Queue) Idle() bool {
 	ln := q.solo
-	if ln == nil || !q.point.Quiet(q.Seen) {
+	if ln == nil || !q.waiter.UpToDate(q.Seen) {
 		return false
 	}
 	if h := q.Cursor.held; h != nil && !ln.guess.large() {
@@ -69,7 +69,7 @@ func (q *Queue) Take() (Sample, Status) {
 	}
 	// After the lanes: a link or a lane that is not attached yet could hold
 	// something earlier than what was just seen.
-	if !q.point.Quiet(q.Seen) && q.point.Behind(q.Seen) {
+	if !q.waiter.UpToDate(q.Seen) && q.waiter.Behind(q.Seen) {
 		return Sample{}, Behind
 	}
 	if fault.Enabled {
@@ -118,7 +118,7 @@ func (q *Queue) Take() (Sample, Status) {
 		topic, attachment = q.unwrap(ln)
 	}
 	payload := q.slice(l, start, size+1) // so that even an empty one has an address
-	if topic == nil || size > footprint || max(header.Offset, header.Size) > pool.MaxArenaBytes*2 || payload == nil {
+	if topic == nil || size > footprint || max(header.Offset, header.Size) > slab.MaxArenaBytes*2 || payload == nil {
 		q.closeWindows()
 		q.missed++
 		q.CutOff(l, link.ErrCorrupt)
@@ -205,7 +205,7 @@ func (q *Queue) lookAtSolo() bool {
 
 func (q *Queue) idle() Status {
 	switch {
-	case q.point.Behind(q.Seen):
+	case q.waiter.Behind(q.Seen):
 		return Behind
 	case len(q.ends) > 0:
 		return AtEnd

@@ -9,9 +9,10 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/clock"
 	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/internal/leader"
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // maxStrikes is the number of misses in a row after which a lane of bounded
@@ -32,8 +33,8 @@ type Delivery struct {
 	Outcome
 	Done bool
 	Full *Link // for want of whose room it was Refused
-	// Signal gets a token when Done becomes true.
-	Signal chan struct{}
+	// Caller is the goroutine that waits for the delivery. It is woken when Done becomes true.
+	Caller leader.Follower
 
 	sample *sample
 	began  int64
@@ -51,10 +52,10 @@ type stop struct {
 }
 
 // Begin starts to publish a loan, which must be live.
-func (b *Backlog) Begin(l pool.Loan, m *Message) *Delivery {
+func (b *Backlog) Begin(l slab.Loan, m *Message) *Delivery {
 	b.f.Writer.closeRun()
 	if len(b.spare) == 0 {
-		b.spare = append(b.spare, &Delivery{Signal: make(chan struct{}, 1)})
+		b.spare = append(b.spare, new(Delivery))
 	}
 	d := b.spare[len(b.spare)-1]
 	b.spare = b.spare[:len(b.spare)-1]
@@ -80,10 +81,6 @@ func (d *Delivery) waitFor(ln *Lane) {
 
 // End recycles a delivery that is done.
 func (b *Backlog) End(d *Delivery) Outcome {
-	select {
-	case <-d.Signal:
-	default:
-	}
 	b.spare = append(b.spare, d)
 	return d.Outcome
 }
@@ -317,7 +314,7 @@ func (b *Backlog) complete(d *Delivery) {
 
 func (d *Delivery) finish() {
 	d.Done, d.missed, d.refused = true, d.missed[:0], nil
-	d.Signal <- struct{}{}
+	d.Caller.Wake()
 }
 
 // attemptGroup is attempt for a stop at a seat. A member that leaves without the

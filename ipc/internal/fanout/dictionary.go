@@ -8,8 +8,8 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/prefetch"
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // Label is what a sample says of itself, where that differs from what its link says.
@@ -42,14 +42,14 @@ type Dictionary struct {
 	byKey   keyTable // those with only a key
 	byLabel map[Label]*Topic
 
-	chunks      *pool.Pool
-	first, last pool.Buffer
+	chunks      *slab.Pool
+	first, last slab.Buffer
 	next, end   uint32 // the cells that are left in the last
 }
 
 // newDictionary must make the first loan from the arena of its chunks, which cannot fail.
 // With no chunks, every label needs an envelope.
-func newDictionary(chunks *pool.Pool, key string) Dictionary {
+func newDictionary(chunks *slab.Pool, key string) Dictionary {
 	d := Dictionary{Own: &Topic{key: key}, byKey: newKeyTable(), byLabel: map[Label]*Topic{}, chunks: chunks}
 	if chunks != nil {
 		l, _ := chunks.Loan(link.ChunkBytes)

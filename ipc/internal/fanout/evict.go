@@ -4,8 +4,8 @@ import (
 	"math"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // evictor frees memory by taking unread samples back from rings.
@@ -21,7 +21,7 @@ type evictor struct {
 // prospect counts the references that a walk meets to one pool's buffers.
 type prospect struct {
 	met    []uint32  // by ID
-	marked []pool.ID // where that is not zero
+	marked []slab.ID // where that is not zero
 	freed  bitmap    // the buffers of which it has met all
 }
 
@@ -34,7 +34,7 @@ func (p *prospect) reset() {
 }
 
 // meet counts a reference, and reports whether it is the buffer's last.
-func (p *prospect) meet(in *pool.Pool, id pool.ID) bool {
+func (p *prospect) meet(in *slab.Pool, id slab.ID) bool {
 	if short := int(id) + 1 - len(p.met); short > 0 {
 		p.met = append(p.met, make([]uint32, short)...)
 	}
@@ -44,12 +44,12 @@ func (p *prospect) meet(in *pool.Pool, id pool.ID) bool {
 }
 
 // gain returns what the buffers that are freed in a block would do for a loan of a size.
-func (p *prospect) gain(in *pool.Pool, block uint32, size int) int {
-	return in.Gain(p.freed.within(pool.Set{Block: block, Units: ^uint64(0)}), size)
+func (p *prospect) gain(in *slab.Pool, block uint32, size int) int {
+	return in.Gain(p.freed.within(slab.Set{Block: block, Units: ^uint64(0)}), size)
 }
 
 // free adds a buffer, and returns how much that adds to the gain.
-func (p *prospect) free(in *pool.Pool, id pool.ID, size int) int {
+func (p *prospect) free(in *slab.Pool, id slab.ID, size int) int {
 	before := p.gain(in, id.Block(), size)
 	p.freed.add(id.Set())
 	return p.gain(in, id.Block(), size) - before
@@ -60,16 +60,16 @@ type cursor struct {
 	lane         *Lane
 	next, unread int
 	live         bool // there is a sample at next
-	id           pool.ID
+	id           slab.ID
 	sequence     uint64
 }
 
 // evict drops unread ring samples to make room for size bytes in from, and
 // reports whether it is worth trying again. It drops nothing if even all that
 // it could free would be too little, and a lane's newest sample only last.
-func (v *evictor) evict(from *pool.Pool, size int) bool {
+func (v *evictor) evict(from *slab.Pool, size int) bool {
 	from.EndCutting()
-	if size > pool.PageSize && from.Fits(size) { // the budget has room, and the arena cannot grow
+	if size > slab.PageSize && from.Fits(size) { // the budget has room, and the arena cannot grow
 		v.reset()
 		v.chooseVictims(from, size, math.MaxInt, false)
 		if !from.WouldHaveGap(v.prospectOf(from).freed.sets(), size) {
@@ -88,7 +88,7 @@ func (v *evictor) evict(from *pool.Pool, size int) bool {
 // evictSparse is evict for the pages that history could then empty.
 func (v *evictor) evictSparse(h *history, size int) bool {
 	from := v.store.payloads
-	short, wholePages := from.Shortfall(size)+pool.PageSize, max(size, pool.PageSize+1)
+	short, wholePages := from.Shortfall(size)+slab.PageSize, max(size, slab.PageSize+1)
 	v.reset()
 	for block := range h.buffers.sets() {
 		if bytes := packedBytes(from, block, h.payloadOf); bytes <= maxSparse {
@@ -106,7 +106,7 @@ func (v *evictor) reset() {
 	v.envelopes.reset()
 }
 
-func (v *evictor) prospectOf(in *pool.Pool) *prospect {
+func (v *evictor) prospectOf(in *slab.Pool) *prospect {
 	if in == v.store.payloads {
 		return &v.payloads
 	}
@@ -114,7 +114,7 @@ func (v *evictor) prospectOf(in *pool.Pool) *prospect {
 }
 
 // takeBack evicts the victims that have been chosen, and reports whether there were any.
-func (v *evictor) takeBack(from *pool.Pool, size int) bool {
+func (v *evictor) takeBack(from *slab.Pool, size int) bool {
 	for i := range v.cursors { // before any eviction changes the pool
 		// Whatever is ahead of a victim has to go with it.
 		for c := &v.cursors[i]; c.next > 0; c.next-- {
@@ -143,7 +143,7 @@ func (v *evictor) takeBack(from *pool.Pool, size int) bool {
 
 // chooseVictims walks all ring lanes together, oldest first, until the victims
 // add up to short bytes, and returns what they do add up to.
-func (v *evictor) chooseVictims(from *pool.Pool, size, short int, spareNewest bool) (gained int) {
+func (v *evictor) chooseVictims(from *slab.Pool, size, short int, spareNewest bool) (gained int) {
 	v.cursors = v.cursors[:0]
 	for _, l := range v.links.all {
 		if l.kind != link.Ring || l.cut || l.abandoned {
@@ -186,7 +186,7 @@ func (c *cursor) load(spareNewest bool) {
 }
 
 // meet counts a lane's reference to a sample, and returns what that adds to the gain in from.
-func (v *evictor) meet(from *pool.Pool, id pool.ID, size int) int {
+func (v *evictor) meet(from *slab.Pool, id slab.ID, size int) int {
 	switch {
 	case !v.payloads.meet(v.store.payloads, id):
 		return 0
@@ -200,7 +200,7 @@ func (v *evictor) meet(from *pool.Pool, id pool.ID, size int) int {
 	return 0
 }
 
-func (v *evictor) envelopeOf(id pool.ID) (envelope pool.ID, has bool) {
+func (v *evictor) envelopeOf(id slab.ID) (envelope slab.ID, has bool) {
 	if s := v.store.sample(id); s != nil && s.envelope.Valid() {
 		return s.envelope.ID(), true
 	}
@@ -208,7 +208,7 @@ func (v *evictor) envelopeOf(id pool.ID) (envelope pool.ID, has bool) {
 }
 
 // helps reports whether evicting a sample is part of the gain.
-func (v *evictor) helps(from *pool.Pool, id pool.ID, size int) bool {
+func (v *evictor) helps(from *slab.Pool, id slab.ID, size int) bool {
 	if !v.payloads.freed.hasAll(id.Set()) {
 		return false
 	}

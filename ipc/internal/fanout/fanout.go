@@ -17,11 +17,11 @@ import (
 	"os"
 	"slices"
 
+	"github.com/samepage-ipc/samepage/internal/device"
 	"github.com/samepage-ipc/samepage/internal/fault"
-	"github.com/samepage-ipc/samepage/ipc/internal/annex"
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // Config describes a publisher.
@@ -71,7 +71,7 @@ type Fanout struct {
 	history history
 
 	config   Config
-	annex    *annex.Annex
+	device   *device.Mapping
 	closed   bool
 	released bool   // no link needs the pool any more
 	pass     uint64 // tells one walk's marks from the last one's
@@ -83,7 +83,7 @@ func New(config Config) (*Fanout, error) {
 	if err := f.store.open(&config); err != nil {
 		return nil, err
 	}
-	f.annex = annex.New(f.store.view, f.fixedBytes(), nil)
+	f.device = device.NewMapping(f.store.view.Clone(), f.fixedBytes(), nil)
 	f.Writer = Writer{f: f, payloads: f.store.payloads}
 	f.Topics = newDictionary(f.store.chunks, config.Key)
 	f.Router = newRouter(f)
@@ -106,11 +106,11 @@ func (f *Fanout) Offer(hello *link.Hello) (*os.File, error) {
 // File returns the publisher's own descriptor of the pool.
 func (f *Fanout) File() *os.File { return f.store.file }
 
-// Annex returns the publisher's own.
-func (f *Fanout) Annex() *annex.Annex { return f.annex }
+// Device returns the publisher's own mapping of the pool, for a device layer.
+func (f *Fanout) Device() *device.Mapping { return f.device }
 
 // Payloads returns the pool that loans come from.
-func (f *Fanout) Payloads() *pool.Pool { return f.store.payloads }
+func (f *Fanout) Payloads() *slab.Pool { return f.store.payloads }
 
 // Closed reports whether Stop has been called.
 func (f *Fanout) Closed() bool { return f.closed }
@@ -126,14 +126,14 @@ func (f *Fanout) BytesInUse() int {
 }
 
 // Release drops a reference to a payload, if it is not the zero Buffer.
-func (f *Fanout) Release(b pool.Buffer) {
+func (f *Fanout) Release(b slab.Buffer) {
 	if b.Valid() {
 		f.store.release(b.ID().Set())
 	}
 }
 
 // Discard ends a loan unpublished. On a stale one it does nothing.
-func (f *Fanout) Discard(l pool.Loan) { f.Release(share(l)) }
+func (f *Fanout) Discard(l slab.Loan) { f.Release(share(l)) }
 
 func (f *Fanout) nextPass() uint64 {
 	f.pass++
@@ -182,7 +182,7 @@ func (f *Fanout) lending() bool { return f.store.payloads.Lending() || f.store.p
 // Tidy unmaps a closed publisher's pool once its last loan and reservation have ended.
 func (f *Fanout) Tidy() {
 	if f.released && !f.lending() {
-		annex.Retire(f.annex)
+		f.device.Retire()
 		f.store.view.Close()
 	}
 }

@@ -1,8 +1,8 @@
 package fanout
 
 import (
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 const (
@@ -10,7 +10,7 @@ const (
 	// cache misses of one, and large ones cycle through a few buffers.
 	harvestBytes = 32 << 10
 	// maxUnharvested bounds the samples sent between harvests.
-	maxUnharvested = harvestBytes/pool.Align + 3*link.MaxRun
+	maxUnharvested = harvestBytes/slab.Align + 3*link.MaxRun
 )
 
 func (ls *Links) harvestIfDue() {
@@ -79,7 +79,7 @@ func (ls *Links) reclaim(l *Link) {
 }
 
 // takeBack settles an unread sample on the word of its entry, which the subscriber can write.
-func (ls *Links) takeBack(l *Link, id pool.ID) {
+func (ls *Links) takeBack(l *Link, id slab.ID) {
 	switch {
 	case l.group == nil || l.cut || !l.owes.hasAll(id.Set()):
 	case l.abandoned:

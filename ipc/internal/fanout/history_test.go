@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/internal/testkit"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 func TestHistoryKeepsEachKeysNewestInOrder(t *testing.T) {
@@ -28,7 +28,7 @@ func TestHistoryKeepsEachKeysNewestInOrder(t *testing.T) {
 	testkit.Equal(t, "all", kept(func(string) bool { return true }), "b3 a4 a5 ")
 	add("a", 6)
 	testkit.Equal(t, "one key", kept(func(key string) bool { return key == "a" }), "a5 a6 ")
-	testkit.Equal(t, "bytes", h.bytes, 3*pool.Align)
+	testkit.Equal(t, "bytes", h.bytes, 3*slab.Align)
 	h.clear()
 	testkit.Equal(t, "in use", h.store.payloads.InUse(), 0)
 }

@@ -4,41 +4,41 @@ import (
 	"iter"
 	"math/bits"
 
-	"github.com/samepage-ipc/samepage/pool"
+	"github.com/samepage-ipc/samepage/internal/slab"
 )
 
 // bitmap is a set of payloads, with a word for each block.
 type bitmap []uint64
 
-func (b *bitmap) add(s pool.Set) {
+func (b *bitmap) add(s slab.Set) {
 	for int(s.Block) >= len(*b) {
 		*b = append(*b, 0)
 	}
 	(*b)[s.Block] |= s.Units
 }
 
-func (b bitmap) remove(s pool.Set) {
+func (b bitmap) remove(s slab.Set) {
 	if int(s.Block) < len(b) {
 		b[s.Block] &^= s.Units
 	}
 }
 
 // within returns those of some payloads that the bitmap has.
-func (b bitmap) within(s pool.Set) pool.Set {
+func (b bitmap) within(s slab.Set) slab.Set {
 	if int(s.Block) >= len(b) {
-		return pool.Set{}
+		return slab.Set{}
 	}
 	s.Units &= b[s.Block]
 	return s
 }
 
 // hasAll is false for no payloads, which no honest subscriber returns.
-func (b bitmap) hasAll(s pool.Set) bool { return s.Units != 0 && b.within(s) == s }
+func (b bitmap) hasAll(s slab.Set) bool { return s.Units != 0 && b.within(s) == s }
 
-func (b bitmap) sets() iter.Seq[pool.Set] {
-	return func(yield func(pool.Set) bool) {
+func (b bitmap) sets() iter.Seq[slab.Set] {
+	return func(yield func(slab.Set) bool) {
 		for block, units := range b {
-			if units != 0 && !yield(pool.Set{Block: uint32(block), Units: units}) {
+			if units != 0 && !yield(slab.Set{Block: uint32(block), Units: units}) {
 				return
 			}
 		}
@@ -59,7 +59,7 @@ type ledger struct {
 	store *store
 	owes  bitmap
 	count int             // of those, which is a member's load
-	pins  map[pool.ID]int // jobs that a member has concluded and still reads
+	pins  map[slab.ID]int // jobs that a member has concluded and still reads
 	bytes int             // of both
 
 	// For a link that may be skipped, which must leave memory for others.
@@ -68,14 +68,14 @@ type ledger struct {
 }
 
 // charge takes over a reference to each of some payloads, which occupy so many bytes.
-func (l *ledger) charge(s pool.Set, bytes int) {
+func (l *ledger) charge(s slab.Set, bytes int) {
 	l.owes.add(s)
 	l.count += s.Len()
 	l.account(s, bytes, 1)
 }
 
 // settle lets go of payloads. It does nothing, and is false, unless they are all owed.
-func (l *ledger) settle(s pool.Set) bool {
+func (l *ledger) settle(s slab.Set) bool {
 	if !l.owes.hasAll(s) {
 		return false
 	}
@@ -86,9 +86,9 @@ func (l *ledger) settle(s pool.Set) bool {
 }
 
 // pin keeps a payload past its settling. A member can be given a job again while it still reads it.
-func (l *ledger) pin(id pool.ID) {
+func (l *ledger) pin(id slab.ID) {
 	if l.pins == nil {
-		l.pins = map[pool.ID]int{}
+		l.pins = map[slab.ID]int{}
 	}
 	l.pins[id]++
 	l.store.payloads.Retain(id.Set())
@@ -96,7 +96,7 @@ func (l *ledger) pin(id pool.ID) {
 }
 
 // unpin is false for a payload that is not pinned.
-func (l *ledger) unpin(id pool.ID) bool {
+func (l *ledger) unpin(id slab.ID) bool {
 	switch l.pins[id] {
 	case 0:
 		return false
@@ -120,12 +120,12 @@ func (l *ledger) settleAll() {
 	}
 }
 
-func (l *ledger) letGo(s pool.Set) {
+func (l *ledger) letGo(s slab.Set) {
 	l.account(s, l.store.payloads.Bytes(s), -1)
 	l.store.release(s)
 }
 
-func (l *ledger) account(s pool.Set, bytes, sign int) {
+func (l *ledger) account(s slab.Set, bytes, sign int) {
 	l.bytes += sign * bytes
 	if l.boundedBytes != nil {
 		*l.boundedBytes += sign * bytes

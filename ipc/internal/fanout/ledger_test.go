@@ -3,8 +3,8 @@ package fanout
 import (
 	"testing"
 
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/internal/testkit"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 func newStore(t *testing.T) *store {
@@ -15,24 +15,24 @@ func newStore(t *testing.T) *store {
 	return s
 }
 
-func newBuffer(p *pool.Pool) pool.Buffer { return testkit.Must(p.Loan(pool.Align)).Share() }
+func newBuffer(p *slab.Pool) slab.Buffer { return testkit.Must(p.Loan(slab.Align)).Share() }
 
 // chargeNew gives a ledger n new buffers, which lie in one block.
-func chargeNew(l *ledger, n int) (all pool.Set) {
+func chargeNew(l *ledger, n int) (all slab.Set) {
 	for range n {
 		one := newBuffer(l.store.payloads).ID().Set()
-		all = pool.Set{Block: one.Block, Units: all.Units | one.Units}
+		all = slab.Set{Block: one.Block, Units: all.Units | one.Units}
 	}
-	l.charge(all, n*pool.Align)
+	l.charge(all, n*slab.Align)
 	return all
 }
 
 func TestALedgerSettlesOnlyWhatItIsOwed(t *testing.T) {
 	l := ledger{store: newStore(t)}
 	all := chargeNew(&l, 3)
-	first, rest := all.First().Set(), pool.Set{Block: all.Block, Units: all.Units &^ all.First().Set().Units}
+	first, rest := all.First().Set(), slab.Set{Block: all.Block, Units: all.Units &^ all.First().Set().Units}
 	testkit.Equal(t, "settled", l.settle(first), true)
-	for name, set := range map[string]pool.Set{
+	for name, set := range map[string]slab.Set{
 		"nothing":           {Block: all.Block},
 		"one of them twice": all,
 		"another block":     {Block: all.Block + 1000, Units: rest.Units},
@@ -40,7 +40,7 @@ func TestALedgerSettlesOnlyWhatItIsOwed(t *testing.T) {
 		testkit.Equal(t, "settled "+name, l.settle(set), false)
 	}
 	testkit.Equal(t, "count", l.count, 2)
-	testkit.Equal(t, "bytes", l.bytes, 2*pool.Align)
+	testkit.Equal(t, "bytes", l.bytes, 2*slab.Align)
 	testkit.Equal(t, "settled the rest", l.settle(rest), true)
 	testkit.Equal(t, "in use", l.store.payloads.InUse(), 0)
 }
@@ -52,7 +52,7 @@ func TestAPinOutlastsSettling(t *testing.T) {
 	l.pin(job.First())
 	l.settle(job)
 	testkit.Equal(t, "load", l.count, 0)
-	testkit.Equal(t, "in use", l.store.payloads.InUse(), pool.Align)
+	testkit.Equal(t, "in use", l.store.payloads.InUse(), slab.Align)
 	testkit.Equal(t, "unpinned", l.unpin(job.First()), true)
 	testkit.Equal(t, "unpinned again", l.unpin(job.First()), false)
 
@@ -71,7 +71,7 @@ func TestAnEnvelopeLastsAsLongAsItsLastPayload(t *testing.T) {
 	envelope.Release()
 	s.release(first)
 	testkit.Equal(t, "a freed payload's sample", s.sample(first.First()), nil)
-	testkit.Equal(t, "envelope bytes", s.envelopes.InUse(), pool.Align)
+	testkit.Equal(t, "envelope bytes", s.envelopes.InUse(), slab.Align)
 	s.release(second)
 	testkit.Equal(t, "envelope bytes at the end", s.envelopes.InUse(), 0)
 }

@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // A Ring that runs lets go of old publishers' samples as new ones come. For one that is
@@ -68,8 +68,8 @@ func (l *Link) weighNewest(limit int, met func(ln *Lane, samples int)) (bytes in
 			if !l.owes.hasAll(id.Set()) {
 				continue
 			}
-			if size := l.store.payloads.Bytes(id.Set()); size >= pool.PageSize || id.Block() != page {
-				bytes += max(size, pool.PageSize)
+			if size := l.store.payloads.Bytes(id.Set()); size >= slab.PageSize || id.Block() != page {
+				bytes += max(size, slab.PageSize)
 			}
 			bytes, page = bytes+l.store.envelopeBytes(id.Set()), id.Block()
 		}

@@ -8,9 +8,9 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/prefetch"
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // minBuffers covers one sample being written, one being read, and one whose return is on its way.
@@ -30,7 +30,7 @@ type Lender struct {
 
 // Loan lends a payload, evicting from rings if it must and may. With a stale loan and no
 // error, the pool is short until something is released.
-func (m *Lender) Loan(size int, mayEvict bool) (l pool.Loan, err error) {
+func (m *Lender) Loan(size int, mayEvict bool) (l slab.Loan, err error) {
 	f, payloads := m.f, m.f.store.payloads
 	switch largest := cmp.Or(f.config.SlotBytes, f.config.PoolBytes); {
 	case f.closed:
@@ -49,7 +49,7 @@ func (m *Lender) Loan(size int, mayEvict bool) (l pool.Loan, err error) {
 	if l.Stale() && mayEvict && payloads.InUse() == f.history.bytes {
 		return l, m.Exhausted(size) // no release would help
 	}
-	if size < pool.PageSize && !l.Stale() {
+	if size < slab.PageSize && !l.Stale() {
 		// Processors drop some of a burst of these, so each page is asked for more than once.
 		prefetch.Bytes(payloads.Uncut())
 		prefetch.Bytes(payloads.Upcoming())
@@ -59,7 +59,7 @@ func (m *Lender) Loan(size int, mayEvict bool) (l pool.Loan, err error) {
 
 // LoanMore fills what it can of into with payloads of a size that Loan has just
 // accepted. It evicts nothing, since the caller may not need them all.
-func (m *Lender) LoanMore(size int, into []pool.Loan) (n int) {
+func (m *Lender) LoanMore(size int, into []slab.Loan) (n int) {
 	for {
 		n += m.f.store.payloads.CutAll(size, into[n:])
 		if n == len(into) {
@@ -74,7 +74,7 @@ func (m *Lender) LoanMore(size int, into []pool.Loan) (n int) {
 
 // Envelope stores a sample's attachment and whatever else its topic calls for, with one
 // reference. With no buffer and no error, there is no room until something is released.
-func (m *Lender) Envelope(t *Topic, attachment []byte, mayEvict bool) (b pool.Buffer, err error) {
+func (m *Lender) Envelope(t *Topic, attachment []byte, mayEvict bool) (b slab.Buffer, err error) {
 	f := m.f
 	if f.closed {
 		return b, f.ClosedError()
@@ -105,7 +105,7 @@ func (m *Lender) Envelope(t *Topic, attachment []byte, mayEvict bool) (b pool.Bu
 	return b, nil
 }
 
-func (m *Lender) lend(from *pool.Pool, size int, mayEvict bool) pool.Loan {
+func (m *Lender) lend(from *slab.Pool, size int, mayEvict bool) slab.Loan {
 	l, ok := from.Reuse(size)
 	if !ok {
 		l = m.makeRoom(from, size, mayEvict)
@@ -117,7 +117,7 @@ func (m *Lender) lend(from *pool.Pool, size int, mayEvict bool) pool.Loan {
 }
 
 // makeRoom tries what loses nothing before it evicts.
-func (m *Lender) makeRoom(from *pool.Pool, size int, mayEvict bool) (l pool.Loan) {
+func (m *Lender) makeRoom(from *slab.Pool, size int, mayEvict bool) (l slab.Loan) {
 	m.f.Writer.closeRun()
 	history := &m.f.history
 	if l = m.grow(from, size); !l.Stale() || !mayEvict {
@@ -138,7 +138,7 @@ func (m *Lender) makeRoom(from *pool.Pool, size int, mayEvict bool) (l pool.Loan
 const blocksPerLoan = 8
 
 // repackAsLastResort also evicts history's own values from rings, if only that keeps them from being moved.
-func (m *Lender) repackAsLastResort(from *pool.Pool, size int) bool {
+func (m *Lender) repackAsLastResort(from *slab.Pool, size int) bool {
 	history := &m.f.history
 	if history.waste(from) >= from.Shortfall(size) && history.repack(from) {
 		return true
@@ -151,14 +151,14 @@ func (m *Lender) repackAsLastResort(from *pool.Pool, size int) bool {
 }
 
 func (m *Lender) unmappable(size int) error {
-	return fmt.Errorf("%w: key %q: no room for %d bytes: %w", errs.ErrLimit, m.f.config.Key, size, m.unmapped)
+	return fmt.Errorf("%w: key %q: no room for %d bytes: %w", errs.ErrShortage, m.f.config.Key, size, m.unmapped)
 }
 
 // grow touches new pages only after taking back what has been returned, once the
 // pool has enough to last from one harvest to the next.
-func (m *Lender) grow(from *pool.Pool, size int) pool.Loan {
+func (m *Lender) grow(from *slab.Pool, size int) slab.Loan {
 	footprint := from.Footprint(size)
-	m.grown += max(footprint, pool.PageSize)
+	m.grown += max(footprint, slab.PageSize)
 	if m.grown <= harvestBytes || from.InUse()+size <= minBuffers*footprint {
 		if l, err := from.Loan(size); err == nil {
 			return l
@@ -167,7 +167,7 @@ func (m *Lender) grow(from *pool.Pool, size int) pool.Loan {
 	m.f.Links.harvest()
 	l, err := from.Loan(size)
 	switch m.unmapped = err; {
-	case !errors.Is(err, pool.ErrExhausted):
+	case !errors.Is(err, slab.ErrExhausted):
 	case from.Fits(size):
 		m.unmapped = m.f.store.shortened
 	default:
@@ -192,7 +192,7 @@ func (m *Lender) watch(size int) {
 	if m.aging {
 		return
 	}
-	if resident := m.f.store.arena.Resident(); resident > pool.Kept(0) && resident > m.settled()+pool.Kept(wholePages(size)) {
+	if resident := m.f.store.arena.Resident(); resident > slab.Kept(0) && resident > m.settled()+slab.Kept(wholePages(size)) {
 		m.aging = true
 		m.f.config.Grown()
 	}
@@ -201,7 +201,7 @@ func (m *Lender) watch(size int) {
 // settled returns the bytes of the arena that will stay in use.
 func (m *Lender) settled() int {
 	bytes := m.f.store.chunks.InUse()
-	for _, in := range []*pool.Pool{m.f.store.payloads, m.f.store.envelopes} {
+	for _, in := range []*slab.Pool{m.f.store.payloads, m.f.store.envelopes} {
 		pinned, needed := m.f.history.usage(in)
 		bytes += min(pinned, 2*needed)
 	}
@@ -212,7 +212,7 @@ func (m *Lender) settled() int {
 func (m *Lender) Age() bool {
 	m.f.Writer.closeRun()
 	m.f.Links.harvest()
-	for _, in := range []*pool.Pool{m.f.store.payloads, m.f.store.envelopes} {
+	for _, in := range []*slab.Pool{m.f.store.payloads, m.f.store.envelopes} {
 		if m.f.history.scattered(in) {
 			m.f.history.repack(in)
 		}

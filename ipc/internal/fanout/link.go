@@ -10,10 +10,10 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/barrier"
 	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // Link is the way to one subscriber. It outlives its target until its
@@ -76,7 +76,7 @@ func (ls *Links) connect(t *Target) error {
 	maxBuffers := f.store.payloads.Size() / f.store.payloads.Footprint(1)
 	l := &Link{
 		ledger: ledger{store: &f.store}, target: t, index: -1, who: t.Who, subscriber: t.ID, kind: t.Queue,
-		capacity: min(t.Capacity, maxBuffers), patience: t.Patience, timestamps: t.Timestamps || f.config.Timestamps,
+		capacity: min(t.Capacity, maxBuffers), patience: t.MaxBlock, timestamps: t.Timestamps || f.config.Timestamps,
 		group: t.group, counted: t.group != nil && t.group.name == f.config.CountGroup, peer: t.Peer,
 	}
 	if l.patience >= 0 {
@@ -105,7 +105,7 @@ func (ls *Links) connect(t *Target) error {
 		return nil
 	}
 	if err != nil {
-		return fmt.Errorf("%w: key %q: cannot link to %s: %w", errs.ErrLimit, f.config.Key, t.Who, err)
+		return fmt.Errorf("%w: key %q: cannot link to %s: %w", errs.ErrShortage, f.config.Key, t.Who, err)
 	}
 	t.link, l.index, l.unseen = l, len(ls.all), l.tallied()
 	ls.all = append(ls.all, l)
@@ -350,7 +350,7 @@ func (ls *Links) disconnect(l *Link) {
 }
 
 // settle takes payloads back from a link, which is cut off unless it owes them.
-func (ls *Links) settle(l *Link, payloads pool.Set) {
+func (ls *Links) settle(l *Link, payloads slab.Set) {
 	if !l.cut && !l.settle(payloads) {
 		ls.cutOff(l)
 	}

@@ -9,10 +9,10 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/fsize"
 	"github.com/samepage-ipc/samepage/internal/populate"
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc/internal/descriptors"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/mapping"
-	"github.com/samepage-ipc/samepage/pool"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
@@ -24,43 +24,43 @@ const (
 // memory is a publisher's segment, and the pools in it.
 type memory struct {
 	segment
-	arena     *pool.Arena
-	payloads  *pool.Pool
-	envelopes *pool.Pool // apart, so that they take none of the budget
-	chunks    *pool.Pool // of the dictionary
+	arena     *slab.Arena
+	payloads  *slab.Pool
+	envelopes *slab.Pool // apart, so that they take none of the budget
+	chunks    *slab.Pool // of the dictionary
 
 	touchedBytes int   // of a fixed pool that takes its memory at once
 	shortened    error // why the arena is smaller than it should be
 }
 
-// segment is a pool's file, and the [pool.Memory] of the arena in it.
+// segment is a pool's file, and the [slab.Memory] of the arena in it.
 type segment struct {
 	file    *os.File
 	view    *mapping.View
 	arenaAt int
 }
 
-func wholePages(n int) int { return (n + pool.PageSize - 1) &^ (pool.PageSize - 1) }
+func wholePages(n int) int { return (n + slab.PageSize - 1) &^ (slab.PageSize - 1) }
 
 func (m *memory) open(config *Config) error {
 	budget, fixed := wholePages(config.PoolBytes), config.Slots > 0
 	if fixed {
-		budget = wholePages(pool.FixedSize(config.Slots, config.SlotBytes))
+		budget = wholePages(slab.FixedSize(config.Slots, config.SlotBytes))
 		m.arenaAt = budget
 	}
 	envelopes := wholePages(min(max(budget/4, minEnvelopeBytes), maxEnvelopeBytes))
 	least := budget - m.arenaAt + envelopes + link.DictionaryBytes
-	fits := (fsize.Limit() - shm.HeaderSize - m.arenaAt - link.PoolSlack) &^ (pool.PageSize - 1)
-	arenaBytes := max(min(pool.ArenaSize(least), fits), least)
-	m.shortened = fsize.Check(shm.HeaderSize + m.arenaAt + pool.ArenaSize(least) + link.PoolSlack)
+	fits := (fsize.Limit() - shm.HeaderSize - m.arenaAt - link.PoolSlack) &^ (slab.PageSize - 1)
+	arenaBytes := max(min(slab.ArenaSize(least), fits), least)
+	m.shortened = fsize.Check(shm.HeaderSize + m.arenaAt + slab.ArenaSize(least) + link.PoolSlack)
 
 	touched := fixed && !config.Untouched
 	err := m.create(m.arenaAt+arenaBytes+link.PoolSlack, touched)
 	if err != nil {
 		return err
 	}
-	if m.arena, err = pool.NewArena(&m.segment, arenaBytes, cmp.Or(budget-m.arenaAt, envelopes)); err == nil && fixed {
-		m.payloads, err = pool.NewFixed(m.view.Bytes(), config.Slots, config.SlotBytes)
+	if m.arena, err = slab.NewArena(&m.segment, arenaBytes, cmp.Or(budget-m.arenaAt, envelopes)); err == nil && fixed {
+		m.payloads, err = slab.NewFixed(m.view.Bytes(), config.Slots, config.SlotBytes)
 	}
 	if err == nil && touched {
 		m.touchedBytes, err = budget, m.touch()

@@ -2,9 +2,9 @@ package fanout
 
 import (
 	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc/internal/alias"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // prepared is a loan and its run, made in advance. A large sample has a block and so a run
@@ -12,7 +12,7 @@ import (
 // are busy with the sample before. Closing the run gives it all up.
 type prepared struct {
 	ready, lent bool
-	loan        pool.Loan
+	loan        slab.Loan
 	size        int    // of the last such sample
 	route       *Route // nil if there is only a loan
 }
@@ -49,23 +49,23 @@ func (w *Writer) prepare(m *Message, size int, withRun bool) {
 }
 
 // TakePrepared returns the loan that has been made in advance, if there is one of that size.
-func (w *Writer) TakePrepared(size int) (pool.Loan, bool) {
+func (w *Writer) TakePrepared(size int) (slab.Loan, bool) {
 	p := &w.prepared
 	if !p.ready || p.lent || size != p.size {
-		return pool.Loan{}, false
+		return slab.Loan{}, false
 	}
 	p.lent = true
 	return p.loan, true
 }
 
 // IsPrepared reports whether a loan is the one made in advance, and can go out as was foreseen.
-func (w *Writer) IsPrepared(l pool.Loan) bool {
+func (w *Writer) IsPrepared(l slab.Loan) bool {
 	p := &w.prepared
 	return p.route != nil && l == p.loan && w.Doubt(l) == 0 && len(l.Bytes()) == p.size
 }
 
 // SendPrepared publishes a loan that IsPrepared.
-func (w *Writer) SendPrepared(l pool.Loan) Outcome {
+func (w *Writer) SendPrepared(l slab.Loan) Outcome {
 	m := Message{Topic: w.f.Topics.Own, Route: w.prepared.route}
 	w.prepared.ready, w.prepared.route = false, nil
 	for _, ln := range w.lanes {
@@ -78,7 +78,7 @@ func (w *Writer) SendPrepared(l pool.Loan) Outcome {
 	span, size := l.End()
 	w.sequence++
 	w.bytes += uint64(size)
-	w.uncharged.Units = 1 << (span % pool.BlockUnits)
+	w.uncharged.Units = 1 << (span % slab.BlockUnits)
 	o := w.signal(true)
 	w.charge()
 	w.prepare(&m, size, true)

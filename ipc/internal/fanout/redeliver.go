@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // orphan is a group's sample that has come back from a member, and waits at a seat for another.
@@ -16,7 +16,7 @@ type orphan struct {
 }
 
 // conclude acts on a member's return that is not a plain release, and reports whether that made sense.
-func (d *Dispatcher) conclude(l *Link, jobs pool.Set, kind link.ReturnKind) bool {
+func (d *Dispatcher) conclude(l *Link, jobs slab.Set, kind link.ReturnKind) bool {
 	if l.group == nil || jobs.Len() != 1 {
 		return false
 	}

@@ -39,7 +39,7 @@ func (r *Router) refuse(t *Target, cause error) error {
 		return nil
 	}
 	at, err := t.Address()
-	if errors.Is(err, errs.ErrGone) || domain.Corrupt(err) {
+	if errors.Is(err, errs.ErrGone) || domain.IsCorrupt(err) {
 		r.drop(t)
 		return nil
 	} else if err != nil {
@@ -57,15 +57,15 @@ func (r *Router) refuse(t *Target, cause error) error {
 
 // Address maps the board of the target's session, for the caller to close.
 func (t *Target) Address() (at link.Address, err error) {
-	if at.Board, err = t.Peer.OpenBoard(); err == nil {
-		at.Slot, at.Tally = t.Slot, at.Board.Tally(t.Slot, t.ID)
+	if at.Control, err = t.Peer.OpenControl(); err == nil {
+		at.Waiter, at.Misses = t.Waiter, at.Control.MissCounter(t.Waiter, t.ID)
 	}
 	return at, err
 }
 
 func (r *Router) endRefusal(t *Target) {
 	if t.refusal != nil {
-		_ = t.refusal.at.Board.Close()
+		_ = t.refusal.at.Control.Close()
 		r.forgetRefusal(t)
 	}
 }
@@ -102,7 +102,7 @@ func (r *Router) miss(t *Target, s *sample) {
 		r.f.Links.skip(t.link)
 	case t.refusal != nil:
 		t.refusal.missed++
-		t.refusal.at.Tally.Miss(1)
+		t.refusal.at.Misses.AddMissed(1)
 	}
 	if t.group != nil {
 		r.f.Groups.overflow(t.group, s)
@@ -126,7 +126,7 @@ func (t *Target) Refused() bool { return t.refusal != nil }
 // RetryRefused is for a session's upkeep. It tries to link only if the process has room.
 func (r *Router) RetryRefused(hasRoom bool) {
 	for _, t := range r.refused {
-		if t.Peer.DeadLately() { // with no link, nothing else tells
+		if t.Peer.DeadCached() { // with no link, nothing else tells
 			r.drop(t)
 		} else if cause := t.refusal.at.RingRefusal(t.refusal.mayWait); cause != nil {
 			t.refusal.cause = cause
@@ -148,8 +148,8 @@ func (r *Router) replayAfterRefusal(t *Target, history []*sample) {
 	l.skipped = refusal.missed - recovered
 	r.forgetRefusal(t)
 	r.f.replay(l, history, t.served)
-	refusal.at.Tally.Miss(-int(recovered))
-	_ = refusal.at.Board.Close()
+	refusal.at.Misses.AddMissed(-int(recovered))
+	_ = refusal.at.Control.Close()
 }
 
 // shedding is what a target had of a link that was given up, and must not get again.

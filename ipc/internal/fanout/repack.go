@@ -1,16 +1,16 @@
 package fanout
 
-import "github.com/samepage-ipc/samepage/pool"
+import "github.com/samepage-ipc/samepage/internal/slab"
 
 // A small value or attachment that history keeps would pin the page that it once shared with a burst, or the
 // whole of a loan that was cut short. Once nobody else refers to such pages, what they hold is moved together.
 
 // maxSparse is the most that a block holds if it is worth emptying. The pages that repacking fills are
 // fuller, so nothing moves twice.
-const maxSparse = pool.PageSize / 2
+const maxSparse = slab.PageSize / 2
 
 // usage returns about how many bytes of a pool's pages history keeps from other use, and how many it needs.
-func (h *history) usage(in *pool.Pool) (pinned, needed int) {
+func (h *history) usage(in *slab.Pool) (pinned, needed int) {
 	pinned, needed = h.bytes, h.packed
 	if in != h.store.payloads {
 		pinned, needed = h.envelopeBytes, h.envelopeBytes
@@ -24,21 +24,21 @@ func (h *history) usage(in *pool.Pool) (pinned, needed int) {
 }
 
 // waste returns the most that repacking could free.
-func (h *history) waste(in *pool.Pool) int {
+func (h *history) waste(in *slab.Pool) int {
 	pinned, needed := h.usage(in)
 	return pinned - needed
 }
 
 // scattered reports whether repacking might halve what is pinned, and be worth the time.
-func (h *history) scattered(in *pool.Pool) bool {
+func (h *history) scattered(in *slab.Pool) bool {
 	pinned, needed := h.usage(in)
-	return pinned > max(2*needed, pool.Kept(0))
+	return pinned > max(2*needed, slab.Kept(0))
 }
 
 // repack reports whether it has moved anything.
-func (h *history) repack(in *pool.Pool) bool {
+func (h *history) repack(in *slab.Pool) bool {
 	if in == h.store.payloads {
-		return moveSparse(in, h.buffers, h.payloadOf, func(id pool.ID, to pool.Buffer) {
+		return moveSparse(in, h.buffers, h.payloadOf, func(id slab.ID, to slab.Buffer) {
 			s := h.store.sample(id)
 			h.uncount(s)
 			h.store.move(s, to)
@@ -47,7 +47,7 @@ func (h *history) repack(in *pool.Pool) bool {
 	}
 	var (
 		envelopes bitmap
-		owners    = map[pool.ID]*sample{}
+		owners    = map[slab.ID]*sample{}
 	)
 	for block := range h.buffers.sets() {
 		for id := range block.All() {
@@ -58,16 +58,16 @@ func (h *history) repack(in *pool.Pool) bool {
 			}
 		}
 	}
-	return moveSparse(in, envelopes, func(id pool.ID) pool.Buffer { return owners[id].envelope }, func(id pool.ID, to pool.Buffer) {
+	return moveSparse(in, envelopes, func(id slab.ID) slab.Buffer { return owners[id].envelope }, func(id slab.ID, to slab.Buffer) {
 		owners[id].envelope.Release()
 		owners[id].envelope = to
 	})
 }
 
-func (h *history) payloadOf(id pool.ID) pool.Buffer { return h.store.sample(id).buffer }
+func (h *history) payloadOf(id slab.ID) slab.Buffer { return h.store.sample(id).buffer }
 
 // packedBytes returns what some buffers would take if they were moved, or more than maxSparse.
-func packedBytes(in *pool.Pool, buffers pool.Set, bufferOf func(pool.ID) pool.Buffer) (bytes int) {
+func packedBytes(in *slab.Pool, buffers slab.Set, bufferOf func(slab.ID) slab.Buffer) (bytes int) {
 	for id := range buffers.All() {
 		if bytes += in.Footprint(bufferOf(id).Len()); bytes > maxSparse {
 			break
@@ -77,9 +77,9 @@ func packedBytes(in *pool.Pool, buffers pool.Set, bufferOf func(pool.ID) pool.Bu
 }
 
 // moveSparse empties the sparse blocks that have only some buffers, if that frees a page. It passes each copy to moved.
-func moveSparse(in *pool.Pool, buffers bitmap, bufferOf func(pool.ID) pool.Buffer, moved func(pool.ID, pool.Buffer)) bool {
+func moveSparse(in *slab.Pool, buffers bitmap, bufferOf func(slab.ID) slab.Buffer, moved func(slab.ID, slab.Buffer)) bool {
 	var (
-		sparse []pool.Set
+		sparse []slab.Set
 		pinned int
 	)
 	for block := range buffers.sets() {
@@ -87,7 +87,7 @@ func moveSparse(in *pool.Pool, buffers bitmap, bufferOf func(pool.ID) pool.Buffe
 			sparse, pinned = append(sparse, block), pinned+bytes
 		}
 	}
-	if pinned <= pool.PageSize {
+	if pinned <= slab.PageSize {
 		return false
 	}
 	in.EndCutting()

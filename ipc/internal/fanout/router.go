@@ -107,15 +107,15 @@ func (r *Router) Subscribers() int {
 func (r *Router) Apply(changes []domain.Change) {
 	r.reroute()
 	r.matches = 0
-	retracted := map[domain.Claim]int{} // when, last
+	retracted := map[domain.Declaration]int{} // when, last
 	for i, c := range changes {
 		if c.Event == domain.Retracted {
-			retracted[c.Claim] = i
+			retracted[c.Declaration] = i
 		}
 	}
 	for i, c := range changes {
 		switch t := r.byID[c.ID]; {
-		case c.Event == domain.Declared && i < retracted[c.Claim]: // it came and went, and is owed no history
+		case c.Event == domain.Declared && i < retracted[c.Declaration]: // it came and went, and is owed no history
 		case c.Event == domain.Declared:
 			r.add(t, c)
 		case t == nil:
@@ -213,7 +213,7 @@ func (r *Router) drop(t *Target) {
 
 func (r *Router) close(state link.State) {
 	for _, t := range r.refused {
-		t.refusal.at.Tally.End(r.f.config.Source, state == link.Ended)
+		t.refusal.at.Misses.AddEnd(r.f.config.Source, state == link.Ended)
 		r.endRefusal(t)
 	}
 	*r = newRouter(r.f)
@@ -247,8 +247,8 @@ func (r *Router) Lapsed(peer *domain.Peer) (changes []domain.Change) {
 			continue
 		}
 		for key := range t.exprs {
-			if claim := (domain.Claim{Endpoint: t.Endpoint, Key: key}); !peer.Has(claim) {
-				changes = append(changes, domain.Change{Peer: peer, Claim: claim, Event: domain.Retracted})
+			if claim := (domain.Declaration{Endpoint: t.Endpoint, Key: key}); !peer.Has(claim) {
+				changes = append(changes, domain.Change{Peer: peer, Declaration: claim, Event: domain.Retracted})
 			}
 		}
 	}
@@ -336,13 +336,13 @@ func (r *Router) findLanes(key string, priority int) (grouped bool, err error) {
 		default:
 			if ln := f.Links.laneOf(t.link, priority); ln != nil {
 				r.lanes = append(r.lanes, ln)
-			} else if t.link != nil && (t.Patience >= 0 || t.Queue == link.Ring) {
+			} else if t.link != nil && (t.MaxBlock >= 0 || t.Queue == link.Ring) {
 				r.passed = append(r.passed, t.link)
 			} else if t.link != nil && t.link.unmapped != nil {
-				return false, fmt.Errorf("%w: key %q: cannot add a priority for %s: %w", errs.ErrLimit, f.config.Key, t.Who, t.link.unmapped)
+				return false, fmt.Errorf("%w: key %q: cannot add a priority for %s: %w", errs.ErrShortage, f.config.Key, t.Who, t.link.unmapped)
 			} else if t.link != nil {
 				return false, fmt.Errorf("%w: key %q: %s has unread samples of %d distinct priorities, and can take no other yet",
-					errs.ErrLimit, f.config.Key, t.Who, link.MaxLanes)
+					errs.ErrShortage, f.config.Key, t.Who, link.MaxLanes)
 			}
 		}
 	}

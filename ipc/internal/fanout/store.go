@@ -3,8 +3,8 @@ package fanout
 import (
 	"math/bits"
 
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc/internal/alias"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // store is a publisher's shared memory, and what it knows of the samples in it.
@@ -19,8 +19,8 @@ type store struct {
 // sample is all that it takes to send a payload again. It is kept only for one that has
 // an envelope, waits for room, is history or is a group's, and lasts as long as the buffer.
 type sample struct {
-	buffer   pool.Buffer
-	envelope pool.Buffer
+	buffer   slab.Buffer
+	envelope slab.Buffer
 	topic    *Topic
 	priority int
 	sequence uint64
@@ -60,10 +60,10 @@ func (s *sample) envelopeBytes() int {
 	return s.envelope.Footprint()
 }
 
-func (s *sample) set() pool.Set { return s.buffer.ID().Set() }
+func (s *sample) set() slab.Set { return s.buffer.ID().Set() }
 
 // share ends a loan, and under SAMEPAGE_CHECK the mapping that its user was given.
-func share(l pool.Loan) pool.Buffer {
+func share(l slab.Loan) slab.Buffer {
 	if alias.Enabled {
 		alias.EndAt(l.Relocation())
 	}
@@ -83,7 +83,7 @@ func (s *store) note(about *sample) *sample {
 	return record
 }
 
-func (s *store) recordOf(id pool.ID) **sample {
+func (s *store) recordOf(id slab.ID) **sample {
 	for int(id.Block()) >= len(s.samples) {
 		s.samples = append(s.samples, nil)
 	}
@@ -98,7 +98,7 @@ func (s *store) recordOf(id pool.ID) **sample {
 }
 
 // move gives a sample that has one reference another buffer, in place of its own.
-func (s *store) move(record *sample, to pool.Buffer) {
+func (s *store) move(record *sample, to slab.Buffer) {
 	from := record.set()
 	vacant := s.recordOf(to.ID())
 	*s.recordOf(from.First()), *vacant = *vacant, record
@@ -109,7 +109,7 @@ func (s *store) move(record *sample, to pool.Buffer) {
 }
 
 // sample returns what has been noted for a payload, or nil.
-func (s *store) sample(id pool.ID) *sample {
+func (s *store) sample(id slab.ID) *sample {
 	if !s.noted.hasAll(id.Set()) {
 		return nil
 	}
@@ -117,7 +117,7 @@ func (s *store) sample(id pool.ID) *sample {
 }
 
 // release drops a reference to each of some payloads.
-func (s *store) release(payloads pool.Set) {
+func (s *store) release(payloads slab.Set) {
 	freed := s.payloads.Release(payloads)
 	for id := range s.noted.within(freed).All() {
 		if envelope := s.samples[id.Block()][id.Unit()].envelope; envelope.Valid() {
@@ -131,7 +131,7 @@ func (s *store) release(payloads pool.Set) {
 }
 
 // envelopeBytes counts a batch's envelope once for each of some payloads.
-func (s *store) envelopeBytes(payloads pool.Set) (bytes int) {
+func (s *store) envelopeBytes(payloads slab.Set) (bytes int) {
 	for id := range s.noted.within(payloads).All() {
 		bytes += s.sample(id).envelopeBytes()
 	}

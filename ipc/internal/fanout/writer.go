@@ -8,17 +8,17 @@ import (
 	"github.com/samepage-ipc/samepage/internal/barrier"
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/prefetch"
+	"github.com/samepage-ipc/samepage/internal/slab"
 	_ "github.com/samepage-ipc/samepage/internal/spsc" // or the compiler cannot inline it into ring and fifo
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // Message is what the samples of one call have in common.
 type Message struct {
 	Topic    *Topic
 	Priority int
-	Envelope pool.Buffer
+	Envelope slab.Buffer
 	Route    *Route
 	Crowded  int  // set by Send to the capacity of a long FIFO that it has left nearly full
 	Urgent   bool // another goroutine waits for memory, so nothing may be put off
@@ -45,14 +45,14 @@ type Writer struct {
 	// The open run, which may be extended while count is below limit. Past roomy, a ring may overflow.
 	count, limit, roomy int
 	route               *Route
-	row                 pool.Row
-	uncharged           pool.Set // pushed and in no ledger yet, so their references are still the run's
+	row                 slab.Row
+	uncharged           slab.Set // pushed and in no ledger yet, so their references are still the run's
 	lanes               []*Lane
 
 	sequence uint64 // the last number given out
 	bytes    uint64 // of payloads, for reports
 
-	payloads *pool.Pool
+	payloads *slab.Pool
 	f        *Fanout
 	prepared prepared
 	entries  [link.MaxRun]link.Entry
@@ -66,7 +66,7 @@ func (w *Writer) Open(t *Topic) bool { return w.count < w.limit && t.route == w.
 
 // Doubt is zero if a loan of this publisher's belongs in the open run, and no other
 // publisher has sent to the run's subscribers since it began.
-func (w *Writer) Doubt(l pool.Loan) uint64 {
+func (w *Writer) Doubt(l slab.Loan) uint64 {
 	doubt := w.row.Doubt(l)
 	for _, ln := range w.lanes {
 		doubt |= ln.out.TurnDoubt()
@@ -75,7 +75,7 @@ func (w *Writer) Doubt(l pool.Loan) uint64 {
 }
 
 // Add ends a loan, and returns its entry in the open run.
-func (w *Writer) Add(l pool.Loan, t *Topic) link.Entry {
+func (w *Writer) Add(l slab.Loan, t *Topic) link.Entry {
 	span, size := l.End()
 	w.count++
 	w.sequence++
@@ -97,7 +97,7 @@ func (ln *Lane) Append(e link.Entry) (doubt uint64) {
 }
 
 // Extend is the steps that follow Doubt in one call. Unless quiet, Signal must follow.
-func (w *Writer) Extend(l pool.Loan, t *Topic) (reached int, quiet bool) {
+func (w *Writer) Extend(l slab.Loan, t *Topic) (reached int, quiet bool) {
 	entry, doubt := w.Add(l, t), uint64(0)
 	for _, ln := range w.lanes {
 		doubt |= ln.Append(entry)
@@ -107,7 +107,7 @@ func (w *Writer) Extend(l pool.Loan, t *Topic) (reached int, quiet bool) {
 
 // Send publishes the first of some loans, which must be live, and as many after it as
 // fit in one run. It publishes none if some recipient has no room.
-func (w *Writer) Send(loans []pool.Loan, m *Message) (n int, o Outcome) {
+func (w *Writer) Send(loans []slab.Loan, m *Message) (n int, o Outcome) {
 	f := w.f
 	w.closeRun()
 	room := w.admit(m, len(loans))
@@ -121,7 +121,7 @@ func (w *Writer) Send(loans []pool.Loan, m *Message) (n int, o Outcome) {
 	w.number(&first, loans[0], m)
 	kept := m.Envelope.Valid() || m.Route.grouped || f.config.History > 0
 	_, stride := first.buffer.Span()
-	large := stride > pool.MaxCutStride || f.config.Slots == 0 && first.buffer.Len() >= pool.PageSize
+	large := stride > slab.MaxCutStride || f.config.Slots == 0 && first.buffer.Len() >= slab.PageSize
 	if large || first.buffer.Trimmed() {
 		room = 1 // the header describes only this sample
 	}
@@ -210,7 +210,7 @@ func (w *Writer) admit(m *Message, wanted int) int {
 }
 
 // number ends a loan, and gives its sample the next sequence.
-func (w *Writer) number(s *sample, l pool.Loan, m *Message) {
+func (w *Writer) number(s *sample, l slab.Loan, m *Message) {
 	w.sequence++
 	s.buffer, s.envelope, s.topic, s.priority, s.sequence = share(l), m.Envelope, m.Topic, m.Priority, w.sequence
 	if w.f.config.Timestamps || w.f.config.History > 0 { // a late subscriber may ask
@@ -261,7 +261,7 @@ func (w *Writer) openRun(s *sample, flags uint16) (timed bool) {
 }
 
 // gather makes entries for the loans that can follow a run's first sample, and returns their number.
-func (w *Writer) gather(loans []pool.Loan, first *sample, kept bool) (n int) {
+func (w *Writer) gather(loans []slab.Loan, first *sample, kept bool) (n int) {
 	row, units, bytes, topic := w.row, w.uncharged.Units, 0, first.topic.number
 	if kept {
 		for ; n < len(loans) && row.Doubt(loans[n]) == 0; n++ {

@@ -78,7 +78,7 @@ var entryFaults = map[string]entryFault{
 func playDeclarer(p *testkit.Parent) error {
 	var own belongings
 	_, entered := own.enter(p.Args[0])
-	link.OfferRoom(entered.Board)
+	link.OfferRingRoom(entered.Control)
 	defer own.drop()
 	entry := ownPart(p.Args[0], "")
 	replace("\n", "\n"+goodClaim)(entry, nil)

@@ -120,17 +120,17 @@ func randomize(b []byte, random *rand.Rand) {
 	}
 }
 
-func (b *belongings) enter(dir string) (*domain.Domain, *domain.Entry) {
+func (b *belongings) enter(dir string) (*domain.Domain, *domain.SessionDir) {
 	d := testkit.Must(domain.Open(dir))
 	entry := testkit.Must(d.Enter(rogueName))
-	b.keep(entry.Board)
+	b.keep(entry.Control)
 	*b = append(*b, entry.Leave)
 	return d, entry
 }
 
 // acceptLink gives use the first link that waits at an entry.
-func (b *belongings) acceptLink(entry *domain.Entry, kind link.Kind, use func(*socket.Conn, []byte, []*os.File) error) {
-	conn := testkit.Must(entry.Doors[domain.DoorFor(kind)].Accept())
+func (b *belongings) acceptLink(entry *domain.SessionDir, kind link.Kind, use func(*socket.Conn, []byte, []*os.File) error) {
+	conn := testkit.Must(entry.Listeners[domain.SocketFor(kind)].Accept())
 	*b = append(*b, conn.Close)
 	testkit.Check(new(socket.Receiver).Receive(conn, func(message []byte, files []*os.File) error {
 		return use(conn, message, files)

@@ -37,7 +37,7 @@ type roguePublisher struct {
 	message []byte // if not the hello
 	files   []*os.File
 	conn    *socket.Conn
-	board   *wake.Board
+	board   *wake.Control
 	sender  *link.Sender
 	out     link.Out
 	pushed  int
@@ -47,7 +47,7 @@ type roguePublisher struct {
 func newRoguePublisher(dir string, kind link.Kind, seed int) *roguePublisher {
 	r := &roguePublisher{random: rand.New(rand.NewPCG(uint64(seed), 0))}
 	d, entry := r.enter(dir)
-	view := domain.NewView(d, entry)
+	view := domain.NewCatalog(d, entry)
 	testkit.Must(view.Refresh())
 	pool := testkit.Must(shm.New(link.PoolFormat, poolBytes, shm.ReadOnly))
 	r.keep(pool)
@@ -55,15 +55,15 @@ func newRoguePublisher(dir string, kind link.Kind, seed int) *roguePublisher {
 	copy(r.pool[payloadAt:], payload(0))
 	link.SetChunk(r.pool, 0, dictionaryAt)
 	link.SetChunk(r.pool, link.TopicInEnvelope, dictionaryAt)
-	for claim := range view.Near(domain.Subscriber, key) {
+	for claim := range view.Candidates(domain.Subscriber, key) {
 		peer := claim.Peer
 		r.hello = link.Hello{
 			Subscriber: claim.ID, Source: 1, Who: rogueName, Key: key, PayloadBytes: envelopeAt, EnvelopeBytes: 64 * page,
 			Geometry: link.Geometry{Kind: kind, Capacity: capacity, Returns: 4 * rounds},
 		}
-		r.conn, r.board = testkit.Must(peer.Dial(domain.DoorFor(kind))), testkit.Must(peer.OpenBoard())
-		toSelf := link.Address{Conn: testkit.Must(socket.Dial(ownPart(dir, "socket"))), Board: r.board, Slot: claim.Slot}
-		r.sender = testkit.Must(link.Connect(toSelf, r.hello, pool.File(), entry.Board))
+		r.conn, r.board = testkit.Must(peer.Dial(domain.SocketFor(kind))), testkit.Must(peer.OpenControl())
+		toSelf := link.Address{Conn: testkit.Must(socket.Dial(ownPart(dir, "socket"))), Control: r.board, Waiter: claim.Waiter}
+		r.sender = testkit.Must(link.Connect(toSelf, r.hello, pool.File(), entry.Control))
 	}
 	r.belongings = append(r.belongings, r.conn.Close, r.sender.Close)
 	r.acceptLink(entry, link.FIFO, func(_ *socket.Conn, _ []byte, files []*os.File) error {

@@ -8,12 +8,12 @@ import (
 	"os"
 	"testing"
 
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // sentFirst is how many samples a rogue subscriber has been sent when it acts.
@@ -23,18 +23,18 @@ const sentFirst = 3
 type rogueSubscriber struct {
 	belongings
 	memory
-	entry     *domain.Entry
+	entry     *domain.SessionDir
 	kind      link.Kind
 	conn      *socket.Conn
 	receiver  *link.Receiver
 	in        link.In
-	held      pool.ID
+	held      slab.ID
 	returnsAt int
 	random    *rand.Rand
 }
 
 func (r *rogueSubscriber) giveBack(block uint32, units uint64, kind link.ReturnKind) {
-	if !r.in.Return(pool.Set{Block: block, Units: units}, kind) {
+	if !r.in.Return(slab.Set{Block: block, Units: units}, kind) {
 		panic("there is no room for a return")
 	}
 }
@@ -68,13 +68,13 @@ var subscriberFaults = map[string]func(*rogueSubscriber){
 
 func newRogueSubscriber(dir string, kind link.Kind, seed int) *rogueSubscriber {
 	r := &rogueSubscriber{kind: kind, random: rand.New(rand.NewPCG(uint64(seed), 0))}
-	claim := domain.Endpoint{ID: 1, Role: domain.Subscriber, Queue: kind, Capacity: capacity, MaxHeld: capacity, Patience: -1}
+	claim := domain.Endpoint{ID: 1, Role: domain.Subscriber, Queue: kind, Capacity: capacity, MaxHeld: capacity, MaxBlock: -1}
 	if r.returnsAt = returnsAt(kind); kind == link.Rendezvous {
 		claim.Capacity = 1
 	}
 	_, r.entry = r.enter(dir)
-	link.OfferRoom(r.entry.Board)
-	testkit.Check(r.entry.Declare(domain.Claim{Endpoint: claim, Key: key}))
+	link.OfferRingRoom(r.entry.Control)
+	testkit.Check(r.entry.Declare(domain.Declaration{Endpoint: claim, Key: key}))
 	return r
 }
 

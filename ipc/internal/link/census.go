@@ -14,24 +14,24 @@ import (
 
 // A link that has been sent holds samples, so it is always accepted. Instead a
 // full process says so on its boards, and publishers refrain.
-var census = registry{boards: map[*wake.Board]struct{}{}}
+var census = registry{boards: map[*wake.Control]struct{}{}}
 
 type registry struct {
 	mu      sync.Mutex
 	crowded bool
-	boards  map[*wake.Board]struct{}
+	boards  map[*wake.Control]struct{}
 }
 
 // Register keeps a session's board told whether the process is full.
-func Register(own *wake.Board) {
+func Register(own *wake.Control) {
 	census.mu.Lock()
 	defer census.mu.Unlock()
 	census.boards[own] = struct{}{}
-	own.SetCrowded(census.crowded)
+	own.SetOutOfMappings(census.crowded)
 }
 
 // Unregister must precede the unmapping of a registered board.
-func Unregister(own *wake.Board) {
+func Unregister(own *wake.Control) {
 	census.mu.Lock()
 	defer census.mu.Unlock()
 	delete(census.boards, own)
@@ -44,7 +44,7 @@ func (r *registry) update() {
 	if crowded := mapping.Spare() <= 0; crowded != r.crowded {
 		r.crowded = crowded
 		for board := range r.boards {
-			board.SetCrowded(crowded)
+			board.SetOutOfMappings(crowded)
 		}
 	}
 }
@@ -73,8 +73,8 @@ func ExcessRings() int {
 	return -RingRoom()
 }
 
-// OfferRoom tells publishers how many more links a session's Rings can take.
-func OfferRoom(own *wake.Board) {
+// OfferRingRoom tells publishers how many more links a session's Rings can take.
+func OfferRingRoom(own *wake.Control) {
 	census.update()
 	own.AllowRingLinks(max(min(RingRoom(), socket.Backlog), 0))
 }
@@ -91,15 +91,15 @@ var (
 
 // RingRefusal returns why a Ring's own session should get no new link, if it should not. It makes no system call.
 func (to *Address) RingRefusal(mayWait int) error {
-	waiting, allowed := to.Board.RingLinks()
-	switch stalled := to.Board.Stalled(); {
-	case to.Board.Crowded():
+	waiting, allowed := to.Control.RingLinks()
+	switch stalled := to.Control.Stalled(); {
+	case to.Control.OutOfMappings():
 		return errCrowded
 	case waiting >= mayWait || allowed <= 0 && waiting > 0 && stalled:
 		return errManyWaiting
 	case allowed <= 0:
 		return errNoRoom
-	case stalled && to.Tally.Waiting(to.Board.Pulse()) >= MaxWaiting:
+	case stalled && to.Misses.QueuedBytes(to.Control.Heartbeats()) >= MaxWaiting:
 		return errMuchWaiting
 	}
 	return nil
@@ -107,8 +107,8 @@ func (to *Address) RingRefusal(mayWait int) error {
 
 // AwaitAccepts holds up a burst of links until a session that runs has fewer waiting than may.
 func (to *Address) AwaitAccepts(mayWait int) {
-	to.Board.Await(func() bool {
-		waiting, _ := to.Board.RingLinks()
+	to.Control.AwaitOwner(func() bool {
+		waiting, _ := to.Control.RingLinks()
 		return waiting < mayWait
 	})
 }
@@ -124,9 +124,9 @@ func MayWait(rings int) int {
 func (to *Address) CheckRoom() error {
 	switch {
 	case mapping.Spare() <= 0:
-		return fmt.Errorf("%w: this process has the %d mappings that its links may take", errs.ErrLimit, mapping.MaxForLinks())
-	case to.Board.Crowded():
-		return fmt.Errorf("%w: its process has the %d mappings that its links may take", errs.ErrLimit, mapping.MaxForLinks())
+		return fmt.Errorf("%w: this process has the %d mappings that its links may take", errs.ErrShortage, mapping.MaxForLinks())
+	case to.Control.OutOfMappings():
+		return fmt.Errorf("%w: its process has the %d mappings that its links may take", errs.ErrShortage, mapping.MaxForLinks())
 	}
 	return nil
 }

@@ -2,10 +2,10 @@ package link
 
 import (
 	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc/internal/mapping"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/ipc/internal/wake"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // Hello is the one message on a link's connection, from publisher to
@@ -36,7 +36,7 @@ func (h *Hello) fits(poolBytes int) bool {
 }
 
 // ArenaOffset returns where the pool's arena starts.
-func (h *Hello) ArenaOffset() int { return roundUp(h.FixedBytes, pool.PageSize) }
+func (h *Hello) ArenaOffset() int { return roundUp(h.FixedBytes, slab.PageSize) }
 
 // Bucket returns the flag by which a publisher gets its subscribers' attention.
 func Bucket(source uint64) uint8 { return uint8(source % wake.Buckets) }
@@ -48,7 +48,7 @@ type end struct {
 	geometry Geometry
 	view     *mapping.View
 	conn     *socket.Conn
-	board    *wake.Board // the peer's
+	board    *wake.Control // the peer's
 	slot     uint16
 }
 

@@ -7,7 +7,7 @@ import (
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/race"
 	"github.com/samepage-ipc/samepage/internal/release"
-	"github.com/samepage-ipc/samepage/pool"
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ring"
 )
 
@@ -166,7 +166,7 @@ func (in *In) ReleaseMore(units uint64) {
 
 // Return hands back samples. It fails only if the publisher has broken the rules, since
 // an honest one leaves room for all that it lends.
-func (in *In) Return(samples pool.Set, kind ReturnKind) bool {
+func (in *In) Return(samples slab.Set, kind ReturnKind) bool {
 	if kind == Released && samples.Units&in.Unreturnable(samples.Block) == 0 {
 		in.ReleaseMore(samples.Units)
 		return true

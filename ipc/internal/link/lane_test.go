@@ -3,9 +3,9 @@ package link
 import (
 	"testing"
 
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc/internal/wake"
-	"github.com/samepage-ipc/samepage/pool"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
@@ -14,14 +14,14 @@ func newLane(t *testing.T, g Geometry) (*Out, *In) {
 	t.Helper()
 	file := testkit.Must(shm.NewFile(linkFormat, g.size(MaxLanes)))
 	view := testkit.Must(g.open(file))
-	board := testkit.Must(wake.CreateBoard(t.TempDir()+"/bell", 0o600))
+	board := testkit.Must(wake.CreateControl(t.TempDir()+"/bell", 0o600))
 	t.Cleanup(func() {
 		view.Close()
 		testkit.OK(t, file.Close())
 		testkit.OK(t, board.Close())
 	})
 	both := end{header: headerOf(view), geometry: g, view: view, board: board}
-	out := testkit.Must((&Sender{end: both, turns: board.Turns(0)}).AddLane())
+	out := testkit.Must((&Sender{end: both, turns: board.Tickets(0)}).AddLane())
 	in, _, err := (&Receiver{end: both}).NextLane()
 	testkit.OK(t, err)
 	return &out, &in
@@ -52,7 +52,7 @@ func TestEveryEntryOfAFullLaneFindsItsRun(t *testing.T) {
 }
 
 func TestAnEntryKeepsItsLargestFieldsApart(t *testing.T) {
-	e := NewEntry(pool.Span(62|61<<6), MaxRun-1, TopicInEnvelope, MaxEntrySize)
+	e := NewEntry(slab.Span(62|61<<6), MaxRun-1, TopicInEnvelope, MaxEntrySize)
 	testkit.Equal(t, "fields", [6]uint64{e.Unit(), e.Units(), e.Index(), uint64(e.Topic()), e.Size(), e.run()},
 		[6]uint64{62, 62, MaxRun - 1, TopicInEnvelope, MaxEntrySize, 0})
 }
@@ -62,15 +62,15 @@ func TestAReturnGrowsWhileItCan(t *testing.T) {
 	out, in := newLane(t, Geometry{Kind: Ring, Capacity: 1, Returns: returns})
 	give := func(block uint32, units uint64, kind ReturnKind) {
 		t.Helper()
-		testkit.Equal(t, "returned", in.Return(pool.Set{Block: block, Units: units}, kind), true)
+		testkit.Equal(t, "returned", in.Return(slab.Set{Block: block, Units: units}, kind), true)
 	}
 	expect := func(block uint32, units uint64, kind ReturnKind) {
 		t.Helper()
 		set, got, _ := out.NextReturn()
-		testkit.Equal(t, "samples", set, pool.Set{Block: block, Units: units})
+		testkit.Equal(t, "samples", set, slab.Set{Block: block, Units: units})
 		testkit.Equal(t, "kind", got, kind)
 	}
-	for unit := range pool.BlockUnits - 1 { // in one entry, or they would not fit
+	for unit := range slab.BlockUnits - 1 { // in one entry, or they would not fit
 		give(7, 1<<unit, Released)
 	}
 	expect(7, 1<<63-1, Released)
@@ -81,7 +81,7 @@ func TestAReturnGrowsWhileItCan(t *testing.T) {
 	give(7, 1, Released) // lent again, so it needs a new entry
 	give(7, 2, Forfeited)
 	give(7, 4, Released)
-	testkit.Equal(t, "returned past the bound", in.Return(pool.Set{Block: 8, Units: 1}, Released), false)
+	testkit.Equal(t, "returned past the bound", in.Return(slab.Set{Block: 8, Units: 1}, Released), false)
 	expect(7, 1<<63, Released)
 	expect(7, 1, Released)
 	expect(7, 2, Forfeited)

@@ -11,8 +11,8 @@ import (
 	"unsafe"
 
 	"github.com/samepage-ipc/samepage/fifo"
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc/internal/mapping"
-	"github.com/samepage-ipc/samepage/pool"
 	"github.com/samepage-ipc/samepage/ring"
 	"github.com/samepage-ipc/samepage/shm"
 )
@@ -23,15 +23,15 @@ const (
 	// MaxCapacity bounds a subscriber's queue and its holding limit.
 	MaxCapacity = 1 << 24
 	// MaxRun is the most samples in a run.
-	MaxRun = min(pool.BlockUnits, ring.MaxBatch)
+	MaxRun = min(slab.BlockUnits, ring.MaxBatch)
 	// Unit is the unit of strides, and of places in the pool that are not a payload's.
-	Unit = pool.Align
+	Unit = slab.Align
 )
 
 // The two segments that travel with a link.
 var (
 	linkFormat = shm.Format{Name: "samepage/link", Version: 2}
-	PoolFormat = shm.Format{Name: "samepage/pool", Version: 2}
+	PoolFormat = shm.Format{Name: "samepage/internal/slab", Version: 2}
 )
 
 // ErrCorrupt means that the peer wrote something impossible.
@@ -112,7 +112,7 @@ const (
 )
 
 // NewEntry returns the entry of the sample at an index of its run, but for the number of that run.
-func NewEntry(span pool.Span, index int, topic uint32, size int) Entry {
+func NewEntry(span slab.Span, index int, topic uint32, size int) Entry {
 	return Entry(span) | Entry(index)<<12 | Entry(size)<<SizeShift | Entry(topic)<<32
 }
 
@@ -161,7 +161,7 @@ const (
 )
 
 // ID returns the publisher's name for an entry's buffer.
-func (r *Run) ID(e Entry) pool.ID { return pool.ID(r.Block*pool.BlockUnits) + pool.ID(e.Unit()) }
+func (r *Run) ID(e Entry) slab.ID { return slab.ID(r.Block*slab.BlockUnits) + slab.ID(e.Unit()) }
 
 // Return hands back samples of one block. While a Released one is the last in its
 // queue, the subscriber may add to its Units.
@@ -242,11 +242,11 @@ func (g Geometry) runs() int {
 }
 
 func (g Geometry) stride() int {
-	return roundUp(g.queueSize()+g.returnsSize()+g.runs()*int(unsafe.Sizeof(Run{})), pool.PageSize)
+	return roundUp(g.queueSize()+g.returnsSize()+g.runs()*int(unsafe.Sizeof(Run{})), slab.PageSize)
 }
 
 // size returns the bytes of a link's header and of so many lanes.
-func (g Geometry) size(lanes int) int { return pool.PageSize + lanes*g.stride() }
+func (g Geometry) size(lanes int) int { return slab.PageSize + lanes*g.stride() }
 
 // open maps a link's header and its first lane.
 func (g Geometry) open(file *os.File) (*mapping.View, error) {
@@ -260,7 +260,7 @@ func (g Geometry) mapLanes(view *mapping.View, lanes int) error {
 
 // lane returns the memory of the ith lane, which is mapped.
 func (g Geometry) lane(view *mapping.View, i int) (queue, returns []byte, headers runs) {
-	mem := view.Bytes()[pool.PageSize+i*g.stride():][:g.stride()]
+	mem := view.Bytes()[slab.PageSize+i*g.stride():][:g.stride()]
 	queue, mem = mem[:g.queueSize()], mem[g.queueSize():]
 	return queue, mem[:g.returnsSize()], unsafe.Slice((*Run)(unsafe.Pointer(&mem[g.returnsSize()])), g.runs())
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/samepage-ipc/samepage/fifo"
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/prefetch"
+	"github.com/samepage-ipc/samepage/internal/slab"
 	_ "github.com/samepage-ipc/samepage/internal/spsc" // or the compiler cannot inline it into ring and fifo
 	"github.com/samepage-ipc/samepage/ipc/internal/wake"
-	"github.com/samepage-ipc/samepage/pool"
 	"github.com/samepage-ipc/samepage/ring"
 	"github.com/samepage-ipc/samepage/shm"
 )
@@ -21,7 +21,7 @@ type Out struct {
 	// All that adding a sample to an open run touches.
 	Queue    fifo.Appender[Entry]
 	run      Entry // the open run's number, in its place
-	turns    *wake.Turns
+	turns    *wake.TicketCounter
 	turn     uint64
 	wantData *shm.Request
 	quiet    uint64 // the sender's, as of the last run or Signal
@@ -155,8 +155,8 @@ func (o *Out) withRun(e Entry, i int) (Entry, *Run) {
 }
 
 // Unread yields the names of the unread buffers, oldest first. They too must be checked.
-func (o *Out) Unread() iter.Seq[pool.ID] {
-	return func(yield func(pool.ID) bool) {
+func (o *Out) Unread() iter.Seq[slab.ID] {
+	return func(yield func(slab.ID) bool) {
 		if o.FIFO == nil {
 			for i := range o.Ring.Len() {
 				if e, run := o.At(i); !yield(run.ID(e)) {
@@ -177,17 +177,17 @@ func (o *Out) Unread() iter.Seq[pool.ID] {
 
 // NextReturn returns samples that the subscriber has handed back since the last call, and
 // whether there were any. An impossible return comes out as one with no units.
-func (o *Out) NextReturn() (pool.Set, ReturnKind, bool) {
+func (o *Out) NextReturn() (slab.Set, ReturnKind, bool) {
 	for {
 		// The successor first: once there is one, the subscriber adds no more to this return.
 		_, successor := o.returns.At(o.returns.Position() + 1)
 		entry, ahead := o.returns.At(o.returns.Position())
 		if ahead != 0 {
-			return pool.Set{}, Released, ahead > 0
+			return slab.Set{}, Released, ahead > 0
 		}
 		final := successor == 0
 		units, kind := atomic.LoadUint64(&entry.Units), entry.Kind // pairs with the store in In.ReleaseMore
-		fresh := pool.Set{Block: entry.Block, Units: units &^ o.seen}
+		fresh := slab.Set{Block: entry.Block, Units: units &^ o.seen}
 		o.seen = units
 		if final || kind != Released {
 			o.returns.Skip(1)
@@ -200,7 +200,7 @@ func (o *Out) NextReturn() (pool.Set, ReturnKind, bool) {
 			return fresh, kind, true
 		}
 		if !final {
-			return pool.Set{}, Released, false
+			return slab.Set{}, Released, false
 		}
 	}
 }

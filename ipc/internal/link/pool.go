@@ -3,8 +3,8 @@ package link
 import (
 	"encoding/binary"
 
+	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc/internal/mapping"
-	"github.com/samepage-ipc/samepage/pool"
 )
 
 // A pool's segment has the slots of a fixed pool, if it is one, and then an arena. That has
@@ -25,12 +25,12 @@ const (
 
 // SetChunk writes to the directory where the chunk with a cell is. It precedes any entry that names one of its cells.
 func SetChunk(directory []byte, cell uint32, offset int) {
-	binary.NativeEndian.PutUint32(directory[cell/ChunkCells*4:], uint32(offset/pool.PageSize))
+	binary.NativeEndian.PutUint32(directory[cell/ChunkCells*4:], uint32(offset/slab.PageSize))
 }
 
 // FindCell returns where in the arena a cell starts, and how much of its chunk is left from there.
 func FindCell(directory []byte, cell uint32) (start, n uint64) {
-	chunk, within := uint64(binary.NativeEndian.Uint32(directory[cell/ChunkCells*4:]))*pool.PageSize, uint64(cell%ChunkCells)*Unit
+	chunk, within := uint64(binary.NativeEndian.Uint32(directory[cell/ChunkCells*4:]))*slab.PageSize, uint64(cell%ChunkCells)*Unit
 	return chunk + within, ChunkBytes - within
 }
 

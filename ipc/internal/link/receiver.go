@@ -11,8 +11,8 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/barrier"
 	"github.com/samepage-ipc/samepage/internal/clock"
+	"github.com/samepage-ipc/samepage/internal/device"
 	"github.com/samepage-ipc/samepage/internal/fault"
-	"github.com/samepage-ipc/samepage/ipc/internal/annex"
 	"github.com/samepage-ipc/samepage/ipc/internal/mapping"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/ipc/internal/wake"
@@ -25,7 +25,7 @@ type Receiver struct {
 	end
 	Pool   *mapping.View // read-only
 	Hello  Hello
-	Annex  *annex.Annex
+	Device *device.Mapping
 	lanes  int
 	raised uint64
 
@@ -59,7 +59,7 @@ func Accept(conn *socket.Conn, message []byte, files []*os.File) (*Receiver, err
 		return nil, err
 	}
 	census.update()
-	r.Annex = annex.New(r.Pool, r.Hello.FixedBytes, slices.Clone(files[3:]))
+	r.Device = device.NewMapping(r.Pool.Clone(), r.Hello.FixedBytes, slices.Clone(files[3:]))
 	clear(files[3:])
 	return r, nil
 }
@@ -82,7 +82,7 @@ func (r *Receiver) mapAll(link, pool, board *os.File) (err error) {
 	if err := r.geometry.mapLanes(r.view, int(min(r.header.lanes.Load(), MaxLanes))); err != nil {
 		return err
 	}
-	r.board, err = wake.AttachBoard(board)
+	r.board, err = wake.AttachControl(board)
 	return err
 }
 
@@ -180,7 +180,7 @@ func (r *Receiver) Finish(state State) {
 
 // Close releases the link. No sample from it may be in use.
 func (r *Receiver) Close() {
-	annex.Retire(r.Annex)
+	r.Device.Retire()
 	r.Pool.Close()
 	r.close()
 }

@@ -18,7 +18,7 @@ type Sender struct {
 	bucket  uint8
 	lanes   int
 	skipped uint64
-	turns   *wake.Turns
+	turns   *wake.TicketCounter
 	turn    uint64
 
 	// quiet is the value of wantData at which a push needs nothing after it. It is
@@ -27,7 +27,7 @@ type Sender struct {
 	streak int // pushes since the subscriber last asked for a flag
 
 	// What a Ring's tally has of this link, and at which of its session's pulses.
-	tally   wake.Tally
+	tally   wake.MissCounter
 	tallied int
 	pulse   uint32
 }
@@ -39,14 +39,14 @@ const unfenceAfter = 1024
 
 // Address says where a subscriber is.
 type Address struct {
-	Conn  *socket.Conn
-	Board *wake.Board
-	Slot  uint16
-	Tally wake.Tally
+	Conn    *socket.Conn
+	Control *wake.Control
+	Waiter  uint16
+	Misses  wake.MissCounter
 }
 
 // Connect makes a link and sends it, with a read-only descriptor of the pool. On success the sender owns what is in to.
-func Connect(to Address, hello Hello, pool *os.File, own *wake.Board, more ...*os.File) (*Sender, error) {
+func Connect(to Address, hello Hello, pool *os.File, own *wake.Control, more ...*os.File) (*Sender, error) {
 	file, err := shm.NewFile(linkFormat, hello.Geometry.size(MaxLanes))
 	if err != nil {
 		return nil, err
@@ -58,10 +58,10 @@ func Connect(to Address, hello Hello, pool *os.File, own *wake.Board, more ...*o
 	}
 	fault.At("link/made")
 	s := &Sender{
-		end:    end{header: headerOf(view), geometry: hello.Geometry, view: view, conn: to.Conn, board: to.Board, slot: to.Slot},
-		bucket: Bucket(hello.Source), turns: to.Board.Turns(to.Slot), quiet: never, tally: to.Tally, pulse: to.Board.Pulse(),
+		end:    end{header: headerOf(view), geometry: hello.Geometry, view: view, conn: to.Conn, board: to.Control, slot: to.Waiter},
+		bucket: Bucket(hello.Source), turns: to.Control.Tickets(to.Waiter), quiet: never, tally: to.Misses, pulse: to.Control.Heartbeats(),
 	}
-	to.Board.Ask(s.pulse)
+	to.Control.ExpectHeartbeat(s.pulse)
 	hello.Turn = s.turns.Last()
 	message, _ := json.Marshal(hello) // numbers and strings cannot fail
 	if err := to.Conn.Send(message, append([]*os.File{file, pool, own.File()}, more...)...); err != nil {
@@ -69,7 +69,7 @@ func Connect(to Address, hello Hello, pool *os.File, own *wake.Board, more ...*o
 		return nil, err
 	}
 	fault.At("link/sent")
-	to.Board.AnnounceLink()
+	to.Control.AnnounceLink()
 	fault.At("link/announced")
 	census.update()
 	return s, nil

@@ -5,10 +5,10 @@ package link
 
 // SetUnseen makes some bytes this link's part of the count, and is false once the session has run since the link was made.
 func (s *Sender) SetUnseen(bytes int) bool {
-	if s.board.Pulse() != s.pulse {
+	if s.board.Heartbeats() != s.pulse {
 		return false
 	}
-	s.tally.AddWaiting(s.pulse, bytes-s.tallied)
+	s.tally.AddQueuedBytes(s.pulse, bytes-s.tallied)
 	s.tallied = bytes
 	return true
 }
@@ -17,14 +17,14 @@ func (s *Sender) SetUnseen(bytes int) bool {
 // many the link may have if the subscriber is stopped.
 func (s *Sender) Leave(bytes int) (allowance int) {
 	if !s.SetUnseen(bytes) {
-		s.pulse, s.tallied = s.board.Pulse(), 0
+		s.pulse, s.tallied = s.board.Heartbeats(), 0
 		s.SetUnseen(bytes)
 	}
-	s.board.Ask(s.pulse)
-	return max(MaxWaiting-(s.tally.Waiting(s.pulse)-bytes), 0)
+	s.board.ExpectHeartbeat(s.pulse)
+	return max(MaxWaiting-(s.tally.QueuedBytes(s.pulse)-bytes), 0)
 }
 
 // Stopped follows Leave and a wake-up, and waits to find out whether the subscriber is.
 func (s *Sender) Stopped() bool {
-	return !s.board.Await(func() bool { return s.board.Pulse() != s.pulse })
+	return !s.board.AwaitOwner(func() bool { return s.board.Heartbeats() != s.pulse })
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
-// Error is a call that the driver refused. It matches [ipc.ErrLimit] if memory ran
+// Error is a call that the driver refused. It matches [ipc.ErrShortage] if memory ran
 // out, and [errors.ErrUnsupported] if the device cannot do it.
 type Error struct {
 	Call       string
@@ -25,7 +25,13 @@ func (e *Error) Error() string { return fmt.Sprintf("%s: %s (%s)", e.Call, e.Tex
 
 // Is serves [errors.Is].
 func (e *Error) Is(target error) bool {
-	return e.Code == errorOutOfMemory && target == ipc.ErrLimit || e.Code == errorNotSupported && target == errors.ErrUnsupported
+	switch e.Code {
+	case errorOutOfMemory:
+		return errors.Is(ipc.ErrShortage, target)
+	case errorNotSupported:
+		return target == errors.ErrUnsupported
+	}
+	return false
 }
 
 // caller makes calls from one thread. Whatever the driver is given a pointer to lies

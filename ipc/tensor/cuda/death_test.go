@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
@@ -193,7 +194,7 @@ func TestADeadConsumerGivesBackItsSlots(t *testing.T) {
 	consumer.Kill()
 	f.emit(pub, 3)
 	raw := testkit.Must(tool.Recv(f.ctx))
-	host := raw.Annex().Pool()[largeSlot/2:]
+	host := ipctest.Device.MappingOf(raw).Pool()[largeSlot/2:]
 	_, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&host[0]))&^uintptr(os.Getpagesize()-1), largeSlot, uintptr(unsafe.Pointer(&resident[0])))
 	testkit.Equal(t, "whether the pool takes host memory", errno != 0 || slices.Contains(resident, 1), false)
 	raw.Release()

@@ -8,7 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/samepage-ipc/samepage/internal/device"
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 	"github.com/samepage-ipc/samepage/ipc/tensor/cuda"
@@ -140,12 +142,14 @@ func TestAPublisherThatLiesIsRefused(t *testing.T) {
 			f.emit(f.publisher(tensor.Device, 2), 1)
 			raw := testkit.Must(tool.Recv(f.ctx))
 			defer raw.Release()
-			header, files := slices.Clone(raw.Attachment()), raw.Annex().Files()
+			header, files := slices.Clone(raw.Attachment()), ipctest.Device.MappingOf(raw).Files()
 			if lie.files != nil {
 				files = lie.files(files)
 			}
 			sub := testkit.Must(tensor.DeclareSubscriber(f.session, "lie", tensor.SubscriberConfig{}))
-			liar := testkit.Must(f.session.DeclarePublisher("lie", ipc.PublisherConfig{Slots: 2, SlotBytes: frameBytes, Encoding: tensor.Encoding, Files: files}))
+			config := ipc.PublisherConfig{Slots: 2, SlotBytes: frameBytes, Encoding: tensor.Encoding}
+			liar, _, err := ipctest.Device.DeclarePublisher(f.session, "lie", config, device.Options{Files: files})
+			ok(t, err)
 			defer func() { ok(t, errors.Join(liar.Close(), sub.Close())) }()
 			if !lie.first {
 				testkit.Must(liar.Put(f.ctx, nil, ipc.WithAttachment(header)))
