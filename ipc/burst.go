@@ -1,7 +1,6 @@
 package ipc
 
 import (
-	"context"
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/spin"
@@ -53,14 +52,5 @@ func (s *Subscriber) letBuildUp() {
 	s.gate.Enter()
 	if !s.queue.Backlogged(expected) {
 		b.pause, b.calm = 0, calmWaits
-	}
-}
-
-// letDrain follows a publish that has left a long FIFO nearly full, where a pause delays no sample.
-func (p *Publisher) letDrain(ctx context.Context, capacity int) {
-	if !isTry(ctx) {
-		p.gate.Leave()
-		spin.For(longestPause(capacity))
-		p.gate.Enter()
 	}
 }

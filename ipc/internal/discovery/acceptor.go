@@ -66,7 +66,7 @@ func (a *acceptor) acceptAt(dir *domain.SessionDir, kind domain.Socket) {
 		if kind == domain.RingSocket {
 			dir.Control.AcceptedRingLink()
 			dir.Control.Heartbeat()
-			link.OfferRingRoom(dir.Control)
+			link.AdvertiseRingLinks(dir.Control)
 		}
 	}
 }
@@ -137,7 +137,7 @@ func (a *acceptor) deliver(conn *socket.Conn, receiver *link.Receiver) {
 	switch s := a.node.subscriptions[hello.Subscriber]; {
 	case s == nil:
 		receiver.Close()
-	case hello.Geometry.Kind != s.endpoint.Queue:
+	case hello.Lanes.Kind != s.endpoint.Queue:
 		a.node.config.Warn("ipc: refused a connection", "session", hello.Who, "cause", "its link is another kind of queue than was declared")
 		receiver.Close()
 	default:

@@ -163,7 +163,7 @@ func (p *Publication) startHistorySearch() {
 }
 
 // connect makes a link and sends it to a subscriber. It runs within the gate, and needs no other lock.
-func (p *Publication) connect(t *fanout.Target, l *fanout.Link, geometry link.Geometry) (*link.Sender, error) {
+func (p *Publication) connect(t *fanout.Target, l *fanout.Link, geometry link.LaneConfig) (*link.Sender, error) {
 	var sender *link.Sender
 	to, err := t.Address()
 	if err == nil {
@@ -179,7 +179,7 @@ func (p *Publication) connect(t *fanout.Target, l *fanout.Link, geometry link.Ge
 	return sender, err
 }
 
-func (p *Publication) sendLink(t *fanout.Target, l *fanout.Link, to link.Address, geometry link.Geometry) (sender *link.Sender, err error) {
+func (p *Publication) sendLink(t *fanout.Target, l *fanout.Link, to link.Address, geometry link.LaneConfig) (sender *link.Sender, err error) {
 	if err := p.checkRoom(t, &to); err != nil {
 		if t.Peer.Dead() { // its control block only says how things were at its end
 			return nil, errs.ErrGone
@@ -216,17 +216,17 @@ func (p *Publication) sendLink(t *fanout.Target, l *fanout.Link, to link.Address
 	return link.Connect(to, hello, pool, p.node.control, p.config.Files...)
 }
 
-func (p *Publication) hello(t *fanout.Target, geometry link.Geometry) link.Hello {
+func (p *Publication) hello(t *fanout.Target, geometry link.LaneConfig) link.Hello {
 	return link.Hello{
-		Subscriber: t.ID,
-		Source:     p.Declaration.ID,
-		Slot:       p.Declaration.Waiter,
-		Who:        p.node.who,
-		Key:        p.Declaration.Key,
-		Everything: p.Declaration.AnyKey,
-		Encoding:   []byte(p.config.Encoding),
-		Geometry:   geometry,
-		Files:      len(p.config.Files),
+		Subscriber:  t.ID,
+		Source:      p.Declaration.ID,
+		Waiter:      p.Declaration.Waiter,
+		Who:         p.node.who,
+		Key:         p.Declaration.Key,
+		AnyKey:      p.Declaration.AnyKey,
+		Encoding:    []byte(p.config.Encoding),
+		Lanes:       geometry,
+		DeviceFiles: len(p.config.Files),
 	}
 }
 
@@ -234,7 +234,7 @@ func (p *Publication) hello(t *fanout.Target, geometry link.Geometry) link.Hello
 // many links waiting already, it first gives that session a moment to accept some.
 func (p *Publication) checkRoom(t *fanout.Target, to *link.Address) error {
 	if t.Queue != link.Ring {
-		return to.CheckRoom()
+		return to.CheckResources()
 	}
 	mayWait := socket.Backlog
 	if waiting, _ := to.Control.RingLinks(); waiting > 0 && !t.Peer.Local {
@@ -243,7 +243,7 @@ func (p *Publication) checkRoom(t *fanout.Target, to *link.Address) error {
 			to.AwaitAccepts(mayWait)
 		}
 	}
-	return to.CheckRingRoom(mayWait)
+	return to.CheckRingResources(mayWait)
 }
 
 // Close closes the publisher and leaves its links in a state, Ended or Closed. It reports

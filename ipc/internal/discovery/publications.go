@@ -68,7 +68,7 @@ func (ps *publications) retryLinks() error {
 		return nil
 	}
 	ps.shedRings()
-	hasRingRoom := link.RingRoom() > 0
+	hasRingRoom := link.SpareRingLinks() > 0
 	var failure error
 	for _, p := range ps.byID {
 		if owed := p.owesLink.Swap(false); owed {
@@ -89,7 +89,7 @@ func (ps *publications) shedRings() {
 	if !ps.hasRingLinks.Load() {
 		return
 	}
-	excess := link.ExcessRings()
+	excess := link.ExcessRingLinks()
 	for excess > 0 && ps.hasRingLinks.Load() {
 		ps.hasRingLinks.Store(false) // until some publisher turns out to have had one
 		for _, p := range ps.byID {

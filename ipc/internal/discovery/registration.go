@@ -38,7 +38,7 @@ func (r *registration) enter() (*domain.SessionDir, error) {
 		dir.Leave()
 		return nil, errors.Join(err, dir.Control.Close())
 	}
-	link.Register(dir.Control)
+	link.RegisterControl(dir.Control)
 	r.dirs = append(r.dirs, dir)
 	r.heartbeat()
 	return dir, nil
@@ -90,7 +90,7 @@ func (r *registration) openMissCounters(s *Subscription) error {
 func (r *registration) heartbeat() {
 	for _, dir := range r.dirs {
 		if r.hasRings {
-			link.OfferRingRoom(dir.Control)
+			link.AdvertiseRingLinks(dir.Control)
 		}
 		dir.Control.Heartbeat()
 	}
@@ -169,7 +169,7 @@ func (r *registration) leave() {
 // close unmaps the control blocks, once nothing else runs. It needs no lock.
 func (r *registration) close() (err error) {
 	for _, dir := range r.dirs {
-		link.Unregister(dir.Control)
+		link.UnregisterControl(dir.Control)
 		err = errors.Join(err, dir.Control.Close())
 	}
 	return err

@@ -273,7 +273,7 @@ func (s *Subscription) Publishers() (open, gone int) {
 		case hasGone:
 			gone++
 		case s.Queue.Draining():
-		case hello.Everything && len(s.exprs) > 0, s.wants(hello.Key):
+		case hello.AnyKey && len(s.exprs) > 0, s.wants(hello.Key):
 			open++
 		}
 	}

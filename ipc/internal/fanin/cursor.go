@@ -21,7 +21,7 @@ type Cursor struct {
 	maxUnits uint64     // that held may have; each sample has at least one, so this bounds their number too
 	sequence uint64     // of the run's first sample
 	topics   []*Topic
-	listener link.Listener
+	listener link.SignalCheck
 	// wary is for a ring, or a lane with rivals: other lanes that could bring an earlier
 	// sample without raising a flag.
 	wary, isRing bool
@@ -49,7 +49,7 @@ func (c *Cursor) Topic(e link.Entry) (_ *Topic, doubt uint64) { return recent(c.
 
 // Doubt is zero unless the publisher has asked for a flag. Asking before a take or a return, and
 // not after, only widens a race that the publisher's timer covers.
-func (c *Cursor) Doubt() uint64 { return c.listener.Doubt() }
+func (c *Cursor) Doubt() uint64 { return c.listener.SlowBits() }
 
 // Fits reports whether the holding limit allows an entry.
 func (c *Cursor) Fits(e link.Entry) bool { return c.held.units+e.Units() <= c.maxUnits }
@@ -91,7 +91,7 @@ func (c *Cursor) Hold(e link.Entry, topic *Topic) Sample {
 // ReleaseDoubt is zero for a handle that is live and in the open run, whose sample can be
 // added to the lane's last return.
 func (c *Cursor) ReleaseDoubt(h *Held, t Tag) uint64 {
-	return (uint64(t)>>32 ^ uint64(h.generation)) | t.bit()&(^h.live|c.lane.in.Unreturnable(h.block))
+	return (uint64(t)>>32 ^ uint64(h.generation)) | t.bit()&(^h.live|c.lane.in.UnmergeableUnits(h.block))
 }
 
 // Has reports whether a record is the open run's.
@@ -100,7 +100,7 @@ func (c *Cursor) Has(h *Held) bool { return h == c.held }
 // Release ends a handle about which there is no doubt.
 func (c *Cursor) Release(h *Held, t Tag) {
 	h.forget(t)
-	c.lane.in.ReleaseMore(t.bit())
+	c.lane.in.MergeRelease(t.bit())
 }
 
 // TakeRest fills the start of into with further samples of the open run, and returns their number.
@@ -154,7 +154,7 @@ func (q *Queue) openRun(ln *Lane, h *Held) bool {
 	c.next, c.counted, c.wary = next, next, ln.in.Ring != nil || len(c.rivals) > 0
 	c.maxUnits, c.sequence = min((l.maxPayload-l.heldPayload)/h.stride, uint64(q.config.MaxHeld-q.held)), header.Sequence
 	c.last = ln.head.Entry
-	c.held, c.lane, c.queue, c.isRing, c.topics, c.listener = h, ln, ln.in.Queue, ln.in.Ring != nil, ln.topics.byNumber, l.receiver.Listener()
+	c.held, c.lane, c.queue, c.isRing, c.topics, c.listener = h, ln, ln.in.Queue, ln.in.Ring != nil, ln.topics.byNumber, l.receiver.SignalCheck()
 	return true
 }
 

@@ -20,7 +20,7 @@ func (q *Queue) Conclude(h *Held, t Tag, kind link.ReturnKind) {
 	h.concluded |= t.bit()
 	q.giveBack(h.lane, slab.Set{Block: h.block, Units: t.bit()}, kind)
 	// A publisher that took the return before it went has counted the job itself.
-	if kind != link.Acknowledged && !h.lane.link.receiver.Wake() && h.lane.in.ReturnsUnread() {
+	if kind != link.Acknowledged && !h.lane.link.receiver.WakePublisher() && h.lane.in.ReturnsUnread() {
 		q.stranded++
 	}
 }

@@ -130,7 +130,7 @@ func (q *Queue) Retain(s Sample) Sample {
 	if h.handles == nil {
 		h.handles = new([slab.BlockUnits]int32)
 	}
-	h.handles[s.Tag.entry().Unit()]++
+	h.handles[s.Tag.entry().FirstUnit()]++
 	h.retained |= s.Tag.bit()
 	second.base, second.stride, second.size, second.lane = h.base, h.stride, h.size, h.lane
 	second.extras = extras{
@@ -138,7 +138,7 @@ func (q *Queue) Retain(s Sample) Sample {
 		handles: second.handles, original: h,
 	}
 	if alias.Enabled {
-		payload := unsafe.Slice((*byte)(unsafe.Add(h.base, s.Tag.entry().Unit()*h.stride)), len(s.Payload()))
+		payload := unsafe.Slice((*byte)(unsafe.Add(h.base, s.Tag.entry().FirstUnit()*h.stride)), len(s.Payload()))
 		second.base, second.stride = unsafe.Pointer(unsafe.SliceData(alias.Of(payload))), 0
 		second.Attachment = alias.Of(h.Attachment)
 	}
@@ -169,7 +169,7 @@ func (q *Queue) Release(h *Held, t Tag) {
 		}
 		h = second.original
 		q.recycle(second)
-		handles := &h.handles[t.entry().Unit()]
+		handles := &h.handles[t.entry().FirstUnit()]
 		if *handles--; *handles == 0 {
 			h.retained &^= t.bit()
 		}
@@ -243,6 +243,6 @@ func (q *Queue) giveBack(ln *Lane, samples slab.Set, kind link.ReturnKind) {
 func (q *Queue) signal(l *Link) {
 	l.receiver.Signal()
 	if c := &q.Cursor; c.held != nil && c.lane.link == l {
-		c.listener = l.receiver.Listener()
+		c.listener = l.receiver.SignalCheck()
 	}
 }

@@ -15,7 +15,7 @@ func (q *Queue) Forget() { q.departed = nil }
 
 // Knows reports whether Publishers has a source, or has had it since Remember.
 func (q *Queue) Knows(source uint64) bool {
-	return q.departed[source] || slices.ContainsFunc(q.buckets[link.Bucket(source)], func(l *Link) bool {
+	return q.departed[source] || slices.ContainsFunc(q.buckets[link.FlagBucket(source)], func(l *Link) bool {
 		return l.receiver.Hello.Source == source && l.counts()
 	})
 }

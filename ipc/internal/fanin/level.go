@@ -27,16 +27,16 @@ func (v *level) remove(ln *Lane) {
 
 // fix moves a lane to its place, from its index.
 func (v *level) fix(ln *Lane) {
-	heap, i, turn := v.heap, ln.index, ln.head.Run.Turn
-	for parent := (i - 1) / 2; i > 0 && turn < heap[parent].head.Run.Turn; parent = (i - 1) / 2 {
+	heap, i, turn := v.heap, ln.index, ln.head.Run.Ticket
+	for parent := (i - 1) / 2; i > 0 && turn < heap[parent].head.Run.Ticket; parent = (i - 1) / 2 {
 		heap[i], heap[parent].index = heap[parent], i
 		i = parent
 	}
 	for child := 2*i + 1; child < len(heap); child = 2*i + 1 {
-		if child+1 < len(heap) && heap[child+1].head.Run.Turn < heap[child].head.Run.Turn {
+		if child+1 < len(heap) && heap[child+1].head.Run.Ticket < heap[child].head.Run.Ticket {
 			child++
 		}
-		if turn <= heap[child].head.Run.Turn {
+		if turn <= heap[child].head.Run.Ticket {
 			break
 		}
 		heap[i], heap[child].index = heap[child], i

@@ -19,12 +19,12 @@ func TestALevelKeepsTheEarliestTurnFirst(t *testing.T) {
 		switch step := random.IntN(3); {
 		case len(lanes) == 0 || step == 0 && len(lanes) < 20:
 			ln := new(Lane)
-			ln.head.Run.Turn = random.Uint64N(50)
+			ln.head.Run.Ticket = random.Uint64N(50)
 			v.push(ln)
 			lanes = append(lanes, ln)
 		case step == 1:
 			ln := lanes[random.IntN(len(lanes))]
-			ln.head.Run.Turn = random.Uint64N(50)
+			ln.head.Run.Ticket = random.Uint64N(50)
 			v.fix(ln)
 		default:
 			i := random.IntN(len(lanes))
@@ -37,8 +37,8 @@ func TestALevelKeepsTheEarliestTurnFirst(t *testing.T) {
 			testkit.Equal(t, "the lane at its index", v.heap[ln.index], ln)
 		}
 		if len(lanes) > 0 {
-			earliest := slices.MinFunc(lanes, func(a, b *Lane) int { return cmp.Compare(a.head.Run.Turn, b.head.Run.Turn) })
-			testkit.Equal(t, "first turn", v.heap[0].head.Run.Turn, earliest.head.Run.Turn)
+			earliest := slices.MinFunc(lanes, func(a, b *Lane) int { return cmp.Compare(a.head.Run.Ticket, b.head.Run.Ticket) })
+			testkit.Equal(t, "first turn", v.heap[0].head.Run.Ticket, earliest.head.Run.Ticket)
 		}
 	}
 }

@@ -39,7 +39,7 @@ type Link struct {
 
 // Lane is one priority of a link. Once it is empty, its publisher may give it another.
 type Lane struct {
-	in     link.In
+	in     link.LaneReader
 	link   *Link
 	topics topics
 
@@ -65,7 +65,7 @@ func (q *Queue) Attach(r *link.Receiver) *Link {
 	}
 	q.links = append(q.links, l)
 	delete(q.Suspended, r.Hello.Source)
-	bucket := &q.buckets[link.Bucket(r.Hello.Source)]
+	bucket := &q.buckets[link.FlagBucket(r.Hello.Source)]
 	*bucket = append(*bucket, l)
 	q.chooseMode()
 	fault.At("accept/attached")
@@ -80,7 +80,7 @@ func (q *Queue) CatchUp(news uint64) {
 		// Backwards, since reviewing a link can remove it.
 		bucket := &q.buckets[bits.TrailingZeros32(flags)]
 		for i := len(*bucket) - 1; i >= 0; i-- {
-			if l := (*bucket)[i]; l.receiver.Flagged() {
+			if l := (*bucket)[i]; l.receiver.TakeFlag() {
 				q.review(l)
 			}
 		}
@@ -98,7 +98,7 @@ func (q *Queue) review(l *Link) {
 	case link.Closed:
 		l.finish(Closed)
 	case link.Suspended:
-		l.suspended = !l.receiver.Hello.Everything
+		l.suspended = !l.receiver.Hello.AnyKey
 		l.finish(0)
 	case link.Unlinked:
 		l.finish(0)
@@ -188,7 +188,7 @@ func (q *Queue) retire(l *Link) {
 	last := q.links[len(q.links)-1]
 	q.links[l.index], last.index = last, l.index
 	q.links = slices.Delete(q.links, len(q.links)-1, len(q.links))
-	bucket := &q.buckets[link.Bucket(l.receiver.Hello.Source)]
+	bucket := &q.buckets[link.FlagBucket(l.receiver.Hello.Source)]
 	*bucket = slices.DeleteFunc(*bucket, func(other *Link) bool { return other == l })
 	// After Remove and Add a publisher has two links, and its end follows both.
 	twin := slices.IndexFunc(*bucket, func(other *Link) bool { return other.receiver.Hello.Source == l.receiver.Hello.Source })

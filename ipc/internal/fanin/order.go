@@ -116,7 +116,7 @@ func (l *Link) mayHaveChanged() bool {
 func (q *Queue) pollLink(l *Link) {
 	l.attention = l.finished
 	for _, ln := range l.lanes {
-		if ln.index < 0 && ln.in.Bare() {
+		if ln.index < 0 && ln.in.Empty() {
 			continue
 		}
 		if q.config.Kind == link.Ring {
@@ -223,7 +223,7 @@ func (q *Queue) took(ln *Lane, n int) {
 		return
 	}
 	ln.setWaiting(max(ln.waiting-n, 0))
-	if n > 0 && ln.in.Bare() {
+	if n > 0 && ln.in.Empty() {
 		q.empty(ln)
 	} else {
 		q.look(ln)
@@ -256,7 +256,7 @@ func (q *Queue) trim() {
 				if q.config.Member {
 					kind = link.Overflowed
 				}
-				q.giveBack(ln, ln.head.Run.ID(ln.head.Entry).Set(), kind)
+				q.giveBack(ln, ln.head.Run.BufferID(ln.head.Entry).Set(), kind)
 			}
 			if !ln.link.retired {
 				q.took(ln, n)
@@ -297,7 +297,7 @@ func (q *Queue) pick() *Lane {
 			}
 			for _, ln := range l.lanes {
 				if ln.index < 0 {
-					again = !ln.in.Bare() && q.look(ln) || again
+					again = !ln.in.Empty() && q.look(ln) || again
 				} else if replaces {
 					was := ln.level.priority
 					again = q.look(ln) && ln.level.priority != was || again

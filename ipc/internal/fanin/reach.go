@@ -19,7 +19,7 @@ type Obstacle struct {
 }
 
 // runEnd returns how far into the pool an entry of a run could reach, however corrupt.
-func runEnd(header *link.Run) uint64 {
+func runEnd(header *link.RunHeader) uint64 {
 	return header.Offset + link.MaxRun*uint64(header.Stride)*link.Unit + link.MaxEntrySize
 }
 
@@ -31,7 +31,7 @@ func (q *Queue) mapHead(ln *Lane, start, size uint64, mayRun bool) bool {
 	if mayRun {
 		l.growView(runEnd(header)) // or else each sample is taken by itself
 	}
-	if _, doubt := recent(ln.topics.byNumber, topic); doubt != 0 && topic != link.OwnTopic && topic != link.TopicInEnvelope {
+	if _, doubt := recent(ln.topics.byNumber, topic); doubt != 0 && topic != link.DefaultTopic && topic != link.TopicInEnvelope {
 		if !q.mapRange(l, l.arena, link.ChunkBytes) {
 			return false
 		}
@@ -45,7 +45,7 @@ func (q *Queue) mapHead(ln *Lane, start, size uint64, mayRun bool) bool {
 	return q.mapRange(l, start, size+1)
 }
 
-func (l *Link) envelopeAt(header *link.Run) uint64 {
+func (l *Link) envelopeAt(header *link.RunHeader) uint64 {
 	return l.arena + uint64(header.Envelope)*link.Unit
 }
 
@@ -171,7 +171,7 @@ func (q *Queue) findObstacle() {
 		q.obstacle.Since = math.MaxUint64
 	}
 	for _, l := range q.incomplete {
-		q.obstacle = Obstacle{l.unmapped, min(q.obstacle.Since, l.receiver.NextLaneSince())}
+		q.obstacle = Obstacle{l.unmapped, min(q.obstacle.Since, l.receiver.NextLaneTicket())}
 	}
 	q.chooseMode()
 }

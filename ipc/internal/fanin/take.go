@@ -35,7 +35,7 @@ const minHeld = 2
 func (q *Queue) Bare() bool { return q.SoloIsBare() && q.Idle() }
 
 // SoloIsBare is the first half of Bare.
-func (q *Queue) SoloIsBare() bool { return q.solo != nil && q.solo.in.Bare() }
+func (q *Queue) SoloIsBare() bool { return q.solo != nil && q.solo.in.Empty() }
 
 // Idle follows a look that found nothing in the lane last taken from, and reports whether
 // Take would say Empty for that reason alone. It starts to fetch the next payload, whose
@@ -46,7 +46,7 @@ func (q *Queue) Idle() bool {
 		return false
 	}
 	if h := q.Cursor.held; h != nil && !ln.guess.large() {
-		prefetch.ForRead(unsafe.Add(h.base, (q.Cursor.last.Unit()+q.Cursor.last.Units())*h.stride))
+		prefetch.ForRead(unsafe.Add(h.base, (q.Cursor.last.FirstUnit()+q.Cursor.last.Units())*h.stride))
 	} else {
 		ln.anticipateRun()
 	}
@@ -64,7 +64,7 @@ func (q *Queue) Take() (Sample, Status) {
 	if ln == nil || len(q.ends) > 0 {
 		return Sample{}, q.idle()
 	}
-	if ln == q.solo && !ln.in.Glance(&ln.head) && !q.lookAtSolo() {
+	if ln == q.solo && !ln.in.PeekFast(&ln.head) && !q.lookAtSolo() {
 		return Sample{}, q.idle()
 	}
 	// After the lanes: a link or a lane that is not attached yet could hold
@@ -77,17 +77,17 @@ func (q *Queue) Take() (Sample, Status) {
 	}
 	e, header, l := ln.head.Entry, &ln.head.Run, ln.link
 	stride := uint64(header.Stride) * link.Unit
-	start, footprint := header.Offset+e.Unit()*stride, e.Units()*stride
+	start, footprint := header.Offset+e.FirstUnit()*stride, e.Units()*stride
 	if l.held >= minHeld || q.held >= q.config.MaxHeld {
 		if status := q.checkLimits(ln, footprint); status != OK {
 			return Sample{}, status
 		}
 	}
-	if q.Obstructed() && header.Turn >= q.obstacle.Since {
+	if q.Obstructed() && header.Ticket >= q.obstacle.Since {
 		return Sample{}, q.obstructed()
 	}
 	size := header.Size + e.Size()
-	end, mayRun := start+size+1, header.Flags&link.Single == 0 && stride <= link.MaxEntrySize
+	end, mayRun := start+size+1, header.Flags&link.FlagSingle == 0 && stride <= link.MaxEntrySize
 	if mayRun {
 		end = max(end, runEnd(header))
 	}
@@ -134,7 +134,7 @@ func (q *Queue) Take() (Sample, Status) {
 	s := Sample{h, h.tag(e), topic, header.Sequence + e.Index()}
 	q.last = ln
 	ln.guess.follow(start, footprint)
-	if header.Flags&link.Single == 0 && !alias.Enabled && q.openRun(ln, h) {
+	if header.Flags&link.FlagSingle == 0 && !alias.Enabled && q.openRun(ln, h) {
 		ln.readAhead()
 		return s, OK
 	}
@@ -158,11 +158,11 @@ func (q *Queue) hold(ln *Lane, attachment []byte) *Held {
 	if e.Index() == 0 {
 		h.missed += uint64(header.Skipped)
 	}
-	h.Time, h.Redelivered = header.Time, header.Flags&link.Redelivered != 0
+	h.Time, h.Redelivered = header.Time, header.Flags&link.FlagRedelivered != 0
 	if header.EnvelopeSize != 0 {
 		h.Attachment, h.envelopeBytes = attachment, uint64(header.EnvelopeSize)*link.Unit
 	}
-	release.Store64(&h.live, 1<<e.Unit())
+	release.Store64(&h.live, 1<<e.FirstUnit())
 	return h
 }
 

@@ -67,8 +67,8 @@ func (q *Queue) unwrap(ln *Lane) (topic *Topic, attachment []byte) {
 	}
 	switch number {
 	case link.TopicInEnvelope:
-	case link.OwnTopic:
-		label, ok = link.OwnLabel, true
+	case link.DefaultTopic:
+		label, ok = link.DefaultLabel, true
 	default:
 		start, n := q.findCell(l, number)
 		label, _, ok = link.SplitEnvelope(q.slice(l, start, n))

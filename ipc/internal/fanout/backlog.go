@@ -200,7 +200,7 @@ func (b *Backlog) withdraw(d *Delivery, s *stop) bool {
 	s.offered, ln.offered = false, false
 	var skipped uint32
 	if ln.out.Len() > 0 {
-		_, run := ln.out.At(0)
+		_, run := ln.out.EntryAt(0)
 		skipped = run.Skipped
 	}
 	evicted := 0

@@ -69,7 +69,7 @@ func (d *Dictionary) addChunk() bool {
 		return false
 	}
 	d.last, d.next, d.end = l.Share(), d.end, min(d.end+link.ChunkCells, link.TopicInEnvelope)
-	link.SetChunk(d.first.Bytes(), d.next, d.last.Offset())
+	link.SetChunkOffset(d.first.Bytes(), d.next, d.last.Offset())
 	return true
 }
 

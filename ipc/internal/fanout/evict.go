@@ -118,7 +118,7 @@ func (v *evictor) takeBack(from *slab.Pool, size int) bool {
 	for i := range v.cursors { // before any eviction changes the pool
 		// Whatever is ahead of a victim has to go with it.
 		for c := &v.cursors[i]; c.next > 0; c.next-- {
-			if e, run := c.lane.out.At(c.next - 1); v.helps(from, run.ID(e), size) {
+			if e, run := c.lane.out.EntryAt(c.next - 1); v.helps(from, run.BufferID(e), size) {
 				break
 			}
 		}
@@ -179,8 +179,8 @@ func (v *evictor) chooseVictims(from *slab.Pool, size, short int, spareNewest bo
 func (c *cursor) load(spareNewest bool) {
 	c.live = c.next < c.unread-1 || c.next < c.unread && !spareNewest
 	if c.live {
-		e, run := c.lane.out.At(c.next)
-		c.id, c.sequence = run.ID(e), run.Sequence+e.Index()
+		e, run := c.lane.out.EntryAt(c.next)
+		c.id, c.sequence = run.BufferID(e), run.Sequence+e.Index()
 		c.live = c.lane.link.owes.hasAll(c.id.Set())
 	}
 }

@@ -43,7 +43,7 @@ type Config struct {
 	EveryDrop        bool // Dropped wants each overflow too, and not just a group's first
 
 	// Connect sends a new link to a target. It returns [errs.ErrGone] if there is no such session.
-	Connect func(t *Target, l *Link, geometry link.Geometry) (*link.Sender, error)
+	Connect func(t *Target, l *Link, geometry link.LaneConfig) (*link.Sender, error)
 	// Refused reports that a Ring has been left without a link, and asks for calls to [Router.Link].
 	Refused func()
 	// Search asks for calls to [Router.NextSearch], until that returns nil.

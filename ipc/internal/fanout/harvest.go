@@ -51,8 +51,8 @@ func (ls *Links) harvestLink(l *Link) {
 func (ls *Links) takeBackEvicted(ln *Lane, n int) {
 	ls.f.Writer.charge()
 	for i := -n; i < 0; i++ {
-		e, run := ln.out.At(i)
-		ls.takeBack(ln.link, run.ID(e))
+		e, run := ln.out.EntryAt(i)
+		ls.takeBack(ln.link, run.BufferID(e))
 	}
 	ls.checkLane(ln)
 }

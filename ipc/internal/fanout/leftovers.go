@@ -17,7 +17,7 @@ const linkBytes = 32 << 10
 
 // tallyUnseen counts all that a new link would keep alive if its publisher were killed.
 func (l *Link) tallyUnseen() {
-	l.unseen = l.sender.SetUnseen(linkBytes + l.store.arena.Resident() + l.store.touchedBytes)
+	l.unseen = l.sender.SetQueuedBytes(linkBytes + l.store.arena.Resident() + l.store.touchedBytes)
 }
 
 // limitLeftovers takes back, as the publisher closes, whatever its subscribers will not receive.
@@ -32,13 +32,13 @@ func (ls *Links) limitLeftovers() {
 			continue
 		}
 		bytes := linkBytes + l.weighNewest(math.MaxInt, func(*Lane, int) {})
-		if allowance := l.sender.Leave(bytes); allowance < bytes {
+		if allowance := l.sender.SetFinalQueuedBytes(bytes); allowance < bytes {
 			allowances[l] = allowance
 			l.peer.Wake() // all of them before any wait
 		}
 	}
 	for l, allowance := range allowances {
-		if l.sender.Stopped() {
+		if l.sender.SubscriberStopped() {
 			l.weighNewest(allowance, func(ln *Lane, samples int) {
 				ls.takeBackEvicted(ln, ln.out.Ring.Keep(samples))
 				ln.signalEviction()
@@ -49,7 +49,7 @@ func (ls *Links) limitLeftovers() {
 	left := linkBytes + ls.f.store.payloads.InUse() + ls.f.store.payloads.Idle() + ls.f.store.envelopes.InUse()
 	for _, l := range ls.all {
 		if l.tallied() && !l.cut && !l.abandoned {
-			l.sender.Leave(left)
+			l.sender.SetFinalQueuedBytes(left)
 		}
 	}
 }
@@ -63,8 +63,8 @@ func (l *Link) weighNewest(limit int, met func(ln *Lane, samples int)) (bytes in
 	for _, ln := range slices.SortedFunc(slices.Values(l.lanes), func(a, b *Lane) int { return cmp.Compare(b.priority, a.priority) }) {
 		unread, samples, page := ln.out.Len(), 0, ^uint32(0)
 		for ; samples < unread && bytes < limit; samples++ {
-			e, run := ln.out.At(unread - 1 - samples)
-			id := run.ID(e)
+			e, run := ln.out.EntryAt(unread - 1 - samples)
+			id := run.BufferID(e)
 			if !l.owes.hasAll(id.Set()) {
 				continue
 			}

@@ -45,7 +45,7 @@ type Link struct {
 
 // Lane is one priority of a link.
 type Lane struct {
-	out       link.Out
+	out       link.LaneWriter
 	link      *Link
 	id        uint64 // tells it from every other lane that the publisher has had
 	priority  int
@@ -83,17 +83,17 @@ func (ls *Links) connect(t *Target) error {
 		l.boundedBytes = &ls.boundedBytes
 	}
 	history := sync.OnceValue(func() []*sample { return f.firstHistory(t) })
-	geometry := link.Geometry{Kind: l.kind, Capacity: l.capacity}
+	geometry := link.LaneConfig{Kind: l.kind, Capacity: l.capacity}
 	if l.kind != link.Ring {
 		geometry.Capacity += len(history())
 	}
 	l.laneCapacity = geometry.Capacity
 	// With room for all that the link can owe, and the return that stays open, a release never waits.
-	geometry.Returns = geometry.Capacity + t.MaxHeld + maxUnharvested
+	geometry.ReturnCapacity = geometry.Capacity + t.MaxHeld + maxUnharvested
 	if l.group == nil {
-		geometry.Returns = min(geometry.Returns, maxBuffers) + 1
+		geometry.ReturnCapacity = min(geometry.ReturnCapacity, maxBuffers) + 1
 	} else { // a job can come back in two steps, and be given again between them
-		geometry.Returns *= 2
+		geometry.ReturnCapacity *= 2
 	}
 
 	var err error
@@ -236,7 +236,7 @@ func (ls *Links) skip(l *Link) {
 	if fault.Enabled {
 		fault.At("publish/skipping")
 	}
-	l.sender.Skip()
+	l.sender.CountSkipped()
 }
 
 // signalEviction tells a subscriber that asks that the lane has lost entries.

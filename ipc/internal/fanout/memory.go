@@ -50,12 +50,12 @@ func (m *memory) open(config *Config) error {
 	}
 	envelopes := wholePages(min(max(budget/4, minEnvelopeBytes), maxEnvelopeBytes))
 	least := budget - m.arenaAt + envelopes + link.DictionaryBytes
-	fits := (fsize.Limit() - shm.HeaderSize - m.arenaAt - link.PoolSlack) &^ (slab.PageSize - 1)
+	fits := (fsize.Limit() - shm.HeaderSize - m.arenaAt - link.PoolPadding) &^ (slab.PageSize - 1)
 	arenaBytes := max(min(slab.ArenaSize(least), fits), least)
-	m.shortened = fsize.Check(shm.HeaderSize + m.arenaAt + slab.ArenaSize(least) + link.PoolSlack)
+	m.shortened = fsize.Check(shm.HeaderSize + m.arenaAt + slab.ArenaSize(least) + link.PoolPadding)
 
 	touched := fixed && !config.Untouched
-	err := m.create(m.arenaAt+arenaBytes+link.PoolSlack, touched)
+	err := m.create(m.arenaAt+arenaBytes+link.PoolPadding, touched)
 	if err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func (s *segment) create(size int, dense bool) (err error) {
 	descriptors.Count(1)
 	if err = s.file.Chmod(0o444); err == nil {
 		s.view, err = mapping.Open(s.file, mapping.Options{
-			Format: link.PoolFormat, Access: shm.ReadWrite, Bytes: s.arenaAt + link.FirstView, Dense: dense,
+			Format: link.PoolFormat, Access: shm.ReadWrite, Bytes: s.arenaAt + link.InitialMapBytes, Dense: dense,
 		})
 	}
 	if err != nil {

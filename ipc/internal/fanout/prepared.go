@@ -42,7 +42,7 @@ func (w *Writer) prepare(m *Message, size int, withRun bool) {
 	}
 	if withRun && m.Route.current(&w.f.Router) && w.admit(m, 1) > 0 && m.Route.current(&w.f.Router) {
 		next := sample{buffer: loan.Peek(), topic: m.Topic, sequence: w.sequence + 1}
-		w.openRun(&next, link.Single)
+		w.openRun(&next, link.FlagSingle)
 		w.row, w.uncharged.Units, p.route = loan.Row(), 0, m.Route
 	}
 	p.ready, p.lent, p.loan = true, false, loan

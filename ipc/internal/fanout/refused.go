@@ -79,7 +79,7 @@ func (r *Router) forgetRefusal(t *Target) {
 func (r *Router) retryPromptly() {
 	for _, t := range r.refused {
 		refusal := t.refusal
-		if refusal == nil || refusal.at.RingRefusal(refusal.mayWait) != nil {
+		if refusal == nil || refusal.at.CheckRingAdmission(refusal.mayWait) != nil {
 			continue
 		}
 		if refusal.tries++; refusal.tries > eagerTries {
@@ -117,7 +117,7 @@ func (r *Router) MayWait() int {
 			sessions[t.Peer] = true
 		}
 	}
-	return link.MayWait(len(sessions))
+	return link.MaxPendingLinks(len(sessions))
 }
 
 // Refused reports whether the target is a Ring that does without a link.
@@ -128,7 +128,7 @@ func (r *Router) RetryRefused(hasRoom bool) {
 	for _, t := range r.refused {
 		if t.Peer.DeadCached() { // with no link, nothing else tells
 			r.drop(t)
-		} else if cause := t.refusal.at.RingRefusal(t.refusal.mayWait); cause != nil {
+		} else if cause := t.refusal.at.CheckRingAdmission(t.refusal.mayWait); cause != nil {
 			t.refusal.cause = cause
 		} else if hasRoom {
 			_ = r.f.Links.connect(t) // for a target that is refused already, it cannot fail

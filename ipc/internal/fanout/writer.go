@@ -69,7 +69,7 @@ func (w *Writer) Open(t *Topic) bool { return w.count < w.limit && t.route == w.
 func (w *Writer) Doubt(l slab.Loan) uint64 {
 	doubt := w.row.Doubt(l)
 	for _, ln := range w.lanes {
-		doubt |= ln.out.TurnDoubt()
+		doubt |= ln.out.TicketSlowBits()
 	}
 	return doubt
 }
@@ -93,7 +93,7 @@ func (w *Writer) Roomy() bool { return w.count <= w.roomy }
 // Append pushes an entry of the open run, and returns a word that is zero unless the subscriber needs a Signal.
 func (ln *Lane) Append(e link.Entry) (doubt uint64) {
 	ln.out.Append(e)
-	return ln.out.Doubt()
+	return ln.out.SignalSlowBits()
 }
 
 // Extend is the steps that follow Doubt in one call. Unless quiet, Signal must follow.
@@ -127,7 +127,7 @@ func (w *Writer) Send(loans []slab.Loan, m *Message) (n int, o Outcome) {
 	}
 	var flags uint16
 	if room == 1 || len(loans) == 1 && (kept || broken || m.Priority != 0) {
-		flags = link.Single
+		flags = link.FlagSingle
 	}
 	timed := w.openRun(&first, flags)
 	if kept {
@@ -316,9 +316,9 @@ func (w *Writer) resend(ln *Lane, s *sample, redelivered bool) Outcome {
 	w.closeRun()
 	w.lanes = append(w.lanes[:0], ln)
 	s.buffer.Retain()
-	flags := uint16(link.Single)
+	flags := uint16(link.FlagSingle)
 	if redelivered {
-		flags |= link.Redelivered
+		flags |= link.FlagRedelivered
 	}
 	w.openRun(s, flags)
 	w.push(1)
@@ -349,7 +349,7 @@ func (w *Writer) signal(firstTime bool) (o Outcome) {
 				continue
 			}
 		}
-		if ln.out.Doubt() == 0 {
+		if ln.out.SignalSlowBits() == 0 {
 			o.reach(l)
 			continue
 		}

@@ -78,7 +78,7 @@ var entryFaults = map[string]entryFault{
 func playDeclarer(p *testkit.Parent) error {
 	var own belongings
 	_, entered := own.enter(p.Args[0])
-	link.OfferRingRoom(entered.Control)
+	link.AdvertiseRingLinks(entered.Control)
 	defer own.drop()
 	entry := ownPart(p.Args[0], "")
 	replace("\n", "\n"+goodClaim)(entry, nil)

@@ -42,7 +42,7 @@ func FuzzHello(f *testing.F) {
 	for _, isRing := range []bool{false, true} {
 		hello := testkit.Must(json.Marshal(link.Hello{
 			Subscriber: 7, Source: 1, Key: key, Encoding: []byte("text"), PayloadBytes: envelopeAt,
-			Geometry: link.Geometry{Kind: kindOf(isRing), Capacity: capacity, Returns: 4 * rounds},
+			Lanes: link.LaneConfig{Kind: kindOf(isRing), Capacity: capacity, ReturnCapacity: 4 * rounds},
 		}))
 		f.Add(isRing, hello)
 		f.Add(!isRing, hello)
@@ -68,16 +68,16 @@ func FuzzEntries(f *testing.F) {
 	e.Encode(envelope)
 	for i := range 4 {
 		f.Add(i&1 != 0, i&2 != 0, encode([]slot{
-			{1, link.NewEntry(0, 0, link.OwnTopic, 64)}, {2, link.NewEntry(1, 1, link.OwnTopic, 1)}, {3, link.NewEntry(1, 2, link.OwnTopic, 9000)},
+			{1, link.NewEntry(0, 0, link.DefaultTopic, 64)}, {2, link.NewEntry(1, 1, link.DefaultTopic, 1)}, {3, link.NewEntry(1, 2, link.DefaultTopic, 9000)},
 			{4, link.NewEntry(2, 3, 1, 1)}, {5, link.NewEntry(0, 0, link.TopicInEnvelope, 1) | 1<<49},
-		}), encode([]link.Run{
+		}), encode([]link.RunHeader{
 			{Sequence: 1, Stride: 1}, {Sequence: 5, Stride: 1, Priority: 3, Envelope: envelopeAt / link.Unit, EnvelopeSize: 1},
 		}), envelope)
 	}
 	f.Fuzz(func(t *testing.T, isRing, alone bool, slots, runs, envelopes []byte) {
 		withRoguePublisher(t, isRing, alone, func(r *roguePublisher) {
 			copy(r.memory[slotAt(0):slotAt(capacity)], slots)
-			copy(r.memory[runsAt(r.hello.Geometry):][:capacity*runBytes], runs)
+			copy(r.memory[runsAt(r.hello.Lanes):][:capacity*runBytes], runs)
 			copy(r.pool[envelopeAt:dictionaryAt], envelopes)
 			copy(r.pool[dictionaryAt+link.Unit:], envelopes)
 			r.greet()

@@ -97,8 +97,8 @@ func returnsAt(kind link.Kind) int {
 	return laneAt + roundUp(ring.Size[link.Entry](capacity))
 }
 
-func runsAt(g link.Geometry) int {
-	return returnsAt(g.Kind) + roundUp(fifo.Size[link.Return](g.Returns))
+func runsAt(g link.LaneConfig) int {
+	return returnsAt(g.Kind) + roundUp(fifo.Size[link.Return](g.ReturnCapacity))
 }
 
 func roundUp(n int) int { return (n + 127) &^ 127 }

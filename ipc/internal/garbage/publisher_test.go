@@ -22,9 +22,9 @@ import (
 
 const (
 	payloadAt    = page // after the dictionary's directory
-	poolBytes    = link.FirstView + 2*link.ChunkBytes
-	envelopeAt   = link.FirstView - page
-	dictionaryAt = link.FirstView
+	poolBytes    = link.InitialMapBytes + 2*link.ChunkBytes
+	envelopeAt   = link.InitialMapBytes - page
+	dictionaryAt = link.InitialMapBytes
 )
 
 // roguePublisher sends its link to itself first, so that it can change the
@@ -39,7 +39,7 @@ type roguePublisher struct {
 	conn    *socket.Conn
 	board   *wake.Control
 	sender  *link.Sender
-	out     link.Out
+	out     link.LaneWriter
 	pushed  int
 	random  *rand.Rand
 }
@@ -53,13 +53,13 @@ func newRoguePublisher(dir string, kind link.Kind, seed int) *roguePublisher {
 	r.keep(pool)
 	r.pool = pool.Bytes()
 	copy(r.pool[payloadAt:], payload(0))
-	link.SetChunk(r.pool, 0, dictionaryAt)
-	link.SetChunk(r.pool, link.TopicInEnvelope, dictionaryAt)
+	link.SetChunkOffset(r.pool, 0, dictionaryAt)
+	link.SetChunkOffset(r.pool, link.TopicInEnvelope, dictionaryAt)
 	for claim := range view.Candidates(domain.Subscriber, key) {
 		peer := claim.Peer
 		r.hello = link.Hello{
 			Subscriber: claim.ID, Source: 1, Who: rogueName, Key: key, PayloadBytes: envelopeAt, EnvelopeBytes: 64 * page,
-			Geometry: link.Geometry{Kind: kind, Capacity: capacity, Returns: 4 * rounds},
+			Lanes: link.LaneConfig{Kind: kind, Capacity: capacity, ReturnCapacity: 4 * rounds},
 		}
 		r.conn, r.board = testkit.Must(peer.Dial(domain.SocketFor(kind))), testkit.Must(peer.OpenControl())
 		toSelf := link.Address{Conn: testkit.Must(socket.Dial(ownPart(dir, "socket"))), Control: r.board, Waiter: claim.Waiter}
@@ -87,10 +87,10 @@ func (r *roguePublisher) greet() {
 }
 
 // push sends one page in a run of its own, as edit leaves that.
-func (r *roguePublisher) push(edit func(*link.Run, *link.Entry)) {
+func (r *roguePublisher) push(edit func(*link.RunHeader, *link.Entry)) {
 	r.pushed++
-	run, e := r.out.OpenRun(), link.NewEntry(0, 0, link.OwnTopic, page)
-	*run = link.Run{Sequence: uint64(r.pushed), Turn: run.Turn, Offset: payloadAt, Stride: page / link.Unit}
+	run, e := r.out.OpenRun(), link.NewEntry(0, 0, link.DefaultTopic, page)
+	*run = link.RunHeader{Sequence: uint64(r.pushed), Ticket: run.Ticket, Offset: payloadAt, Stride: page / link.Unit}
 	if edit != nil {
 		edit(run, &e)
 	}
@@ -105,17 +105,17 @@ func (r *roguePublisher) push(edit func(*link.Run, *link.Entry)) {
 func (r *roguePublisher) pushEnvelope(e link.Envelope, edit func(encoded memory)) {
 	e.Encode(r.pool[envelopeAt:])
 	edit(r.pool[envelopeAt:])
-	r.push(func(run *link.Run, entry *link.Entry) {
+	r.push(func(run *link.RunHeader, entry *link.Entry) {
 		run.Envelope, run.EnvelopeSize, *entry = envelopeAt/link.Unit, 1, link.NewEntry(0, 0, link.TopicInEnvelope, page)
 	})
 }
 
-func runFault(edit func(*link.Run)) func(*roguePublisher) {
-	return func(r *roguePublisher) { r.push(func(run *link.Run, _ *link.Entry) { edit(run) }) }
+func runFault(edit func(*link.RunHeader)) func(*roguePublisher) {
+	return func(r *roguePublisher) { r.push(func(run *link.RunHeader, _ *link.Entry) { edit(run) }) }
 }
 
 func badEntry(e link.Entry) func(*roguePublisher) {
-	return func(r *roguePublisher) { r.push(func(_ *link.Run, entry *link.Entry) { *entry = e }) }
+	return func(r *roguePublisher) { r.push(func(_ *link.RunHeader, entry *link.Entry) { *entry = e }) }
 }
 
 // dictionaryFault uses the last cell, past which a label cannot reach.
@@ -140,21 +140,23 @@ var linkFaults = map[string]func(*roguePublisher){
 	"too many lanes":        func(r *roguePublisher) { r.put32(laneCountAt, link.MaxLanes+1) },
 	"lane never set up":     func(r *roguePublisher) { r.put32(laneCountAt, 2) },
 	"stamp ahead":           func(r *roguePublisher) { r.put64(slotAt(1), 1<<40) },
-	"size":                  badEntry(link.NewEntry(0, 0, link.OwnTopic, page+1)),
-	"size negative":         runFault(func(run *link.Run) { run.Size = 1 << 63 }),
-	"size that wraps":       runFault(func(run *link.Run) { run.Size = 1<<64 - 1 }),
-	"offset":                runFault(func(run *link.Run) { run.Offset = poolBytes - page + 1 }),
-	"offset largest":        runFault(func(run *link.Run) { run.Offset = 1<<64 - 1 }),
-	"stride of none":        runFault(func(run *link.Run) { run.Stride = 0 }),
+	"size":                  badEntry(link.NewEntry(0, 0, link.DefaultTopic, page+1)),
+	"size negative":         runFault(func(run *link.RunHeader) { run.Size = 1 << 63 }),
+	"size that wraps":       runFault(func(run *link.RunHeader) { run.Size = 1<<64 - 1 }),
+	"offset":                runFault(func(run *link.RunHeader) { run.Offset = poolBytes - page + 1 }),
+	"offset largest":        runFault(func(run *link.RunHeader) { run.Offset = 1<<64 - 1 }),
+	"stride of none":        runFault(func(run *link.RunHeader) { run.Stride = 0 }),
 	"unit beyond the pool": func(r *roguePublisher) {
-		r.push(func(run *link.Run, e *link.Entry) { run.Stride, *e = 1<<32-1, link.NewEntry(1, 0, link.OwnTopic, page) })
+		r.push(func(run *link.RunHeader, e *link.Entry) {
+			run.Stride, *e = 1<<32-1, link.NewEntry(1, 0, link.DefaultTopic, page)
+		})
 	},
-	"envelope offset":  runFault(func(run *link.Run) { run.Envelope, run.EnvelopeSize = 1<<32-1, 1 }),
+	"envelope offset":  runFault(func(run *link.RunHeader) { run.Envelope, run.EnvelopeSize = 1<<32-1, 1 }),
 	"envelope missing": badEntry(link.NewEntry(0, 0, link.TopicInEnvelope, page)),
 	"label length":     dictionaryFault(link.Envelope{}, func(m memory) { m[5] = 255 }),
 	"label invalid":    dictionaryFault(link.Envelope{Key: "a/*"}, func(memory) {}),
 	"chunk beyond the pool": func(r *roguePublisher) {
-		link.SetChunk(r.pool, link.ChunkCells, poolBytes)
+		link.SetChunkOffset(r.pool, link.ChunkCells, poolBytes)
 		badEntry(link.NewEntry(0, 0, link.ChunkCells, page))(r)
 	},
 	"attachment length":   envelopeFault(link.Envelope{}, func(m memory) { m.put32(0, 1<<32-1) }),
@@ -176,10 +178,10 @@ var helloFaults = map[string]func(*roguePublisher){
 	"not JSON":          func(r *roguePublisher) { r.message = []byte("\x00garbage") },
 	"too long":          func(r *roguePublisher) { r.message = bytes.Repeat([]byte(" "), 65<<10) },
 	"key":               func(r *roguePublisher) { r.hello.Key = "//" },
-	"kind unknown":      func(r *roguePublisher) { r.hello.Geometry.Kind = "stack" },
-	"capacity":          func(r *roguePublisher) { r.hello.Geometry.Capacity = 1 << 20 },
-	"capacity negative": func(r *roguePublisher) { r.hello.Geometry.Capacity = -1 },
-	"returns":           func(r *roguePublisher) { r.hello.Geometry.Returns = 1 << 62 },
+	"kind unknown":      func(r *roguePublisher) { r.hello.Lanes.Kind = "stack" },
+	"capacity":          func(r *roguePublisher) { r.hello.Lanes.Capacity = 1 << 20 },
+	"capacity negative": func(r *roguePublisher) { r.hello.Lanes.Capacity = -1 },
+	"returns":           func(r *roguePublisher) { r.hello.Lanes.ReturnCapacity = 1 << 62 },
 	"pool too large":    func(r *roguePublisher) { r.hello.PayloadBytes = 1 << 40 },
 	"pool negative":     func(r *roguePublisher) { r.hello.PayloadBytes = -1 },
 	"slots too many":    func(r *roguePublisher) { r.hello.FixedBytes = poolBytes - page },
@@ -217,7 +219,7 @@ func playPublisher(p *testkit.Parent) error {
 					m[r.random.IntN(16)] = byte(r.random.Uint32())
 				}
 			})
-			r.scribble(r.random, runsAt(r.hello.Geometry), laneAt)
+			r.scribble(r.random, runsAt(r.hello.Lanes), laneAt)
 		}
 		r.flag()
 	}
@@ -226,7 +228,7 @@ func playPublisher(p *testkit.Parent) error {
 // flag has the subscriber look at the link, whether or not it asked to be told.
 func (r *roguePublisher) flag() {
 	r.put64(raisedAt, r.random.Uint64())
-	r.board.Flag(0, link.Bucket(r.hello.Source)) // the subscriber is its session's first endpoint
+	r.board.Flag(0, link.FlagBucket(r.hello.Source)) // the subscriber is its session's first endpoint
 }
 
 // subscribing is a subscriber with a rogue publisher, and perhaps an honest one.

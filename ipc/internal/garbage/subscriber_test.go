@@ -27,7 +27,7 @@ type rogueSubscriber struct {
 	kind      link.Kind
 	conn      *socket.Conn
 	receiver  *link.Receiver
-	in        link.In
+	in        link.LaneReader
 	held      slab.ID
 	returnsAt int
 	random    *rand.Rand
@@ -54,7 +54,7 @@ var subscriberFaults = map[string]func(*rogueSubscriber){
 	"return stamp":                func(r *rogueSubscriber) { r.put64(r.returnsAt+slotsAt, 1<<40) },
 	"unread blocks": func(r *rogueSubscriber) {
 		// The second would free what it holds, if a link that is cut off were heeded.
-		runs := runsAt(r.receiver.Hello.Geometry)
+		runs := runsAt(r.receiver.Hello.Lanes)
 		r.put32(runs+runBytes+blockAt, 1<<25)
 		r.put32(runs+2*runBytes+blockAt, r.held.Block())
 		r.receiver.Finish(link.Closed)
@@ -73,7 +73,7 @@ func newRogueSubscriber(dir string, kind link.Kind, seed int) *rogueSubscriber {
 		claim.Capacity = 1
 	}
 	_, r.entry = r.enter(dir)
-	link.OfferRingRoom(r.entry.Control)
+	link.AdvertiseRingLinks(r.entry.Control)
 	testkit.Check(r.entry.Declare(domain.Declaration{Endpoint: claim, Key: key}))
 	return r
 }
@@ -92,7 +92,7 @@ func (r *rogueSubscriber) hold() (payload []byte) {
 	r.in, _, _ = r.receiver.NextLane()
 	r.in.Peek(&head)
 	r.in.Take(1)
-	r.held = head.Run.ID(head.Entry)
+	r.held = head.Run.BufferID(head.Entry)
 	testkit.Check(r.receiver.Pool.Grow(int(head.Run.Offset+head.Entry.Size()), 0))
 	return r.receiver.Pool.Bytes()[head.Run.Offset:][:head.Entry.Size()]
 }
@@ -112,7 +112,7 @@ func playSubscriber(p *testkit.Parent) error {
 				return errors.New("the held sample has changed")
 			}
 		case "scribble":
-			r.scribble(r.random, runsAt(r.receiver.Hello.Geometry), laneAt, r.returnsAt)
+			r.scribble(r.random, runsAt(r.receiver.Hello.Lanes), laneAt, r.returnsAt)
 		default:
 			subscriberFaults[command](r)
 		}

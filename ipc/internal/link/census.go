@@ -22,16 +22,16 @@ type registry struct {
 	boards  map[*wake.Control]struct{}
 }
 
-// Register keeps a session's board told whether the process is full.
-func Register(own *wake.Control) {
+// RegisterControl keeps a session's board told whether the process is full.
+func RegisterControl(own *wake.Control) {
 	census.mu.Lock()
 	defer census.mu.Unlock()
 	census.boards[own] = struct{}{}
 	own.SetOutOfMappings(census.crowded)
 }
 
-// Unregister must precede the unmapping of a registered board.
-func Unregister(own *wake.Control) {
+// UnregisterControl must precede the unmapping of a registered board.
+func UnregisterControl(own *wake.Control) {
 	census.mu.Lock()
 	defer census.mu.Unlock()
 	delete(census.boards, own)
@@ -62,35 +62,35 @@ func ringRoom(share int) (byDescriptors, byMappings int) {
 	return limit - limit/share - used, (mapping.Spare() - mapping.MaxForLinks()/share) / mappingsPerLink
 }
 
-// RingRoom returns how many more links for Rings the process has room for.
-func RingRoom() int { return min(ringRoom(reservedShare)) }
+// SpareRingLinks returns how many more links for Rings the process has room for.
+func SpareRingLinks() int { return min(ringRoom(reservedShare)) }
 
-// ExcessRings returns how many links for Rings the process should give up.
-func ExcessRings() int {
+// ExcessRingLinks returns how many links for Rings the process should give up.
+func ExcessRingLinks() int {
 	if min(ringRoom(2*reservedShare)) > 0 {
 		return 0
 	}
-	return -RingRoom()
+	return -SpareRingLinks()
 }
 
-// OfferRingRoom tells publishers how many more links a session's Rings can take.
-func OfferRingRoom(own *wake.Control) {
+// AdvertiseRingLinks tells publishers how many more links a session's Rings can take.
+func AdvertiseRingLinks(own *wake.Control) {
 	census.update()
-	own.AllowRingLinks(max(min(RingRoom(), socket.Backlog), 0))
+	own.AllowRingLinks(max(min(SpareRingLinks(), socket.Backlog), 0))
 }
 
-// MaxWaiting bounds the bytes that gather for a Ring while its session does not run.
-const MaxWaiting = 256 << 20
+// MaxQueuedBytes bounds the bytes that gather for a Ring while its session does not run.
+const MaxQueuedBytes = 256 << 20
 
 var (
 	errManyWaiting = errors.New("it is stopped, and as many links wait for it as may")
-	errMuchWaiting = fmt.Errorf("it is stopped, and %d MiB wait for it", MaxWaiting>>20)
+	errMuchWaiting = fmt.Errorf("it is stopped, and %d MiB wait for it", MaxQueuedBytes>>20)
 	errCrowded     = errors.New("its process is near its limit on mappings")
 	errNoRoom      = errors.New("its process is near its RLIMIT_NOFILE (ulimit -n), or its limit on mappings")
 )
 
-// RingRefusal returns why a Ring's own session should get no new link, if it should not. It makes no system call.
-func (to *Address) RingRefusal(mayWait int) error {
+// CheckRingAdmission returns why a Ring's own session should get no new link, if it should not. It makes no system call.
+func (to *Address) CheckRingAdmission(mayWait int) error {
 	waiting, allowed := to.Control.RingLinks()
 	switch stalled := to.Control.Stalled(); {
 	case to.Control.OutOfMappings():
@@ -99,7 +99,7 @@ func (to *Address) RingRefusal(mayWait int) error {
 		return errManyWaiting
 	case allowed <= 0:
 		return errNoRoom
-	case stalled && to.Misses.QueuedBytes(to.Control.Heartbeats()) >= MaxWaiting:
+	case stalled && to.Misses.QueuedBytes(to.Control.Heartbeats()) >= MaxQueuedBytes:
 		return errMuchWaiting
 	}
 	return nil
@@ -113,15 +113,15 @@ func (to *Address) AwaitAccepts(mayWait int) {
 	})
 }
 
-// MayWait returns how many links may wait for each of so many Rings. Together they take at most half of the
+// MaxPendingLinks returns how many links may wait for each of so many Rings. Together they take at most half of the
 // descriptors that this user may have in flight, at three to a link.
-func MayWait(rings int) int {
+func MaxPendingLinks(rings int) int {
 	const least = 4
 	return max(min(descriptors.InFlight()/6/max(rings, 1), socket.Backlog), least)
 }
 
-// CheckRoom returns why no link should be made now. It precedes connecting.
-func (to *Address) CheckRoom() error {
+// CheckResources returns why no link should be made now. It precedes connecting.
+func (to *Address) CheckResources() error {
 	switch {
 	case mapping.Spare() <= 0:
 		return fmt.Errorf("%w: this process has the %d mappings that its links may take", errs.ErrShortage, mapping.MaxForLinks())
@@ -131,9 +131,9 @@ func (to *Address) CheckRoom() error {
 	return nil
 }
 
-// CheckRingRoom is CheckRoom for a Ring, which does without sooner.
-func (to *Address) CheckRingRoom(mayWait int) error {
-	if err := to.RingRefusal(mayWait); err != nil {
+// CheckRingResources is CheckRoom for a Ring, which does without sooner.
+func (to *Address) CheckRingResources(mayWait int) error {
+	if err := to.CheckRingAdmission(mayWait); err != nil {
 		return err
 	}
 	switch byDescriptors, byMappings := ringRoom(reservedShare); {

@@ -12,17 +12,17 @@ import (
 // subscriber, as JSON. With it go the link, the pool, the publisher's board and
 // then any Files.
 type Hello struct {
-	Subscriber uint64   `json:"subscriber"`
-	Source     uint64   `json:"source"`
-	Slot       uint16   `json:"slot"` // on the publisher's board
-	Who        string   `json:"who"`
-	Key        string   `json:"key"`
-	Everything bool     `json:"everything,omitempty"`
-	Encoding   []byte   `json:"encoding,omitempty"`
-	Geometry   Geometry `json:"geometry"`
-	Files      int      `json:"files,omitempty"` // for the annex
-	// Turn is the subscriber's last as the link was made. Its samples have later ones.
-	Turn uint64 `json:"turn"`
+	Subscriber  uint64     `json:"subscriber"`
+	Source      uint64     `json:"source"`
+	Waiter      uint16     `json:"slot"` // on the publisher's board
+	Who         string     `json:"who"`
+	Key         string     `json:"key"`
+	AnyKey      bool       `json:"everything,omitempty"`
+	Encoding    []byte     `json:"encoding,omitempty"`
+	Lanes       LaneConfig `json:"geometry"`
+	DeviceFiles int        `json:"files,omitempty"` // for the annex
+	// Ticket is the subscriber's last as the link was made. Its samples have later ones.
+	Ticket uint64 `json:"turn"`
 
 	FixedBytes int `json:"fixedBytes,omitempty"` // at the pool's start, before the arena
 	// The budgets.
@@ -38,14 +38,14 @@ func (h *Hello) fits(poolBytes int) bool {
 // ArenaOffset returns where the pool's arena starts.
 func (h *Hello) ArenaOffset() int { return roundUp(h.FixedBytes, slab.PageSize) }
 
-// Bucket returns the flag by which a publisher gets its subscribers' attention.
-func Bucket(source uint64) uint8 { return uint8(source % wake.Buckets) }
+// FlagBucket returns the flag by which a publisher gets its subscribers' attention.
+func FlagBucket(source uint64) uint8 { return uint8(source % wake.Buckets) }
 
 // end is what both ends of a link hold.
 type end struct {
 	header   *header
 	answered uint64 // the peer's last request for a signal
-	geometry Geometry
+	geometry LaneConfig
 	view     *mapping.View
 	conn     *socket.Conn
 	board    *wake.Control // the peer's

@@ -29,8 +29,8 @@ const (
 	envelopeHead = 9
 )
 
-// OwnLabel is the label of an envelope that changes nothing.
-var OwnLabel = make([]byte, envelopeHead-labelStart)
+// DefaultLabel is the label of an envelope that changes nothing.
+var DefaultLabel = make([]byte, envelopeHead-labelStart)
 
 // Size returns the bytes that Encode writes.
 func (e *Envelope) Size() int {

@@ -11,8 +11,8 @@ import (
 	"github.com/samepage-ipc/samepage/ring"
 )
 
-// In is the subscriber's end of a lane. It has either a Ring or a FIFO.
-type In struct {
+// LaneReader is the subscriber's end of a lane. It has either a Ring or a FIFO.
+type LaneReader struct {
 	Queue fifo.Taker[Entry] // of either
 	FIFO  *fifo.Consumer[Entry]
 	Ring  *ring.Consumer[Entry]
@@ -28,15 +28,15 @@ type In struct {
 
 // NextLane attaches to a lane that the publisher has added, if there is one. Any error
 // but [ErrCorrupt] means that it cannot be mapped now.
-func (r *Receiver) NextLane() (in In, found bool, err error) {
+func (r *Receiver) NextLane() (in LaneReader, found bool, err error) {
 	switch count := r.header.lanes.Load(); {
 	case count > MaxLanes:
-		return In{}, false, ErrCorrupt
+		return LaneReader{}, false, ErrCorrupt
 	case int(count) <= r.lanes:
-		return In{}, false, nil
+		return LaneReader{}, false, nil
 	}
 	if err := r.geometry.mapLanes(r.view, r.lanes+1); err != nil {
-		return In{}, false, err
+		return LaneReader{}, false, err
 	}
 	queue, returns, headers := r.geometry.lane(r.view, r.lanes)
 	if r.geometry.Kind == FIFO {
@@ -48,7 +48,7 @@ func (r *Receiver) NextLane() (in In, found bool, err error) {
 		in.returns, err = fifo.NewProducer[Return](returns)
 	}
 	if err != nil {
-		return In{}, false, errors.Join(ErrCorrupt, err)
+		return LaneReader{}, false, errors.Join(ErrCorrupt, err)
 	}
 	in.runs = headers
 	if in.FIFO != nil {
@@ -61,12 +61,12 @@ func (r *Receiver) NextLane() (in In, found bool, err error) {
 	return in, true, nil
 }
 
-// NextLaneSince follows a failure to map a lane. No sample in it, or in a later one, has an earlier turn.
-func (r *Receiver) NextLaneSince() uint64 { return r.header.since[r.lanes].Load() }
+// NextLaneTicket follows a failure to map a lane. No sample in it, or in a later one, has an earlier turn.
+func (r *Receiver) NextLaneTicket() uint64 { return r.header.since[r.lanes].Load() }
 
-// Bare reports whether the lane has nothing, and has had nothing evicted, since
+// Empty reports whether the lane has nothing, and has had nothing evicted, since
 // it was last found empty.
-func (in *In) Bare() bool {
+func (in *LaneReader) Empty() bool {
 	_, ahead := in.Queue.At(in.Queue.Position())
 	return ahead < 0
 }
@@ -75,13 +75,13 @@ func (in *In) Bare() bool {
 // unless [In.Take] then succeeds.
 type Head struct {
 	Entry Entry
-	Run   Run
+	Run   RunHeader
 }
 
 // Peek copies the oldest entry and its run, and reports whether there is one.
-func (in *In) Peek(into *Head) bool {
+func (in *LaneReader) Peek(into *Head) bool {
 	if in.FIFO != nil {
-		return in.Glance(into)
+		return in.PeekFast(into)
 	}
 	var entry [1]Entry
 	if in.Ring.Peek(entry[:]) == 0 {
@@ -91,8 +91,8 @@ func (in *In) Peek(into *Head) bool {
 	return true
 }
 
-// Glance is a quicker Peek that knows nothing of a ring's evictions. After any, it is false or else Take fails.
-func (in *In) Glance(into *Head) bool {
+// PeekFast is a quicker Peek that knows nothing of a ring's evictions. After any, it is false or else Take fails.
+func (in *LaneReader) PeekFast(into *Head) bool {
 	front, ahead := in.Queue.At(in.Queue.Position())
 	if ahead != 0 {
 		return false
@@ -104,7 +104,7 @@ func (in *In) Glance(into *Head) bool {
 
 // Observe returns a ring's unread entries, their priority and how many have been evicted
 // in all. It leaves an earlier Peek as it was.
-func (in *In) Observe() (unread, priority int, evicted uint64) {
+func (in *LaneReader) Observe() (unread, priority int, evicted uint64) {
 	unread, evicted = in.Ring.Observe()
 	tail := in.Queue.Position() + evicted - in.Ring.Missed()
 	if e, ahead := in.Queue.At(tail); ahead == 0 {
@@ -115,12 +115,12 @@ func (in *In) Observe() (unread, priority int, evicted uint64) {
 
 // RunAfter returns the place of the header that follows an entry's by a few. It is for
 // prefetching: that run may be yet to come, and its header an old one.
-func (in *In) RunAfter(e Entry, few uint64) *Run {
+func (in *LaneReader) RunAfter(e Entry, few uint64) *RunHeader {
 	return in.runs.at(in.runs.after(e.run(), few), in.Queue.Position())
 }
 
 // Take removes the n oldest entries, which the caller has just seen, unless a ring has evicted any.
-func (in *In) Take(n int) bool {
+func (in *LaneReader) Take(n int) bool {
 	if in.FIFO == nil {
 		return in.Ring.Take(n)
 	}
@@ -129,7 +129,7 @@ func (in *In) Take(n int) bool {
 }
 
 // Len returns the number of unread entries. Peek again after it.
-func (in *In) Len() int {
+func (in *LaneReader) Len() int {
 	if in.FIFO != nil {
 		return in.FIFO.Len()
 	}
@@ -137,7 +137,7 @@ func (in *In) Len() int {
 }
 
 // Corrupt reports whether a Peek found nothing because of what the publisher wrote.
-func (in *In) Corrupt() bool {
+func (in *LaneReader) Corrupt() bool {
 	if in.FIFO == nil {
 		return in.Ring.Corrupt()
 	}
@@ -145,17 +145,17 @@ func (in *In) Corrupt() bool {
 	return ahead > 0
 }
 
-// Unreturnable returns the units of a block that cannot be added to the last return: all, if
+// UnmergeableUnits returns the units of a block that cannot be added to the last return: all, if
 // that is for another, or else those that have been in it and lent again since.
-func (in *In) Unreturnable(block uint32) uint64 {
+func (in *LaneReader) UnmergeableUnits(block uint32) uint64 {
 	if block != in.openBlock {
 		return ^uint64(0)
 	}
 	return in.openUnits
 }
 
-// ReleaseMore adds released samples to the last return.
-func (in *In) ReleaseMore(units uint64) {
+// MergeRelease adds released samples to the last return.
+func (in *LaneReader) MergeRelease(units uint64) {
 	in.openUnits |= units
 	race.Release()
 	release.Store64(in.open, in.openUnits) // pairs with the load in Out.NextReturn
@@ -166,9 +166,9 @@ func (in *In) ReleaseMore(units uint64) {
 
 // Return hands back samples. It fails only if the publisher has broken the rules, since
 // an honest one leaves room for all that it lends.
-func (in *In) Return(samples slab.Set, kind ReturnKind) bool {
-	if kind == Released && samples.Units&in.Unreturnable(samples.Block) == 0 {
-		in.ReleaseMore(samples.Units)
+func (in *LaneReader) Return(samples slab.Set, kind ReturnKind) bool {
+	if kind == Released && samples.Units&in.UnmergeableUnits(samples.Block) == 0 {
+		in.MergeRelease(samples.Units)
 		return true
 	}
 	entry := in.returns.Stage()
@@ -191,4 +191,4 @@ func (in *In) Return(samples slab.Set, kind ReturnKind) bool {
 }
 
 // ReturnsUnread reports whether the publisher has yet to take the last return, if that was not Released.
-func (in *In) ReturnsUnread() bool { return in.returns.Len() > 0 }
+func (in *LaneReader) ReturnsUnread() bool { return in.returns.Len() > 0 }

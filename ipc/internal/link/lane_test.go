@@ -10,7 +10,7 @@ import (
 )
 
 // newLane returns both ends of a link's first lane, with no connection between them.
-func newLane(t *testing.T, g Geometry) (*Out, *In) {
+func newLane(t *testing.T, g LaneConfig) (*LaneWriter, *LaneReader) {
 	t.Helper()
 	file := testkit.Must(shm.NewFile(linkFormat, g.size(MaxLanes)))
 	view := testkit.Must(g.open(file))
@@ -29,7 +29,7 @@ func newLane(t *testing.T, g Geometry) (*Out, *In) {
 
 func TestEveryEntryOfAFullLaneFindsItsRun(t *testing.T) {
 	for _, capacity := range []int{1, 100, runNumbers - MaxRun, runNumbers, 2*runNumbers + 7} {
-		out, in := newLane(t, Geometry{Kind: FIFO, Capacity: capacity, Returns: 1})
+		out, in := newLane(t, LaneConfig{Kind: FIFO, Capacity: capacity, ReturnCapacity: 1})
 		var (
 			pushed, taken uint64
 			index         int
@@ -40,7 +40,7 @@ func TestEveryEntryOfAFullLaneFindsItsRun(t *testing.T) {
 				if index++; pushed%997 < 900 || index == MaxRun { // mostly the worst case, runs of one
 					index, out.OpenRun().Sequence = 0, pushed
 				}
-				out.Append(NewEntry(0, index, OwnTopic, 0))
+				out.Append(NewEntry(0, index, DefaultTopic, 0))
 			}
 			if !in.Peek(&head) || head.Run.Sequence+head.Entry.Index() != taken {
 				t.Fatalf("capacity %d: entry %d has index %d in the run from %d", capacity, taken, head.Entry.Index(), head.Run.Sequence)
@@ -53,13 +53,13 @@ func TestEveryEntryOfAFullLaneFindsItsRun(t *testing.T) {
 
 func TestAnEntryKeepsItsLargestFieldsApart(t *testing.T) {
 	e := NewEntry(slab.Span(62|61<<6), MaxRun-1, TopicInEnvelope, MaxEntrySize)
-	testkit.Equal(t, "fields", [6]uint64{e.Unit(), e.Units(), e.Index(), uint64(e.Topic()), e.Size(), e.run()},
+	testkit.Equal(t, "fields", [6]uint64{e.FirstUnit(), e.Units(), e.Index(), uint64(e.Topic()), e.Size(), e.run()},
 		[6]uint64{62, 62, MaxRun - 1, TopicInEnvelope, MaxEntrySize, 0})
 }
 
 func TestAReturnGrowsWhileItCan(t *testing.T) {
 	const returns = 4
-	out, in := newLane(t, Geometry{Kind: Ring, Capacity: 1, Returns: returns})
+	out, in := newLane(t, LaneConfig{Kind: Ring, Capacity: 1, ReturnCapacity: returns})
 	give := func(block uint32, units uint64, kind ReturnKind) {
 		t.Helper()
 		testkit.Equal(t, "returned", in.Return(slab.Set{Block: block, Units: units}, kind), true)

@@ -104,9 +104,9 @@ const (
 	// MaxEntrySize is the largest size that an entry holds alone.
 	MaxEntrySize = 1<<(32-SizeShift) - 1
 	SizeShift    = 18
-	// OwnTopic stands for the key and encoding that the link's Hello gives, and TopicInEnvelope
+	// DefaultTopic stands for the key and encoding that the link's Hello gives, and TopicInEnvelope
 	// for those in the sample's envelope. Any other topic is a cell of the pool's dictionary.
-	OwnTopic        = 0
+	DefaultTopic    = 0
 	TopicInEnvelope = 1<<17 - 1
 	runShift        = 49
 )
@@ -116,8 +116,8 @@ func NewEntry(span slab.Span, index int, topic uint32, size int) Entry {
 	return Entry(span) | Entry(index)<<12 | Entry(size)<<SizeShift | Entry(topic)<<32
 }
 
-// Unit returns the buffer's first unit in its block.
-func (e Entry) Unit() uint64 { return uint64(e & 63) }
+// FirstUnit returns the buffer's first unit in its block.
+func (e Entry) FirstUnit() uint64 { return uint64(e & 63) }
 
 // Units returns how many the buffer occupies.
 func (e Entry) Units() uint64 { return uint64(e>>6&63) + 1 }
@@ -134,13 +134,13 @@ func (e Entry) run() uint64 { return uint64(e >> runShift) }
 // Size returns the payload's bytes, less what the run's Size adds.
 func (e Entry) Size() uint64 { return uint64(uint32(e) >> SizeShift) }
 
-// Run is what neighbours in a lane have in common: samples from one block of the pool,
+// RunHeader is what neighbours in a lane have in common: samples from one block of the pool,
 // with consecutive numbers. It is written before the first entry, in an array of
 // its own, and never changes. It fills one cache line.
-type Run struct {
+type RunHeader struct {
 	_            structs.HostLayout
 	Sequence     uint64 // of the first sample
-	Turn         uint64 // see wake.Turns
+	Ticket       uint64 // see wake.Turns
 	Time         int64  // Unix nanoseconds, or zero
 	Offset       uint64 // of a payload that has the block's first unit
 	Size         uint64 // of the payload, if an entry cannot hold that
@@ -156,12 +156,14 @@ type Run struct {
 
 // The flags of a run.
 const (
-	Redelivered = 1 << iota // a member of the group had the sample before
-	Single                  // it will probably have only one sample; this is no more than a hint
+	FlagRedelivered = 1 << iota // a member of the group had the sample before
+	FlagSingle                  // it will probably have only one sample; this is no more than a hint
 )
 
-// ID returns the publisher's name for an entry's buffer.
-func (r *Run) ID(e Entry) slab.ID { return slab.ID(r.Block*slab.BlockUnits) + slab.ID(e.Unit()) }
+// BufferID returns the publisher's name for an entry's buffer.
+func (r *RunHeader) BufferID(e Entry) slab.ID {
+	return slab.ID(r.Block*slab.BlockUnits) + slab.ID(e.FirstUnit())
+}
 
 // Return hands back samples of one block. While a Released one is the last in its
 // queue, the subscriber may add to its Units.
@@ -190,7 +192,7 @@ var (
 	_ [128]byte = [unsafe.Offsetof(header{}.skipped)]byte{}
 	_ [256]byte = [unsafe.Offsetof(header{}.subscriber)]byte{}
 	_ [512]byte = [unsafe.Offsetof(header{}.since)]byte{}
-	_ [64]byte  = [unsafe.Sizeof(Run{})]byte{}
+	_ [64]byte  = [unsafe.Sizeof(RunHeader{})]byte{}
 )
 
 func headerOf(view *mapping.View) *header { return (*header)(unsafe.Pointer(&view.Bytes()[0])) }
@@ -208,14 +210,14 @@ const (
 // Valid reports whether k is one of the kinds.
 func (k Kind) Valid() bool { return k == Ring || k == FIFO || k == Rendezvous }
 
-// Geometry gives the size of each of a link's lanes.
-type Geometry struct {
-	Kind     Kind `json:"kind"`
-	Capacity int  `json:"capacity"`
-	Returns  int  `json:"returns"`
+// LaneConfig gives the size of each of a link's lanes.
+type LaneConfig struct {
+	Kind           Kind `json:"kind"`
+	Capacity       int  `json:"capacity"`
+	ReturnCapacity int  `json:"returns"`
 }
 
-func (g Geometry) valid() bool {
+func (g LaneConfig) valid() bool {
 	return g.Kind.Valid() && g.queueSize() != 0 && g.returnsSize() != 0
 }
 
@@ -224,51 +226,51 @@ func roundUp(n, unit int) int { return (n + unit - 1) &^ (unit - 1) }
 // linePair is what processors fetch together.
 const linePair = 128
 
-func (g Geometry) queueSize() int {
+func (g LaneConfig) queueSize() int {
 	if g.Kind == FIFO {
 		return roundUp(fifo.Size[Entry](g.Capacity), linePair)
 	}
 	return roundUp(ring.Size[Entry](g.Capacity), linePair)
 }
 
-func (g Geometry) returnsSize() int { return roundUp(fifo.Size[Return](g.Returns), linePair) }
+func (g LaneConfig) returnsSize() int { return roundUp(fifo.Size[Return](g.ReturnCapacity), linePair) }
 
 // runs is enough that a header is overwritten only once the tail has passed all its entries.
-func (g Geometry) runs() int {
+func (g LaneConfig) runs() int {
 	if g.Capacity+MaxRun <= runNumbers {
 		return g.Capacity + MaxRun
 	}
 	return ((g.Capacity+MaxRun)/runNumbers + 2) * runNumbers
 }
 
-func (g Geometry) stride() int {
-	return roundUp(g.queueSize()+g.returnsSize()+g.runs()*int(unsafe.Sizeof(Run{})), slab.PageSize)
+func (g LaneConfig) stride() int {
+	return roundUp(g.queueSize()+g.returnsSize()+g.runs()*int(unsafe.Sizeof(RunHeader{})), slab.PageSize)
 }
 
 // size returns the bytes of a link's header and of so many lanes.
-func (g Geometry) size(lanes int) int { return slab.PageSize + lanes*g.stride() }
+func (g LaneConfig) size(lanes int) int { return slab.PageSize + lanes*g.stride() }
 
 // open maps a link's header and its first lane.
-func (g Geometry) open(file *os.File) (*mapping.View, error) {
+func (g LaneConfig) open(file *os.File) (*mapping.View, error) {
 	return mapping.Open(file, mapping.Options{Format: linkFormat, Access: shm.ReadWrite, Bytes: g.size(1)})
 }
 
 // mapLanes maps at least so many. Those that are in use stay where they are.
-func (g Geometry) mapLanes(view *mapping.View, lanes int) error {
+func (g LaneConfig) mapLanes(view *mapping.View, lanes int) error {
 	return view.Grow(g.size(lanes), g.size(4*lanes))
 }
 
 // lane returns the memory of the ith lane, which is mapped.
-func (g Geometry) lane(view *mapping.View, i int) (queue, returns []byte, headers runs) {
+func (g LaneConfig) lane(view *mapping.View, i int) (queue, returns []byte, headers runs) {
 	mem := view.Bytes()[slab.PageSize+i*g.stride():][:g.stride()]
 	queue, mem = mem[:g.queueSize()], mem[g.queueSize():]
-	return queue, mem[:g.returnsSize()], unsafe.Slice((*Run)(unsafe.Pointer(&mem[g.returnsSize()])), g.runs())
+	return queue, mem[:g.returnsSize()], unsafe.Slice((*RunHeader)(unsafe.Pointer(&mem[g.returnsSize()])), g.runs())
 }
 
 // runs is the headers of a lane's runs, which are numbered in turn so that both ends can
 // prefetch them. A lane that needs more than entries have numbers for has several banks, and
 // each serves the runs that start within a stretch of as many positions.
-type runs []Run
+type runs []RunHeader
 
 const runNumbers = 1 << (64 - runShift)
 
@@ -281,7 +283,7 @@ func (r runs) after(number, few uint64) uint64 {
 }
 
 // at returns the header of the run with a number, which starts at a position.
-func (r runs) at(number, start uint64) *Run {
+func (r runs) at(number, start uint64) *RunHeader {
 	if len(r) > runNumbers {
 		number += start / runNumbers % uint64(len(r)/runNumbers) * runNumbers
 	}
@@ -289,4 +291,4 @@ func (r runs) at(number, start uint64) *Run {
 }
 
 // of returns the header for the entry at a position.
-func (r runs) of(e Entry, position uint64) *Run { return r.at(e.run(), position-e.Index()) }
+func (r runs) of(e Entry, position uint64) *RunHeader { return r.at(e.run(), position-e.Index()) }

@@ -16,8 +16,8 @@ import (
 	"github.com/samepage-ipc/samepage/shm"
 )
 
-// Out is the publisher's end of a lane. It has either a Ring or a FIFO.
-type Out struct {
+// LaneWriter is the publisher's end of a lane. It has either a Ring or a FIFO.
+type LaneWriter struct {
 	// All that adding a sample to an open run touches.
 	Queue    fifo.Appender[Entry]
 	run      Entry // the open run's number, in its place
@@ -39,12 +39,12 @@ type Out struct {
 // pushes: a draining subscriber stores its state and then counts the lanes, so
 // either it sees this lane or the caller sees that state. Any error but [ErrCorrupt]
 // means that it cannot be mapped now.
-func (s *Sender) AddLane() (out Out, err error) {
+func (s *Sender) AddLane() (out LaneWriter, err error) {
 	if err := s.geometry.mapLanes(s.view, s.lanes+1); err != nil {
-		return Out{}, err
+		return LaneWriter{}, err
 	}
 	queue, returns, headers := s.geometry.lane(s.view, s.lanes)
-	out = Out{turns: s.turns, wantData: &s.header.wantData, sender: s, runs: headers}
+	out = LaneWriter{turns: s.turns, wantData: &s.header.wantData, sender: s, runs: headers}
 	if s.geometry.Kind == FIFO {
 		if err = fifo.Init[Entry](queue, s.geometry.Capacity); err == nil {
 			out.FIFO, err = fifo.NewProducer[Entry](queue)
@@ -53,14 +53,14 @@ func (s *Sender) AddLane() (out Out, err error) {
 		out.Ring, err = ring.NewProducer[Entry](queue, nil)
 	}
 	if err == nil {
-		err = fifo.Init[Return](returns, s.geometry.Returns)
+		err = fifo.Init[Return](returns, s.geometry.ReturnCapacity)
 	}
 	var back *fifo.Consumer[Return]
 	if err == nil {
 		back, err = fifo.NewConsumer[Return](returns)
 	}
 	if err != nil {
-		return Out{}, errors.Join(ErrCorrupt, err)
+		return LaneWriter{}, errors.Join(ErrCorrupt, err)
 	}
 	out.returns = back.Taker()
 	if out.FIFO != nil {
@@ -79,22 +79,22 @@ func (s *Sender) AddLane() (out Out, err error) {
 
 // OpenRun returns the header of the run that the next push begins, with a current turn.
 // The caller fills in all the rest.
-func (o *Out) OpenRun() *Run {
+func (o *LaneWriter) OpenRun() *RunHeader {
 	_, head := o.Queue.Cursors()
 	if head != o.start { // else the last run has had no entry, and this one takes its place
 		o.start, o.run = head, Entry(o.runs.after(o.run.run(), 1))<<runShift
 	}
 	s, header := o.sender, o.runs.at(o.run.run(), head)
 	s.turn = s.turns.Next(s.turn)
-	o.turn, o.quiet, header.Turn = s.turn, s.quiet, s.turn
+	o.turn, o.quiet, header.Ticket = s.turn, s.quiet, s.turn
 	return header
 }
 
 // Append pushes an entry of the open run, with no barrier. A FIFO must have room for it.
-func (o *Out) Append(e Entry) { o.Queue.Append(e | o.run) }
+func (o *LaneWriter) Append(e Entry) { o.Queue.Append(e | o.run) }
 
 // AppendAll is [Out.Append] for entries that the subscriber is to see together. It changes them.
-func (o *Out) AppendAll(entries []Entry) {
+func (o *LaneWriter) AppendAll(entries []Entry) {
 	if len(entries) == 1 {
 		o.Append(entries[0] % (1 << runShift))
 		return
@@ -108,29 +108,29 @@ func (o *Out) AppendAll(entries []Entry) {
 const slotsPerLine = 4
 
 // Prefetch starts to fetch what the next runs will write, which was last in the subscriber's cache.
-func (o *Out) Prefetch() {
+func (o *LaneWriter) Prefetch() {
 	_, head := o.Queue.Cursors()
 	prefetch.ForWrite(unsafe.Pointer(o.runs.at(o.runs.after(o.run.run(), 2), head)))
 	o.Queue.Prefetch(slotsPerLine, 2*MaxRun) // but not the line that the subscriber is polling
 }
 
 // PrefetchReturns starts to fetch what the next harvest will read.
-func (o *Out) PrefetchReturns() { o.returns.Prefetch(1, 2) }
+func (o *LaneWriter) PrefetchReturns() { o.returns.Prefetch(1, 2) }
 
-// TurnDoubt is zero while the open run's turn is current.
-func (o *Out) TurnDoubt() uint64 { return o.turns.Last() ^ o.turn }
+// TicketSlowBits is zero while the open run's turn is current.
+func (o *LaneWriter) TicketSlowBits() uint64 { return o.turns.Last() ^ o.turn }
 
-// Doubt follows a push, and is zero if [Out.Signal] can be left out.
-func (o *Out) Doubt() uint64 { return o.wantData.Difference(o.quiet) }
+// SignalSlowBits follows a push, and is zero if [Out.Signal] can be left out.
+func (o *LaneWriter) SignalSlowBits() uint64 { return o.wantData.Difference(o.quiet) }
 
 // Signal is [Sender.Signal].
-func (o *Out) Signal() {
+func (o *LaneWriter) Signal() {
 	o.sender.Signal()
 	o.quiet = o.sender.quiet
 }
 
 // Corrupt reports whether the subscriber has been caught with an impossible cursor.
-func (o *Out) Corrupt() bool {
+func (o *LaneWriter) Corrupt() bool {
 	if o.FIFO != nil {
 		return o.FIFO.Err() != nil
 	}
@@ -138,28 +138,28 @@ func (o *Out) Corrupt() bool {
 }
 
 // Len returns the number of unread entries.
-func (o *Out) Len() int {
+func (o *LaneWriter) Len() int {
 	if o.FIFO != nil {
 		return o.FIFO.Len()
 	}
 	return o.Ring.Len()
 }
 
-// At returns the ith oldest entry of a ring as of the last [Out.Len], and its run. A negative
+// EntryAt returns the ith oldest entry of a ring as of the last [Out.Len], and its run. A negative
 // i reaches those just evicted. The subscriber can write both, so check the buffer's name.
-func (o *Out) At(i int) (Entry, *Run) { return o.withRun(o.Ring.At(i), i) }
+func (o *LaneWriter) EntryAt(i int) (Entry, *RunHeader) { return o.withRun(o.Ring.At(i), i) }
 
-func (o *Out) withRun(e Entry, i int) (Entry, *Run) {
+func (o *LaneWriter) withRun(e Entry, i int) (Entry, *RunHeader) {
 	tail, _ := o.Queue.Cursors()
 	return e, o.runs.of(e, tail+uint64(i))
 }
 
 // Unread yields the names of the unread buffers, oldest first. They too must be checked.
-func (o *Out) Unread() iter.Seq[slab.ID] {
+func (o *LaneWriter) Unread() iter.Seq[slab.ID] {
 	return func(yield func(slab.ID) bool) {
 		if o.FIFO == nil {
 			for i := range o.Ring.Len() {
-				if e, run := o.At(i); !yield(run.ID(e)) {
+				if e, run := o.EntryAt(i); !yield(run.BufferID(e)) {
 					return
 				}
 			}
@@ -167,7 +167,7 @@ func (o *Out) Unread() iter.Seq[slab.ID] {
 		}
 		i := 0
 		for e := range o.FIFO.Unread() {
-			if _, run := o.withRun(e, i); !yield(run.ID(e)) {
+			if _, run := o.withRun(e, i); !yield(run.BufferID(e)) {
 				return
 			}
 			i++
@@ -177,7 +177,7 @@ func (o *Out) Unread() iter.Seq[slab.ID] {
 
 // NextReturn returns samples that the subscriber has handed back since the last call, and
 // whether there were any. An impossible return comes out as one with no units.
-func (o *Out) NextReturn() (slab.Set, ReturnKind, bool) {
+func (o *LaneWriter) NextReturn() (slab.Set, ReturnKind, bool) {
 	for {
 		// The successor first: once there is one, the subscriber adds no more to this return.
 		_, successor := o.returns.At(o.returns.Position() + 1)

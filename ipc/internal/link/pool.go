@@ -10,10 +10,10 @@ import (
 // A pool's segment has the slots of a fixed pool, if it is one, and then an arena. That has
 // all other payloads, the envelopes and the dictionary, in any order.
 const (
-	// FirstView is how much of the arena is mapped at first.
-	FirstView = 256 << 10
-	// PoolSlack follows the arena, so that no entry of an honest run could reach past the segment.
-	PoolSlack = (MaxRun + 2) * (MaxEntrySize + 1)
+	// InitialMapBytes is how much of the arena is mapped at first.
+	InitialMapBytes = 256 << 10
+	// PoolPadding follows the arena, so that no entry of an honest run could reach past the segment.
+	PoolPadding = (MaxRun + 2) * (MaxEntrySize + 1)
 
 	// The dictionary comes in chunks, which no label straddles. The first is at the arena's start.
 	// It begins with a directory, which has the page of the arena at which each chunk is, in 32 bits.
@@ -23,8 +23,8 @@ const (
 	DirectoryCells  = DictionaryBytes / ChunkBytes * 4 / Unit
 )
 
-// SetChunk writes to the directory where the chunk with a cell is. It precedes any entry that names one of its cells.
-func SetChunk(directory []byte, cell uint32, offset int) {
+// SetChunkOffset writes to the directory where the chunk with a cell is. It precedes any entry that names one of its cells.
+func SetChunkOffset(directory []byte, cell uint32, offset int) {
 	binary.NativeEndian.PutUint32(directory[cell/ChunkCells*4:], uint32(offset/slab.PageSize))
 }
 
@@ -37,7 +37,7 @@ func FindCell(directory []byte, cell uint32) (start, n uint64) {
 // GrowPool maps a pool's first n bytes, and if it can, twice as much of the arena as before.
 // Unless what is mapped is in use, that may move.
 func GrowPool(view *mapping.View, fixedBytes, n int, inUse bool) error {
-	wanted := fixedBytes + max(2*(len(view.Bytes())-fixedBytes), FirstView)
+	wanted := fixedBytes + max(2*(len(view.Bytes())-fixedBytes), InitialMapBytes)
 	if inUse {
 		return view.Grow(n, wanted)
 	}

@@ -38,7 +38,7 @@ type Receiver struct {
 func Addressee(message []byte) (subscriber, turn uint64) {
 	var hello Hello
 	_ = json.Unmarshal(message, &hello) // Accept says what is wrong
-	return hello.Subscriber, hello.Turn
+	return hello.Subscriber, hello.Ticket
 }
 
 // Accept maps a link that has arrived. On success the receiver owns conn, and
@@ -46,10 +46,10 @@ func Addressee(message []byte) (subscriber, turn uint64) {
 func Accept(conn *socket.Conn, message []byte, files []*os.File) (*Receiver, error) {
 	r := new(Receiver)
 	if err := errors.Join(json.Unmarshal(message, &r.Hello), keyexpr.Validate(r.Hello.Key)); err != nil ||
-		r.Hello.Files < 0 || len(files) != 3+r.Hello.Files || !r.Hello.Geometry.valid() {
+		r.Hello.DeviceFiles < 0 || len(files) != 3+r.Hello.DeviceFiles || !r.Hello.Lanes.valid() {
 		return nil, errors.Join(socket.ErrMalformed, err)
 	}
-	r.geometry, r.conn, r.slot = r.Hello.Geometry, conn, r.Hello.Slot
+	r.geometry, r.conn, r.slot = r.Hello.Lanes, conn, r.Hello.Waiter
 	if err := r.mapAll(files[0], files[1], files[2]); err != nil {
 		for _, view := range []*mapping.View{r.view, r.Pool} {
 			if view != nil {
@@ -72,7 +72,7 @@ func (r *Receiver) mapAll(link, pool, board *os.File) (err error) {
 	if r.view, err = r.geometry.open(link); err != nil {
 		return err
 	}
-	if r.Pool, err = mapping.Open(pool, mapping.Options{Format: PoolFormat, Access: shm.ReadOnly, Bytes: FirstView}); err != nil {
+	if r.Pool, err = mapping.Open(pool, mapping.Options{Format: PoolFormat, Access: shm.ReadOnly, Bytes: InitialMapBytes}); err != nil {
 		return err
 	}
 	if r.view.Size() != r.geometry.size(MaxLanes) || !r.Hello.fits(r.Pool.Size()) {
@@ -89,17 +89,17 @@ func (r *Receiver) mapAll(link, pool, board *os.File) (err error) {
 // Quiet follows a take or a return, and reports whether [Receiver.Signal] can be left out.
 func (r *Receiver) Quiet() bool { return !r.header.wantRoom.Changed(r.answered) }
 
-// Listener is [Receiver.Quiet] with nothing to look up, and is good until the next Signal.
-type Listener struct {
+// SignalCheck is [Receiver.Quiet] with nothing to look up, and is good until the next Signal.
+type SignalCheck struct {
 	wantRoom *shm.Request
 	answered uint64
 }
 
-// Listener returns the receiver's.
-func (r *Receiver) Listener() Listener { return Listener{&r.header.wantRoom, r.answered} }
+// SignalCheck returns the receiver's.
+func (r *Receiver) SignalCheck() SignalCheck { return SignalCheck{&r.header.wantRoom, r.answered} }
 
-// Doubt is zero if the receiver is Quiet.
-func (l *Listener) Doubt() uint64 { return l.wantRoom.Difference(l.answered) }
+// SlowBits is zero if the receiver is Quiet.
+func (l *SignalCheck) SlowBits() uint64 { return l.wantRoom.Difference(l.answered) }
 
 // Signal follows a take or a return, and pairs with [Sender.Arm].
 func (r *Receiver) Signal() {
@@ -110,16 +110,16 @@ func (r *Receiver) Signal() {
 
 func (r *Receiver) flag() { r.board.Flag(r.slot, 0) }
 
-// Wake has the publisher take in its returns, though it makes no call. It reports
+// WakePublisher has the publisher take in its returns, though it makes no call. It reports
 // false if the publisher has gone, and so may never see them.
-func (r *Receiver) Wake() bool {
+func (r *Receiver) WakePublisher() bool {
 	r.flag() // also the barrier that a return lacks
 	return r.conn.Wake()
 }
 
-// Flagged reports whether this link, of those in its bucket, has raised the flag
+// TakeFlag reports whether this link, of those in its bucket, has raised the flag
 // since the last call.
-func (r *Receiver) Flagged() bool {
+func (r *Receiver) TakeFlag() bool {
 	was := r.raised
 	r.raised = r.header.raised.Load()
 	if r.raised == was {

@@ -47,22 +47,22 @@ type Address struct {
 
 // Connect makes a link and sends it, with a read-only descriptor of the pool. On success the sender owns what is in to.
 func Connect(to Address, hello Hello, pool *os.File, own *wake.Control, more ...*os.File) (*Sender, error) {
-	file, err := shm.NewFile(linkFormat, hello.Geometry.size(MaxLanes))
+	file, err := shm.NewFile(linkFormat, hello.Lanes.size(MaxLanes))
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close() //nolint:errcheck // only in memory
-	view, err := hello.Geometry.open(file)
+	view, err := hello.Lanes.open(file)
 	if err != nil {
 		return nil, err
 	}
 	fault.At("link/made")
 	s := &Sender{
-		end:    end{header: headerOf(view), geometry: hello.Geometry, view: view, conn: to.Conn, board: to.Control, slot: to.Waiter},
-		bucket: Bucket(hello.Source), turns: to.Control.Tickets(to.Waiter), quiet: never, tally: to.Misses, pulse: to.Control.Heartbeats(),
+		end:    end{header: headerOf(view), geometry: hello.Lanes, view: view, conn: to.Conn, board: to.Control, slot: to.Waiter},
+		bucket: FlagBucket(hello.Source), turns: to.Control.Tickets(to.Waiter), quiet: never, tally: to.Misses, pulse: to.Control.Heartbeats(),
 	}
 	to.Control.ExpectHeartbeat(s.pulse)
-	hello.Turn = s.turns.Last()
+	hello.Ticket = s.turns.Last()
 	message, _ := json.Marshal(hello) // numbers and strings cannot fail
 	if err := to.Conn.Send(message, append([]*os.File{file, pool, own.File()}, more...)...); err != nil {
 		view.Close()
@@ -101,7 +101,7 @@ func (s *Sender) Signal() {
 
 // LastPushAccepted follows a push that found the subscriber no longer Open. It is true
 // if the subscriber will read that push, or had done so. Nothing more may be pushed.
-func (s *Sender) LastPushAccepted(out *Out) bool {
+func (s *Sender) LastPushAccepted(out *LaneWriter) bool {
 	return s.header.verdict.CompareAndSwap(undecided, pushAccepted) || out.Len() == 0
 }
 
@@ -124,8 +124,8 @@ func (s *Sender) Arm() { s.header.wantRoom.Raise() }
 // TakeWakeUps follows input on the connection, and reports whether it all came from [Receiver.Wake].
 func (s *Sender) TakeWakeUps() bool { return s.conn.TakeWakeUps() }
 
-// Skip counts a sample that the subscriber should have had.
-func (s *Sender) Skip() {
+// CountSkipped counts a sample that the subscriber should have had.
+func (s *Sender) CountSkipped() {
 	s.skipped++
 	s.header.skipped.Store(s.skipped)
 }
