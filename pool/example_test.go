@@ -1,10 +1,10 @@
-package slab_test
+package pool_test
 
 import (
 	"fmt"
 	"log"
 
-	"github.com/samepage-ipc/samepage/internal/slab"
+	"github.com/samepage-ipc/samepage/pool"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
@@ -13,7 +13,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	p, err := slab.New(segment.Bytes())
+	p, err := pool.New(segment.Bytes())
 	if err != nil {
 		log.Fatal(err)
 	}
