@@ -2,26 +2,28 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/samepage-ipc/samepage/internal/bench"
+	"github.com/samepage-ipc/samepage/cmd/shmctl/internal/latency"
 )
 
 const maxBenchDuration = 24 * time.Hour
 
+type benchOptions struct {
+	config latency.Config
+	only   string
+	output outputFlags
+}
+
 func newBenchCommand() *cobra.Command {
-	var (
-		options bench.Options
-		only    string
-		asJSON  bool
-	)
+	o := new(benchOptions)
 	cmd := &cobra.Command{
 		Use:   "bench",
 		Short: "Measure latency and throughput between two processes",
@@ -50,54 +52,63 @@ With one CPU, the floor and the polling rows are left out.`,
 		Example: `  shmctl bench
   shmctl bench --only '/64B$' --duration 3s
   taskset -c 2,4 shmctl bench --json`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if options.Duration <= 0 || options.Duration > maxBenchDuration {
-				return usagef("--duration is %v, and must be above zero and at most %v", options.Duration, maxBenchDuration)
-			}
-			if options.Only, err = regexp.Compile(only); err != nil {
-				return usagef("--only: %w", err)
-			}
-			if len(bench.Names(options.Only)) == 0 {
-				return usagef("--only %q matches none of %s", only, strings.Join(bench.Names(regexp.MustCompile("")), ", "))
-			}
-			return runBench(cmd, options, asJSON)
-		},
+		Args: cobra.MatchAll(cobra.NoArgs, o.parseFlags),
+		RunE: o.run,
 	}
+	o.output.cmd = cmd
 	flags := cmd.Flags()
-	flags.DurationVar(&options.Duration, "duration", 10*time.Second, "how long to measure")
-	flags.StringVar(&only, "only", "", "measure only the rows whose names match this `regexp`")
-	flags.BoolVar(&asJSON, "json", false, "print one JSON object, with times in nanoseconds")
-	flags.StringVar(&options.CPUProfile, "cpuprofile", "", "write the two processes' profiles to `file` and file.echo")
+	flags.DurationVar(&o.config.Duration, "duration", 10*time.Second, "how long to measure")
+	flags.StringVar(&o.only, "only", "", "measure only the rows whose names match this `regexp`")
+	flags.BoolVar(&o.output.json, "json", false, "print one JSON object, with times in nanoseconds")
+	flags.StringVar(&o.config.CPUProfile, "cpuprofile", "", "write the two processes' profiles to `file` and file.echo")
 	cobra.CheckErr(flags.MarkHidden("cpuprofile"))
-	cmd.AddCommand(&cobra.Command{
-		Use:    "worker JOB",
-		Hidden: true,
-		Args:   cobra.ExactArgs(1),
-		RunE:   func(cmd *cobra.Command, args []string) error { return bench.Work(args[0], cmd.OutOrStdout()) },
-	})
+	cmd.AddCommand(newBenchWorkerCommand())
 	return cmd
 }
 
-func runBench(cmd *cobra.Command, options bench.Options, asJSON bool) error {
+// newBenchWorkerCommand returns the hidden command that each of the two measured processes runs.
+func newBenchWorkerCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    "worker JOB",
+		Hidden: true,
+		Args:   cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return latency.RunWorker(args[0], cmd.OutOrStdout())
+		},
+	}
+}
+
+func (o *benchOptions) parseFlags(*cobra.Command, []string) (err error) {
+	if o.config.Duration <= 0 || o.config.Duration > maxBenchDuration {
+		return usagef("--duration is %v, and must be above zero and at most %v", o.config.Duration, maxBenchDuration)
+	}
+	o.config.Only, err = regexp.Compile(o.only)
+	if err != nil {
+		return usagef("--only: %w", err)
+	}
+	if names := latency.RowNames(); !slices.ContainsFunc(names, o.config.Only.MatchString) {
+		return usagef("--only %q matches none of %s", o.only, strings.Join(names, ", "))
+	}
+	return nil
+}
+
+func (o *benchOptions) run(cmd *cobra.Command, _ []string) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	options.Worker = []string{self, "bench", "worker"}
-	options.Dir = cmp.Or(domainDir(cmd), "/dev/shm")
+	config := o.config
+	config.WorkerCommand = []string{self, "bench", "worker"}
+	config.Dir = cmp.Or(domainDir(cmd), "/dev/shm")
 
-	endProgress := showBenchProgress(cmd, options.Duration)
-	report, err := bench.Run(cmd.Context(), options)
-	endProgress()
+	stopProgress := latency.ShowProgress(config.Duration, notes(cmd))
+	report, err := latency.Run(cmd.Context(), config)
+	stopProgress()
 	switch {
 	case err != nil && cmd.Context().Err() != nil:
 		return errors.New("interrupted")
 	case err != nil:
 		return err
-	case asJSON:
-		return json.NewEncoder(cmd.OutOrStdout()).Encode(report)
 	}
-	_, err = cmd.OutOrStdout().Write(formatBenchReport(report))
-	return err
+	return o.output.print(report, report.WriteText)
 }

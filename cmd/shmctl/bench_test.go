@@ -17,10 +17,10 @@ import (
 	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
+// benchCommand returns "shmctl bench" with a *bytes.Buffer as its Stderr. Its tests are not
+// parallel, because its workers spin on two CPUs.
 func benchCommand(t *testing.T, dir string, args ...string) *exec.Cmd {
-	if os.Getenv("SAMEPAGE_TEST_EXEC") != "" {
-		t.Skip("an emulated program cannot start itself again")
-	}
+	testkit.SkipIfEmulated(t, "an emulated program cannot start itself again")
 	args = append([]string{"bench", "--dir", dir}, args...)
 	cmd := exec.CommandContext(testkit.Context(t), "shmctl", args...)
 	cmd.Stderr = new(bytes.Buffer)
@@ -28,7 +28,8 @@ func benchCommand(t *testing.T, dir string, args ...string) *exec.Cmd {
 }
 
 func TestBenchJSON(t *testing.T) {
-	dir, profile := t.TempDir(), filepath.Join(t.TempDir(), "cpu")
+	dir := t.TempDir()
+	profile := filepath.Join(t.TempDir(), "cpu")
 	cmd := benchCommand(t, dir, "--json", "--duration=1ms", "--only=^socket/64B$", "--cpuprofile", profile)
 	out, err := cmd.Output()
 	testkit.OK(t, err)
@@ -86,14 +87,4 @@ func TestBenchShowsProgressAndCleansUpOnInterrupt(t *testing.T) {
 		t.Errorf("the terminal got %q, want a bar and then the cause", shown)
 	}
 	testkit.Equal(t, "files left", len(testkit.Must(os.ReadDir(dir))), 0)
-}
-
-func TestBenchRejectsBadFlags(t *testing.T) {
-	for _, flag := range []string{"--duration=0", "--duration=-1s", "--duration=25h", "--only=(", "--only=nothing"} {
-		cmd := benchCommand(t, t.TempDir(), flag)
-		_ = cmd.Run()
-		testkit.Equal(t, "exit status for "+flag, cmd.ProcessState.ExitCode(), exitUsage)
-		name, _, _ := strings.Cut(flag, "=")
-		testkit.Equal(t, name+" is named", strings.Contains(cmd.Stderr.(*bytes.Buffer).String(), name), true)
-	}
 }

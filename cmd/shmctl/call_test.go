@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"io"
 	"strings"
 	"testing"
 
@@ -11,14 +12,10 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/rpc"
 )
 
-func TestCall(t *testing.T) {
-	d := newTestDomain(t)
-	d.start("call", "k", "a").finish(1, "start one, or wait for one with WaitServer")
-	d.start("call").finish(2, "for usage.")
-	d.start("call", "k/*", "a").finish(2, "for usage.")
-
-	early := d.start("call", "k", "a b\x1b", "--wait")
-	server := testkit.Must(rpc.Serve(d.Session, "k", func(ctx context.Context, r *rpc.Request) (ipc.Loan, error) {
+// serveWords serves the key "k" with a reply for each word of the request. The word "fail"
+// makes the handler fail, and "hang" makes it wait until the call is cancelled.
+func (d testDomain) serveWords() {
+	handler := func(ctx context.Context, r *rpc.Request) (ipc.Loan, error) {
 		for word := range strings.FieldsSeq(string(r.Payload())) {
 			switch word {
 			case "fail":
@@ -31,17 +28,34 @@ func TestCall(t *testing.T) {
 			}
 		}
 		return ipc.Loan{}, nil
-	}, rpc.ServerConfig{}))
-	t.Cleanup(func() { testkit.OK(t, server.Close()) })
-	testkit.Equal(t, "replies", early.rest(), "a\nb\\x1b\n")
-	early.finish(0, "")
+	}
+	testkit.CloseAtEnd(d.T, testkit.Must(rpc.Serve(d.Open(), "k", handler, rpc.ServerConfig{})))
+}
 
-	piped, long := d.start("call", "k", "--raw"), strings.Repeat("x", 100_001)
-	testkit.Must(piped.input.Write([]byte(long + " \x1b")))
-	testkit.OK(t, piped.input.Close())
-	testkit.Equal(t, "raw replies", piped.rest(), long+"\x1b")
-	piped.finish(0, "")
+func TestCallWaitsForAServerOnlyIfAsked(t *testing.T) {
+	d := newTestDomain(t)
+	d.start("call", "k", "a").expectExit(exitFailure, "start one, or wait for one with WaitServer")
 
-	d.start("call", "k", "fail").finish(1, `the handler of "k" failed: as asked`)
-	d.start("call", "k", "hang", "--timeout", "50ms").finish(1, "context deadline exceeded")
+	call := d.start("call", "k", "a b\x1b", "--wait")
+	d.serveWords()
+	testkit.Equal(t, "replies", call.readRest(), "a\nb\\x1b\n")
+	call.expectExit(exitSuccess, "")
+}
+
+func TestCallSendsItsInputAndPrintsRawReplies(t *testing.T) {
+	d := newTestDomain(t)
+	d.serveWords()
+	call := d.start("call", "k", "--raw")
+	long := strings.Repeat("x", 100_001)
+	testkit.Must(io.WriteString(call.input, long+" \x1b"))
+	testkit.OK(t, call.input.Close())
+	testkit.Equal(t, "raw replies", call.readRest(), long+"\x1b")
+	call.expectExit(exitSuccess, "")
+}
+
+func TestCallFailsWithItsHandlerOrItsTimeout(t *testing.T) {
+	d := newTestDomain(t)
+	d.serveWords()
+	d.start("call", "k", "fail").expectExit(exitFailure, `the handler of "k" failed: as asked`)
+	d.start("call", "k", "hang", "--timeout", "50ms").expectExit(exitFailure, "context deadline exceeded")
 }

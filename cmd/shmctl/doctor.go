@@ -1,17 +1,13 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/cmd/shmctl/internal/doctor"
+	"github.com/samepage-ipc/samepage/cmd/shmctl/internal/render"
 )
-
-// doctorInterval is between the two looks that tell a stall from a busy moment.
-const doctorInterval = 250 * time.Millisecond
 
 func newDoctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -29,68 +25,20 @@ note is advice.`,
 		Example: `  shmctl doctor
   shmctl doctor --json | jq -r '.findings[] | select(.level == "problem") | .remedy'`,
 	}
-	l := newLooker(cmd).withJSON()
+	observer := addObserverFlags(cmd)
+	output := addOutputFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		ctx := cmd.Context()
-		dir, err := ipc.DomainDir(domainDir(cmd))
+		diagnosis, err := doctor.Run(cmd.Context(), observer.Observer)
 		if err != nil {
 			return err
 		}
-		var d diagnosis
-		d.checkKernel()
-		d.checkLimits()
-		d.checkRoundTrip(ctx, d.checkDirectory(dir))
-		if before, after, err := lookTwice(ctx, doctorInterval, l.lookAtAll); err != nil {
-			d.add(problem, "domain", "give this user a directory that it can read, with --dir or SAMEPAGE_DIR", "%v", err)
-		} else {
-			d.checkDomain(before, after, l.narrow(after))
-		}
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		if err := l.print(d, d.write); err != nil || d.Problems == 0 {
+		if err := output.print(diagnosis, diagnosis.WriteText); err != nil {
 			return err
 		}
-		return fmt.Errorf("found %s", counted(d.Problems, "problem"))
+		if diagnosis.Problems > 0 {
+			return fmt.Errorf("found %s", render.Count(diagnosis.Problems, "problem"))
+		}
+		return nil
 	}
 	return cmd
-}
-
-// level is how grave a finding is.
-type level string
-
-const (
-	fine    level = "ok"
-	note    level = "note"
-	problem level = "problem"
-)
-
-type finding struct {
-	Level   level  `json:"level"`
-	Check   string `json:"check"`
-	Message string `json:"message"`
-	Remedy  string `json:"remedy,omitempty"`
-}
-
-type diagnosis struct {
-	Problems int       `json:"problems"`
-	Findings []finding `json:"findings"`
-}
-
-func (d *diagnosis) add(l level, check, remedy, format string, args ...any) {
-	if l == problem {
-		d.Problems++
-	}
-	d.Findings = append(d.Findings, finding{l, check, fmt.Sprintf(format, args...), remedy})
-}
-
-func (d *diagnosis) pass(check, format string, args ...any) { d.add(fine, check, "", format, args...) }
-
-func (d *diagnosis) write(out *bytes.Buffer) {
-	for _, f := range d.Findings {
-		writeLinef(out, "%-8s %s: %s", f.Level, f.Check, f.Message)
-		if f.Remedy != "" {
-			writeLinef(out, "%-8s remedy: %s", "", f.Remedy)
-		}
-	}
 }

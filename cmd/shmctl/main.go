@@ -1,12 +1,36 @@
 // Command shmctl publishes, subscribes, inspects and measures from a shell. See
 // docs/shmctl.md, or run "shmctl help".
+//
+// Each command has a file here with its help, its flags and the checks of its arguments.
+// Its work is done by a package under internal, none of which knows about cobra:
+//
+//	pub, sub, call     the commands of those names
+//	listing            ls and inspect
+//	top, graph         the commands of those names
+//	metrics, doctor    the commands of those names
+//	latency            bench
+//	bridge, bridgerun  bridge
+//
+// Those share the smaller packages beside them. Package input reads messages and printer
+// writes samples; observe takes snapshots of a domain and describe puts them into words;
+// render makes text safe for a terminal; and interrupt ends blocked calls after a signal.
 package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// The exit statuses.
+const (
+	exitSuccess = 0
+	exitFailure = 1
+	exitUsage   = 2
 )
 
 func main() {
@@ -14,4 +38,36 @@ func main() {
 	// The first signal asks the command to finish, and a second kills it.
 	context.AfterFunc(ctx, stop)
 	os.Exit(execute(ctx, newRootCommand()))
+}
+
+// execute runs the command line, reports any error and returns the exit status. An error
+// is wrong usage if it comes before the command's RunE, as a bad flag does, or if it is a
+// usageError.
+func execute(ctx context.Context, root *cobra.Command) int {
+	started := false
+	beforeEachRun(root, func() { started = true })
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitSuccess
+	}
+	notes(cmd).Printf("%v", err)
+	if _, isUsage := errors.AsType[usageError](err); started && !isUsage {
+		return exitFailure
+	}
+	cmd.PrintErrf("Run '%s --help' for usage.\n", cmd.CommandPath())
+	return exitUsage
+}
+
+// beforeEachRun makes the RunE of cmd, and of every command under it, call hook first.
+// Cobra's own hooks run too early, before it has checked required and conflicting flags.
+func beforeEachRun(cmd *cobra.Command, hook func()) {
+	if run := cmd.RunE; run != nil {
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			hook()
+			return run(cmd, args)
+		}
+	}
+	for _, child := range cmd.Commands() {
+		beforeEachRun(child, hook)
+	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/samepage-ipc/samepage/cmd/shmctl/internal/render"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -20,7 +21,7 @@ The exit status is 0 for success, 1 for failure and 2 for wrong usage.`,
   shmctl pub robot/arm ready
   shmctl doctor`,
 		Args:                       cobra.ArbitraryArgs,
-		RunE:                       rejectCommand,
+		RunE:                       rejectUnknownCommand,
 		SuggestionsMinimumDistance: 2,
 		SilenceErrors:              true,
 		SilenceUsage:               true,
@@ -28,11 +29,9 @@ The exit status is 0 for success, 1 for failure and 2 for wrong usage.`,
 	root.PersistentFlags().String("dir", "",
 		"the domain's `directory` (default $SAMEPAGE_DIR, or /dev/shm/samepage-<uid>)")
 	cobra.CheckErr(root.MarkPersistentFlagDirname("dir"))
-	pub, sub := newPubCommand(), newSubCommand()
-	pub.ValidArgsFunction, sub.ValidArgsFunction = completeKeys, completeKeys
 	root.AddCommand(
-		pub,
-		sub,
+		newPubCommand(),
+		newSubCommand(),
 		newCallCommand(),
 		newLsCommand(),
 		newInspectCommand(),
@@ -44,12 +43,12 @@ The exit status is 0 for success, 1 for failure and 2 for wrong usage.`,
 		newBenchCommand(),
 		newVersionCommand(),
 	)
-	addCompletion(root)
+	addCompletionCommand(root)
 	return root
 }
 
-// rejectCommand runs when no subcommand matches.
-func rejectCommand(root *cobra.Command, args []string) error {
+// rejectUnknownCommand runs when no subcommand matches, and suggests similar ones.
+func rejectUnknownCommand(root *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		root.Print(root.UsageString(), "\n")
 		return usagef("no command given")
@@ -63,11 +62,12 @@ func rejectCommand(root *cobra.Command, args []string) error {
 // domainDir returns --dir, which is empty for the default domain.
 func domainDir(cmd *cobra.Command) string { return cmd.Flag("dir").Value.String() }
 
-// openSession joins the domain of --dir, under the command's name.
-func openSession(cmd *cobra.Command) (*ipc.Session, error) {
-	return ipc.Open(ipc.Config{
-		Dir:    domainDir(cmd),
-		Name:   cmd.CommandPath(),
-		Logger: newLogger(cmd),
-	})
+// notes returns the writer of a command's remarks and errors.
+func notes(cmd *cobra.Command) render.Notes {
+	return render.Notes{Command: cmd.CommandPath(), Output: cmd.ErrOrStderr()}
+}
+
+// sessionConfig configures a session in the domain of --dir, under the command's name.
+func sessionConfig(cmd *cobra.Command) ipc.Config {
+	return ipc.Config{Dir: domainDir(cmd), Name: cmd.CommandPath(), Logger: notes(cmd).Logger()}
 }

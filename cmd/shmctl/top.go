@@ -1,23 +1,20 @@
 package main
 
 import (
-	"bytes"
-	"errors"
 	"os"
 	"slices"
 	"strings"
 	"time"
 
-	tea "charm.land/bubbletea/v2"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+
+	"github.com/samepage-ipc/samepage/cmd/shmctl/internal/top"
 )
 
 const minTopInterval = 50 * time.Millisecond
 
 func newTopCommand() *cobra.Command {
-	m := &topModel{}
-	var order string
 	cmd := &cobra.Command{
 		Use:   "top [KEYEXPR]",
 		Short: "Watch rates, queues, losses and pools live",
@@ -39,52 +36,33 @@ interval, prints one snapshot and exits.`,
   shmctl top 'camera/**' --sort bandwidth --interval 250ms
   shmctl top --sort lost | head`,
 	}
-	m.looker = newLooker(cmd).withJSON()
-	var orders []string
-	for _, o := range topOrders {
-		orders = append(orders, o.name)
-	}
-	cmd.Flags().DurationVar(&m.interval, "interval", time.Second, "the time between looks")
-	cmd.Flags().StringVar(&order, "sort", topOrders[0].name, "the `order`: "+strings.Join(orders, ", "))
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("sort", cobra.FixedCompletions(orders, cobra.ShellCompDirectiveNoFileComp)))
+	orders := top.OrderNames()
+	observer := addObserverFlags(cmd)
+	output := addOutputFlags(cmd)
+	interval := cmd.Flags().Duration("interval", time.Second, "the time between looks")
+	order := cmd.Flags().String("sort", orders[0], "the `order`: "+strings.Join(orders, ", "))
+	completeFlag(cmd, "sort", orders...)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		m.order = slices.Index(orders, order)
+		config := top.Config{
+			Observer: observer.Observer,
+			Interval: *interval,
+			Order:    slices.Index(orders, *order),
+			Color:    os.Getenv("NO_COLOR") == "",
+		}
 		switch {
-		case m.order < 0:
-			return usagef("--sort is %q, and must be one of %s", order, strings.Join(orders, ", "))
-		case m.interval < minTopInterval:
-			return usagef("--interval is %v, and must be at least %v", m.interval, minTopInterval)
-		case m.looker.json || !term.IsTerminal(int(os.Stdout.Fd())):
-			return m.printOnce()
+		case config.Order < 0:
+			return usagef("--sort is %q, and must be one of %s", *order, strings.Join(orders, ", "))
+		case config.Interval < minTopInterval:
+			return usagef("--interval is %v, and must be at least %v", config.Interval, minTopInterval)
 		}
-		m.color = os.Getenv("NO_COLOR") == ""
-		_, err := tea.NewProgram(m, tea.WithContext(cmd.Context()), tea.WithoutSignalHandler(), tea.WithFPS(topFPS)).Run()
-		if cmd.Context().Err() != nil {
-			return nil
+		if !output.json && term.IsTerminal(int(os.Stdout.Fd())) {
+			return top.Run(cmd.Context(), config)
 		}
-		return errors.Join(err, m.err)
+		report, err := top.Measure(cmd.Context(), config)
+		if err != nil {
+			return err
+		}
+		return output.print(report, report.WriteText)
 	}
 	return cmd
-}
-
-// topFPS is low because the renderer wakes for every frame, on a machine whose
-// latency may matter.
-const topFPS = 20
-
-func (m *topModel) printOnce() error {
-	before, after, err := lookTwice(m.looker.cmd.Context(), m.interval, m.looker.look)
-	if err != nil {
-		return err
-	}
-	m.snapshot, m.rows = after, newTopRows(before, after)
-	m.arrange()
-	return m.looker.print(map[string]any{"dir": after.Dir, "time": after.Time, "rows": m.shown}, func(out *bytes.Buffer) {
-		writeLinef(out, "%s", m.summary())
-		newTopTable(m.shown, func(r *topRow) string { return r.State }).write(out, "")
-		for _, r := range m.shown {
-			if r.Holder != "" {
-				writeLinef(out, "%s %s", r.title(), r.detail)
-			}
-		}
-	})
 }

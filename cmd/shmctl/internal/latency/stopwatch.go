@@ -1,0 +1,30 @@
+package latency
+
+import "github.com/samepage-ipc/samepage/internal/clock"
+
+// A stopwatch times consecutive round trips, with one clock read for each. If it has
+// nowhere to store the times, it reads no clock.
+type stopwatch struct {
+	times []int64
+	last  int64 // when the latest round trip ended
+}
+
+func startStopwatch(times []int64) stopwatch {
+	if times == nil {
+		return stopwatch{}
+	}
+	return stopwatch{times: times, last: clock.Now()}
+}
+
+// lap marks the end of round trip i. It is apart from record so that it can be inlined.
+func (s *stopwatch) lap(i int) {
+	if s.times != nil {
+		s.record(i)
+	}
+}
+
+func (s *stopwatch) record(i int) {
+	now := clock.Now()
+	s.times[i] = now - s.last
+	s.last = now
+}
