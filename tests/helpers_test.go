@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"testing"
 
@@ -101,18 +100,6 @@ func everyOrder(n int, run func(order []int)) {
 		}
 	}
 	permute(0)
-}
-
-// expectPanic checks that call panics with a message that has the word.
-func expectPanic(t *testing.T, word string, call func()) {
-	t.Helper()
-	defer func() {
-		t.Helper()
-		if got := recover(); got == nil || !strings.Contains(fmt.Sprint(got), word) {
-			t.Fatalf("got panic %v, want one that mentions %q", got, word)
-		}
-	}()
-	call()
 }
 
 // ask sends a child a line, to which it must give this answer.

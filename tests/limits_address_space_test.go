@@ -16,16 +16,9 @@ import (
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
-// procStatusBytes returns one of the sizes in /proc/self/status.
-func procStatusBytes(name string) (bytes int) {
-	_, rest, _ := strings.Cut(string(testkit.Must(os.ReadFile("/proc/self/status"))), "\n"+name+":")
-	testkit.Must(fmt.Sscan(rest, &bytes))
-	return bytes << 10
-}
-
 // limitAddressSpace lets this process map only so many more bytes.
 func limitAddressSpace(bytes int) {
-	testkit.Check(unix.Setrlimit(unix.RLIMIT_AS, &unix.Rlimit{Cur: uint64(procStatusBytes("VmSize") + bytes), Max: unix.RLIM_INFINITY}))
+	testkit.Check(unix.Setrlimit(unix.RLIMIT_AS, &unix.Rlimit{Cur: uint64(testkit.ProcStatusBytes(os.Getpid(), "VmSize") + bytes), Max: unix.RLIM_INFINITY}))
 }
 
 func skipWithoutAddressLimit(t *testing.T) {
@@ -40,13 +33,13 @@ func skipWithoutAddressLimit(t *testing.T) {
 var manyTopicsRole = testkit.Role("many-topics", func(p *testkit.Parent) error {
 	publishing := ipctest.Join(p)
 	subscribing := ipctest.Join(p)
-	before := procStatusBytes("VmSize")
+	before := testkit.ProcStatusBytes(os.Getpid(), "VmSize")
 	for i := range p.Int(1) {
 		sub := testkit.Must(subscribing.DeclareSubscriber(fmt.Sprint(i), ipc.SubscriberConfig{}))
 		testkit.Must(testkit.Must(publishing.DeclarePublisher(fmt.Sprint(i), ipc.PublisherConfig{})).Put(context.Background(), []byte("a")))
 		testkit.Must(sub.TryRecv()).Release()
 	}
-	p.Send((procStatusBytes("VmSize") - before) / p.Int(1))
+	p.Send((testkit.ProcStatusBytes(os.Getpid(), "VmSize") - before) / p.Int(1))
 	p.ReadLine()
 	return nil
 })
@@ -242,7 +235,7 @@ var memoryLocked = testkit.Role("memory-locked", func(p *testkit.Parent) error {
 	for range 3 {
 		testkit.Must(sub.TryRecv())
 	}
-	p.Send(procStatusBytes("RssShmem"))
+	p.Send(testkit.ProcStatusBytes(os.Getpid(), "RssShmem"))
 	p.ReadLine()
 	return nil
 })

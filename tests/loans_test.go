@@ -28,9 +28,9 @@ func TestATruncatedLoanKeepsOnlyItsPages(t *testing.T) {
 	for _, n := range []int{0, 1, page + 1, 1 << 20} {
 		l := f.Loan(pub, 1<<20)
 		ipctest.Fill(l.Bytes()[:n], 9)
-		expectPanic(t, "truncate", func() { l.Truncate(-1) })
+		testkit.Panics(t, func() { l.Truncate(-1) }, "truncate")
 		l.Truncate(n)
-		expectPanic(t, "truncate", func() { l.Truncate(n + 1) })
+		testkit.Panics(t, func() { l.Truncate(n + 1) }, "truncate")
 		testkit.Must(pub.Publish(f.Ctx, l))
 		if inUse := pub.Stats().BytesInUse; inUse > n+page {
 			t.Errorf("%d bytes take %d", n, inUse)
@@ -115,11 +115,11 @@ func TestTrimRefusesARangeThatTheLoanLacks(t *testing.T) {
 	f := newFixture(t)
 	loan := f.Loan(f.Publisher("k", ipc.PublisherConfig{}), 10)
 	for _, bounds := range [][2]int{{-1, 3}, {4, 3}, {0, 11}} {
-		expectPanic(t, "Loan", func() { loan.Trim(bounds[0], bounds[1]) })
+		testkit.Panics(t, func() { loan.Trim(bounds[0], bounds[1]) }, "Loan")
 	}
 	testkit.Equal(t, "size", len(loan.Bytes()), 10)
 	loan.Discard()
-	expectPanic(t, "Loan", func() { loan.Trim(0, 0) })
+	testkit.Panics(t, func() { loan.Trim(0, 0) }, "Loan")
 }
 
 func TestBadSizesAreRefused(t *testing.T) {
@@ -162,8 +162,8 @@ func TestStaleLoan(t *testing.T) {
 	copy(current.Bytes(), "mine")
 
 	for _, stale := range []ipc.Loan{published, discarded, {}} {
-		expectPanic(t, "Loan", func() { stale.Bytes() })
-		expectPanic(t, "Loan", func() { stale.Truncate(0) })
+		testkit.Panics(t, func() { stale.Bytes() }, "Loan")
+		testkit.Panics(t, func() { stale.Truncate(0) }, "Loan")
 		testkit.Is(t, testkit.ErrOf(pub.Publish(f.Ctx, stale)), ipc.ErrStale)
 		testkit.Is(t, testkit.ErrOf(pub.TryPublish(stale)), ipc.ErrStale)
 		testkit.Is(t, testkit.ErrOf(pub.PublishBatch(f.Ctx, []ipc.Loan{stale})), ipc.ErrStale)

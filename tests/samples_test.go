@@ -106,7 +106,7 @@ func TestStaleSample(t *testing.T) {
 	released.Release()
 	current := f.Take(sub)
 	for _, stale := range []ipc.Sample{released, {}} {
-		expectPanic(t, "released", func() { stale.Payload() })
+		testkit.Panics(t, func() { stale.Payload() }, "released")
 		stale.Release()
 		ipc.ReleaseAll([]ipc.Sample{stale, stale})
 	}

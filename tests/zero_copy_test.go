@@ -60,5 +60,5 @@ func TestPayloadIsReadOnlyWithinOneSession(t *testing.T) {
 	payload := f.Take(sub).Payload()
 	testkit.Is(t, unix.Mprotect(payload, unix.PROT_READ|unix.PROT_WRITE), unix.EACCES)
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	expectPanic(t, "invalid memory address", func() { payload[0]++ })
+	testkit.Panics(t, func() { payload[0]++ }, "invalid memory address")
 }

@@ -2,6 +2,7 @@ package testkit
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -39,6 +40,20 @@ func Mentions(t testing.TB, err error, words ...string) {
 			t.Fatalf("error %q does not mention %q", err, word)
 		}
 	}
+}
+
+// Panics stops the test unless call panics with a message that has all the words.
+func Panics(t testing.TB, call func(), words ...string) {
+	t.Helper()
+	defer func() {
+		t.Helper()
+		got := recover()
+		if got == nil {
+			t.Fatal("the call did not panic")
+		}
+		Mentions(t, fmt.Errorf("panic: %v", got), words...)
+	}()
+	call()
 }
 
 // ErrOf returns only the error of a call that also returns a value.

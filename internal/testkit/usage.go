@@ -1,8 +1,10 @@
 package testkit
 
 import (
+	"fmt"
 	"os"
 	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -51,4 +53,16 @@ func NoLeaks(t testing.TB) {
 	t.Helper()
 	before := Count()
 	t.Cleanup(func() { Settle(t, before) })
+}
+
+// ProcStatus returns the first word of a field in /proc/PID/status.
+func ProcStatus(pid int, field string) string {
+	status := Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))
+	_, rest, _ := strings.Cut(string(status), "\n"+field+":")
+	return strings.Fields(rest)[0]
+}
+
+// ProcStatusBytes is [ProcStatus] for a field that is a size, such as RssShmem.
+func ProcStatusBytes(pid int, field string) int {
+	return Must(strconv.Atoi(ProcStatus(pid, field))) << 10
 }

@@ -13,44 +13,37 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/inspect"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
-func TestMain(m *testing.M) {
-	testkit.Main(m, testkit.Roles{"subscriber": func(p *testkit.Parent) error {
-		session := testkit.Must(ipc.Open(ipc.Config{Dir: p.Args[0], Name: "child"}))
-		sub := testkit.Must(session.DeclareSubscriber("k", ipc.SubscriberConfig{}))
-		p.Send("ready")
-		p.Send(string(testkit.Must(sub.Recv(context.Background())).Payload()))
-		p.ReadLine()
-		return nil
-	}})
+func TestMain(m *testing.M) { testkit.Main(m, nil) }
+
+// subscriber reports the payload of one sample, and holds on to it.
+var subscriber = testkit.Role("subscriber", func(p *testkit.Parent) error {
+	session := ipctest.JoinWith(p, ipc.Config{Name: "child"})
+	sub := testkit.Must(session.DeclareSubscriber("k", ipc.SubscriberConfig{}))
+	p.Send("ready")
+	p.Send(string(testkit.Must(sub.Recv(context.Background())).Payload()))
+	p.ReadLine()
+	return nil
+})
+
+type fixture struct{ *ipctest.Fixture }
+
+func newFixture(t *testing.T) fixture { return fixture{ipctest.New(t)} }
+
+func (f fixture) inspectWithin(timeout time.Duration) *inspect.Snapshot {
+	return testkit.Must(ipc.Inspect(f.T.Context(), ipc.InspectConfig{Dir: f.Dir, Timeout: timeout}))
 }
 
-type domain struct {
-	*testing.T
-	dir string
-}
+func (f fixture) inspect() *inspect.Snapshot { return f.inspectWithin(testkit.Timeout) }
 
-func newDomain(t *testing.T) domain { return domain{t, t.TempDir()} }
-
-func (d domain) open() *ipc.Session {
-	session := testkit.Must(ipc.Open(ipc.Config{Dir: d.dir}))
-	d.Cleanup(func() { testkit.OK(d, session.Close()) })
-	return session
-}
-
-func (d domain) lookWithin(timeout time.Duration) *inspect.Snapshot {
-	return testkit.Must(ipc.Inspect(d.Context(), ipc.InspectConfig{Dir: d.dir, Timeout: timeout}))
-}
-
-func (d domain) look() *inspect.Snapshot { return d.lookWithin(testkit.Patience) }
-
-func (d domain) stoppedChild() *testkit.Child {
-	child := testkit.Start(d.T, "subscriber", d.dir)
+func (f fixture) stoppedChild() *testkit.Child {
+	child := f.Start(subscriber)
 	child.Expect("ready")
 	child.Stop()
 	return child
@@ -58,16 +51,17 @@ func (d domain) stoppedChild() *testkit.Child {
 
 func TestWhoHasThePool(t *testing.T) {
 	for _, queue := range []ipc.Queue{ipc.FIFO(8), ipc.Ring(8)} {
-		d := newDomain(t)
-		pub := testkit.Must(d.open().DeclarePublisher("k", ipc.PublisherConfig{History: 1}))
-		sub := testkit.Must(d.open().DeclareSubscriber("k", ipc.SubscriberConfig{Queue: queue}))
+		f := newFixture(t)
+		pub := f.Publisher("k", ipc.PublisherConfig{History: 1})
+		sub := f.Subscriber("k", ipc.SubscriberConfig{Queue: queue})
 		for _, size := range []int{1, 8000, 10, 100} {
 			testkit.Must(pub.Put(t.Context(), make([]byte, size)))
 		}
 		testkit.Must(sub.TryRecv()).Release()
-		held, loan := testkit.Must(sub.TryRecv()), testkit.Must(pub.TryLoan(4096))
+		held := testkit.Must(sub.TryRecv())
+		loan := testkit.Must(pub.TryLoan(4096))
 
-		p := d.look().Publishers[0]
+		p := f.inspect().Publishers[0]
 		testkit.Equal(t, "ID", p.ID, inspect.ID(pub.Source()))
 		testkit.Equal(t, "bytes published", p.PublishedBytes, 8111)
 		l := p.Links[0]
@@ -81,34 +75,38 @@ func TestWhoHasThePool(t *testing.T) {
 		}
 
 		testkit.OK(t, sub.Close())
-		after := d.look()
+		after := f.inspect()
 		l = after.Publishers[0].Links[0]
-		testkit.Equal(t, "a closed subscriber's link", fmt.Sprint(len(after.Subscribers), l.State, l.Held), fmt.Sprint(0, inspect.Closed, 1))
+		testkit.Equal(t, "subscribers after Close", len(after.Subscribers), 0)
+		testkit.Equal(t, "the link's state", l.State, inspect.Closed)
+		testkit.Equal(t, "held after Close", l.Held, 1)
 		held.Release()
 		loan.Discard()
 	}
 }
 
 func TestRingCountsAgreeWithStats(t *testing.T) {
-	d := newDomain(t)
-	sub := testkit.Must(d.open().DeclareSubscriber("k", ipc.SubscriberConfig{Queue: ipc.Ring(3)}))
+	f := newFixture(t)
+	sub := f.Subscriber("k", ipc.SubscriberConfig{Queue: ipc.Ring(3)})
 	for range 2 {
-		pub := testkit.Must(d.open().DeclarePublisher("k", ipc.PublisherConfig{}))
+		pub := f.Publisher("k", ipc.PublisherConfig{})
 		for i := range 10 {
 			testkit.Must(pub.Put(t.Context(), nil, ipc.WithPriority(i/9)))
 		}
 	}
-	seen, stats := d.look().Subscribers[0], sub.Stats()
+	seen := f.inspect().Subscribers[0]
+	stats := sub.Stats()
 	testkit.Equal(t, "waiting and missed", fmt.Sprint(seen.Waiting, seen.Missed), "5 15")
 	testkit.Equal(t, "Stats", fmt.Sprint(stats.Waiting, stats.Missed), "5 15")
 }
 
-func TestLookingDoesNotDisturbAStream(t *testing.T) {
+func TestInspectingDoesNotDisturbAStream(t *testing.T) {
 	const samples = 20000
 	for _, queue := range []ipc.Queue{ipc.FIFO(16), ipc.Ring(16)} {
-		d, ctx := newDomain(t), testkit.Context(t)
-		pub := testkit.Must(d.open().DeclarePublisher("k", ipc.PublisherConfig{Exclusive: true}))
-		sub := testkit.Must(d.open().DeclareSubscriber("k", ipc.SubscriberConfig{Queue: queue, Exclusive: true}))
+		f := newFixture(t)
+		ctx := f.Ctx
+		pub := f.Publisher("k", ipc.PublisherConfig{Exclusive: true})
+		sub := f.Subscriber("k", ipc.SubscriberConfig{Queue: queue, Exclusive: true})
 		var others sync.WaitGroup
 		streaming, stop := context.WithCancel(ctx)
 		others.Go(func() {
@@ -118,7 +116,7 @@ func TestLookingDoesNotDisturbAStream(t *testing.T) {
 		})
 		others.Go(func() {
 			for streaming.Err() == nil {
-				d.look()
+				f.inspect()
 			}
 		})
 		for next := uint64(0); next < samples; next++ {
@@ -129,74 +127,76 @@ func TestLookingDoesNotDisturbAStream(t *testing.T) {
 		}
 		stop()
 		others.Wait()
-		s := d.look()
+		s := f.inspect()
 		testkit.Equal(t, "accounted for", s.Subscribers[0].Received+s.Subscribers[0].Missed, samples)
 		testkit.Equal(t, "bytes", s.Publishers[0].PublishedBytes, 8*samples)
 		testkit.Equal(t, "subscribers", pub.Stats().Subscribers, 1)
 	}
 }
 
-func TestLooksAtAStoppedProcessLeaveRoomForPublishers(t *testing.T) {
+// Each inquiry waits in the backlog of a socket, which must not be the one that links need.
+func TestInspectingAStoppedProcessLeavesRoomForPublishers(t *testing.T) {
 	const beyondTheBacklog = 4200
-	d := newDomain(t)
-	child := d.stoppedChild()
-	var looking sync.WaitGroup
+	f := newFixture(t)
+	child := f.stoppedChild()
+	var inspecting sync.WaitGroup
 	for range 100 {
-		looking.Go(func() {
+		inspecting.Go(func() {
 			for range beyondTheBacklog / 100 {
-				if s := d.lookWithin(time.Millisecond); s.Sessions[0].State != inspect.NotResponding {
+				if s := f.inspectWithin(time.Millisecond); s.Sessions[0].State != inspect.NotResponding {
 					t.Errorf("the stopped session is %s", s.Sessions[0].State)
 				}
 			}
 		})
 	}
-	looking.Wait()
-	testkit.Equal(t, "reached", testkit.Must(d.open().Put(t.Context(), "k", []byte("hello"))), 1)
+	inspecting.Wait()
+	testkit.Equal(t, "reached", testkit.Must(f.Open().Put(t.Context(), "k", []byte("hello"))), 1)
 	child.Continue()
 	child.Expect("hello")
-	testkit.Equal(t, "received", d.look().Subscribers[0].Received, 1)
+	testkit.Equal(t, "received", f.inspect().Subscribers[0].Received, 1)
 }
 
 func TestTheDeadAreNeitherListedNorSwept(t *testing.T) {
-	d := newDomain(t)
-	d.stoppedChild().Kill()
-	testkit.Equal(t, "sessions", len(d.look().Sessions), 0)
-	testkit.Equal(t, "entries", len(testkit.Must(os.ReadDir(d.dir))), 1)
+	f := newFixture(t)
+	f.stoppedChild().Kill()
+	testkit.Equal(t, "sessions", len(f.inspect().Sessions), 0)
+	testkit.Equal(t, "entries", len(testkit.Must(os.ReadDir(f.Dir))), 1)
 }
 
 func TestCancellingEndsTheWait(t *testing.T) {
-	d := newDomain(t)
-	d.stoppedChild()
+	f := newFixture(t)
+	f.stoppedChild()
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()
-	_, err := ipc.Inspect(ctx, ipc.InspectConfig{Dir: d.dir, Timeout: time.Hour})
+	_, err := ipc.Inspect(ctx, ipc.InspectConfig{Dir: f.Dir, Timeout: time.Hour})
 	testkit.Is(t, err, context.DeadlineExceeded)
 }
 
 func TestLargeReportsLeakNothing(t *testing.T) {
-	testkit.NoLeaks(t)
-	d := newDomain(t)
-	session, encoding := d.open(), strings.Repeat("e", ipc.MaxEncoding)
+	f := newFixture(t)
+	session := f.Open()
+	encoding := strings.Repeat("e", ipc.MaxEncoding)
 	for range 200 {
 		testkit.Must(session.DeclareSubscriber("k", ipc.SubscriberConfig{ExpectedEncoding: encoding}))
 	}
-	s := d.look()
+	s := f.inspect()
 	testkit.Equal(t, "subscribers", len(s.Subscribers), 200)
 	testkit.Equal(t, "encoding", s.Subscribers[199].ExpectedEncoding, encoding)
 }
 
 func TestASessionAnswersAfterItsEntryWasDeleted(t *testing.T) {
-	d := newDomain(t)
-	session := d.open()
-	testkit.OK(t, os.RemoveAll(d.dir))
+	f := newFixture(t)
+	session := f.Open()
+	testkit.OK(t, os.RemoveAll(f.Dir))
 	testkit.Must(session.DeclareSubscriber("k", ipc.SubscriberConfig{}))
-	testkit.Equal(t, "responding", d.look().Subscribers[0].Responding(), true)
+	testkit.Equal(t, "responding", f.inspect().Subscribers[0].Responding(), true)
 }
 
+// The test takes over a stopped session's socket, and answers in its place.
 func TestBadReportsAreRefused(t *testing.T) {
-	d := newDomain(t)
-	d.stoppedChild()
-	path := testkit.Must(filepath.Glob(d.dir + "/*/inquiries"))[0]
+	f := newFixture(t)
+	f.stoppedChild()
+	path := testkit.Must(filepath.Glob(f.Dir + "/*/inquiries"))[0]
 	testkit.OK(t, os.Remove(path))
 	listener := testkit.Must(socket.Listen(path, 1))
 	defer listener.Close()
@@ -221,7 +221,7 @@ func TestBadReportsAreRefused(t *testing.T) {
 			defer conn.Close()
 			testkit.Check(conn.Send([]byte("report"), segment.File()))
 		})
-		s := d.look()
+		s := f.inspect()
 		answering.Wait()
 		testkit.Equal(t, bad.text, s.Sessions[0].State, bad.want)
 		testkit.Equal(t, "declared", len(s.Subscribers), 1)
@@ -229,10 +229,11 @@ func TestBadReportsAreRefused(t *testing.T) {
 	}
 }
 
+// The pairs that a snapshot works out from declarations are those that really get a link.
 func TestPairsAreTheLinks(t *testing.T) {
-	d := newDomain(t)
+	f := newFixture(t)
 	for range 2 {
-		session := d.open()
+		session := f.Open()
 		for _, locality := range []ipc.Locality{ipc.Anywhere, ipc.SessionLocal, ipc.Remote} {
 			for _, key := range []string{"a/b", "a/*", "c"} {
 				testkit.Must(session.DeclarePublisher(key, ipc.PublisherConfig{Destination: locality}))
@@ -244,7 +245,7 @@ func TestPairsAreTheLinks(t *testing.T) {
 	}
 	var pairs, links []string
 	testkit.Eventually(t, func() bool {
-		s := d.look()
+		s := f.inspect()
 		pairs, links = nil, nil
 		for p, sub := range s.Pairs() {
 			pairs = append(pairs, fmt.Sprint(p.ID, sub.ID))

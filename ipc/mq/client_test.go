@@ -1,28 +1,27 @@
 package mq_test
 
 import (
-	"bytes"
 	"context"
-	"log/slog"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/mq"
 )
 
 func TestPublishersHearThemselves(t *testing.T) {
-	c := openClient(t, t.TempDir(), mq.Config{}, "/a")
+	c := openClient(ipctest.New(t), mq.Config{}, "/a")
 	publish(t, c, "/nobody", "m", 0, 0)
 	testkit.Must(c.Publish(t.Context(), "/a", nil, 0))
 	expectOnly(t, c, "/a  0")
 }
 
+// A received payload is a copy: it can be written, and later messages do not overwrite it.
 func TestPayloadIsTheCallersOwn(t *testing.T) {
-	c := openClient(t, t.TempDir(), mq.Config{}, "/a")
+	c := openClient(ipctest.New(t), mq.Config{}, "/a")
 	publish(t, c, "/a", "first", 0, 1)
 	m := testkit.Must(c.Receive(t.Context()))
 	m.Payload[0] = 'F'
@@ -34,7 +33,7 @@ func TestPayloadIsTheCallersOwn(t *testing.T) {
 }
 
 func TestSubscriptionsOverlapAndStack(t *testing.T) {
-	c := openClient(t, t.TempDir(), mq.Config{}, "/a/+", "/a/+", "/*")
+	c := openClient(ipctest.New(t), mq.Config{}, "/a/+", "/a/+", "/*")
 	testkit.Is(t, c.Unsubscribe("/a/b"), syscall.ENOENT)
 	for _, pattern := range []string{"/*", "/a/+", "/a/+"} {
 		publish(t, c, "/a/b", pattern, 0, 1)
@@ -46,9 +45,9 @@ func TestSubscriptionsOverlapAndStack(t *testing.T) {
 }
 
 func TestPriorityThenOrderAcrossProcesses(t *testing.T) {
-	dir := t.TempDir()
-	c := openClient(t, dir, mq.Config{}, "/*")
-	senders := []*testkit.Child{testkit.Start(t, "client", dir), testkit.Start(t, "client", dir)}
+	f := ipctest.New(t)
+	c := openClient(f, mq.Config{}, "/*")
+	senders := []*testkit.Child{f.Start(remoteClient), f.Start(remoteClient)}
 	for i, priority := range []int{0, 5, 5, 0, 32767, 5} {
 		senders[i%2].Send("publish /t", i, priority)
 		senders[i%2].Expect(1)
@@ -60,14 +59,14 @@ func TestPriorityThenOrderAcrossProcesses(t *testing.T) {
 }
 
 func TestStoppedClientMissesNewMessagesAndStaysSubscribed(t *testing.T) {
-	dir := t.TempDir()
-	child := testkit.Start(t, "client", dir)
+	f := ipctest.New(t)
+	child := f.Start(remoteClient)
 	child.Send("subscribe /t")
 	child.Expect(true)
 	child.Send("subscribe /+") // an overlap must not count a miss twice
 	child.Expect(true)
 	child.Stop()
-	c := openClient(t, dir, mq.Config{})
+	c := openClient(f, mq.Config{})
 	for _, payload := range []string{"a", "b", "c", "d"} {
 		publish(t, c, "/t", payload, 0, 1)
 	}
@@ -91,22 +90,22 @@ func TestFirstMissIsLogged(t *testing.T) {
 		"closing":   func(t *testing.T, c *mq.Client) { testkit.OK(t, c.Close()) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			var log bytes.Buffer
-			c := openClient(t, t.TempDir(), mq.Config{Depth: 2, Logger: slog.New(slog.NewTextHandler(&log, nil))}, "/t")
+			var log testkit.Log
+			c := openClient(ipctest.New(t), mq.Config{Depth: 2, Logger: log.Logger()}, "/t")
 			for _, reached := range []int{1, 1, 0, 0} {
 				publish(t, c, "/t", "m", 0, reached)
 			}
 			notice(t, c)
-			testkit.Equal(t, "lines logged", strings.Count(log.String(), "\n"), 1)
+			testkit.Equal(t, "lines logged", log.Count("\n"), 1)
 			c.Stats()
-			testkit.Equal(t, "lines logged in the end", strings.Count(log.String(), "\n"), 1)
+			testkit.Equal(t, "lines logged in the end", log.Count("\n"), 1)
 		})
 	}
 }
 
 func TestReplyTimeoutRunsOut(t *testing.T) {
 	const timeout = 20 * time.Millisecond
-	c := openClient(t, t.TempDir(), mq.Config{Depth: 1, ReplyTimeout: timeout}, "/t")
+	c := openClient(ipctest.New(t), mq.Config{Depth: 1, ReplyTimeout: timeout}, "/t")
 	publish(t, c, "/t", "kept", 0, 1)
 	began := time.Now()
 	publish(t, c, "/t", "lost", 0, 0)
@@ -116,10 +115,10 @@ func TestReplyTimeoutRunsOut(t *testing.T) {
 }
 
 func TestReplyTimeoutHoldsAnotherProcessUntilThereIsRoom(t *testing.T) {
-	dir := t.TempDir()
-	c := openClient(t, dir, mq.Config{Depth: 1, ReplyTimeout: time.Hour}, "/t")
-	witness := openClient(t, dir, mq.Config{}, "/t")
-	child := testkit.Start(t, "client", dir)
+	f := ipctest.New(t)
+	c := openClient(f, mq.Config{Depth: 1, ReplyTimeout: time.Hour}, "/t")
+	witness := openClient(f, mq.Config{}, "/t")
+	child := f.Start(remoteClient)
 	for _, payload := range []string{"a", "b"} {
 		child.Send("publish /t", payload)
 		testkit.Must(witness.Receive(testkit.Context(t)))
@@ -133,11 +132,11 @@ func TestReplyTimeoutHoldsAnotherProcessUntilThereIsRoom(t *testing.T) {
 func TestWaitingPublishEnds(t *testing.T) {
 	for _, how := range []string{"close", "close, with no context", "cancel"} {
 		t.Run(how, func(t *testing.T) {
-			dir := t.TempDir()
-			openClient(t, dir, mq.Config{Depth: 1, ReplyTimeout: time.Hour}, "/t")
-			sender := openClient(t, dir, mq.Config{})
+			f := ipctest.New(t)
+			openClient(f, mq.Config{Depth: 1, ReplyTimeout: time.Hour}, "/t")
+			sender := openClient(f, mq.Config{})
 			publish(t, sender, "/t", "fills", 0, 1)
-			witness := openClient(t, dir, mq.Config{}, "/t")
+			witness := openClient(f, mq.Config{}, "/t")
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
 			if how == "close, with no context" {
@@ -161,7 +160,7 @@ func TestWaitingPublishEnds(t *testing.T) {
 }
 
 func TestDeadlineFailsOnlyAPublishThatWaits(t *testing.T) {
-	c := openClient(t, t.TempDir(), mq.Config{Depth: 1, ReplyTimeout: time.Hour}, "/t")
+	c := openClient(ipctest.New(t), mq.Config{Depth: 1, ReplyTimeout: time.Hour}, "/t")
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()
 	publish(t, c, "/t", "fills", 0, 1)
@@ -173,8 +172,7 @@ func TestDeadlineFailsOnlyAPublishThatWaits(t *testing.T) {
 }
 
 func TestCloseEndsAReceive(t *testing.T) {
-	testkit.NoLeaks(t)
-	c := openClient(t, t.TempDir(), mq.Config{})
+	c := openClient(ipctest.New(t), mq.Config{})
 	go func() { _ = c.Close() }()
 	_, err := c.Receive(testkit.Context(t))
 	testkit.Is(t, err, syscall.EBADF)
@@ -182,7 +180,7 @@ func TestCloseEndsAReceive(t *testing.T) {
 }
 
 func TestClosedSessionHandsOverTheBacklog(t *testing.T) {
-	session := openSession(t, t.TempDir())
+	session := ipctest.New(t).Open()
 	c := testkit.Must(mq.Open(session, mq.Config{}))
 	testkit.OK(t, c.Subscribe("/t"))
 	publish(t, c, "/t", "m", 0, 1)

@@ -9,10 +9,12 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/mq"
 )
 
+// expectErrno checks that err wraps want or, if want is 0, that it is nil.
 func expectErrno(t *testing.T, what string, err error, want syscall.Errno) {
 	t.Helper()
 	if got, _ := errors.AsType[syscall.Errno](err); got != want || (err == nil) != (want == 0) {
@@ -21,12 +23,14 @@ func expectErrno(t *testing.T, what string, err error, want syscall.Errno) {
 }
 
 func openAndClosed(t *testing.T) (open, closed *mq.Client) {
-	dir, cfg := t.TempDir(), mq.Config{MaxMessage: 8}
-	open, closed = openClient(t, dir, cfg), openClient(t, dir, cfg)
+	f := ipctest.New(t)
+	cfg := mq.Config{MaxMessage: 8}
+	open, closed = openClient(f, cfg), openClient(f, cfg)
 	testkit.OK(t, closed.Close())
 	return open, closed
 }
 
+// Where a call has several faults, its errno is the one that psmq would give.
 func TestPublishChecksInPsmqsOrder(t *testing.T) {
 	open, closed := openAndClosed(t)
 	for name, c := range map[string]struct {
@@ -100,11 +104,11 @@ func TestUnusableClients(t *testing.T) {
 func TestOpenRefusesBadArguments(t *testing.T) {
 	_, err := mq.Open(nil, mq.Config{})
 	expectErrno(t, "nil session", err, syscall.EINVAL)
-	session := openSession(t, t.TempDir())
+	session := ipctest.New(t).Open()
 	for field, cfg := range map[string]mq.Config{"Depth": {Depth: -1}, "MaxMessage": {MaxMessage: -1}, "ReplyTimeout": {ReplyTimeout: -1}} {
 		_, err := mq.Open(session, cfg)
 		expectErrno(t, field, err, syscall.EINVAL)
-		testkit.Equal(t, "names "+field, strings.Contains(err.Error(), field), true)
+		testkit.Mentions(t, err, field)
 	}
 	testkit.OK(t, session.Close())
 	_, err = mq.Open(session, mq.Config{})
@@ -112,7 +116,7 @@ func TestOpenRefusesBadArguments(t *testing.T) {
 }
 
 func TestEmptyQueueTimesOut(t *testing.T) {
-	c := openClient(t, t.TempDir(), mq.Config{})
+	c := openClient(ipctest.New(t), mq.Config{})
 	_, err := c.TryReceive()
 	expectErrno(t, "poll", err, syscall.ETIMEDOUT)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)

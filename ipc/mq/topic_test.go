@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 	"github.com/samepage-ipc/samepage/ipc/mq"
@@ -25,8 +26,8 @@ type matchCase struct {
 }
 
 func checkMatches(t *testing.T, cases []matchCase) {
-	dir := t.TempDir()
-	sender, receiver := openClient(t, dir, mq.Config{}), openClient(t, dir, mq.Config{})
+	f := ipctest.New(t)
+	sender, receiver := openClient(f, mq.Config{}), openClient(f, mq.Config{})
 	for _, c := range cases {
 		testkit.OK(t, receiver.Subscribe(c.Pattern))
 		testkit.Must(sender.Publish(t.Context(), c.Topic, nil, 0))
@@ -51,7 +52,7 @@ func TestPsmqCases(t *testing.T) {
 	testkit.OK(t, json.Unmarshal(data, &cases))
 	testkit.Equal(t, "an empty list", min(len(cases.Matches), len(cases.Patterns), len(cases.Topics)) == 0, false)
 	checkMatches(t, cases.Matches)
-	c := openClient(t, t.TempDir(), mq.Config{})
+	c := openClient(ipctest.New(t), mq.Config{})
 	for _, pattern := range cases.Patterns {
 		testkit.Is(t, c.Subscribe(pattern), ipc.ErrInvalidKey)
 	}
@@ -116,8 +117,9 @@ func TestKeyLengthCountsEscapes(t *testing.T) {
 }
 
 func TestPlainKeysArriveAsTheyAreSpelled(t *testing.T) {
-	dir := t.TempDir()
-	session, all := openSession(t, dir), openClient(t, dir, mq.Config{}, "/*")
+	f := ipctest.New(t)
+	session := f.Open()
+	all := openClient(f, mq.Config{}, "/*")
 	for _, key := range []string{"a/b", "~", "a~2", "~zz", "~41", "~2F", "~00", "~2a", "a~40", "~C3~A9", "~7E", "a/+"} {
 		testkit.Must(session.Put(t.Context(), key, []byte("m")))
 		expectOnly(t, all, "/"+key+" m 0")
@@ -125,16 +127,17 @@ func TestPlainKeysArriveAsTheyAreSpelled(t *testing.T) {
 	testkit.Must(session.Delete(t.Context(), "gone"))
 	expectOnly(t, all, "/gone  0")
 
-	exact := openClient(t, dir, mq.Config{}, "/home/~ann")
+	exact := openClient(f, mq.Config{}, "/home/~ann")
 	testkit.Must(session.Put(t.Context(), "home/~ann", []byte("m")))
 	expectOnly(t, exact, "/home/~ann m 0")
 }
 
 func TestPlainSubscriberHearsATopic(t *testing.T) {
-	dir := t.TempDir()
-	sub := testkit.Must(openSession(t, dir).DeclareSubscriber(testkit.Must(mq.Key("/$/+")), ipc.SubscriberConfig{}))
-	publish(t, openClient(t, dir, mq.Config{}), "/$/b", "m", 3, 1)
+	f := ipctest.New(t)
+	sub := testkit.Must(f.Open().DeclareSubscriber(testkit.Must(mq.Key("/$/+")), ipc.SubscriberConfig{}))
+	publish(t, openClient(f, mq.Config{}), "/$/b", "m", 3, 1)
 	sample := testkit.Must(sub.TryRecv())
 	defer sample.Release()
-	testkit.Equal(t, "message", show(mq.Message{Topic: mq.Topic(sample.Key()), Payload: sample.Payload(), Priority: sample.Priority()}), "/$/b m 3")
+	message := mq.Message{Topic: mq.Topic(sample.Key()), Payload: sample.Payload(), Priority: sample.Priority()}
+	testkit.Equal(t, "message", show(message), "/$/b m 3")
 }

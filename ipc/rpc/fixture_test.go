@@ -3,25 +3,23 @@ package rpc_test
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/rpc"
 )
 
 const key = "test/service"
 
-func TestMain(m *testing.M) {
-	testkit.Main(m, testkit.Roles{"server": stuckServer, "client": stuckClient})
-}
+func TestMain(m *testing.M) { testkit.Main(m, nil) }
 
 // stuckServer streams one reply to a call, says that it has, and never finishes.
-func stuckServer(p *testkit.Parent) error {
-	session := testkit.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
+var stuckServer = testkit.Role("stuck-server", func(p *testkit.Parent) error {
+	session := ipctest.Join(p)
 	testkit.Must(rpc.Serve(session, key, func(_ context.Context, r *rpc.Request) (ipc.Loan, error) {
 		testkit.Check(r.Send(testkit.Must(r.Copy([]byte("part")))))
 		p.Send("started", string(r.Payload()))
@@ -30,62 +28,53 @@ func stuckServer(p *testkit.Parent) error {
 	p.Send("serving")
 	p.ReadLine()
 	return nil
-}
+})
 
-func stuckClient(p *testkit.Parent) error {
-	session := testkit.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
-	_, err := testkit.Must(rpc.NewClient(session, key, rpc.ClientConfig{})).CallBytes(context.Background(), []byte("block"))
-	return err
-}
+// stuckClient makes a call whose handler blocks.
+var stuckClient = testkit.Role("stuck-client", func(p *testkit.Parent) error {
+	client := testkit.Must(rpc.NewClient(ipctest.Join(p), key, rpc.ClientConfig{}))
+	return testkit.ErrOf(client.CallBytes(context.Background(), []byte("block")))
+})
 
-// fixture is a private domain with a client. What it opens is closed when the test ends.
+// fixture is a private domain with a client.
 type fixture struct {
-	*rpc.Client
-	t   *testing.T
-	ctx context.Context
-	dir string
+	*ipctest.Fixture
+	client *rpc.Client
 
-	// The handlers report on these.
-	started chan string
-	ended   chan error
-	proceed chan struct{}
+	started chan string   // gets the rest of a "block" request when its handler starts
+	ended   chan error    // gets the error of a blocked handler's context
+	proceed chan struct{} // is closed to let blocked handlers reply
 }
 
 func newFixture(t *testing.T) *fixture {
-	testkit.NoLeaks(t)
 	f := &fixture{
-		t: t, ctx: testkit.Context(t), dir: t.TempDir(),
-		started: make(chan string, 64), ended: make(chan error, 64), proceed: make(chan struct{}),
+		Fixture: ipctest.New(t),
+		started: make(chan string, 64),
+		ended:   make(chan error, 64),
+		proceed: make(chan struct{}),
 	}
-	f.Client = f.client(key)
+	f.connect(f.Open())
 	return f
 }
 
-func (f *fixture) open() *ipc.Session {
-	session := testkit.Must(ipc.Open(ipc.Config{Dir: f.dir, Logger: slog.New(slog.DiscardHandler)}))
-	f.t.Cleanup(func() { testkit.OK(f.t, session.Close()) })
-	return session
-}
-
-func (f *fixture) client(key string) *rpc.Client {
-	client := testkit.Must(rpc.NewClient(f.open(), key, rpc.ClientConfig{}))
-	f.t.Cleanup(func() { testkit.OK(f.t, client.Close()) })
-	return client
+// connect makes the fixture's client a new one in that session.
+func (f *fixture) connect(session *ipc.Session) {
+	f.client = testkit.CloseAtEnd(f.T, testkit.Must(rpc.NewClient(session, key, rpc.ClientConfig{})))
 }
 
 func (f *fixture) serveIn(session *ipc.Session, keyExpr string, handler rpc.Handler, cfg rpc.ServerConfig) *rpc.Server {
-	server := testkit.Must(rpc.Serve(session, keyExpr, handler, cfg))
-	f.t.Cleanup(func() { testkit.OK(f.t, server.Close()) })
-	return server
+	return testkit.CloseAtEnd(f.T, testkit.Must(rpc.Serve(session, keyExpr, handler, cfg)))
 }
 
+// serve starts a server with [fixture.handle], in a session of its own.
 func (f *fixture) serve(cfg rpc.ServerConfig) *rpc.Server {
-	return f.serveIn(f.open(), key, f.obey, cfg)
+	return f.serveIn(f.Open(), key, f.handle, cfg)
 }
 
-// obey does what the request says, and otherwise echoes it.
-func (f *fixture) obey(ctx context.Context, r *rpc.Request) (ipc.Loan, error) {
-	switch order, rest, _ := strings.Cut(string(r.Payload()), " "); order {
+// handle does what the first word of the request says, and otherwise echoes the request.
+func (f *fixture) handle(ctx context.Context, r *rpc.Request) (ipc.Loan, error) {
+	command, rest, _ := strings.Cut(string(r.Payload()), " ")
+	switch command {
 	case "block":
 		f.started <- rest
 		select {
@@ -116,36 +105,37 @@ func (f *fixture) obey(ctx context.Context, r *rpc.Request) (ipc.Loan, error) {
 }
 
 func (f *fixture) call(text string) (string, error) {
-	reply, err := f.CallBytes(f.ctx, []byte(text))
+	reply, err := f.client.CallBytes(f.Ctx, []byte(text))
 	return string(reply), err
 }
 
+// echo makes a call, which must be answered with its own text.
 func (f *fixture) echo(text string) {
-	f.t.Helper()
+	f.T.Helper()
 	reply, err := f.call(text)
-	testkit.OK(f.t, err)
-	testkit.Equal(f.t, "reply", reply, text)
+	testkit.OK(f.T, err)
+	testkit.Equal(f.T, "reply", reply, text)
 }
 
-// send returns once the request is on its way.
+// send starts a streaming call, and returns once the request is on its way.
 func (f *fixture) send(ctx context.Context, text string) *rpc.Stream {
-	loan := testkit.Must(f.Loan(ctx, len(text)))
+	loan := testkit.Must(f.client.Loan(ctx, len(text)))
 	copy(loan.Bytes(), text)
-	stream := testkit.Must(f.Stream(ctx, loan))
-	f.t.Cleanup(stream.Close)
+	stream := testkit.Must(f.client.Stream(ctx, loan))
+	f.T.Cleanup(stream.Close)
 	return stream
 }
 
-// expect checks all of a stream's replies, and returns the error that ends it.
-func (f *fixture) expect(stream *rpc.Stream, replies string, end error) error {
-	f.t.Helper()
+// expectReplies checks all of a stream's replies, and returns the error that ends it.
+func (f *fixture) expectReplies(stream *rpc.Stream, replies string, end error) error {
+	f.T.Helper()
 	var got []string
 	for {
 		reply, err := stream.Recv()
 		if err != nil {
-			testkit.Equal(f.t, "replies", strings.Join(got, " "), replies)
+			testkit.Equal(f.T, "replies", strings.Join(got, " "), replies)
 			if end != nil {
-				testkit.Is(f.t, err, end)
+				testkit.Is(f.T, err, end)
 			}
 			return err
 		}

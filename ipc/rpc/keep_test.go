@@ -20,7 +20,7 @@ func TestKeptMemoryOutlivesItsHandler(t *testing.T) {
 		loan    ipc.Loan
 	}
 	all := make(chan kept, 3)
-	server := f.serveIn(f.open(), key, func(_ context.Context, r *rpc.Request) (ipc.Loan, error) {
+	server := f.serveIn(f.Open(), key, func(_ context.Context, r *rpc.Request) (ipc.Loan, error) {
 		if len(all) < cap(all) {
 			loan := testkit.Must(r.Copy(r.Payload()))
 			r.KeepLoan(loan)
@@ -46,26 +46,28 @@ func TestKeptMemoryOutlivesItsHandler(t *testing.T) {
 	}
 }
 
+// MaxKept lets a server hold more requests, but it still takes only Concurrency to run.
 func TestRoomToKeepIsNotRoomToRun(t *testing.T) {
 	f := newFixture(t)
 	server := f.serve(rpc.ServerConfig{Concurrency: 1, MaxKept: 8})
 	f.echo("first")
 	_, err := f.call("exit")
 	testkit.Equal(t, "a handler that exits fails", err != nil, true)
-	running := f.send(f.ctx, "block")
+	running := f.send(f.Ctx, "block")
 	<-f.started
-	waiting := f.send(f.ctx, "block")
+	waiting := f.send(f.Ctx, "block")
 	f.serve(defaults)
 	testkit.OK(t, server.Close())
-	_ = f.expect(running, "", rpc.ErrServerDied)
+	_ = f.expectReplies(running, "", rpc.ErrServerDied)
 	close(f.proceed)
-	_ = f.expect(waiting, "block", io.EOF) // it moved, so the first server had not taken it
+	_ = f.expectReplies(waiting, "block", io.EOF) // it moved, so the first server had not taken it
 }
 
+// The first reply takes the whole pool, so the second call works only if it was discarded.
 func TestKeptLoanThatIsReturnedTooLateIsDiscarded(t *testing.T) {
 	const poolBytes = 1 << 20
 	f := newFixture(t)
-	f.serveIn(f.open(), key, func(ctx context.Context, r *rpc.Request) (ipc.Loan, error) {
+	f.serveIn(f.Open(), key, func(ctx context.Context, r *rpc.Request) (ipc.Loan, error) {
 		loan, err := r.Loan(poolBytes)
 		r.KeepLoan(loan)
 		if len(r.Payload()) > 0 {
@@ -74,16 +76,8 @@ func TestKeptLoanThatIsReturnedTooLateIsDiscarded(t *testing.T) {
 		return loan, err
 	}, rpc.ServerConfig{Concurrency: 1, PoolBytes: poolBytes})
 
-	_, err := f.CallBytes(unaware{f.ctx, time.Now().Add(50 * time.Millisecond)}, []byte("late"))
+	_, err := f.client.CallBytes(lateContext{f.Ctx, time.Now().Add(50 * time.Millisecond)}, []byte("late"))
 	testkit.Equal(t, "the call expired", errors.Is(err, context.DeadlineExceeded), true)
-	_, err = f.CallBytes(f.ctx, nil)
+	_, err = f.client.CallBytes(f.Ctx, nil)
 	testkit.OK(t, err)
 }
-
-// unaware has a deadline that only the server acts on.
-type unaware struct {
-	context.Context
-	deadline time.Time
-}
-
-func (u unaware) Deadline() (time.Time, bool) { return u.deadline, true }

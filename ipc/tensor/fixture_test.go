@@ -1,21 +1,19 @@
 package tensor_test
 
 import (
-	"context"
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
 
+func TestMain(m *testing.M) { testkit.Main(m, nil) }
+
 const key = "cam/front"
 
-var (
-	ok    = testkit.OK
-	is    = testkit.Is
-	small = layout(tensor.Uint8, 4)
-)
+var small = layout(tensor.Uint8, 4)
 
 func layout(dtype tensor.DType, shape ...int64) tensor.Layout {
 	return tensor.Layout{DType: dtype, Shape: shape}
@@ -26,82 +24,71 @@ func strided(l tensor.Layout, strides ...int64) tensor.Layout {
 	return l
 }
 
-func errOf[T any](_ T, err error) error { return err }
-
-// fixture is a private domain.
+// fixture is a private domain, and the one session in which a test declares its handles.
 type fixture struct {
-	testing.TB
-	ctx     context.Context
-	dir     string
+	*ipctest.Fixture
 	session *ipc.Session
 }
 
-func newFixture(t testing.TB) *fixture {
-	f := &fixture{TB: t, ctx: testkit.Context(t), dir: t.TempDir()}
-	f.session = testkit.Must(ipc.Open(ipc.Config{Dir: f.dir}))
-	t.Cleanup(func() { ok(t, f.session.Close()) })
-	return f
-}
+func newFixture(t *testing.T) *fixture { return withSession(ipctest.New(t)) }
+
+func newParallelFixture(t *testing.T) *fixture { return withSession(ipctest.NewParallel(t)) }
+
+func withSession(f *ipctest.Fixture) *fixture { return &fixture{f, f.Open()} }
 
 func (f *fixture) publisher(cfg tensor.PublisherConfig) *tensor.Publisher {
 	return f.publisherOf(key, cfg)
 }
 
+// publisherOf declares a publisher, whose slots have 256 bytes unless cfg says otherwise.
 func (f *fixture) publisherOf(key string, cfg tensor.PublisherConfig) *tensor.Publisher {
-	f.Helper()
+	f.T.Helper()
 	if cfg.SlotBytes == 0 {
 		cfg.SlotBytes = 256
 	}
 	p, err := tensor.DeclarePublisher(f.session, key, cfg)
-	ok(f, err)
-	f.Cleanup(func() { ok(f, p.Close()) })
-	return p
+	testkit.OK(f.T, err)
+	return testkit.CloseAtEnd(f.T, p)
 }
 
 func (f *fixture) subscriber(queue ipc.Queue) *tensor.Subscriber { return f.subscriberTo(key, queue) }
 
 func (f *fixture) subscriberTo(keyExpr string, queue ipc.Queue) *tensor.Subscriber {
-	f.Helper()
+	f.T.Helper()
 	s, err := tensor.DeclareSubscriber(f.session, keyExpr, tensor.SubscriberConfig{Queue: queue})
-	ok(f, err)
-	f.Cleanup(func() { ok(f, s.Close()) })
-	return s
+	testkit.OK(f.T, err)
+	return testkit.CloseAtEnd(f.T, s)
 }
 
 func (f *fixture) loan(p *tensor.Publisher, l tensor.Layout) tensor.Loan {
-	f.Helper()
+	f.T.Helper()
 	loan, err := p.Loan(l)
-	ok(f, err)
-	f.Cleanup(loan.Discard)
+	testkit.OK(f.T, err)
+	f.T.Cleanup(loan.Discard)
 	return loan
 }
 
 // emit sends a small tensor, and returns how many it reached.
 func (f *fixture) emit(p *tensor.Publisher, frame uint64) int {
-	f.Helper()
-	reached, err := p.Emit(f.ctx, f.loan(p, small), tensor.EmitOptions{FrameID: frame})
-	ok(f, err)
+	f.T.Helper()
+	reached, err := p.Emit(f.Ctx, f.loan(p, small), tensor.EmitOptions{FrameID: frame})
+	testkit.OK(f.T, err)
 	return reached
 }
 
 func (f *fixture) recv(s *tensor.Subscriber) tensor.Sample {
-	f.Helper()
-	sample, err := s.Recv(f.ctx)
-	ok(f, err)
-	f.Cleanup(sample.Release)
+	f.T.Helper()
+	sample, err := s.Recv(f.Ctx)
+	testkit.OK(f.T, err)
+	f.T.Cleanup(sample.Release)
 	return sample
 }
 
+// expectFrame receives and releases a tensor with that FrameID, and returns its metadata.
 func (f *fixture) expectFrame(s *tensor.Subscriber, frame uint64) tensor.Metadata {
-	f.Helper()
+	f.T.Helper()
 	sample := f.recv(s)
 	defer sample.Release()
-	testkit.Equal(f, "frame", sample.Metadata().FrameID, frame)
+	testkit.Equal(f.T, "frame", sample.Metadata().FrameID, frame)
 	return sample.Metadata()
-}
-
-func ended() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return ctx
 }

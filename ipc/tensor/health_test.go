@@ -22,34 +22,39 @@ func nthReport(n int) tensor.HealthReport {
 	return tensor.HealthReport{Health: tensor.Degraded, Reason: tensor.Reason(1 + n%9)}
 }
 
+// expectHealth checks a key's latest report, and returns its age.
 func (f *fixture) expectHealth(s *tensor.Subscriber, key string, want tensor.HealthReport) time.Duration {
-	f.Helper()
+	f.T.Helper()
 	got, age, known := s.ClockHealth(key)
-	testkit.Equal(f, "a report is known", known, true)
-	testkit.Equal(f, "report", got, want)
+	testkit.Equal(f.T, "a report is known", known, true)
+	testkit.Equal(f.T, "report", got, want)
 	return age
 }
 
 func (f *fixture) expectNoHealth(s *tensor.Subscriber) {
-	f.Helper()
+	f.T.Helper()
 	if report, _, known := s.ClockHealth(key); known {
-		f.Fatalf("got the report %v, want none", report)
+		f.T.Fatalf("got the report %v, want none", report)
 	}
 }
 
 func TestOnlyValidReportsAreAccepted(t *testing.T) {
 	f := newFixture(t)
-	is(t, f.publisher(tensor.PublisherConfig{}).ReportClockHealth(healthy), ipc.ErrInvalid)
-	pub, sub := f.publisher(reporting), f.subscriber(ipc.Queue{})
+	testkit.Is(t, f.publisher(tensor.PublisherConfig{}).ReportClockHealth(healthy), ipc.ErrInvalid)
+	pub := f.publisher(reporting)
+	sub := f.subscriber(ipc.Queue{})
 	f.expectNoHealth(sub)
 	for health := range tensor.Health(4) {
 		for reason := range tensor.Reason(11) {
 			report := tensor.HealthReport{Health: health, Reason: reason}
-			if err := pub.ReportClockHealth(report); report == healthy || (health == 1 || health == 2) && reason >= 1 && reason <= 9 {
-				ok(t, err)
+			hasReason := reason >= 1 && reason <= 9
+			needsReason := health == 1 || health == 2
+			err := pub.ReportClockHealth(report)
+			if report == healthy || needsReason && hasReason {
+				testkit.OK(t, err)
 				f.expectHealth(sub, key, report)
 			} else {
-				is(t, err, ipc.ErrInvalid)
+				testkit.Is(t, err, ipc.ErrInvalid)
 			}
 		}
 	}
@@ -60,29 +65,30 @@ func TestReportsPassAnEmptyPoolAndAWaitingEmit(t *testing.T) {
 	pub := f.publisher(tensor.PublisherConfig{Slots: 2, ClockHealth: true})
 	sub, witness := f.subscriber(ipc.FIFO(1)), f.subscriber(ipc.FIFO(2))
 	f.emit(pub, 1)
-	loan, emitted := f.loan(pub, small), make(chan error)
-	go func() { emitted <- errOf(pub.Emit(f.ctx, loan, tensor.EmitOptions{FrameID: 2})) }()
+	loan := f.loan(pub, small)
+	emitted := make(chan error)
+	go func() { emitted <- testkit.ErrOf(pub.Emit(f.Ctx, loan, tensor.EmitOptions{FrameID: 2})) }()
 	f.expectFrame(witness, 1)
 	f.expectFrame(witness, 2)
-	is(t, errOf(pub.Loan(small)), ipc.ErrExhausted)
+	testkit.Is(t, testkit.ErrOf(pub.Loan(small)), ipc.ErrExhausted)
 
-	ok(t, pub.ReportClockHealth(lockLost))
+	testkit.OK(t, pub.ReportClockHealth(lockLost))
 	f.expectHealth(sub, key, lockLost)
 	f.expectFrame(sub, 1)
-	ok(t, <-emitted)
+	testkit.OK(t, <-emitted)
 }
 
 func TestALateSubscriberGetsTheCurrentReport(t *testing.T) {
 	f := newFixture(t)
 	pub := f.publisher(reporting)
-	ok(t, pub.ReportClockHealth(healthy))
-	ok(t, pub.ReportClockHealth(lockLost))
+	testkit.OK(t, pub.ReportClockHealth(healthy))
+	testkit.OK(t, pub.ReportClockHealth(lockLost))
 	sub := f.subscriber(ipc.Queue{})
 	f.emit(pub, 1)
 	f.expectHealth(sub, key, lockLost)
 	update := testkit.Must(sub.TryRecvHealth())
 	testkit.Equal(t, "update", update, tensor.HealthUpdate{HealthReport: lockLost, Key: key, Source: pub.Source(), Age: update.Age})
-	is(t, errOf(sub.TryRecvHealth()), ipc.ErrEmpty)
+	testkit.Is(t, testkit.ErrOf(sub.TryRecvHealth()), ipc.ErrEmpty)
 }
 
 func TestTheOldestReportsGiveWayAndAreCounted(t *testing.T) {
@@ -90,9 +96,11 @@ func TestTheOldestReportsGiveWayAndAreCounted(t *testing.T) {
 	for name, pollEvery := range map[string]int{"polled always": 1, "polled seldom": 100, "never polled": reports + 1} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
-			sub, idle, pub := f.subscriber(ipc.Queue{}), f.subscriber(ipc.Queue{}), f.publisher(reporting)
+			sub := f.subscriber(ipc.Queue{})
+			idle := f.subscriber(ipc.Queue{})
+			pub := f.publisher(reporting)
 			for n := range reports {
-				ok(t, pub.ReportClockHealth(nthReport(n)))
+				testkit.OK(t, pub.ReportClockHealth(nthReport(n)))
 				if (n+1)%pollEvery == 0 {
 					f.expectHealth(sub, key, nthReport(n))
 				}
@@ -105,7 +113,7 @@ func TestTheOldestReportsGiveWayAndAreCounted(t *testing.T) {
 				testkit.Equal(t, "Missed", update.Missed, lost)
 				lost = 0
 			}
-			is(t, errOf(sub.TryRecvHealth()), ipc.ErrEmpty)
+			testkit.Is(t, testkit.ErrOf(sub.TryRecvHealth()), ipc.ErrEmpty)
 			f.expectHealth(sub, key, nthReport(reports-1))
 			f.expectHealth(idle, key, nthReport(reports-1))
 		})
@@ -114,37 +122,40 @@ func TestTheOldestReportsGiveWayAndAreCounted(t *testing.T) {
 
 func TestPollingStealsNothingFromAWaitingReader(t *testing.T) {
 	f := newFixture(t)
-	pub, sub := f.publisher(reporting), f.subscriber(ipc.Queue{})
+	pub := f.publisher(reporting)
+	sub := f.subscriber(ipc.Queue{})
 	updates := make(chan tensor.HealthReport)
 	var stopped error
 	go func() {
 		defer close(updates)
 		for {
-			update, err := sub.RecvHealth(f.ctx)
-			if stopped = err; err != nil {
+			update, err := sub.RecvHealth(f.Ctx)
+			if err != nil {
+				stopped = err
 				return
 			}
 			updates <- update.HealthReport
 		}
 	}()
 	for n := range 300 {
-		ok(t, pub.ReportClockHealth(nthReport(n)))
+		testkit.OK(t, pub.ReportClockHealth(nthReport(n)))
 		f.expectHealth(sub, key, nthReport(n))
 		testkit.Equal(t, "report", <-updates, nthReport(n))
 	}
-	ok(t, sub.Close())
+	testkit.OK(t, sub.Close())
 	<-updates
-	is(t, stopped, ipc.ErrClosed)
-	is(t, errOf(sub.RecvHealth(ended())), context.Canceled)
+	testkit.Is(t, stopped, ipc.ErrClosed)
+	testkit.Is(t, testkit.ErrOf(sub.RecvHealth(testkit.Cancelled())), context.Canceled)
 }
 
 func TestAChattyPublisherHidesNoOtherKeysReport(t *testing.T) {
 	f := newFixture(t)
 	sub := f.subscriberTo("cam/*", ipc.Queue{})
-	quiet, chatty := f.publisher(reporting), f.publisherOf("cam/rear", reporting)
-	ok(t, quiet.ReportClockHealth(lockLost))
+	quiet := f.publisher(reporting)
+	chatty := f.publisherOf("cam/rear", reporting)
+	testkit.OK(t, quiet.ReportClockHealth(lockLost))
 	for range 5000 {
-		ok(t, chatty.ReportClockHealth(healthy))
+		testkit.OK(t, chatty.ReportClockHealth(healthy))
 	}
 	f.expectHealth(sub, key, lockLost)
 	f.expectHealth(sub, "cam/rear", healthy)
@@ -152,30 +163,32 @@ func TestAChattyPublisherHidesNoOtherKeysReport(t *testing.T) {
 
 func TestReportsLeaveTheDataStreamAlone(t *testing.T) {
 	f := newFixture(t)
-	raw := testkit.Must(f.session.DeclareSubscriber("**", ipc.SubscriberConfig{ReportEnds: true}))
-	sub, pub := f.subscriberTo("**", ipc.Ring(1)), f.publisher(reporting)
-	ok(t, pub.ReportClockHealth(healthy))
+	raw := f.SubscriberIn(f.session, "**", ipc.SubscriberConfig{ReportEnds: true})
+	sub := f.subscriberTo("**", ipc.Ring(1))
+	pub := f.publisher(reporting)
+	testkit.OK(t, pub.ReportClockHealth(healthy))
 	testkit.Equal(t, "reached", f.emit(pub, 1), 2)
-	ok(t, pub.ReportClockHealth(lockLost))
+	testkit.OK(t, pub.ReportClockHealth(lockLost))
 	testkit.Equal(t, "Published", pub.Stats().Published, 1)
 	testkit.Equal(t, "Subscribers", pub.Stats().Subscribers, 2)
 	want := ipc.SubscriberStats{Waiting: 1, Publishers: 1}
 	testkit.Equal(t, "stats", sub.Stats().SubscriberStats, want)
 	testkit.Equal(t, "plain stats", raw.Stats(), want)
 
-	ok(t, pub.End())
+	testkit.OK(t, pub.End())
 	testkit.Equal(t, "Missed", f.recv(sub).Missed(), 0)
-	is(t, errOf(sub.Recv(f.ctx)), io.EOF)
-	is(t, errOf(sub.TryRecv()), ipc.ErrEmpty)
+	testkit.Is(t, testkit.ErrOf(sub.Recv(f.Ctx)), io.EOF)
+	testkit.Is(t, testkit.ErrOf(sub.TryRecv()), ipc.ErrEmpty)
 	testkit.Must(raw.TryRecv()).Release()
-	is(t, errOf(raw.Recv(f.ctx)), io.EOF)
-	is(t, errOf(raw.TryRecv()), ipc.ErrEmpty)
+	testkit.Is(t, testkit.ErrOf(raw.Recv(f.Ctx)), io.EOF)
+	testkit.Is(t, testkit.ErrOf(raw.TryRecv()), ipc.ErrEmpty)
 	f.expectHealth(sub, key, lockLost)
 }
 
+// The old publisher is stopped, so its report arrives after the subscriber knows of the new one.
 func TestASuccessorVoidsAReportInAnyOrderOfArrival(t *testing.T) {
 	f := newFixture(t)
-	old := f.start("publisher")
+	old := f.remotePublisher()
 	old.do("report")
 	successor := f.publisher(reporting)
 	old.Stop()
@@ -193,10 +206,11 @@ func TestAReplacedProducerResetsItsReport(t *testing.T) {
 	for name, cfg := range map[string]tensor.PublisherConfig{"by one that reports": reporting, "by one that does not": {}} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
-			sub, old := f.subscriber(ipc.Queue{}), f.start("publisher")
+			sub := f.subscriber(ipc.Queue{})
+			old := f.remotePublisher()
 			old.do("report")
 			old.Kill()
-			is(t, errOf(sub.Recv(f.ctx)), ipc.ErrDisconnected)
+			testkit.Is(t, testkit.ErrOf(sub.Recv(f.Ctx)), ipc.ErrDisconnected)
 			f.expectHealth(sub, key, lockLost)
 			f.publisher(cfg)
 			f.expectNoHealth(sub)
@@ -206,14 +220,14 @@ func TestAReplacedProducerResetsItsReport(t *testing.T) {
 
 func TestAgeCountsFromTheReportInAnotherProcess(t *testing.T) {
 	f := newFixture(t)
-	child := f.start("publisher")
+	child := f.remotePublisher()
 	before := time.Now()
 	child.do("report")
 	after := time.Now()
 	time.Sleep(20 * time.Millisecond) // the age to be measured
 	sub := f.subscriber(ipc.Queue{})
 	atLeast := time.Since(after)
-	update := testkit.Must(sub.RecvHealth(f.ctx))
+	update := testkit.Must(sub.RecvHealth(f.Ctx))
 	age := f.expectHealth(sub, key, lockLost)
 	if atMost := time.Since(before); update.Age < atLeast || age < update.Age || age > atMost {
 		t.Errorf("got the ages %v and then %v, want them between %v and %v", update.Age, age, atLeast, atMost)

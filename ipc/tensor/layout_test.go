@@ -50,7 +50,8 @@ func TestStrideRulesAgreeWithEnumeration(t *testing.T) {
 	verdicts := map[bool]int{}
 	for range 10000 {
 		l := tensor.Layout{DType: tensor.DType{Code: tensor.CodeUint, Bits: 8, Lanes: uint16(1 + random.IntN(3))}}
-		size, whole := int64(l.DType.Size()), true
+		size := int64(l.DType.Size())
+		whole := true
 		var axes []int
 		for axis := range random.IntN(5) {
 			stride := random.Int64N(1<<random.IntN(6)+1) * size
@@ -58,19 +59,25 @@ func TestStrideRulesAgreeWithEnumeration(t *testing.T) {
 				stride--
 			}
 			whole = whole && stride >= 0 && stride%size == 0
-			l.Shape, l.Strides, axes = append(l.Shape, (random.Int64N(10)+2)/3), append(l.Strides, stride), append(axes, axis)
+			l.Shape = append(l.Shape, (random.Int64N(10)+2)/3)
+			l.Strides = append(l.Strides, stride)
+			axes = append(axes, axis)
 		}
 		valid := whole && walksForward(l, nil, axes)
 		verdicts[valid]++
 		span, err := l.Span()
 		if valid != (err == nil) {
 			t.Fatalf("%v: valid is %v, but Span gives %v", l, valid, err)
-		} else if !valid {
+		}
+		if !valid {
 			continue
 		}
-		all, end, packed := addresses(l, axes), int64(0), true
+		all := addresses(l, axes)
+		end := int64(0)
+		packed := true
 		for i, address := range all {
-			end, packed = max(end, address+size), packed && address == int64(i)*size
+			end = max(end, address+size)
+			packed = packed && address == int64(i)*size
 		}
 		if int64(span) != end || l.Len() != len(all) || l.Contiguous() != packed {
 			t.Fatalf("%v: span %d, Len %d and Contiguous %v; want %d, %d and %v", l, span, l.Len(), l.Contiguous(), end, len(all), packed)
@@ -97,7 +104,7 @@ func TestBadLayoutsNameTheirFault(t *testing.T) {
 		{strided(layout(tensor.Uint8, 5), 1<<62), "overflows"},
 	} {
 		_, err := c.layout.Span()
-		is(t, err, ipc.ErrInvalid)
+		testkit.Is(t, err, ipc.ErrInvalid)
 		testkit.Mentions(t, err, c.cause)
 	}
 }

@@ -13,7 +13,8 @@ import (
 
 func TestLayoutsArriveAsLent(t *testing.T) {
 	f := newFixture(t)
-	pub, sub := f.publisher(tensor.PublisherConfig{}), f.subscriber(ipc.Queue{})
+	pub := f.publisher(tensor.PublisherConfig{})
+	sub := f.subscriber(ipc.Queue{})
 	for _, c := range []struct {
 		layout tensor.Layout
 		text   string
@@ -29,10 +30,11 @@ func TestLayoutsArriveAsLent(t *testing.T) {
 		{layout(tensor.DType{Code: tensor.CodeInt, Bits: 4, Lanes: 3}, 5), "int4x3[5]", 10},
 		{layout(tensor.DType{Code: 10, Bits: 8, Lanes: 1}, 5), "float8_e4m3fn[5]", 5},
 	} {
-		loan, want := f.loan(pub, c.layout), bytes.Repeat([]byte{byte(len(c.text))}, c.span)
+		loan := f.loan(pub, c.layout)
+		want := bytes.Repeat([]byte{byte(len(c.text))}, c.span)
 		testkit.Equal(t, "bytes lent", len(loan.Tensor().Data), c.span)
 		copy(loan.Tensor().Data, want)
-		ok(t, errOf(pub.Emit(f.ctx, loan, tensor.EmitOptions{})))
+		testkit.OK(t, testkit.ErrOf(pub.Emit(f.Ctx, loan, tensor.EmitOptions{})))
 		sample := f.recv(sub)
 		testkit.Equal(t, "layout", sample.Tensor().String(), c.text)
 		testkit.Equal(t, "data", string(sample.Tensor().Data), string(want))
@@ -43,41 +45,46 @@ func TestLayoutsArriveAsLent(t *testing.T) {
 
 func TestLoanCopiesShapeAndStrides(t *testing.T) {
 	f := newFixture(t)
-	pub, sub := f.publisher(tensor.PublisherConfig{}), f.subscriber(ipc.Queue{})
+	pub := f.publisher(tensor.PublisherConfig{})
+	sub := f.subscriber(ipc.Queue{})
 	l := strided(layout(tensor.Uint8, 2, 3), 4, 1)
-	loan, want := f.loan(pub, l), l.String()
+	loan := f.loan(pub, l)
+	want := l.String()
 	l.Shape[0], l.Strides[0] = 99, 99
 	testkit.Equal(t, "lent", loan.Tensor().String(), want)
 	loan.Tensor().Shape[0] = 99
-	ok(t, errOf(pub.Emit(f.ctx, loan, tensor.EmitOptions{})))
+	testkit.OK(t, testkit.ErrOf(pub.Emit(f.Ctx, loan, tensor.EmitOptions{})))
 	testkit.Equal(t, "received", f.recv(sub).Tensor().String(), want)
 }
 
 func TestAnEmptyPoolIsReportedAtOnce(t *testing.T) {
 	f := newFixture(t)
-	pub, sub := f.publisher(tensor.PublisherConfig{Slots: 2}), f.subscriber(ipc.Queue{})
+	pub := f.publisher(tensor.PublisherConfig{Slots: 2})
+	sub := f.subscriber(ipc.Queue{})
 	f.emit(pub, 1)
-	held, lent := f.recv(sub), f.loan(pub, layout(tensor.Uint8, 0))
-	is(t, errOf(pub.Loan(small)), ipc.ErrExhausted)
-	is(t, errOf(pub.Loan(layout(tensor.Uint8, -1))), ipc.ErrInvalid)
+	held := f.recv(sub)
+	lent := f.loan(pub, layout(tensor.Uint8, 0))
+	testkit.Is(t, testkit.ErrOf(pub.Loan(small)), ipc.ErrExhausted)
+	testkit.Is(t, testkit.ErrOf(pub.Loan(layout(tensor.Uint8, -1))), ipc.ErrInvalid)
 	lent.Discard()
 	f.loan(pub, small)
-	is(t, errOf(pub.Loan(small)), ipc.ErrExhausted)
+	testkit.Is(t, testkit.ErrOf(pub.Loan(small)), ipc.ErrExhausted)
 
 	go held.Release()
-	loan, err := pub.WaitLoan(f.ctx, small)
-	ok(t, err)
-	ok(t, pub.Close())
-	is(t, errOf(pub.Loan(small)), ipc.ErrClosed)
-	is(t, errOf(pub.Loan(layout(tensor.Uint8, -1))), ipc.ErrInvalid)
+	loan, err := pub.WaitLoan(f.Ctx, small)
+	testkit.OK(t, err)
+	testkit.OK(t, pub.Close())
+	testkit.Is(t, testkit.ErrOf(pub.Loan(small)), ipc.ErrClosed)
+	testkit.Is(t, testkit.ErrOf(pub.Loan(layout(tensor.Uint8, -1))), ipc.ErrInvalid)
 	loan.Tensor().Data[0] = 1 // still mapped
-	is(t, errOf(pub.Emit(f.ctx, loan, tensor.EmitOptions{})), ipc.ErrClosed)
+	testkit.Is(t, testkit.ErrOf(pub.Emit(f.Ctx, loan, tensor.EmitOptions{})), ipc.ErrClosed)
 }
 
 func TestLoansAreFilledAtTheSameTime(t *testing.T) {
 	const loans = 8
 	f := newFixture(t)
-	pub, sub := f.publisher(tensor.PublisherConfig{Slots: loans, ClockHealth: true}), f.subscriber(ipc.Queue{})
+	pub := f.publisher(tensor.PublisherConfig{Slots: loans, ClockHealth: true})
+	sub := f.subscriber(ipc.Queue{})
 	var fillers sync.WaitGroup
 	var lent [loans]tensor.Loan
 	for i := range lent {
@@ -86,8 +93,8 @@ func TestLoansAreFilledAtTheSameTime(t *testing.T) {
 	for i, loan := range lent {
 		fillers.Go(func() {
 			copy(loan.Tensor().Data, bytes.Repeat([]byte{byte(i)}, 4))
-			_, err := pub.Emit(f.ctx, loan, tensor.EmitOptions{FrameID: uint64(i)})
-			if err = errors.Join(err, pub.ReportClockHealth(tensor.HealthReport{})); err != nil {
+			_, err := pub.Emit(f.Ctx, loan, tensor.EmitOptions{FrameID: uint64(i)})
+			if err := errors.Join(err, pub.ReportClockHealth(tensor.HealthReport{})); err != nil {
 				t.Error(err)
 			}
 		})
@@ -117,10 +124,10 @@ func TestTheContractIsKept(t *testing.T) {
 		"raise SlotBytes": layout(tensor.Int16, 4, 33),
 	} {
 		_, err := pub.Loan(l)
-		is(t, err, ipc.ErrInvalid)
+		testkit.Is(t, err, ipc.ErrInvalid)
 		testkit.Mentions(t, err, key, cause)
 	}
-	is(t, errOf(pub.Loan(layout(tensor.Int16, 4, 33))), ipc.ErrTooLarge)
+	testkit.Is(t, testkit.ErrOf(pub.Loan(layout(tensor.Int16, 4, 33))), ipc.ErrTooLarge)
 }
 
 func TestBadDeclarationsAreRefused(t *testing.T) {
@@ -138,9 +145,9 @@ func TestBadDeclarationsAreRefused(t *testing.T) {
 		"pinned":    {SlotBytes: 1, Memory: tensor.Pinned},
 	} {
 		_, err := tensor.DeclarePublisher(f.session, key, cfg)
-		is(t, err, ipc.ErrInvalid)
+		testkit.Is(t, err, ipc.ErrInvalid)
 		testkit.Mentions(t, err, cause)
 	}
-	is(t, errOf(tensor.DeclarePublisher(f.session, "cam/*", tensor.PublisherConfig{SlotBytes: 1})), ipc.ErrInvalidKey)
-	is(t, errOf(tensor.DeclareSubscriber(f.session, "cam//", tensor.SubscriberConfig{})), ipc.ErrInvalidKey)
+	testkit.Is(t, testkit.ErrOf(tensor.DeclarePublisher(f.session, "cam/*", tensor.PublisherConfig{SlotBytes: 1})), ipc.ErrInvalidKey)
+	testkit.Is(t, testkit.ErrOf(tensor.DeclareSubscriber(f.session, "cam//", tensor.SubscriberConfig{})), ipc.ErrInvalidKey)
 }

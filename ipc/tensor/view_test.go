@@ -37,11 +37,12 @@ func TestElementsViewEachType(t *testing.T) {
 	viewsInPlace[complex64](t, tensor.Complex64)
 	viewsInPlace[complex128](t, tensor.Complex128)
 	testkit.Equal(t, "empty", len(testkit.Must(tensor.Elements[int8](tensor.Tensor{Layout: layout(tensor.Int8, 0)}))), 0)
-	is(t, errOf(tensor.FromSlice([]int8{1, 2}, 3)), ipc.ErrInvalid)
+	testkit.Is(t, testkit.ErrOf(tensor.FromSlice([]int8{1, 2}, 3)), ipc.ErrInvalid)
 }
 
 func TestElementsRefuseAWrongView(t *testing.T) {
-	data, square := testkit.Must(tensor.FromSlice(make([]int32, 8), 8)).Data, layout(tensor.Int32, 2, 2)
+	data := testkit.Must(tensor.FromSlice(make([]int32, 8), 8)).Data
+	square := layout(tensor.Int32, 2, 2)
 	for cause, bad := range map[string]tensor.Tensor{
 		"viewed as int32": {Layout: layout(tensor.Float32, 2), Data: data},
 		"not contiguous":  {Layout: strided(square, 12, 4), Data: data},
@@ -50,7 +51,7 @@ func TestElementsRefuseAWrongView(t *testing.T) {
 		"device memory":   {Layout: square, Memory: tensor.Device},
 	} {
 		_, err := tensor.Elements[int32](bad)
-		is(t, err, ipc.ErrInvalid)
+		testkit.Is(t, err, ipc.ErrInvalid)
 		testkit.Mentions(t, err, cause)
 	}
 }
@@ -69,9 +70,13 @@ func TestImagesViewTheTensorsOwnPixels(t *testing.T) {
 	testkit.Equal(t, "last pixel", [4]byte(frame.Data[24:]), [4]byte{1, 2, 3, 4})
 
 	for _, l := range []tensor.Layout{
-		small, layout(tensor.Int8, 2, 3), layout(tensor.Uint8, 2, 3, 3), strided(layout(tensor.Uint8, 2, 3), 1, 2), layout(tensor.Uint8, 9, 9),
+		small,
+		layout(tensor.Int8, 2, 3),
+		layout(tensor.Uint8, 2, 3, 3),
+		strided(layout(tensor.Uint8, 2, 3), 1, 2),
+		layout(tensor.Uint8, 9, 9),
 	} {
-		is(t, errOf(tensor.Gray(over(l))), ipc.ErrInvalid)
-		is(t, errOf(tensor.RGBA(over(l))), ipc.ErrInvalid)
+		testkit.Is(t, testkit.ErrOf(tensor.Gray(over(l))), ipc.ErrInvalid)
+		testkit.Is(t, testkit.ErrOf(tensor.RGBA(over(l))), ipc.ErrInvalid)
 	}
 }

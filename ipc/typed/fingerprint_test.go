@@ -11,6 +11,7 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/typed"
 )
 
+// tag returns the part of a type's encoding that stands for its layout.
 func tag[T any]() string {
 	tag, _, _ := strings.Cut(testkit.Must(typed.Encoding[T]()), ";")
 	return tag

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"strings"
 	"testing"
 	"unsafe"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/typed"
 )
@@ -25,9 +25,10 @@ func TestMain(m *testing.M) {
 	testkit.Main(m, testkit.Roles{"vector": publishOne(vector{1, 2}), "counts": publishOne(counts{1, 2})})
 }
 
+// publishOne makes a role that publishes the value once it is told to.
 func publishOne[T any](value T) func(*testkit.Parent) error {
 	return func(p *testkit.Parent) error {
-		session := testkit.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
+		session := ipctest.Join(p)
 		pub := testkit.Must(typed.DeclarePublisher[T](session, "k", ipc.PublisherConfig{}))
 		p.Send("declared")
 		p.Expect("publish")
@@ -36,48 +37,41 @@ func publishOne[T any](value T) func(*testkit.Parent) error {
 	}
 }
 
-func openSession(t *testing.T, dir string) *ipc.Session {
-	session := testkit.Must(ipc.Open(ipc.Config{Dir: dir}))
-	t.Cleanup(func() { testkit.OK(t, session.Close()) })
-	return session
+func subscribe(t *testing.T, session *ipc.Session) *typed.Subscriber[point] {
+	cfg := ipc.SubscriberConfig{Queue: ipc.FIFO(8), ReportEnds: true}
+	return testkit.CloseAtEnd(t, testkit.Must(typed.DeclareSubscriber[point](session, "k", cfg)))
 }
 
-func subscribe(session *ipc.Session) *typed.Subscriber[point] {
-	return testkit.Must(typed.DeclareSubscriber[point](session, "k", ipc.SubscriberConfig{Queue: ipc.FIFO(8), ReportEnds: true}))
-}
-
+// pair returns a publisher and a subscriber of points, and the session that has both.
 func pair(t *testing.T, cfg ipc.PublisherConfig) (*ipc.Session, *typed.Publisher[point], *typed.Subscriber[point]) {
-	session := openSession(t, t.TempDir())
-	return session, testkit.Must(typed.DeclarePublisher[point](session, "k", cfg)), subscribe(session)
+	session := ipctest.New(t).Open()
+	return session, testkit.Must(typed.DeclarePublisher[point](session, "k", cfg)), subscribe(t, session)
 }
 
 func expectError(t *testing.T, err, want error, mentions ...string) {
 	t.Helper()
 	testkit.Is(t, err, want)
-	for _, text := range mentions {
-		if !strings.Contains(err.Error(), text) {
-			t.Errorf("%q does not mention %q", err, text)
-		}
-	}
+	testkit.Mentions(t, err, mentions...)
 }
 
+// A vector has the layout of a point, and is accepted. Counts are of the same size, and are refused.
 func TestAcrossProcessesInEitherStartOrder(t *testing.T) {
 	for _, role := range []string{"vector", "counts"} {
 		for _, subscriberFirst := range []bool{true, false} {
 			t.Run(fmt.Sprint(role, "/", subscriberFirst), func(t *testing.T) {
-				dir := t.TempDir()
+				f := ipctest.New(t)
 				var sub *typed.Subscriber[point]
 				if subscriberFirst {
-					sub = subscribe(openSession(t, dir))
+					sub = subscribe(t, f.Open())
 				}
-				child := testkit.Start(t, role, dir)
+				child := f.Start(role)
 				child.Expect("declared")
 				if !subscriberFirst {
-					sub = subscribe(openSession(t, dir))
+					sub = subscribe(t, f.Open())
 				}
 				child.Send("publish")
 				child.Finish()
-				sample, err := sub.Recv(testkit.Context(t))
+				sample, err := sub.Recv(f.Ctx)
 				defer sample.Release()
 				if role == "counts" {
 					expectError(t, err, ipc.ErrIncompatible, "typed_test.point", "typed_test.counts", `"k"`)
@@ -92,7 +86,8 @@ func TestAcrossProcessesInEitherStartOrder(t *testing.T) {
 
 func TestUntypedSamplesAreRefusedAndReleased(t *testing.T) {
 	session, pub, sub := pair(t, ipc.PublisherConfig{})
-	ctx, encoding := t.Context(), testkit.Must(typed.Encoding[point]())
+	ctx := t.Context()
+	encoding := testkit.Must(typed.Encoding[point]())
 	testkit.Must(session.Put(ctx, "k", make([]byte, 16)))
 	testkit.Must(session.Put(ctx, "k", make([]byte, 16), ipc.WithEncoding("go-type/0")))
 	testkit.Must(session.Delete(ctx, "k"))
@@ -118,7 +113,7 @@ func expectRefused[T any](t *testing.T, session *ipc.Session, mention string) {
 func TestBadDeclarations(t *testing.T) {
 	type nested struct{ Parts [2]struct{ next *int } }
 	_ = nested{}.Parts[0].next
-	session := openSession(t, t.TempDir())
+	session := ipctest.New(t).Open()
 	expectRefused[nested](t, session, "nested.Parts[].next")
 	expectRefused[struct{ Name string }](t, session, ".Name")
 	expectRefused[any](t, session, "interface")
@@ -194,7 +189,7 @@ func TestNothingAllocates(t *testing.T) {
 	}), 0)
 }
 
-func TestHandlesAreSteeredAsPlainOnesAre(t *testing.T) {
+func TestHandlesHaveTheMethodsOfPlainOnes(t *testing.T) {
 	session, pub, sub := pair(t, ipc.PublisherConfig{})
 	ctx := t.Context()
 	testkit.OK(t, pub.WaitSubscribers(ctx, 1))

@@ -3,23 +3,20 @@ package mq_test
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/mq"
 )
 
-func TestMain(m *testing.M) {
-	slog.SetDefault(slog.New(slog.DiscardHandler))
-	testkit.Main(m, testkit.Roles{"client": serveCommands})
-}
+func TestMain(m *testing.M) { testkit.Main(m, nil) }
 
-// serveCommands is a client of depth 4 that does what each line says.
-func serveCommands(p *testkit.Parent) error {
+// remoteClient is a client of depth 4 that does what each line says.
+var remoteClient = testkit.Role("client", func(p *testkit.Parent) error {
 	ctx := context.Background()
-	session := testkit.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
+	session := ipctest.Join(p)
 	c := testkit.Must(mq.Open(session, mq.Config{Depth: 4}))
 	for {
 		var verb, topic, payload string
@@ -38,26 +35,21 @@ func serveCommands(p *testkit.Parent) error {
 			return session.Close()
 		}
 	}
-}
+})
 
+// show prints a message as its topic, payload and priority.
 func show(m mq.Message) string { return fmt.Sprintf("%s %s %d", m.Topic, m.Payload, m.Priority) }
 
-func openSession(t *testing.T, dir string) *ipc.Session {
-	session := testkit.Must(ipc.Open(ipc.Config{Dir: dir}))
-	t.Cleanup(func() { testkit.OK(t, session.Close()) })
-	return session
-}
-
 // openClient returns a client in a session of its own.
-func openClient(t *testing.T, dir string, cfg mq.Config, patterns ...string) *mq.Client {
-	c := testkit.Must(mq.Open(openSession(t, dir), cfg))
-	t.Cleanup(func() { testkit.OK(t, c.Close()) })
+func openClient(f *ipctest.Fixture, cfg mq.Config, patterns ...string) *mq.Client {
+	c := testkit.CloseAtEnd(f.T, testkit.Must(mq.Open(f.Open(), cfg)))
 	for _, pattern := range patterns {
-		testkit.OK(t, c.Subscribe(pattern))
+		testkit.OK(f.T, c.Subscribe(pattern))
 	}
 	return c
 }
 
+// publish sends a message, which must reach that many clients.
 func publish(t *testing.T, c *mq.Client, topic, payload string, priority, wantReached int) {
 	t.Helper()
 	reached, err := c.Publish(testkit.Context(t), topic, []byte(payload), priority)
