@@ -5,6 +5,9 @@
 // booleans, and of arrays and structs of them. One that holds a pointer, string,
 // slice, map or the like is refused at declaration, with the field's name.
 //
+// The handles have the methods of ipc's, with values in place of bytes: batches, work
+// queues and flushing all work as they do there.
+//
 // # Compatibility
 //
 // Two types are compatible if they have the same layout: the same kinds, sizes,

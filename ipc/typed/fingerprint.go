@@ -36,7 +36,8 @@ func Encoding[T any]() (string, error) {
 	return fmt.Sprintf("%s%016x;%.*s", scheme, hash.Sum64(), maxNameRunes, t), nil
 }
 
-// writeLayout's text is part of the format: a change parts old programs from new.
+// writeLayout writes the description of a type that is hashed into its fingerprint. The text is
+// part of the format: after a change, old and new programs would refuse each other's samples.
 func writeLayout(w io.Writer, t reflect.Type) {
 	_, _ = fmt.Fprintf(w, "%s:%d(", t.Kind(), t.Size())
 	switch t.Kind() {
@@ -61,7 +62,7 @@ func describe(encoding string) string {
 	return fmt.Sprintf("untyped bytes (encoding %q)", encoding)
 }
 
-// sameLayout compares a peer's encoding with one that Encoding returned.
+// sameLayout reports whether a peer's encoding has the fingerprint of ours, which [Encoding] returned.
 func sameLayout(theirs, ours string) bool {
 	return len(theirs) >= tagLen && theirs[:tagLen] == ours[:tagLen]
 }

@@ -26,5 +26,13 @@ func (l Loan[T]) Truncate(n int) {
 	l.raw.Truncate(n * sizeOf[T]())
 }
 
+// Trim makes only Values()[from:to] be published. It panics if there is no such range.
+func (l Loan[T]) Trim(from, to int) {
+	if count := len(l.Values()); from < 0 || from > to || to > count {
+		panic(fmt.Sprintf("typed: cannot trim a Loan of %d values to [%d:%d]", count, from, to))
+	}
+	l.raw.Trim(from*sizeOf[T](), to*sizeOf[T]())
+}
+
 // Discard gives the memory back unpublished. On a stale loan it does nothing.
 func (l Loan[T]) Discard() { l.raw.Discard() }

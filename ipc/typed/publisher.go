@@ -20,10 +20,11 @@ func DeclarePublisher[T any](s *ipc.Session, key string, cfg ipc.PublisherConfig
 	if cfg.Encoding != "" {
 		return nil, fmt.Errorf("%w: the encoding of the typed publisher of %q carries its type; leave Encoding empty", ipc.ErrInvalid, key)
 	}
-	var err error
-	if cfg.Encoding, err = Encoding[T](); err != nil {
+	encoding, err := Encoding[T]()
+	if err != nil {
 		return nil, fmt.Errorf("declaring a publisher of %q: %w", key, err)
 	}
+	cfg.Encoding = encoding
 	if cfg.Slots > 0 && cfg.SlotBytes == 0 {
 		cfg.SlotBytes = sizeOf[T]()
 	}
@@ -45,21 +46,23 @@ func (p *Publisher[T]) TryLoan() (Loan[T], error) { return p.TryLoanSlice(1) }
 
 // LoanSlice returns room for n values, which travel as one sample.
 func (p *Publisher[T]) LoanSlice(ctx context.Context, n int) (l Loan[T], err error) {
-	if err = p.checkCount(n); err == nil {
-		l.raw, err = p.raw.Loan(ctx, n*sizeOf[T]())
+	if err := p.checkCount(n); err != nil {
+		return Loan[T]{}, err
 	}
+	l.raw, err = p.raw.Loan(ctx, n*sizeOf[T]())
 	return l, err
 }
 
 // TryLoanSlice is [Publisher.LoanSlice] without the wait.
 func (p *Publisher[T]) TryLoanSlice(n int) (l Loan[T], err error) {
-	if err = p.checkCount(n); err == nil {
-		l.raw, err = p.raw.TryLoan(n * sizeOf[T]())
+	if err := p.checkCount(n); err != nil {
+		return Loan[T]{}, err
 	}
+	l.raw, err = p.raw.TryLoan(n * sizeOf[T]())
 	return l, err
 }
 
-// checkCount keeps the size in bytes from overflowing.
+// checkCount refuses a number of values that is negative, or whose size in bytes could overflow.
 func (p *Publisher[T]) checkCount(n int) error {
 	switch {
 	case n < 0:
@@ -90,6 +93,16 @@ func (p *Publisher[T]) Put(ctx context.Context, value T, opts ...ipc.Option) (re
 func (p *Publisher[T]) PutSlice(ctx context.Context, values []T, opts ...ipc.Option) (reached int, err error) {
 	return p.raw.Put(ctx, bytesOfAll(values), opts...)
 }
+
+// Flush waits until every sample published before the call has been released or lost by each
+// FIFO and group that it reached, as [ipc.Publisher.Flush] does.
+func (p *Publisher[T]) Flush(ctx context.Context) error { return p.raw.Flush(ctx) }
+
+// FlushGroups is [Publisher.Flush], but waits for groups alone.
+func (p *Publisher[T]) FlushGroups(ctx context.Context) error { return p.raw.FlushGroups(ctx) }
+
+// Unattended returns how many samples were published while a group that once had members had none.
+func (p *Publisher[T]) Unattended() uint64 { return p.raw.Unattended() }
 
 // Key returns the publisher's key, in canonical form.
 func (p *Publisher[T]) Key() string { return p.raw.Key() }

@@ -3,7 +3,8 @@ package typed
 import "github.com/samepage-ipc/samepage/ipc"
 
 // Sample is an [ipc.Sample] whose payload is values of type T. They are
-// read-only, and valid until Release.
+// read-only, and valid until Release. The embedded sample supplies the rest, such as
+// Key, Missed, Release, and a job's Acknowledge, Forfeit and Decline.
 type Sample[T any] struct {
 	ipc.Sample
 }

@@ -31,11 +31,11 @@ func DeclareSubscriber[T any](s *ipc.Session, keyExpr string, cfg ipc.Subscriber
 // Recv returns the next sample, waiting for one if need be. If that is not of
 // T's layout, Recv forfeits it and returns [ipc.ErrIncompatible].
 func (s *Subscriber[T]) Recv(ctx context.Context) (Sample[T], error) {
-	return s.admit(s.raw.Recv(ctx))
+	return s.typed(s.raw.Recv(ctx))
 }
 
 // TryRecv is [Subscriber.Recv] without the wait. With no sample it returns [ipc.ErrEmpty].
-func (s *Subscriber[T]) TryRecv() (Sample[T], error) { return s.admit(s.raw.TryRecv()) }
+func (s *Subscriber[T]) TryRecv() (Sample[T], error) { return s.typed(s.raw.TryRecv()) }
 
 // Samples receives in a loop, and releases each sample after the loop's body
 // unless the subscriber has RetainPayload. It yields any error, and goes on only
@@ -44,25 +44,33 @@ func (s *Subscriber[T]) TryRecv() (Sample[T], error) { return s.admit(s.raw.TryR
 func (s *Subscriber[T]) Samples(ctx context.Context) iter.Seq2[Sample[T], error] {
 	return func(yield func(Sample[T], error) bool) {
 		for sample, err := range s.raw.Samples(ctx) {
-			if !yield(s.admit(sample, err)) {
+			if !yield(s.typed(sample, err)) {
 				return
 			}
 		}
 	}
 }
 
-func (s *Subscriber[T]) admit(sample ipc.Sample, err error) (Sample[T], error) {
+// typed converts the result of a plain receive. It forfeits a sample that is not of T's layout,
+// since another member of its group may have the right type.
+func (s *Subscriber[T]) typed(sample ipc.Sample, err error) (Sample[T], error) {
 	if err != nil {
 		return Sample[T]{}, err
 	}
-	if !sameLayout(sample.Encoding(), s.encoding) || len(sample.Payload())%sizeOf[T]() != 0 {
-		return Sample[T]{}, s.refuse(sample)
+	if !s.isCompatible(sample) {
+		err := s.incompatibleError(sample)
+		sample.Forfeit()
+		return Sample[T]{}, err
 	}
 	return Sample[T]{sample}, nil
 }
 
-func (s *Subscriber[T]) refuse(sample ipc.Sample) error {
-	defer sample.Forfeit() // another member of its group may have the right type
+// isCompatible reports whether a sample is a whole number of values of T's layout.
+func (s *Subscriber[T]) isCompatible(sample ipc.Sample) bool {
+	return sameLayout(sample.Encoding(), s.encoding) && len(sample.Payload())%sizeOf[T]() == 0
+}
+
+func (s *Subscriber[T]) incompatibleError(sample ipc.Sample) error {
 	if sameLayout(sample.Encoding(), s.encoding) {
 		return fmt.Errorf("%w: the %d bytes on %q are not a whole number of %s, which has %d",
 			ipc.ErrIncompatible, len(sample.Payload()), sample.Key(), describe(s.encoding), sizeOf[T]())
