@@ -12,96 +12,139 @@ import (
 
 const (
 	maxBatchSamples = 1024
-	maxBatchBytes   = 128 << 10 // and one sample more
+	maxBatchBytes   = 128 << 10 // a batch's last sample may go beyond it
 
 	// maxEnvelopeHeaders is well within the 64 KiB of headers that JetStream stores.
 	maxEnvelopeHeaders = 16 << 10
+	// maxEscapeGrowth is how many times longer escaping can make a text.
+	maxEscapeGrowth = 3
 	// headerSlack is room for the headers' frame, the stamp, and what a server adds.
 	headerSlack = 256
 )
 
-// batch is copies of the samples that were waiting together. Copying them first keeps
-// a stalled server from pinning a publisher's memory.
+// batch holds copies of the samples that were waiting together. Copying them first
+// keeps a stalled server from pinning a publisher's memory.
 type batch struct {
-	number  uint64 // from 1
-	samples []copied
-	bodies  []byte
+	number  uint64 // of the batch that is being sent, or was sent last; the first is 1
+	samples []batchedSample
+	bodies  []byte // those of the samples, end to end
 }
 
-// copied is a sample whose body ends at bodies[end], and starts where the last one's ends.
-type copied struct {
+// batchedSample is a sample in a batch.
+type batchedSample struct {
 	flow     *outFlow
 	header   nats.Header
-	part     part
-	end      int
-	isReport bool
+	part     part // says only how much of the envelope is in the body
+	bodyEnd  int  // in batch.bodies, where the next sample's body starts
+	isReport bool // it is a health report
 }
 
-// take adds a sample to the batch, and releases it.
-func (e *exporter) take(ctx context.Context, sample ipc.Sample) {
-	b, payload := &e.batch, sample.Payload()
-	env := envelope{sample.Kind(), sample.Priority(), sample.Encoding(), sample.Attachment()}
-	c := copied{flow: e.flowOf(sourceKey{sample.Source(), sample.Key()}), isReport: isHealthReport(env.encoding, payload)}
-	if env.encoding == tensor.Encoding && !e.finishTensor(ctx, c.flow, sample, &env) {
-		sample.Release()
-		return
-	}
-	// Escaping at most triples a length.
-	if 3*(len(env.encoding)+len(env.attachment)) > min(maxEnvelopeHeaders, e.maxPayload/2) {
-		b.bodies = append(append(b.bodies, env.encoding...), env.attachment...)
-		if c.part.encoding = len(env.encoding); env.attachment != nil {
-			c.part.attachment = len(env.attachment) + 1
+// add copies a sample into the batch. If its encoding and attachment could take more
+// than maxHeaderBytes as headers, they go at the start of its body.
+func (b *batch) add(f *outFlow, env envelope, payload []byte, maxHeaderBytes int) {
+	s := batchedSample{flow: f, isReport: isHealthReport(env.encoding, payload)}
+	if maxEscapeGrowth*(len(env.encoding)+len(env.attachment)) > maxHeaderBytes {
+		b.bodies = append(b.bodies, env.encoding...)
+		b.bodies = append(b.bodies, env.attachment...)
+		s.part.encodingBytes = len(env.encoding)
+		if env.attachment != nil {
+			s.part.attachmentField = len(env.attachment) + 1
 		}
-		env.encoding, env.attachment = "", nil
+		env.encoding = ""
+		env.attachment = nil
 	}
 	b.bodies = append(b.bodies, payload...)
-	c.header, c.end = env.header(), len(b.bodies)
+	s.header = env.header()
+	s.bodyEnd = len(b.bodies)
+	b.samples = append(b.samples, s)
+}
+
+func (b *batch) full() bool {
+	return len(b.samples) == maxBatchSamples || len(b.bodies) >= maxBatchBytes
+}
+
+func (b *batch) reset() {
+	clear(b.samples)
+	b.samples = b.samples[:0]
+	b.bodies = b.bodies[:0]
+}
+
+// addToBatch copies a sample into the batch and releases it. It sends the batch if
+// that fills it.
+func (e *exporter) addToBatch(ctx context.Context, sample ipc.Sample) {
+	f := e.flows.get(sourceKey{sample.Source(), sample.Key()})
+	env := envelope{sample.Kind(), sample.Priority(), sample.Encoding(), sample.Attachment()}
+	readable := true
+	if env.encoding == tensor.Encoding {
+		env.attachment, readable = e.exportTensor(ctx, f, sample)
+	}
+	if readable {
+		e.batch.add(f, env, sample.Payload(), min(maxEnvelopeHeaders, e.maxPayload/2))
+	}
 	sample.Release()
-	if b.samples = append(b.samples, c); len(b.samples) == maxBatchSamples || len(b.bodies) >= maxBatchBytes {
+	if e.batch.full() {
 		e.sendBatch(ctx)
 	}
 }
 
-// sendBatch must come before any mark, to keep the order.
+// sendBatch sends the batch and empties it. Call it before sending a control message,
+// which must not overtake the samples.
 func (e *exporter) sendBatch(ctx context.Context) {
-	b, start := &e.batch, 0
+	b := &e.batch
 	b.number++
+	start := 0
 	for i := range b.samples {
-		c := &b.samples[i]
-		f, body := c.flow, b.bodies[start:c.end]
-		if f.report = nil; c.isReport {
-			e.exportReport(ctx, f, body[c.part.envelopeBytes():])
+		s := &b.samples[i]
+		body := b.bodies[start:s.bodyEnd]
+		start = s.bodyEnd
+
+		f := s.flow
+		f.lastReport = nil
+		if s.isReport {
+			e.exportReport(ctx, f, body[s.part.envelopeBytes():])
 		}
-		if err := e.sendBody(ctx, f, c.header, c.part, body); err != nil {
-			e.lose(Unsent, err)
-			e.maxPayload = int(e.conn.MaxPayload()) // the server may be another by now
+		if err := e.sendSample(ctx, s, body); err != nil {
+			e.counters.lose(Unsent, err)
+			e.maxPayload = int(e.conn.MaxPayload()) // the next server may have another
 		}
 		f.stamp.number++ // even if it was lost, so that importers count it too
-		f.active, start = true, c.end
+		f.active = true
 	}
-	clear(b.samples)
-	b.samples, b.bodies = b.samples[:0], b.bodies[:0]
+	b.reset()
 }
 
-// sendBody sends a sample, in parts if need be. No part mixes envelope and payload.
-func (e *exporter) sendBody(ctx context.Context, f *outFlow, header nats.Header, p part, body []byte) error {
-	room := e.maxPayload - headerSlack - len(f.longKey) - headerBytes(header)
+// sendSample sends a sample as one message, or in parts if need be. Only the first part
+// has the sample's headers. Parts of the envelope hold no payload, and go on the control
+// subject.
+func (e *exporter) sendSample(ctx context.Context, s *batchedSample, body []byte) error {
+	f := s.flow
+	room := e.maxPayload - headerSlack - len(f.longKey) - headerBytes(s.header)
 	if room <= 0 {
 		return fmt.Errorf("the server's max_payload of %d bytes leaves no room after the headers", e.maxPayload)
 	}
-	if len(body) > room || p.envelopeBytes() > 0 {
-		p.size = len(body)
+	next := s.part
+	if len(body) > room || next.envelopeBytes() > 0 {
+		next.size = len(body)
 	}
-	for m := &e.message; ; header = nil {
-		end := min(p.offset+room, len(body))
-		m.flow, m.subject, m.stamp, m.header, m.batch = f, f.subject, f.stamp, header, e.batch.number
-		if p.offset < p.envelopeBytes() {
-			m.subject, end = f.marks, min(end, p.envelopeBytes())
+	m := &e.message
+	m.flow = f
+	m.batch = e.batch.number
+	m.header = s.header
+	for {
+		m.subject = f.subject
+		end := min(next.offset+room, len(body))
+		if next.offset < next.envelopeBytes() {
+			m.subject = f.controlSubject
+			end = min(end, next.envelopeBytes())
 		}
-		m.stamp.part, m.data, m.completes = p, body[p.offset:end], end == len(body)
-		if err := e.sender.send(ctx, m); err != nil || m.completes {
+		m.stamp = f.stamp
+		m.stamp.part = next
+		m.data = body[next.offset:end]
+		m.completesSample = end == len(body)
+		if err := e.sender.send(ctx, m); err != nil || m.completesSample {
 			return err
 		}
-		p.offset = end
+		m.header = nil
+		next.offset = end
 	}
 }

@@ -17,26 +17,26 @@ import (
 	"github.com/samepage-ipc/samepage/cmd/shmctl/internal/natstest"
 	"github.com/samepage-ipc/samepage/internal/clock"
 	"github.com/samepage-ipc/samepage/internal/testkit"
-	"github.com/samepage-ipc/samepage/ipc"
 )
 
 // BenchmarkThroughput times a stream from a publisher through two bridges to a
-// subscriber, in turns with one between two nats.go connections to the same server.
+// subscriber, alternately with one between two nats.go connections to the same server.
 // "share" is the bridge's part of nats.go's rate.
 func BenchmarkThroughput(b *testing.B) {
+	// The server has a process, and the bridges and the four ends share this one.
 	b.Run("in-process", func(b *testing.B) {
 		compareSizes(b, func(b *testing.B, cpus cpuClocks) (near, far machine) {
 			url := cpus.startServer(b)
 			near, far = newMachine(b, url), newMachine(b, url)
-			far.bridge(Config{In: everything, beat: time.Second})
-			near.bridge(Config{Out: everything, beat: time.Second})
+			far.startBridge(Config{In: everything, heartbeat: time.Second})
+			near.startBridge(Config{Out: everything, heartbeat: time.Second})
 			return near, far
 		})
 	})
 	// The server and each shmctl have a process, and the four ends share this one.
 	for _, c := range []struct {
 		name  string
-		floor int // under this process's heap, which speeds up the baseline
+		floor int // added to this process's heap, which makes collections rare and so speeds up the baseline
 	}{{"processes", 0}, {"same-heap", HeapFloor}} {
 		b.Run(c.name, func(b *testing.B) {
 			shmctl := buildShmctl(b)
@@ -44,8 +44,8 @@ func BenchmarkThroughput(b *testing.B) {
 			compareSizes(b, func(b *testing.B, cpus cpuClocks) (near, far machine) {
 				url := cpus.startServer(b)
 				near, far = newMachine(b, url), newMachine(b, url)
-				cpus.startBridge(b, "in", shmctl, "--server", url, "--dir", far.dir, "--in", "**")
-				cpus.startBridge(b, "out", shmctl, "--server", url, "--dir", near.dir, "--out", "**")
+				cpus.startBridge(b, "in", shmctl, "--server", url, "--dir", far.Dir, "--in", "**")
+				cpus.startBridge(b, "out", shmctl, "--server", url, "--dir", near.Dir, "--out", "**")
 				return near, far
 			})
 		})
@@ -100,6 +100,7 @@ func (c cpuClocks) startBridge(b *testing.B, name, shmctl string, args ...string
 	b.Fatalf("%q ended early", args)
 }
 
+// compareSizes reports, for each size of payload, the medians of the bridges' figures and the baseline's.
 func compareSizes(b *testing.B, setUp func(*testing.B, cpuClocks) (near, far machine)) {
 	for _, c := range []struct {
 		name string
@@ -109,12 +110,14 @@ func compareSizes(b *testing.B, setUp func(*testing.B, cpuClocks) (near, far mac
 			cpus := cpuClocks{"self": unix.CLOCK_PROCESS_CPUTIME_ID}
 			near, far := setUp(b, cpus)
 			payload := noise(c.size)
-			subject, baseline := bridgeLoad(b, near, far, payload), natsLoad(b, near.url, payload)
-			subject.nanosEach(b, cpus)
-			baseline.nanosEach(b, cpus)
+			bridged := bridgeLoad(b, near, far, payload)
+			baseline := natsLoad(b, near.serverURL, payload)
+			bridged.measure(b, cpus) // to warm up
+			baseline.measure(b, cpus)
 			results := map[string][]float64{}
 			for b.Loop() {
-				ours, theirs := subject.nanosEach(b, cpus), baseline.nanosEach(b, cpus)
+				ours := bridged.measure(b, cpus)
+				theirs := baseline.measure(b, cpus)
 				results["share"] = append(results["share"], theirs["ns/op"]/ours["ns/op"])
 				for unit := range ours {
 					results[unit] = append(results[unit], ours[unit])
@@ -129,7 +132,11 @@ func compareSizes(b *testing.B, setUp func(*testing.B, cpuClocks) (near, far mac
 	}
 }
 
-const stepsInFlight, stepsInRound = 4, 16
+const (
+	stepsInFlight    = 4
+	stepsInRound     = 16
+	maxBytesInFlight = 24 << 20
+)
 
 // load is a producer and a consumer that work at once. Neither path pushes back on its
 // producer before it drops, so a window of steps bounds what is on the way.
@@ -141,17 +148,21 @@ type load struct {
 }
 
 func newLoad(payload []byte) *load {
-	return &load{step: min(DefaultQueue, 24<<20/len(payload)) / stepsInFlight, arrived: make(chan struct{}, stepsInFlight)}
+	inFlight := min(DefaultQueue, maxBytesInFlight/len(payload))
+	return &load{step: inFlight / stepsInFlight, arrived: make(chan struct{}, stepsInFlight)}
 }
 
 func (l *load) receive() {
-	if l.received++; l.received%l.step == 0 {
+	l.received++
+	if l.received%l.step == 0 {
 		l.arrived <- struct{}{}
 	}
 }
 
-func (l *load) nanosEach(b *testing.B, cpus cpuClocks) map[string]float64 {
-	lost, before := time.After(10*time.Second), cpus.read()
+// measure runs one round, and returns the nanoseconds for each sample by each clock.
+func (l *load) measure(b *testing.B, cpus cpuClocks) map[string]float64 {
+	lost := time.After(10 * time.Second)
+	before := cpus.read()
 	for i := range stepsInRound + stepsInFlight {
 		if i >= stepsInFlight {
 			select {
@@ -172,14 +183,20 @@ func (l *load) nanosEach(b *testing.B, cpus cpuClocks) map[string]float64 {
 }
 
 func bridgeLoad(b *testing.B, near, far machine, payload []byte) *load {
-	l, ctx := newLoad(payload), b.Context()
-	pub, sub := near.publisher("bench/k"), far.listen("bench/k", ipc.FIFO(stepsInFlight*l.step))
+	l := newLoad(payload)
+	ctx := b.Context()
+	pub := near.publisher("bench/k")
+	sub := far.listen("bench/k", stepsInFlight*l.step)
 	l.send = func() { testkit.Must(pub.Put(ctx, payload)) }
 	var consumer sync.WaitGroup
 	b.Cleanup(consumer.Wait)
 	consumer.Go(func() {
-		for sample, err := sub.Recv(ctx); err == nil; sample, err = sub.Recv(ctx) {
-			sample.Release()
+		for {
+			s, err := sub.Recv(ctx)
+			if err != nil {
+				return
+			}
+			s.Release()
 			l.receive()
 		}
 	})
@@ -189,12 +206,16 @@ func bridgeLoad(b *testing.B, near, far machine, payload []byte) *load {
 // natsLoad sends a payload above max_payload in pieces, and does not rejoin them.
 func natsLoad(b *testing.B, url string, payload []byte) *load {
 	const subject = "baseline.bench.k" // as long as the bridge's
-	from, to := testkit.Must(nats.Connect(url, nats.NoReconnect())), testkit.Must(nats.Connect(url, nats.NoReconnect()))
+	from := testkit.Must(nats.Connect(url, nats.NoReconnect()))
+	to := testkit.Must(nats.Connect(url, nats.NoReconnect()))
 	b.Cleanup(from.Close)
 	b.Cleanup(to.Close)
-	l, pieces, got := newLoad(payload), slices.Collect(slices.Chunk(payload, int(from.MaxPayload()))), 0
+	l := newLoad(payload)
+	pieces := slices.Collect(slices.Chunk(payload, int(from.MaxPayload())))
+	got := 0
 	testkit.Must(to.Subscribe(subject, func(*nats.Msg) {
-		if got++; got == len(pieces) {
+		got++
+		if got == len(pieces) {
 			got = 0
 			l.receive()
 		}

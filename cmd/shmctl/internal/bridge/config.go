@@ -32,10 +32,10 @@ type Config struct {
 	Dir     string   // the domain
 	Out, In []string // key expressions
 	Server  Server
-	Prefix  string // of every subject
+	Prefix  string // starts every subject
 
-	// HeaderStamps keeps stamps out of reply subjects, which a stream does not store.
-	// It is slower.
+	// HeaderStamps puts every stamp in a header. That is slower than the reply
+	// subject, but a stream does not store reply subjects.
 	HeaderStamps bool
 	// Lossless goes through a JetStream stream, and makes publishers wait.
 	Lossless bool
@@ -46,66 +46,101 @@ type Config struct {
 
 	// Queue is how many local samples may wait to go out.
 	Queue int
-	// Memory bounds the messages that wait to come in, the samples being
-	// rejoined, and each mirror's pool.
+	// Memory bounds, each on its own, the messages that wait to come in, the samples
+	// being reassembled, and each proxy's pool.
 	Memory int
-	// Patience is how long a bridge that is not lossless waits for a local subscriber or GPU.
+	// Patience is the --patience flag: how long a bridge that is not lossless waits
+	// for a full local subscriber, or for a GPU.
 	Patience time.Duration
 	Logger   *slog.Logger
 
-	beat  time.Duration // between signs of life from an idle flow
-	lease int           // beats of silence after which a flow is given up
+	// Only tests set these.
+	heartbeat           time.Duration // between messages from an idle flow
+	maxMissedHeartbeats int           // after which an importer closes a flow's proxy
 }
+
+const (
+	defaultHeartbeat           = 2 * time.Second
+	defaultMaxMissedHeartbeats = 10
+	// losslessMaxMissedHeartbeats is higher, since a lossless exporter that is cut
+	// off still has all its samples.
+	losslessMaxMissedHeartbeats = 150
+
+	// maxNameBytes bounds Config.Prefix and Config.Name.
+	maxNameBytes = 128
+)
 
 var (
 	prefixSyntax = regexp.MustCompile(`^[\w-]+(\.[\w-]+)*$`)
 	nameSyntax   = regexp.MustCompile(`^[\w-]*$`)
 )
 
-const maxWord = 128
-
 // Check returns what is wrong with the configuration, if anything.
 func (c Config) Check() error {
-	_, err := c.complete()
+	_, err := c.resolve()
 	return err
 }
 
-func (c Config) complete() (_ Config, err error) {
-	c.Prefix, c.Logger = cmp.Or(c.Prefix, DefaultPrefix), cmp.Or(c.Logger, slog.Default())
-	c.Queue, c.Memory = cmp.Or(c.Queue, DefaultQueue), cmp.Or(c.Memory, DefaultMemory)
-	c.StreamBytes, c.Patience = cmp.Or(c.StreamBytes, DefaultStreamBytes), cmp.Or(c.Patience, DefaultPatience)
-	c.beat = cmp.Or(c.beat, 2*time.Second)
-	if c.Lossless {
-		c.lease = cmp.Or(c.lease, 150) // an exporter that is cut off still has everything
-	}
-	c.lease = cmp.Or(c.lease, 10)
-	switch {
-	case len(c.Out)+len(c.In) == 0:
-		return c, errors.New("nothing to carry; give a key expression to go out, in or both ways")
-	case !prefixSyntax.MatchString(c.Prefix) || len(c.Prefix) > maxWord:
-		return c, fmt.Errorf("the prefix %q must be words of letters, digits, _ and -, joined by dots, in at most %d bytes", c.Prefix, maxWord)
-	case !nameSyntax.MatchString(c.Name) || len(c.Name) > maxWord:
-		return c, fmt.Errorf("the name %q must be at most %d letters, digits, _ and -", c.Name, maxWord)
-	case c.Name != "" && !c.Lossless:
-		return c, errors.New("a name is only of use to a lossless bridge")
-	case c.Memory < 0 || c.Memory > ipc.MaxPoolBytes:
-		return c, fmt.Errorf("the memory bound must be from 1 to %d bytes", ipc.MaxPoolBytes)
-	case c.Patience < 0:
-		return c, fmt.Errorf("the patience is %v, and must not be negative", c.Patience)
-	}
-	if c.Out, err = withHealth(c.Out); err != nil {
+// resolve fills in the defaults, checks the result, and expands the key expressions.
+func (c Config) resolve() (_ Config, err error) {
+	c.setDefaults()
+	if err := c.checkSettings(); err != nil {
 		return c, err
 	}
-	if c.In, err = withHealth(c.In); err != nil {
+	c.Out, err = withHealthKeys(c.Out)
+	if err != nil {
+		return c, err
+	}
+	c.In, err = withHealthKeys(c.In)
+	if err != nil {
 		return c, err
 	}
 	return c, c.Server.check()
 }
 
-// withHealth canonizes expressions and adds their health keys, which no wildcard matches.
-func withHealth(exprs []string) (all []string, err error) {
-	for _, expr := range exprs {
-		if expr, err = keyexpr.Canonize(expr); err != nil {
+func (c *Config) setDefaults() {
+	c.Prefix = cmp.Or(c.Prefix, DefaultPrefix)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	c.Queue = cmp.Or(c.Queue, DefaultQueue)
+	c.Memory = cmp.Or(c.Memory, DefaultMemory)
+	c.StreamBytes = cmp.Or(c.StreamBytes, DefaultStreamBytes)
+	c.Patience = cmp.Or(c.Patience, DefaultPatience)
+	c.heartbeat = cmp.Or(c.heartbeat, defaultHeartbeat)
+	if c.Lossless {
+		c.maxMissedHeartbeats = cmp.Or(c.maxMissedHeartbeats, losslessMaxMissedHeartbeats)
+	} else {
+		c.maxMissedHeartbeats = cmp.Or(c.maxMissedHeartbeats, defaultMaxMissedHeartbeats)
+	}
+}
+
+func (c *Config) checkSettings() error {
+	switch {
+	case len(c.Out)+len(c.In) == 0:
+		return errors.New("nothing to carry; give a key expression to go out, in or both ways")
+	case !prefixSyntax.MatchString(c.Prefix) || len(c.Prefix) > maxNameBytes:
+		return fmt.Errorf("the prefix %q must be words of letters, digits, _ and -, joined by dots, in at most %d bytes", c.Prefix, maxNameBytes)
+	case !nameSyntax.MatchString(c.Name) || len(c.Name) > maxNameBytes:
+		return fmt.Errorf("the name %q must be at most %d letters, digits, _ and -", c.Name, maxNameBytes)
+	case c.Name != "" && !c.Lossless:
+		return errors.New("a name is only of use to a lossless bridge")
+	case c.Memory < 0 || c.Memory > ipc.MaxPoolBytes:
+		return fmt.Errorf("the memory bound must be from 1 to %d bytes", ipc.MaxPoolBytes)
+	case c.Patience < 0:
+		return fmt.Errorf("the patience is %v, and must not be negative", c.Patience)
+	}
+	return nil
+}
+
+// resumable reports whether a later bridge of the same name receives again whatever
+// this one has not acknowledged.
+func (c *Config) resumable() bool { return c.Name != "" }
+
+// withHealthKeys canonizes expressions and adds their health keys, which no wildcard matches.
+func withHealthKeys(exprs []string) ([]string, error) {
+	var all []string
+	for _, given := range exprs {
+		expr, err := keyexpr.Canonize(given)
+		if err != nil {
 			return nil, err
 		}
 		all = append(all, expr)

@@ -21,7 +21,8 @@ const (
 	headerAttachment = "Samepage-Attachment"
 )
 
-// envelope is all of a sample but its key and payload.
+// envelope is all of a sample but its key and payload. It travels in headers, or if
+// it is too long for those, partly at the start of the body.
 type envelope struct {
 	kind       ipc.Kind
 	priority   int
@@ -29,7 +30,7 @@ type envelope struct {
 	attachment []byte // nil for none
 }
 
-// header returns the fields that differ from their defaults, or nil if none does.
+// header returns as headers the fields that differ from their defaults, or nil if none does.
 func (e *envelope) header() nats.Header {
 	if e.kind == ipc.KindPut && e.priority == 0 && e.encoding == "" && e.attachment == nil {
 		return nil
@@ -50,6 +51,7 @@ func (e *envelope) header() nats.Header {
 	return h
 }
 
+// parseEnvelope undoes envelope.header, and checks each field against ipc's limits.
 func parseEnvelope(h nats.Header) (e envelope, err error) {
 	switch kind := h.Get(headerKind); kind {
 	case "", "put":
@@ -59,15 +61,18 @@ func parseEnvelope(h nats.Header) (e envelope, err error) {
 		return e, fmt.Errorf("its %s is %.40q, not put or delete", headerKind, kind)
 	}
 	if text := h.Get(headerPriority); text != "" {
-		if e.priority, err = strconv.Atoi(text); err != nil || e.priority < 0 || e.priority > ipc.MaxPriority {
+		e.priority, err = strconv.Atoi(text)
+		if err != nil || e.priority < 0 || e.priority > ipc.MaxPriority {
 			return e, fmt.Errorf("its %s is %.40q, not 0 to %d", headerPriority, text, ipc.MaxPriority)
 		}
 	}
-	if e.encoding, err = url.PathUnescape(h.Get(headerEncoding)); err != nil || len(e.encoding) > ipc.MaxEncoding {
+	e.encoding, err = url.PathUnescape(h.Get(headerEncoding))
+	if err != nil || len(e.encoding) > ipc.MaxEncoding {
 		return e, fmt.Errorf("its %s has a bad %% escape, or over %d bytes", headerEncoding, ipc.MaxEncoding)
 	}
 	if text := h.Get(headerAttachment); text != "" {
-		if e.attachment, err = base64.StdEncoding.DecodeString(strings.Trim(text, ":")); err != nil || len(e.attachment) > ipc.MaxAttachment {
+		e.attachment, err = base64.StdEncoding.DecodeString(strings.Trim(text, ":"))
+		if err != nil || len(e.attachment) > ipc.MaxAttachment {
 			return e, fmt.Errorf("its %s is not base64, or has over %d bytes", headerAttachment, ipc.MaxAttachment)
 		}
 	}

@@ -4,107 +4,89 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
+// Core NATS may lose the end of a flow, so the next endRepeats heartbeats repeat it,
+// for at most maxEndedFlows flows at a time.
 const (
-	maxKeysOfSource = 64    // that get mirrors
-	maxSharedFlows  = 16384 // beyond which they are forgotten, and numbered afresh
-	maxEndedFlows   = 4096
-	endRepeats      = 3
+	endRepeats    = 3
+	maxEndedFlows = 4096
 )
 
-// outFlow is a flow as its exporter knows it.
-type outFlow struct {
-	stamp          stamp // of its next message
-	key            string
-	subject, marks string
-	longKey        string // escaped, if the subject cannot hold it
-	active         bool   // since the last beat
-	repeatsLeft    int    // of its end
-	unreadable     bool   // its last sample was a tensor with no elements to send
-
-	report    []byte   // its last sample, if that was a health report
-	tensors   *outFlow // that its reports are about
-	beatsLeft int      // if not 0, until it is closed, because only a report had told of it
-
-	run outRun // for a coreSender
-
-	// For a streamSender.
-	round       uint64 // in which it last sent
-	established bool   // a message of it has been stored
-}
-
-type sourceKey struct {
-	source ipc.Source
-	key    string
-}
-
-// exporter sends the domain's samples. One goroutine runs it.
+// exporter sends the domain's samples to NATS. One goroutine runs it. The contexts of
+// its methods bound their waits for the server.
 type exporter struct {
-	*Bridge
+	config     *Config
+	counters   *counters
+	conn       *connection
 	subscriber *ipc.Subscriber
 	sender     sender
 
-	sources    map[ipc.Source]map[string]*outFlow
-	shared     map[sourceKey]*outFlow
-	ended      []*outFlow
-	recent     sourceKey
-	recentFlow *outFlow
-	lastBirth  uint64
-
-	maxPayload int
-	message    message
+	flows      outFlows
+	ended      []*outFlow // whose ends are being repeated
 	batch      batch
-	epoch      epoch
+	maxPayload int     // the server's limit on a message
+	message    message // reused for every sample, to save an allocation
+	clock      clockOffset
 }
 
-func newExporter(b *Bridge, s sender) (*exporter, error) {
-	queue := ipc.Ring(b.config.Queue)
-	if b.config.Lossless {
-		queue = ipc.FIFO(b.config.Queue)
+// subscribeLocally declares an exporter's subscriber. It gets nothing from its own
+// session, which is where the importer publishes.
+func subscribeLocally(session *ipc.Session, config *Config) (*ipc.Subscriber, error) {
+	queue := ipc.Ring(config.Queue)
+	if config.Lossless {
+		queue = ipc.FIFO(config.Queue)
 	}
-	subscriber, err := b.session.DeclareSubscriber(b.config.Out[0], ipc.SubscriberConfig{Queue: queue, Origin: ipc.Remote, ReportEnds: true, Exclusive: true})
-	for _, expr := range b.config.Out[1:] {
-		if err == nil {
-			err = subscriber.Add(expr)
+	subscriber, err := session.DeclareSubscriber(config.Out[0], ipc.SubscriberConfig{
+		Queue:      queue,
+		Origin:     ipc.Remote,
+		ReportEnds: true,
+		Exclusive:  true,
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, expr := range config.Out[1:] {
+		if err := subscriber.Add(expr); err != nil {
+			return nil, err
 		}
 	}
-	return &exporter{
-		Bridge: b, subscriber: subscriber, sender: s, maxPayload: int(b.conn.MaxPayload()),
-		sources: map[ipc.Source]map[string]*outFlow{}, shared: map[sourceKey]*outFlow{},
-	}, err
+	return subscriber, nil
 }
 
-// run exports until stop ends, and then sends the backlog. It waits for the server
-// only until grace ends.
+// run exports until stop ends. Then it sends the backlog and closes every flow,
+// waiting for the server only until grace ends.
 func (e *exporter) run(stop, grace context.Context) error {
 	for stop.Err() == nil {
-		beat, cancel := context.WithTimeout(stop, e.config.beat)
-		err := e.exportUntil(beat, grace)
+		nextHeartbeat, cancel := context.WithTimeout(stop, e.config.heartbeat)
+		err := e.exportUntil(grace, nextHeartbeat)
 		cancel()
 		if err != nil {
 			return err
 		}
-		e.beat(grace)
+		e.heartbeat(grace)
 	}
+
 	if err := e.subscriber.Drain(); err != nil {
 		return err
 	}
-	if err := e.exportUntil(context.WithoutCancel(stop), grace); !errors.Is(err, ipc.ErrDisconnected) {
+	// A drained subscriber returns ErrDisconnected once it is empty.
+	if err := e.exportUntil(grace, context.WithoutCancel(stop)); !errors.Is(err, ipc.ErrDisconnected) {
 		return err
 	}
-	for source := range e.sources {
-		e.end(grace, &ipc.EndError{Source: source, Cause: ipc.Closed})
+	for source := range e.flows.bySource {
+		e.endSource(grace, source, eventClosed)
 	}
 	e.sender.flush(grace)
 	return nil
 }
 
-func (e *exporter) exportUntil(until, ctx context.Context) error {
+// exportUntil sends samples and ends as they come, until the second context ends or
+// the subscriber fails. It sends what it has gathered before it waits for more.
+func (e *exporter) exportUntil(ctx, until context.Context) error {
 	defer e.sendBatch(ctx)
 	for until.Err() == nil {
 		sample, err := e.subscriber.TryRecv()
@@ -114,10 +96,9 @@ func (e *exporter) exportUntil(until, ctx context.Context) error {
 			sample, err = e.subscriber.Recv(until)
 		}
 		if err == nil {
-			e.take(ctx, sample)
+			e.addToBatch(ctx, sample)
 		} else if end, ok := errors.AsType[*ipc.EndError](err); ok {
-			e.sendBatch(ctx)
-			e.end(ctx, end)
+			e.exportEnd(ctx, end)
 		} else if until.Err() == nil {
 			return err
 		}
@@ -125,103 +106,79 @@ func (e *exporter) exportUntil(until, ctx context.Context) error {
 	return nil
 }
 
-func (e *exporter) flowOf(id sourceKey) *outFlow {
-	if id == e.recent {
-		return e.recentFlow
+// exportEnd passes on the end of a publisher, after its last samples.
+func (e *exporter) exportEnd(ctx context.Context, end *ipc.EndError) {
+	e.sendBatch(ctx)
+	if e.flows.bySource[end.Source] == nil && keyexpr.IsConcrete(end.Key) {
+		e.flows.get(sourceKey{end.Source, end.Key}) // a publisher that sent nothing ends too
 	}
-	keys := e.sources[id.source]
-	f := keys[id.key]
-	if f == nil {
-		f = e.shared[id]
+	how := eventClosed
+	if end.Cause == ipc.Ended {
+		how = eventEnded
 	}
-	if f == nil {
-		f = e.newFlow(id.key)
-		switch {
-		case keys == nil:
-			e.sources[id.source] = map[string]*outFlow{id.key: f}
-		case len(keys) < maxKeysOfSource:
-			keys[id.key] = f
-		default:
-			if len(e.shared) == maxSharedFlows {
-				clear(e.shared)
-			}
-			f.stamp.flags |= flagShared
-			e.shared[id] = f
-		}
-	}
-	e.recent, e.recentFlow = id, f
-	return f
+	e.endSource(ctx, end.Source, how)
 }
 
-func (e *exporter) newFlow(key string) *outFlow {
-	e.lastBirth = max(e.lastBirth+1, uint64(time.Now().UnixNano()))
-	path := pathOf(key)
-	f := &outFlow{key: key, subject: e.config.Prefix + "." + path, marks: e.config.Prefix + marksSuffix + "." + path}
-	f.stamp.flow = flowID{e.origin, e.lastBirth}
-	if !e.config.Lossless && !e.config.HeaderStamps {
-		f.stamp.flags = flagReplyStamps
-	}
-	if path == longPath {
-		f.longKey = escape(key, "")
-	}
-	return f
-}
-
-func (e *exporter) end(ctx context.Context, end *ipc.EndError) {
-	if e.sources[end.Source] == nil && keyexpr.IsConcrete(end.Key) {
-		e.flowOf(sourceKey{end.Source, end.Key}) // an empty stream ends too
-	}
-	for _, f := range e.sources[end.Source] {
-		if f.stamp.event = eventClosed; end.Cause == ipc.Ended {
-			f.stamp.event = eventEnded
-		}
-		e.mark(ctx, f, f.stamp.event)
-		if f.tensors != nil { // their end is due now, unless it went by before the report
-			f.tensors.beatsLeft = e.config.lease
+// endSource sends the end of each of a publisher's flows, and forgets them.
+func (e *exporter) endSource(ctx context.Context, source ipc.Source, how event) {
+	for _, f := range e.flows.bySource[source] {
+		f.stamp.event = how
+		e.sendControl(ctx, f, how)
+		if f.tensors != nil {
+			// The tensors' own end is due too, unless it went by before the report did.
+			f.tensors.closeAfter = e.config.maxMissedHeartbeats
 		}
 		if !e.config.Lossless && len(e.ended) < maxEndedFlows {
 			f.stamp.flags |= flagRepeat
-			f.repeatsLeft, e.ended = endRepeats, append(e.ended, f)
+			f.endRepeatsLeft = endRepeats
+			e.ended = append(e.ended, f)
 		}
 	}
-	delete(e.sources, end.Source)
-	e.recent = sourceKey{}
+	e.flows.remove(source)
 }
 
-// mark reports whether the mark was sent. A lost one is made up for by the next, or
-// by the flow's lease running out.
-func (e *exporter) mark(ctx context.Context, f *outFlow, what event) bool {
-	m := &message{flow: f, subject: f.marks, stamp: f.stamp}
+// sendControl sends a message with no data, and reports whether it could. If one is
+// lost, the next makes up for it, or else importers time the flow out.
+func (e *exporter) sendControl(ctx context.Context, f *outFlow, what event) bool {
+	m := &message{flow: f, subject: f.controlSubject, stamp: f.stamp}
 	m.stamp.event = what
 	return e.sender.send(ctx, m) == nil
 }
 
-// beat tells importers, which may be new or have been away, how each quiet flow stands.
-func (e *exporter) beat(ctx context.Context) {
+// heartbeat tells importers, which may be new or have been away, the state of each
+// flow that is idle or has lately ended.
+func (e *exporter) heartbeat(ctx context.Context) {
 	if !e.conn.IsConnected() {
 		return
 	}
 	e.maxPayload = int(e.conn.MaxPayload())
-	for source, keys := range e.sources {
-		for _, f := range keys {
-			if f.beatsLeft > 0 && f.stamp.number == 0 {
-				if f.beatsLeft--; f.beatsLeft == 0 {
-					e.end(ctx, &ipc.EndError{Source: source, Cause: ipc.Closed})
-					break
-				}
-			}
-			if f.report != nil {
-				e.repeatReport(ctx, f)
-			} else if !f.active {
-				e.mark(ctx, f, eventAlive)
-			}
-			f.active = false
+	for source := range e.flows.bySource {
+		e.heartbeatSource(ctx, source)
+	}
+	for _, f := range e.ended {
+		sent := e.sendControl(ctx, f, f.stamp.event)
+		if sent {
+			f.endRepeatsLeft--
 		}
 	}
-	e.ended = slices.DeleteFunc(e.ended, func(f *outFlow) bool {
-		if e.mark(ctx, f, f.stamp.event) {
-			f.repeatsLeft--
+	e.ended = slices.DeleteFunc(e.ended, func(f *outFlow) bool { return f.endRepeatsLeft == 0 })
+}
+
+// heartbeatSource sends the heartbeats of one publisher's flows.
+func (e *exporter) heartbeatSource(ctx context.Context, source ipc.Source) {
+	for _, f := range e.flows.bySource[source] {
+		if f.closeAfter > 0 && f.stamp.number == 0 {
+			f.closeAfter--
+			if f.closeAfter == 0 {
+				e.endSource(ctx, source, eventClosed)
+				return
+			}
 		}
-		return f.repeatsLeft == 0
-	})
+		if f.lastReport != nil {
+			e.repeatReport(ctx, f)
+		} else if !f.active {
+			e.sendControl(ctx, f, eventAlive)
+		}
+		f.active = false
+	}
 }

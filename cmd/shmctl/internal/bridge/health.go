@@ -21,64 +21,90 @@ func isHealthReport(encoding string, payload []byte) bool {
 	return encoding == healthlane.Encoding && len(payload) == healthlane.Bytes
 }
 
-// exportReport rewrites a report for the wire, and keeps it for importers that come later.
+// exportReport rewrites a report in place for the wire, and keeps a copy for importers
+// that start later.
 func (e *exporter) exportReport(ctx context.Context, f *outFlow, report []byte) {
-	e.epoch.toUnix(report)
-	if key, ok := strings.CutSuffix(f.key, healthlane.Suffix); ok && f.tensors == nil && report[healthlane.ReportedAt] != 0 &&
-		slices.ContainsFunc(e.config.Out, func(expr string) bool { return keyexpr.Intersects(expr, key) }) {
-		f.tensors = e.flowOf(sourceKey{ipc.Source(le.Uint64(report[healthlane.SourceAt:])), key})
-		e.introduceTensors(ctx, f)
+	e.clock.toUnix(report)
+	if f.tensors == nil {
+		f.tensors = e.tensorsOfReport(f, report)
+		e.announceTensors(ctx, f)
 	}
 	if f.tensors != nil {
-		le.PutUint64(report[healthlane.SourceAt:], f.tensors.stamp.flow.birth)
+		littleEndian.PutUint64(report[healthlane.SourceAt:], f.tensors.stamp.flow.birth)
 	}
-	f.report = slices.Clone(report)
+	f.lastReport = slices.Clone(report)
 }
 
-// introduceTensors makes sure that importers know the flow that a report names.
-func (e *exporter) introduceTensors(ctx context.Context, f *outFlow) {
+// tensorsOfReport returns the flow that a report of f is about. It returns nil if the
+// report is about none, or the bridge does not export those tensors.
+func (e *exporter) tensorsOfReport(f *outFlow, report []byte) *outFlow {
+	key, isHealthKey := strings.CutSuffix(f.key, healthlane.Suffix)
+	if !isHealthKey || report[healthlane.ReportedAt] == 0 {
+		return nil
+	}
+	if !slices.ContainsFunc(e.config.Out, func(expr string) bool { return keyexpr.Intersects(expr, key) }) {
+		return nil
+	}
+	source := ipc.Source(littleEndian.Uint64(report[healthlane.SourceAt:]))
+	return e.flows.get(sourceKey{source, key})
+}
+
+// announceTensors makes sure that importers know the flow that f's reports name, if any.
+func (e *exporter) announceTensors(ctx context.Context, f *outFlow) {
 	if f.tensors != nil {
-		e.mark(ctx, f.tensors, eventAlive)
+		e.sendControl(ctx, f.tensors, eventAlive)
 	}
 }
 
+// repeatReport sends f's last report again under its old number, so that only the
+// importers that missed it take it.
 func (e *exporter) repeatReport(ctx context.Context, f *outFlow) {
-	e.introduceTensors(ctx, f)
-	m := &message{flow: f, subject: f.marks, stamp: f.stamp, data: f.report, header: (&envelope{encoding: healthlane.Encoding}).header()}
+	e.announceTensors(ctx, f)
+	env := envelope{encoding: healthlane.Encoding}
+	m := &message{flow: f, subject: f.controlSubject, stamp: f.stamp, header: env.header(), data: f.lastReport}
 	m.stamp.number--
 	m.stamp.flags |= flagRepeat
-	_ = e.sender.send(ctx, m) // the next beat sends it again
+	_ = e.sender.send(ctx, m) // the next heartbeat sends it again
 }
 
+// importReport rewrites a report in place for this machine. Its source becomes the
+// tensors' proxy, which is declared early if need be.
 func (im *importer) importReport(f *inFlow, report []byte) {
-	im.epoch.toMachine(report)
-	tensors := im.flows[flowID{f.id.origin, le.Uint64(report[healthlane.SourceAt:])}]
-	if tensors != nil && tensors.wanted && !tensors.over && im.mirrored(tensors, tensor.Encoding) {
-		le.PutUint64(report[healthlane.SourceAt:], uint64(tensors.mirror.Source()))
+	im.clock.toMachine(report)
+	birth := littleEndian.Uint64(report[healthlane.SourceAt:])
+	tensors := im.flows.byID[flowID{f.id.origin, birth}]
+	if tensors == nil || !tensors.wanted || tensors.ended {
+		return
+	}
+	if proxy := im.republisher.proxyFor(tensors, tensor.Encoding); proxy != nil {
+		littleEndian.PutUint64(report[healthlane.SourceAt:], uint64(proxy.Source()))
 	}
 }
 
-// epoch is the Unix time at which the machine's clock read zero.
-type epoch int64
+// clockOffset is Unix time less the machine's monotonic time, in nanoseconds.
+type clockOffset int64
 
-// current changes only when the wall clock is set, so that jitter between the two
-// readings cannot reorder reports.
-func (e *epoch) current() int64 {
-	if now := time.Now().UnixNano() - clock.Machine(); time.Duration(now-int64(*e)).Abs() > time.Second {
-		*e = epoch(now)
+// current returns the offset. That changes only when the wall clock is set, so that
+// jitter between the readings of the two clocks cannot reorder reports.
+func (o *clockOffset) current() int64 {
+	measured := time.Now().UnixNano() - clock.Machine()
+	if time.Duration(measured-int64(*o)).Abs() > time.Second {
+		*o = clockOffset(measured)
 	}
-	return int64(*e)
+	return int64(*o)
 }
 
-func (e *epoch) toUnix(report []byte) {
-	at := report[healthlane.TimeAt:]
-	le.PutUint64(at, le.Uint64(at)+uint64(e.current()))
+// toUnix changes a report's time from the machine's clock to Unix time.
+func (o *clockOffset) toUnix(report []byte) {
+	field := report[healthlane.TimeAt:]
+	littleEndian.PutUint64(field, littleEndian.Uint64(field)+uint64(o.current()))
 }
 
-// toMachine keeps the time out of the future, where it would hide later reports.
-func (e *epoch) toMachine(report []byte) {
-	at := report[healthlane.TimeAt:]
-	machine := int64(le.Uint64(at)) - e.current()
-	// A subscriber takes a time before 0, this machine's start, for an outdated report.
-	le.PutUint64(at, uint64(max(min(machine, clock.Machine()), 0)))
+// toMachine changes a report's time from Unix time to the machine's clock.
+func (o *clockOffset) toMachine(report []byte) {
+	field := report[healthlane.TimeAt:]
+	machine := int64(littleEndian.Uint64(field)) - o.current()
+	machine = min(machine, clock.Machine()) // a time in the future would hide later reports
+	machine = max(machine, 0)               // a subscriber takes a negative one for an outdated report
+	littleEndian.PutUint64(field, uint64(machine))
 }

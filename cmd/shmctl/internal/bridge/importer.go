@@ -13,216 +13,222 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
-// maxFlows bounds the flows that an importer remembers.
-const maxFlows = 32768
+// forgetFactor is how many times longer than its proxy a silent flow is remembered.
+// Its number tells gaps and repeats if the exporter returns.
+const forgetFactor = 100
 
-// inFlow is a flow as an importer knows it.
-type inFlow struct {
-	id        flowID
-	path, key string
-	wanted    bool
-	shared    bool   // it goes through Session.Put
-	over      bool   // it is kept only to recognize repeats
-	next      uint64 // the number of the sample that is due
-	silence   int    // in beats
-	rejoin    *rejoin
-	tag       string // under which it is in importer.tags
-	run       string // whose messages are in turn, if any
-
-	mirror   *ipc.Publisher
-	encoding string // the mirror's own
-	stuck    bool   // its last publish ran out of patience
-}
-
-// importer publishes what comes from NATS, which it does not trust. One goroutine runs it.
+// importer turns messages from NATS, which it does not trust, into samples in order.
+// One goroutine runs it. The contexts of its methods bound their waits for local
+// subscribers.
 type importer struct {
-	*Bridge
-	matchers []keyexpr.Matcher
-	started  uint64 // when it had subscribed, in Unix nanoseconds
+	config       *Config
+	counters     *counters
+	origin       uint64            // this bridge's
+	matchers     []keyexpr.Matcher // for Config.In
+	subscribedAt uint64            // in Unix nanoseconds
 
-	flows     map[flowID]*inFlow
-	tags      map[flowTag]*inFlow
-	recent    *inFlow
-	plain     inFlow // stands for all that plain clients send
-	mirrors   int
-	rejoining int // bytes
+	flows       inFlows
+	plain       inFlow // stands for all that plain clients send, and takes each message's key
+	reassembler *reassembler
+	republisher *republisher
+	clock       clockOffset
 
-	unmirrored, unstamped sync.Once
-	interrupted           bool // stopping cut a publish short
-	patience              patience
-	loans                 [maxDelivery]ipc.Loan // of a row
-	epoch                 epoch
+	warnOfLostStamps sync.Once
 }
 
-func newImporter(b *Bridge) *importer {
-	im := &importer{Bridge: b, flows: map[flowID]*inFlow{}, tags: map[flowTag]*inFlow{}, plain: inFlow{shared: true}}
-	for _, expr := range b.config.In {
+func newImporter(config *Config, counters *counters, session *ipc.Session, origin uint64) *importer {
+	republisher := &republisher{config: config, counters: counters, session: session}
+	im := &importer{
+		config:      config,
+		counters:    counters,
+		origin:      origin,
+		flows:       newInFlows(),
+		plain:       inFlow{noProxy: true},
+		reassembler: &reassembler{config: config, counters: counters, republisher: republisher},
+		republisher: republisher,
+	}
+	for _, expr := range config.In {
 		im.matchers = append(im.matchers, keyexpr.Compile(expr))
 	}
 	return im
 }
 
+// handle imports one message, or counts it as lost. It and the methods that it calls
+// use errors only for malformed messages.
 func (im *importer) handle(ctx context.Context, m *nats.Msg) {
-	if err := im.interpret(ctx, m); err != nil {
-		im.lose(Malformed, fmt.Errorf("a message on %.200q: %w", m.Subject, err))
+	path := pathIn(m.Subject, im.config.Prefix)
+	burstName, stampText := splitReply(m.Reply)
+	stampText = cmp.Or(stampText, m.Header.Get(headerStamp))
+	var err error
+	switch {
+	case stampText != "":
+		err = im.handleStamped(ctx, m, path, burstName, stampText)
+	case burstName != "":
+		err = im.handleInBurst(ctx, m, path, burstName)
+	default:
+		err = im.handlePlain(ctx, m, path)
+	}
+	if err != nil {
+		im.counters.lose(Malformed, fmt.Errorf("a message on %.200q: %w", m.Subject, err))
 	}
 }
 
-// interpret returns an error only for a malformed message.
-func (im *importer) interpret(ctx context.Context, m *nats.Msg) error {
-	path, _ := cutPrefix(m.Subject, im.config.Prefix)
-	run, text := cutRun(m.Reply)
-	switch text = cmp.Or(text, m.Header.Get(headerStamp)); {
-	case text != "":
-		return im.stamped(ctx, m, path, run, text)
-	case run != "":
-		f := im.flowOfRun(run, path)
-		if f == nil {
-			return nil
-		}
-		f.next, f.silence = f.next+1, 0
-		return im.whole(ctx, f, m)
-	}
-	if err := im.aim(&im.plain, path, m.Header); err != nil || !im.plain.wanted {
+// handlePlain imports a message from a client that is not a bridge.
+func (im *importer) handlePlain(ctx context.Context, m *nats.Msg, path string) error {
+	if err := im.setKey(&im.plain, path, m.Header); err != nil || !im.plain.wanted {
 		return err
 	}
-	return im.whole(ctx, &im.plain, m)
+	return im.publishWhole(ctx, &im.plain, m)
 }
 
-func (im *importer) stamped(ctx context.Context, m *nats.Msg, path, run, text string) error {
-	s, err := parseStamp(text, len(m.Data))
-	if err != nil || s.flow.origin == im.origin { // JetStream ignores NoEcho
+// handleInBurst imports a message that follows the first of its burst.
+func (im *importer) handleInBurst(ctx context.Context, m *nats.Msg, path, burstName string) error {
+	f := im.flows.findByBurst(burstName, path)
+	if f == nil { // the flow's next stamp counts it
+		return nil
+	}
+	f.next++
+	f.missedHeartbeats = 0
+	return im.publishWhole(ctx, f, m)
+}
+
+// handleStamped imports a message that has a stamp: a control message, a part, or a
+// whole sample, which may start a burst.
+func (im *importer) handleStamped(ctx context.Context, m *nats.Msg, path, burstName, stampText string) error {
+	s, err := parseStamp(stampText, len(m.Data))
+	if err != nil {
 		return err
+	}
+	if s.flow.origin == im.origin { // JetStream ignores NoEcho
+		return nil
 	}
 	f, err := im.flowOf(&s, path, m.Header)
 	if err != nil {
 		return err
 	}
-	if f.silence = 0; !f.wanted || f.over {
+	f.missedHeartbeats = 0
+	if !f.wanted || f.ended {
 		return nil
 	}
-	if im.config.Lossless && s.flags&flagReplyStamps != 0 {
-		if im.takeAsPlain(f, &s); s.size == 0 {
+	if im.config.Lossless && s.has(flagReplyStamps) {
+		im.treatAsPlain(f, &s)
+		if !s.isSplit() {
 			return nil
 		}
 	}
-	if !im.inTurn(f, &s) {
+	due := im.advanceTo(f, &s)
+	if !due {
 		return nil
 	}
-	switch im.beginRun(f, ""); {
+
+	im.flows.setBurst(f, "")
+	switch {
 	case s.event == eventAlive:
+		return nil
 	case s.event != eventSample:
-		im.end(f, s.event)
-	case s.size > 0:
-		return im.addPart(ctx, f, &s, m)
+		im.endFlow(f, s.event)
+		return nil
+	case s.isSplit():
+		complete, err := im.reassembler.add(ctx, f, s.part, m)
+		if complete != nil {
+			im.publish(ctx, f, &complete.envelope, complete.payload, complete.loan)
+		}
+		return err
 	default:
 		f.next++
-		im.beginRun(f, run)
-		return im.whole(ctx, f, m)
+		im.flows.setBurst(f, burstName)
+		return im.publishWhole(ctx, f, m)
 	}
-	return nil
 }
 
-// takeAsPlain deals with a flow whose whole samples lost their stamps in the stream,
-// and so pass for a plain client's. Its numbers serve only to rejoin the split ones.
-func (im *importer) takeAsPlain(f *inFlow, s *stamp) {
-	im.unstamped.Do(func() {
-		im.log.Warn("a sending bridge has neither --lossless nor --header-stamps, so its ends and gaps will not show here", "key", f.key)
-	})
-	if f.shared = true; f.rejoin != nil && s.number > f.next {
-		im.abandon(f)
+// flowOf returns the flow that a stamp names, and adds it if it is new.
+func (im *importer) flowOf(s *stamp, path string, h nats.Header) (*inFlow, error) {
+	if f := im.flows.find(s.flow); f != nil {
+		if f.path != path {
+			return nil, fmt.Errorf("it belongs with the key %.200q", f.key)
+		}
+		return f, nil
 	}
-	f.next = max(f.next, s.number)
+	f := &inFlow{id: s.flow, noProxy: s.has(flagNoProxy)}
+	if err := im.setKey(f, path, h); err != nil {
+		return nil, err
+	}
+	switch {
+	case s.flow.birth < im.subscribedAt:
+		// What went by before this bridge started is no loss, and an end from that
+		// time is not passed on.
+		f.next = s.number
+		f.ended = s.has(flagRepeat) && s.event != eventSample
+	case s.has(flagNoProxy | flagTentative):
+		f.next = s.number // this importer may have known the flow, and forgotten it
+	}
+	im.flows.add(f)
+	return f, nil
 }
 
-// aim points a flow at the key of a message.
-func (im *importer) aim(f *inFlow, path string, h nats.Header) error {
+// setKey gives a flow the key of a message, and works out whether that is wanted.
+func (im *importer) setKey(f *inFlow, path string, h nats.Header) error {
 	if path == f.path && path != longPath && path != "" {
 		return nil
 	}
 	key, err := keyOf(path, h.Get(headerKey))
-	if err == nil {
-		f.path, f.key = path, key
-		f.wanted = slices.ContainsFunc(im.matchers, func(m keyexpr.Matcher) bool { return m.Matches(key) })
+	if err != nil {
+		return err
 	}
-	return err
+	f.path = path
+	f.key = key
+	f.wanted = slices.ContainsFunc(im.matchers, func(m keyexpr.Matcher) bool { return m.Matches(key) })
+	return nil
 }
 
-func (im *importer) flowOf(s *stamp, path string, h nats.Header) (*inFlow, error) {
-	f := im.recent
-	if f == nil || s.flow != f.id {
-		f = im.flows[s.flow]
+// treatAsPlain stops looking for gaps in a flow whose whole samples lost their stamps in
+// the stream, and so pass for a plain client's. Its numbers serve only to reassemble the
+// split samples.
+func (im *importer) treatAsPlain(f *inFlow, s *stamp) {
+	im.warnOfLostStamps.Do(func() {
+		im.config.Logger.Warn("a sending bridge has neither --lossless nor --header-stamps, so its ends and gaps will not show here", "key", f.key)
+	})
+	f.noProxy = true
+	if s.number > f.next {
+		im.reassembler.abandon(f)
 	}
-	if f == nil {
-		f = &inFlow{id: s.flow, shared: s.flags&flagShared != 0}
-		if err := im.aim(f, path, h); err != nil {
-			return nil, err
-		}
-		// What went by before this bridge started is no loss, and neither is an old end news.
-		if s.flow.birth < im.started {
-			f.next, f.over = s.number, s.flags&flagRepeat != 0 && s.event != eventSample
-		} else if s.flags&(flagShared|flagTentative) != 0 {
-			f.next = s.number // it may have been forgotten here
-		}
-		im.makeRoom()
-		im.flows[s.flow] = f
-	}
-	if f.path != path {
-		return nil, fmt.Errorf("it belongs with the key %.200q", f.key)
-	}
-	im.recent = f
-	return f, nil
+	f.next = max(f.next, s.number)
 }
 
-// makeRoom forgets, if the table is full, the flows that hold nothing.
-func (im *importer) makeRoom() {
-	if len(im.flows) < maxFlows {
-		return
+// advanceTo moves a flow on to a stamp, and counts what that skips as lost. It reports
+// whether the stamp's message is then the one that is due.
+func (im *importer) advanceTo(f *inFlow, s *stamp) (due bool) {
+	dueOffset := 0
+	if f.partial != nil {
+		dueOffset = f.partial.nextPart.offset
 	}
-	for _, f := range im.flows {
-		if f.mirror == nil && (f.rejoin == nil || f.rejoin.charge == 0) {
-			im.forget(f)
-		}
-	}
-}
-
-func (im *importer) forget(f *inFlow) {
-	delete(im.flows, f.id)
-	delete(im.tags, flowTag{f.path, f.tag})
-	im.recent = nil
-}
-
-// inTurn reports whether a message is new, and counts what it shows to be lost.
-func (im *importer) inTurn(f *inFlow, s *stamp) bool {
-	have := 0
-	if f.rejoin != nil {
-		have = f.rejoin.offset
-	}
-	switch {
-	case s.number == f.next && s.offset == have:
+	if s.number == f.next && s.offset == dueOffset {
 		return true
-	case s.number < f.next, s.number == f.next && s.offset < have, s.flags&flagTentative != 0:
+	}
+	isRepeat := s.number < f.next || s.number == f.next && s.offset < dueOffset
+	if isRepeat || s.has(flagTentative) { // a tentative one comes again, after what it overtook
 		return false
 	}
-	if f.rejoin != nil {
-		im.abandon(f)
-	}
+
+	im.reassembler.abandon(f)
 	if s.number > f.next {
-		im.loseMany(Gap, int(s.number-f.next), fmt.Errorf("key %q: %d of one publisher's first %d samples never came", f.key, s.number-f.next, s.number))
+		missing := s.number - f.next
+		im.counters.loseMany(Gap, missing, fmt.Errorf("key %q: %d of one publisher's first %d samples never came", f.key, missing, s.number))
 		f.next = s.number
 	}
 	if s.offset > 0 && s.number == f.next {
-		im.lose(Incomplete, fmt.Errorf("key %q: the start of a sample never came", f.key))
+		im.counters.lose(Incomplete, fmt.Errorf("key %q: the start of a sample never came", f.key))
 		f.next++
 	}
 	return s.offset == 0
 }
 
-func (im *importer) whole(ctx context.Context, f *inFlow, m *nats.Msg) error {
+// publishWhole publishes a sample that came in one message.
+func (im *importer) publishWhole(ctx context.Context, f *inFlow, m *nats.Msg) (err error) {
 	var env envelope
 	if len(m.Header) > 0 {
-		var err error
-		if env, err = parseEnvelope(m.Header); err != nil {
+		env, err = parseEnvelope(m.Header)
+		if err != nil {
 			return err
 		}
 	}
@@ -230,32 +236,51 @@ func (im *importer) whole(ctx context.Context, f *inFlow, m *nats.Msg) error {
 	return nil
 }
 
-// beat gives up the flows whose exporters have gone silent.
-func (im *importer) beat() {
-	if !im.conn.IsConnected() {
-		return
+// publish publishes a sample in the domain. If loan is not nil, the payload lies in it.
+func (im *importer) publish(ctx context.Context, f *inFlow, env *envelope, payload []byte, loan *ipc.Loan) {
+	if isHealthReport(env.encoding, payload) {
+		im.importReport(f, payload)
 	}
-	for _, f := range im.flows {
-		if f.silence++; f.silence <= im.config.lease {
+	im.republisher.publish(ctx, f, env, payload, loan)
+}
+
+// endFlow ends a flow's proxy as its original ended.
+func (im *importer) endFlow(f *inFlow, how event) {
+	im.republisher.proxyFor(f, "") // a publisher that sent nothing ends too
+	f.ended = true
+	im.release(f, how)
+}
+
+// release frees what a flow holds: its partial sample and its proxy.
+func (im *importer) release(f *inFlow, how event) {
+	im.reassembler.abandon(f)
+	im.republisher.closeProxy(f, how)
+}
+
+// expireSilentFlows closes the flows whose exporters have gone silent. Call it once in
+// each heartbeat interval in which their heartbeats could have come.
+func (im *importer) expireSilentFlows() {
+	for _, f := range im.flows.byID {
+		f.missedHeartbeats++
+		if f.missedHeartbeats <= im.config.maxMissedHeartbeats {
 			continue
 		}
-		if f.mirror != nil {
-			im.log.Warn("closing a publisher whose bridge has gone silent", "key", f.key)
+		if f.proxy != nil {
+			im.config.Logger.Warn("closing a publisher whose bridge has gone silent", "key", f.key)
 		}
-		im.release(f, (*ipc.Publisher).Close)
-		// The number is kept for longer, to tell gaps and repeats if the exporter returns.
-		if f.silence > 100*im.config.lease {
-			im.forget(f)
+		im.release(f, eventClosed)
+		if f.missedHeartbeats > forgetFactor*im.config.maxMissedHeartbeats {
+			im.flows.remove(f)
 		}
 	}
 }
 
 func (im *importer) close() {
-	for _, f := range im.flows {
-		if f.rejoin != nil && im.config.Name != "" {
-			f.rejoin.charge = 0 // it is no loss, since the successor gets it again
+	for _, f := range im.flows.byID {
+		if f.partial != nil && im.config.resumable() {
+			im.reassembler.discard(f) // it is no loss, since the successor gets it again
 		}
-		im.release(f, (*ipc.Publisher).Close)
+		im.release(f, eventClosed)
 	}
-	im.patience.stop()
+	im.republisher.deadline.stop()
 }

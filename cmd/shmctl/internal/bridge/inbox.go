@@ -12,25 +12,31 @@ import (
 
 const (
 	arrivalsCapacity = 1 << 16
-	maxDelivery      = 256
+	// maxDelivery is the most messages that the importer is given at once.
+	maxDelivery = 256
 	// messageOverhead is about what a parsed message takes beside its bytes.
 	messageOverhead = 512
 )
 
 var errSlow = errors.New("more was waiting to come in than the memory bound allows")
 
-// inbox receives from core NATS. Its subscriptions share a channel, which keeps
-// their messages in order. nats.go bounds a channel only by count, so a goroutine
-// that never waits empties it into a queue that is bounded in bytes.
+// inbox receives from core NATS. Its subscriptions share a channel, which keeps their
+// messages in order. nats.go bounds a channel only by count, so a collector goroutine,
+// which never waits for the importer, empties it into a queue that is bounded in bytes.
 type inbox struct {
-	*importer
+	config   *Config
+	counters *counters
+	conn     *connection
+	importer *importer
+
 	subscriptions []*nats.Subscription
 	arrivals      chan *nats.Msg
-	wake          chan struct{}
-	bytes         atomic.Int64 // queued, or being handled
-	dropped       int          // by nats.go, and counted
+	dropsCounted  int // how many of the messages that nats.go dropped have been counted
 
-	mu    sync.Mutex
+	queued chan struct{} // the collector signals it after adding to the queue
+	bytes  atomic.Int64  // queued or being imported: collect adds, and deliver subtracts
+
+	mu    sync.Mutex // guards queue
 	queue []delivery
 }
 
@@ -40,96 +46,118 @@ type delivery struct {
 	bytes    int64
 }
 
-func openInbox(im *importer) (*inbox, error) {
-	in := &inbox{importer: im, arrivals: make(chan *nats.Msg, arrivalsCapacity), wake: make(chan struct{}, 1)}
-	for _, subject := range subjectsOf(im.config.Prefix, im.config.In) {
-		s, err := im.conn.ChanSubscribe(subject, in.arrivals)
+// openInbox subscribes, and returns once the server knows of it.
+func openInbox(config *Config, counters *counters, conn *connection, im *importer) (*inbox, error) {
+	in := &inbox{
+		config:   config,
+		counters: counters,
+		conn:     conn,
+		importer: im,
+		arrivals: make(chan *nats.Msg, arrivalsCapacity),
+		queued:   make(chan struct{}, 1),
+	}
+	for _, subject := range subjectsOf(config.Prefix, config.In) {
+		s, err := conn.ChanSubscribe(subject, in.arrivals)
 		if err != nil {
 			return nil, err
 		}
 		in.subscriptions = append(in.subscriptions, s)
 	}
-	if err := im.conn.FlushTimeout(im.config.Server.timeout()); err != nil {
+	if err := conn.FlushTimeout(config.Server.timeout()); err != nil {
 		return nil, err
 	}
-	return in, im.conn.LastError() // such as a subscription that is not permitted
+	return in, conn.LastError() // such as a subscription that is not permitted
 }
 
-func (in *inbox) run(ctx context.Context) {
+func (in *inbox) run(stop, _ context.Context) {
 	var collector sync.WaitGroup
 	collector.Go(func() {
 		for {
 			select {
 			case m := <-in.arrivals:
 				in.collect(m)
-			case <-ctx.Done():
+			case <-stop.Done():
 				return
 			}
 		}
 	})
-	for beats := time.Tick(in.config.beat); ctx.Err() == nil; {
+	heartbeats := time.Tick(in.config.heartbeat)
+	for stop.Err() == nil {
 		select {
-		case <-in.wake:
-			in.deliver(ctx)
-		case <-beats:
-			in.deliver(ctx)
-			in.countDropped()
-			in.beat()
-		case <-ctx.Done():
+		case <-in.queued:
+			in.deliver(stop)
+		case <-heartbeats:
+			in.deliver(stop)
+			in.countDrops()
+			if in.conn.IsConnected() {
+				in.importer.expireSilentFlows()
+			}
+		case <-stop.Done():
 		}
 	}
 	collector.Wait()
-	in.countDropped()
+	in.drain(stop)
+}
+
+// drain unsubscribes, and imports what is left. Since stop has ended, each message is
+// published or counted without waiting.
+func (in *inbox) drain(stop context.Context) {
+	in.countDrops()
 	for _, s := range in.subscriptions {
 		_ = s.Unsubscribe() // it fails only if nothing more can come anyway
 	}
 	for len(in.arrivals) > 0 {
 		in.collect(<-in.arrivals)
 	}
-	in.deliver(ctx) // without waiting, so each is published or counted
+	in.deliver(stop)
 }
 
-// collect queues m, and what has arrived behind it.
+// collect queues m and what has arrived behind it, as one delivery. It counts those
+// for which there is no room as lost.
 func (in *inbox) collect(m *nats.Msg) {
-	b := delivery{messages: make([]*nats.Msg, 0, min(len(in.arrivals)+1, maxDelivery))}
+	count := min(1+len(in.arrivals), maxDelivery)
 	room := int64(in.config.Memory) - in.bytes.Load()
-	for left := cap(b.messages) - 1; ; left-- {
-		if size := int64(m.Size() + messageOverhead); b.bytes+size <= room {
-			b.messages, b.bytes = append(b.messages, m), b.bytes+size
-		} else {
-			in.lose(Slow, errSlow)
+	d := delivery{messages: make([]*nats.Msg, 0, count)}
+	for i := range count {
+		if i > 0 {
+			m = <-in.arrivals
 		}
-		if left == 0 {
-			break
+		size := int64(m.Size() + messageOverhead)
+		if d.bytes+size > room {
+			in.counters.lose(Slow, errSlow)
+			continue
 		}
-		m = <-in.arrivals
+		d.messages = append(d.messages, m)
+		d.bytes += size
 	}
-	if len(b.messages) == 0 {
+	if len(d.messages) == 0 {
 		return
 	}
-	in.bytes.Add(b.bytes)
+	in.bytes.Add(d.bytes)
 	in.mu.Lock()
-	in.queue = append(in.queue, b)
+	in.queue = append(in.queue, d)
 	in.mu.Unlock()
 	select {
-	case in.wake <- struct{}{}:
+	case in.queued <- struct{}{}:
 	default:
 	}
 }
 
+// deliver hands all that is queued to the importer.
 func (in *inbox) deliver(ctx context.Context) {
 	in.mu.Lock()
 	queue := in.queue
 	in.queue = nil
 	in.mu.Unlock()
-	for i, b := range queue {
-		in.handleAll(ctx, b.messages)
-		queue[i] = delivery{}
-		in.bytes.Add(-b.bytes)
+	for i, d := range queue {
+		in.importer.handleAll(ctx, d.messages)
+		queue[i] = delivery{} // frees the messages before their bytes are given back
+		in.bytes.Add(-d.bytes)
 	}
 }
 
-func (in *inbox) countDropped() {
+// countDrops counts the messages that nats.go has dropped because arrivals was full.
+func (in *inbox) countDrops() {
 	total := 0
 	for _, s := range in.subscriptions {
 		n, err := s.Dropped()
@@ -138,6 +166,6 @@ func (in *inbox) countDropped() {
 		}
 		total += n
 	}
-	in.lost[Slow].Add(uint64(total - in.dropped))
-	in.dropped = total
+	in.counters.lost[Slow].Add(uint64(total - in.dropsCounted))
+	in.dropsCounted = total
 }

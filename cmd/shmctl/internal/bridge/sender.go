@@ -2,27 +2,28 @@ package bridge
 
 import (
 	"context"
-	"errors"
 
 	"github.com/nats-io/nats.go"
 )
 
-// message is one NATS message. Its data is valid only during send.
-type message struct {
-	flow      *outFlow
-	subject   string
-	stamp     stamp
-	header    nats.Header // without the stamp; may be nil
-	data      []byte
-	batch     uint64 // that its sample was taken in
-	completes bool   // a sample that has not been sent before
+// sender sends an exporter's messages, and counts the samples that it has sent.
+type sender interface {
+	// send sends a message. It may add to the message's header.
+	send(ctx context.Context, m *message) error
+	// flush waits until the server has stored what was sent, if the sender promises that.
+	flush(ctx context.Context)
 }
 
-// sender is a way onto NATS. It counts the samples that it has sent.
-type sender interface {
-	send(ctx context.Context, m *message) error
-	// flush waits until what was sent is safe, if the sender makes that promise.
-	flush(ctx context.Context)
+// message is one outgoing NATS message.
+type message struct {
+	flow    *outFlow
+	subject string
+	stamp   stamp
+	header  nats.Header // without the stamp and the key; may be nil
+	data    []byte      // valid only during send
+
+	batch           uint64 // the number of its sample's batch
+	completesSample bool   // it is all, or the last part, of a sample that is not a repeat
 }
 
 func (m *message) setHeader(name, value string) {
@@ -32,50 +33,53 @@ func (m *message) setHeader(name, value string) {
 	m.header.Set(name, value)
 }
 
-// headerWithKey returns the message's own header, and any long key in it.
-func (m *message) headerWithKey() nats.Header {
+// addLongKey puts the key in a header, if the subject cannot hold it.
+func (m *message) addLongKey() {
 	if m.flow.longKey != "" {
 		m.setHeader(headerKey, m.flow.longKey)
 	}
-	return m.header
 }
 
-// stampedInHeader returns the form that a stream stores whole.
+// stampedInHeader returns the message with its stamp in a header, where a stream keeps it.
 func (m *message) stampedInHeader() *nats.Msg {
+	m.addLongKey()
 	m.setHeader(headerStamp, m.stamp.String())
-	return &nats.Msg{Subject: m.subject, Header: m.headerWithKey(), Data: m.data}
+	return &nats.Msg{Subject: m.subject, Header: m.header, Data: m.data}
 }
 
-// coreSender sends each message once, and fails while there is no connection.
-type coreSender struct{ *Bridge }
+// coreSender sends each message once on core NATS, and fails while there is no connection.
+type coreSender struct {
+	conn         *connection
+	counters     *counters
+	headerStamps bool
+}
 
-func (s coreSender) send(_ context.Context, m *message) (err error) {
-	run := &m.flow.run
-	if m.completes && m.stamp.size == 0 && !s.config.HeaderStamps {
-		if reply := run.reply(&m.stamp, m.batch); m.headerWithKey() == nil {
-			err = s.conn.PublishRequest(m.subject, reply, m.data)
-		} else {
-			err = s.conn.PublishMsg(&nats.Msg{Subject: m.subject, Reply: reply, Header: m.header, Data: m.data})
-		}
+func (s *coreSender) send(_ context.Context, m *message) error {
+	var err error
+	if m.completesSample && !m.stamp.isSplit() && !s.headerStamps {
+		err = s.sendInBurst(m)
 	} else {
-		run.batch, err = 0, s.conn.PublishMsg(m.stampedInHeader())
+		m.flow.burst.end()
+		err = s.conn.PublishMsg(m.stampedInHeader())
 	}
 	if err != nil {
-		run.batch = 0
-		return plainly(err)
+		m.flow.burst.end() // only a stamp can tell importers of the gap
+		return clarify(err)
 	}
-	if m.completes {
-		s.out.Add(1)
+	if m.completesSample {
+		s.counters.out.Add(1)
 	}
 	return nil
 }
 
-func (coreSender) flush(context.Context) {}
-
-// plainly rewords what nats.go says when it is disconnected and may not buffer.
-func plainly(err error) error {
-	if errors.Is(err, nats.ErrReconnectBufExceeded) {
-		return nats.ErrDisconnected
+// sendInBurst sends a whole sample, with its place in the flow in its reply subject.
+func (s *coreSender) sendInBurst(m *message) error {
+	reply := m.flow.burst.nextReply(&m.stamp, m.batch)
+	m.addLongKey()
+	if m.header == nil {
+		return s.conn.PublishRequest(m.subject, reply, m.data)
 	}
-	return err
+	return s.conn.PublishMsg(&nats.Msg{Subject: m.subject, Reply: reply, Header: m.header, Data: m.data})
 }
+
+func (*coreSender) flush(context.Context) {}

@@ -21,11 +21,15 @@ type Server struct {
 	Timeout               time.Duration // for connecting, and for each answer
 }
 
-func (s Server) timeout() time.Duration { return cmp.Or(s.Timeout, 5*time.Second) }
+const defaultTimeout = 5 * time.Second
 
+func (s Server) timeout() time.Duration { return cmp.Or(s.Timeout, defaultTimeout) }
+
+// check returns what is wrong with the settings, in words that show no secret.
 func (s Server) check() error {
 	for address := range strings.SplitSeq(s.URL, ",") {
-		if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
+		address = strings.TrimSpace(address)
+		if !strings.Contains(address, "://") {
 			address = "nats://" + address
 		}
 		// The parser's error would quote the URL. An unescaped / ? or # in a password
@@ -45,6 +49,7 @@ func (s Server) check() error {
 	return nil
 }
 
+// connect dials the server with these settings, and the given options besides.
 func (s Server) connect(options ...nats.Option) (*nats.Conn, error) {
 	options = append(options, nats.Timeout(s.timeout()))
 	if s.Password != "" {

@@ -16,24 +16,28 @@ import (
 
 	"github.com/samepage-ipc/samepage/cmd/shmctl/internal/natstest"
 	"github.com/samepage-ipc/samepage/internal/testkit"
-	"github.com/samepage-ipc/samepage/ipc"
 )
 
-func file(t *testing.T, content []byte) string {
+func writeTemp(t *testing.T, content []byte) string {
 	path := filepath.Join(t.TempDir(), "file")
 	testkit.OK(t, os.WriteFile(path, content, 0o600))
 	return path
 }
 
+// withTLS returns a server that demands a client certificate, and the settings that
+// reach it. One certificate serves as the authority, and for both sides.
 func withTLS(t *testing.T, first bool) (natstest.Options, Server) {
 	key := testkit.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template := &x509.Certificate{
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		IsCA: true, BasicConstraintsValid: true,
+		NotBefore:             time.Now().Add(-time.Hour),
+		NotAfter:              time.Now().Add(time.Hour),
+		IPAddresses:           []net.IP{net.IPv4(127, 0, 0, 1)},
+		IsCA:                  true,
+		BasicConstraintsValid: true,
 	}
 	der := testkit.Must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
-	certFile := file(t, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
-	keyFile := file(t, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: testkit.Must(x509.MarshalPKCS8PrivateKey(key))}))
+	certFile := writeTemp(t, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
+	keyFile := writeTemp(t, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: testkit.Must(x509.MarshalPKCS8PrivateKey(key))}))
 	config := fmt.Sprintf("tls { cert_file: %[1]q, key_file: %[2]q, ca_file: %[1]q, verify: true, handshake_first: %[3]v, timeout: %[4]v }",
 		certFile, keyFile, first, testkit.Timeout.Seconds())
 	return natstest.Options{Config: config}, Server{Cert: certFile, Key: keyFile, CA: certFile, TLSFirst: first}
@@ -42,13 +46,13 @@ func withTLS(t *testing.T, first bool) (natstest.Options, Server) {
 func withCreds(t *testing.T) (natstest.Options, Server) {
 	c := natstest.NewCredentials()
 	config := fmt.Sprintf("trusted: %q\nresolver: MEMORY\nresolver_preload: { %s: %q }", c.OperatorKey, c.AccountKey, c.AccountJWT)
-	return natstest.Options{Config: config}, Server{Creds: file(t, []byte(c.UserCreds))}
+	return natstest.Options{Config: config}, Server{Creds: writeTemp(t, []byte(c.UserCreds))}
 }
 
 func withNKey(t *testing.T) (natstest.Options, Server) {
 	c := natstest.NewCredentials()
 	users := fmt.Sprintf("users: [{nkey: %q}]", c.UserKey)
-	return natstest.Options{Authorization: users}, Server{NKey: file(t, []byte(c.UserSeed))}
+	return natstest.Options{Authorization: users}, Server{NKey: writeTemp(t, []byte(c.UserSeed))}
 }
 
 func TestCredentialsAndTLS(t *testing.T) {
@@ -70,9 +74,9 @@ func TestCredentialsAndTLS(t *testing.T) {
 			_, near, far := twoMachines(t, options)
 			_, err := Open(t.Context(), near.configure(Config{Out: everything, Server: Server{TLSFirst: login.TLSFirst}}))
 			testkit.Mentions(t, err, "connecting to NATS")
-			far.bridge(Config{In: everything, Server: login})
-			near.bridge(Config{Out: everything, Server: login})
-			l := far.listen("k", ipc.FIFO(1))
+			far.startBridge(Config{In: everything, Server: login})
+			near.startBridge(Config{Out: everything, Server: login})
+			l := far.listen("k", 1)
 			near.put(near.publisher("k"), []byte(name))
 			l.expectText("k", name)
 		})

@@ -23,9 +23,20 @@ const (
 	lossKinds
 )
 
-func (l Loss) String() string {
-	return [lossKinds]string{"overrun", "unreadable", "unsent", "denied", "slow", "gap", "incomplete", "oversized", "malformed", "refused"}[l]
+var lossNames = [lossKinds]string{
+	Overrun:    "overrun",
+	Unreadable: "unreadable",
+	Unsent:     "unsent",
+	Denied:     "denied",
+	Slow:       "slow",
+	Gap:        "gap",
+	Incomplete: "incomplete",
+	Oversized:  "oversized",
+	Malformed:  "malformed",
+	Refused:    "refused",
 }
+
+func (l Loss) String() string { return lossNames[l] }
 
 // Stats is a bridge's counts.
 type Stats struct {
@@ -34,20 +45,31 @@ type Stats struct {
 	Outages Outages
 }
 
+// counters counts what crossed and what was lost. It is safe for concurrent use.
 type counters struct {
-	out, in   atomic.Uint64
-	lost      [lossKinds]atomic.Uint64
-	explained [lossKinds]atomic.Bool
-	outages   outageLog
-	log       *slog.Logger
+	out, in atomic.Uint64
+	lost    [lossKinds]atomic.Uint64
+	logged  [lossKinds]atomic.Bool // a loss of the kind has been logged
+	log     *slog.Logger
 }
 
+// lose counts one loss.
 func (c *counters) lose(kind Loss, cause error) { c.loseMany(kind, 1, cause) }
 
-// loseMany logs only the first cause of each kind, so that a peer cannot flood the log.
-func (c *counters) loseMany(kind Loss, n int, cause error) {
-	c.lost[kind].Add(uint64(n))
-	if !c.explained[kind].Swap(true) {
+// loseMany counts n losses. It logs only the first cause of each kind, so that a peer
+// cannot flood the log.
+func (c *counters) loseMany(kind Loss, n uint64, cause error) {
+	c.lost[kind].Add(n)
+	alreadyLogged := c.logged[kind].Swap(true)
+	if !alreadyLogged {
 		c.log.Warn("first loss of its kind", "kind", kind, "cause", cause)
 	}
+}
+
+func (c *counters) snapshot() Stats {
+	stats := Stats{Out: c.out.Load(), In: c.in.Load()}
+	for kind := range stats.Lost {
+		stats.Lost[kind] = c.lost[kind].Load()
+	}
+	return stats
 }

@@ -5,72 +5,52 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
+	"sync/atomic"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-const (
-	retryPause     = 100 * time.Millisecond
-	warningSeconds = 10
-)
+// stream is the JetStream stream of a prefix. A lossless bridge's sender and reader
+// share it, and may use it at once.
+type stream struct {
+	api      jetstream.JetStream
+	config   jetstream.StreamConfig // for creating it
+	maxBytes atomic.Int64           // its size on the server, which lookUp writes
+}
 
-// openStream returns the prefix's stream. One that exists is used as it is. A new one
-// keeps a message until every importer has it, and refuses more when it is full.
-func (b *Bridge) openStream(ctx context.Context) (jetstream.Stream, error) {
-	name := strings.ReplaceAll(b.config.Prefix, ".", "~")
-	stream, err := b.jetStream.Stream(ctx, name)
+// openStream makes sure that the prefix has a stream. One that exists is used as it is.
+// A new one keeps a message until every importer has it, and refuses more when it is full.
+func openStream(ctx context.Context, config *Config, conn *connection) (*stream, error) {
+	timeout := config.Server.timeout()
+	api, err := jetstream.New(conn.Conn, jetstream.WithDefaultTimeout(timeout), jetstream.WithPublishAsyncTimeout(timeout))
+	if err != nil {
+		return nil, err
+	}
+	s := &stream{api: api, config: jetstream.StreamConfig{
+		Name:      strings.ReplaceAll(config.Prefix, ".", "~"),
+		Subjects:  []string{dataSubject(config.Prefix, ">"), controlSubject(config.Prefix, ">")},
+		Storage:   jetstream.FileStorage,
+		Retention: jetstream.InterestPolicy,
+		Discard:   jetstream.DiscardNew,
+		MaxBytes:  int64(config.StreamBytes),
+	}}
+	_, err = s.lookUp(ctx)
+	return s, err
+}
+
+// lookUp returns the stream as the server has it, and creates it if the server has none.
+func (s *stream) lookUp(ctx context.Context) (jetstream.Stream, error) {
+	found, err := s.api.Stream(ctx, s.config.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		stream, err = b.jetStream.CreateStream(ctx, jetstream.StreamConfig{
-			Name:      name,
-			Subjects:  []string{b.config.Prefix + ".>", b.config.Prefix + marksSuffix + ".>"},
-			Storage:   jetstream.FileStorage,
-			Retention: jetstream.InterestPolicy,
-			Discard:   jetstream.DiscardNew,
-			MaxBytes:  int64(b.config.StreamBytes),
-		})
+		found, err = s.api.CreateStream(ctx, s.config)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("opening the stream %q, for which the server needs JetStream (nats-server -js): %w", name, err)
+		return nil, fmt.Errorf("opening the stream %q, for which the server needs JetStream (nats-server -js): %w", s.config.Name, err)
 	}
-	limit := stream.CachedInfo().Config.MaxBytes
-	if limit <= 0 {
-		limit = DefaultStreamBytes
+	maxBytes := found.CachedInfo().Config.MaxBytes
+	if maxBytes <= 0 { // it has no limit
+		maxBytes = DefaultStreamBytes
 	}
-	b.streamBytes.Store(limit)
-	return stream, nil
-}
-
-// whileConnected cuts try short if the connection breaks, since no answer will come.
-func (b *Bridge) whileConnected(ctx context.Context, try func(context.Context) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	b.attempts.Store(&cancel, nil)
-	defer b.attempts.Delete(&cancel)
-	return try(ctx)
-}
-
-func (b *Bridge) cancelAttempts() {
-	for cancel := range b.attempts.Range {
-		(*cancel.(*context.CancelFunc))()
-	}
-}
-
-// retry calls try until it succeeds or ctx ends, and logs the first failure unless another was logged lately.
-func (b *Bridge) retry(ctx context.Context, what string, try func(context.Context) error) error {
-	for logged := false; ctx.Err() == nil; logged = true {
-		err := b.whileConnected(ctx, try)
-		if err == nil {
-			return nil
-		}
-		if now, last := time.Now().Unix(), b.lastWarning.Load(); !logged && ctx.Err() == nil && now-last >= warningSeconds {
-			b.lastWarning.Store(now)
-			b.log.Warn("trying again: "+what, "cause", plainly(err))
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(retryPause):
-		}
-	}
-	return fmt.Errorf("the bridge stopped while %s: %w", what, ctx.Err())
+	s.maxBytes.Store(maxBytes)
+	return found, nil
 }

@@ -9,26 +9,30 @@ import (
 )
 
 const (
-	maxRoundMessages = 1024
-	maxRoundBytes    = 8 << 20
+	maxWindowMessages = 1024
+	maxWindowBytes    = 8 << 20
 )
 
-// streamSender sends in rounds, and keeps each round until the server has stored it.
+// streamSender sends to a stream. It sends a window of messages without waiting, and
+// keeps them until the server has stored them all.
 //
 // A server can refuse one message and store the next. So after a failure everything
 // from that message on is sent again, and importers skip what is tentative and out of
-// turn. That rules out Nats-Msg-Id, by which the server would drop the second copies.
+// order. That rules out Nats-Msg-Id, by which the server would drop the second copies.
 type streamSender struct {
-	*Bridge
-	rounds uint64
-	round  []unconfirmed
-	bytes  int
-	failed bool // to send some message of this round
+	conn     *connection
+	counters *counters
+	stream   *stream
+
+	window      []unconfirmed
+	windowBytes int
+	flushes     uint64 // the present window's number is one more
 }
 
+// unconfirmed is a message that the server may not have stored yet.
 type unconfirmed struct {
 	message
-	ack jetstream.PubAckFuture // nil if it was not sent
+	ack jetstream.PubAckFuture // nil if it could not be sent
 }
 
 func (s *streamSender) send(ctx context.Context, m *message) error {
@@ -37,43 +41,55 @@ func (s *streamSender) send(ctx context.Context, m *message) error {
 	}
 	u := unconfirmed{message: *m}
 	u.data = slices.Clone(m.data)
-	if u.flow.round == s.rounds+1 {
+	if u.flow.window == s.flushes+1 {
 		u.stamp.flags |= flagTentative
 	}
-	if !s.failed {
-		var err error
-		u.ack, err = s.jetStream.PublishMsgAsync(u.stampedInHeader(), jetstream.WithRetryAttempts(0))
-		s.failed = err != nil
-	}
-	u.flow.round, s.round, s.bytes = s.rounds+1, append(s.round, u), s.bytes+len(u.data)
-	// An importer starts a flow at the first message that it sees, so no later one may
-	// be stored in place of the first.
-	if s.failed || !u.flow.established || len(s.round) == maxRoundMessages || s.bytes >= maxRoundBytes {
+	u.flow.window = s.flushes + 1
+
+	var sendErr error // flush sends the message again
+	u.ack, sendErr = s.stream.api.PublishMsgAsync(u.stampedInHeader(), jetstream.WithRetryAttempts(0))
+	s.window = append(s.window, u)
+	s.windowBytes += len(u.data)
+
+	full := len(s.window) == maxWindowMessages || s.windowBytes >= maxWindowBytes
+	// An importer starts a flow at the first message that it sees, so that one must
+	// be stored before any other is sent.
+	if full || sendErr != nil || !u.flow.established {
 		s.flush(ctx)
 	}
 	return nil
 }
 
+// flush waits until the window is stored. From the first message that is not, it sends
+// each again and waits for it. Those that remain when ctx ends are counted as lost.
 func (s *streamSender) flush(ctx context.Context) {
-	inOrder := true
-	for i := range s.round {
-		u := &s.round[i]
+	storedSoFar := true
+	for i := range s.window {
+		u := &s.window[i]
+		if storedSoFar {
+			storedSoFar = u.awaitStored(ctx)
+		}
 		var err error
-		if inOrder = inOrder && u.stored(ctx); !inOrder {
+		if !storedSoFar {
 			err = s.sendAgain(ctx, &u.message)
 		}
 		u.flow.established = true
-		if u.completes && err == nil {
-			s.out.Add(1)
-		} else if u.completes {
-			s.lose(Unsent, err)
+		switch {
+		case !u.completesSample:
+		case err != nil:
+			s.counters.lose(Unsent, err)
+		default:
+			s.counters.out.Add(1)
 		}
 	}
-	clear(s.round)
-	s.rounds, s.round, s.bytes, s.failed = s.rounds+1, s.round[:0], 0, false
+	clear(s.window)
+	s.window = s.window[:0]
+	s.windowBytes = 0
+	s.flushes++
 }
 
-func (u *unconfirmed) stored(ctx context.Context) bool {
+// awaitStored waits for the server's answer, and reports whether it stored the message.
+func (u *unconfirmed) awaitStored(ctx context.Context) bool {
 	if u.ack == nil {
 		return false
 	}
@@ -86,13 +102,14 @@ func (u *unconfirmed) stored(ctx context.Context) bool {
 	return false
 }
 
+// sendAgain sends a message until the server stores it, or ctx ends.
 func (s *streamSender) sendAgain(ctx context.Context, m *message) error {
 	m.stamp.flags &^= flagTentative
-	return s.retry(ctx, "storing a message", func(ctx context.Context) error {
-		_, err := s.jetStream.PublishMsg(ctx, m.stampedInHeader())
+	return s.conn.retry(ctx, "storing a message", func(ctx context.Context) error {
+		_, err := s.stream.api.PublishMsg(ctx, m.stampedInHeader())
 		if errors.Is(err, jetstream.ErrNoStreamResponse) { // the server may have lost its store
-			_, errOpen := s.openStream(ctx)
-			err = errors.Join(err, errOpen)
+			_, lookUpErr := s.stream.lookUp(ctx)
+			err = errors.Join(err, lookUpErr)
 		}
 		return err
 	})

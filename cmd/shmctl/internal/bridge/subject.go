@@ -10,18 +10,21 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
+// A subject is the prefix, a dot and a path. The path is the key, escaped, with a dot
+// for each slash.
 const (
 	// maxPath leaves room in the server's 4,096-byte control line, beyond which
 	// it closes the connection.
 	maxPath = 2048
 	// longPath stands for every key whose path would be longer. No key escapes to it.
 	longPath = "%long"
-	// marksSuffix extends the prefix for messages that hold no payload, and so
-	// would only confuse plain subscribers.
-	marksSuffix = "-marks"
+	// controlSuffix extends the prefix for messages that hold no payload, and
+	// so would only confuse plain subscribers.
+	controlSuffix = "-marks"
 )
 
-// escape writes as %XX the bytes that are special, invalid or not printable.
+// escape writes as %XX each percent sign, space, control character, invalid byte, and
+// character of special.
 func escape(text, special string) string {
 	var out strings.Builder
 	for len(text) > 0 {
@@ -46,7 +49,8 @@ func pathOf(key string) string {
 	return longPath
 }
 
-// keyOf undoes pathOf. For longPath it needs the key's header.
+// keyOf undoes pathOf. For longPath it takes the key from the value of headerKey. It
+// accepts only the spelling that pathOf makes, so that no key has two subjects.
 func keyOf(path, header string) (string, error) {
 	escaped := header
 	if path != longPath {
@@ -70,13 +74,16 @@ func patternsOf(expr string) []pattern {
 	if keyexpr.IsConcrete(expr) {
 		return []pattern{strings.Split(pathOf(expr), ".")}
 	}
-	var head pattern
-	open, after := false, 0
+	var (
+		head      pattern // for the chunks before the first **
+		unbounded bool    // there is a **
+		after     int     // how many other chunks follow it
+	)
 	for chunk := range strings.SplitSeq(expr, "/") {
 		switch {
 		case chunk == "**":
-			open = true
-		case open:
+			unbounded = true
+		case unbounded:
 			after++
 		case keyexpr.IsConcrete(chunk):
 			head = append(head, pathOf(chunk))
@@ -88,7 +95,7 @@ func patternsOf(expr string) []pattern {
 	if after == 0 {
 		patterns = append(patterns, head)
 	}
-	if open { // ">" takes one token or more, and only at the end
+	if unbounded { // ">" takes one token or more, and only at the end
 		patterns = append(patterns, slices.Concat(head, slices.Repeat(pattern{"*"}, max(after-1, 0)), pattern{">"}))
 	}
 	return slices.DeleteFunc(patterns, func(p pattern) bool { return len(p) == 0 || len(p.String()) > maxPath })
@@ -113,32 +120,42 @@ func (p pattern) join(q pattern) (joined pattern, overlap bool) {
 	return joined, len(p) == len(q)
 }
 
+// addDisjoint adds p to patterns of which no two overlap, and keeps that true by
+// joining it with those that it overlaps.
+func addDisjoint(patterns []pattern, p pattern) []pattern {
+	for i, other := range patterns {
+		if joined, overlap := p.join(other); overlap {
+			return addDisjoint(slices.Delete(patterns, i, i+1), joined)
+		}
+	}
+	return append(patterns, p)
+}
+
 // subjectsOf returns what to subscribe to. No two overlap, since a message would
 // then come twice, and JetStream refuses such filters.
 func subjectsOf(prefix string, exprs []string) []string {
-	var waiting, disjoint []pattern
+	var disjoint []pattern
 	for _, expr := range exprs {
-		waiting = append(waiting, patternsOf(expr)...)
-	}
-	for _, p := range waiting {
-		for i := 0; i < len(disjoint); i++ {
-			if joined, overlap := p.join(disjoint[i]); overlap {
-				p, disjoint, i = joined, slices.Delete(disjoint, i, i+1), -1
-			}
+		for _, p := range patternsOf(expr) {
+			disjoint = addDisjoint(disjoint, p)
 		}
-		disjoint = append(disjoint, p)
 	}
 	var subjects []string
 	for _, p := range disjoint {
-		subjects = append(subjects, prefix+"."+p.String(), prefix+marksSuffix+"."+p.String())
+		subjects = append(subjects, dataSubject(prefix, p.String()), controlSubject(prefix, p.String()))
 	}
 	return subjects
 }
 
-// cutPrefix returns the path of a subject under either form of the prefix.
-func cutPrefix(subject, prefix string) (path string, ok bool) {
-	if path, ok = strings.CutPrefix(subject, prefix); !ok {
-		return "", false
+func dataSubject(prefix, path string) string { return prefix + "." + path }
+
+func controlSubject(prefix, path string) string { return prefix + controlSuffix + "." + path }
+
+// pathIn returns the path of a data or control subject.
+func pathIn(subject, prefix string) string {
+	rest, ok := strings.CutPrefix(subject, prefix)
+	if !ok {
+		return ""
 	}
-	return strings.CutPrefix(strings.TrimPrefix(path, marksSuffix), ".")
+	return strings.TrimPrefix(strings.TrimPrefix(rest, controlSuffix), ".")
 }
