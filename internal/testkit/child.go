@@ -61,27 +61,17 @@ func StartWith(t testing.TB, options Options, role string, args ...any) *Child {
 	stdin, in := pipe()
 	out, stdout := pipe()
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stderr
-	c.in, c.out, c.lines = in, out, bufio.NewReader(out)
+	c.in, c.out = in, out
+	c.lines = bufio.NewReader(out)
 
 	started := make(chan error)
 	go c.run(started)
 	err := <-started
 	t.Cleanup(c.cleanUp)
-	if err = errors.Join(err, stdin.Close(), stdout.Close(), stderr.Close()); err != nil {
+	if err := errors.Join(err, stdin.Close(), stdout.Close(), stderr.Close()); err != nil {
 		t.Fatalf("starting child %s: %v", role, err)
 	}
 	return c
-}
-
-// Emulated reports whether the tests run under an emulator.
-func Emulated() bool { return os.Getenv(execVariable) != "" }
-
-// SkipIfEmulated skips a test that needs what an emulator lacks.
-func SkipIfEmulated(t testing.TB, reason string) {
-	if Emulated() {
-		t.Helper()
-		t.Skip("under an emulator: " + reason)
-	}
 }
 
 // Self returns the command that runs this test binary.
@@ -92,17 +82,20 @@ func pipe() (r, w *os.File) {
 	return Must(r, err), w
 }
 
+// run starts the process, reports the outcome of that, and reaps it.
 func (c *Child) run(started chan<- error) {
 	defer close(c.reaped)
 	// Pdeathsig fires when the thread that forked ends, so keep that thread.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	err := c.cmd.Start()
-	if started <- err; err == nil {
+	started <- err
+	if err == nil {
 		_ = c.cmd.Wait() // ProcessState tells the outcome
 	}
 }
 
+// cleanUp kills the child at the end of its test, and reports on its standard error.
 func (c *Child) cleanUp() {
 	if c.cmd.Process != nil {
 		c.Kill()
@@ -173,6 +166,9 @@ func (c *Child) Signal(signal syscall.Signal) {
 	c.check("signalling", c.cmd.Process.Signal(signal))
 }
 
+// SignalIfRunning is [Child.Signal] for a child that may end at any moment.
+func (c *Child) SignalIfRunning(signal syscall.Signal) { _ = c.cmd.Process.Signal(signal) }
+
 // Kill sends SIGKILL, unless the child has already ended, and reaps it.
 func (c *Child) Kill() {
 	c.t.Helper()
@@ -214,6 +210,16 @@ func (c *Child) Wait() syscall.WaitStatus {
 		c.t.Fatalf("%v is still running after %v", c, Timeout)
 	}
 	return c.cmd.ProcessState.Sys().(syscall.WaitStatus)
+}
+
+// Exited reports, without waiting, whether the child has ended.
+func (c *Child) Exited() bool {
+	select {
+	case <-c.reaped:
+		return true
+	default:
+		return false
+	}
 }
 
 // Finish waits for the child to end, which it must do with status 0.

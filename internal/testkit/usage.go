@@ -7,13 +7,15 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 // Usage counts the resources that a process can leak.
 type Usage struct {
 	Descriptors int
 	Mappings    int // shared ones: a Go program has none but its segments
-	Segments    int // that they are of
+	Segments    int // distinct files among those mappings
 	Goroutines  int
 }
 
@@ -38,11 +40,12 @@ func Count() Usage {
 func Settle(t testing.TB, before Usage) {
 	t.Helper()
 	var now Usage
-	if !poll(func() bool {
+	settled := poll(func() bool {
 		now = Count()
-		return now.Descriptors <= before.Descriptors && now.Mappings <= before.Mappings && now.Segments <= before.Segments &&
-			now.Goroutines <= before.Goroutines
-	}) {
+		return now.Descriptors <= before.Descriptors && now.Mappings <= before.Mappings &&
+			now.Segments <= before.Segments && now.Goroutines <= before.Goroutines
+	})
+	if !settled {
 		t.Errorf("leak: the process used %+v, and now uses %+v", before, now)
 	}
 }
@@ -65,4 +68,25 @@ func ProcStatus(pid int, field string) string {
 // ProcStatusBytes is [ProcStatus] for a field that is a size, such as RssShmem.
 func ProcStatusBytes(pid int, field string) int {
 	return Must(strconv.Atoi(ProcStatus(pid, field))) << 10
+}
+
+// UseUpDescriptors opens descriptors until the process can open only spare more.
+// Calling restore closes them again.
+func UseUpDescriptors(spare int) (restore func()) {
+	var taken []int
+	for {
+		fd, err := unix.Dup(0)
+		if err != nil {
+			break
+		}
+		taken = append(taken, fd)
+	}
+	giveBack := func(n int) {
+		for _, fd := range taken[len(taken)-n:] {
+			Check(unix.Close(fd))
+		}
+		taken = taken[:len(taken)-n]
+	}
+	giveBack(spare)
+	return func() { giveBack(len(taken)) }
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/internal/testkit/oracle"
 	"github.com/samepage-ipc/samepage/ipc"
 )
@@ -22,81 +23,86 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	testkit.Main(m, testkit.Roles{publisher: role(worker.publisherLife), subscriber: role(worker.subscriberLife), groupMember: playMember})
+	testkit.Main(m, testkit.Roles{
+		publisher:   role(worker.runPublisher),
+		subscriber:  role(worker.runSubscriber),
+		groupMember: runMember,
+	})
 }
 
 const (
 	publisher, subscriber = "publisher", "subscriber"
-	// Children take the seats below this one, a publisher and a subscriber each.
-	elderSeat     = 3
+	// Children take the IDs below this one, a publisher and a subscriber each.
+	survivorID    = 3
 	killsPerRound = 50
 )
 
 // run is a domain, and what has been done to it.
 type run struct {
-	dir, path string // of the domain and the book
-	book      *oracle.Book
+	*ipctest.Fixture
+	journalPath string
+	journal     *oracle.Journal
 
 	kills, midPublish, stops int
 }
 
-// TestChaos keeps one publisher and one lossless subscriber, the elders, from
+// TestChaos keeps one publisher and one lossless subscriber, the survivors, from
 // start to end. Rounds of children come and go around them.
 func TestChaos(t *testing.T) {
-	testkit.NoLeaks(t)
-	began, dice := time.Now(), newDice(*seed)
-	r := &run{dir: t.TempDir(), path: filepath.Join(t.TempDir(), "book")}
-	r.book = testkit.Must(oracle.Create(r.path))
-	t.Cleanup(func() { testkit.OK(t, r.book.Close()) })
+	r := &run{Fixture: ipctest.New(t), journalPath: filepath.Join(t.TempDir(), "journal")}
+	r.journal = testkit.CloseAtEnd(t, testkit.Must(oracle.Create(r.journalPath)))
+	began := time.Now()
+	random := newRandom(*seed)
 
-	session := testkit.Must(ipc.Open(ipc.Config{Dir: r.dir}))
-	t.Cleanup(func() { testkit.OK(t, session.Close()) })
-	reader := testkit.Must(r.book.Subscribe(session, ipc.SubscriberConfig{Queue: ipc.FIFO(256), ReportEnds: true}, elderSeat, true))
+	session := r.Open()
+	reader := testkit.Must(r.journal.Subscribe(session, ipc.SubscriberConfig{Queue: ipc.FIFO(256), ReportEnds: true}, survivorID, true))
 	t.Cleanup(func() { testkit.OK(t, errors.Join(reader.Subscriber.Close(), reader.Release(0))) })
-	pub := testkit.Must(session.DeclarePublisher(oracle.Key, ipc.PublisherConfig{}))
-	elder := worker{book: r.book, seat: elderSeat}
+	pub := r.PublisherIn(session, oracle.Key, ipc.PublisherConfig{})
+	survivor := worker{journal: r.journal, id: survivorID}
 	// Session.Put declares a publisher that stays, and belongs to the baseline.
-	testkit.OK(t, r.book.Author(elderSeat).Put(t.Context(), session, oracle.Message{}))
-	testkit.OK(t, r.book.Author(elderSeat).Publish(t.Context(), pub, oracle.Message{}))
+	testkit.OK(t, r.journal.Writer(survivorID).Put(t.Context(), session, oracle.Message{}))
+	testkit.OK(t, r.journal.Writer(survivorID).Publish(t.Context(), pub, oracle.Message{}))
 	testkit.OK(t, reader.Finish())
 	baseline := testkit.Count()
-	baseline.Mappings += 2 * 4 // as the elders' two pools and two links grow, each end maps them once more
-	var memory residency
+	baseline.Mappings += 2 * 4 // as the survivors' two pools and two links grow, each end maps them once more
+	var memory memoryStats
 
 	for round := 1; r.kills < *kills; round++ {
-		if !t.Run(fmt.Sprint("round ", round), func(t *testing.T) {
-			stopReceiving := elder.spawn(t, dice.Int(), func(w worker) error {
+		passed := t.Run(fmt.Sprint("round ", round), func(t *testing.T) {
+			stopReceiving := survivor.spawn(t, random.Int(), func(w worker) error {
 				if err := w.receive(reader, math.MaxInt); err != nil {
 					return errors.Join(err, reader.Subscriber.Close()) // or every publisher would wait for it
 				}
 				return nil
 			})
-			stopPublishing := elder.spawn(t, dice.Int(), func(w worker) error { return w.publish(session, pub, math.MaxInt) })
-			stopWatching := elder.spawn(t, 0, func(w worker) error { return memory.watch(w.ctx, r.dir, pub.Source()) })
-			c := newCrew(t, r, newDice(dice.Int()))
-			c.rampage(min(killsPerRound, *kills-r.kills))
+			stopPublishing := survivor.spawn(t, random.Int(), func(w worker) error { return w.publish(session, pub, math.MaxInt) })
+			stopWatching := survivor.spawn(t, 0, func(w worker) error { return memory.watch(w.ctx, r.Dir, pub.Source()) })
+			c := startChildren(t, r, newRandom(random.Int()))
+			c.killAndStop(min(killsPerRound, *kills-r.kills))
 			c.finish(publisher)
 			stopPublishing()
 			c.finish(subscriber)
 			stopReceiving()
 			stopWatching()
-		}) {
+		})
+		if !passed {
 			t.Fatalf("with -seed %d, after %d kills", *seed, r.kills)
 		}
 		testkit.OK(t, reader.Finish())
-		testkit.Equal(t, "publishers heard whose end was not", reader.Open(), 2)
+		testkit.Equal(t, "publishers heard whose end was not", reader.Unended(), 2)
 		stats := pub.Stats()
 		testkit.Equal(t, "subscribers", stats.Subscribers, 1)
 		testkit.Equal(t, "bytes in use", stats.BytesInUse, 0)
-		testkit.Equal(t, "directory entries", len(testkit.Must(os.ReadDir(r.dir))), 1)
+		testkit.Equal(t, "directory entries", len(testkit.Must(os.ReadDir(r.Dir))), 1)
 		testkit.Settle(t, baseline)
 	}
 
-	memory.report(t, r.dir, pub.Source())
+	memory.report(t, r.Dir, pub.Source())
 
 	var published, verified uint64
-	for seat := range elderSeat + 1 {
-		published, verified = published+r.book.Settled(seat), verified+r.book.Verified(seat)
+	for id := range survivorID + 1 {
+		published += r.journal.Settled(id)
+		verified += r.journal.Verified(id)
 	}
 	t.Logf("seed %d: %d kills (%d within a publish) and %d stops in %v; %d samples published, %d deliveries verified",
 		*seed, r.kills, r.midPublish, r.stops, time.Since(began).Round(100*time.Millisecond), published, verified)
@@ -106,7 +112,7 @@ func TestChaos(t *testing.T) {
 func (w worker) spawn(t *testing.T, seed int, work func(worker) error) (stop func()) {
 	var cancel context.CancelFunc
 	w.ctx, cancel = context.WithCancel(context.Background())
-	w.dice = newDice(seed)
+	w.random = newRandom(seed)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -118,7 +124,7 @@ func (w worker) spawn(t *testing.T, seed int, work func(worker) error) (stop fun
 		cancel()
 		select {
 		case <-done:
-		case <-time.After(testkit.Patience):
+		case <-time.After(testkit.Timeout):
 			panic("a worker in the test's own process hangs")
 		}
 	}

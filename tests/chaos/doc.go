@@ -5,6 +5,6 @@
 //
 // TestJobs does the same to the members of a group, through as many jobs as -jobs says.
 //
-// The seed fixes every choice: who is struck, how, after what pause, and how each
+// The seed fixes every choice: who is signalled, how, after what pause, and how each
 // process is configured. Where a signal lands is up to the scheduler.
 package chaos

@@ -12,41 +12,50 @@ import (
 	"unsafe"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
 var jobs = flag.Int("jobs", 100_000, "how many jobs a group is given")
 
 const (
-	groupMember  = "member"
-	jobKey, team = "jobs", "team"
-	teamSize     = 3
-	jobsPerBlow  = 1000
-	poisonEvery  = 25_000
+	groupMember     = "member"
+	jobKey, workers = "jobs", "workers"
+	groupSize       = 3
+	jobsPerKill     = 1000
+	poisonEvery     = 25_000
 )
 
-// tally is what has become of one job, in memory that outlives the members.
-type tally struct{ fresh, redelivered, dropped, fatal atomic.Uint32 }
-
-func talliesIn(mem []byte) []tally {
-	return unsafe.Slice((*tally)(unsafe.Pointer(&mem[0])), len(mem)/int(unsafe.Sizeof(tally{})))
+// jobCounts is what has become of one job, in memory that outlives the members.
+type jobCounts struct {
+	fresh, redelivered atomic.Uint32 // times done, by the members
+	fatal              atomic.Uint32 // members killed, by each before it dies
+	dropped            atomic.Uint32 // by the publisher
 }
 
+func jobCountsIn(mem []byte) []jobCounts {
+	return unsafe.Slice((*jobCounts)(unsafe.Pointer(&mem[0])), len(mem)/int(unsafe.Sizeof(jobCounts{})))
+}
+
+// poisonous reports whether a job kills every member that takes it.
 func poisonous(job int) bool { return job%poisonEvery == poisonEvery/2 }
 
-// playMember does jobs, in one life after another, until it is killed.
-func playMember(p *testkit.Parent) error {
-	tallies, w := talliesIn(p.Shared()), worker{ctx: context.Background(), dice: newDice(p.Int(1))}
+// runMember does jobs, in one session after another, until it is killed.
+func runMember(p *testkit.Parent) error {
+	counts := jobCountsIn(p.Shared())
+	w := worker{ctx: context.Background(), random: newRandom(p.Int(1))}
 	for {
-		session := testkit.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
+		session := ipctest.Join(p)
 		sub := testkit.Must(session.DeclareSubscriber(jobKey, ipc.SubscriberConfig{
-			Queue: ipc.FIFO(pick(w.dice, 1, 16, 256, 256)), Group: team, Exclusive: pick(w.dice, false, true),
+			Queue:     ipc.FIFO(pick(w.random, 1, 16, 256, 256)),
+			Group:     workers,
+			Exclusive: pick(w.random, false, true),
 		}))
-		batch := make([]ipc.Sample, pick(w.dice, 1, 1, 8))
-		for range w.lifeSpan() {
+		batch := make([]ipc.Sample, pick(w.random, 1, 1, 8))
+		for range w.callsPerSession() {
 			n := testkit.Must(sub.RecvBatch(w.ctx, batch))
 			for _, sample := range batch[:n] {
-				if err := do(sample, tallies); err != nil {
+				if err := doJob(sample, counts); err != nil {
 					return err
 				}
 			}
@@ -56,9 +65,11 @@ func playMember(p *testkit.Parent) error {
 	}
 }
 
-func do(sample ipc.Sample, tallies []tally) error {
+// doJob records that a job was done, or dies of it if it is poison.
+func doJob(sample ipc.Sample, counts []jobCounts) error {
 	job := int(binary.LittleEndian.Uint64(sample.Payload()))
-	switch t := &tallies[job]; {
+	t := &counts[job]
+	switch {
 	case sample.Sequence() != uint64(job+1):
 		return fmt.Errorf("sample %d has job %d", sample.Sequence(), job)
 	case poisonous(job):
@@ -73,11 +84,11 @@ func do(sample ipc.Sample, tallies []tally) error {
 	return nil
 }
 
-// giveJobs asks for a blow every so often, and goes on while that is dealt.
-func giveJobs(w worker, pub *ipc.Publisher, blows chan<- struct{}) error {
+// giveJobs publishes all the jobs. It asks for a kill every so often, and goes on meanwhile.
+func giveJobs(w worker, pub *ipc.Publisher, killRequests chan<- struct{}) error {
 	loans := make([]ipc.Loan, 20)
-	for job, due := 0, jobsPerBlow; job < *jobs; {
-		n, err := pub.LoanBatch(w.ctx, 8, loans[:min(pick(w.dice, 1, 1, 1, len(loans)), *jobs-job)])
+	for job, due := 0, jobsPerKill; job < *jobs; {
+		n, err := pub.LoanBatch(w.ctx, 8, loans[:min(pick(w.random, 1, 1, 1, len(loans)), *jobs-job)])
 		if err != nil {
 			return err
 		}
@@ -94,9 +105,9 @@ func giveJobs(w worker, pub *ipc.Publisher, blows chan<- struct{}) error {
 			return err
 		}
 		if job >= due {
-			due += jobsPerBlow
+			due += jobsPerKill
 			select {
-			case blows <- struct{}{}:
+			case killRequests <- struct{}{}:
 			case <-w.ctx.Done():
 			}
 		}
@@ -106,35 +117,37 @@ func giveJobs(w worker, pub *ipc.Publisher, blows chan<- struct{}) error {
 
 // TestJobs has a group's members killed, stopped and poisoned, and close and rejoin.
 func TestJobs(t *testing.T) {
-	testkit.NoLeaks(t)
-	dir, dice, shared := t.TempDir(), newDice(*seed), testkit.Share(t, *jobs*int(unsafe.Sizeof(tally{})))
-	tallies := talliesIn(shared.Bytes)
+	f := ipctest.New(t)
+	random := newRandom(*seed)
+	shared := testkit.Share(t, *jobs*int(unsafe.Sizeof(jobCounts{})))
+	counts := jobCountsIn(shared.Bytes)
 	var drops atomic.Uint64
-	session := testkit.Must(ipc.Open(ipc.Config{Dir: dir}))
-	t.Cleanup(func() { testkit.OK(t, session.Close()) })
-	pub := testkit.Must(session.DeclarePublisher(jobKey, ipc.PublisherConfig{RequireGroup: team, OnDrop: func(d ipc.Drop) {
-		tallies[d.Sequence-1].dropped.Add(1)
+	pub := f.Publisher(jobKey, ipc.PublisherConfig{RequireGroup: workers, OnDrop: func(d ipc.Drop) {
+		counts[d.Sequence-1].dropped.Add(1)
 		drops.Add(1)
-	}}))
+	}})
 
-	var members [teamSize]*testkit.Child
+	var members [groupSize]*testkit.Child
 	replace := func(i int) {
 		if old := members[i]; old != nil {
-			if old.Kill(); old.Stderr() != "" || old.Wait().Signal() != syscall.SIGKILL {
+			old.Kill()
+			if old.Stderr() != "" || old.Wait().Signal() != syscall.SIGKILL {
 				t.Fatalf("a member failed: %s", old.Stderr())
 			}
 		}
-		members[i] = shared.Start(groupMember, dir, dice.Int())
+		members[i] = shared.Start(groupMember, f.Dir, random.Int())
 	}
 	for i := range members {
 		replace(i)
 	}
-	blows, finished, kills := make(chan struct{}), make(chan struct{}), 0
-	worker{}.spawn(t, dice.Int(), func(w worker) error {
+	killRequests := make(chan struct{})
+	finished := make(chan struct{})
+	kills := 0
+	worker{}.spawn(t, random.Int(), func(w worker) error {
 		defer close(finished)
-		return giveJobs(w, pub, blows)
+		return giveJobs(w, pub, killRequests)
 	})
-	for over, doomed := false, 0; !over; {
+	for over, victim := false, 0; !over; {
 		testkit.Eventually(t, func() bool {
 			for i, m := range members {
 				if m.Exited() {
@@ -142,7 +155,7 @@ func TestJobs(t *testing.T) {
 				}
 			}
 			select {
-			case <-blows:
+			case <-killRequests:
 				return true
 			case <-finished:
 				over = true
@@ -150,18 +163,24 @@ func TestJobs(t *testing.T) {
 			}
 			return over
 		})
-		replace(doomed)
+		replace(victim)
+		kills++
+		victim = random.IntN(groupSize)
 		// The next to die is at times stopped until then, while the others carry on.
-		if kills, doomed = kills+1, dice.IntN(teamSize); dice.IntN(4) == 0 && kills < *jobs/jobsPerBlow {
-			members[doomed].SignalIfRunning(syscall.SIGSTOP) // poison may have got there first
+		if random.IntN(4) == 0 && kills < *jobs/jobsPerKill {
+			members[victim].SignalIfRunning(syscall.SIGSTOP) // poison may have got there first
 		}
 	}
 
-	stats, twice := pub.Stats(), 0
+	stats := pub.Stats()
+	twice := 0
 	testkit.Eventually(t, func() bool { return drops.Load() == stats.Dropped })
-	for job := range tallies {
-		c := &tallies[job]
-		fresh, again, dropped, fatal := c.fresh.Load(), c.redelivered.Load(), c.dropped.Load(), c.fatal.Load()
+	for job := range counts {
+		c := &counts[job]
+		fresh := c.fresh.Load()
+		again := c.redelivered.Load()
+		dropped := c.dropped.Load()
+		fatal := c.fatal.Load()
 		if fresh+again+dropped == 0 || fresh > 1 || dropped > 1 || fatal > 3 || fresh+again > 3 {
 			t.Fatalf("with -seed %d, job %d was done %d times unmarked and %d marked, killed %d members and was dropped %d times",
 				*seed, job, fresh, again, fatal, dropped)

@@ -7,36 +7,37 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/internal/testkit/oracle"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
-// worker publishes or subscribes, as its dice decide, until its context ends.
+// worker publishes or subscribes, in ways that it picks at random, until its context ends.
 type worker struct {
-	ctx  context.Context
-	dice *rand.Rand
-	book *oracle.Book
-	seat int
+	ctx     context.Context
+	random  *rand.Rand
+	journal *oracle.Journal
+	id      int
 }
 
-func newDice(seed int) *rand.Rand { return rand.New(rand.NewPCG(uint64(seed), 0)) }
+func newRandom(seed int) *rand.Rand { return rand.New(rand.NewPCG(uint64(seed), 0)) }
 
-func pick[T any](dice *rand.Rand, choices ...T) T { return choices[dice.IntN(len(choices))] }
+func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
-// role makes a child that lives one life after another, each in a new session,
-// until the parent sends a line.
-func role(life func(worker, *ipc.Session) error) func(*testkit.Parent) error {
+// role makes a child that opens, uses and closes one session after another, until the
+// parent sends a line.
+func role(useSession func(worker, *ipc.Session) error) func(*testkit.Parent) error {
 	return func(p *testkit.Parent) error {
 		ctx, finish := context.WithCancel(context.Background())
 		go func() {
 			p.ReadLine()
 			finish()
 		}()
-		w := worker{ctx, newDice(p.Int(3)), testkit.Must(oracle.Open(p.Args[1])), p.Int(2)}
+		w := worker{ctx: ctx, journal: testkit.Must(oracle.Open(p.Args[1])), id: p.Int(2), random: newRandom(p.Int(3))}
 		p.Send("running")
 		for ctx.Err() == nil {
-			session := testkit.Must(ipc.Open(ipc.Config{Dir: p.Args[0], PoolBytes: 1 << 20}))
-			if err := errors.Join(life(w, session), session.Close()); err != nil {
+			session := ipctest.JoinWith(p, ipc.Config{PoolBytes: 1 << 20})
+			if err := errors.Join(useSession(w, session), session.Close()); err != nil {
 				return err
 			}
 		}
@@ -44,81 +45,86 @@ func role(life func(worker, *ipc.Session) error) func(*testkit.Parent) error {
 	}
 }
 
-// lifeSpan is a number of calls: short enough, at times, for signals to land in
-// opening and closing.
-func (w worker) lifeSpan() int { return pick(w.dice, 3, 50, 500, 1<<30) }
+// callsPerSession picks how long a session lasts: short enough, at times, for signals to
+// land in opening and closing.
+func (w worker) callsPerSession() int { return pick(w.random, 3, 50, 500, 1<<30) }
 
+// largest bounds the size of a payload.
 const largest = 128 << 10
 
-func (w worker) publisherLife(session *ipc.Session) error {
-	cfg := pick(w.dice, ipc.PublisherConfig{}, ipc.PublisherConfig{PoolBytes: 4 * largest}, ipc.PublisherConfig{Slots: 6, SlotBytes: largest})
-	cfg.Exclusive = pick(w.dice, false, true)
+func (w worker) runPublisher(session *ipc.Session) error {
+	cfg := pick(w.random, []ipc.PublisherConfig{{}, {PoolBytes: 4 * largest}, {Slots: 6, SlotBytes: largest}}...)
+	cfg.Exclusive = pick(w.random, false, true)
 	pub, err := session.DeclarePublisher(oracle.Key, cfg)
 	if err != nil {
 		return err
 	}
-	return errors.Join(w.publish(session, pub, w.lifeSpan()), pick(w.dice, pub.End, pub.Close)())
+	return errors.Join(w.publish(session, pub, w.callsPerSession()), pick(w.random, pub.End, pub.Close)())
 }
 
-// publish never gives up on a sample, so that a plain FIFO has no excuse for a miss.
+// publish makes so many calls. It never gives up on a sample, so a plain FIFO must miss none.
 func (w worker) publish(session *ipc.Session, pub *ipc.Publisher, calls int) (err error) {
-	author, priorities, puts := w.book.Author(w.seat), 1+w.dice.IntN(oracle.Priorities), w.dice.IntN(4) == 0
+	writer := w.journal.Writer(w.id)
+	priorities := 1 + w.random.IntN(oracle.Priorities)
+	puts := w.random.IntN(4) == 0
 	for ; calls > 0 && err == nil && w.ctx.Err() == nil; calls-- {
 		m := oracle.Message{
-			Size:       w.dice.IntN(pick(w.dice, 256, 256, 256, 1024, 1024, 8<<10, 8<<10, largest)),
-			Batch:      pick(w.dice, 0, 0, 0, 2, 9),
-			Priority:   w.dice.IntN(priorities),
-			Attachment: pick(w.dice, nil, nil, nil, []byte("attached")),
+			Size:       w.random.IntN(pick(w.random, 256, 256, 256, 1024, 1024, 8<<10, 8<<10, largest)),
+			Batch:      pick(w.random, 0, 0, 0, 2, 9),
+			Priority:   w.random.IntN(priorities),
+			Attachment: pick(w.random, nil, nil, nil, []byte("attached")),
 		}
 		if puts && m.Batch == 0 {
-			err = author.Put(context.Background(), session, m)
+			err = writer.Put(context.Background(), session, m)
 		} else {
-			err = author.Publish(context.Background(), pub, m)
+			err = writer.Publish(context.Background(), pub, m)
 		}
-		w.dawdle(16)
+		w.maybeSleep(16)
 	}
 	return err
 }
 
-// dawdle lets queues fill up and run dry.
-func (w worker) dawdle(oneIn int) {
-	if w.dice.IntN(oneIn) == 0 {
-		time.Sleep(time.Duration(w.dice.IntN(2000)) * time.Microsecond)
+// maybeSleep sleeps at one call in so many, which lets queues fill up and run dry.
+func (w worker) maybeSleep(oneIn int) {
+	if w.random.IntN(oneIn) == 0 {
+		time.Sleep(time.Duration(w.random.IntN(2000)) * time.Microsecond)
 	}
 }
 
-func (w worker) subscriberLife(session *ipc.Session) error {
-	capacity := pick(w.dice, 0, 1, 8, 8, 256, 256)
+func (w worker) runSubscriber(session *ipc.Session) error {
+	capacity := pick(w.random, 0, 1, 8, 8, 256, 256)
 	fifo := ipc.FIFO(capacity)
+	ring := ipc.Ring(capacity)
 	cfg := ipc.SubscriberConfig{
-		Queue:      pick(w.dice, fifo, fifo, ipc.Ring(capacity), ipc.Ring(capacity), fifo.BlockAtMost(0), fifo.BlockAtMost(time.Millisecond)),
-		ReportEnds: pick(w.dice, false, true),
-		Exclusive:  pick(w.dice, false, true),
+		Queue:      pick(w.random, fifo, fifo, ring, ring, fifo.BlockAtMost(0), fifo.BlockAtMost(time.Millisecond)),
+		ReportEnds: pick(w.random, false, true),
+		Exclusive:  pick(w.random, false, true),
 	}
-	r, err := w.book.Subscribe(session, cfg, w.seat, cfg.Queue == fifo)
+	r, err := w.journal.Subscribe(session, cfg, w.id, cfg.Queue == fifo)
 	if err != nil {
 		return err
 	}
-	if err := w.receive(r, w.lifeSpan()); err != nil {
+	if err := w.receive(r, w.callsPerSession()); err != nil {
 		return err
 	}
 	return errors.Join(r.Audit(), r.Subscriber.Close(), r.Release(0))
 }
 
+// receive makes so many calls, and now and then releases and audits.
 func (w worker) receive(r *oracle.Reader, calls int) (err error) {
 	for ; calls > 0 && err == nil && w.ctx.Err() == nil; calls-- {
 		// What it holds may be what every publisher waits for.
 		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Millisecond)
-		err = r.Receive(ctx, pick(w.dice, 0, 0, 4, 16))
+		err = r.Receive(ctx, pick(w.random, 0, 0, 4, 16))
 		cancel()
 		switch {
 		case errors.Is(err, context.DeadlineExceeded), errors.Is(err, ipc.ErrHeldLimit):
 			err = r.Release(0)
 		case err != nil:
-		case w.dice.IntN(16) == 0:
+		case w.random.IntN(16) == 0:
 			err = errors.Join(r.Audit(), r.Release(0))
 		default:
-			w.dawdle(128)
+			w.maybeSleep(128)
 			err = r.Release(1)
 		}
 	}

@@ -17,21 +17,22 @@ import (
 )
 
 var (
-	visits = flag.Int("visits", 1, "strike at each of a scenario's first `n` visits to a point")
-	prefix = flag.String("points", "", "strike only at points whose names start with `prefix`")
+	visits = flag.Int("visits", 1, "send a signal at each of a scenario's first `n` visits to a point")
+	prefix = flag.String("points", "", "send signals only at points whose names start with `prefix`")
 )
 
 func TestMain(m *testing.M) {
-	testkit.Main(m, testkit.Roles{"victim": playVictim, "bystander": playBystander})
+	testkit.Main(m, testkit.Roles{"victim": runVictim, "idle": runIdleSession})
 }
 
-// blow is a signal that the victim sends itself at its nth visit to a point.
-type blow struct {
+// injection is a signal that the victim sends itself at its nth visit to a point.
+type injection struct {
 	point  string
 	visit  int
 	signal syscall.Signal
 }
 
+// TestEveryPoint also fails if the source has a fault point that no scenario reaches.
 func TestEveryPoint(t *testing.T) {
 	points := pointsInSource(t)
 	maps.DeleteFunc(points, func(point string, _ token.Position) bool { return !strings.HasPrefix(point, *prefix) })
@@ -39,17 +40,18 @@ func TestEveryPoint(t *testing.T) {
 		delete(points, "link/unfenced") // no link ever is
 	}
 	signals := map[string]syscall.Signal{"kill": syscall.SIGKILL, "stop": syscall.SIGSTOP}
-	struck, runs := map[string]bool{}, 0
+	signalled, runs := map[string]bool{}, 0
 	for _, name := range slices.Sorted(maps.Keys(scenarios)) {
 		t.Run(name, func(t *testing.T) {
 			var reached map[string]int
-			t.Run("unharmed", func(t *testing.T) { reached = play(t, name, blow{}).reached })
+			t.Run("unharmed", func(t *testing.T) { reached = runScenario(t, name, injection{}).reached })
 			for _, verb := range slices.Sorted(maps.Keys(signals)) {
 				for _, point := range slices.Sorted(maps.Keys(points)) {
 					for visit := 1; visit <= min(reached[point], *visits) && !t.Failed(); visit++ {
 						t.Run(fmt.Sprintf("%s/%s#%d", verb, point, visit), func(t *testing.T) {
-							if play(t, name, blow{point, visit, signals[verb]}).struck {
-								struck[verb+point] = true
+							result := runScenario(t, name, injection{point, visit, signals[verb]})
+							if result.signalled {
+								signalled[verb+point] = true
 								runs++
 							}
 						})
@@ -67,7 +69,7 @@ func TestEveryPoint(t *testing.T) {
 	}
 	for point, at := range points {
 		for verb := range signals {
-			if !struck[verb+point] {
+			if !signalled[verb+point] {
 				t.Errorf("%v: no scenario reached %q to %s the victim there", at, point, verb)
 			}
 		}

@@ -13,16 +13,16 @@ import (
 )
 
 // Jobs have a key of their own, since the oracle expects every reader to get every sample.
-const jobKey, crew = "jobs", "crew"
+const jobKey, workers = "jobs", "workers"
 
 func memberOf(session *ipc.Session, capacity int) *ipc.Subscriber {
-	return must(session.DeclareSubscriber(jobKey, ipc.SubscriberConfig{Queue: ipc.FIFO(capacity), Group: crew}))
+	return must(session.DeclareSubscriber(jobKey, ipc.SubscriberConfig{Queue: ipc.FIFO(capacity), Group: workers}))
 }
 
-// The victim is a member. Wherever it is struck, each job must end up done.
-var _ = add("member", scenario{beside: employ, script: func(v *victim) {
+// The victim is a member. Wherever it is signalled, each job must end up done.
+var _ = add("member", scenario{extraSurvivors: publishJobs, script: func(v *victim) {
 	v.open()
-	v.expose()
+	v.arm()
 	member := memberOf(v.session, 8)
 	v.ask("give jobs")
 	held := must(member.Recv(context.Background()))
@@ -34,11 +34,11 @@ var _ = add("member", scenario{beside: employ, script: func(v *victim) {
 	held.Release()
 }})
 
-// employ publishes jobs for a victim, and has its own member do what is left of them.
-func employ(t *testing.T, s *survivors) (answer func(request string) bool, afterwards func()) {
+// publishJobs publishes jobs for a victim, and has its own member do what is left of them.
+func publishJobs(t *testing.T, s *survivors) (answer func(request string) bool, afterwards func()) {
 	const jobs = 4
 	session := s.open(t)
-	pub := must(session.DeclarePublisher(jobKey, ipc.PublisherConfig{RequireGroup: crew}))
+	pub := must(session.DeclarePublisher(jobKey, ipc.PublisherConfig{RequireGroup: workers}))
 	done := map[uint64]bool{}
 	answer = func(request string) bool {
 		var job uint64
@@ -46,27 +46,33 @@ func employ(t *testing.T, s *survivors) (answer func(request string) bool, after
 			done[job] = true
 			return true
 		}
-		for i := 0; i < jobs && request == "give jobs"; i++ {
-			testkit.Equal(t, "reached", must(pub.Put(s.ctx, []byte{byte(i + 1)})), 1)
+		if request != "give jobs" {
+			return false
 		}
-		return request == "give jobs"
+		for i := range jobs {
+			testkit.Equal(t, "reached", must(pub.Put(s.Ctx, []byte{byte(i + 1)})), 1)
+		}
+		return true
 	}
 	return answer, func() {
 		published := pub.Stats().Published
-		heir, last := memberOf(session, 1), uint64(0)
+		successor := memberOf(session, 1)
+		last := uint64(0)
 		for {
-			job, err := heir.TryRecv()
+			job, err := successor.TryRecv()
 			if errors.Is(err, ipc.ErrEmpty) && pub.Stats().BytesInUse == 0 {
 				break
-			} else if errors.Is(err, ipc.ErrEmpty) {
-				testkit.OK(t, s.ctx.Err())
+			}
+			if errors.Is(err, ipc.ErrEmpty) {
+				testkit.OK(t, s.Ctx.Err())
 				continue
 			}
 			testkit.OK(t, err)
 			if !job.Redelivered() || job.Sequence() <= last || uint64(job.Payload()[0]) != job.Sequence() {
 				t.Errorf("after job %d came %d, with payload %v; redelivered: %t", last, job.Sequence(), job.Payload(), job.Redelivered())
 			}
-			last, done[job.Sequence()] = job.Sequence(), true
+			last = job.Sequence()
+			done[last] = true
 			job.Release()
 		}
 		testkit.Equal(t, "jobs done", uint64(len(done)), published)
@@ -74,13 +80,13 @@ func employ(t *testing.T, s *survivors) (answer func(request string) bool, after
 	}
 }
 
-// The victim publishes to a group, and is struck while it redelivers and drops.
-var _ = add("foreman", scenario{beside: applyForJobs, script: func(v *victim) {
+// The victim publishes to a group, and is signalled while it redelivers and drops.
+var _ = add("redelivery", scenario{extraSurvivors: doJobs, script: func(v *victim) {
 	v.open()
 	dropped := make(chan ipc.Drop)
 	pub := must(v.session.DeclarePublisher(jobKey, ipc.PublisherConfig{MaxDeaths: 1, OnDrop: func(d ipc.Drop) { dropped <- d }}))
 	leaver := memberOf(v.session, 2)
-	v.expose()
+	v.arm()
 	for i := range 2 {
 		must(pub.Put(context.Background(), []byte{byte(i + 1)}))
 	}
@@ -93,15 +99,16 @@ var _ = add("foreman", scenario{beside: applyForJobs, script: func(v *victim) {
 	must(pub.Put(context.Background(), []byte{3}))
 }})
 
-// applyForJobs has a member of one place, whose jobs must be whole and in order.
-func applyForJobs(t *testing.T, s *survivors) (answer func(request string) bool, afterwards func()) {
+// doJobs has a member with room for one job, whose jobs must be whole and in order.
+func doJobs(t *testing.T, s *survivors) (answer func(request string) bool, afterwards func()) {
 	var (
 		member *ipc.Subscriber
 		last   uint64
 	)
 	session := s.open(t)
 	do := func(job ipc.Sample) {
-		if last++; job.Sequence() != last+1 || uint64(job.Payload()[0]) != job.Sequence() || job.Redelivered() != (last == 1) {
+		last++
+		if job.Sequence() != last+1 || uint64(job.Payload()[0]) != job.Sequence() || job.Redelivered() != (last == 1) {
 			t.Errorf("its job %d is number %d, with payload %v; redelivered: %t", last, job.Sequence(), job.Payload(), job.Redelivered())
 		}
 		job.Release()
@@ -111,7 +118,7 @@ func applyForJobs(t *testing.T, s *survivors) (answer func(request string) bool,
 		case "join the group":
 			member = memberOf(session, 1)
 		case "take a job":
-			do(must(member.Recv(s.ctx)))
+			do(must(member.Recv(s.Ctx)))
 		default:
 			return false
 		}

@@ -19,7 +19,8 @@ import (
 // pointsInSource returns where each point of the module is, by name.
 func pointsInSource(t *testing.T) map[string]token.Position {
 	const root = "../.."
-	points, files := map[string]token.Position{}, token.NewFileSet()
+	points := map[string]token.Position{}
+	files := token.NewFileSet()
 	testkit.OK(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:

@@ -27,7 +27,7 @@ var _ = add("unfenced", scenario{script: func(v *victim) {
 		time.Sleep(time.Millisecond)
 	}
 	v.publish(pub, 1000, plain)
-	v.expose()
+	v.arm()
 	v.publish(pub, 100, plain)
 	check(r.Subscriber.Drain())
 	allow(r.Finish(), ipc.ErrDisconnected)
@@ -37,7 +37,7 @@ var _ = add("frames", scenario{script: func(v *victim) {
 	v.open()
 	pub := v.publisher(ipc.PublisherConfig{Slots: 16, SlotBytes: 64 << 10})
 	v.publish(pub, 2, oracle.Message{Size: 64 << 10})
-	v.expose()
+	v.arm()
 	v.publish(pub, 2, oracle.Message{Size: 64 << 10})
 }})
 
@@ -45,15 +45,15 @@ var _ = add("run", scenario{script: func(v *victim) {
 	v.open()
 	r := v.subscriber(ipc.FIFO(16), true)
 	v.ask("publish", "publish", "publish", "publish", "publish", "publish", "flush")
-	r.Subscriber.Stats() // accepts the link, whose news would end the run
-	v.expose()
+	r.Subscriber.Stats() // accepts the link, which would otherwise end the run
+	v.arm()
 	v.receive(r, 0)
 	v.receive(r, 0)
 	v.receive(r, 4)
 	check(r.Release(0))
 }})
 
-// The victim's own subscriber drains between a publish's last look at the news and its push.
+// The victim's own subscriber drains between a publish's last look at the generation and its push.
 var _ = add("refusal", scenario{script: func(v *victim) {
 	v.open()
 	pub := must(v.session.DeclarePublisher("other", ipc.PublisherConfig{}))
@@ -65,7 +65,7 @@ var _ = add("refusal", scenario{script: func(v *victim) {
 		check(sub.Drain())
 		_, err := sub.TryRecv()
 		allow(err, ipc.ErrDisconnected)
-		v.expose()
+		v.arm()
 	})
 	if reached := must(pub.TryPublish(must(pub.TryLoan(8192)))); reached != 0 {
 		check(errors.New("a push after the drain's end was counted"))
@@ -81,11 +81,12 @@ const queueEntries = 4
 var queueFormat = shm.Format{Name: "faults/queue", Version: 1}
 
 // The victim uses package fifo alone, whose atomic commit and seal are not on ipc's path.
-var _ = add("queue", scenario{beside: inheritQueue, script: func(v *victim) {
+var _ = add("queue", scenario{extraSurvivors: checkQueue, script: func(v *victim) {
 	v.open()
 	segment := must(shm.Open(filepath.Join(v.dir, "queue"), queueFormat, shm.ReadWrite))
-	producer, consumer := must(fifo.NewProducer[int](segment.Bytes())), must(fifo.NewConsumer[int](segment.Bytes()))
-	v.expose()
+	producer := must(fifo.NewProducer[int](segment.Bytes()))
+	consumer := must(fifo.NewConsumer[int](segment.Bytes()))
+	v.arm()
 	for i := range queueEntries {
 		*producer.Stage() = i
 	}
@@ -98,19 +99,20 @@ var _ = add("queue", scenario{beside: inheritQueue, script: func(v *victim) {
 	check(must(shm.Create(filepath.Join(v.dir, "named", "segment"), queueFormat, 1, 0o600)).Close())
 }})
 
-// inheritQueue checks that the victim's batch and named segment are whole or absent, and that a seal is final.
-func inheritQueue(t *testing.T, s *survivors) (answer func(string) bool, afterwards func()) {
-	path := filepath.Join(s.dir, "queue")
+// checkQueue checks that the victim's batch and named segment are whole or absent, and that a seal is final.
+func checkQueue(t *testing.T, s *survivors) (answer func(string) bool, afterwards func()) {
+	path := filepath.Join(s.Dir, "queue")
 	segment := must(shm.Create(path, queueFormat, fifo.Size[int](queueEntries), 0o600))
 	testkit.OK(t, fifo.Init[int](segment.Bytes(), queueEntries))
-	named := filepath.Join(s.dir, "named")
+	named := filepath.Join(s.Dir, "named")
 	testkit.OK(t, os.Mkdir(named, 0o700))
 	return func(string) bool { return false }, func() {
 		defer func() { testkit.OK(t, errors.Join(segment.Close(), os.Remove(path), os.RemoveAll(named))) }()
 		if _, err := shm.Describe(filepath.Join(named, "segment")); !errors.Is(err, os.ErrNotExist) {
 			testkit.OK(t, err)
 		}
-		producer, consumer := must(fifo.NewProducer[int](segment.Bytes())), must(fifo.NewConsumer[int](segment.Bytes()))
+		producer := must(fifo.NewProducer[int](segment.Bytes()))
+		consumer := must(fifo.NewConsumer[int](segment.Bytes()))
 		taken, committed := producer.Cursors()
 		testkit.Equal(t, "part of a batch", committed%queueEntries, 0)
 		for i := taken; i < committed; i++ {

@@ -15,15 +15,15 @@ import (
 
 // scenario is what a victim does. The script opens the session, which is closed for it.
 type scenario struct {
-	// laggard is the queue of a survivor that reads only once it is asked to
-	// "catch up", or the victim has been struck. The default is Ring(2).
-	laggard ipc.Queue
+	// slowQueue is the queue of a survivor that reads only once it is asked to
+	// "catch up", or the victim has been signalled. The default is Ring(2).
+	slowQueue ipc.Queue
 	// blocks says that the victim has a FIFO which publishers may have to wait for.
 	blocks bool
 	script func(v *victim)
-	// beside, if set, starts survivors that only this scenario has. They answer the
+	// extraSurvivors, if set, starts survivors that only this scenario has. They answer the
 	// requests that they know, and are checked once the victim is gone.
-	beside func(t *testing.T, s *survivors) (answer func(request string) bool, afterwards func())
+	extraSurvivors func(t *testing.T, s *survivors) (answer func(request string) bool, afterwards func())
 }
 
 var scenarios = map[string]scenario{}
@@ -41,7 +41,7 @@ var plain oracle.Message
 
 var _ = add("publisher", scenario{script: func(v *victim) {
 	v.ask("leave a dead entry")
-	v.expose()
+	v.arm()
 	v.open()
 	v.ask("fall asleep")
 	pub := v.publisher(ipc.PublisherConfig{})
@@ -58,45 +58,45 @@ var _ = add("stream", scenario{script: func(v *victim) {
 	}
 	v.publish(pub, 3, plain)
 	v.ask("fall asleep")
-	v.expose()
+	v.arm()
 	v.publish(pub, 1, plain)
 	v.publish(pub, 1, oracle.Message{Batch: 5, Attachment: []byte("shared")})
 	v.publish(pub, 2, oracle.Message{Size: 64 << 10, Priority: 1, Attachment: []byte("attached")})
-	check(v.author.Put(context.Background(), v.session, plain))
+	check(v.writer.Put(context.Background(), v.session, plain))
 }})
 
-var _ = add("eviction", scenario{laggard: ipc.Ring(64), script: func(v *victim) {
+var _ = add("eviction", scenario{slowQueue: ipc.Ring(64), script: func(v *victim) {
 	v.open()
 	pub := v.publisher(ipc.PublisherConfig{Slots: 8, SlotBytes: oracle.MinSize})
 	v.publish(pub, 8, plain)
-	v.expose()
+	v.arm()
 	v.publish(pub, 4, plain)
 }})
 
-var _ = add("exhaustion", scenario{laggard: ipc.FIFO(64), script: func(v *victim) {
+var _ = add("exhaustion", scenario{slowQueue: ipc.FIFO(64), script: func(v *victim) {
 	v.open()
 	pub := v.publisher(ipc.PublisherConfig{Slots: 8, SlotBytes: oracle.MinSize, Exclusive: true})
 	v.publish(pub, 8, plain)
-	v.expose()
+	v.arm()
 	v.on("loan/waiting", func() { v.ask("catch up") })
 	v.publish(pub, 4, plain)
 }})
 
-var _ = add("rendezvous", scenario{laggard: ipc.FIFO(0), script: func(v *victim) {
+var _ = add("rendezvous", scenario{slowQueue: ipc.FIFO(0), script: func(v *victim) {
 	v.open()
 	pub := v.publisher(ipc.PublisherConfig{})
-	v.expose()
+	v.arm()
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	v.on("publish/offered", cancel)
-	allow(v.author.Publish(ctx, pub, plain), ipc.ErrPartial)
+	allow(v.writer.Publish(ctx, pub, plain), ipc.ErrPartial)
 	v.on("wait/armed", func() { v.ask("catch up") })
 	v.publish(pub, 1, plain)
 }})
 
 var _ = add("subscriber", scenario{script: func(v *victim) {
 	v.open()
-	v.expose()
+	v.arm()
 	r := v.subscriber(ipc.FIFO(16), true)
 	v.ask("publish", "flush")
 	v.receive(r, 0)
@@ -115,7 +115,7 @@ var _ = add("ring", scenario{script: func(v *victim) {
 	pub := v.publisher(ipc.PublisherConfig{})
 	v.publish(pub, 3, plain)
 	v.ask("publish", "publish", "flush")
-	v.expose()
+	v.arm()
 	v.receive(r, 2)
 	check(r.Finish())
 	check(r.Subscriber.Drain())
@@ -126,7 +126,7 @@ var _ = add("blocker", scenario{blocks: true, script: func(v *victim) {
 	v.open()
 	r := v.subscriber(ipc.FIFO(1), true)
 	v.ask("publish", "flush", "publish", "fall asleep in a publish")
-	v.expose()
+	v.arm()
 	v.receive(r, 0)
 	v.receive(r, 0)
 	v.ask("publish", "publish")
@@ -137,7 +137,7 @@ var _ = add("blocker", scenario{blocks: true, script: func(v *victim) {
 var _ = add("compaction", scenario{script: func(v *victim) {
 	v.open()
 	r := v.subscriber(ipc.FIFO(16), true)
-	v.on("compact/created", v.expose)
+	v.on("compact/created", v.arm)
 	compacted := false
 	v.on("compact/renamed", func() { compacted = true })
 	for !compacted {
@@ -156,7 +156,7 @@ var _ = add("reentry", scenario{script: func(v *victim) {
 	v.open()
 	must(v.session.DeclareSubscriber("other", ipc.SubscriberConfig{}))
 	own := slices.DeleteFunc(sockets(), func(path string) bool { return slices.Contains(others, path) })
-	v.expose()
+	v.arm()
 	check(os.Remove(own[0]))
 	r := v.subscriber(ipc.FIFO(16), true)
 	v.ask("publish", "flush")

@@ -13,72 +13,75 @@ import (
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/internal/testkit/oracle"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
+// The IDs of the oracle's writers and readers.
 const (
-	victimSeat = iota
-	elderSeat
-	newcomerSeat
+	victimID = iota
+	survivorID
+	newcomerID
 )
 
 // survivors are the test's own sessions in the victim's domain.
 type survivors struct {
-	t         *testing.T
-	ctx       context.Context
-	dir, path string // of the domain and the book
-	book      *oracle.Book
+	*ipctest.Fixture
+	journalPath string
+	journal     *oracle.Journal
 
-	elder            *writer   // publishes when asked
-	witness, laggard *listener // the witness takes every sample at once
+	publisher  *asyncPublisher  // publishes when asked
+	fast, slow *asyncSubscriber // fast takes every sample at once, and slow only once it is started
 }
 
-func newSurvivors(t *testing.T, laggard ipc.Queue) *survivors {
-	s := &survivors{t: t, ctx: testkit.Context(t), dir: t.TempDir()}
-	s.path = filepath.Join(s.dir, "book")
-	s.book = must(oracle.Create(s.path))
-	t.Cleanup(func() { testkit.OK(t, s.book.Close()) })
+func newSurvivors(t *testing.T, slowQueue ipc.Queue) *survivors {
+	s := &survivors{Fixture: ipctest.New(t)}
+	s.journalPath = filepath.Join(s.Dir, "journal")
+	s.journal = testkit.CloseAtEnd(t, must(oracle.Create(s.journalPath)))
 	subscribing := s.open(t)
-	s.witness, s.laggard = s.listener(t, subscribing, ipc.FIFO(1024), true), s.listener(t, subscribing, laggard, false)
-	s.witness.start()
-	s.elder = s.writer(t, s.open(t), elderSeat)
-	s.witness.Subscriber.Stats() // accepts the elder's links
+	s.fast = s.asyncSubscriber(t, subscribing, ipc.FIFO(1024), true)
+	s.slow = s.asyncSubscriber(t, subscribing, slowQueue, false)
+	s.fast.start()
+	s.publisher = s.asyncPublisher(t, s.open(t), survivorID)
+	s.fast.Subscriber.Stats() // accepts the publisher's links
 	return s
 }
 
-// open returns a session that fails the test if it has anything to log.
+// open returns a session that lasts as long as t, and fails the test if it has anything to log.
 func (s *survivors) open(t *testing.T) *ipc.Session {
-	session := must(ipc.Open(ipc.Config{Dir: s.dir, Logger: slog.New(slog.NewTextHandler(complaints{s.t}, nil))}))
-	t.Cleanup(func() { testkit.OK(t, session.Close()) })
-	return session
+	return s.In(t).OpenWith(ipc.Config{Logger: slog.New(slog.NewTextHandler(failOnLog{s.T}, nil))})
 }
 
-type complaints struct{ t *testing.T }
+type failOnLog struct{ t testing.TB }
 
-func (c complaints) Write(line []byte) (int, error) {
+func (c failOnLog) Write(line []byte) (int, error) {
 	c.t.Errorf("a survivor logged: %s", line)
 	return len(line), nil
 }
 
-func (s *survivors) entries() int { return len(must(os.ReadDir(s.dir))) }
+func (s *survivors) entries() int { return len(must(os.ReadDir(s.Dir))) }
 
-// writer publishes in the background, since the victim may hold it up.
-type writer struct {
-	pub    *ipc.Publisher
-	seat   int
-	orders chan struct{}
-	busy   sync.WaitGroup
-	asked  uint64
+// asyncPublisher publishes in the background, since the victim may hold it up.
+type asyncPublisher struct {
+	pub      *ipc.Publisher
+	id       int
+	requests chan struct{}
+	busy     sync.WaitGroup
+	asked    uint64
 }
 
-func (s *survivors) writer(t *testing.T, session *ipc.Session, seat int) *writer {
-	w := &writer{pub: must(session.DeclarePublisher(oracle.Key, ipc.PublisherConfig{})), seat: seat, orders: make(chan struct{}, 64)}
-	ctx, cancel := context.WithCancel(s.ctx)
-	author := s.book.Author(seat)
+func (s *survivors) asyncPublisher(t *testing.T, session *ipc.Session, id int) *asyncPublisher {
+	w := &asyncPublisher{
+		pub:      must(session.DeclarePublisher(oracle.Key, ipc.PublisherConfig{})),
+		id:       id,
+		requests: make(chan struct{}, 64),
+	}
+	ctx, cancel := context.WithCancel(s.Ctx)
+	writer := s.journal.Writer(id)
 	go func() {
-		for range w.orders {
-			if err := author.Publish(ctx, w.pub, plain); err != nil {
+		for range w.requests {
+			if err := writer.Publish(ctx, w.pub, plain); err != nil {
 				t.Errorf("a survivor cannot publish: %v", err)
 			}
 			w.busy.Done()
@@ -86,33 +89,35 @@ func (s *survivors) writer(t *testing.T, session *ipc.Session, seat int) *writer
 	}()
 	t.Cleanup(func() {
 		cancel()
-		close(w.orders)
+		close(w.requests)
 		w.flush()
 	})
 	return w
 }
 
-func (w *writer) publish() {
+// publish asks for one more sample, and does not wait for it.
+func (w *asyncPublisher) publish() {
 	w.asked++
 	w.busy.Add(1)
-	w.orders <- struct{}{}
+	w.requests <- struct{}{}
 }
 
-func (w *writer) flush() { w.busy.Wait() }
+// flush waits until every publish that was asked for has returned.
+func (w *asyncPublisher) flush() { w.busy.Wait() }
 
-// listener receives in the background once started, and holds its first two
+// asyncSubscriber receives in the background once started, and holds its first two
 // samples to the end.
-type listener struct {
+type asyncSubscriber struct {
 	*oracle.Reader
 	start, stop func()
 	failed      atomic.Bool
 }
 
-func (s *survivors) listener(t *testing.T, session *ipc.Session, queue ipc.Queue, lossless bool) *listener {
-	ctx, cancel := context.WithCancel(s.ctx)
+func (s *survivors) asyncSubscriber(t *testing.T, session *ipc.Session, queue ipc.Queue, lossless bool) *asyncSubscriber {
+	ctx, cancel := context.WithCancel(s.Ctx)
 	started, stopped := make(chan struct{}), make(chan struct{})
-	l := &listener{
-		Reader: must(s.book.Subscribe(session, ipc.SubscriberConfig{Queue: queue, ReportEnds: true}, elderSeat, lossless)),
+	l := &asyncSubscriber{
+		Reader: must(s.journal.Subscribe(session, ipc.SubscriberConfig{Queue: queue, ReportEnds: true}, survivorID, lossless)),
 		start:  sync.OnceFunc(func() { close(started) }),
 	}
 	l.stop = func() {
@@ -125,7 +130,8 @@ func (s *survivors) listener(t *testing.T, session *ipc.Session, queue ipc.Queue
 		<-started
 		var err error
 		for err == nil {
-			if err = l.Receive(ctx, 0); err == nil {
+			err = l.Receive(ctx, 0)
+			if err == nil {
 				err = l.Release(2)
 			}
 		}
@@ -141,18 +147,18 @@ func (s *survivors) listener(t *testing.T, session *ipc.Session, queue ipc.Queue
 	return l
 }
 
-// await waits until the listener has a sample. Only the library can wake it.
-func (l *listener) await(t *testing.T, seat int, number uint64) {
+// await waits until the subscriber has a sample. Only the library can wake it.
+func (l *asyncSubscriber) await(t *testing.T, id int, number uint64) {
 	t.Helper()
-	testkit.Eventually(t, func() bool { return l.Newest(seat) >= number || l.failed.Load() })
+	testkit.Eventually(t, func() bool { return l.Newest(id) >= number || l.failed.Load() })
 }
 
-// finish checks the listener's accounts, and that it has been told of every end
+// finish checks the subscriber's accounts, and that it has been told of every end
 // but those of the publishers that remain.
-func (l *listener) finish(t *testing.T, remain int) {
+func (l *asyncSubscriber) finish(t *testing.T, remain int) {
 	t.Helper()
 	l.stop()
 	testkit.Equal(t, "publishers", l.Subscriber.Stats().Publishers, remain)
 	testkit.OK(t, l.Finish())
-	testkit.Equal(t, "publishers heard whose end was not", l.Open(), remain)
+	testkit.Equal(t, "publishers heard whose end was not", l.Unended(), remain)
 }

@@ -17,31 +17,36 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/internal/testkit/oracle"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
 // victim is the child that runs a script. Its methods end it when they fail.
 type victim struct {
-	parent  *testkit.Parent
-	dir     string
-	book    *oracle.Book
-	author  *oracle.Author
-	session *ipc.Session
-	readers []*oracle.Reader
-	blow    blow
+	parent    *testkit.Parent
+	dir       string
+	journal   *oracle.Journal
+	writer    *oracle.Writer
+	session   *ipc.Session
+	readers   []*oracle.Reader
+	injection injection
 
 	mu      sync.Mutex
-	reached map[string]int // nil until the script has exposed it
+	reached map[string]int // nil until the script has armed it
 	hooks   map[string]func()
 }
 
-func playVictim(p *testkit.Parent) error {
+// runVictim runs a script, checks for leaks, and reports the points that it reached.
+func runVictim(p *testkit.Parent) error {
 	v := &victim{
-		parent: p, dir: p.Args[0], book: must(oracle.Open(p.Args[1])), hooks: map[string]func(){},
-		blow: blow{p.Args[3], p.Int(4), syscall.Signal(p.Int(5))},
+		parent:    p,
+		dir:       p.Args[0],
+		journal:   must(oracle.Open(p.Args[1])),
+		injection: injection{p.Args[3], p.Int(4), syscall.Signal(p.Int(5))},
+		hooks:     map[string]func(){},
 	}
-	v.author = v.book.Author(victimSeat)
+	v.writer = v.journal.Writer(victimID)
 	before := testkit.Count()
 	fault.Handle(v.visit)
 	scenarios[p.Args[2]].script(v)
@@ -50,10 +55,12 @@ func playVictim(p *testkit.Parent) error {
 		check(errors.Join(r.Subscriber.Close(), r.Release(0)))
 	}
 
-	for deadline := time.Now().Add(testkit.Patience / 2); testkit.Count() != before; time.Sleep(time.Millisecond) {
+	deadline := time.Now().Add(testkit.Timeout / 2)
+	for testkit.Count() != before {
 		if time.Now().After(deadline) {
 			return fmt.Errorf("leak: the victim used %+v, and now uses %+v", before, testkit.Count())
 		}
+		time.Sleep(time.Millisecond)
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -61,23 +68,27 @@ func playVictim(p *testkit.Parent) error {
 	return nil
 }
 
-func playBystander(p *testkit.Parent) error {
-	session := must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
+// runIdleSession opens a session, so that killing it leaves a dead entry.
+func runIdleSession(p *testkit.Parent) error {
+	session := ipctest.Join(p)
 	p.Send("open")
 	p.ReadLine()
 	return session.Close()
 }
 
+// visit is called at every fault point. It counts the visit, sends the signal if this is
+// the time for it, and runs any hook.
 func (v *victim) visit(point string) {
 	v.mu.Lock()
 	hook := v.hooks[point]
 	delete(v.hooks, point)
 	if v.reached != nil {
-		if v.reached[point]++; point == v.blow.point && v.reached[point] == v.blow.visit {
-			v.parent.Send("struck")
+		v.reached[point]++
+		if point == v.injection.point && v.reached[point] == v.injection.visit {
+			v.parent.Send("signalled")
 			// To this very thread, which then runs no further instruction.
 			runtime.LockOSThread()
-			check(unix.Tgkill(os.Getpid(), unix.Gettid(), v.blow.signal))
+			check(unix.Tgkill(os.Getpid(), unix.Gettid(), v.injection.signal))
 			runtime.UnlockOSThread()
 		}
 	}
@@ -87,8 +98,8 @@ func (v *victim) visit(point string) {
 	}
 }
 
-// expose makes points count from here on. What a script does before is set-up.
-func (v *victim) expose() {
+// arm makes points count from here on. What a script does before is set-up.
+func (v *victim) arm() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.reached = map[string]int{}
@@ -114,7 +125,7 @@ func (v *victim) ask(requests ...string) {
 // onceAsleep asks when the victim's next wait is about to enter the kernel.
 func (v *victim) onceAsleep(request string) { v.on("bell/sleeping", func() { v.ask(request) }) }
 
-func (v *victim) open() { v.session = must(ipc.Open(ipc.Config{Dir: v.dir, Name: "victim"})) }
+func (v *victim) open() { v.session = ipctest.JoinWith(v.parent, ipc.Config{Name: "victim"}) }
 
 func (v *victim) publisher(cfg ipc.PublisherConfig) *ipc.Publisher {
 	return must(v.session.DeclarePublisher(oracle.Key, cfg))
@@ -122,12 +133,12 @@ func (v *victim) publisher(cfg ipc.PublisherConfig) *ipc.Publisher {
 
 func (v *victim) publish(pub *ipc.Publisher, times int, m oracle.Message) {
 	for range times {
-		check(v.author.Publish(context.Background(), pub, m))
+		check(v.writer.Publish(context.Background(), pub, m))
 	}
 }
 
 func (v *victim) subscriber(queue ipc.Queue, lossless bool) *oracle.Reader {
-	r := must(v.book.Subscribe(v.session, ipc.SubscriberConfig{Queue: queue}, victimSeat, lossless))
+	r := must(v.journal.Subscribe(v.session, ipc.SubscriberConfig{Queue: queue}, victimID, lossless))
 	v.readers = append(v.readers, r)
 	return r
 }

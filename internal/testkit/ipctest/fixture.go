@@ -47,6 +47,12 @@ func NewUnchecked(t testing.TB) *Fixture {
 	return &Fixture{T: t, Ctx: testkit.Context(t), Dir: t.TempDir(), Log: log}
 }
 
+// In returns the same domain for a subtest, so that what is opened through the
+// result is closed when the subtest ends.
+func (f *Fixture) In(t testing.TB) *Fixture {
+	return &Fixture{T: t, Ctx: f.Ctx, Dir: f.Dir, Log: f.Log}
+}
+
 // Open returns a new session in the domain.
 func (f *Fixture) Open() *ipc.Session {
 	f.T.Helper()

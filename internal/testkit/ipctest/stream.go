@@ -20,10 +20,11 @@ func Sized(i int) int {
 	return hash % 200
 }
 
+// Always is the counterpart of [Sized] for a stream whose messages all have one size.
 func Always(size int) func(int) int { return func(int) int { return size } }
 
-// Send publishes messages from to to, each with its number as its pattern. It
-// returns the sum of the subscribers reached.
+// Send publishes the messages numbered from through to, each with its number as the
+// seed of its pattern. It returns the sum of the subscribers reached.
 func Send(ctx context.Context, pub *ipc.Publisher, from, to int, size func(int) int) (total int, err error) {
 	for i := from; i <= to; i++ {
 		l, err := pub.Loan(ctx, size(i))
@@ -32,7 +33,8 @@ func Send(ctx context.Context, pub *ipc.Publisher, from, to int, size func(int) 
 		}
 		Fill(l.Bytes(), uint64(i))
 		reached, err := pub.Publish(ctx, l)
-		if total += reached; err != nil {
+		total += reached
+		if err != nil {
 			return total, err
 		}
 	}
@@ -44,17 +46,19 @@ func Intact(s ipc.Sample, size func(int) int) error {
 	return Verify(s.Payload(), s.Sequence(), size(int(s.Sequence())))
 }
 
-// Consume receives, checks and releases messages from to to, with none missed.
+// Consume receives, checks and releases the messages numbered from through to. None may be missed.
 func Consume(ctx context.Context, sub *ipc.Subscriber, from, to int, size func(int) int) error {
 	for i := from; i <= to; i++ {
 		s, err := sub.Recv(ctx)
 		if err != nil {
 			return fmt.Errorf("receiving message %d: %w", i, err)
 		}
-		if err = Intact(s, size); s.Sequence() != uint64(i) || s.Missed() != 0 {
+		err = Intact(s, size)
+		if s.Sequence() != uint64(i) || s.Missed() != 0 {
 			err = fmt.Errorf("got message %d with %d missed, want %d", s.Sequence(), s.Missed(), i)
 		}
-		if s.Release(); err != nil {
+		s.Release()
+		if err != nil {
 			return err
 		}
 	}

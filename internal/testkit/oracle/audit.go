@@ -6,25 +6,30 @@ import (
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
-// totals are the book's, over all seats, before a look at a subscriber.
-type totals struct{ doubted, settled int64 }
+// totals are the journal's counts, summed over all writers.
+type totals struct{ indeterminate, settled int64 }
 
-func (b *Book) before() totals { return totals{b.load(doubted).sum(), b.load(settled).sum()} }
+func (j *Journal) totals() totals {
+	return totals{j.load(indeterminate).sum(), j.load(settled).sum()}
+}
 
-// Audit checks the subscriber's counts against the book.
+// Audit checks the subscriber's counts against the journal.
 func (r *Reader) Audit() error { return r.audit(r.Subscriber.Stats) }
 
-// audit needs nobody to stand still. Between any two looks, the subscriber's total
+// audit checks the counts while publishing goes on. Between any two looks, their total
 // must grow by at least the samples whose publish began and succeeded between
 // them, and by at most those whose publish overlapped them. low and high keep the
 // tightest of those bounds over all earlier looks, the declaration included.
 func (r *Reader) audit(look func() ipc.SubscriberStats) error {
-	before := r.book.before()
+	before := r.journal.totals()
 	stats := look()
-	started, unsure := r.book.load(begun).sum(), r.book.load(doubted).sum()
+	started := r.journal.load(begun).sum()
+	unsure := r.journal.load(indeterminate).sum()
 
 	total := int64(stats.Received+stats.Missed) + int64(stats.Waiting)
-	switch least, most := r.low+before.settled-unsure, r.high+started; {
+	least := r.low + before.settled - unsure
+	most := r.high + started
+	switch {
 	case total < least || total > most:
 		return fmt.Errorf("%w: %+v add up to %d, but between %d and %d were published to it", ErrCount, stats, total, least, most)
 	case stats.Received != r.received || stats.Held != len(r.held) || stats.Missed < r.missed:
@@ -33,6 +38,7 @@ func (r *Reader) audit(look func() ipc.SubscriberStats) error {
 	case r.lossless && stats.Missed != 0:
 		return fmt.Errorf("%w: a lossless subscriber has %+v", ErrCount, stats)
 	}
-	r.low, r.high = max(r.low, total-started+before.doubted), min(r.high, total-before.settled)
+	r.low = max(r.low, total-started+before.indeterminate)
+	r.high = min(r.high, total-before.settled)
 	return nil
 }

@@ -9,11 +9,11 @@ import (
 
 // label starts a payload, and says what the sample is.
 type label struct {
-	checksum       uint64 // of all the bytes after it
-	seat, priority uint64
-	number         uint64
-	previous       uint64    // the author's last sample of this priority, or 0
-	after          positions // publishes that had returned before this one began
+	checksum     uint64 // of all the bytes after it
+	id, priority uint64
+	number       uint64
+	previous     uint64    // the writer's last sample of this priority, or 0
+	after        positions // publishes that had returned before this one began
 }
 
 // MinSize is the size of the smallest payload.
@@ -26,7 +26,7 @@ func checksum(payload []byte) uint64 { return xxhash.Sum64(payload[8:]) }
 // write fills a payload so that no word is left from the buffer's last use.
 func (l label) write(payload []byte) {
 	*labelOf(payload) = l
-	word := l.number*Seats + l.seat
+	word := l.number*MaxIDs + l.id
 	for rest := payload[MinSize:]; len(rest) >= 8; rest = rest[8:] {
 		word = word*6364136223846793005 + 1
 		binary.LittleEndian.PutUint64(rest, word)

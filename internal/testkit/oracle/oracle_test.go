@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -15,29 +16,31 @@ type trial struct {
 	*Reader
 	t       *testing.T
 	pubs    [2]*ipc.Publisher
-	authors [2]*Author
+	writers [2]*Writer
 }
 
 func newTrial(t *testing.T, lossless bool) *trial {
-	book := testkit.Must(Create(filepath.Join(t.TempDir(), "book")))
-	session := testkit.Must(ipc.Open(ipc.Config{Dir: t.TempDir()}))
-	x := &trial{t: t, Reader: testkit.Must(book.Subscribe(session, ipc.SubscriberConfig{Queue: ipc.FIFO(8)}, 0, lossless))}
-	for seat := range x.pubs {
-		x.pubs[seat], x.authors[seat] = testkit.Must(session.DeclarePublisher(Key, ipc.PublisherConfig{})), book.Author(seat)
+	f := ipctest.New(t)
+	journal := testkit.CloseAtEnd(t, testkit.Must(Create(filepath.Join(t.TempDir(), "journal"))))
+	session := f.Open()
+	x := &trial{t: t, Reader: testkit.Must(journal.Subscribe(session, ipc.SubscriberConfig{Queue: ipc.FIFO(8)}, 0, lossless))}
+	for id := range x.pubs {
+		x.pubs[id] = testkit.Must(session.DeclarePublisher(Key, ipc.PublisherConfig{}))
+		x.writers[id] = journal.Writer(id)
 	}
-	t.Cleanup(func() { testkit.OK(t, errors.Join(session.Close(), book.Close())) })
+	testkit.CloseAtEnd(t, x.Subscriber)
 	return x
 }
 
-func (x *trial) publish(seat, priority int) {
-	testkit.OK(x.t, x.authors[seat].Publish(x.t.Context(), x.pubs[seat], Message{Priority: priority}))
+func (x *trial) publish(id, priority int) {
+	testkit.OK(x.t, x.writers[id].Publish(x.t.Context(), x.pubs[id], Message{Priority: priority}))
 }
 
 // publishAndKeep returns the publisher's own view of the sample.
 func (x *trial) publishAndKeep() []byte {
 	loan := testkit.Must(x.pubs[0].TryLoan(2 * MinSize))
 	payload := loan.Bytes()
-	testkit.OK(x.t, x.authors[0].send(Message{}, func() (int, error) { return x.pubs[0].TryPublish(loan) }, payload))
+	testkit.OK(x.t, x.writers[0].send(Message{}, func() (int, error) { return x.pubs[0].TryPublish(loan) }, payload))
 	return payload
 }
 
@@ -45,6 +48,7 @@ func (x *trial) publishAndKeep() []byte {
 func (x *trial) show(places ...int) error {
 	return x.take(func() (shown []ipc.Sample, err error) {
 		all := make([]ipc.Sample, 8)
+		x.t.Cleanup(func() { ipc.ReleaseAll(all) })
 		n, err := x.Subscriber.RecvBatch(x.t.Context(), all)
 		for _, place := range places {
 			shown = append(shown, all[place])
@@ -68,6 +72,7 @@ func (x *trial) miscount(missed uint64, waiting int) error {
 	})
 }
 
+// Each case breaks one promise, or none, and the reader must say which.
 func TestVerdicts(t *testing.T) {
 	for _, c := range []struct {
 		name     string
@@ -128,9 +133,9 @@ func TestVerdicts(t *testing.T) {
 			x.publish(0, 0)
 			return x.miscount(1, 0)
 		}},
-		{"lost after a death that left a doubt", false, ErrCount, func(x *trial) error {
-			x.book.seats[1].begun.Add(5)
-			x.book.Vacate(1)
+		{"lost after a death within a publish", false, ErrCount, func(x *trial) error {
+			x.journal.byWriter[1].begun.Add(5)
+			x.journal.MarkDead(1)
 			testkit.OK(x.t, x.Audit())
 			x.publish(0, 0)
 			return x.miscount(0, -1)

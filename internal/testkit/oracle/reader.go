@@ -22,14 +22,14 @@ var (
 type Reader struct {
 	Subscriber *ipc.Subscriber
 
-	book     *Book
-	tally    int
+	journal  *Journal
+	id       int
 	lossless bool
 
 	declared positions             // later samples began after the declaration
 	passed   [Priorities]positions // what can no longer come in order
 	last     [Priorities]positions
-	newest   [Seats]atomic.Uint64
+	newest   [MaxIDs]atomic.Uint64
 	ended    map[ipc.Source]bool // of all that it has heard
 	held     []heldSample
 
@@ -42,17 +42,19 @@ type heldSample struct {
 	label label
 }
 
-// Subscribe declares a subscriber. It counts what it verifies in one of [Seats]
-// tallies. If lossless, any miss is an error.
-func (b *Book) Subscribe(s *ipc.Session, cfg ipc.SubscriberConfig, tally int, lossless bool) (*Reader, error) {
-	r := &Reader{book: b, tally: tally, lossless: lossless, ended: map[ipc.Source]bool{}}
-	before := b.before()
+// Subscribe declares a subscriber, and returns its reader. What that verifies is counted
+// under its ID. If lossless, any miss is an error.
+func (j *Journal) Subscribe(s *ipc.Session, cfg ipc.SubscriberConfig, id int, lossless bool) (*Reader, error) {
+	r := &Reader{journal: j, id: id, lossless: lossless, ended: map[ipc.Source]bool{}}
+	before := j.totals()
 	sub, err := s.DeclareSubscriber(Key, cfg)
 	if err != nil {
 		return nil, err
 	}
-	r.Subscriber, r.declared = sub, b.load(begun)
-	r.low, r.high = before.doubted-r.declared.sum(), -before.settled
+	r.Subscriber = sub
+	r.declared = j.load(begun)
+	r.low = before.indeterminate - r.declared.sum()
+	r.high = -before.settled
 	return r, nil
 }
 
@@ -78,7 +80,8 @@ func (r *Reader) Finish() error {
 		err := r.take(func() ([]ipc.Sample, error) { return one(r.Subscriber.TryRecv()) })
 		if errors.Is(err, ipc.ErrEmpty) {
 			return r.Audit()
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -86,12 +89,14 @@ func (r *Reader) Finish() error {
 
 func one(sample ipc.Sample, err error) ([]ipc.Sample, error) { return []ipc.Sample{sample}, err }
 
+// take calls receive, and checks the samples or the end that it returns.
 func (r *Reader) take(receive func() ([]ipc.Sample, error)) error {
-	queued := r.book.load(returned)
+	queued := r.journal.load(returned)
 	samples, err := receive()
 	if end, ok := errors.AsType[*ipc.EndError](err); ok {
 		return r.end(end.Source)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	for _, sample := range samples {
@@ -110,7 +115,7 @@ func (r *Reader) end(source ipc.Source) error {
 	return nil
 }
 
-// check takes a sample from a receive that began after queued were published.
+// check verifies and holds a sample. Its receive began after the publishes in queued had returned.
 func (r *Reader) check(sample ipc.Sample, queued positions) error {
 	l, intact := readLabel(sample.Payload())
 	r.held = append(r.held, heldSample{sample, l})
@@ -119,13 +124,14 @@ func (r *Reader) check(sample ipc.Sample, queued positions) error {
 		return fmt.Errorf("%w: %d bytes at priority %d, labelled %+v", ErrTorn, len(sample.Payload()), sample.Priority(), l)
 	case r.ended[sample.Source()]:
 		return fmt.Errorf("%w: %+v came after its publisher's end", ErrOrder, l)
-	case l.number <= r.passed[l.priority][l.seat]:
+	case l.number <= r.passed[l.priority][l.id]:
 		return fmt.Errorf("%w: %+v came twice, or after one that it should precede", ErrOrder, l)
-	case r.lossless && l.previous > max(r.declared[l.seat], r.last[l.priority][l.seat]):
+	case r.lossless && l.previous > max(r.declared[l.id], r.last[l.priority][l.id]):
 		return fmt.Errorf("%w: %+v came without the previous one", ErrCount, l)
 	}
 	r.passed[l.priority].raise(l.after)
-	r.passed[l.priority][l.seat], r.last[l.priority][l.seat] = l.number, l.number
+	r.passed[l.priority][l.id] = l.number
+	r.last[l.priority][l.id] = l.number
 	for higher := l.priority + 1; higher < Priorities; higher++ {
 		r.passed[higher].raise(l.after)
 		r.passed[higher].raise(queued)
@@ -133,22 +139,23 @@ func (r *Reader) check(sample ipc.Sample, queued positions) error {
 	r.ended[sample.Source()] = false
 	r.received++
 	r.missed += sample.Missed()
-	r.newest[l.seat].Store(max(l.number, r.newest[l.seat].Load()))
-	r.book.verified[r.tally].Add(1)
+	r.newest[l.id].Store(max(l.number, r.newest[l.id].Load()))
+	r.journal.verified[r.id].Add(1)
 	return nil
 }
 
+// raise moves each position forward to at least the one in to.
 func (p *positions) raise(to positions) {
 	for i := range p {
 		p[i] = max(p[i], to[i])
 	}
 }
 
-// Newest returns the highest number received from a seat. Any goroutine may call it.
-func (r *Reader) Newest(seat int) uint64 { return r.newest[seat].Load() }
+// Newest returns the highest number received from a writer. Any goroutine may call it.
+func (r *Reader) Newest(id int) uint64 { return r.newest[id].Load() }
 
-// Open returns how many publishers have been heard, and have not been seen to end.
-func (r *Reader) Open() (n int) {
+// Unended returns how many publishers have been heard, and have not been seen to end.
+func (r *Reader) Unended() (n int) {
 	for _, ended := range r.ended {
 		if !ended {
 			n++

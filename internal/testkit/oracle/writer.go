@@ -6,15 +6,15 @@ import (
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
-// Author publishes from one seat, on one goroutine at a time.
-type Author struct {
-	book *Book
-	seat int
-	last [Priorities]uint64
+// Writer publishes labelled samples, on one goroutine at a time.
+type Writer struct {
+	journal *Journal
+	id      int
+	last    [Priorities]uint64
 }
 
-// Author takes a seat that is new, or whose last author has finished or been vacated.
-func (b *Book) Author(seat int) *Author { return &Author{book: b, seat: seat} }
+// Writer returns a writer for an ID that is new, or whose last writer has finished or been marked dead.
+func (j *Journal) Writer(id int) *Writer { return &Writer{journal: j, id: id} }
 
 // Message is one call's worth of samples.
 type Message struct {
@@ -37,13 +37,13 @@ func (m Message) options() (opts []ipc.Option) {
 }
 
 // Publish loans, fills and publishes.
-func (a *Author) Publish(ctx context.Context, pub *ipc.Publisher, m Message) error {
+func (w *Writer) Publish(ctx context.Context, pub *ipc.Publisher, m Message) error {
 	if m.Batch == 0 {
 		loan, err := pub.Loan(ctx, m.size())
 		if err != nil {
 			return err
 		}
-		return a.send(m, func() (int, error) { return pub.Publish(ctx, loan, m.options()...) }, loan.Bytes())
+		return w.send(m, func() (int, error) { return pub.Publish(ctx, loan, m.options()...) }, loan.Bytes())
 	}
 	loans := make([]ipc.Loan, m.Batch)
 	n, err := pub.LoanBatch(ctx, m.size(), loans)
@@ -54,27 +54,30 @@ func (a *Author) Publish(ctx context.Context, pub *ipc.Publisher, m Message) err
 	for i := range payloads {
 		payloads[i] = loans[i].Bytes()
 	}
-	return a.send(m, func() (int, error) { return pub.PublishBatch(ctx, loans[:n], m.options()...) }, payloads...)
+	return w.send(m, func() (int, error) { return pub.PublishBatch(ctx, loans[:n], m.options()...) }, payloads...)
 }
 
 // Put publishes one sample with [ipc.Session.Put].
-func (a *Author) Put(ctx context.Context, s *ipc.Session, m Message) error {
+func (w *Writer) Put(ctx context.Context, s *ipc.Session, m Message) error {
 	payload := make([]byte, m.size())
-	return a.send(m, func() (int, error) { return s.Put(ctx, Key, payload, m.options()...) }, payload)
+	return w.send(m, func() (int, error) { return s.Put(ctx, Key, payload, m.options()...) }, payload)
 }
 
-func (a *Author) send(m Message, publish func() (int, error), payloads ...[]byte) error {
-	s, last := &a.book.seats[a.seat], &a.last[m.Priority]
-	l := label{seat: uint64(a.seat), priority: uint64(m.Priority), number: s.begun.Load(), after: a.book.load(returned)}
+// send labels the payloads, and records the start and the outcome of their publish.
+func (w *Writer) send(m Message, publish func() (int, error), payloads ...[]byte) error {
+	s := &w.journal.byWriter[w.id]
+	last := &w.last[m.Priority]
+	l := label{id: uint64(w.id), priority: uint64(m.Priority), number: s.begun.Load(), after: w.journal.load(returned)}
 	for _, payload := range payloads {
 		l.number++
-		l.previous, *last = *last, l.number
+		l.previous = *last
+		*last = l.number
 		l.write(payload)
 	}
 	s.begun.Swap(l.number)
 	if _, err := publish(); err != nil {
 		*last = 0
-		a.book.Vacate(a.seat)
+		w.journal.MarkDead(w.id)
 		return err
 	}
 	s.returned.Swap(l.number)
