@@ -13,22 +13,22 @@ import (
 
 // echo COUNT answers each sample, and call COUNT waits for each answer.
 var (
-	echo = action("echo", func(s *stage, w words) error {
+	echo = action("echo", func(s *state, w words) error {
 		for range w.int(0) {
 			testkit.Must(s.sub.Recv(ctx)).Release()
 			testkit.Must(s.pub.Put(ctx, nil))
 		}
 		return nil
 	})
-	call = action("call", func(s *stage, w words) error {
+	call = action("call", func(s *state, w words) error {
 		for range w.int(0) {
 			testkit.Must(s.pub.Put(ctx, nil))
 			testkit.Must(s.sub.Recv(ctx)).Release()
 		}
 		return nil
 	})
-	// switches gives how often the process has left its CPU by choice.
-	switches = define("switches", func(*stage, words) (any, error) {
+	// switches returns how often the process has left its CPU by choice.
+	switches = define("switches", func(*state, words) (any, error) {
 		var used unix.Rusage
 		err := unix.Getrusage(unix.RUSAGE_SELF, &used)
 		return used.Nvcsw, err
@@ -36,7 +36,7 @@ var (
 )
 
 func firstCPU() string {
-	return strings.FieldsFunc(status(os.Getpid(), "Cpus_allowed_list"), unicode.IsPunct)[0]
+	return strings.FieldsFunc(testkit.ProcStatus(os.Getpid(), "Cpus_allowed_list"), unicode.IsPunct)[0]
 }
 
 func TestOneProcessor(t *testing.T) {
@@ -49,22 +49,23 @@ func TestOneProcessor(t *testing.T) {
 		"one CPU, GOMAXPROCS=4": {Env: []string{"GOMAXPROCS=4"}, Under: pinned},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t)
-			s.options = options
-			caller := s.subscriber("answer", "fifo", 1).do(publish, "call")
-			echoer := s.subscriber("call", "fifo", 1).do(publish, "answer")
+			f := newParallelFixture(t)
+			f.options = options
+			caller := f.subscriber("answer", "fifo", 1).do(declarePublisher, "call")
+			echoer := f.subscriber("call", "fifo", 1).do(declarePublisher, "answer")
 			before := caller.number(switches) + echoer.number(switches)
 			echoer.do("begin", echo, count)
 			caller.do(call, count)
 			echoer.do("finish")
 			// A waiter that spun until the kernel took its CPU would never give it up.
-			if gaveWay := caller.number(switches) + echoer.number(switches) - before; options.Under != nil && gaveWay < count/2 {
+			gaveWay := caller.number(switches) + echoer.number(switches) - before
+			if options.Under != nil && gaveWay < count/2 {
 				t.Errorf("the two gave way only %d times in %d round trips", gaveWay, count)
 			}
 
-			both := s.subscriber("own", "fifo", 1).do(publish, "own")
+			both := f.subscriber("own", "fifo", 1).do(declarePublisher, "own")
 			both.do("begin", send, 1, count, 100).do(consume, 1, count, 100)
-			both.gives(count, "finish")
+			both.expectResult(count, "finish")
 		})
 	}
 }

@@ -16,9 +16,10 @@ import (
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
-// twoSeconds passes on the actor's own timers, which fire in order however busy
-// the machine is. Stats then waits for whatever the session has begun.
-var twoSeconds = action("two-seconds", func(s *stage, _ words) error {
+// awaitUpkeep lets the session's periodic upkeep run. It sleeps on the process's own timers,
+// which fire in order however busy the machine is. Stats then waits for whatever the
+// session has begun.
+var awaitUpkeep = action("awaitUpkeep", func(s *state, _ words) error {
 	time.Sleep(2 * time.Second)
 	if s.sub != nil {
 		s.sub.Stats()
@@ -29,22 +30,29 @@ var twoSeconds = action("two-seconds", func(s *stage, _ words) error {
 })
 
 // parts are what can be deleted, relative to an entry.
-var parts = map[string]string{"domain": "..", "entry": ".", "bell": "bell", "socket": "socket", "inquiries": "inquiries", "declarations": "declarations"}
+var parts = map[string]string{
+	"domain":       "..",
+	"entry":        ".",
+	"bell":         "bell",
+	"socket":       "socket",
+	"inquiries":    "inquiries",
+	"declarations": "declarations",
+}
 
-func (s *scene) delete(part string, of ...actor) {
-	s.t.Helper()
+func (f *fixture) delete(part string, of ...process) {
+	f.T.Helper()
 	var paths []string
 	for _, a := range of {
-		entry := s.entryOf(a)
+		entry := f.entryOf(a)
 		if entry == "" {
-			s.t.Fatalf("%s has no entry", a.name)
+			f.T.Fatalf("%s has no entry", a.name)
 		}
 		paths = append(paths, filepath.Join(entry, parts[part]))
 	}
 	for _, path := range slices.Compact(paths) {
 		// A session that enters again meanwhile leaves the domain not empty.
 		if err := os.RemoveAll(path); !errors.Is(err, unix.ENOTEMPTY) {
-			testkit.OK(s.t, err)
+			testkit.OK(f.T, err)
 		}
 	}
 }
@@ -57,71 +65,73 @@ func TestDeletionWhileInUse(t *testing.T) {
 				continue
 			}
 			t.Run(part+" of "+side, func(t *testing.T) {
-				s := newScene(t)
-				pair := []actor{s.publisher("k"), s.subscriber("k", "fifo", 4)}
-				pair[0].gives(1, say, "linked")
-				pair[1].takes("linked")
-				publishers := []actor{pair[0]}
+				f := newParallelFixture(t)
+				pair := []process{f.publisher("k"), f.subscriber("k", "fifo", 4)}
+				pair[0].expectResult(1, putTexts, "linked")
+				pair[1].expectOnly("linked")
+				publishers := []process{pair[0]}
 				for range 3 {
-					publishers = s.surviveDeletion(publishers, pair[1], func() { s.delete(part, pair[span[0]:span[1]]...) })
+					publishers = f.surviveDeletion(publishers, pair[1], func() { f.delete(part, pair[span[0]:span[1]]...) })
 				}
 				together(append(publishers, pair[1]), closeSession)
-				s.expectEntries(0)
+				f.expectEntries(0)
 			})
 		}
 	}
 }
 
-// surviveDeletion returns the publishers and one more, so that the subscriber
-// ends up with a link through each entry that it has had.
-func (s *scene) surviveDeletion(publishers []actor, sub actor, deleteNow func()) []actor {
+// surviveDeletion deletes something, and checks that old and new peers all still work. It
+// returns the publishers and one more, so that the subscriber ends up with a link through
+// each entry that it has had.
+func (f *fixture) surviveDeletion(publishers []process, sub process, deleteNow func()) []process {
 	pub := publishers[0]
-	sub.do("begin", hear)
+	sub.do("begin", recv)
 	deleteNow()
-	pub.gives(1, say, "at-once")
-	sub.gives("at-once", "finish")
+	pub.expectResult(1, putTexts, "at-once")
+	sub.expectResult("at-once", "finish")
 
 	// Newcomers arrive while the others may be absent, and all then wait.
-	newPub, newSub := s.publisher("k"), s.subscriber("k", "ring", 64)
+	newPub := f.publisher("k")
+	newSub := f.subscriber("k", "ring", 64)
 	publishers = append(publishers, newPub)
-	together([]actor{sub, newSub}, "begin", hear)
-	together(append([]actor{sub}, publishers...), twoSeconds)
-	newPub.gives(2, say, "found")
-	sub.gives("found", "finish")
-	newSub.gives("found", "finish")
+	together([]process{sub, newSub}, "begin", recv)
+	together(append([]process{sub}, publishers...), awaitUpkeep)
+	newPub.expectResult(2, putTexts, "found")
+	sub.expectResult("found", "finish")
+	newSub.expectResult("found", "finish")
 
 	// Order holds between links of every age.
-	var said []string
+	var texts []string
 	for i := range 4 * len(publishers) {
-		said = append(said, fmt.Sprint(i))
-		publishers[i%len(publishers)].gives(2, say, i)
+		texts = append(texts, fmt.Sprint(i))
+		publishers[i%len(publishers)].expectResult(2, putTexts, i)
 	}
-	sub.takes(said...)
-	newSub.takes(said...)
+	sub.expectOnly(texts...)
+	newSub.expectOnly(texts...)
 	newSub.do(closeSession)
 
 	// Either end wakes the other, over each link.
 	for _, p := range publishers {
-		p.do("begin", say, 0, 1, 2, 3, 4, 5)
-		testkit.Eventually(s.t, func() bool { return strings.Fields(sub.ask(counts))[2] == "4" })
+		p.do("begin", putTexts, 0, 1, 2, 3, 4, 5)
+		testkit.Eventually(f.T, func() bool { return strings.Fields(sub.ask(counts))[2] == "4" })
 		for i := range 6 {
-			sub.gives(i, hear)
+			sub.expectResult(i, recv)
 		}
-		p.gives(1, "finish")
+		p.expectResult(1, "finish")
 	}
 
 	// Declared means connected, even to a process that is stopped.
 	pub.Stop()
 	sub.Stop()
-	late := s.subscriber("k", "fifo", 4)
-	late.gives(2, put, "k", "first")
+	late := f.subscriber("k", "fifo", 4)
+	late.expectResult(2, sessionPut, "k", "first")
 	pub.Continue()
-	pub.gives(2, say, "second")
+	pub.expectResult(2, putTexts, "second")
 	sub.Continue()
-	sub.takes("first", "second")
-	late.takes("first", "second")
+	sub.expectOnly("first", "second")
+	late.expectOnly("first", "second")
 	late.do(closeSession)
-	sub.gives(fmt.Sprint(strings.Fields(sub.ask(counts))[0], " 0 0 ", len(publishers)), counts)
+	sub.expectResult(fmt.Sprint(strings.Fields(sub.ask(counts))[0], " 0 0 ", len(publishers)), counts)
 	return publishers
 }
 
@@ -131,14 +141,15 @@ func TestRemoveSurvivesDeletion(t *testing.T) {
 	for name, keys := range map[string][]string{"one expression": {"a"}, "all of them": {"a", "b"}} {
 		for _, looked := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, ", absence seen: ", looked), func(t *testing.T) {
-				s := newScene(t)
-				pub, sub := s.start().do(open), s.subscriber("a", "fifo", 4).do(add, "b")
-				pub.gives(1, put, "a", "linked")
-				sub.takes("linked")
+				f := newParallelFixture(t)
+				pub := f.start().do(open)
+				sub := f.subscriber("a", "fifo", 4).do(add, "b")
+				pub.expectResult(1, sessionPut, "a", "linked")
+				sub.expectOnly("linked")
 				sub.Stop()
-				s.delete("entry", sub)
+				f.delete("entry", sub)
 				if looked {
-					pub.do(publish, "unrelated")
+					pub.do(declarePublisher, "unrelated")
 				}
 				pub.Stop()
 				sub.Continue()
@@ -146,65 +157,68 @@ func TestRemoveSurvivesDeletion(t *testing.T) {
 					sub.do(remove, key)
 				}
 				pub.Continue()
-				pub.gives(0, put, "a", "removed")
-				pub.gives(2-len(keys), put, "b", "kept")
+				pub.expectResult(0, sessionPut, "a", "removed")
+				pub.expectResult(2-len(keys), sessionPut, "b", "kept")
 			})
 		}
 	}
 }
 
 func TestRemoveReachesAPublisherThatWasAbsent(t *testing.T) {
-	s := newScene(t)
-	pub, sub := s.publisher("k"), s.subscriber("k", "fifo", 4)
-	pub.gives(1, say, "linked")
+	f := newParallelFixture(t)
+	pub := f.publisher("k")
+	sub := f.subscriber("k", "fifo", 4)
+	pub.expectResult(1, putTexts, "linked")
 	pub.Stop()
-	s.delete("domain", pub)
+	f.delete("domain", pub)
 	sub.do(remove, "k")
 	pub.Continue()
-	pub.do(twoSeconds).gives(0, say, "removed")
+	pub.do(awaitUpkeep).expectResult(0, putTexts, "removed")
 }
 
 func TestDeathIsSeenAfterDeletion(t *testing.T) {
-	s := newScene(t)
-	pub, sub := s.publisher("k"), s.subscriber("k", "ends", 4)
-	pub.gives(1, say, "last")
-	s.delete("domain", pub)
-	together([]actor{pub, sub}, twoSeconds)
+	f := newParallelFixture(t)
+	pub := f.publisher("k")
+	sub := f.subscriber("k", "ends", 4)
+	pub.expectResult(1, putTexts, "last")
+	f.delete("domain", pub)
+	together([]process{pub, sub}, awaitUpkeep)
 	pub.Kill()
-	sub.gives("last", hear)
-	sub.gives(ipc.Died, hear)
+	sub.expectResult("last", recv)
+	sub.expectResult(ipc.Died, recv)
 	sub.do(closeSession)
-	s.expectEntries(0)
+	f.expectEntries(0)
 }
 
 func TestLinkThatWasWaitingSurvivesDeletion(t *testing.T) {
-	s := newScene(t)
-	sub := s.subscriber("k", "fifo", 4)
+	f := newParallelFixture(t)
+	sub := f.subscriber("k", "fifo", 4)
 	sub.Stop()
-	s.publisher("k").do(say, "early").do(closeSession)
-	s.delete("domain", sub)
+	f.publisher("k").do(putTexts, "early").do(closeSession)
+	f.delete("domain", sub)
 	sub.Continue()
-	sub.do(twoSeconds)
-	s.publisher("k").gives(1, say, "late")
-	sub.takes("early", "late")
+	sub.do(awaitUpkeep)
+	f.publisher("k").expectResult(1, putTexts, "late")
+	sub.expectOnly("early", "late")
 }
 
 // Compaction writes a new file, of which peers that found none know nothing.
 func TestCompactionDoesNotHideADeletion(t *testing.T) {
-	s := newScene(t)
-	pub, sub := s.start().do(open), s.subscriber("kept", "fifo", 1).do(speakers, 300)
+	f := newParallelFixture(t)
+	pub := f.start().do(open)
+	sub := f.subscriber("kept", "fifo", 1).do(declarePublishers, 300)
 	sub.Stop()
-	s.delete("declarations", sub)
-	pub.do(publish, "kept")
-	sub.Send(closeSpeakers, 300)
+	f.delete("declarations", sub)
+	pub.do(declarePublisher, "kept")
+	sub.Send(closePublishers, 300)
 	sub.Continue()
 	testkit.Must(sub.answer())
-	sub.do(twoSeconds)
-	pub.gives(1, say, "found")
+	sub.do(awaitUpkeep)
+	pub.expectResult(1, putTexts, "found")
 }
 
 // reenter COUNT loses its entry again and again. Declaring enters at once.
-var reenter = action("reenter", func(s *stage, w words) (err error) {
+var reenter = action("reenter", func(s *state, w words) (err error) {
 	for i := 0; i < w.int(0) && err == nil; i++ {
 		err = errors.Join(os.Rename(s.dir, fmt.Sprint(s.dir, i)), s.sub.Add("extra"), s.sub.Remove("extra"))
 	}
@@ -213,18 +227,18 @@ var reenter = action("reenter", func(s *stage, w words) (err error) {
 
 func TestManyDeletionsCostLittle(t *testing.T) {
 	const times = 100
-	s := newScene(t)
-	sub := s.start()
+	f := newParallelFixture(t)
+	sub := f.start()
 	unopened := sub.ask(usage)
-	sub.do(open).do(subscribe, "k", "fifo", 4)
+	sub.do(open).do(declareSubscriber, "k", "fifo", 4)
 	var before, after int
 	testkit.Must(fmt.Sscan(sub.ask(usage), &before))
 	testkit.Must(fmt.Sscan(sub.do(reenter, times).ask(usage), &after))
 	if after-before > 2*times+2 { // upkeep may have entered once too
 		t.Errorf("%d deletions cost %d descriptors", times, after-before)
 	}
-	sub.do("begin", hear)
-	s.publisher("k").gives(1, say, "found")
-	sub.gives("found", "finish")
-	sub.do(closeSession).comesTo(unopened, usage)
+	sub.do("begin", recv)
+	f.publisher("k").expectResult(1, putTexts, "found")
+	sub.expectResult("found", "finish")
+	sub.do(closeSession).awaitResult(unopened, usage)
 }

@@ -1,5 +1,3 @@
-// Package situations runs package ipc in hard surroundings: shortages, other
-// users, containers, deletions and crowds. Every session is in a child process.
 package situations
 
 import (
@@ -9,10 +7,8 @@ import (
 	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
-var roles = testkit.Roles{"actor": act}
-
 func TestMain(m *testing.M) {
 	// Most of these tests wait far more than they compute.
 	testkit.Check(flag.Set("test.parallel", "40"))
-	testkit.Main(m, roles)
+	testkit.Main(m, testkit.Roles{"process": serveCommands})
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // unshare returns a command that runs another in new namespaces, or skips the test.
-func unshare(t *testing.T, flags ...string) []string {
+func unshare(t testing.TB, flags ...string) []string {
 	t.Helper()
 	if os.Geteuid() != 0 {
 		flags = append(flags, "--map-root-user")
@@ -29,18 +29,22 @@ func unshare(t *testing.T, flags ...string) []string {
 const outerMounts = "SAMEPAGE_TEST_OUTER_MOUNTS"
 
 // withOwnMounts runs the test again in a private mount namespace, and body there.
-func withOwnMounts(t *testing.T, body func(s *scene)) {
-	s, mounts := newScene(t), testkit.Must(os.Readlink("/proc/self/ns/mnt"))
-	if outer := os.Getenv(outerMounts); outer == mounts {
+func withOwnMounts(t *testing.T, body func(f *fixture)) {
+	f := newParallelFixture(t)
+	mounts := testkit.Must(os.Readlink("/proc/self/ns/mnt"))
+	outer := os.Getenv(outerMounts)
+	if outer == mounts {
 		t.Fatal("still in the machine's mount namespace")
-	} else if outer != "" {
-		body(s)
+	}
+	if outer != "" {
+		body(f)
 		return
 	}
 	argv := slices.Concat(unshare(t, "--mount", "--propagation=private"), testkit.Self())
 	cmd := exec.CommandContext(t.Context(), argv[0], append(argv[1:], "-test.timeout=3m", "-test.v", "-test.run=^"+t.Name()+"$")...)
 	cmd.Env = append(os.Environ(), outerMounts+"="+mounts)
-	switch output, err := cmd.CombinedOutput(); {
+	output, err := cmd.CombinedOutput()
+	switch {
 	case err == nil && bytes.Contains(output, []byte("--- SKIP")):
 		t.Skipf("%s", output)
 	case err != nil || !bytes.Contains(output, []byte("--- PASS")):
@@ -56,14 +60,14 @@ func mountSmall(t *testing.T, dir, mode string) {
 	t.Cleanup(func() { testkit.OK(t, unix.Unmount(dir, unix.MNT_DETACH)) })
 }
 
-var pid = define("pid", func(*stage, words) (any, error) { return os.Getpid(), nil })
+var pid = define("pid", func(*state, words) (any, error) { return os.Getpid(), nil })
 
-// container starts an actor as PID 1, with a clock that is ahead by so many seconds.
-func (s *scene) container(ahead int) actor {
-	s.t.Helper()
-	s.options.Under = unshare(s.t, "--pid", "--kill-child", "--mount-proc", "--net", "--ipc", "--time", fmt.Sprint("--monotonic=", ahead))
-	a := s.start()
-	a.gives(1, pid)
+// container starts a process as PID 1, with a clock that is ahead by so many seconds.
+func (f *fixture) container(ahead int) process {
+	f.T.Helper()
+	f.options.Under = unshare(f.T, "--pid", "--kill-child", "--mount-proc", "--net", "--ipc", "--time", fmt.Sprint("--monotonic=", ahead))
+	a := f.start()
+	a.expectResult(1, pid)
 	return a.do(open)
 }
 
@@ -71,27 +75,27 @@ func TestContainersThatShareOnlyTheDirectory(t *testing.T) {
 	t.Parallel()
 	for dying, name := range []string{"the one whose clock is ahead dies", "the other dies"} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t)
-			both := []actor{s.container(1_000_000), s.container(1000)}
-			together(both, subscribe, "k", "ends", 50)
-			together(both, publish, "k")
-			var said []string
+			f := newParallelFixture(t)
+			both := []process{f.container(1_000_000), f.container(1000)}
+			together(both, declareSubscriber, "k", "ends", 50)
+			together(both, declarePublisher, "k")
+			var texts []string
 			for i := range 100 {
-				said = append(said, fmt.Sprint(i))
-				both[i%2].gives(2, say, i)
+				texts = append(texts, fmt.Sprint(i))
+				both[i%2].expectResult(2, putTexts, i)
 			}
 			for _, a := range both {
-				a.takes(said...)
+				a.expectOnly(texts...)
 			}
 
 			survivor := both[1-dying]
-			survivor.do("begin", hear)
+			survivor.do("begin", recv)
 			both[dying].Kill()
-			survivor.gives(ipc.Died, "finish")
-			survivor.comesTo(1, subscribers)
+			survivor.expectResult(ipc.Died, "finish")
+			survivor.awaitResult(1, subscribers)
 			testkit.Eventually(t, func() bool { // its lock may go a moment after its sockets
 				survivor.do(closeSession).do(open)
-				return len(s.entries()) == 1
+				return len(f.entries()) == 1
 			})
 		})
 	}

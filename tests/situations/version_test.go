@@ -32,38 +32,39 @@ func overwrite(t *testing.T, name string, at int, with []byte) {
 }
 
 func TestPeerOfAnotherVersion(t *testing.T) {
-	s := newScene(t)
-	running := s.subscriber("other", "fifo", 1)
-	future := s.subscriber("k", "fifo", 1)
+	f := newParallelFixture(t)
+	running := f.subscriber("other", "fifo", 1)
+	future := f.subscriber("k", "fifo", 1)
 	future.Stop()
-	entry := s.entryOf(future)
+	entry := f.entryOf(future)
 	const field = `"version":`
 	at := bytes.Index(testkit.Must(os.ReadFile(entry+"/declarations")), []byte(field)) + len(field)
 	overwrite(t, entry+"/declarations", at, []byte("7"))
 	before := snapshot(entry)
 
-	newcomer := s.start()
-	testkit.Mentions(t, newcomer.fails(ipc.ErrIncompatible, open), future.name, "version 7", fmt.Sprint("version ", ipc.FormatVersion))
-	running.do(publish, "k").gives(0, say, "unheard")
-	running.logs(future.name, "version 7", fmt.Sprint("version ", ipc.FormatVersion))
+	newcomer := f.start()
+	ours := fmt.Sprint("version ", ipc.FormatVersion)
+	testkit.Mentions(t, newcomer.expectError(ipc.ErrIncompatible, open), future.name, "version 7", ours)
+	running.do(declarePublisher, "k").expectResult(0, putTexts, "unheard")
+	running.awaitLog(future.name, "version 7", ours)
 	running.do(closeSession)
-	s.expectEntries(1)
+	f.expectEntries(1)
 	testkit.Equal(t, "its entry", snapshot(entry), before)
 
 	future.Kill()
 	newcomer.do(open).do(closeSession)
-	s.expectEntries(0)
+	f.expectEntries(0)
 }
 
 func TestBellOfAnotherVersion(t *testing.T) {
-	s := newScene(t)
-	future := s.subscriber("k", "fifo", 1)
+	f := newParallelFixture(t)
+	future := f.subscriber("k", "fifo", 1)
 	future.Stop()
-	entry := s.entryOf(future)
+	entry := f.entryOf(future)
 	overwrite(t, entry+"/bell", 16, binary.NativeEndian.AppendUint32(nil, 7))
 	before := snapshot(entry)
-	pub := s.publisher("k")
-	pub.gives(0, say, "unheard")
-	pub.logs(future.name, "version 7", "version 2")
+	pub := f.publisher("k")
+	pub.expectResult(0, putTexts, "unheard")
+	pub.awaitLog(future.name, "version 7", "version 2")
 	testkit.Equal(t, "its entry", snapshot(entry), before)
 }
