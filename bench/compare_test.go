@@ -19,20 +19,26 @@ func (w work) nanosEach(n int) float64 {
 func (w work) perSlice() int {
 	w(2) // the first message makes the link
 	n := 1
-	for w.nanosEach(n)*float64(n) < float64(time.Millisecond) {
+	for {
+		if elapsed := w.nanosEach(n) * float64(n); elapsed >= float64(time.Millisecond) {
+			return n
+		}
 		n *= 2
 	}
-	return n
 }
 
-// compare times subject and baseline in alternating slices. Each turn of b.Loop
+// compare times subject and baseline in alternating slices. Each round of b.Loop
 // is a pair of slices, so that is what the count of iterations means.
 func compare(b *testing.B, subject, baseline work) {
-	subjectOps, baselineOps := subject.perSlice(), baseline.perSlice()
+	subjectOps := subject.perSlice()
+	baselineOps := baseline.perSlice()
 	var subjects, baselines, ratios []float64
 	for b.Loop() {
-		s, base := subject.nanosEach(subjectOps), baseline.nanosEach(baselineOps)
-		subjects, baselines, ratios = append(subjects, s), append(baselines, base), append(ratios, s/base)
+		s := subject.nanosEach(subjectOps)
+		base := baseline.nanosEach(baselineOps)
+		subjects = append(subjects, s)
+		baselines = append(baselines, base)
+		ratios = append(ratios, s/base)
 	}
 	b.ReportMetric(median(subjects), "ns/op")
 	b.ReportMetric(median(baselines), "base-ns/op")

@@ -25,7 +25,11 @@ func BenchmarkPut(b *testing.B) {
 		{name: "fixedPool", pub: ipc.PublisherConfig{Slots: 16, SlotBytes: large}, sub: fifo},
 		{name: "history", pub: ipc.PublisherConfig{History: 8}, sub: fifo},
 		{name: "timestamps", pub: ipc.PublisherConfig{Timestamps: true}, sub: fifo},
-		{name: "locality", pub: ipc.PublisherConfig{Destination: ipc.Remote}, sub: ipc.SubscriberConfig{Queue: fifo.Queue, Origin: ipc.Remote}},
+		{
+			name: "locality",
+			pub:  ipc.PublisherConfig{Destination: ipc.Remote},
+			sub:  ipc.SubscriberConfig{Queue: fifo.Queue, Origin: ipc.Remote},
+		},
 		{name: "reportEnds", sub: ipc.SubscriberConfig{Queue: fifo.Queue, ReportEnds: true}},
 		{name: "priority", sub: fifo, opts: []ipc.Option{ipc.WithPriority(7)}},
 		{name: "encoding", sub: fifo, opts: []ipc.Option{ipc.WithEncoding("application/json")}},
@@ -60,7 +64,8 @@ func BenchmarkTryLoan(b *testing.B) {
 func BenchmarkBatch(b *testing.B) {
 	const batch = 64
 	eachSize(b, func(b *testing.B, size int) {
-		p, singles := plainPair(b), plainPair(b).loans(size)
+		p := plainPair(b)
+		singles := plainPair(b).loans(size)
 		loans, samples := make([]ipc.Loan, batch), make([]ipc.Sample, batch)
 		compare(b, func(n int) {
 			for range n {
@@ -90,13 +95,15 @@ func withKeys(b *testing.B, shuffled bool) {
 			keys[i] = fmt.Sprintf("sensor/%06d/value", i)
 		}
 		besidePut(b, func(b *testing.B, size int) work {
-			p, next := newPair(b, "sensor/**", ipc.PublisherConfig{}, fifo), 0
+			p := newPair(b, "sensor/**", ipc.PublisherConfig{}, fifo)
+			next := 0
 			puts := func(payload []byte) work {
 				return func(n int) {
 					for range n {
 						must(p.pub.Put(ctx, payload, ipc.WithKey(keys[next])))
 						must(p.sub.TryRecv()).Release()
-						if next++; next == count {
+						next++
+						if next == count {
 							next = 0
 						}
 					}
@@ -113,7 +120,8 @@ func withKeys(b *testing.B, shuffled bool) {
 
 func BenchmarkSessionPut(b *testing.B) {
 	besidePut(b, func(b *testing.B, size int) work {
-		d, payload := newDomain(b), make([]byte, size)
+		d := newDomain(b)
+		payload := make([]byte, size)
 		sub := must(d.receiving.DeclareSubscriber(key, fifo))
 		return func(n int) {
 			for range n {
@@ -135,15 +143,17 @@ func BenchmarkSessionDelete(b *testing.B) {
 	}, plainPair(b).puts(0))
 }
 
-// BenchmarkPriorities takes turns among several.
+// BenchmarkPriorities cycles through that many.
 func BenchmarkPriorities(b *testing.B) {
 	eachCount(b, []int{2, 64}, func(b *testing.B, count int) {
 		besidePut(b, func(b *testing.B, size int) work {
-			p, payload, turn := plainPair(b), make([]byte, size), 0
+			p := plainPair(b)
+			payload := make([]byte, size)
+			sent := 0
 			return func(n int) {
 				for range n {
-					turn++
-					must(p.pub.Put(ctx, payload, ipc.WithPriority(turn&(count-1))))
+					sent++
+					must(p.pub.Put(ctx, payload, ipc.WithPriority(sent&(count-1))))
 					must(p.sub.TryRecv()).Release()
 				}
 			}
@@ -159,7 +169,8 @@ func BenchmarkOverflow(b *testing.B) {
 	}{{"ring", ipc.Ring(4)}, {"blockAtMost", ipc.FIFO(4).BlockAtMost(0)}} {
 		b.Run(c.name, func(b *testing.B) {
 			besidePut(b, func(b *testing.B, size int) work {
-				p, payload := newPair(b, key, ipc.PublisherConfig{}, ipc.SubscriberConfig{Queue: c.queue}), make([]byte, size)
+				p := newPair(b, key, ipc.PublisherConfig{}, ipc.SubscriberConfig{Queue: c.queue})
+				payload := make([]byte, size)
 				return func(n int) {
 					for range n {
 						must(p.pub.Put(ctx, payload))
@@ -172,7 +183,8 @@ func BenchmarkOverflow(b *testing.B) {
 
 func BenchmarkRetain(b *testing.B) {
 	besidePut(b, func(b *testing.B, size int) work {
-		p, payload := plainPair(b), make([]byte, size)
+		p := plainPair(b)
+		payload := make([]byte, size)
 		return func(n int) {
 			for range n {
 				must(p.pub.Put(ctx, payload))
@@ -187,7 +199,8 @@ func BenchmarkRetain(b *testing.B) {
 
 func BenchmarkReady(b *testing.B) {
 	besidePut(b, func(b *testing.B, size int) work {
-		p, payload := plainPair(b), make([]byte, size)
+		p := plainPair(b)
+		payload := make([]byte, size)
 		return func(n int) {
 			for range n {
 				must(p.pub.Put(ctx, payload))
@@ -200,12 +213,14 @@ func BenchmarkReady(b *testing.B) {
 
 func BenchmarkSamples(b *testing.B) {
 	besidePut(b, func(b *testing.B, size int) work {
-		p, payload := plainPair(b), make([]byte, size)
+		p := plainPair(b)
+		payload := make([]byte, size)
 		return func(n int) {
 			must(p.pub.Put(ctx, payload))
 			for _, err := range p.sub.Samples(ctx) {
 				testkit.Check(err)
-				if n--; n == 0 {
+				n--
+				if n == 0 {
 					break
 				}
 				must(p.pub.Put(ctx, payload))

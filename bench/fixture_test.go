@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -15,27 +16,21 @@ const (
 )
 
 var (
-	ctx  = context.Background()
-	fifo = ipc.SubscriberConfig{Queue: ipc.FIFO(256)}
+	ctx  = context.Background() // not the fixture's, which has a deadline
+	fifo = ipctest.FIFO(256)
 )
 
 func must[T any](value T, err error) T { return testkit.Must(value, err) }
 
 // domain is a private domain with a session for each side.
 type domain struct {
-	dir                string
+	*ipctest.Fixture
 	sending, receiving *ipc.Session
 }
 
 func newDomain(b *testing.B) domain {
-	dir := b.TempDir()
-	return domain{dir, openSession(b, dir), openSession(b, dir)}
-}
-
-func openSession(b *testing.B, dir string) *ipc.Session {
-	session := must(ipc.Open(ipc.Config{Dir: dir}))
-	b.Cleanup(func() { testkit.OK(b, session.Close()) })
-	return session
+	f := ipctest.NewUnchecked(b)
+	return domain{f, f.Open(), f.Open()}
 }
 
 // pair is a publisher and its one subscriber, in a domain of their own.
@@ -52,8 +47,11 @@ func newPair(b *testing.B, keyExpr string, p ipc.PublisherConfig, s ipc.Subscrib
 
 func plainPair(b *testing.B) pair { return newPair(b, key, ipc.PublisherConfig{}, fifo) }
 
+// puts passes samples with Put, which copies each payload.
 func (p pair) puts(size int, opts ...ipc.Option) work {
-	pub, sub, payload := p.pub, p.sub, make([]byte, size)
+	pub := p.pub
+	sub := p.sub
+	payload := make([]byte, size)
 	return func(n int) {
 		for range n {
 			must(pub.Put(ctx, payload, opts...))
@@ -62,7 +60,7 @@ func (p pair) puts(size int, opts ...ipc.Option) work {
 	}
 }
 
-// loans writes and reads one byte of each payload.
+// loans passes samples with Loan and Publish, and writes and reads one byte of each.
 func (p pair) loans(size int) work {
 	pub, sub := p.pub, p.sub
 	return func(n int) {
@@ -77,6 +75,7 @@ func (p pair) loans(size int) work {
 	}
 }
 
+// verify panics unless ok. It costs less than a check that takes the benchmark.
 func verify(ok bool) {
 	if !ok {
 		panic("bench: what arrived is not what was sent")

@@ -6,36 +6,38 @@ import (
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
-// team is a publisher and a group's members.
-type team struct {
+// group is a publisher and a group's members. With no name, they are plain subscribers.
+type group struct {
 	pub     *ipc.Publisher
 	members []*ipc.Subscriber
 }
 
-func newTeam(b *testing.B, group string, size int) team {
-	d, cfg := newDomain(b), fifo
-	cfg.Group = group
-	t := team{pub: must(d.sending.DeclarePublisher(key, ipc.PublisherConfig{}))}
+func newGroup(b *testing.B, name string, size int) group {
+	d := newDomain(b)
+	cfg := fifo
+	cfg.Group = name
+	g := group{pub: must(d.sending.DeclarePublisher(key, ipc.PublisherConfig{}))}
 	for range size {
-		t.members = append(t.members, must(d.receiving.DeclareSubscriber(key, cfg)))
-		t.pub.Stats() // so that they take turns in this order
+		g.members = append(g.members, must(d.receiving.DeclareSubscriber(key, cfg)))
+		g.pub.Stats() // so that jobs go round them in this order
 	}
-	return t
+	return g
 }
 
-// loans relies on idle members taking turns.
-func (t team) loans() work {
-	turn := 0
+// loans passes one job at a time, and relies on jobs going round idle members in order.
+func (g group) loans() work {
+	next := 0
 	return func(n int) {
 		for i := range n {
-			loan := must(t.pub.Loan(ctx, small))
+			loan := must(g.pub.Loan(ctx, small))
 			loan.Bytes()[0] = byte(i)
-			must(t.pub.Publish(ctx, loan))
-			sample := must(t.members[turn].TryRecv())
+			must(g.pub.Publish(ctx, loan))
+			sample := must(g.members[next].TryRecv())
 			verify(sample.Payload()[0] == byte(i))
 			sample.Release()
-			if turn++; turn == len(t.members) {
-				turn = 0
+			next++
+			if next == len(g.members) {
+				next = 0
 			}
 		}
 	}
@@ -43,15 +45,15 @@ func (t team) loans() work {
 
 // backlogs publishes one by one, and has the members work only when they are
 // well behind, so that none is idle at a choice.
-func (t team) backlogs() work {
+func (g group) backlogs() work {
 	const backlog = 64
 	return func(n int) {
 		for range n {
 			for range backlog {
-				must(t.pub.Publish(ctx, must(t.pub.Loan(ctx, small))))
+				must(g.pub.Publish(ctx, must(g.pub.Loan(ctx, small))))
 			}
-			for _, m := range t.members {
-				for range backlog / len(t.members) {
+			for _, m := range g.members {
+				for range backlog / len(g.members) {
 					must(m.TryRecv()).Release()
 				}
 			}
@@ -63,11 +65,11 @@ func (t team) backlogs() work {
 func BenchmarkGroup(b *testing.B) {
 	for _, c := range []struct {
 		name string
-		work func(team) work
-	}{{"idle", team.loans}, {"behind", team.backlogs}} {
+		work func(group) work
+	}{{"idle", group.loans}, {"behind", group.backlogs}} {
 		b.Run(c.name, func(b *testing.B) {
 			eachCount(b, []int{1, 2, 4}, func(b *testing.B, members int) {
-				compare(b, c.work(newTeam(b, "workers", members)), c.work(newTeam(b, "", 1)))
+				compare(b, c.work(newGroup(b, "workers", members)), c.work(newGroup(b, "", 1)))
 			})
 		})
 	}

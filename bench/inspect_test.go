@@ -15,18 +15,20 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/clock"
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
-const crowdSessions, crowdKeys = 256, 8
+const nodes, keysPerNode = 256, 8
 
-// crowdMember publishes on its own keys, and subscribes to the next member's.
-func crowdMember(p *testkit.Parent) error {
-	session, index := must(ipc.Open(ipc.Config{Dir: p.Args[0]})), p.Int(1)
+// node publishes on its own keys, and subscribes to the next node's.
+func node(p *testkit.Parent) error {
+	session := ipctest.Join(p)
+	index := p.Int(1)
 	var publishers []*ipc.Publisher
-	for i := range crowdKeys {
+	for i := range keysPerNode {
 		publishers = append(publishers, must(session.DeclarePublisher(fmt.Sprint("node/", index, "/", i), ipc.PublisherConfig{})))
-		must(session.DeclareSubscriber(fmt.Sprint("node/", (index+1)%crowdSessions, "/", i), fifo))
+		must(session.DeclareSubscriber(fmt.Sprint("node/", (index+1)%nodes, "/", i), fifo))
 	}
 	p.Send("declared")
 	p.Expect("publish")
@@ -41,10 +43,11 @@ func crowdMember(p *testkit.Parent) error {
 // BenchmarkShmctlLs lists 256 processes with 4,096 endpoints, all linked. An
 // operation is shmctl from start to exit, or one call of ipc.Inspect.
 func BenchmarkShmctlLs(b *testing.B) {
-	program, dir := buildShmctl(b), b.TempDir()
+	program := buildShmctl(b)
+	f := ipctest.NewUnchecked(b)
 	var members []*testkit.Child
-	for i := range crowdSessions {
-		members = append(members, testkit.Start(b, "crowd", dir, i))
+	for i := range nodes {
+		members = append(members, f.Start("node", i))
 		members[i].Expect("declared")
 	}
 	for _, member := range members {
@@ -55,16 +58,16 @@ func BenchmarkShmctlLs(b *testing.B) {
 		var slowest time.Duration
 		for b.Loop() {
 			began := time.Now()
-			listing := must(exec.Command(program, "ls", "--dir", dir, "--timeout", "1m").Output())
+			listing := must(exec.Command(program, "ls", "--dir", f.Dir, "--timeout", "1m").Output())
 			slowest = max(slowest, time.Since(began))
-			testkit.Equal(b, "endpoints", bytes.Count(listing, []byte(" ok\n")), 2*crowdSessions*crowdKeys)
+			testkit.Equal(b, "endpoints", bytes.Count(listing, []byte(" ok\n")), 2*nodes*keysPerNode)
 		}
 		b.ReportMetric(float64(slowest.Nanoseconds()), "max-ns/op")
 	})
 	b.Run("Inspect", func(b *testing.B) {
 		for b.Loop() {
-			snapshot := must(ipc.Inspect(ctx, ipc.InspectConfig{Dir: dir, Timeout: time.Minute}))
-			testkit.Equal(b, "subscribers", len(snapshot.Subscribers), crowdSessions*crowdKeys)
+			snapshot := must(ipc.Inspect(ctx, ipc.InspectConfig{Dir: f.Dir, Timeout: time.Minute}))
+			testkit.Equal(b, "subscribers", len(snapshot.Subscribers), nodes*keysPerNode)
 		}
 	})
 }
@@ -98,9 +101,11 @@ func (p *pinger) receive() {
 }
 
 func ponger(p *testkit.Parent) error {
-	side := newPinger(must(ipc.Open(ipc.Config{Dir: p.Args[0]})), "pong", "ping", p.Args[1])
-	for p.Send("declared"); ; side.send() {
+	side := newPinger(ipctest.Join(p), "pong", "ping", p.Args[1])
+	p.Send("declared")
+	for {
 		side.receive()
+		side.send()
 	}
 }
 
@@ -110,7 +115,8 @@ func (p *pinger) p50(span time.Duration, trips []float64) float64 {
 		p.send()
 		p.receive()
 		now := clock.Now()
-		trips, last = append(trips, float64(now-last)), now
+		trips = append(trips, float64(now-last))
+		last = now
 	}
 	return median(trips) / 2
 }
@@ -120,20 +126,23 @@ func (p *pinger) p50(span time.Duration, trips []float64) float64 {
 // twenty times as often as by default, so that every slice has a look.
 func BenchmarkLatencyUnderTop(b *testing.B) {
 	const slice = 50 * time.Millisecond
-	program, trips := buildShmctl(b), make([]float64, 0, 1<<20)
+	program := buildShmctl(b)
+	trips := make([]float64, 0, 1<<20)
 	for _, mode := range []string{"poll", "block"} {
 		b.Run(mode, func(b *testing.B) {
-			dir := b.TempDir()
-			side := newPinger(openSession(b, dir), "ping", "pong", mode)
-			testkit.Start(b, "ponger", dir, mode).Expect("declared")
-			top := startTop(b, exec.CommandContext(b.Context(), program, "top", "--dir", dir, "--interval", slice.String()))
+			f := ipctest.NewUnchecked(b)
+			side := newPinger(f.Open(), "ping", "pong", mode)
+			f.Start("ponger", mode).Expect("declared")
+			top := startTop(b, exec.CommandContext(b.Context(), program, "top", "--dir", f.Dir, "--interval", slice.String()))
 			var watched, alone, ratios []float64
 			for b.Loop() {
 				testkit.OK(b, top.Process.Signal(syscall.SIGSTOP))
 				without := side.p50(slice, trips)
 				testkit.OK(b, top.Process.Signal(syscall.SIGCONT))
 				with := side.p50(slice, trips)
-				watched, alone, ratios = append(watched, with), append(alone, without), append(ratios, with/without)
+				watched = append(watched, with)
+				alone = append(alone, without)
+				ratios = append(ratios, with/without)
 			}
 			b.ReportMetric(median(watched), "ns/op")
 			b.ReportMetric(median(alone), "base-ns/op")
@@ -146,7 +155,10 @@ func BenchmarkLatencyUnderTop(b *testing.B) {
 func startTop(b *testing.B, top *exec.Cmd) *exec.Cmd {
 	top.Env = append(top.Environ(), "TERM=xterm")
 	terminal := must(pty.StartWithSize(top, &pty.Winsize{Cols: 80, Rows: 24}))
-	b.Cleanup(func() { _, _ = top.Wait(), terminal.Close() }) // its context has killed it
+	b.Cleanup(func() {
+		_ = top.Wait()
+		_ = terminal.Close()
+	}) // its context has killed it
 	screen := bufio.NewReader(terminal)
 	must(screen.ReadString('%'))
 	go io.Copy(io.Discard, screen) //nolint:errcheck // a terminal ends with an error

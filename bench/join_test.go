@@ -12,14 +12,15 @@ import (
 func BenchmarkManySessions(b *testing.B) {
 	eachCount(b, []int{100, 1000}, func(b *testing.B, n int) {
 		perUnit(b, n, func() (build, tearDown func()) {
-			dir, sessions := b.TempDir(), make([]*ipc.Session, n)
+			dir := b.TempDir()
+			sessions := make([]*ipc.Session, n)
 			build = func() {
 				var last *ipc.Publisher
 				for i := range sessions {
 					sessions[i] = must(ipc.Open(ipc.Config{Dir: dir}))
 					sub := must(sessions[i].DeclareSubscriber(fmt.Sprint("node/", i-1), ipc.SubscriberConfig{}))
 					if last != nil {
-						greet(last, sub)
+						sendFirst(last, sub)
 					}
 					last = must(sessions[i].DeclarePublisher(fmt.Sprint("node/", i), ipc.PublisherConfig{}))
 				}

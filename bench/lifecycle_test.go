@@ -12,7 +12,7 @@ import (
 func BenchmarkOpenAndClose(b *testing.B) {
 	d := newDomain(b)
 	for b.Loop() {
-		testkit.Check(must(ipc.Open(ipc.Config{Dir: d.dir})).Close())
+		testkit.Check(must(ipc.Open(ipc.Config{Dir: d.Dir})).Close())
 	}
 }
 

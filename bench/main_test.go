@@ -7,5 +7,11 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testkit.Main(m, testkit.Roles{"stuck": stuckSubscriber, "crowd": crowdMember, "ponger": ponger, "echo server": echoServer, "tensorEcho": tensorEcho})
+	testkit.Main(m, testkit.Roles{
+		"stuck":       stuckSubscriber,
+		"node":        node,
+		"ponger":      ponger,
+		"echo server": echoServer,
+		"tensorEcho":  tensorEcho,
+	})
 }

@@ -24,7 +24,8 @@ func BenchmarkMQPublish(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) {
 			besidePut(b, func(b *testing.B, size int) work {
 				d, sender, _ := openClients(b)
-				sub, payload := must(d.receiving.DeclareSubscriber(must(mq.Key(c.topic)), fifo)), make([]byte, size)
+				sub := must(d.receiving.DeclareSubscriber(must(mq.Key(c.topic)), fifo))
+				payload := make([]byte, size)
 				return func(n int) {
 					for range n {
 						must(sender.Publish(c.ctx, c.topic, payload, 0))
@@ -41,7 +42,8 @@ func BenchmarkMQReceive(b *testing.B) {
 	eachSize(b, func(b *testing.B, size int) {
 		_, sender, receiver := openClients(b)
 		testkit.Check(receiver.Subscribe("/can/+/rpm"))
-		p, payload := plainPair(b), make([]byte, size)
+		p := plainPair(b)
+		payload := make([]byte, size)
 		compare(b, func(n int) {
 			for range n {
 				must(sender.Publish(ctx, "/"+key, payload, 0))

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -18,7 +19,7 @@ import (
 func stuckSubscriber(p *testkit.Parent) error {
 	const second, high = 4, 512
 	testkit.Check(errors.Join(unix.Dup3(second, high, 0), unix.Close(second)))
-	session := must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
+	session := ipctest.Join(p)
 	sub := must(session.DeclareSubscriber(key, ipc.SubscriberConfig{Queue: ipc.FIFO(1)}))
 	p.Send("declared")
 	p.Expect("count")
@@ -31,12 +32,13 @@ func stuckSubscriber(p *testkit.Parent) error {
 // until the publish returns: from the kernel's notice, which is when a thread in
 // poll(2) first sees a pipe of that process close, and from the kill(2) call.
 func BenchmarkRecovery(b *testing.B) {
-	dir := b.TempDir()
-	pub := must(openSession(b, dir).DeclarePublisher(key, ipc.PublisherConfig{}))
+	f := ipctest.NewUnchecked(b)
+	pub := must(f.Open().DeclarePublisher(key, ipc.PublisherConfig{}))
 	var fromNotice, fromKill []time.Duration
 	for b.Loop() {
-		killed, noticed, resumed := recovery(b, dir, pub)
-		fromNotice, fromKill = append(fromNotice, resumed.Sub(noticed)), append(fromKill, resumed.Sub(killed))
+		killed, noticed, resumed := recoverOnce(b, f, pub)
+		fromNotice = append(fromNotice, resumed.Sub(noticed))
+		fromKill = append(fromKill, resumed.Sub(killed))
 	}
 	quantile := func(times []time.Duration, percent int) float64 {
 		slices.Sort(times)
@@ -48,7 +50,8 @@ func BenchmarkRecovery(b *testing.B) {
 	b.ReportMetric(quantile(fromKill, 50), "from-kill-ns")
 }
 
-func recovery(b *testing.B, dir string, pub *ipc.Publisher) (killed, noticed, resumed time.Time) {
+// recoverOnce starts a subscriber, has a publish wait for it, and kills it.
+func recoverOnce(b *testing.B, f *ipctest.Fixture, pub *ipc.Publisher) (killed, noticed, resumed time.Time) {
 	var (
 		watched []unix.PollFd
 		given   []*os.File
@@ -59,7 +62,7 @@ func recovery(b *testing.B, dir string, pub *ipc.Publisher) (killed, noticed, re
 		defer r.Close() //nolint:errcheck // only watched
 		watched, given = append(watched, unix.PollFd{Fd: int32(r.Fd())}), append(given, w)
 	}
-	child := testkit.StartWith(b, testkit.Options{Files: given}, "stuck", dir)
+	child := f.StartWith(testkit.Options{Files: given}, "stuck")
 	testkit.OK(b, errors.Join(given[0].Close(), given[1].Close()))
 	child.Expect("declared")
 	verify(must(pub.Put(ctx, nil)) == 1)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/rpc"
 )
@@ -22,7 +23,7 @@ func (Echo) Echo(request []byte, reply *[]byte) error {
 
 // echoServer answers through both libraries, with a reply of the request's size.
 func echoServer(p *testkit.Parent) error {
-	must(rpc.Serve(must(ipc.Open(ipc.Config{Dir: p.Args[0]})), key, func(_ context.Context, r *rpc.Request) (ipc.Loan, error) {
+	must(rpc.Serve(ipctest.Join(p), key, func(_ context.Context, r *rpc.Request) (ipc.Loan, error) {
 		reply, err := r.Loan(len(r.Payload()))
 		if err == nil {
 			copy(reply.Bytes()[:small], r.Payload())
@@ -37,9 +38,10 @@ func echoServer(p *testkit.Parent) error {
 }
 
 func startEchoServer(b *testing.B) (client *rpc.Client, socket string) {
-	dir, socket := b.TempDir(), filepath.Join(b.TempDir(), "socket")
-	testkit.Start(b, "echo server", dir, socket).Expect("serving")
-	return must(rpc.NewClient(openSession(b, dir), key, rpc.ClientConfig{})), socket
+	f := ipctest.NewUnchecked(b)
+	socket = filepath.Join(b.TempDir(), "socket")
+	f.Start("echo server", socket).Expect("serving")
+	return must(rpc.NewClient(f.Open(), key, rpc.ClientConfig{})), socket
 }
 
 // calls touches the first 64 bytes of each request and reply.
@@ -60,8 +62,9 @@ func calls(client *rpc.Client, size int) work {
 func BenchmarkCall(b *testing.B) {
 	b.Run("64B", func(b *testing.B) {
 		client, socket := startEchoServer(b)
-		peer, request := must(netrpc.Dial("unix", socket)), make([]byte, small)
-		b.Cleanup(func() { testkit.OK(b, peer.Close()) })
+		peer := must(netrpc.Dial("unix", socket))
+		request := make([]byte, small)
+		testkit.CloseAtEnd(b, peer)
 		compare(b, calls(client, small), func(n int) {
 			var reply []byte
 			for i := range n {

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -61,7 +62,8 @@ func BenchmarkFanInIdle(b *testing.B) {
 func BenchmarkFanInBusy(b *testing.B) {
 	eachCount(b, fanIns, func(b *testing.B, count int) {
 		p, pubs := fanIn(b, count)
-		payload, next := make([]byte, small), 0
+		payload := make([]byte, small)
+		next := 0
 		for _, pub := range pubs {
 			must(pub.Put(ctx, payload))
 		}
@@ -69,7 +71,8 @@ func BenchmarkFanInBusy(b *testing.B) {
 			for range n {
 				must(p.sub.TryRecv()).Release()
 				must(pubs[next].Put(ctx, payload))
-				if next++; next == count {
+				next++
+				if next == count {
 					next = 0
 				}
 			}
@@ -84,14 +87,14 @@ func BenchmarkFanInBusy(b *testing.B) {
 func BenchmarkPutDuringAdds(b *testing.B) {
 	for name, format := range map[string]string{"keys": "md/%d/last", "wildcards": "*/%d/**", "partial": "md/$*x%d/*"} {
 		b.Run(name, func(b *testing.B) {
-			dir := b.TempDir()
-			pub := must(openSession(b, dir).DeclarePublisher("md/**", ipc.PublisherConfig{History: 1}))
+			f := ipctest.NewUnchecked(b)
+			pub := must(f.Open().DeclarePublisher("md/**", ipc.PublisherConfig{History: 1}))
 			for i := range 100_000 {
 				must(pub.Put(ctx, nil, ipc.WithKey(fmt.Sprint("md/", i, "/last"))))
 			}
 			var longest []float64
 			for b.Loop() {
-				sub := must(openSession(b, dir).DeclareSubscriber("md/none", ipc.SubscriberConfig{}))
+				sub := must(f.Open().DeclareSubscriber("md/none", ipc.SubscriberConfig{}))
 				var added atomic.Bool
 				go func() {
 					for i := range 200 {

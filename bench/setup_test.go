@@ -4,10 +4,11 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"strings"
 	"testing"
 	"time"
 
+	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -24,7 +25,7 @@ func BenchmarkSetUp(b *testing.B) {
 			for i := range n {
 				topic := fmt.Sprint("topic/", i)
 				sub := must(d.receiving.DeclareSubscriber(topic, fifo))
-				greet(must(d.sending.DeclarePublisher(topic, ipc.PublisherConfig{})), sub)
+				sendFirst(must(d.sending.DeclarePublisher(topic, ipc.PublisherConfig{})), sub)
 			}
 		}},
 		{"expressions", 400, func(d domain, n int) {
@@ -33,21 +34,22 @@ func BenchmarkSetUp(b *testing.B) {
 				topic := fmt.Sprint("topic/", i)
 				pub := must(d.sending.DeclarePublisher(topic, ipc.PublisherConfig{}))
 				verify(sub.Add(topic) == nil)
-				greet(pub, sub)
+				sendFirst(pub, sub)
 			}
 		}},
 		{"publishers", 400, func(d domain, n int) {
 			sub := must(d.receiving.DeclareSubscriber(key, fifo))
 			for range n {
-				greet(must(d.sending.DeclarePublisher(key, ipc.PublisherConfig{})), sub)
+				sendFirst(must(d.sending.DeclarePublisher(key, ipc.PublisherConfig{})), sub)
 			}
 		}},
 		{"subscribers", 400, func(d domain, n int) {
-			pub, subs := must(d.sending.DeclarePublisher(key, ipc.PublisherConfig{})), make([]*ipc.Subscriber, n)
+			pub := must(d.sending.DeclarePublisher(key, ipc.PublisherConfig{}))
+			subs := make([]*ipc.Subscriber, n)
 			for i := range subs {
 				subs[i] = must(d.receiving.DeclareSubscriber(key, fifo))
 			}
-			greet(pub, subs...)
+			sendFirst(pub, subs...)
 		}},
 	} {
 		b.Run(shape.name, func(b *testing.B) {
@@ -65,15 +67,16 @@ func BenchmarkSetUp(b *testing.B) {
 // each with a subscriber that it reaches. The unit is one of those.
 func BenchmarkJoin(b *testing.B) {
 	eachCount(b, []int{26, 260}, func(b *testing.B, n int) {
-		dir, subs := b.TempDir(), make([]*ipc.Subscriber, n)
+		f := ipctest.NewUnchecked(b)
+		subs := make([]*ipc.Subscriber, n)
 		for i := range subs {
-			subs[i] = must(openSession(b, dir).DeclareSubscriber(key, fifo))
+			subs[i] = must(f.Open().DeclareSubscriber(key, fifo))
 		}
 		perUnit(b, n, func() (build, tearDown func()) {
 			var s *ipc.Session
 			build = func() {
-				s = must(ipc.Open(ipc.Config{Dir: dir}))
-				greet(must(s.DeclarePublisher(key, ipc.PublisherConfig{})), subs...)
+				s = must(ipc.Open(ipc.Config{Dir: f.Dir}))
+				sendFirst(must(s.DeclarePublisher(key, ipc.PublisherConfig{})), subs...)
 			}
 			return build, func() {
 				verify(s.Close() == nil)
@@ -85,20 +88,23 @@ func BenchmarkJoin(b *testing.B) {
 	})
 }
 
-func greet(pub *ipc.Publisher, subs ...*ipc.Subscriber) {
+// sendFirst passes a first message to each subscriber, which makes their links.
+func sendFirst(pub *ipc.Publisher, subs ...*ipc.Subscriber) {
 	verify(must(pub.Put(ctx, nil)) == len(subs))
 	for _, sub := range subs {
 		must(sub.TryRecv()).Release()
 	}
 }
 
-// perUnit reports medians. Shared memory counts once for each end that maps it.
+// perUnit measures a build, and reports the medians of its costs divided by units.
+// Shared memory counts once for each end that maps it.
 func perUnit(b *testing.B, units int, prepare func() (build, tearDown func())) {
 	var times, cpus, heaps, shares []float64
 	for b.Loop() {
 		build, tearDown := prepare()
 		heapBefore, sharedBefore := memory()
-		began, cpuBefore := time.Now(), cpuTime()
+		began := time.Now()
+		cpuBefore := cpuTime()
 		build()
 		times = append(times, float64(time.Since(began).Microseconds()))
 		cpus = append(cpus, float64((cpuTime() - cpuBefore).Microseconds()))
@@ -117,7 +123,5 @@ func memory() (heap, shared float64) {
 	var stats runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&stats)
-	_, field, _ := strings.Cut(string(must(os.ReadFile("/proc/self/status"))), "RssShmem:")
-	must(fmt.Sscan(field, &shared))
-	return float64(stats.HeapAlloc), shared * 1024
+	return float64(stats.HeapAlloc), float64(testkit.ProcStatusBytes(os.Getpid(), "RssShmem"))
 }

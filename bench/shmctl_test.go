@@ -16,7 +16,8 @@ import (
 func BenchmarkShmctlLines(b *testing.B) {
 	program := buildShmctl(b)
 	eachSize(b, func(b *testing.B, size int) {
-		dir, lines := b.TempDir(), 64<<20/size
+		dir := b.TempDir()
+		lines := 64 << 20 / size
 		input := bytes.Repeat(append(bytes.Repeat([]byte("x"), size-1), '\n'), lines)
 		b.SetBytes(int64(len(input)))
 		for b.Loop() {
@@ -24,7 +25,8 @@ func BenchmarkShmctlLines(b *testing.B) {
 			pub := exec.CommandContext(b.Context(), program, "--dir", dir, "pub", key, "--lines", "--wait", "1", "--end")
 			var printed byteCounter
 			sub.Stdout, sub.Stderr = &printed, os.Stderr
-			pub.Stdin, pub.Stderr = bytes.NewReader(input), os.Stderr
+			pub.Stdin = bytes.NewReader(input)
+			pub.Stderr = os.Stderr
 			testkit.OK(b, errors.Join(sub.Start(), pub.Start()))
 			testkit.OK(b, pub.Wait())
 			testkit.OK(b, sub.Wait())

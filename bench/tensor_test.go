@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
@@ -62,20 +63,21 @@ func (p port) trips(n int) {
 
 // BenchmarkTensor compares a tensor with a plain loan, on one goroutine.
 func BenchmarkTensor(b *testing.B) {
-	s := openSession(b, b.TempDir())
+	s := ipctest.NewUnchecked(b).Open()
 	compare(b, tensorPort(s, key, key, large).trips, plainPort(s, key, key, large).trips)
 }
 
-// tensorEcho answers plain samples and tensors by turns. A mark of 0 ends a turn.
+// tensorEcho echoes what comes on one of two ports, for tensors or for plain samples.
+// A mark of 0 makes it change to the other.
 func tensorEcho(p *testkit.Parent) error {
-	s := must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
+	s := ipctest.Join(p)
 	ports := []port{tensorPort(s, "pong", "ping", p.Int(1)), plainPort(s, "pong", "ping", p.Int(1))}
 	p.Send("declared")
-	for turn := 0; ; {
-		if mark := ports[turn].receive(); mark == 0 {
-			turn = 1 - turn
+	for current := 0; ; {
+		if mark := ports[current].receive(); mark == 0 {
+			current = 1 - current
 		} else {
-			ports[turn].send(mark)
+			ports[current].send(mark)
 		}
 	}
 }
@@ -84,16 +86,16 @@ func tensorEcho(p *testkit.Parent) error {
 // processes, so one way takes half. The baseline is a plain loan.
 func BenchmarkTensorRoundTrip(b *testing.B) {
 	eachTensorSize(b, func(b *testing.B, size int) {
-		dir := b.TempDir()
-		s := openSession(b, dir)
+		f := ipctest.NewUnchecked(b)
+		s := f.Open()
 		ports := []port{tensorPort(s, "ping", "pong", size), plainPort(s, "ping", "pong", size)}
-		testkit.Start(b, "tensorEcho", dir, size).Expect("declared")
-		turn := 0
+		f.Start("tensorEcho", size).Expect("declared")
+		current := 0
 		trips := func(which int) work {
 			return func(n int) {
-				if turn != which {
-					ports[turn].send(0)
-					turn = which
+				if current != which {
+					ports[current].send(0)
+					current = which
 				}
 				for range n {
 					ports[which].send(1)
@@ -112,7 +114,8 @@ func BenchmarkTensorEmitCopy(b *testing.B) {
 		d := newDomain(b)
 		pub := must(tensor.DeclarePublisher(d.sending, key, tensor.PublisherConfig{SlotBytes: size, Slots: min(16, 256<<20/size)}))
 		sub := must(tensor.DeclareSubscriber(d.receiving, key, tensor.SubscriberConfig{}))
-		src, into := must(tensor.FromSlice(make([]byte, size), int64(size))), make([]byte, size)
+		src := must(tensor.FromSlice(make([]byte, size), int64(size)))
+		into := make([]byte, size)
 		for i := range src.Data {
 			src.Data[i] = byte(i) // untouched pages would all be the kernel's one page of zeros
 		}
