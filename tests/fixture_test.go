@@ -23,16 +23,13 @@ const (
 )
 
 // fixture adds to [ipctest.Fixture] the steps that only this package's tests take.
-type fixture struct {
-	*ipctest.Fixture
-	ctx context.Context // for annex_test.go
-}
+type fixture struct{ *ipctest.Fixture }
 
 // newFixture returns a fixture that fails the test if it leaks.
-func newFixture(t *testing.T) *fixture { return &fixture{ipctest.New(t), t.Context()} }
+func newFixture(t *testing.T) *fixture { return &fixture{ipctest.New(t)} }
 
 // newParallelFixture makes the test parallel, which rules out the leak check.
-func newParallelFixture(t *testing.T) *fixture { return &fixture{ipctest.NewParallel(t), t.Context()} }
+func newParallelFixture(t *testing.T) *fixture { return &fixture{ipctest.NewParallel(t)} }
 
 // inspect describes the domain, giving a loaded machine time to answer.
 func (f *fixture) inspect() *inspect.Snapshot {
