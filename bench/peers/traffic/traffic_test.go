@@ -12,7 +12,8 @@ func TestSizesChangeAndAllKeysAreUsed(t *testing.T) {
 		if shape.Bytes == s[(i+1)%Length].Bytes {
 			t.Fatalf("message %d has the size of the next", i)
 		}
-		sizes[shape.Bytes], keys[shape.Key] = true, true
+		sizes[shape.Bytes] = true
+		keys[shape.Key] = true
 	}
 	if len(sizes) != MaxBytes-MinBytes+1 || len(keys) != Keys {
 		t.Errorf("only %d sizes and %d keys are used", len(sizes), len(keys))

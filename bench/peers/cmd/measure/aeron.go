@@ -22,10 +22,11 @@ const aeronSettings = "Java client, serial collector, bounds checks off, warmed 
 	"to poll or stream, a SHARED driver spins on a third CPU; without one, a stream's receiver invokes the driver after each poll; " +
 	"otherwise the driver sleeps for 1 ms when idle"
 
-// java's timeouts are long because the media driver does not run between its slices.
-func (c *conductor) java(aeronDir string, arguments ...string) []string {
+// java returns a command that runs a class of Aeron's harness. Its timeouts are long
+// because the media driver does not run between its slices.
+func (r *runner) java(aeronDir string, arguments ...string) []string {
 	return append([]string{
-		"java", "-cp", c.path("aeron.jar"), "-XX:+UseSerialGC", "-XX:-UsePerfData",
+		"java", "-cp", r.path("aeron.jar"), "-XX:+UseSerialGC", "-XX:-UsePerfData",
 		"--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED", "--add-opens=java.base/java.util.zip=ALL-UNNAMED",
 		"-Dagrona.disable.bounds.checks=true", "-Daeron.dir=" + aeronDir + "/aeron",
 		"-Daeron.driver.timeout=600000", "-Daeron.client.liveness.timeout=600s", "-Daeron.publication.unblock.timeout=900s",
@@ -36,24 +37,26 @@ func (c *conductor) java(aeronDir string, arguments ...string) []string {
 // embedsAeronDriver reports whether the receiver's own thread runs the media driver.
 // A stream needs the driver all the time, to clear terms and to make room, and
 // a thread of its own would have to preempt one of the pair.
-func (c *conductor) embedsAeronDriver(work string) bool {
-	return (work == results.Stream || work == results.Mixed) && len(c.spareCPUs) == 0
+func (r *runner) embedsAeronDriver(work string) bool {
+	return (work == results.Stream || work == results.Mixed) && len(r.spareCPUs) == 0
 }
 
-func aeronHarness(c *conductor, work, dir string) (command []string, variant string) {
-	if c.embedsAeronDriver(work) {
-		return c.java(dir, "-Dharness.embedded=true", "Harness"), aeronChannels[work]
+// aeronHarness is the launcher of Aeron's subject. Its variant is the channel's parameters.
+func aeronHarness(r *runner, work, dir string) (command []string, variant string) {
+	if r.embedsAeronDriver(work) {
+		return r.java(dir, "-Dharness.embedded=true", "Harness"), aeronChannels[work]
 	}
-	return c.java(c.root, "Harness"), aeronChannels[work]
+	return r.java(r.root, "Harness"), aeronChannels[work]
 }
 
-func aeronDriver(c *conductor, work string) *daemon {
-	if c.embedsAeronDriver(work) {
+// aeronDriver returns the media driver for a work, or nil if the receiver embeds it.
+func aeronDriver(r *runner, work string) *daemon {
+	if r.embedsAeronDriver(work) {
 		return nil
 	}
 	idle := "sleep"
-	if len(c.spareCPUs) > 0 && (work == results.Poll || work == results.Stream || work == results.Mixed) {
+	if len(r.spareCPUs) > 0 && (work == results.Poll || work == results.Stream || work == results.Mixed) {
 		idle = "spin"
 	}
-	return &daemon{command: c.java(c.root, "Driver", idle), ready: "ready", busy: true}
+	return &daemon{command: r.java(r.root, "Driver", idle), ready: "ready", busy: true}
 }

@@ -5,15 +5,14 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
-	"syscall"
+	"strconv"
 	"time"
 
 	"github.com/samepage-ipc/samepage/bench/peers/results"
 	"github.com/samepage-ipc/samepage/bench/peers/traffic"
 )
 
-// pair is the two processes of one row.
+// pair is the two processes that measure one row. The driver sends, and the echo answers.
 type pair struct {
 	subject      *subject
 	row          *results.Row
@@ -21,188 +20,130 @@ type pair struct {
 	dir          string
 	driver, echo *process
 	count        int       // of round trips or messages in a slice
-	recent       []float64 // the last few slices' times for one of those
+	recent       []float64 // the time that one of those took, in each of the last few slices
 	launch       int       // how many times its processes have been replaced
 	timed        []timedSlice
 }
 
-type runningDaemon struct {
-	*process
-	busy bool
-}
-
-func (c *conductor) startDaemon(s *subject, work string) (*runningDaemon, error) {
-	if s.daemon == nil {
-		return nil, nil
-	}
-	d, cpus := s.daemon(c, work), c.spareCPUs
-	if d == nil {
-		return nil, nil
-	}
-	if len(cpus) == 0 {
-		cpus = c.results.CPUs[:]
-	}
-	// What a daemon prints is shown only if it fails to start.
-	p, err := spawn(c.ctx, append([]string{"sh", "-c", `exec "$@" 2>&1`, "sh"}, d.command...), cpus...)
-	if err != nil {
-		return nil, err
-	}
-	for said := ""; !strings.Contains(said, d.ready); {
-		line, err := p.line()
-		if err != nil {
-			return nil, fmt.Errorf("%w%s", err, said)
-		}
-		said += "\n" + line
-	}
-	return &runningDaemon{p, d.busy}, nil
-}
-
-// pause and resume ignore errors: if the daemon has died, its pair fails.
-func (d *runningDaemon) pause() {
-	if d != nil && d.busy {
-		_ = d.Process.Signal(syscall.SIGSTOP)
-	}
-}
-
-func (d *runningDaemon) resume() {
-	if d != nil && d.busy {
-		_ = d.Process.Signal(syscall.SIGCONT)
-	}
-}
-
-// stop does nothing the second time, since a subject's pairs share their daemon.
-func (d *runningDaemon) stop() {
-	if d != nil && d.ProcessState == nil {
-		d.resume()
-		_ = d.Process.Signal(syscall.SIGTERM)
-		_ = d.finish() // it may report the signal
-	}
-}
-
-// startEcho returns once the echo can be sent to.
-func (c *conductor) startEcho(p *pair) (err error) {
+// startEcho makes the pair a directory and starts its echo. It returns once that can be sent to.
+func (r *runner) startEcho(p *pair) (err error) {
 	// The directory is beside the root, so that its name can be a prefix for
 	// segments in /dev/shm. It is short, since socket paths hold it twice.
-	c.dirs++
-	p.dir = fmt.Sprintf("%s-%d", c.root, c.dirs)
+	r.pairDirs++
+	p.dir = fmt.Sprintf("%s-%d", r.root, r.pairDirs)
 	if err := os.Mkdir(p.dir, 0o700); err != nil {
 		return err
 	}
-	if varies(p.row.Work) {
+	if usesTraffic(p.row.Work) {
 		if err := traffic.New().Write(p.dir); err != nil {
 			return err
 		}
 	}
-	if p.echo, err = spawn(c.ctx, c.command(p, "echo"), c.results.CPUs[1]); err != nil {
+	p.echo, err = spawn(r.ctx, r.command(p, "echo"), r.results.CPUs[1])
+	if err != nil {
 		return err
 	}
-	c.versions[p.subject.name], err = p.echo.line()
+	r.versions[p.subject.name], err = p.echo.readLine()
 	return err
 }
 
-func (c *conductor) spawnDriver(p *pair) (err error) {
-	p.driver, err = spawn(c.ctx, c.command(p, "driver"), c.results.CPUs[0])
+func (r *runner) spawnDriver(p *pair) (err error) {
+	p.driver, err = spawn(r.ctx, r.command(p, "driver"), r.results.CPUs[0])
 	return err
 }
 
-// start returns once both sides have exchanged messages.
-func (c *conductor) start(p *pair) error {
-	if err := c.startEcho(p); err != nil {
+// startPair starts both sides, and returns once they have exchanged messages.
+func (r *runner) startPair(p *pair) error {
+	if err := r.startEcho(p); err != nil {
 		return err
 	}
-	if err := c.spawnDriver(p); err != nil {
+	if err := r.spawnDriver(p); err != nil {
 		return err
 	}
-	if _, err := p.driver.line(); err != nil {
+	if _, err := p.driver.readLine(); err != nil { // its version
 		return err
 	}
-	p.count, p.recent = 1, nil
-	_, err := p.slice()
+	p.count = 1
+	p.recent = nil
+	_, err := p.runSlice()
 	return err
 }
 
 func (p *pair) stop() error { return errors.Join(p.driver.finish(), p.echo.finish()) }
 
-// launch starts the pairs of a phase whose first work is given, and their daemons.
-func (c *conductor) launch(pairs []*pair, work string) (err error) {
-	daemons := map[*subject]*runningDaemon{}
-	for _, p := range pairs {
-		if daemons[p.subject] == nil {
-			if daemons[p.subject], err = c.startDaemon(p.subject, work); err != nil {
-				return err
-			}
-		}
-		p.daemon = daemons[p.subject]
-		if work != results.Start {
-			p.daemon.resume()
-			if err := c.start(p); err != nil {
-				return err
-			}
-		}
-		p.daemon.pause()
-	}
-	return nil
-}
-
-func stopPairs(pairs []*pair) (err error) {
-	for _, p := range pairs {
-		p.daemon.resume()
-		err = errors.Join(err, p.stop())
-	}
-	return err
-}
-
-func stopDaemons(pairs []*pair) {
-	for _, p := range pairs {
-		p.daemon.stop()
-	}
-}
-
-// slice runs one. It returns the delay of each paced message, or else the mean
-// time of a round trip or a message.
-func (p *pair) slice() ([]float64, error) {
-	if err := errors.Join(p.echo.order(p.count), p.driver.order(p.count)); err != nil {
+// runSlice has the pair run p.count round trips or messages, and returns what
+// readReplies does.
+func (p *pair) runSlice() ([]float64, error) {
+	if err := errors.Join(p.echo.request(p.count), p.driver.request(p.count)); err != nil {
 		return nil, err
 	}
-	return p.reply()
+	return p.readReplies()
 }
 
-func (p *pair) reply() ([]float64, error) {
-	if _, paced := periods[p.row.Work]; paced {
-		if _, err := p.driver.times(0); err != nil {
+// readReplies waits for both sides to finish a slice. It returns the delay of each paced
+// message, or else the mean time of a round trip or a message.
+func (p *pair) readReplies() ([]float64, error) {
+	if _, paced := pacedPeriods[p.row.Work]; paced {
+		if _, err := p.driver.readTimes(0); err != nil {
 			return nil, err
 		}
-		return p.echo.times(p.count)
+		return p.echo.readTimes(p.count)
 	}
-	times, err := p.driver.times(1)
+	times, err := p.driver.readTimes(1)
 	if err != nil {
 		return nil, err
 	}
 	times[0] /= float64(p.count)
-	_, err = p.echo.times(1)
+	_, err = p.echo.readTimes(1)
 	return times, err
 }
 
-// time runs a slice, returns the row's figure for it, and sizes the next slice
+// timeSlice runs a slice, returns the row's figure for it, and sizes the next slice
 // to last about length.
-func (p *pair) time(length time.Duration) (float64, error) {
-	times, err := p.slice()
+func (p *pair) timeSlice(length time.Duration) (float64, error) {
+	times, err := p.runSlice()
 	if err != nil {
 		return 0, err
 	}
+	const (
+		remembered = 4
+		maxGrowth  = 8
+	)
 	// Going by the best of a few keeps preempted slices from shrinking the rest to nothing.
-	p.recent = append(p.recent[max(0, len(p.recent)-3):], times[0])
-	p.count = max(1, min(8*p.count, int(float64(length)/slices.Min(p.recent))))
+	p.recent = append(p.recent[max(0, len(p.recent)+1-remembered):], times[0])
+	p.count = max(1, min(maxGrowth*p.count, int(float64(length)/slices.Min(p.recent))))
 	if p.row.Work == results.Poll || p.row.Work == results.Block {
-		return times[0] / 2, nil
+		return times[0] / 2, nil // half a round trip
 	}
 	return times[0], nil
 }
 
-func (p *pair) warmUp(total, length time.Duration) (err error) {
+// warmUp runs slices of the given length, unrecorded, for at least the total time.
+func (p *pair) warmUp(total, length time.Duration) error {
 	const fewest = 8 // slices, for the count to grow
-	for start, n := time.Now(), 0; err == nil && (time.Since(start) < total || n < fewest); n++ {
-		_, err = p.time(length)
+	start := time.Now()
+	for n := 0; n < fewest || time.Since(start) < total; n++ {
+		if _, err := p.timeSlice(length); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
+}
+
+// command returns the command line of a pair's "driver" or "echo".
+func (r *runner) command(p *pair, side string) []string {
+	command := []string{r.path(p.subject.file)}
+	variant := p.subject.variant
+	if p.subject.launcher != nil {
+		command, variant = p.subject.launcher(r, p.row.Work, p.dir)
+	}
+	mode := p.row.Work
+	switch p.row.Work {
+	case results.Idle:
+		mode = results.Block
+	case results.Fanout:
+		mode = results.Poll
+		variant = strconv.Itoa(p.row.Subscribers)
+	}
+	return append(command, side, mode, strconv.Itoa(p.row.Bytes), p.dir, variant)
 }

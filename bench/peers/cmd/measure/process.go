@@ -16,14 +16,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// patience is the longest wait for a reply or an exit.
-const patience = 30 * time.Second
+// replyTimeout is the longest wait for a reply or an exit.
+const replyTimeout = 30 * time.Second
 
-// process is a child that takes orders and answers in lines.
+// process is a child that reads requests and writes replies, a line each.
 type process struct {
 	*exec.Cmd
-	orders  io.WriteCloser
-	pipe    *os.File
+	stdin   io.WriteCloser
+	stdout  *os.File
 	replies *bufio.Reader
 }
 
@@ -31,17 +31,21 @@ type process struct {
 // The caller must be locked to a thread that outlives the child.
 func spawn(ctx context.Context, command []string, cpus ...int) (_ *process, err error) {
 	p := &process{Cmd: exec.CommandContext(ctx, command[0], command[1:]...)}
-	p.Stderr, p.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	p.Stderr = os.Stderr
+	p.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	p.Cancel = func() error { return p.Process.Signal(syscall.SIGTERM) } // so that RouDi removes its segments
-	if p.orders, err = p.StdinPipe(); err != nil {
+	p.stdin, err = p.StdinPipe()
+	if err != nil {
 		return nil, err
 	}
 	stdout, err := p.StdoutPipe()
 	if err != nil {
 		return nil, err
 	}
-	p.pipe, p.replies = stdout.(*os.File), bufio.NewReader(stdout)
+	p.stdout = stdout.(*os.File)
+	p.replies = bufio.NewReader(stdout)
 
+	// The child inherits this thread's CPUs, so change those while it starts.
 	var own, inherited unix.CPUSet
 	for _, cpu := range cpus {
 		inherited.Set(cpu)
@@ -52,13 +56,14 @@ func spawn(ctx context.Context, command []string, cpus ...int) (_ *process, err 
 	return p, errors.Join(p.Start(), unix.SchedSetaffinity(0, &own))
 }
 
-func (p *process) order(n int) error {
-	_, err := fmt.Fprintln(p.orders, n)
+// request asks for a slice of n round trips or messages.
+func (p *process) request(n int) error {
+	_, err := fmt.Fprintln(p.stdin, n)
 	return err
 }
 
-func (p *process) line() (string, error) {
-	if err := p.pipe.SetReadDeadline(time.Now().Add(patience)); err != nil {
+func (p *process) readLine() (string, error) {
+	if err := p.stdout.SetReadDeadline(time.Now().Add(replyTimeout)); err != nil {
 		return "", err
 	}
 	line, err := p.replies.ReadString('\n')
@@ -68,9 +73,9 @@ func (p *process) line() (string, error) {
 	return strings.TrimSpace(line), nil
 }
 
-// times reads a line of nanoseconds, which must hold want of them.
-func (p *process) times(want int) (times []float64, err error) {
-	line, err := p.line()
+// readTimes reads a line of nanoseconds, which must hold want of them.
+func (p *process) readTimes(want int) (times []float64, err error) {
+	line, err := p.readLine()
 	if err != nil {
 		return nil, err
 	}
@@ -87,10 +92,10 @@ func (p *process) times(want int) (times []float64, err error) {
 	return times, nil
 }
 
-// finish ends the orders, and waits for the exit that follows.
+// finish closes the child's input, and waits for the exit that follows.
 func (p *process) finish() error {
-	defer time.AfterFunc(patience, func() { _ = p.Process.Kill() }).Stop()
-	if err := errors.Join(p.orders.Close(), p.Wait()); err != nil {
+	defer time.AfterFunc(replyTimeout, func() { _ = p.Process.Kill() }).Stop()
+	if err := errors.Join(p.stdin.Close(), p.Wait()); err != nil {
 		return fmt.Errorf("%s: %w", p, err)
 	}
 	return nil

@@ -3,7 +3,6 @@ package main
 import (
 	"regexp"
 	"slices"
-	"strconv"
 
 	"github.com/samepage-ipc/samepage/bench/peers/results"
 	"github.com/samepage-ipc/samepage/bench/peers/traffic"
@@ -12,22 +11,15 @@ import (
 // subject is a harness with its settings.
 type subject struct {
 	name, settings string
-	file, variant  string // the harness in build/, and its last argument
-	needs          string // what building it takes
-	works          []string
-	largest        int  // payload, when polling
-	frames         bool // it also blocks for 1080p frames
-	jit            bool // it compiles as it runs, so it needs a long warm-up and differs between launches
+	file, variant  string   // the harness in build/, and its last argument
+	needs          string   // what building it takes
+	works          []string // those that it can do
+	largest        int      // the largest payload that it polls for, if that is above results.Small
+	frames         bool     // it also blocks for 1080p frames
+	jit            bool     // it compiles as it runs, so it needs a long warm-up and differs between launches
 	// launcher, if set, returns the command that runs the harness, and its variant.
-	launcher func(c *conductor, work, dir string) (command []string, variant string)
-	daemon   func(c *conductor, work string) *daemon // which may be nil
-}
-
-// daemon is a process that a subject's pairs need.
-type daemon struct {
-	command []string
-	ready   string // it prints a line that contains this
-	busy    bool   // so it is stopped during other subjects' slices
+	launcher func(r *runner, work, dir string) (command []string, variant string)
+	daemon   func(r *runner, work string) *daemon // if set, returns the daemon for a work, or nil
 }
 
 var (
@@ -125,11 +117,12 @@ var (
 
 func everyWorkAnd(works ...string) []string { return slices.Concat(everyWork, works) }
 
-// varies reports whether a work's messages follow package traffic.
-func varies(work string) bool { return work == results.Mixed || work == results.Keyed }
+// usesTraffic reports whether a work's messages follow package traffic.
+func usesTraffic(work string) bool { return work == results.Mixed || work == results.Keyed }
 
-// roudi has no kill delay, or after an interrupted run it would wait for clients that are gone.
-func roudi(_ *conductor, work string) *daemon {
+// roudi returns iceoryx's daemon. It has no kill delay, or after an interrupted run it
+// would wait for clients that are gone.
+func roudi(_ *runner, work string) *daemon {
 	config := "harness/c/roudi-small.toml"
 	switch work {
 	case results.Poll:
@@ -145,7 +138,7 @@ func (s *subject) runs(work string, only *regexp.Regexp) bool {
 	return slices.Contains(s.works, work) && only.MatchString(work+"/"+s.name)
 }
 
-// rows returns those that a subject has for one kind of work.
+// rows returns the rows, not yet measured, that a subject has for a work.
 func (s *subject) rows(work string) (rows []results.Row) {
 	add := func(bytes, subscribers int) {
 		rows = append(rows, results.Row{Work: work, Subject: s.name, Bytes: bytes, Subscribers: subscribers})
@@ -157,7 +150,7 @@ func (s *subject) rows(work string) (rows []results.Row) {
 		}
 		return rows
 	}
-	if varies(work) {
+	if usesTraffic(work) {
 		add(traffic.MaxBytes, 0)
 		return rows
 	}
@@ -171,20 +164,4 @@ func (s *subject) rows(work string) (rows []results.Row) {
 		}
 	}
 	return rows
-}
-
-// command returns what starts one side of a row.
-func (c *conductor) command(p *pair, side string) []string {
-	s, row := p.subject, p.row
-	command, mode, variant := []string{c.path(s.file)}, row.Work, s.variant
-	if s.launcher != nil {
-		command, variant = s.launcher(c, row.Work, p.dir)
-	}
-	switch row.Work {
-	case results.Idle:
-		mode = results.Block
-	case results.Fanout:
-		mode, variant = results.Poll, strconv.Itoa(row.Subscribers)
-	}
-	return append(command, side, mode, strconv.Itoa(row.Bytes), p.dir, variant)
 }

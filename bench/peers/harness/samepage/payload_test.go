@@ -15,7 +15,7 @@ func TestEveryByteOfAMixedPayloadIsWrittenAndChecked(t *testing.T) {
 		if buffer[size] != 0 {
 			t.Fatalf("%d B: the byte after the payload was written", size)
 		}
-		if !isMixed(payload, size, value) || isMixed(buffer, size, value) {
+		if !matchesMixed(payload, size, value) || matchesMixed(buffer, size, value) {
 			t.Fatalf("%d B: the right length must pass, and no other", size)
 		}
 		for i := range payload {
@@ -23,8 +23,8 @@ func TestEveryByteOfAMixedPayloadIsWrittenAndChecked(t *testing.T) {
 				t.Fatalf("%d B: byte %d is %d, not %d", size, i, payload[i], want)
 			}
 			payload[i]++
-			if isMixed(payload, size, value) {
-				t.Fatalf("%d B: byte %d is not checked", size, i)
+			if matchesMixed(payload, size, value) {
+				t.Fatalf("%d B: byte %d is not readValue", size, i)
 			}
 			payload[i]--
 		}

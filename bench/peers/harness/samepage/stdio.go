@@ -11,26 +11,27 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// orders reads standard input through the runtime's poller and raw system calls.
+// rawStdin reads standard input through the runtime's poller and raw system calls.
 //
 // An ordinary system call wakes the runtime's monitor thread, which then runs
 // every 20 µs for a while, on the one CPU that this process has. A long stream
 // pays for that once, but slices of a few milliseconds would pay every time.
-type orders struct{ conn syscall.RawConn }
+type rawStdin struct{ conn syscall.RawConn }
 
-func openOrders() orders {
+func openRawStdin() rawStdin {
 	must(unix.SetNonblock(unix.Stdin, true))
-	conn, err := os.NewFile(uintptr(unix.Stdin), "orders").SyscallConn()
+	conn, err := os.NewFile(uintptr(unix.Stdin), "stdin").SyscallConn()
 	must(err)
-	return orders{conn}
+	return rawStdin{conn}
 }
 
-func (o orders) Read(buffer []byte) (n int, err error) {
-	pollErr := o.conn.Read(func(fd uintptr) (done bool) {
+func (in rawStdin) Read(buffer []byte) (n int, err error) {
+	pollErr := in.conn.Read(func(fd uintptr) (done bool) {
 		n, err = transfer(unix.SYS_READ, fd, buffer)
 		return !errors.Is(err, unix.EAGAIN)
 	})
-	if err = errors.Join(err, pollErr); n == 0 && err == nil {
+	err = errors.Join(err, pollErr)
+	if n == 0 && err == nil {
 		return 0, io.EOF
 	}
 	return n, err
