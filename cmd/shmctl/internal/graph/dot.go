@@ -1,7 +1,6 @@
 package graph
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/samepage-ipc/samepage/cmd/shmctl/internal/describe"
@@ -12,7 +11,7 @@ import (
 func (g *Graph) WriteDOT(page *render.Page) {
 	page.WriteString("digraph samepage {\n  rankdir=LR;\n  node [shape=box];\n")
 	for i, session := range g.Sessions {
-		fmt.Fprintf(page, "  subgraph cluster_%d {\n    label=\"%s\";\n", i, quoteDOT(session.label()))
+		page.Verbatimf("  subgraph cluster_%d {\n    label=\"%s\";\n", i, quoteDOT(session.label()))
 		for _, node := range session.Nodes {
 			style := ""
 			if node.Role == describe.RoleSubscriber {
@@ -21,12 +20,12 @@ func (g *Graph) WriteDOT(page *render.Page) {
 			if node.State != describe.StateOK {
 				style += ", color=red, fontcolor=red"
 			}
-			fmt.Fprintf(page, "    n%v [label=\"%s\"%s];\n", node.ID, node.label(quoteDOT, `\n`), style)
+			page.Verbatimf("    n%v [label=\"%s\"%s];\n", node.ID, node.label(quoteDOT, `\n`), style)
 		}
 		page.WriteString("  }\n")
 	}
 	for _, edge := range g.Edges {
-		fmt.Fprintf(page, "  n%v -> n%v;\n", edge.From, edge.To)
+		page.Verbatimf("  n%v -> n%v;\n", edge.From, edge.To)
 	}
 	page.WriteString("}\n")
 }

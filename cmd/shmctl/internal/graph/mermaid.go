@@ -13,7 +13,7 @@ import (
 func (g *Graph) WriteMermaid(page *render.Page) {
 	page.WriteString("flowchart LR\n  classDef amiss stroke:red,color:red\n")
 	for i, session := range g.Sessions {
-		fmt.Fprintf(page, "  subgraph s%d [\"%s\"]\n", i, quoteMermaid(session.label()))
+		page.Verbatimf("  subgraph s%d [\"%s\"]\n", i, quoteMermaid(session.label()))
 		for _, node := range session.Nodes {
 			label := node.label(quoteMermaid, "<br>")
 			shape := `["` + label + `"]`
@@ -23,12 +23,12 @@ func (g *Graph) WriteMermaid(page *render.Page) {
 			if node.State != describe.StateOK {
 				shape += ":::amiss"
 			}
-			fmt.Fprintf(page, "    n%v%s\n", node.ID, shape)
+			page.Verbatimf("    n%v%s\n", node.ID, shape)
 		}
 		page.WriteString("  end\n")
 	}
 	for _, edge := range g.Edges {
-		fmt.Fprintf(page, "  n%v --> n%v\n", edge.From, edge.To)
+		page.Verbatimf("  n%v --> n%v\n", edge.From, edge.To)
 	}
 }
 

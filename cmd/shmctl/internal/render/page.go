@@ -14,6 +14,9 @@ func (p *Page) Linef(format string, args ...any) {
 	p.WriteString(Escape(fmt.Sprintf(format, args...)) + "\n")
 }
 
+// Verbatimf adds text without escaping it, for a language that has escapes of its own.
+func (p *Page) Verbatimf(format string, args ...any) { fmt.Fprintf(&p.Buffer, format, args...) }
+
 // StartParagraph adds an empty line, unless the page is still empty.
 func (p *Page) StartParagraph() {
 	if p.Len() > 0 {
