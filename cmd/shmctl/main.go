@@ -2,18 +2,20 @@
 // docs/shmctl.md, or run "shmctl help".
 //
 // Each command has a file here with its help, its flags and the checks of its arguments.
-// Its work is done by a package under internal, none of which knows about cobra:
+// Its work is done by a package under internal, which knows nothing of cobra. That package
+// has the command's name, except that ls and inspect use listing, bench uses latency, and
+// bridge uses bridgerun as well.
 //
-//	pub, sub, call     the commands of those names
-//	listing            ls and inspect
-//	top, graph         the commands of those names
-//	metrics, doctor    the commands of those names
-//	latency            bench
-//	bridge, bridgerun  bridge
+// The other packages there are shared:
 //
-// Those share the smaller packages beside them. Package input reads messages and printer
-// writes samples; observe takes snapshots of a domain and describe puts them into words;
-// render makes text safe for a terminal; and interrupt ends blocked calls after a signal.
+//	keyarg     parses and completes keys, key expressions and mq topics
+//	input      reads messages from a stream
+//	printer    writes samples
+//	observe    takes snapshots of a domain
+//	describe   puts the parts of a snapshot into words
+//	render     makes tables, JSON and notes that are safe for a terminal
+//	interrupt  ends blocked reads and writes after a signal
+//	periodic   repeats a report in the background
 package main
 
 import (

@@ -16,14 +16,11 @@ func startStopwatch(times []int64) stopwatch {
 	return stopwatch{times: times, last: clock.Now()}
 }
 
-// lap marks the end of round trip i. It is apart from record so that it can be inlined.
+// lap marks the end of round trip i.
 func (s *stopwatch) lap(i int) {
-	if s.times != nil {
-		s.record(i)
+	if s.times == nil {
+		return
 	}
-}
-
-func (s *stopwatch) record(i int) {
 	now := clock.Now()
 	s.times[i] = now - s.last
 	s.last = now
