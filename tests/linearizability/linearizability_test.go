@@ -10,9 +10,10 @@ import (
 	"testing"
 
 	"github.com/anishathalye/porcupine"
-	"golang.org/x/sys/unix"
 
+	"github.com/samepage-ipc/samepage/internal/clock"
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -65,18 +66,11 @@ var priorityQueueModel = porcupine.Model{
 	},
 }
 
-// machineNanos reads a clock that all processes share.
-func machineNanos() int64 {
-	var now unix.Timespec
-	testkit.Check(unix.ClockGettime(unix.CLOCK_MONOTONIC, &now))
-	return now.Nano()
-}
-
 // recordingPublisher publishes from several goroutines, and reports when each
 // publish began and returned. Each goroutine replaces its publisher now and
 // then, or uses Session.Put, so that links come and go among the samples.
 func recordingPublisher(p *testkit.Parent) error {
-	s := testkit.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
+	s := ipctest.Join(p)
 	ctx := context.Background()
 	p.Send("joined")
 	p.Expect("go")
@@ -90,15 +84,16 @@ func recordingPublisher(p *testkit.Parent) error {
 			random := rand.New(rand.NewPCG(4, uint64(writer)))
 			pub := testkit.Must(s.DeclarePublisher("k", ipc.PublisherConfig{}))
 			for i := range recordedPerWriter {
-				id, priority := writer*recordedPerWriter+i, random.IntN(recordedPriorities)
+				id := writer*recordedPerWriter + i
+				priority := random.IntN(recordedPriorities)
 				payload := binary.LittleEndian.AppendUint32(nil, uint32(id))
-				began := machineNanos()
+				began := clock.Machine()
 				if writer%3 == 0 {
 					testkit.Must(s.Put(ctx, "k", payload, ipc.WithPriority(priority)))
 				} else {
 					testkit.Must(pub.Put(ctx, payload, ipc.WithPriority(priority)))
 				}
-				records[w] = append(records[w], []any{id, priority, began, machineNanos()})
+				records[w] = append(records[w], []any{id, priority, began, clock.Machine()})
 				if random.IntN(40) == 0 {
 					testkit.Check(pub.Close())
 					pub = testkit.Must(s.DeclarePublisher("k", ipc.PublisherConfig{}))
@@ -115,27 +110,25 @@ func recordingPublisher(p *testkit.Parent) error {
 
 // recordHistory returns the receives, in order, and then the publishes.
 func recordHistory(t *testing.T, cfg ipc.SubscriberConfig) (history []porcupine.Operation) {
-	dir := t.TempDir()
-	session := testkit.Must(ipc.Open(ipc.Config{Dir: dir}))
-	t.Cleanup(func() { testkit.OK(t, session.Close()) })
-	sub := testkit.Must(session.DeclareSubscriber("k", cfg))
+	f := ipctest.NewUnchecked(t)
+	sub := f.Subscriber("k", cfg)
 	var children []*testkit.Child
 	for i := range recordedPublishers {
-		children = append(children, testkit.Start(t, "publisher", dir, i))
+		children = append(children, f.Start("publisher", i))
 		children[i].Expect("joined")
 	}
 	for _, child := range children {
 		child.Send("go")
 	}
 	for left := recordedPublishers * recordedWriters * recordedPerWriter; left > 0; left-- {
-		began := machineNanos()
+		began := clock.Machine()
 		sample, err := sub.TryRecv()
 		if errors.Is(err, ipc.ErrEmpty) {
-			history = append(history, porcupine.Operation{Input: queueEvent{kind: foundNothing}, Call: began, Return: machineNanos()})
-			began = machineNanos()
-			sample, err = sub.Recv(testkit.Context(t))
+			history = append(history, porcupine.Operation{Input: queueEvent{kind: foundNothing}, Call: began, Return: clock.Machine()})
+			began = clock.Machine()
+			sample, err = sub.Recv(f.Ctx)
 		}
-		returned := machineNanos()
+		returned := clock.Machine()
 		testkit.OK(t, err)
 		e := queueEvent{kind: sampleReceived, id: int(binary.LittleEndian.Uint32(sample.Payload())), priority: sample.Priority()}
 		history = append(history, porcupine.Operation{Input: e, Call: began, Return: returned})
@@ -153,11 +146,12 @@ func recordHistory(t *testing.T, cfg ipc.SubscriberConfig) (history []porcupine.
 		}
 		child.Finish()
 	}
-	_, err := sub.TryRecv()
-	testkit.Is(t, err, ipc.ErrEmpty)
+	f.ExpectEmpty(sub)
 	return history
 }
 
+// isLinearizable ranks each sample by the order of the receives, which must come first
+// in the history, and checks the result against the model.
 func isLinearizable(history []porcupine.Operation) bool {
 	history = slices.Clone(history)
 	var counts [recordedPriorities]int
@@ -176,10 +170,10 @@ func isLinearizable(history []porcupine.Operation) bool {
 
 func TestConcurrentHistoriesAreLinearizable(t *testing.T) {
 	for name, cfg := range map[string]ipc.SubscriberConfig{
-		"rendezvous": {Queue: ipc.FIFO(0)},
-		"short-fifo": {Queue: ipc.FIFO(2)},
-		"long-fifo":  {Queue: ipc.FIFO(4096)},
-		"ring":       {Queue: ipc.Ring(4096)},
+		"rendezvous": ipctest.FIFO(0),
+		"short-fifo": ipctest.FIFO(2),
+		"long-fifo":  ipctest.FIFO(4096),
+		"ring":       ipctest.Ring(4096),
 	} {
 		t.Run(name, func(t *testing.T) {
 			testkit.Equal(t, "linearizable", isLinearizable(recordHistory(t, cfg)), true)
@@ -188,7 +182,7 @@ func TestConcurrentHistoriesAreLinearizable(t *testing.T) {
 }
 
 func TestDoctoredHistoriesAreNotLinearizable(t *testing.T) {
-	honest := recordHistory(t, ipc.SubscriberConfig{Queue: ipc.FIFO(4)})
+	honest := recordHistory(t, ipctest.FIFO(4))
 	// Two receives of one writer's samples, which it published one after the other.
 	var pair []int
 	for i, op := range honest {
@@ -209,7 +203,7 @@ func TestDoctoredHistoriesAreNotLinearizable(t *testing.T) {
 }
 
 func TestQueueModelInsistsOnPriorityAndPromptness(t *testing.T) {
-	inTurn := func(events ...queueEvent) (history []porcupine.Operation) {
+	sequential := func(events ...queueEvent) (history []porcupine.Operation) {
 		for i, e := range events {
 			history = append(history, porcupine.Operation{Input: e, Call: int64(2 * i), Return: int64(2*i + 1)})
 		}
@@ -220,7 +214,7 @@ func TestQueueModelInsistsOnPriorityAndPromptness(t *testing.T) {
 	}
 	putLow, putHigh := queueEvent{id: 1}, queueEvent{id: 2, priority: 1}
 	getLow, getHigh := queueEvent{kind: sampleReceived, id: 1}, queueEvent{kind: sampleReceived, id: 2, priority: 1}
-	testkit.Equal(t, "high first", isLinearizable(inTurn(putLow, putHigh, getHigh, getLow)), true)
-	testkit.Equal(t, "low first", isLinearizable(inTurn(putLow, putHigh, getLow, getHigh)), false)
-	testkit.Equal(t, "found late", isLinearizable(inTurn(putLow, queueEvent{kind: foundNothing}, getLow)), false)
+	testkit.Equal(t, "high first", isLinearizable(sequential(putLow, putHigh, getHigh, getLow)), true)
+	testkit.Equal(t, "low first", isLinearizable(sequential(putLow, putHigh, getLow, getHigh)), false)
+	testkit.Equal(t, "found late", isLinearizable(sequential(putLow, queueEvent{kind: foundNothing}, getLow)), false)
 }
