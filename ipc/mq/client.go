@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/internal/argument"
 )
 
 const (
@@ -42,8 +43,8 @@ type Client struct {
 	session *ipc.Session
 	inbox   *ipc.Subscriber
 
-	life context.Context // ends at Close
-	end  context.CancelFunc
+	lifetime    context.Context // ends at Close
+	endLifetime context.CancelFunc
 
 	received   atomic.Uint64 // counted only until the first miss
 	missLogged atomic.Bool
@@ -58,16 +59,18 @@ func Open(s *ipc.Session, cfg Config) (*Client, error) {
 	switch {
 	case s == nil:
 		return nil, failf(syscall.EINVAL, "%w: an mq client needs a session from ipc.Open", ipc.ErrInvalid)
-	case cfg.Depth < 0 || cfg.Depth > ipc.MaxCapacity:
-		return nil, failf(syscall.EINVAL, "%w: Depth %d is not between 0 and %d", ipc.ErrInvalid, cfg.Depth, ipc.MaxCapacity)
 	case cfg.MaxMessage < 0:
 		return nil, failf(syscall.EINVAL, "%w: MaxMessage %d is negative", ipc.ErrInvalid, cfg.MaxMessage)
 	case cfg.ReplyTimeout < 0:
 		return nil, failf(syscall.EINVAL, "%w: ReplyTimeout %v is negative", ipc.ErrInvalid, cfg.ReplyTimeout)
 	}
+	if err := argument.CheckRange("Depth", cfg.Depth, 0, ipc.MaxCapacity); err != nil {
+		return nil, withErrno(err)
+	}
 	cfg.Depth = cmp.Or(cfg.Depth, defaultDepth)
 	cfg.Logger = cmp.Or(cfg.Logger, s.Logger())
-	inbox, err := s.DeclareSubscriber(placeholderKey, ipc.SubscriberConfig{Queue: ipc.FIFO(cfg.Depth).BlockAtMost(cfg.ReplyTimeout)})
+	queue := ipc.FIFO(cfg.Depth).BlockAtMost(cfg.ReplyTimeout)
+	inbox, err := s.DeclareSubscriber(placeholderKey, ipc.SubscriberConfig{Queue: queue})
 	if err != nil {
 		return nil, withErrno(err)
 	}
@@ -75,28 +78,31 @@ func Open(s *ipc.Session, cfg Config) (*Client, error) {
 		return nil, withErrno(errors.Join(err, inbox.Close()))
 	}
 	c := &Client{config: cfg, session: s, inbox: inbox, subscriptions: map[string]int{}}
-	c.life, c.end = context.WithCancel(context.Background())
+	c.lifetime, c.endLifetime = context.WithCancel(context.Background())
 	return c, nil
 }
 
+// checkOpen returns an error for a client that is nil, closed or not from [Open].
 func (c *Client) checkOpen() error {
 	switch {
 	case c == nil:
 		return errNilClient
-	case c.life == nil || c.life.Err() != nil:
+	case c.lifetime == nil || c.lifetime.Err() != nil:
 		return errClosed
 	}
 	return nil
 }
 
+// checkSize returns an error for a message over MaxMessage. It works on the zero Client too,
+// since psmq checks the size before the handle.
 func (c *Client) checkSize(topic string, payloadBytes int) error {
 	if len(topic)+1+payloadBytes > cmp.Or(c.config.MaxMessage, defaultMaxMessage) {
-		return c.tooLarge(topic, payloadBytes)
+		return c.tooLargeError(topic, payloadBytes)
 	}
 	return nil
 }
 
-func (c *Client) tooLarge(topic string, payloadBytes int) error {
+func (c *Client) tooLargeError(topic string, payloadBytes int) error {
 	return failf(syscall.ENOBUFS, "%w: the topic %.64q takes %d+1 bytes and the payload %d, over the MaxMessage of %d",
 		ipc.ErrTooLarge, topic, len(topic), payloadBytes, cmp.Or(c.config.MaxMessage, defaultMaxMessage))
 }
@@ -108,8 +114,8 @@ func (c *Client) Close() error {
 	if c == nil || c.inbox == nil {
 		return c.checkOpen()
 	}
-	c.end()
-	c.Stats()                // logs a miss that no receive has come upon
-	c.missLogged.Store(true) // what Close drops is no miss to report
+	c.endLifetime()
+	c.logFirstMiss(c.inbox.Stats()) // no receive may have come upon it
+	c.missLogged.Store(true)        // what Close drops is not to be reported as missed
 	return c.inbox.Close()
 }

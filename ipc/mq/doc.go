@@ -25,13 +25,17 @@
 // An error matches both a sentinel of package ipc and, where psmq has one, a
 // [syscall.Errno]:
 //
-//	EINVAL     ErrInvalid     a nil client, or a bad priority or Config
+//	EINVAL     ErrInvalid     a nil client or context, or a bad priority or Config
 //	EINVAL     ErrInvalidKey  an empty topic or pattern
 //	ENOBUFS    ErrTooLarge    a message or pattern over MaxMessage
 //	EBADMSG    ErrInvalidKey  a topic or pattern that breaks the rules above
 //	EBADF      ErrClosed      a client that is closed or was never opened
 //	ENOENT     ErrInvalid     no such subscription
 //	ETIMEDOUT  ErrEmpty       nothing for TryReceive
+//
+// Whatever matches ErrInvalidKey also matches ErrInvalid. A topic that is too long
+// to be a key matches ENOBUFS, ErrTooLarge and ErrInvalidKey. Unsubscribing from a
+// malformed pattern matches ENOENT and ErrInvalidKey.
 //
 // A client is safe for concurrent use. A received payload is the caller's own.
 package mq

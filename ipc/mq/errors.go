@@ -7,6 +7,8 @@ import (
 	"syscall"
 
 	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/internal/errs"
+	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
 // errnoError makes an error match psmq's errno too, without changing its text.
@@ -17,6 +19,7 @@ type errnoError struct {
 
 func (e *errnoError) Unwrap() []error { return []error{e.error, e.errno} }
 
+// failf formats an error that also matches an errno.
 func failf(errno syscall.Errno, format string, args ...any) error {
 	return &errnoError{fmt.Errorf(format, args...), errno}
 }
@@ -30,6 +33,14 @@ var (
 
 func badTopic(topic, cause string) error {
 	return failf(syscall.EBADMSG, "%w: the topic %q %s", ipc.ErrInvalidKey, topic, cause)
+}
+
+// topicTooLong returns the error for a topic whose key would exceed [keyexpr.MaxLen]. That is a
+// bad key to package ipc, and a message that is too large to psmq.
+func topicTooLong(topic string, keyBytes int) error {
+	err := failf(syscall.ENOBUFS, "%w: the topic that starts %.32q takes %d bytes as a key, which may have %d",
+		ipc.ErrTooLarge, topic, keyBytes, keyexpr.MaxLen)
+	return errs.Also(err, ipc.ErrInvalidKey)
 }
 
 // withErrno adds psmq's errno, if it has one, to an error from package ipc.

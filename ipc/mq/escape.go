@@ -24,8 +24,8 @@ func leadingEscape(s string) (b byte, ok bool) {
 	return b, high >= 0 && low >= 0 && isEscapable(b)
 }
 
-// appendEscaped escapes as little as it can, so that keys which were chosen with
-// no thought of topics are still the keys of their own spelling.
+// appendEscaped appends a topic's level as a chunk of a key. It escapes as little as it can, so
+// that a key which was chosen with no thought of topics is spelled the same as its topic.
 func appendEscaped(out []byte, level string) []byte {
 	for i := 0; i < len(level); {
 		r, size := utf8.DecodeRuneInString(level[i:])
@@ -55,9 +55,11 @@ func unescape(chunk string) string {
 	decoded := make([]byte, 0, 64)
 	for i := 0; i < len(chunk); {
 		if b, ok := leadingEscape(chunk[i:]); ok {
-			decoded, i = append(decoded, b), i+escapeLen
+			decoded = append(decoded, b)
+			i += escapeLen
 		} else {
-			decoded, i = append(decoded, chunk[i]), i+1
+			decoded = append(decoded, chunk[i])
+			i++
 		}
 	}
 	if len(decoded) == len(chunk) {

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/samepage-ipc/samepage/internal/lazyctx"
 	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/internal/argument"
 )
 
 // Publish sends a copy of payload, which may be nil, to every client with a
@@ -13,9 +15,9 @@ import (
 // Priorities run from 0 to [ipc.MaxPriority], and a session can use 64 different ones.
 //
 // It checks, in this order, for a nil client or empty topic (EINVAL), the size
-// (ENOBUFS), the topic's form (EBADMSG), a closed client (EBADF) and the priority
-// (EINVAL). The context matters only while it waits for a full subscriber or for
-// memory, and then as in [ipc.Publisher.Publish].
+// (ENOBUFS), the topic's form (EBADMSG), a closed client (EBADF) and a nil context
+// or bad priority (EINVAL). The context matters only while it waits for a full subscriber
+// or for memory, and then as in [ipc.Publisher.Publish].
 func (c *Client) Publish(ctx context.Context, topic string, payload []byte, prio int) (reached int, err error) {
 	switch {
 	case c == nil:
@@ -36,12 +38,15 @@ func (c *Client) Publish(ctx context.Context, topic string, payload []byte, prio
 	if err := c.checkOpen(); err != nil {
 		return 0, err
 	}
-	if ctx.Done() == nil {
-		reached, err = c.session.Put(c.life, key, payload, ipc.WithPriority(prio))
-	} else {
-		either := joinContexts(ctx, c.life)
+	switch {
+	case ctx == nil:
+		err = argument.ErrNilContext
+	case ctx.Done() == nil: // only Close can end the wait
+		reached, err = c.session.Put(c.lifetime, key, payload, ipc.WithPriority(prio))
+	default:
+		either := lazyctx.New(lazyctx.Options{Parent: ctx, Also: c.lifetime})
 		reached, err = c.session.Put(either, key, payload, ipc.WithPriority(prio))
-		either.release()
+		either.Release()
 	}
 	switch {
 	case err == nil:

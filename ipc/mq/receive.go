@@ -22,7 +22,7 @@ func (c *Client) Receive(ctx context.Context) (Message, error) {
 	if err := c.checkOpen(); err != nil {
 		return Message{}, err
 	}
-	return c.take(c.inbox.Recv(ctx))
+	return c.toMessage(c.inbox.Recv(ctx))
 }
 
 // TryReceive is [Client.Receive] without the wait. With no message its error
@@ -31,22 +31,31 @@ func (c *Client) TryReceive() (Message, error) {
 	if err := c.checkOpen(); err != nil {
 		return Message{}, err
 	}
-	return c.take(c.inbox.TryRecv())
+	return c.toMessage(c.inbox.TryRecv())
 }
 
-func (c *Client) take(sample ipc.Sample, err error) (Message, error) {
+// toMessage converts the result of a plain receive, and releases its sample.
+func (c *Client) toMessage(sample ipc.Sample, err error) (Message, error) {
 	if err != nil {
 		return Message{}, withErrno(err)
 	}
-	m := Message{Topic(sample.Key()), bytes.Clone(sample.Payload()), sample.Priority()}
+	m := Message{Topic: Topic(sample.Key()), Payload: bytes.Clone(sample.Payload()), Priority: sample.Priority()}
 	missed := sample.Missed()
 	sample.Release()
-	// A sample only tells of the misses before it. One at the end of a burst has
-	// a full queue ahead of it, so the costlier count is read once in each Depth.
-	if !c.missLogged.Load() && (missed > 0 || c.received.Add(1)%uint64(c.config.Depth) == 0) {
-		c.Stats()
+	if !c.missLogged.Load() {
+		c.lookForMiss(missed)
 	}
 	return m, nil
+}
+
+// lookForMiss logs the client's first miss, if it can tell cheaply that there may have been one.
+// A sample tells only of the misses before it. A miss at the end of a burst has a full queue
+// ahead of it, so reading the costlier count once in each Depth of messages finds that too.
+func (c *Client) lookForMiss(missedBeforeSample uint64) {
+	received := c.received.Add(1)
+	if missedBeforeSample > 0 || received%uint64(c.config.Depth) == 0 {
+		c.logFirstMiss(c.inbox.Stats())
+	}
 }
 
 // Stats returns the client's counts, as [ipc.Subscriber.Stats] does. They are
@@ -56,10 +65,18 @@ func (c *Client) Stats() ipc.SubscriberStats {
 		return ipc.SubscriberStats{}
 	}
 	stats := c.inbox.Stats()
-	if stats.Missed > 0 && !c.missLogged.Swap(true) {
+	c.logFirstMiss(stats)
+	return stats
+}
+
+// logFirstMiss logs a warning the first time that it is shown a miss.
+func (c *Client) logFirstMiss(stats ipc.SubscriberStats) {
+	if stats.Missed == 0 {
+		return
+	}
+	if logged := c.missLogged.Swap(true); !logged {
 		c.config.Logger.Warn("mq: a client was full and missed messages; "+
 			"receive sooner, or raise Depth or ReplyTimeout. Further misses are only counted",
 			"missed", stats.Missed, "depth", c.config.Depth)
 	}
-	return stats
 }

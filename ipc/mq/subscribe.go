@@ -41,7 +41,7 @@ func (c *Client) Unsubscribe(pattern string) error {
 	defer c.mu.Unlock()
 	switch c.subscriptions[pattern] {
 	case 0:
-		return failf(syscall.ENOENT, "%w: there is no subscription to %q; give the pattern as it was subscribed to", ipc.ErrInvalid, pattern)
+		return noSubscription(pattern)
 	case 1:
 		key, _ := Key(pattern) // Subscribe has checked it
 		if err := c.inbox.Remove(key); err != nil {
@@ -54,6 +54,17 @@ func (c *Client) Unsubscribe(pattern string) error {
 	return nil
 }
 
+// noSubscription returns the error for a pattern that is not subscribed to. As in psmq, its errno
+// is ENOENT even if the pattern is malformed.
+func noSubscription(pattern string) error {
+	kind := ipc.ErrInvalid
+	if _, err := Key(pattern); err != nil {
+		kind = ipc.ErrInvalidKey
+	}
+	return failf(syscall.ENOENT, "%w: there is no subscription to %q; give the pattern as it was subscribed to", kind, pattern)
+}
+
+// checkPattern makes the checks that Subscribe and Unsubscribe share, in psmq's order.
 func (c *Client) checkPattern(pattern string) error {
 	if c == nil {
 		return errNilClient

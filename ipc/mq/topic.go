@@ -2,9 +2,7 @@ package mq
 
 import (
 	"strings"
-	"syscall"
 
-	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
@@ -33,6 +31,7 @@ func Topic(key string) string {
 	return topic.String()
 }
 
+// checkStart returns an error for a topic that is empty or has no leading slash.
 func checkStart(topic string) error {
 	switch {
 	case topic == "":
@@ -43,6 +42,7 @@ func checkStart(topic string) error {
 	return nil
 }
 
+// translate is [Key], and also reports whether the topic has a wildcard level.
 func translate(topic string) (key string, wildcard bool, err error) {
 	if isPlain(topic) {
 		return topic[1:], false, nil
@@ -53,15 +53,18 @@ func translate(topic string) (key string, wildcard bool, err error) {
 	out := make([]byte, 0, 128)
 	for rest, more := topic[1:], true; more; {
 		var level string
-		switch level, rest, more = strings.Cut(rest, "/"); {
+		level, rest, more = strings.Cut(rest, "/")
+		switch {
 		case level == "":
 			return "", false, badTopic(topic, "has an empty level; remove the doubled or final slash")
 		case strings.IndexByte(level, 0) >= 0:
 			return "", false, badTopic(topic, "holds a NUL byte")
 		case level == "+":
-			out, wildcard = append(out, '*'), true
+			out = append(out, '*')
+			wildcard = true
 		case level == "*" && !more:
-			out, wildcard = append(out, "*/**"...), true
+			out = append(out, "*/**"...)
+			wildcard = true
 		default:
 			out = appendEscaped(out, level)
 		}
@@ -70,15 +73,15 @@ func translate(topic string) (key string, wildcard bool, err error) {
 		}
 	}
 	if len(out) > keyexpr.MaxLen {
-		return "", false, failf(syscall.ENOBUFS, "%w: the topic that starts %.32q takes %d bytes as a key, which may have %d",
-			ipc.ErrTooLarge, topic, len(out), keyexpr.MaxLen)
+		return "", false, topicTooLong(topic, len(out))
 	}
 	return string(out), wildcard, nil
 }
 
+// The classes of a topic's bytes, as bits. An ordinary byte has neither.
 const (
 	slashClass   = 1
-	specialClass = 2
+	specialClass = 2 // it may be invalid, be a wildcard or need an escape
 )
 
 var byteClasses = func() (classes [256]uint8) {
@@ -91,7 +94,8 @@ var byteClasses = func() (classes [256]uint8) {
 	return classes
 }()
 
-// isPlain recognizes the usual topic, whose key is all but its first byte.
+// isPlain reports whether a topic is of the usual kind, whose key is all but its first byte.
+// It is the fast path of translate, and does not branch on the bytes.
 func isPlain(topic string) bool {
 	if topic == "" || topic[0] != '/' || len(topic)-1 > keyexpr.MaxLen {
 		return false
@@ -102,5 +106,5 @@ func isPlain(topic string) bool {
 		faults |= class & (previous | specialClass) // a special byte, or a slash after a slash
 		previous = class
 	}
-	return faults|previous == 0
+	return faults|previous == 0 // previous shows a final slash
 }
