@@ -11,97 +11,122 @@ import (
 	"github.com/samepage-ipc/samepage/internal/clock"
 	"github.com/samepage-ipc/samepage/internal/leader"
 	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/internal/argument"
 )
 
-// One of a client's waiting calls receives, and sets aside what is for the others.
+// All of a client's replies arrive in one queue. Of the calls that wait, the leader receives from
+// it, and puts each reply that is not its own in the inbox of the call that it belongs to.
 // A call that is alone thus gets its reply with no other goroutine involved.
 
 // call is a request that awaits replies. It is guarded by its client's lock.
 type call struct {
-	id     uint64
-	aside  []ipc.Sample
-	caller leader.Follower
+	id       uint64
+	inbox    []ipc.Sample // replies that another call has received for this one, oldest first
+	follower leader.Follower
 }
 
-func (c *call) discard() {
-	ipc.ReleaseAll(c.aside)
-	c.aside = nil
+func (c *call) releaseInbox() {
+	ipc.ReleaseAll(c.inbox)
+	c.inbox = nil
 }
 
-func (c *Client) start(ctx context.Context, request ipc.Loan) (*call, error) {
+// startCall publishes a request, and uses up its loan. Unless it fails, the caller must pass the
+// call to finishCall.
+func (c *Client) startCall(ctx context.Context, request ipc.Loan) (*call, error) {
+	if ctx == nil {
+		request.Discard()
+		return nil, argument.ErrNilContext
+	}
 	if ctx.Err() != nil {
 		request.Discard()
-		return nil, c.gaveUp(ctx)
+		return nil, c.contextError(ctx)
 	}
-	var deadline uint64
-	if at, ok := ctx.Deadline(); ok {
-		const century = 100 * 365 * 24 * time.Hour // keeps the sum in range
-		deadline = uint64(clock.Machine() + int64(min(time.Until(at), century)))
-	}
-	call := c.newCall()
-	h := newHeader(call.id, deadline)
+	deadline := machineDeadline(ctx)
+	call := c.openCall()
+	h := requestHeader(call.id, deadline)
 	reached, err := c.requests.Publish(ctx, request, ipc.WithAttachment(h[:]))
 	if err == nil && reached == 0 {
 		err = noServer(c.key)
 	}
 	if err != nil {
-		c.finish(call, reached > 0)
+		c.finishCall(call, reached > 0)
 		return nil, err
 	}
 	return call, nil
 }
 
-func (c *Client) newCall() (next *call) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if last := len(c.spare) - 1; last >= 0 {
-		next, c.spare = c.spare[last], c.spare[:last]
-	} else {
-		next = new(call)
+// machineDeadline returns a context's deadline in the clock that all processes share, or 0 for none.
+func machineDeadline(ctx context.Context) uint64 {
+	at, ok := ctx.Deadline()
+	if !ok {
+		return 0
 	}
-	c.newest++
-	next.id, c.open = c.newest, append(c.open, next)
-	return next
+	const century = 100 * 365 * 24 * time.Hour // keeps the sum in range
+	return uint64(clock.Machine() + int64(min(time.Until(at), century)))
 }
 
-func (c *Client) find(id uint64) (at int, found bool) {
+// openCall numbers a new call, and adds it to the open ones.
+func (c *Client) openCall() *call {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var opened *call
+	if last := len(c.freeCalls) - 1; last >= 0 {
+		opened = c.freeCalls[last]
+		c.freeCalls = c.freeCalls[:last]
+	} else {
+		opened = new(call)
+	}
+	c.newestID++
+	opened.id = c.newestID
+	c.open = append(c.open, opened)
+	return opened
+}
+
+// indexOfCall returns where a call is among the open ones. It needs the lock.
+func (c *Client) indexOfCall(id uint64) (at int, found bool) {
 	return slices.BinarySearchFunc(c.open, id, func(c *call, id uint64) int { return cmp.Compare(c.id, id) })
 }
 
-// finish forgets a call. If it is to be cancelled, the servers are told.
-func (c *Client) finish(call *call, cancel bool) {
+// finishCall forgets a call, and releases the replies that it has not taken. With cancel, which is
+// for a call that a server may still be running, it also tells the servers.
+func (c *Client) finishCall(call *call, cancel bool) {
 	c.mu.Lock()
-	at, _ := c.find(call.id)
-	c.open, c.spare = slices.Delete(c.open, at, at+1), append(c.spare, call)
-	call.discard()
+	at, _ := c.indexOfCall(call.id)
+	c.open = slices.Delete(c.open, at, at+1)
+	c.freeCalls = append(c.freeCalls, call)
+	call.releaseInbox()
 	c.mu.Unlock()
 	if cancel {
-		c.sendRoll()
+		c.sendCancellation()
 	}
 }
 
-func (c *Client) sendRoll() {
-	c.rolling.Lock()
-	defer c.rolling.Unlock()
+// sendCancellation tells the servers to cancel every call that is not open.
+func (c *Client) sendCancellation() {
+	c.cancelMu.Lock()
+	defer c.cancelMu.Unlock()
 	c.mu.Lock()
-	r := roll{newest: c.newest}
+	message := cancellation{newest: c.newestID}
 	for _, call := range c.open {
-		r.open = append(r.open, call.id)
+		message.open = append(message.open, call.id)
 	}
 	c.mu.Unlock()
-	// Servers take rolls in a Ring, so this never waits for them.
-	if _, err := c.rolls.Put(context.Background(), r.encode()); err != nil && !errors.Is(err, ipc.ErrClosed) {
+	// Servers take cancellations in a Ring, so this never waits for them.
+	_, err := c.cancellations.Put(context.Background(), message.encode())
+	if err != nil && !errors.Is(err, ipc.ErrClosed) {
 		c.session.Logger().Warn("rpc: cannot cancel a call", "key", c.key, "cause", err)
 	}
 }
 
-// next returns a call's next reply. If no reply came, the kind is kindPart, since
-// the call is not over for its server.
-func (c *Client) next(ctx context.Context, call *call) (reply ipc.Sample, kind uint64, err error) {
-	if reply, err = c.await(ctx, call); err != nil {
+// nextReply waits for a call's next reply, and turns one that reports a failure into an error.
+// If no reply came, the kind is kindPart, since the call is not over for its server.
+func (c *Client) nextReply(ctx context.Context, call *call) (ipc.Sample, replyKind, error) {
+	reply, err := c.awaitReply(ctx, call)
+	if err != nil {
 		return reply, kindPart, err
 	}
-	switch _, kind = parseHeader(reply.Attachment()); kind {
+	_, kind := parseReplyHeader(reply.Attachment())
+	switch kind {
 	case kindPart, kindLast, kindEnd:
 		return reply, kind, nil
 	case kindDied:
@@ -116,8 +141,8 @@ func (c *Client) next(ctx context.Context, call *call) (reply ipc.Sample, kind u
 	return ipc.Sample{}, kind, err
 }
 
-// await returns a call's next reply. Of the calls that wait, the leader receives for all.
-func (c *Client) await(ctx context.Context, call *call) (ipc.Sample, error) {
+// awaitReply returns a call's next reply, from its inbox or by receiving as the leader.
+func (c *Client) awaitReply(ctx context.Context, call *call) (ipc.Sample, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for {
@@ -125,48 +150,59 @@ func (c *Client) await(ctx context.Context, call *call) (ipc.Sample, error) {
 		case c.closed:
 			return ipc.Sample{}, c.closedError()
 		case ctx.Err() != nil:
-			return ipc.Sample{}, c.gaveUp(ctx)
-		case len(call.aside) > 0:
-			reply := call.aside[0]
-			call.aside = call.aside[1:]
+			return ipc.Sample{}, c.contextError(ctx)
+		case len(call.inbox) > 0:
+			reply := call.inbox[0]
+			call.inbox = call.inbox[1:]
 			return reply, nil
 		}
-		if leads := c.receivers.Acquire(ctx, &c.mu, &call.caller, time.Time{}); leads {
-			reply, err := c.read(ctx, call.id)
-			c.receivers.Release()
+		if leads := c.waiting.Acquire(ctx, &c.mu, &call.follower, time.Time{}); leads {
+			reply, err := c.receiveAsLeader(ctx, call.id)
+			c.waiting.Release()
 			return reply, err
 		}
 	}
 }
 
-// read leaves the lock to receive, until a reply comes for that call.
-func (c *Client) read(ctx context.Context, own uint64) (ipc.Sample, error) {
+// receiveAsLeader receives replies until one is for the leader's own call, and hands the others
+// to theirs. It needs the lock, which it leaves while it receives.
+func (c *Client) receiveAsLeader(ctx context.Context, ownID uint64) (ipc.Sample, error) {
 	for {
 		c.mu.Unlock()
 		reply, err := c.replies.Recv(ctx)
 		c.mu.Lock()
-		switch {
-		case err == nil:
-		case ctx.Err() != nil:
-			return reply, c.gaveUp(ctx)
-		case errors.Is(err, ipc.ErrClosed), errors.Is(err, ipc.ErrDisconnected):
-			return reply, c.closedError()
-		default:
-			return reply, fmt.Errorf("rpc: receiving replies from %q: %w", c.key, err)
+		if err != nil {
+			return ipc.Sample{}, c.receiveError(ctx, err)
 		}
-		id, _ := parseHeader(reply.Attachment())
-		if id == own {
+		id, _ := parseReplyHeader(reply.Attachment())
+		if id == ownID {
 			return reply, nil
 		}
-		if at, found := c.find(id); found && !c.closed {
-			c.open[at].aside = append(c.open[at].aside, reply)
-			c.open[at].caller.Wake()
+		if at, found := c.indexOfCall(id); found && !c.closed {
+			owner := c.open[at]
+			owner.inbox = append(owner.inbox, reply)
+			owner.follower.Wake()
 		} else {
 			reply.Release()
 		}
 	}
 }
 
-func (c *Client) gaveUp(ctx context.Context) error {
+// receiveError returns what a failure to receive replies means for a call.
+func (c *Client) receiveError(ctx context.Context, err error) error {
+	switch {
+	case ctx.Err() != nil:
+		return c.contextError(ctx)
+	case errors.Is(err, ipc.ErrClosed), errors.Is(err, ipc.ErrDisconnected):
+		return c.closedError()
+	}
+	return fmt.Errorf("rpc: receiving replies from %q: %w", c.key, err)
+}
+
+func (c *Client) contextError(ctx context.Context) error {
 	return fmt.Errorf("rpc: calling %q: %w", c.key, ctx.Err())
+}
+
+func (c *Client) closedError() error {
+	return fmt.Errorf("%w: the client of %q, or its session, has been closed", ipc.ErrClosed, c.key)
 }

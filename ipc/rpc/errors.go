@@ -22,7 +22,7 @@ type Error struct {
 	Key      string
 	Message  string // the error's text, or the panic's value
 	Panicked bool
-	expired  bool
+	expired  bool // the call's deadline had passed
 }
 
 func (e *Error) Error() string {

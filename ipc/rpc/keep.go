@@ -10,20 +10,23 @@ import (
 // Keep makes the payload stay valid after the handler returns, until release is
 // called. Meanwhile the request counts against Concurrency, unless MaxKept has room.
 func (r *Request) Keep() (release func()) {
-	r.keepers.Add(1)
-	return sync.OnceFunc(r.letGo)
+	r.extraRefs.Add(1)
+	return sync.OnceFunc(r.unref)
 }
 
-// letGo is called once for each Keep, and once when the call ends.
-func (r *Request) letGo() {
+// unref drops one reference to the request's sample: the call's own, or that of a Keep. The last
+// gives the sample back, in the way that tells the client's publisher how the call ended.
+func (r *Request) unref() {
+	if remaining := r.extraRefs.Add(-1); remaining >= 0 {
+		return
+	}
 	switch {
-	case r.keepers.Add(-1) >= 0:
 	case r.declined:
 		r.sample.Decline()
-	case r.unsent == nil:
-		r.sample.Release()
+	case r.sendErr != nil:
+		r.server.forfeitUnanswered(r.sample, r.sendErr)
 	default:
-		r.server.giveUp(r.sample, r.unsent)
+		r.sample.Release()
 	}
 }
 
@@ -32,21 +35,5 @@ func (r *Request) letGo() {
 func (r *Request) KeepLoan(loan ipc.Loan) {
 	if at := slices.Index(r.loans, loan); at >= 0 {
 		r.loans = slices.Delete(r.loans, at, at+1)
-	}
-}
-
-// places limits the calls under way where the holding limit cannot, since it
-// counts kept requests too. A nil one has no limit.
-type places chan struct{}
-
-func (p places) take() {
-	if p != nil {
-		p <- struct{}{}
-	}
-}
-
-func (p places) free() {
-	if p != nil {
-		<-p
 	}
 }

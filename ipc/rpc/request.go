@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
 	"sync/atomic"
 
 	"github.com/samepage-ipc/samepage/ipc"
@@ -15,25 +13,25 @@ import (
 // and valid until the handler returns.
 type Request struct {
 	server  *Server
-	caller  *caller
-	replies *ipc.Publisher
+	client  *remoteClient
+	replies *ipc.Publisher // the client's, which can be read here without the server's lock
 	sample  ipc.Sample
 	id      uint64
 	key     string
 
-	ctx      context.Context
-	cancel   context.CancelFunc
-	unwanted atomic.Bool // its caller no longer listens
-	over     bool        // under the server's lock
+	ctx       context.Context
+	cancel    context.CancelFunc
+	abandoned atomic.Bool // the caller has cancelled or gone
+	removed   bool        // from the client's running requests; guarded by the server's lock
 
-	answered bool // the end of the call has reached the caller
-	streamed bool // a part has
-	declined bool
-	keepers  atomic.Int32
-	unsent   error // why the caller cannot be told the end
+	answered  bool         // the end of the call has reached the caller
+	streamed  bool         // the handler has tried to send a part
+	declined  bool         // the request is to go to another server
+	sendErr   error        // why a caller that still waits cannot be told the end
+	extraRefs atomic.Int32 // the references to sample beyond the first; see unref
 
-	loans      []ipc.Loan // not sent yet
-	firstLoans [1]ipc.Loan
+	loans     []ipc.Loan  // not sent yet
+	firstLoan [1]ipc.Loan // backs loans, so that a single reply allocates nothing
 }
 
 // Key returns the concrete key that was called.
@@ -71,42 +69,37 @@ func (r *Request) Send(reply ipc.Loan) error { return r.SendContext(r.ctx, reply
 // SendContext is [Request.Send] with a context that is derived from the handler's.
 // If only that one ends the wait, the reply is not sent and the call goes on.
 func (r *Request) SendContext(ctx context.Context, reply ipc.Loan) error {
-	if err := cmp.Or(r.ctx.Err(), r.unanswerable()); err != nil {
+	if err := cmp.Or(r.ctx.Err(), r.checkAnswerable(ctx)); err != nil {
 		reply.Discard()
 		return err
 	}
 	r.streamed = true
-	h := newHeader(r.id, kindPart)
+	h := replyHeader(r.id, kindPart)
 	return r.publish(ctx, reply, h[:])
 }
 
+// abandon records that the caller has cancelled or gone, and ends the handler's context.
 func (r *Request) abandon() {
-	r.unwanted.Store(true)
+	r.abandoned.Store(true)
 	r.cancel()
 }
 
-var errExited = errors.New("it ended its goroutine")
+// errGoexit is the result of a handler that has called runtime.Goexit.
+var errGoexit = errors.New("it ended its goroutine")
 
-// answer runs the handler, and ends the call however that goes.
-func (r *Request) answer() {
-	var (
-		reply ipc.Loan
-		err   = errExited
-	)
+// run calls the handler, and finishes the call whether that returns, panics or ends its goroutine.
+func (r *Request) run() {
+	var reply ipc.Loan
+	err := errGoexit // unless the handler returns
 	defer func() {
 		if value := recover(); value != nil {
-			r.server.session.Logger().Error("rpc: a handler panicked", "key", r.key, "panic", value, "stack", string(debug.Stack()))
-			if r.answered {
-				r.end(nil)
-			} else {
-				r.end(r.conclude(r.ctx, kindPanicked, fmt.Sprint(value)))
-			}
+			r.finish(r.sendPanic(value))
 			return
 		}
-		if err == errExited { //nolint:errorlint // this very value
-			r.server.relieve()
+		if err == errGoexit { //nolint:errorlint // this very value
+			r.server.replaceReceiver()
 		}
-		r.end(r.sendResult(reply, err))
+		r.finish(r.sendResult(reply, err))
 	}()
 	switch ended := r.ctx.Err(); {
 	case ended == nil:
@@ -118,28 +111,20 @@ func (r *Request) answer() {
 	}
 }
 
+// finish frees what a call holds. Its argument is why the caller could not be told the result, or nil.
+func (r *Request) finish(sendErr error) {
+	r.discardLoans()
+	if sendErr != nil && !r.abandoned.Load() && !r.expired() {
+		r.sendErr = sendErr
+	}
+	r.unref()
+	r.server.handlerSlots.release()
+	r.server.removeRequest(r)
+}
+
 func (r *Request) discardLoans() {
 	for _, loan := range r.loans {
 		loan.Discard()
 	}
 	r.loans = nil
-}
-
-// end takes what became of the call's last message.
-func (r *Request) end(unsent error) {
-	r.discardLoans()
-	if unsent != nil && !r.unwanted.Load() && !r.expired() {
-		r.unsent = unsent
-	}
-	r.letGo()
-	r.server.places.free()
-	r.server.dismiss(r)
-}
-
-// giveUp is for a request that cannot be answered. Its caller gets ErrServerDied.
-func (v *Server) giveUp(request ipc.Sample, cause error) {
-	request.Forfeit()
-	if !errors.Is(cause, ipc.ErrClosed) && !errors.Is(cause, context.Canceled) {
-		v.session.Logger().Error("rpc: cannot answer a call", "key", v.key, "cause", cause)
-	}
 }

@@ -12,23 +12,23 @@ import (
 type Stream struct {
 	client *Client
 	ctx    context.Context
-	stop   context.CancelFunc
+	cancel context.CancelFunc
 
 	mu   sync.Mutex
-	call *call // nil once it is over
-	err  error // and then why
+	call *call // nil once the call is over
+	err  error // why it is over
 }
 
 // Stream sends a request whose handler may reply many times. It uses up the loan,
 // whatever it returns. The context governs the whole stream, which the caller must
 // close or receive to its end.
 func (c *Client) Stream(ctx context.Context, request ipc.Loan) (*Stream, error) {
-	call, err := c.start(ctx, request)
+	call, err := c.startCall(ctx, request)
 	if err != nil {
 		return nil, err
 	}
 	s := &Stream{client: c, call: call}
-	s.ctx, s.stop = context.WithCancel(ctx)
+	s.ctx, s.cancel = context.WithCancel(ctx)
 	context.AfterFunc(s.ctx, s.Close) // the handler is told even if nobody is receiving
 	return s, nil
 }
@@ -41,7 +41,7 @@ func (s *Stream) Recv() (ipc.Sample, error) {
 	if s.call == nil {
 		return ipc.Sample{}, s.err
 	}
-	reply, kind, err := s.client.next(s.ctx, s.call)
+	reply, kind, err := s.client.nextReply(s.ctx, s.call)
 	switch {
 	case err != nil:
 		s.end(err, kind == kindPart)
@@ -57,16 +57,18 @@ func (s *Stream) Recv() (ipc.Sample, error) {
 
 // Close cancels the call, unless it is over. Any goroutine may call it.
 func (s *Stream) Close() {
-	s.stop()
+	s.cancel()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.call != nil {
-		s.end(s.client.gaveUp(s.ctx), true)
+		s.end(s.client.contextError(s.ctx), true)
 	}
 }
 
-func (s *Stream) end(err error, cancel bool) {
-	s.client.finish(s.call, cancel)
-	s.call, s.err = nil, err
-	s.stop()
+// end finishes the call, and keeps err for later calls of Recv. It needs the lock.
+func (s *Stream) end(err error, cancelCall bool) {
+	s.client.finishCall(s.call, cancelCall)
+	s.call = nil
+	s.err = err
+	s.cancel()
 }
