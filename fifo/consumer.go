@@ -48,13 +48,13 @@ func (c *Consumer[T]) result(err error) (entry T, _ error) {
 func (c *Consumer[T]) Peek(into []T) int { return spsc.Peek(&c.r, into) }
 
 // Take removes the first n of the entries that [Consumer.Peek] has just returned.
-func (c *Consumer[T]) Take(n int) { c.r.Advance(n) }
+func (c *Consumer[T]) Take(n int) { c.r.ConsumeAndWake(n) }
 
 // Prefetch starts to fetch the cache line that [Consumer.Front] will read.
 func (c *Consumer[T]) Prefetch() { c.r.Prefetch() }
 
-// Front returns the oldest entry in place, and the number of times that it still
-// stands (see [Producer.Repeat]). If that is not positive, there is no entry.
+// Front returns the oldest entry in place, and the number of entries that it still
+// counts as (see [Producer.Repeat]). If that is not positive, there is no entry.
 func (c *Consumer[T]) Front() (entry *T, n int) {
 	front, n := c.r.Front()
 	return (*T)(front), n
@@ -62,7 +62,7 @@ func (c *Consumer[T]) Front() (entry *T, n int) {
 
 // TakeQuietly removes n of the repetitions that [Consumer.Front] has just counted.
 // It is Take without the atomic instruction, for a producer that does not block in Push.
-func (c *Consumer[T]) TakeQuietly(n int) { c.r.Pass(n) }
+func (c *Consumer[T]) TakeQuietly(n int) { c.r.Consume(n) }
 
 // Len returns the number of unread entries.
 func (c *Consumer[T]) Len() int { return c.r.Len() }

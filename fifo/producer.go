@@ -37,10 +37,11 @@ func (p *Producer[T]) TryPush(entry T) error {
 
 // Push appends an entry. While the FIFO is full it waits, until the context ends.
 func (p *Producer[T]) Push(ctx context.Context, entry T) (err error) {
-	if cause := p.w.Await(ctx, func() bool {
+	pushed := func() bool {
 		err = p.TryPush(entry)
 		return !errors.Is(err, ErrFull)
-	}); cause != nil {
+	}
+	if cause := p.w.Await(ctx, pushed); cause != nil {
 		return cause
 	}
 	return err
@@ -53,7 +54,8 @@ func (p *Producer[T]) Prefetch() { p.w.Prefetch() }
 // The entry holds old data, and the consumer sees it after [Producer.Commit].
 func (p *Producer[T]) Stage() *T {
 	if p.w.Free() <= 0 {
-		if p.w.Refresh(); p.w.Free() <= 0 {
+		p.w.Refresh()
+		if p.w.Free() <= 0 {
 			return nil
 		}
 	}
@@ -90,11 +92,11 @@ func (p *Producer[T]) Len() int {
 }
 
 // Unread returns the committed entries that are unread, each with the number of
-// times that it stands.
+// entries that it counts as (see [Producer.Repeat]).
 func (p *Producer[T]) Unread() iter.Seq2[T, int] {
 	return func(yield func(T, int) bool) {
 		for i, unread := 0, p.Len(); i < unread; {
-			n := max(p.w.Span(i), 1)
+			n := max(p.w.Repeats(i), 1)
 			if !yield(*(*T)(p.w.At(i)), n) {
 				return
 			}
@@ -105,3 +107,6 @@ func (p *Producer[T]) Unread() iter.Seq2[T, int] {
 
 // Close ends the stream: the consumer reads what is left and then gets [ErrClosed].
 func (p *Producer[T]) Close() { p.w.Close() }
+
+// Cursors returns how many entries have been taken, and how many committed.
+func (p *Producer[T]) Cursors() (tail, head uint64) { return p.w.Cursors() }

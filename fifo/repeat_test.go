@@ -25,7 +25,8 @@ func TestRepeatAgainstModel(t *testing.T) {
 					*entry = step
 					staged = append(staged, step)
 					fits := len(unread)+len(staged)+n <= capacity
-					if testkit.Equal(t, "repeated", p.Repeat(n), fits); fits {
+					testkit.Equal(t, "repeated", p.Repeat(n), fits)
+					if fits {
 						staged = append(staged, slices.Repeat([]int{step}, n)...)
 					}
 				}
@@ -40,7 +41,8 @@ func TestRepeatAgainstModel(t *testing.T) {
 				unread = unread[len(into):]
 			case 8, 9:
 				entry, left := c.Front()
-				if testkit.Equal(t, "has a front", left > 0, len(unread) > 0); left > 0 {
+				testkit.Equal(t, "has a front", left > 0, len(unread) > 0)
+				if left > 0 {
 					testkit.Equal(t, "front", *entry, unread[left-1])
 					n = 1 + n%left
 					c.TakeQuietly(n)

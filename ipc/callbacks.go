@@ -13,6 +13,7 @@ type callbacks struct {
 	idle  chan struct{} // closed when the goroutine ends; nil if there is none
 }
 
+// add queues a function, and starts the goroutine unless it runs.
 func (c *callbacks) add(f func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -23,6 +24,7 @@ func (c *callbacks) add(f func()) {
 	}
 }
 
+// runName is how run appears in a traceback.
 const runName = "github.com/samepage-ipc/samepage/ipc.(*callbacks).run"
 
 func (c *callbacks) run() {
@@ -32,8 +34,9 @@ func (c *callbacks) run() {
 			go c.run()
 		}
 	}()
-	for ; f != nil; f = c.next() {
+	for f != nil {
 		f()
+		f = c.next()
 	}
 }
 
@@ -73,14 +76,16 @@ func (c *callbacks) wait() {
 	}
 }
 
-// withinCallback looks for run on the caller's stack, since a goroutine has no other identity.
+// withinCallback reports whether the caller is a callback. It looks for run on the stack, since a goroutine has no other identity.
 func withinCallback() bool {
 	var callers [64]uintptr
 	for skip := 0; ; skip += len(callers) {
 		n := runtime.Callers(skip, callers[:])
-		for frames, more := runtime.CallersFrames(callers[:n]), n > 0; more; {
+		frames := runtime.CallersFrames(callers[:n])
+		for more := n > 0; more; {
 			var frame runtime.Frame
-			if frame, more = frames.Next(); frame.Function == runName {
+			frame, more = frames.Next()
+			if frame.Function == runName {
 				return true
 			}
 		}

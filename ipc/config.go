@@ -179,7 +179,8 @@ func FIFO(capacity int) Queue { return Queue{kind: link.FIFO, capacity: capacity
 // has missed ten times in a row stops waiting until the subscriber receives
 // again. Such a FIFO also counts as full once it has half a publisher's pool.
 func (q Queue) BlockAtMost(d time.Duration) Queue {
-	q.bounded, q.maxBlock = true, d
+	q.bounded = true
+	q.maxBlock = d
 	return q
 }
 
@@ -246,7 +247,13 @@ func (c *SubscriberConfig) endpoint() (domain.Endpoint, error) {
 		q.maxBlock = -1
 	}
 	return domain.Endpoint{
-		Role: domain.Subscriber, Locality: domain.Locality(c.Origin), Queue: q.kind, Capacity: max(q.capacity, 1),
-		MaxBlock: q.maxBlock, MaxHeld: cmp.Or(c.MaxHeld, defaultMaxHeld), Timestamps: c.Timestamps, Group: c.Group,
+		Role:       domain.Subscriber,
+		Locality:   domain.Locality(c.Origin),
+		Group:      c.Group,
+		Queue:      q.kind,
+		Capacity:   max(q.capacity, 1),
+		MaxBlock:   q.maxBlock,
+		MaxHeld:    cmp.Or(c.MaxHeld, defaultMaxHeld),
+		Timestamps: c.Timestamps,
 	}, err
 }

@@ -28,7 +28,7 @@ const DefaultInspectTimeout = 500 * time.Millisecond
 // FormatVersion is what sessions must have in common to share a domain.
 const FormatVersion = domain.Version
 
-// askAgainAfter paces the inquiries to a session that is busy, short of
+// askAgainAfter paces the requests to a session that is busy, short of
 // descriptors or on its way out.
 const askAgainAfter = 25 * time.Millisecond
 
@@ -65,7 +65,7 @@ func Inspect(ctx context.Context, cfg InspectConfig) (*inspect.Snapshot, error) 
 		Dir: dir, Time: time.Now(),
 		Sessions: []inspect.Session{}, Publishers: []inspect.Publisher{}, Subscribers: []inspect.Subscriber{},
 	}
-	socket.Reserve(len(listings))
+	socket.GrowDescriptorTable(len(listings))
 	visits := make([]visit, len(listings))
 	var visiting sync.WaitGroup
 	for i, listing := range listings {
@@ -90,18 +90,20 @@ func Inspect(ctx context.Context, cfg InspectConfig) (*inspect.Snapshot, error) 
 // visit is an inspector's look at one session.
 type visit struct {
 	domain.Listing
-	owner    inspect.Owner
-	claims   []domain.Declaration
-	report   report.Report
-	reported time.Time
-	state    inspect.State
-	dead     bool
-	err      error
+	owner        inspect.Owner
+	declarations []domain.Declaration
+	report       report.Report
+	reported     time.Time
+	state        inspect.State
+	dead         bool
+	err          error
 }
 
+// run reads the session's declarations and asks it for its counts.
 func (v *visit) run(ctx context.Context, cfg InspectConfig) {
-	v.owner.Session, v.state = v.ID, inspect.NotAsked
-	v.owner.Name, v.owner.PID, v.claims, v.err = v.Declarations()
+	v.owner.Session = v.ID
+	v.state = inspect.NotAsked
+	v.owner.Name, v.owner.PID, v.declarations, v.err = v.Declarations()
 	if v.err == nil && !cfg.DeclarationsOnly {
 		v.ask(ctx, cmp.Or(cfg.Timeout, DefaultInspectTimeout))
 	}
@@ -113,14 +115,18 @@ func (v *visit) run(ctx context.Context, cfg InspectConfig) {
 	v.dead = v.state != inspect.Responding && v.Dead()
 }
 
+// ask requests the session's report, until one comes, the session dies or the time is up.
 func (v *visit) ask(ctx context.Context, timeout time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	for v.state = inspect.NotResponding; ctx.Err() == nil; {
-		r, err := v.inquire(ctx)
+	v.state = inspect.NotResponding
+	for ctx.Err() == nil {
+		r, err := v.requestReport(ctx)
 		switch {
 		case err == nil:
-			v.report, v.reported, v.state = r, time.Now(), inspect.Responding
+			v.report = r
+			v.reported = time.Now()
+			v.state = inspect.Responding
 			return
 		case !unanswered(err):
 			v.err = fmt.Errorf("reading its report: %w", err)
@@ -135,8 +141,8 @@ func (v *visit) ask(ctx context.Context, timeout time.Duration) {
 	}
 }
 
-func (v *visit) inquire(ctx context.Context) (report.Report, error) {
-	conn, err := v.Inquire()
+func (v *visit) requestReport(ctx context.Context) (report.Report, error) {
+	conn, err := v.RequestReport()
 	if err != nil {
 		return report.Report{}, err
 	}
@@ -147,17 +153,17 @@ func (v *visit) inquire(ctx context.Context) (report.Report, error) {
 	return report.Receive(conn)
 }
 
+// unanswered reports whether an error only means that no report has come.
 func unanswered(err error) bool {
-	return slices.ContainsFunc([]error{socket.ErrNothing, io.EOF, errs.ErrGone, fs.ErrNotExist, unix.EAGAIN},
-		func(kind error) bool { return errors.Is(err, kind) })
+	return errs.IsAny(err, socket.ErrNothing, io.EOF, errs.ErrGone, fs.ErrNotExist, unix.EAGAIN)
 }
 
 var localities = map[Locality]inspect.Locality{
 	Anywhere: inspect.Anywhere, SessionLocal: inspect.SessionLocal, Remote: inspect.Remote,
 }
 
-// addTo lists only what the session has declared, whatever its report says. An
-// endpoint that the report lacks has closed since.
+// addTo adds the session to a snapshot, with its publishers and subscribers. It lists only what
+// the session has declared, whatever its report says. One that the report lacks has closed since.
 func (v *visit) addTo(snapshot *inspect.Snapshot) {
 	session := inspect.Session{Owner: v.owner, State: v.state}
 	if v.err != nil {
@@ -165,26 +171,47 @@ func (v *visit) addTo(snapshot *inspect.Snapshot) {
 	}
 	snapshot.Sessions = append(snapshot.Sessions, session)
 
-	listed := map[domain.Endpoint]int{}
-	for _, c := range v.claims {
-		e := inspect.Endpoint{ID: inspect.ID(c.ID), Owner: v.owner, Locality: localities[Locality(c.Locality)], Reported: v.reported}
-		if c.Role == domain.Publisher {
-			if counts, open := v.report.Publishers[e.ID]; open || !e.Responding() {
-				snapshot.Publishers = append(snapshot.Publishers, inspect.Publisher{Endpoint: e, Key: c.Key, Put: c.AnyKey, RequireGroup: c.Group, PublisherCounts: counts})
-			}
-		} else if i, again := listed[c.Endpoint]; again {
-			snapshot.Subscribers[i].Keys = append(snapshot.Subscribers[i].Keys, c.Key)
-		} else if counts, open := v.report.Subscribers[e.ID]; open || !e.Responding() {
-			sub := inspect.Subscriber{
-				Endpoint: e, Keys: []string{c.Key}, Group: c.Group, Queue: string(c.Queue), Capacity: c.Capacity, MaxHeld: c.MaxHeld, SubscriberCounts: counts,
-			}
-			if c.Queue != link.Ring && c.MaxBlock >= 0 {
-				sub.BlockAtMost = new(c.MaxBlock)
-			}
-			listed[c.Endpoint] = len(snapshot.Subscribers)
-			snapshot.Subscribers = append(snapshot.Subscribers, sub)
+	subscriberKeys := map[domain.Endpoint][]string{}
+	for _, d := range v.declarations {
+		if d.Role == domain.Subscriber {
+			subscriberKeys[d.Endpoint] = append(subscriberKeys[d.Endpoint], d.Key)
+		} else if p, open := v.publisher(d); open {
+			snapshot.Publishers = append(snapshot.Publishers, p)
 		}
 	}
+	for endpoint, keys := range subscriberKeys {
+		if s, open := v.subscriber(endpoint, keys); open {
+			snapshot.Subscribers = append(snapshot.Subscribers, s)
+		}
+	}
+}
+
+func (v *visit) endpoint(e domain.Endpoint) inspect.Endpoint {
+	return inspect.Endpoint{ID: inspect.ID(e.ID), Owner: v.owner, Locality: localities[Locality(e.Locality)], Reported: v.reported}
+}
+
+func (v *visit) publisher(d domain.Declaration) (p inspect.Publisher, open bool) {
+	p = inspect.Publisher{Endpoint: v.endpoint(d.Endpoint), Key: d.Key, Put: d.AnyKey, RequireGroup: d.Group}
+	counts, reported := v.report.Publishers[p.ID]
+	p.PublisherCounts = counts
+	return p, reported || !p.Responding()
+}
+
+func (v *visit) subscriber(e domain.Endpoint, keys []string) (s inspect.Subscriber, open bool) {
+	s = inspect.Subscriber{
+		Endpoint: v.endpoint(e),
+		Keys:     keys,
+		Group:    e.Group,
+		Queue:    string(e.Queue),
+		Capacity: e.Capacity,
+		MaxHeld:  e.MaxHeld,
+	}
+	if e.Queue != link.Ring && e.MaxBlock >= 0 {
+		s.BlockAtMost = new(e.MaxBlock)
+	}
+	counts, reported := v.report.Subscribers[s.ID]
+	s.SubscriberCounts = counts
+	return s, reported || !s.Responding()
 }
 
 func sortSnapshot(s *inspect.Snapshot) {

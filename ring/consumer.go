@@ -10,7 +10,7 @@ import (
 type Consumer[T any] struct {
 	r      spsc.Reader
 	missed uint64
-	lostAt uint64
+	lostAt uint64 // one more than the entries taken at the last lostRace
 	one    [1]T
 }
 
@@ -52,8 +52,8 @@ func (c *Consumer[T]) result(err error) (entry T, _ error) {
 func (c *Consumer[T]) Peek(into []T) int {
 	// The cursor is loaded after the slots: if it has not moved, none was lapped.
 	n := spsc.Peek(&c.r, into)
-	for c.follow() != 0 {
-		c.lost()
+	for c.skipEvicted() != 0 {
+		c.lostRace()
 		n = spsc.Peek(&c.r, into)
 	}
 	return n
@@ -72,26 +72,26 @@ func (c *Consumer[T]) Front() *T {
 // Take removes the n oldest entries, which the caller has just seen. If the
 // producer evicted any meanwhile it removes none and returns false: look again.
 func (c *Consumer[T]) Take(n int) bool {
-	if !c.r.Claim(n) {
-		c.lost()
+	if !c.r.TryConsume(n) {
+		c.lostRace()
 		return false
 	}
 	return true
 }
 
-// lost catches up with the producer's evictions. The first time is an overrun;
+// lostRace catches up with the producer's evictions. The first time is an overrun;
 // a second time with nothing taken between is a race that it would keep losing.
-func (c *Consumer[T]) lost() {
+func (c *Consumer[T]) lostRace() {
 	if c.lostAt == c.taken()+1 {
 		c.r.AskToYield()
 	}
 	c.lostAt = c.taken() + 1
-	c.follow()
+	c.skipEvicted()
 }
 
-// follow moves past evicted entries, and returns how many there were.
-func (c *Consumer[T]) follow() uint64 {
-	evicted := c.r.Follow()
+// skipEvicted moves past evicted entries, and returns how many there were.
+func (c *Consumer[T]) skipEvicted() uint64 {
+	evicted := c.r.SkipEvicted()
 	c.missed += evicted
 	return evicted
 }
@@ -101,10 +101,11 @@ func (c *Consumer[T]) taken() uint64 { return c.r.Position() - c.missed }
 // Len returns the number of unread entries. It exceeds the capacity only while
 // the producer is within a commit. An earlier Peek no longer counts after it.
 func (c *Consumer[T]) Len() int {
-	c.follow()
+	c.skipEvicted()
 	n := c.r.Len()
-	for c.follow() != 0 {
-		if n = c.r.Len(); n != 0 {
+	for c.skipEvicted() != 0 {
+		n = c.r.Len()
+		if n != 0 {
 			break
 		}
 	}
@@ -122,9 +123,16 @@ func (c *Consumer[T]) Corrupt() bool { return c.r.Corrupt() }
 // Seal closes the ring only if it is empty, and reports whether it is closed.
 // Every push has then been read, been evicted or returned [ErrClosed].
 func (c *Consumer[T]) Seal() bool {
-	c.follow()
+	c.skipEvicted()
 	return c.r.Seal()
 }
 
 // Close abandons what is unread, and makes pushing return [ErrClosed].
 func (c *Consumer[T]) Close() { c.r.Close() }
+
+// Observe returns what [Consumer.Len] and then [Consumer.Missed] would, and
+// leaves an earlier Peek as it was.
+func (c *Consumer[T]) Observe() (unread int, missed uint64) {
+	tail, unread := c.r.Observe()
+	return unread, tail - c.taken()
+}

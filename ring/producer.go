@@ -94,7 +94,7 @@ func (p *Producer[T]) Keep(n int) int {
 			return excess
 		}
 	}
-	p.w.Condemn()
+	p.w.MarkCorrupt()
 	return 0
 }
 
@@ -113,3 +113,6 @@ func (p *Producer[T]) At(i int) T { return *(*T)(p.w.At(i)) }
 
 // Close ends the stream: the consumer reads what is left and then gets [ErrClosed].
 func (p *Producer[T]) Close() { p.w.Close() }
+
+// Cursors returns how many entries have been taken or evicted, and how many committed.
+func (p *Producer[T]) Cursors() (tail, head uint64) { return p.w.Cursors() }

@@ -29,7 +29,8 @@ type tally struct{ count, digest, next uint64 }
 
 func (t *tally) add(e *entry) error {
 	var want entry
-	if want.fill(e[0]); *e != want || e[0] < t.next {
+	want.fill(e[0])
+	if *e != want || e[0] < t.next {
 		return fmt.Errorf("entry %v is torn, or comes before %d", *e, t.next)
 	}
 	t.count, t.digest, t.next = t.count+1, t.digest+scramble(e[0]), e[0]+1

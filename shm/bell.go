@@ -132,7 +132,8 @@ func (s *Sleeper) Sleep(ctx context.Context, bell *Bell, deadline time.Time, rea
 		}
 		var timeout time.Duration
 		if !deadline.IsZero() {
-			if timeout = time.Until(deadline); timeout <= 0 {
+			timeout = time.Until(deadline)
+			if timeout <= 0 {
 				return false
 			}
 		}
@@ -157,6 +158,7 @@ func (s *Sleeper) Forget() {
 	s.watched, s.unwatch = nil, nil
 }
 
+// watch has the end of a context interrupt the sleeps that follow.
 func (s *Sleeper) watch(ctx context.Context) {
 	if done := ctx.Done(); done != nil && done != s.watched {
 		s.Forget()
@@ -170,7 +172,7 @@ func (s *Sleeper) setBell(bell *Bell) {
 	s.bell = bell
 }
 
-// interrupt ignores the sleeper's request word, so that a peer which has
+// interrupt ends a sleep whose context has ended. It ignores the sleeper's request word, so that a peer which has
 // scribbled on it cannot defeat a cancellation.
 func (s *Sleeper) interrupt() {
 	s.mu.Lock()

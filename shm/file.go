@@ -20,7 +20,8 @@ func NewFile(format Format, size int) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = writeHeader(file, format, size); err == nil {
+	err = writeHeader(file, format, size)
+	if err == nil {
 		err = seal(file, 0)
 	}
 	if err != nil {
@@ -57,7 +58,7 @@ func Check(file *os.File, format Format, access Access) (os.FileInfo, error) {
 	if !info.Mode().IsRegular() || size <= 0 || size > MaxSize {
 		return nil, fmt.Errorf("%s: %w: it is not a file of a segment's size", file.Name(), ErrFormat)
 	}
-	if errno := refusal(file, access); errno != nil {
+	if errno := accessDenied(file, access); errno != nil {
 		return nil, forbiddenError{&os.PathError{Op: "mmap", Path: file.Name(), Err: errno}}
 	}
 	var h header
@@ -87,9 +88,9 @@ type forbiddenError struct{ error }
 
 func (e forbiddenError) Unwrap() []error { return []error{e.error, ErrFormat} }
 
-// refusal returns what mmap would, if a descriptor can never be mapped with that access. The
+// accessDenied returns what mmap would, if a descriptor can never be mapped with that access. The
 // error of mmap itself does not tell, since a security policy gives the same ones.
-func refusal(file *os.File, access Access) error {
+func accessDenied(file *os.File, access Access) error {
 	flags, err := unix.FcntlInt(file.Fd(), unix.F_GETFL, 0)
 	mode := flags & unix.O_ACCMODE
 	if err == nil && (flags&unix.O_PATH != 0 || mode != unix.O_RDWR && (mode != unix.O_RDONLY || access == ReadWrite)) {

@@ -21,34 +21,38 @@ const (
 
 // futexWaiter sleeps in the way that suits its recent waits.
 //
-// Telling the runtime of a sleep costs as much as the sleep, since it hands over the
-// processor and wakes the monitor thread. While waits keep being brief, the waiter naps
-// instead: it keeps the processor, as a spin would. A nap that runs out may have held
-// up the very goroutine that it waited for, so the next takes a much longer streak.
+// Telling the Go runtime of a sleep costs as much as the sleep, since it hands over the
+// processor and wakes the monitor thread. While waits keep being brief, the waiter keeps its
+// processor instead, as a spin would. A wait of that kind that times out may have held up the
+// very goroutine that it waited for, so the next takes a much longer streak.
 type futexWaiter struct {
-	streak, needed int
+	streak      int // of brief waits
+	extraStreak int // that is needed beyond minStreak, after time-outs
 }
 
 const (
-	brief = 150 * time.Microsecond
-	// maxNap lies past the kernel's next tick, since a sooner timer costs as much again.
-	maxNap               = 5 * time.Millisecond
+	briefWait = 150 * time.Microsecond
+	// maxKeep is the longest wait that keeps the processor. It lies past the kernel's next
+	// tick, since a sooner timer costs as much again.
+	maxKeep              = 5 * time.Millisecond
 	minStreak, maxStreak = 256, 1 << 16
 )
 
 // wait sleeps while word holds value, for at most timeout if that is positive.
 func (w *futexWaiter) wait(word *atomic.Uint32, value uint32, timeout time.Duration) {
-	began, naps := clock.Now(), w.streak >= minStreak+w.needed && (timeout <= 0 || timeout > maxNap)
-	if naps {
-		nap(word, value)
+	began := clock.Now()
+	keepsProcessor := w.streak >= minStreak+w.extraStreak && (timeout <= 0 || timeout > maxKeep)
+	if keepsProcessor {
+		waitKeepingProcessor(word, value)
 	} else {
 		futexWait(word, value, timeout)
 	}
 	switch took := time.Duration(clock.Now() - began); {
-	case naps && took >= maxNap:
-		w.streak, w.needed = 0, min(4*w.needed+minStreak, maxStreak)
-	case took < brief:
-		w.streak = min(w.streak+1, minStreak+w.needed+leeway)
+	case keepsProcessor && took >= maxKeep:
+		w.streak = 0
+		w.extraStreak = min(4*w.extraStreak+minStreak, maxStreak)
+	case took < briefWait:
+		w.streak = min(w.streak+1, minStreak+w.extraStreak+leeway)
 	default:
 		w.streak = max(w.streak-leeway/2, 0)
 	}
@@ -57,12 +61,13 @@ func (w *futexWaiter) wait(word *atomic.Uint32, value uint32, timeout time.Durat
 // leeway lets a streak outlast a couple of waits in which the kernel ran something else.
 const leeway = 64
 
-// nap ends at the signal that preempts a goroutine too, so it holds up no garbage collection.
-func nap(word *atomic.Uint32, value uint32) {
+// waitKeepingProcessor sleeps without telling the runtime, for at most maxKeep. It ends at the signal
+// that preempts a goroutine too, so it holds up no garbage collection.
+func waitKeepingProcessor(word *atomic.Uint32, value uint32) {
 	if runtime.GOMAXPROCS(0) == 1 {
 		runtime.Gosched() // no other processor could take over the goroutines that are ready
 	}
-	limit := unix.NsecToTimespec(int64(maxNap))
+	limit := unix.NsecToTimespec(int64(maxKeep))
 	_, _, _ = unix.RawSyscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(word)), opWait, uintptr(value), uintptr(unsafe.Pointer(&limit)), 0, 0)
 }
 
@@ -77,7 +82,8 @@ func futexWait(word *atomic.Uint32, value uint32, timeout time.Duration) {
 	block(word, value, limit)
 }
 
-// block gives up its P before it enters the kernel. unix.Syscall would keep it,
+// block is the futex wait of futexWait. It gives up its P
+// before it enters the kernel. unix.Syscall would keep it,
 // with whatever goroutines are queued there, until the runtime's monitor had
 // woken several times to notice; RawSyscall alone would hang the garbage collector.
 //

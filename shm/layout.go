@@ -53,7 +53,8 @@ func (h *header) write(format Format, size int) {
 	copy(h.name[:], format.Name)
 }
 
-// check takes a copy, so that a peer cannot change what has been checked.
+// check compares a header with the format wanted and the size of its file. It takes a copy, so that
+// a peer cannot change what has been checked.
 func (h header) check(want Format, size int) error {
 	name := string(bytes.TrimRight(h.name[:], "\x00"))
 	switch {

@@ -34,7 +34,8 @@ func Create(path string, format Format, size int, perm fs.FileMode) (*Segment, e
 		return nil, errors.Join(err, file.Close())
 	}
 	fault.At("segment/mapped")
-	if err = file.Chmod(perm); err == nil {
+	err = file.Chmod(perm)
+	if err == nil {
 		err = os.Link(file.Name(), path)
 	}
 	if err != nil {

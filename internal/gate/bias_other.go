@@ -7,5 +7,5 @@ package gate
 
 func goroutine() uintptr { return 0 }
 
-// TryEnterBiased is the second step of [Gate.Enter].
+// TryEnterBiased is the second step of [Gate.Enter], and always fails here.
 func TryEnterBiased(*Gate) bool { return false }

@@ -1,6 +1,9 @@
 // Package gate is the lock around a publisher or subscriber, or anything else that
 // is held only briefly.
 //
+// There are two ways in. The handle's user calls Enter and Leave. Anyone else, such as a
+// background goroutine or a call of Close, calls Lock and Unlock.
+//
 // A gate starts shared: it is taken by compare-and-swap, and left with a plain store.
 // After a long streak of entries by one goroutine it becomes biased, and that owner
 // then enters with a plain store too. Anyone else pays for both sides with a system
@@ -41,7 +44,7 @@ type Gate struct {
 	request atomic.Uint32 // writer: the holder of queue; it sends newcomers there
 	queue   sync.Mutex    // so that only its head polls
 
-	promised bool // by MakeExclusive
+	isExclusive bool // by MakeExclusive
 
 	// For whoever is inside.
 	mode      uint8
@@ -52,7 +55,7 @@ type Gate struct {
 }
 
 // MakeExclusive promises that calls to Enter will not overlap. It must precede all use.
-func (g *Gate) MakeExclusive() { g.promised = true }
+func (g *Gate) MakeExclusive() { g.isExclusive = true }
 
 // Enter takes the gate on behalf of the handle's user.
 func (g *Gate) Enter() {
@@ -61,23 +64,25 @@ func (g *Gate) Enter() {
 	}
 }
 
-// TryEnterExclusive is the first step of Enter. The steps are apart so that hot paths can inline them.
+// TryEnterExclusive enters an exclusive gate that is biased, and reports whether it did. It is the first
+// of the three steps of Enter, which hot paths write out, since together they are too large to inline.
 func (g *Gate) TryEnterExclusive() bool {
 	// Pairs with suspend, whose barrier keeps the load from passing the store.
 	release.Store32(&g.inside[exclusive], 1)
 	return g.owner.Load() == anyone
 }
 
-// EnterShared is the last step of Enter.
+// EnterShared enters by compare-and-swap, and biases the gate after a long streak. It is the last step of Enter.
 func (g *Gate) EnterShared() {
 	self, mode := uintptr(anyone), uint8(exclusive)
-	if g.promised {
+	if g.isExclusive {
 		release.Store32(&g.inside[exclusive], 0)
 	} else {
 		self, mode = goroutine(), biased
 	}
-	if g.request.Load() != 0 || !atomic.CompareAndSwapUint32(&g.inside[shared], 0, 1) {
-		if g.enterQueued(self, mode) {
+	entered := g.request.Load() == 0 && atomic.CompareAndSwapUint32(&g.inside[shared], 0, 1)
+	if !entered {
+		if asOwner := g.enterQueued(self, mode); asOwner {
 			return
 		}
 	}
@@ -92,7 +97,7 @@ func (g *Gate) EnterShared() {
 	}
 }
 
-// enterQueued waits its turn, and reports whether the caller entered as the owner.
+// enterQueued waits in the queue, and reports whether the caller entered as the owner.
 func (g *Gate) enterQueued(self uintptr, mode uint8) bool {
 	g.queue.Lock()
 	if self != 0 && g.owner.Load() == self {
@@ -122,7 +127,8 @@ func (g *Gate) acquire() {
 			g.suspend(owner)
 			break
 		}
-		if atomic.LoadUint32(&g.inside[shared]) == 0 && atomic.CompareAndSwapUint32(&g.inside[shared], 0, 1) {
+		entered := atomic.LoadUint32(&g.inside[shared]) == 0 && atomic.CompareAndSwapUint32(&g.inside[shared], 0, 1)
+		if entered {
 			defer g.queue.Unlock()
 			break
 		}
@@ -131,6 +137,8 @@ func (g *Gate) acquire() {
 	g.request.Store(0)
 }
 
+// suspend takes the bias away until Unlock, and waits for the owner to be out. The barrier
+// stands in for the one that the owner leaves out between its store and its load.
 func (g *Gate) suspend(owner uintptr) {
 	g.owner.Store(0)
 	barrier.Process()
@@ -154,7 +162,7 @@ func (g *Gate) Unlock() {
 	g.Leave()
 }
 
-// Share follows Lock, for a caller that will do that often. The gate is shared from then on.
+// Share ends any bias for good, for a caller that holds Lock and will take it often.
 func (g *Gate) Share() {
 	g.revoke()
 	g.revoked = true
@@ -163,12 +171,15 @@ func (g *Gate) Share() {
 // revoke makes the gate shared for good, if its caller has suspended an owner.
 func (g *Gate) revoke() {
 	if g.suspended != 0 {
-		g.mode, g.suspended, g.revoked = shared, 0, true
+		g.mode = shared
+		g.suspended = 0
+		g.revoked = true
 		g.queue.Unlock()
 	}
 }
 
-// backOff is for polling, since leaving wakes nobody. A holder is soon out unless it
+// backOff pauses between polls of the gate, which are needed since leaving wakes nobody.
+// A holder is soon out unless it
 // has lost its processor, and then a sleep gives it one.
 func backOff(tries int) {
 	const spins, yields, nap = 200, 20, 20 * time.Microsecond
@@ -180,9 +191,9 @@ func backOff(tries int) {
 }
 
 // AsUser returns a locker that calls Enter and Leave.
-func (g *Gate) AsUser() sync.Locker { return (*owner)(g) }
+func (g *Gate) AsUser() sync.Locker { return (*user)(g) }
 
-type owner Gate
+type user Gate
 
-func (o *owner) Lock()   { (*Gate)(o).Enter() }
-func (o *owner) Unlock() { (*Gate)(o).Leave() }
+func (u *user) Lock()   { (*Gate)(u).Enter() }
+func (u *user) Unlock() { (*Gate)(u).Leave() }

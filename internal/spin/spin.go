@@ -15,10 +15,10 @@ const (
 	// worthwhile is about what a sleep costs in CPU time and delay. Spins that keep taking
 	// longer, as on a paced stream, count as a loss. One or two may only be a peer's wake-up.
 	worthwhile  = 15 * time.Microsecond
-	maxDearWins = 2
-	// maxRest bounds the waits skipped after a loss. A waiter that always
+	maxSlowWins = 2
+	// maxSkips bounds the waits skipped after a loss. A waiter that always
 	// loses then spins for a quarter of a microsecond per wait.
-	maxRest       = 255
+	maxSkips      = 255
 	pollsPerClock = 32
 )
 
@@ -26,52 +26,55 @@ const (
 // it is safe for concurrent use.
 type Policy struct {
 	penalty  atomic.Int32 // waits to skip after the next loss
-	rest     atomic.Int32 // waits still to skip
-	dearWins atomic.Int32
+	skips    atomic.Int32 // waits still to skip
+	slowWins atomic.Int32
 }
 
 // Until calls done until it reports true or the budget is spent, and returns
 // its last answer. After recent losses it returns false at once.
 func (p *Policy) Until(done func() bool) bool {
-	if p.rest.Load() > 0 {
-		p.rest.Add(-1)
+	if p.skips.Load() > 0 {
+		p.skips.Add(-1)
 		return false
 	}
 	var deadline, now int64
 	for {
 		for range pollsPerClock {
 			if done() {
-				p.won(deadline != 0 && deadline-now < int64(budget-worthwhile))
+				p.recordWin(deadline != 0 && deadline-now < int64(budget-worthwhile))
 				return true
 			}
 		}
-		if now = clock.Now(); deadline == 0 {
+		now = clock.Now()
+		if deadline == 0 {
 			deadline = now + int64(budget)
 		} else if now > deadline {
-			p.lose()
+			p.recordLoss()
 			return false
 		}
 	}
 }
 
-// won follows a spin that has succeeded, perhaps only after longer than was worthwhile.
-func (p *Policy) won(dearly bool) {
-	switch {
-	case !dearly:
-		if p.penalty.Load()|p.dearWins.Load() != 0 {
+// recordWin notes a spin that has succeeded, perhaps only after longer than was worthwhile.
+func (p *Policy) recordWin(slowly bool) {
+	if !slowly {
+		if p.penalty.Load()|p.slowWins.Load() != 0 { // a store costs more than a load
 			p.penalty.Store(0)
-			p.dearWins.Store(0)
+			p.slowWins.Store(0)
 		}
-	case p.dearWins.Add(1) >= maxDearWins:
-		p.dearWins.Store(0)
-		p.lose()
+		return
+	}
+	if wins := p.slowWins.Add(1); wins >= maxSlowWins {
+		p.slowWins.Store(0)
+		p.recordLoss()
 	}
 }
 
-func (p *Policy) lose() {
+// recordLoss makes the next waits skip their spin, twice as many for each loss in a row.
+func (p *Policy) recordLoss() {
 	penalty := p.penalty.Load()
-	p.rest.Store(penalty)
-	p.penalty.Store(min(2*penalty+1, maxRest))
+	p.skips.Store(penalty)
+	p.penalty.Store(min(2*penalty+1, maxSkips))
 }
 
 // For burns d without touching shared memory.

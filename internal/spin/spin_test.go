@@ -32,7 +32,7 @@ func TestUntilStopsAtTheFirstSuccess(t *testing.T) {
 
 func TestLossesBackOffUntilAWin(t *testing.T) {
 	var p Policy
-	for _, want := range []int{0, 0, 1, 3, 7, 15, 31, 63, 127, maxRest, maxRest} {
+	for _, want := range []int{0, 0, 1, 3, 7, 15, 31, 63, 127, maxSkips, maxSkips} {
 		testkit.Equal(t, "skipped waits", skips(&p, false), want)
 	}
 	skips(&p, true)
@@ -44,12 +44,12 @@ func TestLossesBackOffUntilAWin(t *testing.T) {
 func TestWinsThatKeepComingLateAreLosses(t *testing.T) {
 	var p Policy
 	for range 2 {
-		p.won(true)
-		p.won(false)
+		p.recordWin(true)
+		p.recordWin(false)
 	}
 	testkit.Equal(t, "penalty after late wins among early ones", p.penalty.Load(), 0)
-	for range 2 * maxDearWins {
-		p.won(true)
+	for range 2 * maxSlowWins {
+		p.recordWin(true)
 	}
 	testkit.Equal(t, "skipped waits", skips(&p, true), 1)
 }

@@ -127,7 +127,7 @@ func (q *queue) slot(position uint64) *slot {
 func (q *queue) end(start uint64) uint64 {
 	position := start
 	for position-start <= q.mask {
-		n := q.span(position)
+		n := q.repeats(position)
 		if n == 0 {
 			break
 		}
@@ -136,10 +136,10 @@ func (q *queue) end(start uint64) uint64 {
 	return position
 }
 
-// span returns how many times the entry at a position stands, or zero if the
+// repeats returns how many positions the entry at a position fills, or zero if the
 // slot is empty or has been lapped. The load pairs with the store in Commit:
 // reading the entry first could return the previous lap's.
-func (q *queue) span(position uint64) uint64 {
+func (q *queue) repeats(position uint64) uint64 {
 	n := atomic.LoadUint64(&q.slot(position).stamp) - position
 	if n-1 > q.mask {
 		return 0

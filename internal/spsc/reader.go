@@ -15,10 +15,10 @@ import (
 // Reader is the consuming end.
 type Reader struct {
 	queue
-	tail   uint64 // the read cursor as this end knows it
-	head   uint64 // entries before this position are known to be committed
-	rung   uint64
-	closed bool
+	tail         uint64 // the read cursor as this end knows it
+	head         uint64 // entries before this position are known to be committed
+	ringAnswered uint64 // see [shm.Bell.RingOnce]
+	closed       bool
 	// corrupt means that the producer stored a cursor past its last commit, or moved it back.
 	corrupt bool
 	waiter  waiter
@@ -26,7 +26,8 @@ type Reader struct {
 
 // AttachReader points r at a queue, where an earlier consumer left off.
 func AttachReader[T any](r *Reader, kind Kind, mem []byte) (err error) {
-	if r.queue, err = attach[T](kind, mem); err != nil {
+	r.queue, err = attach[T](kind, mem)
+	if err != nil {
 		return err
 	}
 	r.closed = r.header.readerClosed.Load() != 0
@@ -43,7 +44,7 @@ func AttachReader[T any](r *Reader, kind Kind, mem []byte) (err error) {
 func (r *Reader) Position() uint64 { return r.tail }
 
 // Front returns the slot at the read cursor, and a number that is positive if it
-// has an entry. Unless it has been lapped, that is how many times the entry stands.
+// has an entry. Unless it has been lapped, that is how many positions the entry fills.
 func (r *Reader) Front() (unsafe.Pointer, int) {
 	s := r.slot(r.tail)
 	n := int(atomic.LoadUint64(&s.stamp) - r.tail) // pairs with the store in Commit; negative if sealed
@@ -58,7 +59,7 @@ func (r *Reader) Prefetch() { prefetch.ForRead(unsafe.Pointer(r.slot(r.tail))) }
 func Peek[T any](r *Reader, into []T) (n int) {
 	for n < len(into) && !r.closed {
 		position := r.tail + uint64(n)
-		end := min(n+int(r.span(position)), len(into))
+		end := min(n+int(r.repeats(position)), len(into))
 		if end == n {
 			break
 		}
@@ -78,32 +79,33 @@ func (r *Reader) Len() int {
 	return int(min(r.head-r.tail, r.mask+1))
 }
 
-// Pass consumes n repetitions of the front entry, in a queue whose producer never
+// Consume removes n repetitions of the front entry, in a queue whose producer never
 // evicts, with no barrier and no bell.
-func (r *Reader) Pass(n int) {
+func (r *Reader) Consume(n int) {
 	s := r.slot(r.tail)
-	if r.tail += uint64(n); s.stamp > r.tail { // what is left of it moves up
+	r.tail += uint64(n)
+	if s.stamp > r.tail { // what is left of it moves up
 		copy(unsafe.Slice((*byte)(unsafe.Pointer(r.slot(r.tail))), r.slotSize), unsafe.Slice((*byte)(unsafe.Pointer(s)), r.slotSize))
 	}
 	race.Release()
 	release.Store64(&r.header.tail, r.tail) // pairs with the load in Refresh
 }
 
-// Advance consumes n entries of such a queue, and wakes the producer.
-func (r *Reader) Advance(n int) {
+// ConsumeAndWake removes n entries of such a queue, and wakes the producer.
+func (r *Reader) ConsumeAndWake(n int) {
 	for n > 0 {
-		step := min(n, max(int(r.span(r.tail)), 1))
-		r.Pass(step)
+		step := min(n, max(int(r.repeats(r.tail)), 1))
+		r.Consume(step)
 		n -= step
 	}
 	atomic.SwapUint64(&r.header.tail, r.tail) // as a full barrier, it precedes the look at the bell
-	r.header.drained.RingOnce(&r.rung)
+	r.header.drained.RingOnce(&r.ringAnswered)
 }
 
-// Claim consumes n entries unless the producer has evicted any of them. Success
+// TryConsume removes n entries unless the producer has evicted any of them. Success
 // proves that the copies made by Peek are whole: a slot is only rewritten after
 // the cursor has passed it.
-func (r *Reader) Claim(n int) bool {
+func (r *Reader) TryConsume(n int) bool {
 	race.Release()
 	if !atomic.CompareAndSwapUint64(&r.header.tail, r.tail, r.tail+uint64(n)) {
 		return false
@@ -112,8 +114,8 @@ func (r *Reader) Claim(n int) bool {
 	return true
 }
 
-// Follow moves past evicted entries and returns how many there were.
-func (r *Reader) Follow() uint64 {
+// SkipEvicted moves past evicted entries and returns how many there were.
+func (r *Reader) SkipEvicted() uint64 {
 	if tail := atomic.LoadUint64(&r.header.tail); tail != r.tail {
 		return r.skipTo(tail)
 	}
@@ -123,10 +125,12 @@ func (r *Reader) Follow() uint64 {
 func (r *Reader) skipTo(tail uint64) (evicted uint64) {
 	// Only what was committed can be evicted, and a slot's stamp never falls.
 	if tail < r.tail || atomic.LoadUint64(&r.slot(tail-1).stamp)&^sealed < tail {
-		r.corrupt, r.closed = true, true
+		r.corrupt = true
+		r.closed = true
 		return 0
 	}
-	evicted, r.tail = tail-r.tail, tail
+	evicted = tail - r.tail
+	r.tail = tail
 	return evicted
 }
 
@@ -178,10 +182,11 @@ func (r *Reader) Pop(take func() bool) error {
 
 // AwaitPop is Pop, but waits while the queue is empty.
 func (r *Reader) AwaitPop(ctx context.Context, take func() bool) (err error) {
-	if cause := r.waiter.await(ctx, &r.header.filled, func() bool {
+	popped := func() bool {
 		err = r.Pop(take)
 		return !errors.Is(err, ErrEmpty)
-	}); cause != nil {
+	}
+	if cause := r.waiter.await(ctx, &r.header.filled, popped); cause != nil {
 		return cause
 	}
 	return err
@@ -195,4 +200,12 @@ func (r *Reader) Close() {
 		r.header.drained.Ring()
 	}
 	r.waiter.sleeper.Forget()
+}
+
+// Observe returns the position of the oldest unread entry and how many there
+// are. Unlike SkipEvicted it leaves the reader where it is.
+func (r *Reader) Observe() (tail uint64, unread int) {
+	tail = max(atomic.LoadUint64(&r.header.tail), r.tail)
+	r.head = r.end(max(r.head, tail))
+	return tail, int(min(r.head-tail, r.mask+1))
 }

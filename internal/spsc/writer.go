@@ -18,25 +18,26 @@ const commitsAhead = 12
 // Writer is the producing end.
 type Writer struct {
 	queue
-	tail    uint64 // the read cursor as last loaded
-	head    uint64 // entries committed
-	next    uint64 // entries committed or staged
-	first   uint64 // the stamp of the first staged entry
-	rung    uint64
-	yielded uint64
-	err     error // why nothing more can be committed
-	waiter  waiter
+	tail          uint64 // the read cursor as last loaded
+	head          uint64 // entries committed
+	next          uint64 // entries committed or staged
+	first         uint64 // the stamp of the first staged entry
+	ringAnswered  uint64
+	yieldAnswered uint64
+	err           error // why nothing more can be committed
+	waiter        waiter
 }
 
 // AttachWriter points w at a queue, after whatever an earlier producer committed.
 func AttachWriter[T any](w *Writer, kind Kind, mem []byte) (err error) {
-	if w.queue, err = attach[T](kind, mem); err != nil {
+	w.queue, err = attach[T](kind, mem)
+	if err != nil {
 		return err
 	}
 	w.tail = atomic.LoadUint64(&w.header.tail)
 	w.head = w.end(w.tail)
 	w.next = w.head
-	if w.header.attached.Swap(1) != 0 {
+	if earlier := w.header.attached.Swap(1); earlier != 0 {
 		// An earlier producer may have died with entries staged.
 		for i := range w.mask + 1 {
 			stamp := &w.slot(i).stamp
@@ -66,13 +67,13 @@ func (w *Writer) Staged() int { return int(w.next - w.head) }
 // Free returns the capacity less the unread and staged entries.
 func (w *Writer) Free() int { return int(w.capacity - (w.next - w.tail)) }
 
-// Refresh loads the read cursor. It pairs with the store in Advance or the swap
-// in Claim: the consumer has finished with the slots before it.
+// Refresh loads the read cursor. It pairs with the store in Consume or the swap
+// in TryConsume: the consumer has finished with the slots before it.
 func (w *Writer) Refresh() {
 	if tail := atomic.LoadUint64(&w.header.tail); tail-w.tail <= w.head-w.tail {
 		w.tail = tail
 	} else {
-		w.Condemn()
+		w.MarkCorrupt()
 	}
 	race.Acquire()
 }
@@ -84,7 +85,8 @@ func (w *Writer) Prefetch() { prefetch.ForWrite(unsafe.Pointer(w.slot(w.next))) 
 // caller has made sure that the slot is free.
 func (w *Writer) Stage() unsafe.Pointer {
 	s := w.slot(w.next)
-	if w.next++; w.next-1 == w.head {
+	w.next++
+	if w.next-1 == w.head {
 		w.first = w.next
 	} else {
 		s.stamp = w.next // the consumer reaches it only by way of the first
@@ -92,11 +94,12 @@ func (w *Writer) Stage() unsafe.Pointer {
 	return s.entry()
 }
 
-// Repeat makes the entry just staged stand n more times, for which the caller
+// Repeat makes the entry just staged fill n more positions, for which the caller
 // has made sure of room.
 func (w *Writer) Repeat(n int) {
 	last := w.next - 1
-	if w.next += uint64(n); last == w.head {
+	w.next += uint64(n)
+	if last == w.head {
 		w.first = w.next
 	} else {
 		w.slot(last).stamp = w.next
@@ -113,12 +116,13 @@ func (w *Writer) Commit() error {
 		fault.At("queue/staged")
 	}
 	race.Release()
-	// Pairs with the loads in span and Front, and decides the race with Seal. As
+	// Pairs with the loads in repeats and Front, and decides the race with Seal. As
 	// a full barrier it also precedes the look at the bell. Dying before it
 	// leaves the whole batch invisible.
 	stamp := &w.slot(w.head).stamp
 	if !atomic.CompareAndSwapUint64(stamp, atomic.LoadUint64(stamp)&^sealed, w.first) {
-		w.next, w.err = w.head, ErrClosed
+		w.next = w.head
+		w.err = ErrClosed
 		return ErrClosed
 	}
 	// The consumer read these slots a lap ago, so they are in its cache.
@@ -127,7 +131,7 @@ func (w *Writer) Commit() error {
 	if fault.Enabled {
 		fault.At("queue/stamped")
 	}
-	w.header.filled.RingOnce(&w.rung)
+	w.header.filled.RingOnce(&w.ringAnswered)
 	return nil
 }
 
@@ -143,11 +147,11 @@ func (w *Writer) CommitQuietly() {
 // reaches entries just evicted, until the next Stage.
 func (w *Writer) At(i int) unsafe.Pointer { return w.slot(w.tail + uint64(i)).entry() }
 
-// Span returns how many times the entry at i stands from there on, within Unread.
-func (w *Writer) Span(i int) int { return min(int(w.span(w.tail+uint64(i))), w.Unread()-i) }
+// Repeats returns how many positions the entry at i fills from there on, within Unread.
+func (w *Writer) Repeats(i int) int { return min(int(w.repeats(w.tail+uint64(i))), w.Unread()-i) }
 
 // Evict takes back the n oldest entries. It fails if the consumer has moved
-// since the last Refresh; the swap decides the race with Claim.
+// since the last Refresh; the swap decides the race with TryConsume.
 func (w *Writer) Evict(n int) bool {
 	if !atomic.CompareAndSwapUint64(&w.header.tail, w.tail, w.tail+uint64(n)) {
 		return false
@@ -160,7 +164,7 @@ func (w *Writer) Evict(n int) bool {
 }
 
 // AskedToYield reports, once for each time, that the consumer lost to Evict.
-func (w *Writer) AskedToYield() bool { return w.header.yield.Take(&w.yielded) }
+func (w *Writer) AskedToYield() bool { return w.header.yield.Take(&w.yieldAnswered) }
 
 // ReaderClosed reports whether the consumer has called Close.
 func (w *Writer) ReaderClosed() bool { return w.header.readerClosed.Load() != 0 }
@@ -184,5 +188,12 @@ func (w *Writer) Close() {
 // Corrupt reports whether the consumer has been caught with an impossible cursor.
 func (w *Writer) Corrupt() bool { return errors.Is(w.err, ErrCorrupt) }
 
-// Condemn records that it has.
-func (w *Writer) Condemn() { w.err = ErrCorrupt }
+// MarkCorrupt records that the consumer has been caught so.
+func (w *Writer) MarkCorrupt() { w.err = ErrCorrupt }
+
+// Cursors returns the positions of the oldest unread entry and of the next to
+// be committed.
+func (w *Writer) Cursors() (tail, head uint64) {
+	w.Refresh()
+	return w.tail, w.head
+}

@@ -63,7 +63,8 @@ func chunkIncludes(a, b string) bool {
 	}
 	b = b[len(literal):]
 	for {
-		if literal, a, wild = cutAnyText(a); !wild {
+		literal, a, wild = cutAnyText(a)
+		if !wild {
 			return strings.HasSuffix(b, literal)
 		}
 		i := strings.Index(b, literal)

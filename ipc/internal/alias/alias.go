@@ -27,12 +27,12 @@ const (
 	maxQuarantined = 8192
 )
 
-// maxQuarantinedBytes is of address space only.
+// maxQuarantinedBytes returns the address space that ended slices may keep reserved. They take no memory.
 func maxQuarantinedBytes() uintptr { return uintptr(min(64<<30, rlimit.Soft(unix.RLIMIT_AS)/32)) }
 
 var errTooMany = errors.New("too many loans and samples are in use at once")
 
-// region is whole pages.
+// region is the pages of one second mapping.
 type region struct {
 	start unsafe.Pointer
 	size  uintptr
@@ -56,7 +56,8 @@ func Of(b []byte) []byte {
 	defer mu.Unlock()
 	first := unsafe.Pointer(unsafe.SliceData(b))
 	lead := int(uintptr(first)) % os.Getpagesize()
-	r, err := region{size: uintptr(lead + len(b))}, errTooMany
+	r := region{size: uintptr(lead + len(b))}
+	err := errTooMany
 	if len(live) < maxLive { // an old size of zero leaves the old mapping in place
 		r.start, err = unix.MremapPtr(unsafe.Add(first, -lead), 0, nil, r.size, unix.MREMAP_MAYMOVE)
 	}
@@ -87,10 +88,13 @@ func EndAt(first *byte) {
 	// address from being used again.
 	const reserve = unix.MAP_FIXED | unix.MAP_PRIVATE | unix.MAP_ANONYMOUS | unix.MAP_NORESERVE
 	_, _ = unix.MmapPtr(-1, 0, r.start, r.size, unix.PROT_NONE, reserve) // else it lasts until the munmap below
-	quarantine, quarantinedBytes = append(quarantine, r), quarantinedBytes+r.size
-	for most := maxQuarantinedBytes(); len(quarantine) > maxQuarantined || quarantinedBytes > most; {
+	quarantine = append(quarantine, r)
+	quarantinedBytes += r.size
+	maxBytes := maxQuarantinedBytes()
+	for len(quarantine) > maxQuarantined || quarantinedBytes > maxBytes {
 		oldest := quarantine[0]
-		quarantine, quarantinedBytes = quarantine[1:], quarantinedBytes-oldest.size
+		quarantine = quarantine[1:]
+		quarantinedBytes -= oldest.size
 		_ = unix.MunmapPtr(oldest.start, oldest.size)
 	}
 }

@@ -11,22 +11,23 @@ import (
 	"github.com/samepage-ipc/samepage/internal/rlimit"
 )
 
+// kept is the descriptors that have been counted.
 var kept atomic.Int64
 
-// Count follows the opening of sockets or pools, and with a negative number their closing.
+// Count records that n sockets or pools have been opened, or with a negative number closed.
 func Count(n int) { kept.Add(int64(n)) }
 
 func limit() int { return min(rlimit.Soft(unix.RLIMIT_NOFILE), math.MaxInt32) }
 
-// Usage returns the limit, and how many are open. Before Linux 6.2 that is only those that were counted.
+// Usage returns the limit, and how many descriptors are open. Before Linux 6.2 that is only those given to [Count].
 func Usage() (most, open int) {
 	var table unix.Stat_t
 	_ = unix.Stat("/proc/thread-self/fd", &table) // if that is refused, the count stands in
 	return limit(), int(max(table.Size, kept.Load()))
 }
 
-// InFlight returns how many descriptors the process should have in sockets, unreceived. The kernel
-// compares all of a user's with each sender's own limit, and that of its other programs may be lower.
+// InFlight returns the most descriptors that the process should have sent and not yet received by peers.
+// The kernel compares all of a user's with each sender's own limit, and that of its other programs may be lower.
 func InFlight() int {
 	const usualLeast, lowerShare = 1024, 16
 	var capabilities [2]unix.CapUserData

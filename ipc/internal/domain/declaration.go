@@ -9,37 +9,6 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
-// The declarations file is JSON, a value a line: a header, and from
-// header.Start on, records.
-const (
-	magic   = "samepage/declarations"
-	version = 2
-	maxLine = 8 * keyexpr.MaxLen // escapes take up to six bytes for one
-
-	// MaxDeclarations is the number of key expressions that a session can declare.
-	MaxDeclarations = 1 << 17
-)
-
-type header struct {
-	Magic   string `json:"magic"`
-	Version int    `json:"version"`
-	// Start is where the records begin, or zero for right after the header.
-	// Compaction leaves a hole up to the old file's end, so the size never
-	// shrinks and a reader that finds it unchanged has missed nothing.
-	Start int64  `json:"start"`
-	Name  string `json:"name"`
-	PID   int    `json:"pid"` // for display only
-	// Resumes names the first entry of a session that has had to enter again.
-	Resumes string `json:"resumes,omitempty"`
-}
-
-func (h header) who() string { return fmt.Sprintf("%q (pid %d)", h.Name, h.PID) }
-
-type record struct {
-	Declaration
-	Retracted bool `json:"retracted,omitempty"`
-}
-
 // Role tells publishers from subscribers.
 type Role string
 
@@ -53,7 +22,7 @@ const (
 type Endpoint struct {
 	ID       uint64   `json:"id"`
 	Role     Role     `json:"role"`
-	Waiter   uint16   `json:"slot"` // on the session's board
+	Waiter   uint16   `json:"slot"` // its index in the session's control block
 	Locality Locality `json:"locality,omitempty"`
 
 	// AnyKey marks the publisher behind Session.Put, which matches any key.
@@ -64,7 +33,7 @@ type Endpoint struct {
 
 	Queue      link.Kind     `json:"queue,omitempty"`
 	Capacity   int           `json:"capacity,omitempty"`
-	MaxBlock   time.Duration `json:"patience,omitempty"` // negative: without end
+	MaxBlock   time.Duration `json:"patience,omitempty"` // of a FIFO: see ipc.Queue.BlockAtMost; negative means without end
 	MaxHeld    int           `json:"maxHeld,omitempty"`
 	Timestamps bool          `json:"timestamps,omitempty"`
 }
@@ -75,15 +44,16 @@ type Declaration struct {
 	Key string `json:"key"`
 }
 
-func (c Declaration) check() error {
+// check refuses a declaration that no session would make.
+func (d Declaration) check() error {
 	switch {
-	case c.Role == Publisher:
-	case c.Role != Subscriber:
-		return fmt.Errorf("unknown role %q", c.Role)
-	case !c.Queue.Valid(), c.Capacity < 1, c.Capacity > link.MaxCapacity, c.MaxHeld < 1, c.MaxHeld > link.MaxCapacity:
-		return fmt.Errorf("impossible queue for %q", c.Key)
+	case d.Role == Publisher:
+	case d.Role != Subscriber:
+		return fmt.Errorf("unknown role %q", d.Role)
+	case !d.Queue.Valid(), d.Capacity < 1, d.Capacity > link.MaxCapacity, d.MaxHeld < 1, d.MaxHeld > link.MaxCapacity:
+		return fmt.Errorf("impossible queue for %q", d.Key)
 	}
-	return keyexpr.Validate(c.Key)
+	return keyexpr.Validate(d.Key)
 }
 
 // Locality restricts matching by session. Its values are those of ipc.Locality.

@@ -1,8 +1,3 @@
-// Package domain is the directory in which sessions find each other.
-//
-// Each session has an entry: a directory with its declarations, its bell and
-// its socket. The session holds a lock on the bell for as long as it lives, and
-// an entry whose lock is free may be swept away by anyone.
 package domain
 
 import (
@@ -20,59 +15,34 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
-	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/internal/socket"
 	"github.com/samepage-ipc/samepage/shm"
 )
 
-// An entry's name is its ID and one of these.
+// The name of a session's directory is its ID and one of these suffixes.
 const (
-	making = ".new"
-	live   = ".session"
-	swept  = ".old"
+	newSuffix   = ".new"     // it is being made
+	liveSuffix  = ".session" // it is complete
+	trashSuffix = ".old"     // it is being removed
 )
 
-// The parts of an entry.
-const (
-	bellName         = "bell"
-	inquiryName      = "inquiries"
-	declarationsName = "declarations"
-)
-
-// Socket is one of an entry's listeners. Each has a backlog of its own, so that what a stopped
-// session can do without never keeps out what it cannot.
-type Socket int
-
-// The doors.
-const (
-	LinkSocket Socket = iota // other than those of Rings
-	RingSocket
-	WakeSocket
-	socketCount
-)
-
-var socketNames = [socketCount]string{"socket", "rings", "wakeups"}
-
-// SocketFor returns the one by which a kind of link comes.
-func SocketFor(kind link.Kind) Socket {
-	if kind == link.Ring {
-		return RingSocket
-	}
-	return LinkSocket
+// isSessionDir reports whether a name is a session directory's. Sweeping leaves anything else alone.
+func isSessionDir(name string) bool {
+	suffix := filepath.Ext(name)
+	id := strings.TrimSuffix(name, suffix)
+	hasSuffix := suffix == liveSuffix || suffix == newSuffix || suffix == trashSuffix
+	return hasSuffix && len(id) == 16 && strings.Trim(id, "0123456789abcdef") == ""
 }
 
-// isEntry keeps sweeping away from anything else that is in the directory.
-func isEntry(name string) bool {
-	state := filepath.Ext(name)
-	id := strings.TrimSuffix(name, state)
-	return (state == live || state == making || state == swept) && len(id) == 16 && strings.Trim(id, "0123456789abcdef") == ""
+func withSuffix(path, suffix string) string {
+	return strings.TrimSuffix(path, filepath.Ext(path)) + suffix
 }
 
-// Domain is a directory of entries.
+// Domain is a directory of sessions' directories.
 type Domain struct {
 	Path      string
 	isDefault bool
-	// A domain that its group can write is shared with that group.
+	// A domain that its group can write is shared with that group. Otherwise group is -1.
 	group             int
 	dirMode, fileMode fs.FileMode
 }
@@ -87,10 +57,18 @@ func Open(path string) (*Domain, error) {
 	return d, d.prepare()
 }
 
+// Path returns the directory that [Open] would open.
+func Path(path string) (string, error) {
+	d, err := locate(path)
+	return d.Path, err
+}
+
+// locate resolves a domain's path, and touches no file.
 func locate(path string) (d *Domain, err error) {
 	d = &Domain{Path: cmp.Or(path, os.Getenv("SAMEPAGE_DIR")), group: -1, dirMode: 0o700, fileMode: 0o600}
-	if d.isDefault = d.Path == ""; d.isDefault {
+	if d.Path == "" {
 		d.Path = fmt.Sprintf("/dev/shm/samepage-%d", os.Geteuid())
+		d.isDefault = true
 	}
 	d.Path, err = filepath.Abs(d.Path)
 	return d, err
@@ -109,7 +87,7 @@ func (d *Domain) prepare() error {
 	return d.check()
 }
 
-// check refuses a directory that cannot be trusted, and notes whether it is shared.
+// check refuses a directory that cannot be trusted, and records whether it is shared.
 func (d *Domain) check() error {
 	stat := os.Stat
 	if d.isDefault {
@@ -119,66 +97,69 @@ func (d *Domain) check() error {
 	if err != nil {
 		return err
 	}
-	owner := info.Sys().(*syscall.Stat_t)
 	switch {
-	case d.isDefault && !ownDirectory(info):
+	case d.isDefault && !isOwnDirectory(info):
 		// Anyone can plant that name in /dev/shm, and would then hear everything.
 		return fmt.Errorf("%w: %s is a symbolic link or belongs to another user; "+
 			"remove it, or choose a directory with SAMEPAGE_DIR", fs.ErrPermission, d.Path)
 	case !info.IsDir():
 		return &os.PathError{Op: "open", Path: d.Path, Err: unix.ENOTDIR}
 	case info.Mode()&0o070 == 0o070:
-		d.group, d.dirMode, d.fileMode = int(owner.Gid), 0o770|fs.ModeSetgid, 0o660
+		d.group = int(info.Sys().(*syscall.Stat_t).Gid)
+		d.dirMode, d.fileMode = 0o770|fs.ModeSetgid, 0o660
 	}
 	return nil
 }
 
-func ownDirectory(info fs.FileInfo) bool {
+func isOwnDirectory(info fs.FileInfo) bool {
 	return info.IsDir() && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid()
 }
 
-// planted reports whether the default directory is no longer this user's, as can
+// takenOver reports whether the default directory is no longer this user's, as can
 // happen once it has been deleted.
-func (d *Domain) planted() bool {
+func (d *Domain) takenOver() bool {
 	if !d.isDefault {
 		return false
 	}
 	info, err := os.Lstat(d.Path)
-	return err == nil && !ownDirectory(info)
+	return err == nil && !isOwnDirectory(info)
 }
 
 // share gives a new directory the domain's group and mode, whatever the umask.
 // If this user is not in that group, it stays private.
 func (d *Domain) share(dir string) error {
-	if d.group >= 0 && os.Chown(dir, -1, d.group) != nil {
-		return os.Chmod(dir, 0o700)
+	if d.group >= 0 {
+		if err := os.Chown(dir, -1, d.group); err != nil {
+			return os.Chmod(dir, 0o700)
+		}
 	}
 	return os.Chmod(dir, d.dirMode)
 }
 
-// entries lists the names of all entries, in any state.
-func (d *Domain) entries() ([]string, error) {
+// list returns the names of all session directories, with any suffix.
+func (d *Domain) list() ([]string, error) {
 	found, err := os.ReadDir(d.Path)
-	if errors.Is(err, fs.ErrNotExist) || d.planted() {
+	if errors.Is(err, fs.ErrNotExist) || d.takenOver() {
 		return nil, nil
 	}
 	names := make([]string, 0, len(found))
-	for _, entry := range found {
-		if entry.IsDir() && isEntry(entry.Name()) {
-			names = append(names, entry.Name())
+	for _, file := range found {
+		if file.IsDir() && isSessionDir(file.Name()) {
+			names = append(names, file.Name())
 		}
 	}
 	return names, err
 }
 
-// Sweep removes the entries of dead sessions, as far as it may, and returns the names of some others.
+// Sweep removes the directories of dead sessions, as far as it may, and returns the names of some others.
 // It starts at random and ends at many live ones in a row, so a large domain takes several sweeps.
 func (d *Domain) Sweep() (alive []string) {
-	names, _ := d.entries()
+	names, _ := d.list()
 	start := rand.IntN(max(len(names), 1))
-	for i := 0; i < len(names) && len(alive) < fewEntries; i++ {
+	for i := 0; i < len(names) && len(alive) < smallDomain; i++ {
 		name := names[(start+i)%len(names)]
-		if path := filepath.Join(d.Path, name); filepath.Ext(name) == swept || dead(path) {
+		path := filepath.Join(d.Path, name)
+		if filepath.Ext(name) == trashSuffix || isDead(path) {
 			fault.At("sweep/found-dead")
 			remove(path)
 			alive = alive[:0]
@@ -189,35 +170,32 @@ func (d *Domain) Sweep() (alive []string) {
 	return alive
 }
 
-// dead reports whether the kernel says that nobody holds an entry. One that is
-// still being made counts as dead; its maker then starts again.
-func dead(entry string) bool {
-	fd, err := unix.Open(filepath.Join(entry, bellName), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+// isDead reports whether the kernel says that nobody holds the lock of a session directory.
+// One that is still being made counts as dead; its maker then starts again.
+func isDead(dir string) bool {
+	fd, err := unix.Open(filepath.Join(dir, controlName), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return errors.Is(err, unix.ENOENT)
 	}
 	defer unix.Close(fd) //nolint:errcheck // only probed
 	probe := unix.Flock_t{Type: unix.F_WRLCK}
-	return unix.FcntlFlock(uintptr(fd), unix.F_OFD_GETLK, &probe) == nil && probe.Type == unix.F_UNLCK
+	err = unix.FcntlFlock(uintptr(fd), unix.F_OFD_GETLK, &probe)
+	return err == nil && probe.Type == unix.F_UNLCK
 }
 
-// remove renames before it deletes, so that an entry is whole or absent, and so
-// that it cannot take parts from one whose maker has just renamed it in.
-func remove(entry string) {
-	trash := withState(entry, swept)
-	_ = unix.Rename(entry, trash)
+// remove deletes a session directory. It renames that first, so that peers find it whole or not at
+// all, and so that it cannot take files from one whose maker has just renamed it to its live name.
+func remove(dir string) {
+	trash := withSuffix(dir, trashSuffix)
+	_ = unix.Rename(dir, trash)
 	fault.At("sweep/renamed")
 	_ = os.RemoveAll(trash) // what is left, the next sweep takes
-}
-
-func withState(entry, state string) string {
-	return entry[:len(entry)-len(filepath.Ext(entry))] + state
 }
 
 // IsCorrupt reports whether err proves that a peer made or sent what no session
 // would. Apart from the peer's death, nothing else is a reason to give up on it.
 func IsCorrupt(err error) bool {
 	return errs.IsAny(err, socket.ErrMalformed, shm.ErrFormat, shm.ErrVersion,
-		// A part of its entry is the wrong kind of file.
+		// A file in its directory is of the wrong kind.
 		unix.EPROTOTYPE, unix.EISDIR, unix.ENOTDIR, unix.ELOOP, unix.ENXIO)
 }

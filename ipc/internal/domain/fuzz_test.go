@@ -14,7 +14,7 @@ func FuzzDeclarations(f *testing.F) {
 	subscriber := Declaration{Endpoint{ID: 1, Role: Subscriber, Queue: link.FIFO, Capacity: 8, MaxHeld: 8, MaxBlock: -1}, "a/*"}
 	publisher := Declaration{Endpoint{ID: 2, Role: Publisher}, "a/b"}
 	for _, start := range []int64{0, 200, 1 << 62} {
-		text := appendLine(nil, header{Magic: magic, Version: version, Start: start, Name: "seed"})
+		text := appendLine(nil, header{Magic: magic, Version: Version, Start: start, Name: "seed"})
 		if start == 200 {
 			text = append(text, make([]byte, 200-len(text))...)
 		}
@@ -38,12 +38,14 @@ func FuzzDeclarations(f *testing.F) {
 			if err := c.check(); err != nil || sum[c.Role][c.Declaration] == (c.Event == Declared) {
 				t.Fatalf("impossible change %+v: %v", c, err)
 			}
-			if sum[c.Role][c.Declaration] = true; c.Event != Declared {
+			if c.Event == Declared {
+				sum[c.Role][c.Declaration] = true
+			} else {
 				delete(sum[c.Role], c.Declaration)
 			}
 		}
-		if !maps.EqualFunc(sum, whole.claims, maps.Equal) {
-			t.Fatalf("the changes add up to %v, want %v", sum, whole.claims)
+		if !maps.EqualFunc(sum, whole.declarations, maps.Equal) {
+			t.Fatalf("the changes add up to %v, want %v", sum, whole.declarations)
 		}
 	})
 }

@@ -9,40 +9,42 @@ import (
 // Index finds values by key expression without a look at every concrete key.
 type Index[T comparable] map[string]map[T]struct{}
 
-// wild is the one shelf of all expressions with wildcards.
-const wild = "**"
+// wildBucket holds the values of all expressions with wildcards. Each concrete key has a bucket of its own.
+const wildBucket = "**"
 
-func shelf(key string) string {
+func bucketOf(key string) string {
 	if keyexpr.IsConcrete(key) {
 		return key
 	}
-	return wild
+	return wildBucket
 }
 
-// Add files a value under a key expression.
+// Add puts a value under a key expression.
 func (x Index[T]) Add(key string, value T) {
-	if key = shelf(key); x[key] == nil {
-		x[key] = map[T]struct{}{}
+	bucket := bucketOf(key)
+	if x[bucket] == nil {
+		x[bucket] = map[T]struct{}{}
 	}
-	x[key][value] = struct{}{}
+	x[bucket][value] = struct{}{}
 }
 
 // Delete undoes Add.
 func (x Index[T]) Delete(key string, value T) {
-	key = shelf(key)
-	if delete(x[key], value); len(x[key]) == 0 {
-		delete(x, key)
+	bucket := bucketOf(key)
+	delete(x[bucket], value)
+	if len(x[bucket]) == 0 {
+		delete(x, bucket)
 	}
 }
 
 // Candidates returns every value whose expression meets key, and perhaps others.
 func (x Index[T]) Candidates(key string) iter.Seq[T] {
 	return func(yield func(T) bool) {
-		shelves := x
-		if shelf(key) != wild {
-			shelves = Index[T]{key: x[key], wild: x[wild]}
+		buckets := x
+		if bucketOf(key) != wildBucket {
+			buckets = Index[T]{key: x[key], wildBucket: x[wildBucket]}
 		}
-		for _, values := range shelves {
+		for _, values := range buckets {
 			for value := range values {
 				if !yield(value) {
 					return

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"iter"
 	"maps"
 	"os"
@@ -15,67 +16,175 @@ import (
 	"github.com/samepage-ipc/samepage/internal/fallocate"
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/fsize"
-	"github.com/samepage-ipc/samepage/ipc/internal/errs"
+	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
-// minGarbage is the number of dead records that are not worth a compaction.
-const minGarbage = 256
+// The declarations file is a journal in JSON, a value a line: a header, and from header.Start on,
+// records. Readers ignore a last line without its newline, so the writer may stop or die at any point.
+const (
+	magic   = "samepage/declarations"
+	maxLine = 8 * keyexpr.MaxLen // escapes take up to six bytes for one
 
-// journal is the writing side of a declarations file. Readers ignore a last
-// line without its newline, so the writer may stop or die at any point.
+	// Version is the format version of the session directories that this program makes and reads.
+	Version = 2
+	// MaxDeclarations is the number of key expressions that a session can declare.
+	MaxDeclarations = 1 << 17
+)
+
+type header struct {
+	Magic   string `json:"magic"`
+	Version int    `json:"version"`
+	// Start is where the records begin, or zero for right after the header.
+	// Compaction leaves a hole up to the old file's end, so the size never
+	// shrinks and a reader that finds it unchanged has missed nothing.
+	Start int64  `json:"start"`
+	Name  string `json:"name"`
+	PID   int    `json:"pid"` // for display only
+	// Resumes names the first directory of a session that has had to enter again.
+	Resumes string `json:"resumes,omitempty"`
+}
+
+func (h header) who() string { return fmt.Sprintf("%q (pid %d)", h.Name, h.PID) }
+
+// record makes a declaration, or retracts it.
+type record struct {
+	Declaration
+	Retracted bool `json:"retracted,omitempty"`
+}
+
+// journal is the writing side of a declarations file. [Peer] is the reading side.
 type journal struct {
 	file    *os.File
 	header  header
 	size    int64
 	records int
-	claims  map[Declaration]struct{}
-	// Space is allocated up to reserved, so that the owed bytes which retract
-	// every claim can be written even to a full file system.
-	owed, reserved int64
+	live    map[Declaration]struct{}
+	// retractionBytes is what retracting every live declaration would take. That much is
+	// always allocated past the end, so a session can close even on a full file system.
+	retractionBytes int64
+	allocatedTo     int64
 }
 
-// Declare publishes claims to the domain.
-func (e *SessionDir) Declare(claims ...Declaration) error {
-	claims = slices.DeleteFunc(slices.Clone(claims), func(c Declaration) bool { _, made := e.claims[c]; return made })
-	if len(e.claims)+len(claims) > MaxDeclarations {
-		return fmt.Errorf("%w: a session declares at most %d key expressions", errs.ErrShortage, MaxDeclarations)
-	}
-	if err := e.mark(claims); err != nil {
-		return err
-	}
-	owed := e.owed + retractionBytes(claims)
-	if err := e.append(claims, false, owed); err != nil {
+func (j *journal) has(d Declaration) bool {
+	_, live := j.live[d]
+	return live
+}
+
+func (j *journal) declare(declarations []Declaration) error {
+	if err := j.append(declarations, false, j.retractionBytes+retractionSize(declarations)); err != nil {
 		return err
 	}
 	fault.At("declare/appended")
-	for _, claim := range claims {
-		e.claims[claim] = struct{}{}
+	for _, d := range declarations {
+		j.live[d] = struct{}{}
 	}
 	return nil
 }
 
-// Retract withdraws claims.
-func (e *SessionDir) Retract(claims ...Declaration) error {
-	claims = slices.DeleteFunc(slices.Clone(claims), func(c Declaration) bool { _, made := e.claims[c]; return !made })
-	if err := e.append(claims, true, e.owed-retractionBytes(claims)); err != nil {
+func (j *journal) retract(declarations []Declaration) error {
+	if err := j.append(declarations, true, j.retractionBytes-retractionSize(declarations)); err != nil {
 		return err
 	}
 	fault.At("retract/appended")
-	for _, claim := range claims {
-		delete(e.claims, claim)
-	}
-	// A new file in place of a deleted one would keep the session from entering again.
-	if e.records > 2*len(e.claims)+minGarbage && e.Intact() {
-		_ = e.rewrite() // the old file stays good
+	for _, d := range declarations {
+		delete(j.live, d)
 	}
 	return nil
 }
 
-func retractionBytes(claims []Declaration) int64 {
-	return int64(len(encode(slices.Values(claims), true)))
+// replaceLive sets the declarations that the next rewrite puts in the file.
+func (j *journal) replaceLive(declarations []Declaration) {
+	j.live = make(map[Declaration]struct{}, len(declarations))
+	for _, d := range declarations {
+		j.live[d] = struct{}{}
+	}
+	j.retractionBytes = retractionSize(declarations)
 }
 
-// allocate does not change the file's size, which readers watch.
+// append writes a record for each declaration, and allocates space for retractionBytes after them.
+func (j *journal) append(declarations []Declaration, retracted bool, retractionBytes int64) error {
+	text := encode(slices.Values(declarations), retracted)
+	end := j.size + int64(len(text)) + retractionBytes
+	if err := allocate(j.file, j.allocatedTo, end); err != nil {
+		return err
+	}
+	j.allocatedTo = max(j.allocatedTo, end)
+	if _, err := j.file.WriteAt(text, j.size); err != nil {
+		return errors.Join(err, j.dropPartialLine(text))
+	}
+	j.size += int64(len(text))
+	j.records += len(declarations)
+	j.retractionBytes = retractionBytes
+	return nil
+}
+
+// dropPartialLine cuts the file back to its last whole line, after the appending of text has failed.
+// Whole lines stay, since peers may have read them already.
+func (j *journal) dropPartialLine(text []byte) error {
+	if info, err := j.file.Stat(); err == nil && info.Size() > j.size {
+		written := text[:min(info.Size()-j.size, int64(len(text)))]
+		j.size += int64(bytes.LastIndexByte(written, '\n') + 1)
+	}
+	j.allocatedTo = j.size // truncating frees the rest
+	return j.file.Truncate(j.size)
+}
+
+// needsCompaction reports whether most of the records are out of date, and there are many.
+func (j *journal) needsCompaction() bool {
+	const minGarbage = 256
+	return j.records > 2*len(j.live)+minGarbage
+}
+
+// rewrite replaces the file at path, in one step, with one that holds only the live declarations.
+func (j *journal) rewrite(path string, mode fs.FileMode) error {
+	file, err := os.OpenFile(path+newSuffix, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	fault.At("compact/created")
+	size, err := j.writeLive(file, mode)
+	if err == nil {
+		fault.At("compact/written")
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(file.Name())
+		return errors.Join(err, file.Close())
+	}
+	fault.At("compact/renamed")
+	j.close()
+	j.file = file
+	j.size = size
+	j.records = len(j.live)
+	j.allocatedTo = size + j.retractionBytes
+	return nil
+}
+
+// writeLive writes the header and the live declarations to a new file, and returns its size.
+func (j *journal) writeLive(file *os.File, mode fs.FileMode) (size int64, err error) {
+	header := j.header
+	header.Start = j.size
+	firstLine := appendLine(nil, header)
+	records := encode(maps.Keys(j.live), false)
+	start := max(header.Start, int64(len(firstLine)))
+	size = start + int64(len(records))
+	if err := fsize.Check(int(size)); err != nil {
+		return 0, err
+	}
+	_, errHeader := file.Write(firstLine)
+	fault.At("compact/header-written")
+	_, errRecords := file.WriteAt(records, start)
+	return size, errors.Join(errHeader, errRecords, file.Truncate(size), allocate(file, size, size+j.retractionBytes), file.Chmod(mode))
+}
+
+func (j *journal) close() {
+	if j.file != nil {
+		_ = j.file.Close()
+		j.file = nil
+	}
+}
+
+// allocate reserves space in a file. It does not change the file's size, which readers watch.
 func allocate(file *os.File, from, to int64) error {
 	if from >= to {
 		return nil
@@ -86,30 +195,13 @@ func allocate(file *os.File, from, to int64) error {
 	return os.NewSyscallError("fallocate", fallocate.Range(file, unix.FALLOC_FL_KEEP_SIZE, from, to-from))
 }
 
-func (e *SessionDir) append(claims []Declaration, retracted bool, owed int64) error {
-	text := encode(slices.Values(claims), retracted)
-	end := e.size + int64(len(text)) + owed
-	if err := allocate(e.file, e.reserved, end); err != nil {
-		return fmt.Errorf("writing to the domain %s: %w", e.domain.Path, err)
-	}
-	e.reserved = max(e.reserved, end)
-	if _, err := e.file.WriteAt(text, e.size); err != nil {
-		// Whole lines may have been read already, so they stay.
-		if info, statErr := e.file.Stat(); statErr == nil && info.Size() > e.size {
-			e.size += int64(bytes.LastIndexByte(text[:min(info.Size()-e.size, int64(len(text)))], '\n') + 1)
-		}
-		e.reserved = e.size // truncating frees the rest
-		return errors.Join(fmt.Errorf("writing to the domain %s: %w", e.domain.Path, err), e.file.Truncate(e.size))
-	}
-	e.size += int64(len(text))
-	e.records += len(claims)
-	e.owed = owed
-	return nil
+func retractionSize(declarations []Declaration) int64 {
+	return int64(len(encode(slices.Values(declarations), true)))
 }
 
-func encode(claims iter.Seq[Declaration], retracted bool) (text []byte) {
-	for claim := range claims {
-		text = appendLine(text, record{claim, retracted})
+func encode(declarations iter.Seq[Declaration], retracted bool) (text []byte) {
+	for d := range declarations {
+		text = appendLine(text, record{d, retracted})
 	}
 	return text
 }
@@ -117,39 +209,4 @@ func encode(claims iter.Seq[Declaration], retracted bool) (text []byte) {
 func appendLine(text []byte, value any) []byte {
 	line, _ := json.Marshal(value) // numbers and strings cannot fail
 	return append(append(text, line...), '\n')
-}
-
-// rewrite replaces the file with one that holds only the live claims.
-func (e *SessionDir) rewrite() error {
-	name := e.part(declarationsName)
-	file, err := os.OpenFile(name+making, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	fault.At("compact/created")
-	header := e.header
-	header.Start = e.size
-	first, records := appendLine(nil, header), encode(maps.Keys(e.claims), false)
-	start := max(header.Start, int64(len(first)))
-	if err := fsize.Check(int(start) + len(records)); err != nil {
-		return errors.Join(err, os.Remove(file.Name()), file.Close())
-	}
-	_, errFirst := file.Write(first)
-	fault.At("compact/header-written")
-	_, errRecords := file.WriteAt(records, start)
-	size := start + int64(len(records))
-	if err = errors.Join(errFirst, errRecords, file.Truncate(size), allocate(file, size, size+e.owed), file.Chmod(e.domain.fileMode)); err == nil {
-		fault.At("compact/written")
-		err = os.Rename(file.Name(), name)
-	}
-	if err != nil {
-		_ = os.Remove(file.Name())
-		return errors.Join(err, file.Close())
-	}
-	fault.At("compact/renamed")
-	if e.file != nil {
-		_ = e.file.Close()
-	}
-	e.file, e.size, e.records, e.reserved = file, size, len(e.claims), size+e.owed
-	return nil
 }

@@ -8,20 +8,20 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 )
 
-func TestLimitOnClaimsIsNamed(t *testing.T) {
-	e := testkit.Must(testkit.Must(Open(t.TempDir())).Enter("many"))
+func TestLimitOnDeclarationsIsNamed(t *testing.T) {
+	dir := testkit.Must(testkit.Must(Open(t.TempDir())).Enter("many"))
 	defer func() {
-		e.Leave()
-		testkit.OK(t, e.closeControl())
+		dir.Leave()
+		testkit.OK(t, dir.closeControl())
 	}()
-	claims := make([]Declaration, MaxDeclarations+1)
-	for i := range claims {
-		claims[i] = Declaration{Endpoint{Role: Publisher}, fmt.Sprint(i)}
+	declarations := make([]Declaration, MaxDeclarations+1)
+	for i := range declarations {
+		declarations[i] = Declaration{Endpoint{Role: Publisher}, fmt.Sprint(i)}
 	}
-	testkit.OK(t, e.Declare(claims[1:]...))
-	err := e.Declare(claims[0])
-	testkit.Is(t, err, errs.ErrLimit)
+	testkit.OK(t, dir.Declare(declarations[1:]...))
+	err := dir.Declare(declarations[0])
+	testkit.Is(t, err, errs.ErrShortage)
 	testkit.Mentions(t, err, "131072 key expressions")
-	testkit.OK(t, e.Retract(claims[1]))
-	testkit.OK(t, e.Declare(claims[0]))
+	testkit.OK(t, dir.Retract(declarations[1]))
+	testkit.OK(t, dir.Declare(declarations[0]))
 }

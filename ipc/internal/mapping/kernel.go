@@ -15,29 +15,32 @@ import (
 
 // The Go runtime dies if a process's mappings reach vm.max_map_count, 65,530 by default.
 const (
-	most = 56000
-	// forGrowth is kept from new links, so that those that exist can go on.
-	forGrowth = 8000
+	maxMappings = 56000
+	// reservedForGrowth is kept from new links, so that those that exist can go on.
+	reservedForGrowth = 8000
 )
 
+// count is the mappings that this package has in the process.
 var count atomic.Int64
 
+// limit returns the most that count may reach.
 func limit() int {
 	if alias.Enabled {
-		return most - alias.MaxMappings
+		return maxMappings - alias.MaxMappings
 	}
-	return most
+	return maxMappings
 }
 
 // MaxForLinks returns the number of mappings at which a process takes no new link.
-func MaxForLinks() int { return limit() - forGrowth }
+func MaxForLinks() int { return limit() - reservedForGrowth }
 
-// Spare returns how far the process is from that.
+// Spare returns how many more mappings the process can make before it reaches [MaxForLinks].
 func Spare() int { return MaxForLinks() - int(count.Load()) }
 
-// counted makes a new mapping with create, within the limit.
-func counted(o Options, create func() ([]byte, error)) (mem []byte, err error) {
-	if int(count.Add(1)) > limit() {
+// mapCounted makes a new mapping with create, within the limit.
+func mapCounted(o Options, create func() ([]byte, error)) (mem []byte, err error) {
+	total := int(count.Add(1))
+	if total > limit() {
 		err = fmt.Errorf("mapping %s: this process has its %d mappings: %w", o.Format.Name, limit(), unix.ENOMEM)
 	} else {
 		mem, err = create()
@@ -48,8 +51,8 @@ func counted(o Options, create func() ([]byte, error)) (mem []byte, err error) {
 	return mem, err
 }
 
-// result turns what the kernel says of a mapping of n bytes into a slice, or an error that names the limit.
-func result(start unsafe.Pointer, err error, n int, o Options) ([]byte, error) {
+// mapResult turns what the kernel says of a mapping of n bytes into a slice, or an error that names the limit.
+func mapResult(start unsafe.Pointer, err error, n int, o Options) ([]byte, error) {
 	switch {
 	case err == nil:
 		return unsafe.Slice((*byte)(start), n), nil
@@ -71,14 +74,15 @@ func mapFile(file *os.File, offset, n int, o Options) ([]byte, error) {
 	if o.Dense {
 		first = n
 	}
-	return counted(o, func() ([]byte, error) {
+	return mapCounted(o, func() ([]byte, error) {
 		start, err := unix.MmapPtr(int(file.Fd()), int64(offset), nil, uintptr(first), protection, unix.MAP_SHARED)
-		mem, err := result(start, err, first, o)
+		mem, err := mapResult(start, err, first, o)
 		if err != nil {
 			return nil, err
 		}
 		// A core dump would fill every hole, and hold up the death notice meanwhile.
-		if err = os.NewSyscallError("madvise", unix.Madvise(mem, unix.MADV_DONTDUMP)); err == nil && first < n {
+		err = os.NewSyscallError("madvise", unix.Madvise(mem, unix.MADV_DONTDUMP))
+		if err == nil && first < n {
 			mem, err = resize(mem, n, o)
 		}
 		if err != nil {
@@ -93,15 +97,16 @@ func resize(mem []byte, n int, o Options) ([]byte, error) { return remap(mem, le
 
 // duplicate maps n bytes from where a mapping starts in its file, and leaves that as it is.
 func duplicate(mem []byte, n int, o Options) ([]byte, error) {
-	return counted(o, func() ([]byte, error) { return remap(mem, 0, n, o) })
+	return mapCounted(o, func() ([]byte, error) { return remap(mem, 0, n, o) })
 }
 
+// remap calls mremap(2), which moves so many bytes of a mapping, or with none leaves it in place.
 func remap(mem []byte, moved, n int, o Options) ([]byte, error) {
 	if !o.Dense {
 		_ = unix.Munlock(mem) // or the new part would be filled; a filter that refuses it refuses mlockall too
 	}
 	start, err := unix.MremapPtr(unsafe.Pointer(&mem[0]), uintptr(moved), nil, uintptr(n), unix.MREMAP_MAYMOVE)
-	return result(start, err, n, o)
+	return mapResult(start, err, n, o)
 }
 
 func unmap(mem []byte) {
@@ -115,14 +120,15 @@ func keepLast(mem []byte, n int) []byte {
 	return mem[len(mem)-n:]
 }
 
-// duplicates is set once a mapping has been duplicated, which qemu-user cannot do.
-var duplicates atomic.Bool
+// duplicationWorks is set once a mapping has been duplicated, which qemu-user cannot do.
+var duplicationWorks atomic.Bool
 
+// canDuplicate tries to duplicate a mapping, unless that is known to work.
 func canDuplicate(mem []byte) bool {
-	if !duplicates.Load() {
+	if !duplicationWorks.Load() {
 		if page, err := unix.MremapPtr(unsafe.Pointer(&mem[0]), 0, nil, 1, unix.MREMAP_MAYMOVE); err == nil {
-			duplicates.Store(unix.MunmapPtr(page, 1) == nil)
+			duplicationWorks.Store(unix.MunmapPtr(page, 1) == nil)
 		}
 	}
-	return duplicates.Load()
+	return duplicationWorks.Load()
 }

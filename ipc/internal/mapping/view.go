@@ -1,5 +1,8 @@
-// Package mapping maps segments only as far as they are used, and counts the
-// process's mappings.
+// Package mapping maps segments only as far as they are used, and counts the process's mappings.
+//
+// A pool's file is sparse and can be hundreds of gigabytes, so mapping each whole would use up the
+// address space. A [View] maps a segment's start and grows on demand. Where even that does not fit,
+// a [Window] maps one range.
 package mapping
 
 import (
@@ -30,20 +33,20 @@ type Options struct {
 // View is the start of a segment. It grows by mapping more at another address, which needs
 // no descriptor, and what was mapped before stays valid. It is not safe for concurrent use.
 type View struct {
-	first   *shared
-	current []byte // these include the segment's header
-	old     [][]byte
+	base    *baseMapping
+	current []byte   // the largest mapping, with the segment's header
+	old     [][]byte // those that it has replaced, which may still be referred to
 	size    int
 }
 
-// identity tells mappings that can be shared. No other file gets an inode's number while it is mapped.
+// identity is equal for mappings that can be shared. No other file gets an inode's number while it is mapped.
 type identity struct {
 	device, inode uint64
 	Options
 }
 
-// shared is a segment's first mapping, which all of a process's views of it have in common.
-type shared struct {
+// baseMapping is a segment's first mapping, which all of a process's views of it have in common.
+type baseMapping struct {
 	identity
 	mem   []byte
 	file  *os.File // only where a mapping cannot be duplicated
@@ -52,7 +55,7 @@ type shared struct {
 
 var (
 	mu         sync.Mutex
-	byIdentity = map[identity]*shared{}
+	byIdentity = map[identity]*baseMapping{}
 )
 
 // Open maps a segment from a descriptor, which the caller keeps.
@@ -69,19 +72,24 @@ func Open(file *os.File, o Options) (*View, error) {
 	defer mu.Unlock()
 	s := byIdentity[id]
 	if s == nil {
-		s = &shared{identity: id}
+		s = &baseMapping{identity: id}
 		if err := s.open(file, size); err != nil {
 			return nil, err
 		}
 		byIdentity[id] = s
 	}
 	s.views++
-	return &View{first: s, current: s.mem, size: size}, nil
+	return &View{base: s, current: s.mem, size: size}, nil
 }
 
-func (s *shared) open(file *os.File, size int) (err error) {
-	if s.mem, err = mapFile(file, 0, shm.HeaderSize+s.Bytes, s.Options); err != nil || s.Bytes == size || canDuplicate(s.mem) {
+// open makes the mapping, and keeps a descriptor if views will need one to grow.
+func (s *baseMapping) open(file *os.File, size int) (err error) {
+	s.mem, err = mapFile(file, 0, shm.HeaderSize+s.Bytes, s.Options)
+	if err != nil {
 		return err
+	}
+	if s.Bytes == size || canDuplicate(s.mem) {
+		return nil
 	}
 	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
@@ -92,7 +100,8 @@ func (s *shared) open(file *os.File, size int) (err error) {
 	return nil
 }
 
-func (s *shared) another(n int) ([]byte, error) {
+// mapAgain makes a second mapping of the first n bytes of the segment.
+func (s *baseMapping) mapAgain(n int) ([]byte, error) {
 	if s.file != nil {
 		return mapFile(s.file, 0, shm.HeaderSize+n, s.Options)
 	}
@@ -102,7 +111,7 @@ func (s *shared) another(n int) ([]byte, error) {
 // Bytes returns what is mapped of the segment's memory.
 func (v *View) Bytes() []byte { return v.current[shm.HeaderSize:len(v.current):len(v.current)] }
 
-// WithHeader is Bytes from the start of the file, which is that of a page of any size.
+// WithHeader is Bytes with the segment's header before it, so it starts at a page of any size.
 func (v *View) WithHeader() []byte { return v.current }
 
 // Size returns the size of the whole segment.
@@ -111,7 +120,7 @@ func (v *View) Size() int { return v.size }
 // Grow maps at least the needed bytes, and if it can the wanted ones.
 func (v *View) Grow(needed, wanted int) error {
 	old, wasGrown := v.current, v.grown()
-	err := v.enlarge(needed, wanted, v.first.another)
+	err := v.enlarge(needed, wanted, v.base.mapAgain)
 	if wasGrown && len(v.current) > len(old) {
 		_ = unix.Madvise(old, unix.MADV_DONTNEED) // or its pages would count twice as resident
 		v.old = append(v.old, old)
@@ -121,17 +130,20 @@ func (v *View) Grow(needed, wanted int) error {
 
 // Move is Grow for a view that nothing refers to. It takes less address space, and the pages stay mapped.
 func (v *View) Move(needed, wanted int) error {
-	if v.UnmapOld(); !v.grown() {
+	v.UnmapOld()
+	if !v.grown() {
 		return v.Grow(needed, wanted)
 	}
-	return v.enlarge(needed, wanted, func(n int) (mem []byte, err error) {
-		if mem, err = resize(v.current, shm.HeaderSize+n, v.first.Options); err == nil {
+	return v.enlarge(needed, wanted, func(n int) ([]byte, error) {
+		mem, err := resize(v.current, shm.HeaderSize+n, v.base.Options)
+		if err == nil {
 			grownBytes.Add(-int64(len(v.current)))
 		}
 		return mem, err
 	})
 }
 
+// enlarge replaces the current mapping with one from mapAnew, unless it has the needed bytes.
 func (v *View) enlarge(needed, wanted int, mapAnew func(n int) ([]byte, error)) error {
 	if needed <= len(v.Bytes()) {
 		return nil
@@ -165,7 +177,7 @@ func Affordable(bytes int) bool {
 	return int(grownBytes.Load())+bytes <= rlimit.Soft(unix.RLIMIT_AS)/share
 }
 
-func (v *View) grown() bool { return len(v.current) > len(v.first.mem) }
+func (v *View) grown() bool { return len(v.current) > len(v.base.mem) }
 
 // HasOld reports whether UnmapOld has anything to do.
 func (v *View) HasOld() bool { return len(v.old) > 0 }
@@ -185,7 +197,7 @@ func (v *View) Shrink() bool {
 	}
 	v.UnmapOld()
 	unmapGrown(v.current)
-	v.current = v.first.mem
+	v.current = v.base.mem
 	return true
 }
 
@@ -193,8 +205,8 @@ func (v *View) Shrink() bool {
 func (v *View) Clone() *View {
 	mu.Lock()
 	defer mu.Unlock()
-	v.first.views++
-	return &View{first: v.first, current: v.first.mem, size: v.size}
+	v.base.views++
+	return &View{base: v.base, current: v.base.mem, size: v.size}
 }
 
 // Close unmaps the view. It may be called twice.
@@ -205,7 +217,7 @@ func (v *View) Close() {
 	v.Shrink()
 	v.current = nil
 	mu.Lock()
-	s := v.first
+	s := v.base
 	s.views--
 	last := s.views == 0
 	if last {

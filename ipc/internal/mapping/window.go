@@ -20,38 +20,42 @@ func (v *View) Window(offset, n int) (w Window, err error) {
 	start := (shm.HeaderSize + offset) &^ (os.Getpagesize() - 1)
 	w.offset = start - shm.HeaderSize
 	n += offset - w.offset
-	if v.first.file != nil {
-		w.mem, err = mapFile(v.first.file, start, n, v.first.Options)
+	if v.base.file != nil {
+		w.mem, err = mapFile(v.base.file, start, n, v.base.Options)
 	} else {
 		w.mem, err = v.walk(start, n)
 	}
 	return w, err
 }
 
-// walk maps n bytes from a page of the file. Without a descriptor, a mapping can start only within another,
-// so it gets there in steps that are as long as there is room for.
-func (v *View) walk(start, n int) (_ []byte, err error) {
-	page, options := os.Getpagesize(), v.first.Options
-	from, at := v.current, 0
-	leave := func() {
-		if at > 0 {
-			unmap(from)
+// walk maps n bytes from the page at start in the file. Without a descriptor, a mapping can start only
+// within another. So it gets there by stepping stones: it maps as far as there is room for, unmaps all
+// but the last page, and goes on from that.
+func (v *View) walk(start, n int) ([]byte, error) {
+	page, options := os.Getpagesize(), v.base.Options
+	stone, stoneAt := v.current, 0
+	leaveStone := func() {
+		if stoneAt > 0 { // the first is the view itself
+			unmap(stone)
 		}
 	}
-	defer leave()
-	for step := start + page; start >= at+len(from); {
-		last := (len(from) - 1) &^ (page - 1)
-		var next []byte
-		if next, err = duplicate(from[last:], min(step, start+page-at-last), options); errors.Is(err, unix.ENOMEM) && step > 4*page {
+	defer leaveStone()
+	step := start + page
+	for start >= stoneAt+len(stone) {
+		lastPage := (len(stone) - 1) &^ (page - 1)
+		next, err := duplicate(stone[lastPage:], min(step, start+page-stoneAt-lastPage), options)
+		if errors.Is(err, unix.ENOMEM) && step > 4*page {
 			step = step / 2 &^ (page - 1)
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
-		leave()
-		from, at = keepLast(next, page), at+last+len(next)-page
+		leaveStone()
+		stoneAt += lastPage + len(next) - page
+		stone = keepLast(next, page)
 	}
-	return duplicate(from[start-at:], n, options)
+	return duplicate(stone[start-stoneAt:], n, options)
 }
 
 // Slice returns n bytes from an offset in the segment, or nil if the window lacks any.

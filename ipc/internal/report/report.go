@@ -75,7 +75,7 @@ func (r *Report) decode(text []byte) error {
 	return nil
 }
 
-// possible spares users negative counts, and sums that overflow.
+// possible reports whether every count is in range. That spares users negative counts, and sums that overflow.
 func (r *Report) possible() bool {
 	var all uint64
 	add := func(counts ...int) {

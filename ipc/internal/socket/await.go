@@ -11,7 +11,7 @@ import (
 // Await waits, without a thread, until the connection has a message or has been
 // closed, or the context ends. It fails only if it cannot wait.
 func (c *Conn) Await(ctx context.Context) error {
-	if c.ready(unix.POLLIN) {
+	if isReady(c.fd, unix.POLLIN) {
 		return nil
 	}
 	fd, err := unix.FcntlInt(uintptr(c.fd), unix.F_DUPFD_CLOEXEC, 0)
@@ -23,7 +23,7 @@ func (c *Conn) Await(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { _ = file.SetReadDeadline(time.Now()) })()
 	raw, err := file.SyscallConn()
 	if err == nil {
-		err = raw.Read(func(uintptr) bool { return c.ready(unix.POLLIN) })
+		err = raw.Read(func(uintptr) bool { return isReady(c.fd, unix.POLLIN) })
 	}
 	if ctx.Err() != nil {
 		return nil
@@ -31,10 +31,10 @@ func (c *Conn) Await(ctx context.Context) error {
 	return err
 }
 
-// Reserve grows the process's table of descriptors, in one step, for awaiting n
+// GrowDescriptorTable grows the process's table of descriptors, in one step, for awaiting n
 // connections at once. Left to itself it doubles as it fills, and with several
 // threads each doubling waits some milliseconds for the kernel's RCU.
-func Reserve(n int) {
+func GrowDescriptorTable(n int) {
 	fd, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return // the connections will say so

@@ -40,7 +40,7 @@ type Conn struct {
 	fd     int
 	poller *Poller
 	token  int32
-	shut   bool // it is a listener that takes no more
+	shut   bool // it is a listener that takes no more connections
 }
 
 func newConn(fd int) *Conn {
@@ -48,10 +48,10 @@ func newConn(fd int) *Conn {
 	return &Conn{fd: fd}
 }
 
-// atSocket makes a socket and calls use with it and with a short name for path,
+// openSocket makes a socket and calls use with it and with a short name for path,
 // since an address holds only 107 bytes. The name goes through /proc/thread-self,
 // because /proc/self has no descriptors once the main thread has exited.
-func atSocket(op, path string, use func(fd int, address unix.Sockaddr) error) (*Conn, error) {
+func openSocket(op, path string, use func(fd int, address unix.Sockaddr) error) (*Conn, error) {
 	dir, err := unix.Open(filepath.Dir(path), unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, &os.PathError{Op: op, Path: path, Err: err}
@@ -73,7 +73,7 @@ func atSocket(op, path string, use func(fd int, address unix.Sockaddr) error) (*
 
 // Listen binds a listener at path, with room for about so many connections to wait.
 func Listen(path string, backlog int) (*Conn, error) {
-	return atSocket("listen", path, func(fd int, address unix.Sockaddr) error {
+	return openSocket("listen", path, func(fd int, address unix.Sockaddr) error {
 		if err := unix.Bind(fd, address); err != nil {
 			return err
 		}
@@ -84,7 +84,7 @@ func Listen(path string, backlog int) (*Conn, error) {
 // Dial connects to a listener, whose process need not be running. The error
 // matches [errs.ErrGone] if the listener has closed, and [os.ErrNotExist] if its name is missing.
 func Dial(path string) (*Conn, error) {
-	c, err := atSocket("connect", path, unix.Connect)
+	c, err := openSocket("connect", path, unix.Connect)
 	switch {
 	case errors.Is(err, unix.ECONNREFUSED):
 		return nil, errs.ErrGone
@@ -97,7 +97,7 @@ func Dial(path string) (*Conn, error) {
 // Accept returns the next connection to a listener, or [ErrNothing].
 func (c *Conn) Accept() (*Conn, error) {
 	// Out of descriptors, accept fails even when nobody is waiting.
-	if c.fd < 0 || !c.ready(unix.POLLIN) {
+	if c.fd < 0 || !isReady(c.fd, unix.POLLIN) {
 		return nil, ErrNothing
 	}
 	fd, _, err := unix.Accept4(c.fd, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
@@ -114,9 +114,10 @@ func (c *Conn) Accept() (*Conn, error) {
 // Shut makes a listener refuse new connections. It closes once those that wait have been accepted.
 func (c *Conn) Shut() { c.shut = unix.Shutdown(c.fd, unix.SHUT_RD) == nil }
 
-func (c *Conn) ready(events int16) bool {
+// isReady reports whether a descriptor has any of some poll(2) events now.
+func isReady(fd int, events int16) bool {
 	for {
-		n, err := unix.Poll([]unix.PollFd{{Fd: int32(c.fd), Events: events}}, 0)
+		n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: events}}, 0)
 		if !errors.Is(err, unix.EINTR) {
 			return n != 0 // on an error, the caller's own call will say more
 		}
@@ -221,7 +222,7 @@ func (c *Conn) TakeWakeUps() bool {
 }
 
 // HungUp reports whether either end has closed the connection.
-func (c *Conn) HungUp() bool { return c.fd < 0 || c.ready(unix.POLLRDHUP) }
+func (c *Conn) HungUp() bool { return c.fd < 0 || isReady(c.fd, unix.POLLRDHUP) }
 
 // Close hangs up. It may be called twice.
 func (c *Conn) Close() {

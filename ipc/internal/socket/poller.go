@@ -43,12 +43,16 @@ func (p *Poller) Watch(c *Conn, handler Handler) error {
 	if c.poller != nil {
 		return nil
 	}
-	for p.next++; p.handlers[p.next] != nil; p.next++ {
+	p.next++
+	for p.handlers[p.next] != nil { // the tokens have gone round
+		p.next++
 	}
 	if err := p.control(unix.EPOLL_CTL_ADD, c.fd, p.next); err != nil {
 		return err
 	}
-	c.poller, c.token, p.handlers[p.next] = p, p.next, handler
+	c.poller = p
+	c.token = p.next
+	p.handlers[c.token] = handler
 	return nil
 }
 
@@ -61,7 +65,8 @@ func (p *Poller) HandOver(c *Conn, handler Handler) {
 	_ = p.control(unix.EPOLL_CTL_MOD, c.fd, c.token) // allocates nothing, so cannot fail
 }
 
-// control uses a token, because a descriptor can be reused while its event is in hand.
+// control adds or changes a descriptor in the epoll set. Events carry a token and not the
+// descriptor, which can be reused while its event is in hand.
 func (p *Poller) control(op, fd int, token int32) error {
 	event := unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLET, Fd: token}
 	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.fd, op, fd, &event))
@@ -102,14 +107,15 @@ func (p *Poller) Dispatch() {
 // Run calls dispatch whenever there may be events, until Close.
 func (p *Poller) Run(dispatch func()) {
 	raw, err := p.file.SyscallConn()
-	if err == nil {
-		_ = raw.Read(func(fd uintptr) bool {
-			if (&Conn{fd: int(fd)}).ready(unix.POLLIN) { // the first call comes with no event
-				dispatch()
-			}
-			return false
-		})
+	if err != nil { // it has been closed already
+		return
 	}
+	_ = raw.Read(func(fd uintptr) bool {
+		if isReady(int(fd), unix.POLLIN) { // the first call comes with no event
+			dispatch()
+		}
+		return false
+	})
 }
 
 // Close ends Run, and waits for a dispatch that is under way. Connections stay open.

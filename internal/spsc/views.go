@@ -24,10 +24,10 @@ func checkSlotSize[T any](q *queue) {
 	}
 }
 
-// Appender is a view of a writer that has nothing staged.
+// Appender commits entries with plain stores and no checks. Its writer must have nothing staged.
 type Appender[T any] struct{ w *Writer }
 
-// NewAppender returns the view.
+// NewAppender returns that view of a writer.
 func NewAppender[T any](w *Writer) Appender[T] {
 	checkSlotSize[T](&w.queue)
 	return Appender[T]{w}
@@ -38,7 +38,8 @@ func (a Appender[T]) Append(entry T) {
 	w := a.w
 	head := w.head + 1
 	s := (*typedSlot[T])(unsafe.Add(w.slots, uintptr(w.head&w.mask)*unsafe.Sizeof(typedSlot[T]{})))
-	s.entry, w.head, w.next = entry, head, head
+	s.entry = entry
+	w.head, w.next = head, head
 	race.Release()
 	release.Store64(&s.stamp, head) // pairs with the load in Taker.At
 }
@@ -66,10 +67,10 @@ func (a Appender[T]) Prefetch(ahead, n int) {
 	prefetch.Lines(unsafe.Pointer(a.w.slot(a.w.head+uint64(ahead))), n*int(a.w.slotSize))
 }
 
-// Taker is a view of a reader.
+// Taker reads entries in place, by position.
 type Taker[T any] struct{ r *Reader }
 
-// NewTaker returns the view.
+// NewTaker returns that view of a reader.
 func NewTaker[T any](r *Reader) Taker[T] {
 	checkSlotSize[T](&r.queue)
 	return Taker[T]{r}
@@ -101,4 +102,4 @@ func (t Taker[T]) Skip(n uint64) {
 }
 
 // Claim removes the n oldest entries of a ring, unless any has been evicted.
-func (t Taker[T]) Claim(n int) bool { return t.r.Claim(n) }
+func (t Taker[T]) Claim(n int) bool { return t.r.TryConsume(n) }
