@@ -32,18 +32,27 @@ func (w work) perSlice() int {
 func compare(b *testing.B, subject, baseline work) {
 	subjectOps := subject.perSlice()
 	baselineOps := baseline.perSlice()
-	var subjects, baselines, ratios []float64
+	var c comparison
 	for b.Loop() {
-		s := subject.nanosEach(subjectOps)
-		base := baseline.nanosEach(baselineOps)
-		subjects = append(subjects, s)
-		baselines = append(baselines, base)
-		ratios = append(ratios, s/base)
+		c.add(subject.nanosEach(subjectOps), baseline.nanosEach(baselineOps))
 	}
-	b.ReportMetric(median(subjects), "ns/op")
-	b.ReportMetric(median(baselines), "base-ns/op")
-	b.ReportMetric(median(ratios), "ratio")
+	c.report(b)
 	b.ReportMetric(testing.AllocsPerRun(1, func() { subject(subjectOps) })/float64(subjectOps), "allocs")
+}
+
+// comparison collects the times of a subject and its baseline, a pair of slices at a time.
+type comparison struct{ subjects, baselines, ratios []float64 }
+
+func (c *comparison) add(subject, baseline float64) {
+	c.subjects = append(c.subjects, subject)
+	c.baselines = append(c.baselines, baseline)
+	c.ratios = append(c.ratios, subject/baseline)
+}
+
+func (c *comparison) report(b *testing.B) {
+	b.ReportMetric(median(c.subjects), "ns/op")
+	b.ReportMetric(median(c.baselines), "base-ns/op")
+	b.ReportMetric(median(c.ratios), "ratio")
 }
 
 func median(values []float64) float64 {

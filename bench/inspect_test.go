@@ -134,19 +134,15 @@ func BenchmarkLatencyUnderTop(b *testing.B) {
 			side := newPinger(f.Open(), "ping", "pong", mode)
 			f.Start("ponger", mode).Expect("declared")
 			top := startTop(b, exec.CommandContext(b.Context(), program, "top", "--dir", f.Dir, "--interval", slice.String()))
-			var watched, alone, ratios []float64
+			var c comparison
 			for b.Loop() {
 				testkit.OK(b, top.Process.Signal(syscall.SIGSTOP))
 				without := side.p50(slice, trips)
 				testkit.OK(b, top.Process.Signal(syscall.SIGCONT))
 				with := side.p50(slice, trips)
-				watched = append(watched, with)
-				alone = append(alone, without)
-				ratios = append(ratios, with/without)
+				c.add(with, without)
 			}
-			b.ReportMetric(median(watched), "ns/op")
-			b.ReportMetric(median(alone), "base-ns/op")
-			b.ReportMetric(median(ratios), "ratio")
+			c.report(b)
 		})
 	}
 }

@@ -53,8 +53,8 @@ func parseFiles(t *testing.T, pkg *build.Package) map[string]*ast.File {
 		file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(pkg.Dir, name), nil, parser.SkipObjectResolution)
 		testkit.OK(t, err)
 		if !strings.HasSuffix(file.Name.Name, "_test") {
-files[name] = file
-}
+			files[name] = file
+		}
 	}
 	return files
 }

@@ -28,14 +28,14 @@ const (
 func asTensor(memory byte) []ipc.Option {
 	const shape, place = 48, 56
 	header := [place + 48]byte{
-		0: 1, // version
-		1: memory,
-		2: 1, // rank
-		4: 1, // DLPack's code for unsigned integers
-		5: 8, // bits
-		6: 1, // lanes
-		shape: 64,
-		place: 1, // generation
+		0:          1, // version
+		1:          memory,
+		2:          1, // rank
+		4:          1, // DLPack's code for unsigned integers
+		5:          8, // bits
+		6:          1, // lanes
+		shape:      64,
+		place:      1,  // generation
 		place + 24: 64, // size of the pool
 	}
 	return []ipc.Option{ipc.WithEncoding("samepage/tensor"), ipc.WithAttachment(header[:])}
