@@ -234,7 +234,7 @@ func (q *Queue) finish(h *Held, samples, units uint64, kind link.ReturnKind) {
 func (q *Queue) giveBack(ln *Lane, samples slab.Set, kind link.ReturnKind) {
 	if !ln.in.Return(samples, kind) {
 		q.CutOff(ln.link, link.ErrCorrupt)
-	} else if !ln.link.receiver.Quiet() {
+	} else if ln.link.receiver.SignalDue() {
 		q.signal(ln.link)
 	}
 }

@@ -105,7 +105,7 @@ func (q *Queue) Take() (Sample, Status) {
 	if fault.Enabled {
 		fault.At("take/claimed")
 	}
-	if !l.receiver.Quiet() {
+	if l.receiver.SignalDue() {
 		l.receiver.Signal()
 	}
 	if fault.Enabled {

@@ -2,8 +2,8 @@ package link
 
 import "encoding/binary"
 
-// Envelope is what a sample has besides its payload, where that differs from
-// what its link says. A cell of the dictionary is one with no attachment. It lies in the publisher's pool, little-endian:
+// Envelope is a sample's attachment, and its key and encoding where those differ from what the
+// link's [Hello] gives. The publisher writes it to its pool, little-endian:
 //
 //	0 +-------------------+
 //	  | attachment length |
@@ -12,8 +12,10 @@ import "encoding/binary"
 //	8 +-------+-+---------+
 //	  | flags |  key, encoding, attachment
 //	9 +-------+
+//
+// The label is the part that many samples have in common, by which a subscriber caches topics.
 type Envelope struct {
-	Key         string // empty: the publisher's
+	Key         string // empty for the publisher's own
 	Encoding    string
 	Attachment  []byte // nil differs from empty
 	HasEncoding bool
@@ -24,20 +26,22 @@ const (
 	flagDelete = 1 << iota
 	flagEncoding
 	flagAttachment
-
-	labelStart   = 4
-	envelopeHead = 9
 )
 
-// DefaultLabel is the label of an envelope that changes nothing.
-var DefaultLabel = make([]byte, envelopeHead-labelStart)
+const (
+	labelStart          = 4
+	envelopeHeaderBytes = 9
+)
+
+// DefaultLabel is the label of [DefaultTopic]: an envelope that overrides nothing.
+var DefaultLabel = make([]byte, envelopeHeaderBytes-labelStart)
 
 // Size returns the bytes that Encode writes.
 func (e *Envelope) Size() int {
-	return envelopeHead + len(e.Key) + len(e.Encoding) + len(e.Attachment)
+	return envelopeHeaderBytes + len(e.Key) + len(e.Encoding) + len(e.Attachment)
 }
 
-// Encode writes the envelope.
+// Encode writes the envelope to a buffer of at least Size bytes.
 func (e *Envelope) Encode(into []byte) {
 	var flags byte
 	if e.Delete {
@@ -53,19 +57,19 @@ func (e *Envelope) Encode(into []byte) {
 	binary.LittleEndian.PutUint16(into[4:], uint16(len(e.Key)))
 	binary.LittleEndian.PutUint16(into[6:], uint16(len(e.Encoding)))
 	into[8] = flags
-	n := envelopeHead
+	n := envelopeHeaderBytes
 	n += copy(into[n:], e.Key)
 	n += copy(into[n:], e.Encoding)
 	copy(into[n:], e.Attachment)
 }
 
-// SplitEnvelope finds an encoded envelope's attachment, and its label: the part
-// that many samples have in common.
+// SplitEnvelope returns the label and the attachment of an encoded envelope, without copying.
+// It reports false if the envelope does not fit in the given bytes.
 func SplitEnvelope(from []byte) (label, attachment []byte, ok bool) {
-	if len(from) < envelopeHead {
+	if len(from) < envelopeHeaderBytes {
 		return nil, nil, false
 	}
-	labelEnd := envelopeHead + int(binary.LittleEndian.Uint16(from[4:])) + int(binary.LittleEndian.Uint16(from[6:]))
+	labelEnd := envelopeHeaderBytes + int(binary.LittleEndian.Uint16(from[4:])) + int(binary.LittleEndian.Uint16(from[6:]))
 	end := labelEnd + int(binary.LittleEndian.Uint32(from))
 	if end > len(from) {
 		return nil, nil, false
@@ -78,8 +82,10 @@ func SplitEnvelope(from []byte) (label, attachment []byte, ok bool) {
 
 // ParseLabel decodes a copy of a label from [SplitEnvelope].
 func ParseLabel(label string) Envelope {
-	flags, text := label[envelopeHead-labelStart-1], label[envelopeHead-labelStart:]
-	// Its publisher could have changed it between the split and the copy.
+	const textStart = envelopeHeaderBytes - labelStart
+	flags := label[textStart-1]
+	text := label[textStart:]
+	// The publisher could have changed the length between the split and the copy.
 	keyLen := min(int(label[0])|int(label[1])<<8, len(text))
 	return Envelope{
 		Key:         text[:keyLen],

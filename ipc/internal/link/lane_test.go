@@ -10,42 +10,44 @@ import (
 )
 
 // newLane returns both ends of a link's first lane, with no connection between them.
-func newLane(t *testing.T, g LaneConfig) (*LaneWriter, *LaneReader) {
+func newLane(t *testing.T, config LaneConfig) (*LaneWriter, *LaneReader) {
 	t.Helper()
-	file := testkit.Must(shm.NewFile(linkFormat, g.size(MaxLanes)))
-	view := testkit.Must(g.open(file))
-	board := testkit.Must(wake.CreateControl(t.TempDir()+"/bell", 0o600))
+	file := testkit.Must(shm.NewFile(linkFormat, config.linkBytes(MaxLanes)))
+	view := testkit.Must(config.mapLink(file))
+	control := testkit.Must(wake.CreateControl(t.TempDir()+"/bell", 0o600))
 	t.Cleanup(func() {
 		view.Close()
 		testkit.OK(t, file.Close())
-		testkit.OK(t, board.Close())
+		testkit.OK(t, control.Close())
 	})
-	both := end{header: headerOf(view), geometry: g, view: view, board: board}
-	out := testkit.Must((&Sender{end: both, turns: board.Tickets(0)}).AddLane())
-	in, _, err := (&Receiver{end: both}).NextLane()
+	both := endpoint{header: headerOf(view), laneConfig: config, view: view, peer: control}
+	writer := testkit.Must((&Sender{endpoint: both, tickets: control.Tickets(0)}).AddLane())
+	reader, _, err := (&Receiver{endpoint: both}).NextLane()
 	testkit.OK(t, err)
-	return &out, &in
+	return &writer, &reader
 }
 
 func TestEveryEntryOfAFullLaneFindsItsRun(t *testing.T) {
 	for _, capacity := range []int{1, 100, runNumbers - MaxRun, runNumbers, 2*runNumbers + 7} {
-		out, in := newLane(t, LaneConfig{Kind: FIFO, Capacity: capacity, ReturnCapacity: 1})
+		writer, reader := newLane(t, LaneConfig{Kind: FIFO, Capacity: capacity, ReturnCapacity: 1})
 		var (
 			pushed, taken uint64
 			index         int
 			head          Head
 		)
 		for taken < uint64(5*capacity+1000) {
-			for ; out.Len() < capacity; pushed++ {
-				if index++; pushed%997 < 900 || index == MaxRun { // mostly the worst case, runs of one
-					index, out.OpenRun().Sequence = 0, pushed
+			for ; writer.Len() < capacity; pushed++ {
+				index++
+				if pushed%997 < 900 || index == MaxRun { // mostly the worst case, runs of one
+					index = 0
+					writer.OpenRun().Sequence = pushed
 				}
-				out.Append(NewEntry(0, index, DefaultTopic, 0))
+				writer.Append(NewEntry(0, index, DefaultTopic, 0))
 			}
-			if !in.Peek(&head) || head.Run.Sequence+head.Entry.Index() != taken {
+			if !reader.Peek(&head) || head.Run.Sequence+head.Entry.Index() != taken {
 				t.Fatalf("capacity %d: entry %d has index %d in the run from %d", capacity, taken, head.Entry.Index(), head.Run.Sequence)
 			}
-			in.Take(1)
+			reader.Take(1)
 			taken++
 		}
 	}
@@ -59,14 +61,14 @@ func TestAnEntryKeepsItsLargestFieldsApart(t *testing.T) {
 
 func TestAReturnGrowsWhileItCan(t *testing.T) {
 	const returns = 4
-	out, in := newLane(t, LaneConfig{Kind: Ring, Capacity: 1, ReturnCapacity: returns})
+	writer, reader := newLane(t, LaneConfig{Kind: Ring, Capacity: 1, ReturnCapacity: returns})
 	give := func(block uint32, units uint64, kind ReturnKind) {
 		t.Helper()
-		testkit.Equal(t, "returned", in.Return(slab.Set{Block: block, Units: units}, kind), true)
+		testkit.Equal(t, "returned", reader.Return(slab.Set{Block: block, Units: units}, kind), true)
 	}
 	expect := func(block uint32, units uint64, kind ReturnKind) {
 		t.Helper()
-		set, got, _ := out.NextReturn()
+		set, got, _ := writer.NextReturn()
 		testkit.Equal(t, "samples", set, slab.Set{Block: block, Units: units})
 		testkit.Equal(t, "kind", got, kind)
 	}
@@ -74,14 +76,14 @@ func TestAReturnGrowsWhileItCan(t *testing.T) {
 		give(7, 1<<unit, Released)
 	}
 	expect(7, 1<<63-1, Released)
-	_, _, found := out.NextReturn()
+	_, _, found := writer.NextReturn()
 	testkit.Equal(t, "found more", found, false)
 
 	give(7, 1<<63, Released)
 	give(7, 1, Released) // lent again, so it needs a new entry
 	give(7, 2, Forfeited)
 	give(7, 4, Released)
-	testkit.Equal(t, "returned past the bound", in.Return(slab.Set{Block: 8, Units: 1}, Released), false)
+	testkit.Equal(t, "returned past the bound", reader.Return(slab.Set{Block: 8, Units: 1}, Released), false)
 	expect(7, 1<<63, Released)
 	expect(7, 1, Released)
 	expect(7, 2, Forfeited)

@@ -5,37 +5,51 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc/internal/mapping"
+	"github.com/samepage-ipc/samepage/shm"
 )
 
-// A pool's segment has the slots of a fixed pool, if it is one, and then an arena. That has
-// all other payloads, the envelopes and the dictionary, in any order.
+// PoolFormat identifies the segment of a publisher's pool, which only the publisher writes.
+//
+//	| slots, if the pool is a fixed one | arena | padding |
+//
+// The arena has all other payloads, the envelopes and the dictionary, in any order.
+var PoolFormat = shm.Format{Name: "samepage/internal/slab", Version: 2}
+
 const (
 	// InitialMapBytes is how much of the arena is mapped at first.
 	InitialMapBytes = 256 << 10
-	// PoolPadding follows the arena, so that no entry of an honest run could reach past the segment.
+	// PoolPadding is the bytes after the arena. With them, no entry of a valid run could reach past the segment.
 	PoolPadding = (MaxRun + 2) * (MaxEntrySize + 1)
+)
 
-	// The dictionary comes in chunks, which no label straddles. The first is at the arena's start.
-	// It begins with a directory, which has the page of the arena at which each chunk is, in 32 bits.
+// The dictionary holds each topic once, as an [Envelope] with no attachment, so that an entry needs
+// only the number of the cell at which that starts. A cell is one Unit. Cells are allocated in
+// chunks, and no topic straddles two. The first chunk is at the arena's start. It begins with a
+// directory, which gives the page of the arena at which each chunk starts.
+const (
 	ChunkBytes      = 64 << 10
 	ChunkCells      = ChunkBytes / Unit
 	DictionaryBytes = (TopicInEnvelope + 1) * Unit
-	DirectoryCells  = DictionaryBytes / ChunkBytes * 4 / Unit
+	DirectoryCells  = DictionaryBytes / ChunkBytes * directoryItemBytes / Unit
+
+	directoryItemBytes = 4
 )
 
-// SetChunkOffset writes to the directory where the chunk with a cell is. It precedes any entry that names one of its cells.
+// SetChunkOffset records in the directory where in the arena a cell's chunk starts. Call it before
+// pushing any entry that names a cell of that chunk.
 func SetChunkOffset(directory []byte, cell uint32, offset int) {
-	binary.NativeEndian.PutUint32(directory[cell/ChunkCells*4:], uint32(offset/slab.PageSize))
+	binary.NativeEndian.PutUint32(directory[cell/ChunkCells*directoryItemBytes:], uint32(offset/slab.PageSize))
 }
 
-// FindCell returns where in the arena a cell starts, and how much of its chunk is left from there.
+// FindCell returns where in the arena a cell starts, and how many bytes of its chunk are left from there.
 func FindCell(directory []byte, cell uint32) (start, n uint64) {
-	chunk, within := uint64(binary.NativeEndian.Uint32(directory[cell/ChunkCells*4:]))*slab.PageSize, uint64(cell%ChunkCells)*Unit
-	return chunk + within, ChunkBytes - within
+	page := binary.NativeEndian.Uint32(directory[cell/ChunkCells*directoryItemBytes:])
+	within := uint64(cell%ChunkCells) * Unit
+	return uint64(page)*slab.PageSize + within, ChunkBytes - within
 }
 
-// GrowPool maps a pool's first n bytes, and if it can, twice as much of the arena as before.
-// Unless what is mapped is in use, that may move.
+// GrowPool maps at least a pool's first n bytes, and if it can, twice as much of the arena as
+// before. Unless inUse is set, what was mapped before may move to another address.
 func GrowPool(view *mapping.View, fixedBytes, n int, inUse bool) error {
 	wanted := fixedBytes + max(2*(len(view.Bytes())-fixedBytes), InitialMapBytes)
 	if inUse {

@@ -22,35 +22,30 @@ import (
 
 // Receiver is the subscriber's end of a link.
 type Receiver struct {
-	end
-	Pool   *mapping.View // read-only
-	Hello  Hello
-	Device *device.Mapping
-	lanes  int
-	raised uint64
+	endpoint
+	Pool      *mapping.View // read-only
+	Hello     Hello
+	Device    *device.Mapping
+	lanes     int    // how many NextLane has returned
+	flagsSeen uint64 // header.flagsRaised at the last TakeFlag
 
-	// For a request that an unfenced publisher may have missed.
-	armedAt int64
-	forced  bool // its barrier has been made for it
+	// These are for a request that an unfenced publisher may have missed; see Arm.
+	armedAt       int64
+	barrierForced bool
 }
 
-// Addressee returns the subscriber that a link's message names, or 0, and the link's Turn.
-func Addressee(message []byte) (subscriber, turn uint64) {
-	var hello Hello
-	_ = json.Unmarshal(message, &hello) // Accept says what is wrong
-	return hello.Subscriber, hello.Ticket
-}
-
-// Accept maps a link that has arrived. On success the receiver owns conn, and
-// the files that it has replaced with nil.
+// Accept maps a link that has arrived. On success the receiver owns conn, and the files that it
+// has replaced with nil.
 func Accept(conn *socket.Conn, message []byte, files []*os.File) (*Receiver, error) {
 	r := new(Receiver)
-	if err := errors.Join(json.Unmarshal(message, &r.Hello), keyexpr.Validate(r.Hello.Key)); err != nil ||
-		r.Hello.DeviceFiles < 0 || len(files) != 3+r.Hello.DeviceFiles || !r.Hello.Lanes.valid() {
+	hello := &r.Hello
+	err := json.Unmarshal(message, hello)
+	err = errors.Join(err, keyexpr.Validate(hello.Key))
+	if err != nil || hello.DeviceFiles < 0 || len(files) != linkFiles+hello.DeviceFiles || !hello.Lanes.valid() {
 		return nil, errors.Join(socket.ErrMalformed, err)
 	}
-	r.geometry, r.conn, r.slot = r.Hello.Lanes, conn, r.Hello.Waiter
-	if err := r.mapAll(files[0], files[1], files[2]); err != nil {
+	r.endpoint = endpoint{laneConfig: hello.Lanes, conn: conn, peerWaiter: hello.Waiter}
+	if err := r.mapSegments(files[0], files[1], files[2]); err != nil {
 		for _, view := range []*mapping.View{r.view, r.Pool} {
 			if view != nil {
 				view.Close()
@@ -58,127 +53,165 @@ func Accept(conn *socket.Conn, message []byte, files []*os.File) (*Receiver, err
 		}
 		return nil, err
 	}
-	census.update()
-	r.Device = device.NewMapping(r.Pool.Clone(), r.Hello.FixedBytes, slices.Clone(files[3:]))
-	clear(files[3:])
+	localControls.updateOutOfMappings()
+	r.Device = device.NewMapping(r.Pool.Clone(), hello.FixedBytes, slices.Clone(files[linkFiles:]))
+	clear(files[linkFiles:])
 	return r, nil
 }
 
-// mapAll maps little of the pool, so that any number of links can be attached. The rest follows as samples are taken.
-func (r *Receiver) mapAll(link, pool, board *os.File) (err error) {
+// mapSegments checks and maps the link, the publisher's control block, and the start of the pool.
+// The rest of the pool is mapped as samples are taken, so that any number of links can be attached.
+func (r *Receiver) mapSegments(link, pool, control *os.File) (err error) {
 	if err := errors.Join(shm.CheckSealed(link), shm.CheckSealed(pool)); err != nil {
 		return err
 	}
-	if r.view, err = r.geometry.open(link); err != nil {
+	r.view, err = r.laneConfig.mapLink(link)
+	if err != nil {
 		return err
 	}
-	if r.Pool, err = mapping.Open(pool, mapping.Options{Format: PoolFormat, Access: shm.ReadOnly, Bytes: InitialMapBytes}); err != nil {
+	r.Pool, err = mapping.Open(pool, mapping.Options{Format: PoolFormat, Access: shm.ReadOnly, Bytes: InitialMapBytes})
+	if err != nil {
 		return err
 	}
-	if r.view.Size() != r.geometry.size(MaxLanes) || !r.Hello.fits(r.Pool.Size()) {
+	if r.view.Size() != r.laneConfig.linkBytes(MaxLanes) || !r.Hello.fits(r.Pool.Size()) {
 		return fmt.Errorf("%w: its sizes do not match its segments", socket.ErrMalformed)
 	}
 	r.header = headerOf(r.view)
-	if err := r.geometry.mapLanes(r.view, int(min(r.header.lanes.Load(), MaxLanes))); err != nil {
+	if err := r.laneConfig.mapLanes(r.view, int(min(r.header.lanes.Load(), MaxLanes))); err != nil {
 		return err
 	}
-	r.board, err = wake.AttachControl(board)
+	r.peer, err = wake.AttachControl(control)
 	return err
 }
 
-// Quiet follows a take or a return, and reports whether [Receiver.Signal] can be left out.
-func (r *Receiver) Quiet() bool { return !r.header.wantRoom.Changed(r.answered) }
+// NextLane attaches to the next lane that the publisher has added, if there is one. Any error but
+// [ErrCorrupt] means that the lane cannot be mapped now.
+func (r *Receiver) NextLane() (lane LaneReader, found bool, err error) {
+	count := r.header.lanes.Load() // pairs with the store in Sender.AddLane
+	switch {
+	case count > MaxLanes:
+		return LaneReader{}, false, ErrCorrupt
+	case int(count) <= r.lanes:
+		return LaneReader{}, false, nil
+	}
+	if err := r.laneConfig.mapLanes(r.view, r.lanes+1); err != nil {
+		return LaneReader{}, false, err
+	}
+	entries, returns, headers := r.laneConfig.laneMemory(r.view, r.lanes)
+	lane, err = newLaneReader(r.laneConfig.Kind, entries, returns, headers)
+	if err != nil {
+		return LaneReader{}, false, errors.Join(ErrCorrupt, err)
+	}
+	r.lanes++
+	return lane, true, nil
+}
 
-// SignalCheck is [Receiver.Quiet] with nothing to look up, and is good until the next Signal.
+// NextLaneTicket returns the earliest ticket that a sample can have in the lane that NextLane has
+// failed to map, or in a later one.
+func (r *Receiver) NextLaneTicket() uint64 { return r.header.laneTickets[r.lanes].Load() }
+
+// Signal raises the publisher's flag if it has asked for one. Call it after a take or a return.
+// It pairs with [Sender.Arm].
+func (r *Receiver) Signal() {
+	if r.header.wantRoom.Take(&r.answered) {
+		r.raiseFlag()
+	}
+}
+
+// SignalDue reports whether [Receiver.Signal] may have anything to do. It is small enough to inline.
+func (r *Receiver) SignalDue() bool { return r.header.wantRoom.Changed(r.answered) }
+
+// SignalCheck is a copy of what [Receiver.SignalDue] reads, for a fast path to keep beside its own
+// fields. It is valid until the next Signal.
 type SignalCheck struct {
 	wantRoom *shm.Request
 	answered uint64
 }
 
-// SignalCheck returns the receiver's.
+// SignalCheck returns a check that is valid until the next Signal.
 func (r *Receiver) SignalCheck() SignalCheck { return SignalCheck{&r.header.wantRoom, r.answered} }
 
-// SlowBits is zero if the receiver is Quiet.
-func (l *SignalCheck) SlowBits() uint64 { return l.wantRoom.Difference(l.answered) }
+// SlowBits returns zero if no signal is due.
+func (c *SignalCheck) SlowBits() uint64 { return c.wantRoom.Difference(c.answered) }
 
-// Signal follows a take or a return, and pairs with [Sender.Arm].
-func (r *Receiver) Signal() {
-	if r.header.wantRoom.Take(&r.answered) {
-		r.flag()
-	}
-}
+// raiseFlag makes the publisher look at its links, and wakes it if it sleeps.
+func (r *Receiver) raiseFlag() { r.peer.Flag(r.peerWaiter, 0) }
 
-func (r *Receiver) flag() { r.board.Flag(r.slot, 0) }
-
-// WakePublisher has the publisher take in its returns, though it makes no call. It reports
-// false if the publisher has gone, and so may never see them.
+// WakePublisher has the publisher read its returns, even if its user makes no call. It reports
+// false if the publisher has hung up, and so may never read them.
 func (r *Receiver) WakePublisher() bool {
-	r.flag() // also the barrier that a return lacks
+	r.raiseFlag() // also the barrier that a return lacks
 	return r.conn.Wake()
 }
 
-// TakeFlag reports whether this link, of those in its bucket, has raised the flag
-// since the last call.
+// TakeFlag reports whether this link's publisher has raised its flag since the last call. The flag
+// itself cannot say, since several links share it. It pairs with the add in Sender.raiseFlag.
 func (r *Receiver) TakeFlag() bool {
-	was := r.raised
-	r.raised = r.header.raised.Load()
-	if r.raised == was {
+	raised := r.header.flagsRaised.Load()
+	if raised == r.flagsSeen {
 		return false
 	}
-	r.armedAt, r.forced = 0, false
+	r.flagsSeen = raised
+	r.armedAt = 0
+	r.barrierForced = false
 	return true
 }
 
-// An unfenced publisher's push lands within a microsecond, and its next push ends the doubt.
-// So a subscriber looks again after a growing time, and makes the system call only for one
-// that has fallen silent.
+// An unfenced publisher can miss a request just as the subscriber misses its push. That push lands
+// within a microsecond, and the next push sees the request. So the subscriber looks again at growing
+// intervals, and pays for a system call only if the publisher stays silent.
 const (
-	firstLook  = 100 * time.Microsecond
-	forceAfter = 250 * time.Millisecond
+	firstRecheck      = 100 * time.Microsecond
+	forceBarrierAfter = 250 * time.Millisecond
 )
 
-// Arm asks to be flagged at the publisher's next push. If it returns zero, a look after
-// it finds any push that raises no flag. Otherwise arm and look again within that time.
+// Arm asks for a flag at the publisher's next push, and pairs with [Sender.Signal]. If it returns
+// zero, one more look at the lanes finds any push that raises no flag. Otherwise the link is
+// unfenced, and the caller must arm and look again within the time returned.
 func (r *Receiver) Arm() time.Duration {
 	r.header.wantData.Raise()
-	if r.forced || !r.Unfenced() {
+	if r.barrierForced || !r.Unfenced() {
 		return 0
 	}
 	now := clock.Now()
 	r.armedAt = cmp.Or(r.armedAt, now)
-	if waited := time.Duration(now - r.armedAt); waited < forceAfter {
-		return min(max(7*waited, firstLook), forceAfter-waited)
+	if waited := time.Duration(now - r.armedAt); waited < forceBarrierAfter {
+		return min(max(7*waited, firstRecheck), forceBarrierAfter-waited)
 	}
 	barrier.TryMachine() // if it is refused, the wait so far has been far longer than Machine's
-	r.forced = true
+	r.barrierForced = true
 	return 0
 }
 
 // Unfenced reports whether the publisher has no barrier between a push and its look at this end's words.
 func (r *Receiver) Unfenced() bool { return r.header.unfenced.Load() != 0 }
 
-// EndDrain follows [Receiver.Finish] with Draining, a barrier if the link was unfenced, and then a
-// look that found every lane empty. If it is false a last push got in, so look once more.
-func (r *Receiver) EndDrain() bool { return r.header.verdict.CompareAndSwap(undecided, drainEnded) }
-
-// Skipped returns the samples that were meant for this link and never queued.
+// Skipped returns how many samples were meant for this link and never queued.
 func (r *Receiver) Skipped() uint64 { return r.header.skipped.Load() }
 
-// PublisherState returns the other end's state. Load it before the lanes.
+// PublisherState returns the other end's state. It pairs with the store in [Sender.Finish], so load
+// it before the lanes: once it is not Open, they have every sample that will come.
 func (r *Receiver) PublisherState() State { return State(r.header.publisher.Load()) }
 
-// Finish tells the publisher that this end is Draining or Closed. Once it is
-// Closed, the publisher takes back whatever is unread.
+// Finish tells the publisher that this end is Draining or Closed. Once it is Closed, the publisher
+// takes back whatever is unread. It pairs with the load in [Sender.SubscriberState].
 func (r *Receiver) Finish(state State) {
 	r.header.subscriber.Store(uint32(state))
 	r.header.wantData.Raise() // so that a push which is under way goes on to load the state
 	if fault.Enabled {
 		fault.At("unsubscribe/state-stored")
 	}
-	r.flag()
+	r.raiseFlag()
 }
 
-// Close releases the link. No sample from it may be in use.
+// EndDrain tells the publisher that nothing more will be read. It reports false if a last push has
+// got in first, and then the caller must look once more. It pairs with [Sender.LastPushAccepted].
+//
+// Before it, call [Receiver.Finish] with Draining, force a barrier if the link is unfenced, and
+// find every lane empty.
+func (r *Receiver) EndDrain() bool { return r.header.drainRace.CompareAndSwap(undecided, drainWon) }
+
+// Close unmaps the link and the pool, and hangs up. No sample from the link may be in use.
 func (r *Receiver) Close() {
 	r.Device.Retire()
 	r.Pool.Close()
