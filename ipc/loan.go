@@ -125,7 +125,7 @@ func (p *Publisher) LoanBatch(ctx context.Context, size int, into []Loan) (n int
 	}
 	p.gate.Enter()
 	defer p.gate.Leave()
-	p.payloads.Expect(size, len(into))
+	p.payloads.PrepareBatch(size, len(into))
 	if n = p.payloads.CutAll(size, inner(into)); n == 0 {
 		if into[0].loan, err = p.borrow(ctx, size); err != nil {
 			return 0, err

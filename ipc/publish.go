@@ -29,7 +29,7 @@ func (p *Publisher) Publish(ctx context.Context, l Loan, opts ...Option) (reache
 	if len(opts) != 0 || ctx == nil {
 		return p.publishWith(ctx, l, opts)
 	}
-	if !p.payloads.Lent(l.loan) || !w.Open(topic) || w.Doubt(l.loan)|p.waiter.SlowBits(p.seen) != 0 {
+	if !p.payloads.Owns(l.loan) || !w.Open(topic) || w.Doubt(l.loan)|p.waiter.SlowBits(p.seen) != 0 {
 		return p.publish(ctx, l, nil)
 	}
 	entry, lanes := w.Add(l.loan, topic), w.Lanes()
@@ -51,7 +51,7 @@ func (p *Publisher) signal() (reached int, err error) { return p.leaveWith(p.out
 
 // publishWith has the quick path for a sample with only a key, and leaves the gate.
 func (p *Publisher) publishWith(ctx context.Context, l Loan, opts []Option) (reached int, err error) {
-	if len(opts) != 1 || opts[0].kind != keyOption || ctx == nil || !p.payloads.Lent(l.loan) {
+	if len(opts) != 1 || opts[0].kind != keyOption || ctx == nil || !p.payloads.Owns(l.loan) {
 		return p.publish(ctx, l, opts)
 	}
 	w, topic := &p.out.Writer, p.out.Topics.FindKey(opts[0].text)
@@ -78,7 +78,7 @@ func (p *Publisher) publish(ctx context.Context, l Loan, opts []Option) (reached
 		return p.leaveWith(w.SendPrepared(l.loan))
 	}
 	loans := [1]slab.Loan{l.loan}
-	if plain && !p.wildcard && p.payloads.Lent(l.loan) {
+	if plain && !p.wildcard && p.payloads.Owns(l.loan) {
 		_, o := p.send(ctx, loans[:], p.out.Topics.Own, &request{})
 		return p.leaveWith(o)
 	}

@@ -62,10 +62,10 @@ func (p *Pool) Footprint(size int) int { return p.slab.Footprint(size) }
 
 // Loans returns the number of loans that have been neither shared nor discarded. It takes
 // time in proportion to the most that there have been at once.
-func (p *Pool) Loans() int { return p.slab.Loans() }
+func (p *Pool) Loans() int { return p.slab.Loans.Count() }
 
 // Loaned returns the bytes that those loans occupy. It takes as long as [Pool.Loans].
-func (p *Pool) Loaned() int { return p.slab.Loaned() }
+func (p *Pool) Loaned() int { return p.slab.Loans.Bytes() }
 
 // SizeClass describes a pool's loans and buffers of one footprint.
 type SizeClass struct {

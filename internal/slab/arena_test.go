@@ -91,7 +91,7 @@ func TestAnArenaServesWhateverFitsTheBudget(t *testing.T) {
 	for seed := range uint64(24) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		memory, arena := newSparse(t, budget)
-		p, refusals, ages := arena.NewPool(budget), 0, seed%2 == 0
+		p, refusals, decays := arena.NewPool(budget), 0, seed%2 == 0
 		var holds []held
 		users := map[int]int{} // by page
 		count := func(b slab.Buffer, n int) {
@@ -126,21 +126,21 @@ func TestAnArenaServesWhateverFitsTheBudget(t *testing.T) {
 				holds[i].Release()
 				holds = slices.Delete(holds, i, i+1)
 			}
-			if ages && random.IntN(50) == 0 {
-				arena.Age(0)
+			if decays && random.IntN(50) == 0 {
+				arena.Decay(0)
 			}
-			if len(users)*slab.PageSize > budget || !ages && memory.resident() > budget+budget/16 {
+			if len(users)*slab.PageSize > budget || !decays && memory.resident() > budget+budget/16 {
 				t.Fatalf("seed %d, step %d: %d pages are in use and %d bytes resident", seed, step, len(users), memory.resident())
 			}
 		}
 		testkit.Equal(t, "the budget was met", refusals > 0, true)
-		p.EndCutting()
+		p.CloseHole()
 		arena.FreeUnused()
 		testkit.Equal(t, "resident at the end", memory.resident(), len(users)*slab.PageSize)
 	}
 }
 
-func TestAgeFreesWhatTwoPeriodsHaveNotUsed(t *testing.T) {
+func TestDecayFreesWhatTwoPeriodsHaveNotUsed(t *testing.T) {
 	const size = 1 << 20
 	memory, arena := newSparse(t, 32*size)
 	p := arena.NewPool(32 * size)
@@ -155,14 +155,14 @@ func TestAgeFreesWhatTwoPeriodsHaveNotUsed(t *testing.T) {
 	}
 	cycle(32)
 	for range 2 {
-		testkit.Equal(t, "more to do", arena.Age(0), true)
+		testkit.Equal(t, "more to do", arena.Decay(0), true)
 		cycle(10)
 	}
 	testkit.Equal(t, "resident for the arena", arena.Resident(), 32*size)
-	arena.Age(0)
+	arena.Decay(0)
 	testkit.Eventually(t, func() bool { return memory.resident() == 10*size })
-	testkit.Eventually(t, func() bool { return !arena.Age(0) })
-	testkit.Eventually(t, func() bool { return memory.resident() == slab.Kept(size) })
+	testkit.Eventually(t, func() bool { return !arena.Decay(0) })
+	testkit.Eventually(t, func() bool { return memory.resident() == slab.DecayFloor(size) })
 }
 
 func TestAnArenaThatCannotBeMappedSaysSo(t *testing.T) {

@@ -10,38 +10,47 @@ const (
 	PageSize = 4096
 	// BlockUnits is the most units in a block, and so the most buffers in a [Set].
 	BlockUnits = PageSize / Align
+
+	unitShift = 6 // the logarithm of both Align and BlockUnits
 )
 
 func roundUp(n, unit int) int { return (n + unit - 1) &^ (unit - 1) }
 
+// WholePages rounds a number of bytes up to a multiple of [PageSize].
+func WholePages(bytes int) int { return (bytes + PageSize - 1) &^ (PageSize - 1) }
+
 // lowBits returns a mask of n bits, for n from 1 to 64.
 func lowBits(n int) uint64 { return ^uint64(0) >> (uint(-n) % 64) }
 
-// block is a row of equal units, of which each buffer takes one or more. Each mask
-// has a bit for each unit.
+// block is up to 64 adjacent units of equal size, of which each buffer takes one or more.
+// Each of its masks has a bit for each unit.
 type block struct {
 	all, free uint64
-	starts    uint64 // the first unit of each buffer, which has a reference
-	// extra counts the references beyond that one in binary, a mask for each digit.
+	starts    uint64 // the first unit of each buffer, which also stands for its first reference
+	// extra counts each buffer's further references in binary, with a mask for each digit.
 	extra []uint64
 
-	offset, stride int
-	first          ID
+	offset, stride int // where the block starts in the pool's memory, and the bytes in a unit
+	first          ID  // of the first unit
 	pool           *Pool
 
-	longest    int // hole, while the block is in a bin; else zero
+	longest    int // the units of its longest hole while the block is in a bin, and else zero
 	prev, next *block
 }
 
-// unitsOf returns all the units of the buffers with those starts, given where else
-// buffers stop. Adding a buffer's start to its inner units carries through to its last.
-func (b *block) unitsOf(starts, stops uint64) uint64 {
-	inner := ^((stops | b.starts | b.free | ^b.all) >> 1) &^ (1 << 63)
+// pageBytes returns the bytes of the pages that a block takes from an arena.
+func (b *block) pageBytes() int { return max(b.stride, PageSize) }
+
+// unitsOf returns all the units of the buffers with those starts. A buffer ends before a start, a free
+// unit or holeStart. Adding its start to its units other than the last carries through to that last.
+func (b *block) unitsOf(starts, holeStart uint64) uint64 {
+	inner := ^((holeStart | b.starts | b.free | ^b.all) >> 1) &^ (1 << 63)
 	return (inner + starts) ^ inner
 }
 
-// retain counts up the references of some buffers.
-func (b *block) retain(carry uint64) {
+// retain adds one to the counts of the buffers with those starts, all at once, as an adder would.
+func (b *block) retain(starts uint64) {
+	carry := starts
 	for i := 0; carry != 0; i++ {
 		if i == len(b.extra) {
 			b.extra = append(b.extra, 0)
@@ -51,13 +60,15 @@ func (b *block) retain(carry uint64) {
 	}
 }
 
-// release counts down the references of some buffers, and returns those that had only one.
+// release takes one from the counts of the buffers with those starts. It returns those
+// that had only one reference, for the caller to free.
 func (b *block) release(starts uint64) (last uint64) {
 	last = starts
 	for _, digit := range b.extra {
 		last &^= digit
 	}
-	for i, borrow := 0, starts&^last; borrow != 0; i++ {
+	borrow := starts &^ last
+	for i := 0; borrow != 0; i++ {
 		b.extra[i] ^= borrow
 		borrow &= b.extra[i]
 	}
@@ -70,7 +81,7 @@ func lowestHole(free uint64) (start, units int) {
 	return start, bits.TrailingZeros64(^(free >> start))
 }
 
-// withoutLowestHole clears that stretch.
+// withoutLowestHole clears the first stretch of set bits.
 func withoutLowestHole(free uint64) uint64 { return free & (free + free&-free) }
 
 func longestHole(free uint64) (longest int) {
@@ -81,70 +92,39 @@ func longestHole(free uint64) (longest int) {
 	return longest
 }
 
-// bins lists the blocks that have room, by their longest hole.
-type bins struct {
-	first  [BlockUnits + 1]*block
-	filled uint64 // a bit for each list that has a block, from 1
-	roomy  int    // blocks with a hole of at least roomyUnits
+// blockTable numbers a pool's blocks, and keeps the empty ones for reuse.
+type blockTable struct {
+	byNumber []*block
+	unused   *block // a list, through next
 }
 
-const roomyUnits = BlockUnits / 4
-
-func (s *bins) add(b *block) {
-	b.longest = longestHole(b.free)
-	if b.longest == 0 {
-		return
-	}
-	if b.longest >= roomyUnits {
-		s.roomy++
-	}
-	b.prev, b.next = nil, s.first[b.longest]
-	if b.next != nil {
-		b.next.prev = b
-	}
-	s.first[b.longest] = b
-	s.filled |= 1 << (b.longest - 1)
-}
-
-func (s *bins) remove(b *block) {
-	if b.longest == 0 {
-		return
-	}
-	if b.longest >= roomyUnits {
-		s.roomy--
-	}
-	if b.next != nil {
-		b.next.prev = b.prev
-	}
-	if b.prev != nil {
-		b.prev.next = b.next
+// add returns an empty block for some memory.
+func (t *blockTable) add(p *Pool, offset, stride, units int) *block {
+	b := t.unused
+	if b != nil {
+		t.unused = b.next
 	} else {
-		s.first[b.longest] = b.next
+		b = &block{pool: p, first: ID(len(t.byNumber) * BlockUnits)}
+		t.byNumber = append(t.byNumber, b)
 	}
-	if s.first[b.longest] == nil {
-		s.filled &^= 1 << (b.longest - 1)
-	}
-	b.longest = 0
-}
-
-// takeTightest removes the block whose longest hole is the shortest that has enough units, or returns nil.
-func (s *bins) takeTightest(units int) *block {
-	enough := s.filled >> (units - 1)
-	if enough == 0 {
-		return nil
-	}
-	b := s.first[units+bits.TrailingZeros64(enough)]
-	s.remove(b)
+	b.all = lowBits(units)
+	b.free = b.all
+	b.offset = offset
+	b.stride = stride
 	return b
 }
 
-// take removes the block with the longest hole, or returns nil if that has too few units.
-func (s *bins) take(units int) *block {
-	longest := bits.Len64(s.filled)
-	if longest < units {
-		return nil
+// recycle keeps a block that has given up its memory, for add to return.
+func (t *blockTable) recycle(b *block) {
+	b.next = t.unused
+	t.unused = b
+}
+
+// of returns the block of some buffers. It panics if any of them has no reference.
+func (t *blockTable) of(s Set) *block {
+	b := t.byNumber[s.Block]
+	if s.Units&^b.starts != 0 {
+		panic("pool: use of a Buffer after its last Release")
 	}
-	b := s.first[longest]
-	s.remove(b)
 	return b
 }

@@ -1,26 +1,33 @@
-// Package slab lends out buffers from one piece of memory, usually the bytes of
-// an [github.com/samepage-ipc/samepage/shm.Segment].
+// Package slab is the allocator behind publishers and package pool. It lends out buffers
+// from one piece of memory, and counts the references to them.
 //
-// The owner takes a [Loan], fills it, and either discards it or shares it.
-// Sharing turns the loan into a counted [Buffer], whose offset can be sent to
-// other processes; the memory is lent again once the count reaches zero. The
-// slice from [Loan.Bytes] may be written until the loan is shared or discarded.
+// The owner takes a [Loan], fills it, and either discards it or shares it. Sharing turns the
+// loan into a counted [Buffer], whose memory is lent again once the count reaches zero.
 //
-// All bookkeeping is on the owner's heap and the pool never touches the memory,
-// so no reader can corrupt it and a crash leaves nothing to repair. A Pool is
-// not safe for concurrent use, though distinct loans may be filled at once.
+// All bookkeeping is on the owner's heap and the pool never touches the memory, so no reader can
+// corrupt it and a crash leaves nothing to repair. Nothing here is safe for concurrent use, though
+// distinct loans may be filled at once. Lending allocates only while the number of blocks or
+// loans in use is at a new peak.
 //
-// Memory is kept in blocks of up to 64 equal units. Loans are cut from a block one
-// after another, and the counts of any [Set] of a block's buffers change at the
-// cost of one. In a pool from [New], a block is a page that serves all sizes up to
-// 4 KiB, or else the pages of one larger buffer. The lowest empty pages are used
-// first, so sparse memory grows only as far as it must. In a pool from [NewFixed],
-// a block is 64 slots.
+// # Blocks
 //
-// A pool from [New] has only its memory, where scattered buffers can keep out a large loan. One
-// from an [Arena] serves any loan that fits its budget, and gives unused pages back to the system.
+// A [Pool] keeps its memory in blocks of up to 64 equal units, so that one word has a bit for each
+// unit. A block is one of three things:
 //
-// Buffers are aligned to 64 bytes, and from 4 KiB up to 4 KiB, relative to the
-// start of the memory. Lending allocates only while the number of blocks or loans
-// in use is at a new peak.
+//   - a page of 64-byte units, which serves every size up to 4 KiB;
+//   - the pages of one larger buffer, as a single unit;
+//   - in a pool from [NewFixed], 64 slots.
+//
+// A hole is a stretch of free units in a block. The pool has one hole open, and cuts loans from it
+// one after another, as a bump allocator does. Those loans form a [Row]. The reference counts of any
+// [Set] of one block's buffers change at the cost of one.
+//
+// Buffers are aligned to 64 bytes, and from 4 KiB up to 4 KiB, relative to the start of the memory.
+//
+// # Arenas
+//
+// Pools that are not fixed take their pages from an [Arena], lowest first, so sparse memory grows
+// only as far as it must. A pool from [New] has an arena of just its own size, where scattered buffers
+// can keep out a large loan. An arena of [ArenaSize] serves any loan that fits a pool's budget,
+// and gives unused pages back to the system.
 package slab

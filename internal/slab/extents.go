@@ -7,6 +7,11 @@ type extent struct{ first, count int32 }
 
 func (r extent) end() int32 { return r.first + r.count }
 
+// extentOf returns the pages of a range of bytes that is aligned to pages.
+func extentOf(offset, bytes int) extent {
+	return extent{int32(offset / PageSize), int32(bytes / PageSize)}
+}
+
 // extents is a set of pages. Its ranges are never adjacent, and the highest comes
 // first, so that the busy end is cheap to edit.
 type extents []extent
@@ -24,7 +29,7 @@ func (s extents) below(page int32) int {
 	return low
 }
 
-// add takes a range of which the set has no page.
+// add puts a range into the set, which must have none of its pages.
 func (s *extents) add(r extent) {
 	list := *s
 	i := list.below(r.first)
@@ -71,7 +76,9 @@ func (s *extents) take(count int32) (extent, bool) {
 	for i := len(list) - 1; i >= 0; i-- {
 		if r := &list[i]; r.count >= count {
 			taken := extent{r.first, count}
-			if r.first, r.count = taken.end(), r.count-count; r.count == 0 {
+			r.first += count
+			r.count -= count
+			if r.count == 0 {
 				*s = slices.Delete(list, i, i+1)
 			}
 			return taken, true
@@ -80,22 +87,22 @@ func (s *extents) take(count int32) (extent, bool) {
 	return extent{}, false
 }
 
-// firstFit returns the lowest count pages in a row that two disjoint sets have between them.
+// firstFit returns the lowest count adjacent pages that two disjoint sets have between them.
 func firstFit(a, b extents, count int32) (extent, bool) {
-	var row extent
+	var joined extent
 	for len(a)+len(b) > 0 {
 		if len(a) == 0 || len(b) > 0 && b[len(b)-1].first < a[len(a)-1].first {
 			a, b = b, a
 		}
 		next := a[len(a)-1]
 		a = a[:len(a)-1]
-		if next.first == row.end() {
-			row.count += next.count
+		if next.first == joined.end() {
+			joined.count += next.count
 		} else {
-			row = next
+			joined = next
 		}
-		if row.count >= count {
-			return extent{row.first, count}, true
+		if joined.count >= count {
+			return extent{joined.first, count}, true
 		}
 	}
 	return extent{}, false

@@ -81,9 +81,9 @@ func (m *model) run() {
 
 func (m *model) lend() {
 	size := m.random.IntN(min(m.largest, 1<<m.random.IntN(17)) + 1)
-	loan, reused := m.pool.Reuse(size)
+	loan, reused := m.pool.LoanResident(size)
 	if !reused {
-		testkit.Equal(m.t, "Reuse passed over free memory", m.mustFit(size, m.touched), false)
+		testkit.Equal(m.t, "LoanResident passed over free memory", m.mustFit(size, m.touched), false)
 		var err error
 		if loan, err = m.pool.Loan(size); err != nil {
 			testkit.Is(m.t, err, slab.ErrExhausted)
@@ -102,7 +102,7 @@ func (m *model) lend() {
 		m.t.Fatalf("%d bytes got %d at offset %d", size, h.footprint, h.offset)
 	}
 	if reused && m.slots == 0 && h.offset+h.footprint > m.touched {
-		m.t.Fatalf("Reuse lent up to %d, beyond %d", h.offset+h.footprint, m.touched)
+		m.t.Fatalf("LoanResident lent up to %d, beyond %d", h.offset+h.footprint, m.touched)
 	}
 	m.mark(h.offset, h.footprint, true)
 	m.touched, m.peak = max(m.touched, wholePages(h.offset+h.footprint)), max(m.peak, len(m.held))
@@ -199,9 +199,9 @@ func (m *model) compare() {
 		}
 		testkit.Equal(m.t, "length, footprint and references",
 			[3]int{len(b.Bytes()), b.Footprint(), m.pool.References(b.ID())}, [3]int{h.size, h.footprint, h.references})
-		testkit.Equal(m.t, "footprint by ID", m.pool.Bytes(b.ID().Set()), h.footprint)
+		testkit.Equal(m.t, "footprint by ID", m.pool.FootprintOf(b.ID().Set()), h.footprint)
 		testkit.Equal(m.t, "block number near the peak", int(b.ID().Block()) <= max(m.peak+1, m.slots/slab.BlockUnits), true)
 	}
 	testkit.Equal(m.t, "in use", m.pool.InUse(), inUse)
-	testkit.Equal(m.t, "loans and their bytes", [2]int{m.pool.Loans(), m.pool.Loaned()}, [2]int{loans, loaned})
+	testkit.Equal(m.t, "loans and their bytes", [2]int{m.pool.Loans.Count(), m.pool.Loans.Bytes()}, [2]int{loans, loaned})
 }

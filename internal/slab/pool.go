@@ -7,6 +7,7 @@ import (
 	"math/bits"
 )
 
+// The errors are package pool's, and carry its name.
 var (
 	// ErrInvalid means a negative size, or memory that cannot hold the pool.
 	ErrInvalid = errors.New("pool: invalid argument")
@@ -19,51 +20,28 @@ var (
 // MaxBytes is the size of the largest pool.
 const MaxBytes = 1 << 37
 
-// warmBytes is how much memory a stream may go through before it reuses any.
-const warmBytes = 32 << 10
-
-// MaxCutStride is the largest slot of which a hole has several. Of larger ones, a stream should go round only a few.
-const MaxCutStride = warmBytes / 4
-
 // Pool lends out parts of its memory.
 type Pool struct {
+	// The fast path reads these, and the first fields of Loans.
 	hole hole
-	// Loans take the records in turn, and pass over any that is still in use.
-	records    []*record
-	turn       uint64
-	lastRecord uint64 // one less than their number, which is a power of two
-	// A size from 1 to maxCut takes units[(size-1)>>shift] of a hole.
-	maxCut uint
-	shift  uint8
-	units  [BlockUnits]uint8
+	// A size from 1 to maxCut is cut from a hole, and takes unitsBySize[(size-1)>>sizeShift] of it.
+	maxCut      uint
+	sizeShift   uint8
+	unitsBySize [BlockUnits]uint8
+	// Loans is the loans that are out.
+	Loans LoanTable
 
 	// Owner is for the pool's user, who can reach it from any [Loan].
 	Owner any
 
 	mem     []byte
-	size    int // the budget
-	largest int
+	maxLoan int
 	fixed   bool
-	taken   int // bytes of buffers, and of the hole
-	arena   *Arena
-	paged   int // bytes of the pages that it has of the arena
+	taken   int // bytes of loans, of buffers and of the open hole
+	pages   pageBudget
+	blocks  blockTable
 	bins    bins
-	blocks  []*block // by number
-	spare   *block
-
-	outdated []*record // of loans from an earlier mapping
-	unmapped error     // why the arena could not grow for the last loan
-
-	recount  uint64 // the turn at which to see whether there are enough records
-	cuts     uint64 // holes and large buffers, in all
-	reserved map[Loan]Buffer
-}
-
-// hole is the free units that loans are being cut from. Its block is in no bin.
-type hole struct {
-	next, end      uint64 // tags, without a length
-	offset, stride int    // of the next unit
-	block          *block
+	rows    uint64 // how many have been begun
 }
 
 // New returns a pool that serves any size from mem, whose length must be a
@@ -73,24 +51,31 @@ func New(mem []byte) (*Pool, error) {
 		return nil, fmt.Errorf("%w: %d bytes is not a multiple of %d between that and %d",
 			ErrInvalid, len(mem), PageSize, MaxBytes)
 	}
-	a, err := NewArena(whole(mem), len(mem), len(mem))
+	a, err := NewArena(plainMemory(mem), len(mem), len(mem))
 	if err != nil {
 		return nil, err
 	}
 	return a.NewPool(len(mem)), nil
 }
 
-// NewPool returns a pool whose buffers take at most budget bytes, in whole pages. That
-// is rounded up to a page, and is at most [MaxBytes].
+// NewPool returns a pool whose buffers take at most budget bytes, in whole pages. The
+// budget is rounded up to a page, and is at most [MaxBytes].
 func (a *Arena) NewPool(budget int) *Pool {
-	budget = roundUp(min(max(budget, 1), MaxBytes), PageSize)
-	p := &Pool{mem: a.mem, arena: a, size: budget, largest: budget, maxCut: PageSize, shift: 6}
-	a.pools = append(a.pools, p)
-	p.addRecords()
-	for i := range p.units {
-		// The most that fits as many times in a page, so that footprints add up to the pages that they pin.
-		p.units[i] = uint8(BlockUnits / (BlockUnits / (i + 1)))
+	budget = WholePages(min(max(budget, 1), MaxBytes))
+	p := &Pool{
+		maxCut:    PageSize,
+		sizeShift: unitShift,
+		mem:       a.mem,
+		maxLoan:   budget,
+		pages:     pageBudget{arena: a, limit: budget},
 	}
+	p.Loans.init(p)
+	for i := range p.unitsBySize {
+		// Each size is rounded up to the most units that fit as many times in a
+		// page, so that footprints add up to the pages that they pin.
+		p.unitsBySize[i] = uint8(BlockUnits / (BlockUnits / (i + 1)))
+	}
+	a.pools = append(a.pools, p)
 	return p
 }
 
@@ -102,7 +87,7 @@ func FixedSize(slots, slotBytes int) int {
 	}
 	stride := roundUp(slotBytes, Align)
 	if stride >= PageSize {
-		stride = roundUp(stride, PageSize)
+		stride = WholePages(stride)
 	}
 	if slots > MaxBytes/stride {
 		return 0
@@ -110,286 +95,111 @@ func FixedSize(slots, slotBytes int) int {
 	return slots * stride
 }
 
-// NewFixed returns a pool in which every loan takes one of so many slots.
+// NewFixed returns a pool in which every loan takes one slot.
 func NewFixed(mem []byte, slots, slotBytes int) (*Pool, error) {
 	size := FixedSize(slots, slotBytes)
 	if size == 0 || size > len(mem) {
 		return nil, fmt.Errorf("%w: cannot lay %d slots of %d bytes in %d", ErrInvalid, slots, slotBytes, len(mem))
 	}
-	p := &Pool{mem: mem[:size], size: size, largest: slotBytes, fixed: true, maxCut: uint(slotBytes), shift: 63}
-	p.units[0] = 1
-	p.addRecords()
+	p := &Pool{
+		maxCut:      uint(slotBytes),
+		sizeShift:   63, // so that every size has the index 0
+		unitsBySize: [BlockUnits]uint8{1},
+		mem:         mem[:size],
+		maxLoan:     slotBytes,
+		fixed:       true,
+		pages:       pageBudget{limit: size},
+	}
+	p.Loans.init(p)
 	stride := size / slots
-	// Last first, so that the lowest block heads its bin.
+	// The highest block is added first, so that the lowest heads its bin.
 	for first := (slots - 1) / BlockUnits * BlockUnits; first >= 0; first -= BlockUnits {
-		p.bins.add(p.newBlock(first*stride, stride, min(slots-first, BlockUnits)))
+		p.bins.add(p.blocks.add(p, first*stride, stride, min(slots-first, BlockUnits)))
 	}
 	return p, nil
 }
 
-// Limit refuses sizes above largest from now on, if that is less than the pool could serve.
-func (p *Pool) Limit(largest int) {
-	p.largest, p.maxCut = min(p.largest, largest), min(p.maxCut, uint(largest))
+// LimitLoanSize makes the pool refuse sizes above maxLoan, even if it could serve them.
+func (p *Pool) LimitLoanSize(maxLoan int) {
+	p.maxLoan = min(p.maxLoan, maxLoan)
+	p.maxCut = min(p.maxCut, uint(maxLoan))
 }
 
-// Size returns the most bytes that the pool's buffers can take.
-func (p *Pool) Size() int { return p.size }
-
-// InUse returns the bytes that loans and shared buffers occupy.
-func (p *Pool) InUse() int { return p.taken - int(p.hole.end-p.hole.next)*p.hole.stride }
-
-// Idle returns the bytes that lie free between buffers, where only small loans fit.
-func (p *Pool) Idle() int { return max(p.paged-p.InUse(), 0) }
-
-// Footprint returns the bytes that a loan of a valid size occupies.
-func (p *Pool) Footprint(size int) int {
-	switch {
-	case p.fixed:
-		return p.blocks[0].stride
-	case size <= PageSize:
-		return int(p.Units(max(size, 1))) * Align
-	}
-	return roundUp(size, PageSize)
-}
-
-// Loan lends size bytes, which are not zeroed. The error is its [Memory]'s if that cannot be mapped.
+// Loan lends size bytes, which are not zeroed. If the arena's [Memory] cannot be
+// mapped far enough, Loan returns that error.
 func (p *Pool) Loan(size int) (Loan, error) {
 	switch {
 	case size < 0:
 		return Loan{}, fmt.Errorf("%w: size %d is negative", ErrInvalid, size)
-	case size > p.largest:
-		return Loan{}, fmt.Errorf("%w: %d bytes, and the most is %d", ErrTooLarge, size, p.largest)
+	case size > p.maxLoan:
+		return Loan{}, fmt.Errorf("%w: %d bytes, and the most is %d", ErrTooLarge, size, p.maxLoan)
 	}
-	p.unmapped = nil
-	if l, ok := p.lend(size, true); ok {
+	p.pages.growErr = nil
+	if l, ok := p.lend(size, anyPages); ok {
 		return l, nil
 	}
-	return Loan{}, cmp.Or(p.unmapped, ErrExhausted)
+	return Loan{}, cmp.Or(p.pages.growErr, ErrExhausted)
 }
 
-// Reuse is [Pool.Loan] confined to pages that take memory already, which in a
-// fixed pool is all of them. When it fails, an owner can release what it may
-// before it touches new ones.
-func (p *Pool) Reuse(size int) (Loan, bool) {
-	if uint(size) > uint(p.largest) {
-		return Loan{}, false
-	}
-	return p.lend(size, false)
-}
+// LoanResident is [Pool.Loan] confined to pages that take memory already, which in a fixed
+// pool is all of them. When it fails, an owner can release what it may before it touches new ones.
+func (p *Pool) LoanResident(size int) (Loan, bool) { return p.lend(size, residentPages) }
 
-// Units returns how many units a size would take of a hole.
-func (p *Pool) Units(size int) uint64 { return uint64(p.units[uint(size-1)>>(p.shift%64)%BlockUnits]) }
-
-// CanCut reports whether a size, with its [Pool.Units], fits right after the last loan.
-func (p *Pool) CanCut(size int, units uint64) bool {
-	return uint(size-1) < p.maxCut && p.hole.next+units <= p.hole.end && p.records[p.turn&p.lastRecord].tag == 0
-}
-
-// Cut is the quick path of [Pool.Loan], for a size that [Pool.CanCut].
-func (p *Pool) Cut(size int, units uint64) Loan {
-	h, r := &p.hole, p.records[p.turn&p.lastRecord]
-	tag := h.next + (units-1)<<6
-	r.tag, r.block, r.offset, r.size = tag, h.block.first, h.offset, size
-	h.block.starts |= 1 << (tag % 64)
-	h.next += units
-	h.offset += int(units) * h.stride
-	p.turn++
-	return Loan{r, tag}
-}
-
-// CutAll is [Pool.Cut] for as much of into as it can fill, which it returns.
-func (p *Pool) CutAll(size int, into []Loan) (n int) {
-	if !p.CanCut(size, p.Units(size)) {
-		return 0
-	}
-	h, units := &p.hole, p.Units(size)
-	records := p.records[p.turn&p.lastRecord:]
-	records = records[:min(len(records), len(into), int((h.end-h.next)/units))]
-	into = into[:len(records)]
-	tag, block, offset, step, starts := h.next+(units-1)<<6, h.block.first, h.offset, int(units)*h.stride, uint64(0)
-	for ; n < len(records) && records[n].tag == 0; n++ {
-		r := records[n]
-		r.tag, r.block, r.offset, r.size = tag, block, offset, size
-		into[n] = Loan{r, tag}
-		starts |= 1 << (tag % 64)
-		tag, offset = tag+units, offset+step
-	}
-	h.block.starts |= starts
-	h.next, h.offset = h.next+uint64(n)*units, offset
-	p.turn += uint64(n)
-	return n
-}
-
-// Expect precedes so many loans of a size. If they could all be neighbours, but not in
-// what is left of the hole, it gives that up.
-func (p *Pool) Expect(size, loans int) {
-	if units := p.Units(size) * uint64(loans); uint(size-1) < p.maxCut && !p.fixed && units <= BlockUnits && p.hole.next+units > p.hole.end {
-		p.EndCutting()
-	}
-}
-
-// Uncut returns the memory that [Pool.Cut] has left. It is for prefetching, and may be empty.
-func (p *Pool) Uncut() []byte {
-	return p.mem[p.hole.offset:][:min(int(p.hole.end-p.hole.next)*p.hole.stride, PageSize)]
-}
-
-// Upcoming is [Pool.Uncut] for the lowest empty page, which small loans will probably go on to.
-func (p *Pool) Upcoming() []byte {
-	if p.fixed || len(p.arena.warm) == 0 {
-		return nil
-	}
-	return p.mem[int(p.arena.warm[len(p.arena.warm)-1].first)*PageSize:][:PageSize]
-}
-
-func (p *Pool) lend(size int, grow bool) (Loan, bool) {
-	p.findRecord()
+// lend cuts a small loan from a hole, or gives a large one a block. It fails for a size that is not valid.
+func (p *Pool) lend(size int, source pageSource) (Loan, bool) {
+	p.Loans.seekFreeRecord()
 	if uint(size) > p.maxCut {
-		return p.lendPages(size, grow)
+		return p.lendBlock(size, source)
 	}
-	least := max(size, 1)
-	if units := p.Units(least); p.hole.next+units > p.hole.end && !p.findHole(int(units), grow) {
-		return Loan{}, false
+	nonzero := max(size, 1)
+	units := p.Units(nonzero)
+	if p.hole.next+units > p.hole.end {
+		if found := p.findHole(int(units), source); !found {
+			return Loan{}, false
+		}
 	}
-	l := p.Cut(least, p.Units(least))
+	l := p.Cut(nonzero, units)
 	l.record.size = size
 	return l, true
 }
 
-// lendPages makes a block of one unit for a large loan.
-func (p *Pool) lendPages(size int, grow bool) (Loan, bool) {
-	footprint := roundUp(size, PageSize)
-	b := p.takePages(footprint, footprint, 1, grow)
+// lendBlock makes a large loan, which is a block of one unit.
+func (p *Pool) lendBlock(size int, source pageSource) (Loan, bool) {
+	if uint(size) > uint(p.maxLoan) {
+		return Loan{}, false
+	}
+	footprint := WholePages(size)
+	b := p.newBlock(footprint, 1, source)
 	if b == nil && p.hole.block != nil && p.hole.block.starts == 0 {
-		p.EndCutting() // which frees its page
-		b = p.takePages(footprint, footprint, 1, grow)
+		p.CloseHole() // which frees its page
+		b = p.newBlock(footprint, 1, source)
 	}
 	if b == nil {
 		return Loan{}, false
 	}
-	b.free, b.starts = 0, 1
+	b.free = 0
+	b.starts = 1
 	p.taken += footprint
-	r := p.nextRecord()
-	p.turn++
-	r.tag, r.block, r.offset, r.size = p.nextCut(), b.first, b.offset, size
+
+	r := p.Loans.nextRecord()
+	p.Loans.cursor++
+	r.tag = p.beginRow()
+	r.block = b.first
+	r.offset = b.offset
+	r.size = size
 	return Loan{r, r.tag}, true
 }
 
-// findHole prefers an empty page, from which many neighbours can be cut, unless that
-// would leave much memory idle between buffers that are kept.
-func (p *Pool) findHole(units int, grow bool) bool {
-	p.EndCutting()
-	if p.Idle() > p.size/maxIdleShare {
-		return p.findTightHole(units, grow)
-	}
-	var b *block
-	if p.fixed || p.bins.roomy*PageSize > warmBytes {
-		b = p.bins.take(units)
-	}
-	if b == nil {
-		b = p.takePages(PageSize, Align, BlockUnits, false)
-	}
-	if b == nil && p.Idle() > max(warmBytes, p.taken/4) {
-		b = p.bins.take(units)
-	}
-	if b == nil && grow {
-		if b = p.takePages(PageSize, Align, BlockUnits, true); b == nil {
-			b = p.bins.take(units)
-		}
-	}
-	if b != nil {
-		p.beginCutting(b, units, BlockUnits)
-	}
-	return b != nil
-}
-
-// maxIdleShare is the inverse of the share of a pool that may lie idle for the sake of speed.
-const maxIdleShare = 16
-
-// findTightHole packs by best fit, which fills about four fifths of a pool whatever the sizes. Smaller
-// loans must not follow a large one into its hole, where they would keep out the next large one.
-func (p *Pool) findTightHole(units int, grow bool) bool {
-	const smallUnits = 4
-	most := BlockUnits
-	if units > smallUnits {
-		most = units
-	}
-	b := p.bins.takeTightest(units)
-	if b == nil {
-		b = p.takePages(PageSize, Align, BlockUnits, grow)
-	}
-	if b != nil {
-		p.beginCutting(b, units, most)
-	}
-	return b != nil
-}
-
-// beginCutting opens a block's lowest hole that has the least units, or the most of it.
-func (p *Pool) beginCutting(b *block, least, most int) {
-	start, units := lowestHole(b.free)
-	for free := b.free; units < least; start, units = lowestHole(free) {
-		free = withoutLowestHole(free)
-	}
-	if units = min(units, most); b.stride > MaxCutStride {
-		units = 1
-	} else if b.stride > Align {
-		units = min(units, warmBytes/b.stride)
-	}
-	b.free &^= lowBits(units) << start
-	p.taken += units * b.stride
-	first := p.nextCut() + uint64(start)
-	p.hole = hole{first, first + uint64(units), b.offset + start*b.stride, b.stride, b}
-}
-
-// EndCutting makes [Pool.Cut] fail until the next [Pool.Loan] or [Pool.Reuse].
-func (p *Pool) EndCutting() {
-	h := p.hole
-	if h.block == nil {
-		return
-	}
-	p.hole = hole{}
-	var rest uint64
-	if h.next < h.end {
-		rest = lowBits(int(h.end-h.next)) << (h.next % BlockUnits)
-	}
-	p.free(h.block, rest)
-}
-
-func (p *Pool) takePages(bytes, stride, units int, grow bool) *block {
-	if p.fixed || p.paged+bytes > p.size {
+// newBlock makes an empty block of whole pages. It returns nil if the budget or the arena has no room.
+func (p *Pool) newBlock(stride, units int, source pageSource) *block {
+	if p.fixed || !p.pages.hasRoom(stride*units) {
 		return nil
 	}
-	return p.takeAnyPages(bytes, stride, units, grow)
-}
-
-// takeAnyPages pays no heed to the budget.
-func (p *Pool) takeAnyPages(bytes, stride, units int, grow bool) *block {
-	r, ok := p.arena.reuse(int32(bytes / PageSize))
-	if !ok && grow {
-		r, p.unmapped = p.arena.grow(int32(bytes / PageSize))
-		ok = p.unmapped == nil
-	}
+	offset, ok := p.pages.take(stride*units, source)
 	if !ok {
 		return nil
 	}
-	p.paged += bytes
-	return p.newBlock(int(r.first)*PageSize, stride, units)
-}
-
-func (p *Pool) givePages(offset, bytes int) {
-	p.paged -= bytes
-	p.arena.give(extent{int32(offset / PageSize), int32(bytes / PageSize)})
-}
-
-func (p *Pool) newBlock(offset, stride, units int) *block {
-	b := p.spare
-	if b != nil {
-		p.spare = b.next
-	} else {
-		b = &block{pool: p, first: ID(len(p.blocks) * BlockUnits)}
-		p.blocks = append(p.blocks, b)
-	}
-	b.all, b.free, b.offset, b.stride = lowBits(units), lowBits(units), offset, stride
-	return b
+	return p.blocks.add(p, offset, stride, units)
 }
 
 // free takes back some units of a block, and the block's pages once it is empty.
@@ -404,21 +214,23 @@ func (p *Pool) free(b *block, units uint64) {
 		p.bins.add(b)
 		return
 	}
-	p.givePages(b.offset, max(b.stride, PageSize))
-	b.next, p.spare = p.spare, b
+	p.pages.give(b.offset, b.pageBytes())
+	p.blocks.recycle(b)
 }
 
-// shrink gives back the pages of a large buffer that some of its bytes do not touch. It returns how far its start has moved.
+// shrink frees the pages of a large buffer that lie outside size bytes from start.
+// It returns how far that has moved the buffer's own start.
 func (p *Pool) shrink(b *block, start, size int) (moved int) {
 	moved = start &^ (PageSize - 1)
-	end := roundUp(max(start+size, moved+1), PageSize)
+	end := WholePages(max(start+size, moved+1))
 	if moved > 0 {
-		p.givePages(b.offset, moved)
+		p.pages.give(b.offset, moved)
 	}
 	if end < b.stride {
-		p.givePages(b.offset+end, b.stride-end)
+		p.pages.give(b.offset+end, b.stride-end)
 	}
 	p.taken -= b.stride - (end - moved)
-	b.offset, b.stride = b.offset+moved, end-moved
+	b.offset += moved
+	b.stride = end - moved
 	return moved
 }

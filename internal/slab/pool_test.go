@@ -43,7 +43,7 @@ func TestBadSizesAreRefused(t *testing.T) {
 			-1: slab.ErrInvalid, math.MinInt: slab.ErrInvalid, largest + 1: slab.ErrTooLarge, math.MaxInt: slab.ErrTooLarge,
 		} {
 			testkit.Is(t, errOf(p.Loan(size)), want)
-			_, reused := p.Reuse(size)
+			_, reused := p.LoanResident(size)
 			testkit.Equal(t, "reused", reused, false)
 		}
 		testkit.Equal(t, "in use", p.InUse(), 0)
@@ -170,14 +170,14 @@ func TestAReservedBufferIsNotLentAgain(t *testing.T) {
 			end(l)
 			_, err := p.Loan(1)
 			testkit.Is(t, err, slab.ErrExhausted)
-			testkit.Equal(t, "reserved", p.Reserved(), 64)
+			testkit.Equal(t, "reserved", p.Loans.ReservedBytes(), 64)
 			testkit.Equal(t, "freed", l.Unreserve().Release(), true)
 
 			next := testkit.Must(p.Loan(1))
 			next.Reserve()
 			l.Reserve()
 			testkit.Equal(t, "a second Unreserve has a buffer", l.Unreserve().Valid(), false)
-			testkit.Equal(t, "reserved by the next loan", p.Reserved(), 64)
+			testkit.Equal(t, "reserved by the next loan", p.Loans.ReservedBytes(), 64)
 		})
 	}
 }

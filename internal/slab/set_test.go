@@ -19,13 +19,13 @@ func TestASetCountsAsItsBuffersWould(t *testing.T) {
 			all.Units |= b.ID().Set().Units
 			references[b.ID()], footprints[b.ID()] = 1, b.Footprint()
 		}
-		loaned := p.Loaned()
+		loaned := p.Loans.Bytes()
 		for all.Units != 0 {
 			some, bytes := slab.Set{Units: all.Units & random.Uint64()}, 0
 			for id := range some.All() {
 				bytes += footprints[id]
 			}
-			testkit.Equal(t, "bytes", p.Bytes(some), bytes)
+			testkit.Equal(t, "bytes", p.FootprintOf(some), bytes)
 			step, freed := -1, slab.Set{}
 			if random.IntN(3) == 0 {
 				step = 1
@@ -39,7 +39,7 @@ func TestASetCountsAsItsBuffersWould(t *testing.T) {
 				testkit.Equal(t, "freed", freed.Units&id.Set().Units != 0, references[id] == 0)
 			}
 			all.Units &^= freed.Units
-			testkit.Equal(t, "in use", p.InUse(), loaned+p.Bytes(all))
+			testkit.Equal(t, "in use", p.InUse(), loaned+p.FootprintOf(all))
 		}
 	}
 }
@@ -51,15 +51,15 @@ func TestLoansAreCutInRows(t *testing.T) {
 	testkit.Equal(t, "cut", p.CutAll(200, loans), 3)
 	for i, l := range loans {
 		testkit.Equal(t, "offset", l.Offset(), 128+256*i)
-		testkit.Equal(t, "doubt", first.Row().Doubt(l), 0)
+		testkit.Equal(t, "slow bits", first.Row().SlowBits(l), 0)
 	}
 	loans[0].Discard()
 	loans[1].Trim(1, 2)
 	for name, l := range map[string]slab.Loan{"stale": loans[0], "trimmed": loans[1], "large": testkit.Must(p.Loan(5000))} {
-		testkit.Equal(t, name+" is in the row", first.Row().Doubt(l) == 0, false)
+		testkit.Equal(t, name+" is in the row", first.Row().SlowBits(l) == 0, false)
 	}
 	loans[2].Truncate(7)
-	span, size := loans[2].End()
+	span, size := loans[2].ShareInRow()
 	testkit.Equal(t, "span and size", [2]int{int(span), size}, [2]int{10 | 3<<6, 7})
 	testkit.Equal(t, "stale", loans[2].Stale(), true)
 }

@@ -6,46 +6,24 @@ import (
 	"slices"
 )
 
-// Loans returns the number of loans that are neither shared nor discarded. It takes
-// time in proportion to the most that there have been at once, as Loaned does.
-func (p *Pool) Loans() (loans int) {
-	p.eachLoan(func(*record) { loans++ })
-	return loans
-}
+// Size returns the most bytes that the pool's buffers can take, which is its budget.
+func (p *Pool) Size() int { return p.pages.limit }
 
-func (p *Pool) eachLoan(visit func(*record)) {
-	for _, records := range [][]*record{p.records, p.outdated} {
-		for _, r := range records {
-			if r.tag != 0 {
-				visit(r)
-			}
-		}
+// InUse returns the bytes that loans and shared buffers occupy.
+func (p *Pool) InUse() int { return p.taken - p.hole.bytes() }
+
+// Idle returns the bytes that lie free between buffers, where only small loans fit.
+func (p *Pool) Idle() int { return max(p.pages.used-p.InUse(), 0) }
+
+// Footprint returns the bytes that a loan of a valid size occupies.
+func (p *Pool) Footprint(size int) int {
+	switch {
+	case p.fixed:
+		return p.blocks.byNumber[0].stride
+	case size <= PageSize:
+		return int(p.Units(max(size, 1))) * Align
 	}
-}
-
-// Lending reports whether there is any such loan. Asking again as each ends costs little.
-func (p *Pool) Lending() bool {
-	for range p.records {
-		if p.nextRecord().tag != 0 {
-			return true
-		}
-		p.turn++
-	}
-	return p.lendsOutdated()
-}
-
-// Loaned returns the bytes that those loans occupy.
-func (p *Pool) Loaned() (bytes int) {
-	p.eachLoan(func(r *record) { bytes += r.buffer().Footprint() })
-	return bytes
-}
-
-// Reserved returns the bytes that reserved buffers occupy.
-func (p *Pool) Reserved() (bytes int) {
-	for _, b := range p.reserved {
-		bytes += b.Footprint()
-	}
-	return bytes
+	return WholePages(size)
 }
 
 // SizeClass is a pool's buffers of one footprint.
@@ -58,11 +36,12 @@ type SizeClass struct {
 
 // Classes describes the buffers that are in use, smallest first. It looks at every one.
 func (p *Pool) Classes() (classes []SizeClass) {
-	for _, b := range p.blocks {
+	bySize := func(c SizeClass, size int) int { return cmp.Compare(c.Size, size) }
+	for _, b := range p.blocks.byNumber {
 		var counted uint64 // a bit for each length in units
 		for starts := b.starts; starts != 0; starts &= starts - 1 {
 			units := bits.OnesCount64(p.unitsOf(b, starts&-starts))
-			i, found := slices.BinarySearchFunc(classes, units*b.stride, func(c SizeClass, size int) int { return cmp.Compare(c.Size, size) })
+			i, found := slices.BinarySearchFunc(classes, units*b.stride, bySize)
 			if !found {
 				classes = slices.Insert(classes, i, SizeClass{Size: units * b.stride})
 			}

@@ -45,7 +45,7 @@ func (p *prospect) meet(in *slab.Pool, id slab.ID) bool {
 
 // gain returns what the buffers that are freed in a block would do for a loan of a size.
 func (p *prospect) gain(in *slab.Pool, block uint32, size int) int {
-	return in.Gain(p.freed.within(slab.Set{Block: block, Units: ^uint64(0)}), size)
+	return in.RoomGained(p.freed.within(slab.Set{Block: block, Units: ^uint64(0)}), size)
 }
 
 // free adds a buffer, and returns how much that adds to the gain.
@@ -68,8 +68,8 @@ type cursor struct {
 // reports whether it is worth trying again. It drops nothing if even all that
 // it could free would be too little, and a lane's newest sample only last.
 func (v *evictor) evict(from *slab.Pool, size int) bool {
-	from.EndCutting()
-	if size > slab.PageSize && from.Fits(size) { // the budget has room, and the arena cannot grow
+	from.CloseHole()
+	if size > slab.PageSize && from.BudgetAllows(size) { // the budget has room, and the arena cannot grow
 		v.reset()
 		v.chooseVictims(from, size, math.MaxInt, false)
 		if !from.WouldHaveGap(v.prospectOf(from).freed.sets(), size) {

@@ -33,12 +33,12 @@ func (m *Lender) largestHolder() holder {
 			largest = holder{g.vacancy.who, "start a member to take what others left", g.vacancy.bytes, 0}
 		}
 	}
-	if m.f.store.payloads.Loans() > 0 && 2*largest.bytes < m.f.store.payloads.InUse() {
-		if loaned := m.f.store.payloads.Loaned(); loaned > largest.bytes {
+	if m.f.store.payloads.Loans.Count() > 0 && 2*largest.bytes < m.f.store.payloads.InUse() {
+		if loaned := m.f.store.payloads.Loans.Bytes(); loaned > largest.bytes {
 			largest = holder{"the publisher itself, in loans,", "publish or discard them", loaned, 0}
 		}
 	}
-	if reserved := m.f.store.payloads.Reserved(); reserved > 0 && reserved >= largest.bytes {
+	if reserved := m.f.store.payloads.Loans.ReservedBytes(); reserved > 0 && reserved >= largest.bytes {
 		largest = holder{"a device that is still writing", "let it catch up", reserved, 0}
 	}
 	if largest.bytes == 0 {

@@ -145,7 +145,7 @@ func (f *Fanout) Stop() {
 	f.Backlog.abandonAll(f.ClosedError())
 	f.closed = true
 	f.Router.reroute()
-	f.store.payloads.EndCutting()
+	f.store.payloads.CloseHole()
 }
 
 // Close follows Stop, and finishes every link with state. It returns the number
@@ -177,7 +177,7 @@ func (f *Fanout) Close(state link.State) (unfinished int) {
 	return unfinished
 }
 
-func (f *Fanout) lending() bool { return f.store.payloads.Lending() || f.store.payloads.Reserved() > 0 }
+func (f *Fanout) lending() bool { return f.store.payloads.Loans.Any() || f.store.payloads.Loans.ReservedBytes() > 0 }
 
 // Tidy unmaps a closed publisher's pool once its last loan and reservation have ended.
 func (f *Fanout) Tidy() {

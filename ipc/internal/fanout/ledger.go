@@ -92,7 +92,7 @@ func (l *ledger) pin(id slab.ID) {
 	}
 	l.pins[id]++
 	l.store.payloads.Retain(id.Set())
-	l.account(id.Set(), l.store.payloads.Bytes(id.Set()), 1)
+	l.account(id.Set(), l.store.payloads.FootprintOf(id.Set()), 1)
 }
 
 // unpin is false for a payload that is not pinned.
@@ -121,7 +121,7 @@ func (l *ledger) settleAll() {
 }
 
 func (l *ledger) letGo(s slab.Set) {
-	l.account(s, l.store.payloads.Bytes(s), -1)
+	l.account(s, l.store.payloads.FootprintOf(s), -1)
 	l.store.release(s)
 }
 

@@ -68,7 +68,7 @@ func (l *Link) weighNewest(limit int, met func(ln *Lane, samples int)) (bytes in
 			if !l.owes.hasAll(id.Set()) {
 				continue
 			}
-			if size := l.store.payloads.Bytes(id.Set()); size >= slab.PageSize || id.Block() != page {
+			if size := l.store.payloads.FootprintOf(id.Set()); size >= slab.PageSize || id.Block() != page {
 				bytes += max(size, slab.PageSize)
 			}
 			bytes, page = bytes+l.store.envelopeBytes(id.Set()), id.Block()

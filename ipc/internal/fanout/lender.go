@@ -51,8 +51,8 @@ func (m *Lender) Loan(size int, mayEvict bool) (l slab.Loan, err error) {
 	}
 	if size < slab.PageSize && !l.Stale() {
 		// Processors drop some of a burst of these, so each page is asked for more than once.
-		prefetch.Bytes(payloads.Uncut())
-		prefetch.Bytes(payloads.Upcoming())
+		prefetch.Bytes(payloads.RestOfHole())
+		prefetch.Bytes(payloads.NextPage())
 	}
 	return l, nil
 }
@@ -106,7 +106,7 @@ func (m *Lender) Envelope(t *Topic, attachment []byte, mayEvict bool) (b slab.Bu
 }
 
 func (m *Lender) lend(from *slab.Pool, size int, mayEvict bool) slab.Loan {
-	l, ok := from.Reuse(size)
+	l, ok := from.LoanResident(size)
 	if !ok {
 		l = m.makeRoom(from, size, mayEvict)
 	}
@@ -168,7 +168,7 @@ func (m *Lender) grow(from *slab.Pool, size int) slab.Loan {
 	l, err := from.Loan(size)
 	switch m.unmapped = err; {
 	case !errors.Is(err, slab.ErrExhausted):
-	case from.Fits(size):
+	case from.BudgetAllows(size):
 		m.unmapped = m.f.store.shortened
 	default:
 		m.unmapped = nil
@@ -192,7 +192,7 @@ func (m *Lender) watch(size int) {
 	if m.aging {
 		return
 	}
-	if resident := m.f.store.arena.Resident(); resident > slab.Kept(0) && resident > m.settled()+slab.Kept(wholePages(size)) {
+	if resident := m.f.store.arena.Resident(); resident > slab.DecayFloor(0) && resident > m.settled()+slab.DecayFloor(wholePages(size)) {
 		m.aging = true
 		m.f.config.Grown()
 	}
@@ -217,6 +217,6 @@ func (m *Lender) Age() bool {
 			m.f.history.repack(in)
 		}
 	}
-	m.aging = m.f.store.arena.Age(m.settled())
+	m.aging = m.f.store.arena.Decay(m.settled())
 	return m.aging
 }

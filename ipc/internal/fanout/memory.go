@@ -73,7 +73,7 @@ func (m *memory) open(config *Config) error {
 	if !fixed {
 		m.payloads = m.arena.NewPool(budget)
 	}
-	m.payloads.Limit(cmp.Or(config.SlotBytes, config.PoolBytes))
+	m.payloads.LimitLoanSize(cmp.Or(config.SlotBytes, config.PoolBytes))
 	m.payloads.Owner = config.Owner
 	m.envelopes, m.chunks = m.arena.NewPool(envelopes), m.arena.NewPool(link.DictionaryBytes)
 	return nil
@@ -81,8 +81,8 @@ func (m *memory) open(config *Config) error {
 
 // freeUnused gives back every page that no sample or loan lies in.
 func (m *memory) freeUnused() {
-	m.payloads.EndCutting()
-	m.envelopes.EndCutting()
+	m.payloads.CloseHole()
+	m.envelopes.CloseHole()
 	for offset, n := range m.payloads.FreeSlots() {
 		m.punch(offset, n)
 	}

@@ -32,16 +32,16 @@ func (w *Writer) prepare(m *Message, size int, withRun bool) {
 		p.size = size
 		return
 	}
-	loan, ok := w.payloads.Reuse(size)
+	loan, ok := w.payloads.LoanResident(size)
 	if !ok && w.f.Links.unharvested > 0 {
 		w.f.Links.harvest()
-		loan, ok = w.payloads.Reuse(size)
+		loan, ok = w.payloads.LoanResident(size)
 	}
 	if !ok {
 		return
 	}
 	if withRun && m.Route.current(&w.f.Router) && w.admit(m, 1) > 0 && m.Route.current(&w.f.Router) {
-		next := sample{buffer: loan.Peek(), topic: m.Topic, sequence: w.sequence + 1}
+		next := sample{buffer: loan.Preview(), topic: m.Topic, sequence: w.sequence + 1}
 		w.openRun(&next, link.FlagSingle)
 		w.row, w.uncharged.Units, p.route = loan.Row(), 0, m.Route
 	}
@@ -75,7 +75,7 @@ func (w *Writer) SendPrepared(l slab.Loan) Outcome {
 			fault.At("publish/prepared")
 		}
 	}
-	span, size := l.End()
+	span, size := l.ShareInRow()
 	w.sequence++
 	w.bytes += uint64(size)
 	w.uncharged.Units = 1 << (span % slab.BlockUnits)

@@ -32,7 +32,7 @@ func (h *history) waste(in *slab.Pool) int {
 // scattered reports whether repacking might halve what is pinned, and be worth the time.
 func (h *history) scattered(in *slab.Pool) bool {
 	pinned, needed := h.usage(in)
-	return pinned > max(2*needed, slab.Kept(0))
+	return pinned > max(2*needed, slab.DecayFloor(0))
 }
 
 // repack reports whether it has moved anything.
@@ -83,17 +83,17 @@ func moveSparse(in *slab.Pool, buffers bitmap, bufferOf func(slab.ID) slab.Buffe
 		pinned int
 	)
 	for block := range buffers.sets() {
-		if bytes, sole := in.Sole(block); sole && packedBytes(in, block, bufferOf) <= maxSparse {
+		if bytes, sole := in.WouldFreeBlock(block); sole && packedBytes(in, block, bufferOf) <= maxSparse {
 			sparse, pinned = append(sparse, block), pinned+bytes
 		}
 	}
 	if pinned <= slab.PageSize {
 		return false
 	}
-	in.EndCutting()
+	in.CloseHole()
 	for _, block := range sparse {
 		for id := range block.All() {
-			l, ok := in.Repack(bufferOf(id).Len())
+			l, ok := in.LoanForMove(bufferOf(id).Len())
 			if !ok {
 				return false
 			}

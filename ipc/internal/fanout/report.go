@@ -24,10 +24,10 @@ func (f *Fanout) Report() inspect.PublisherCounts {
 	}
 	r.Pool = inspect.Pool{
 		Budget: f.store.payloads.Size(), Fixed: f.config.Slots > 0,
-		InUse: f.store.payloads.InUse(), Loans: f.store.payloads.Loans(), History: f.history.bytes,
+		InUse: f.store.payloads.InUse(), Loans: f.store.payloads.Loans.Count(), History: f.history.bytes,
 	}
 	if r.Pool.Loans > 0 {
-		r.Pool.Loaned = f.store.payloads.Loaned()
+		r.Pool.Loaned = f.store.payloads.Loans.Bytes()
 	}
 	for _, c := range f.store.payloads.Classes() {
 		r.Pool.Classes = append(r.Pool.Classes, inspect.SizeClass(c))
@@ -87,7 +87,7 @@ func (l *Link) weighUnread() (bytes int) {
 	for _, ln := range l.lanes {
 		for id := range ln.out.Unread() {
 			if l.owes.hasAll(id.Set()) {
-				bytes += l.store.payloads.Bytes(id.Set())
+				bytes += l.store.payloads.FootprintOf(id.Set())
 			}
 		}
 	}

@@ -67,7 +67,7 @@ func (w *Writer) Open(t *Topic) bool { return w.count < w.limit && t.route == w.
 // Doubt is zero if a loan of this publisher's belongs in the open run, and no other
 // publisher has sent to the run's subscribers since it began.
 func (w *Writer) Doubt(l slab.Loan) uint64 {
-	doubt := w.row.Doubt(l)
+	doubt := w.row.SlowBits(l)
 	for _, ln := range w.lanes {
 		doubt |= ln.out.TicketSlowBits()
 	}
@@ -76,7 +76,7 @@ func (w *Writer) Doubt(l slab.Loan) uint64 {
 
 // Add ends a loan, and returns its entry in the open run.
 func (w *Writer) Add(l slab.Loan, t *Topic) link.Entry {
-	span, size := l.End()
+	span, size := l.ShareInRow()
 	w.count++
 	w.sequence++
 	w.bytes += uint64(size)
@@ -169,7 +169,7 @@ func (w *Writer) prefetch() {
 	for _, ln := range w.lanes {
 		ln.out.Prefetch()
 	}
-	prefetch.Bytes(w.payloads.Upcoming())
+	prefetch.Bytes(w.payloads.NextPage())
 }
 
 // longFIFO is a capacity at which a publisher that pauses leaves its subscriber plenty to do.
@@ -264,7 +264,7 @@ func (w *Writer) openRun(s *sample, flags uint16) (timed bool) {
 func (w *Writer) gather(loans []slab.Loan, first *sample, kept bool) (n int) {
 	row, units, bytes, topic := w.row, w.uncharged.Units, 0, first.topic.number
 	if kept {
-		for ; n < len(loans) && row.Doubt(loans[n]) == 0; n++ {
+		for ; n < len(loans) && row.SlowBits(loans[n]) == 0; n++ {
 			s := *first
 			s.buffer, s.sequence = loans[n].Share(), first.sequence+uint64(n+1)
 			w.keep(&s)
@@ -273,8 +273,8 @@ func (w *Writer) gather(loans []slab.Loan, first *sample, kept bool) (n int) {
 			units, bytes = units|1<<(span%64), bytes+s.buffer.Len()
 		}
 	} else {
-		for ; n < len(loans) && row.Doubt(loans[n]) == 0; n++ {
-			span, size := loans[n].End()
+		for ; n < len(loans) && row.SlowBits(loans[n]) == 0; n++ {
+			span, size := loans[n].ShareInRow()
 			w.entries[uint(n+1)%link.MaxRun] = link.NewEntry(span, n+1, topic, size)
 			units, bytes = units|1<<(span%64), bytes+size
 		}
@@ -401,7 +401,7 @@ func (w *Writer) charge() {
 		w.f.store.release(set)
 		return
 	}
-	bytes := w.payloads.Bytes(set)
+	bytes := w.payloads.FootprintOf(set)
 	for i, ln := range w.lanes {
 		if i > 0 {
 			w.payloads.Retain(set)
