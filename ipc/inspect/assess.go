@@ -13,10 +13,7 @@ func (s *Snapshot) Assess() {
 	for i := range s.Subscribers {
 		sub := &s.Subscribers[i]
 		byID[sub.ID] = sub
-		sub.QueuedBytes, sub.HeldBytes, sub.PoolShare, sub.Slow, sub.Hoarding = 0, 0, 0, false, false
-		if !sub.Responding() {
-			sub.SubscriberCounts = SubscriberCounts{}
-		}
+		sub.resetAssessment()
 	}
 	for i := range s.Publishers {
 		p := &s.Publishers[i]
@@ -24,7 +21,9 @@ func (s *Snapshot) Assess() {
 		for j := range p.Links {
 			l := &p.Links[j]
 			if sub := byID[l.Subscriber]; sub != nil {
-				sub.count(l, p.Pool.Budget, l == holder && p.AwaitingMemory > 0 || p.Refused.Ongoing && p.Refused.Subscriber == sub.ID)
+				blocksLoan := l == holder && p.AwaitingMemory > 0
+				causesRefusals := p.Refused.Ongoing && p.Refused.Subscriber == sub.ID
+				sub.addLink(l, p.Pool.Budget, blocksLoan || causesRefusals)
 			}
 		}
 	}
@@ -35,7 +34,19 @@ func (s *Snapshot) Assess() {
 	}
 }
 
-func (s *Subscriber) count(l *Link, budget int, starves bool) {
+// resetAssessment clears what Assess fills in, so that it can run again.
+func (s *Subscriber) resetAssessment() {
+	s.QueuedBytes, s.HeldBytes = 0, 0
+	s.PoolShare = 0
+	s.Slow, s.Hoarding = false, false
+	if !s.Responding() {
+		s.SubscriberCounts = SubscriberCounts{}
+	}
+}
+
+// addLink adds what one publisher's link says of the subscriber. If the subscriber starves that
+// publisher of memory, it is slow or hoarding according to whether more is queued or held.
+func (s *Subscriber) addLink(l *Link, budget int, starves bool) {
 	s.QueuedBytes += l.QueuedBytes
 	s.HeldBytes += l.HeldBytes
 	s.PoolShare = max(s.PoolShare, float64(l.Bytes())/float64(max(budget, 1)))
@@ -66,8 +77,13 @@ func (l *Link) Hoards(budget int) bool { return l.Held > ordinaryHeld && 2*l.Hel
 func (p *Publisher) VacantGroup() *Group {
 	for i := range p.Groups {
 		g := &p.Groups[i]
-		full := slices.ContainsFunc(p.Links, func(l Link) bool { return l.Group == g.Name && l.Blocks() })
-		if g.Name == p.RequireGroup && (g.Blocked > 0 && !full || g.Members == 0 && g.Orphaned > 0 && p.AwaitingMemory > 0) {
+		if g.Name != p.RequireGroup {
+			continue
+		}
+		membersFull := slices.ContainsFunc(p.Links, func(l Link) bool { return l.Group == g.Name && l.Blocks() })
+		publishWaits := g.Blocked > 0 && !membersFull
+		loanWaits := g.Members == 0 && g.Orphaned > 0 && p.AwaitingMemory > 0
+		if publishWaits || loanWaits {
 			return g
 		}
 	}

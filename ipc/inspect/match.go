@@ -13,25 +13,15 @@ import (
 // is paired only with the subscribers that it has sent something to.
 func (s *Snapshot) Pairs() iter.Seq2[*Publisher, *Subscriber] {
 	return func(yield func(*Publisher, *Subscriber) bool) {
-		var all, wild []int
-		exact := map[string][]int{}
-		for i, sub := range s.Subscribers {
-			all = append(all, i)
-			if slices.ContainsFunc(sub.Keys, func(key string) bool { return !keyexpr.IsConcrete(key) }) {
-				wild = append(wild, i)
-				continue
-			}
-			for _, key := range sub.Keys {
-				exact[key] = append(exact[key], i)
-			}
-		}
+		index := indexSubscribers(s.Subscribers)
 		for i := range s.Publishers {
-			p, candidates := &s.Publishers[i], all
-			if keyexpr.IsConcrete(p.Key) {
-				candidates = slices.Concat(exact[p.Key], wild)
-			}
-			for _, j := range candidates {
-				if sub := &s.Subscribers[j]; p.reaches(sub) && !yield(p, sub) {
+			p := &s.Publishers[i]
+			for _, j := range index.candidates(p.Key) {
+				sub := &s.Subscribers[j]
+				if !p.reaches(sub) {
+					continue
+				}
+				if !yield(p, sub) {
 					return
 				}
 			}
@@ -39,17 +29,50 @@ func (s *Snapshot) Pairs() iter.Seq2[*Publisher, *Subscriber] {
 	}
 }
 
+// subscriberIndex spares Pairs from comparing every publisher with every subscriber. It holds
+// positions in a snapshot's Subscribers.
+type subscriberIndex struct {
+	all   []int
+	wild  []int            // those with a wildcard in any of their keys
+	byKey map[string][]int // the others, under each of their keys
+}
+
+func indexSubscribers(subscribers []Subscriber) subscriberIndex {
+	index := subscriberIndex{byKey: map[string][]int{}}
+	for i, sub := range subscribers {
+		index.all = append(index.all, i)
+		if slices.ContainsFunc(sub.Keys, func(key string) bool { return !keyexpr.IsConcrete(key) }) {
+			index.wild = append(index.wild, i)
+			continue
+		}
+		for _, key := range sub.Keys {
+			index.byKey[key] = append(index.byKey[key], i)
+		}
+	}
+	return index
+}
+
+// candidates returns the subscribers that may match a publisher's key.
+func (x *subscriberIndex) candidates(key string) []int {
+	if !keyexpr.IsConcrete(key) {
+		return x.all
+	}
+	return slices.Concat(x.byKey[key], x.wild)
+}
+
+// reaches reports whether the publisher's samples can go to a subscriber.
 func (p *Publisher) reaches(s *Subscriber) bool {
 	if p.Put {
 		return p.LinkTo(s.ID) != nil
 	}
-	barred := SessionLocal
+	barred := SessionLocal // the locality that rules this pair out
 	if p.Session == s.Session {
 		barred = Remote
 	}
 	return p.Locality != barred && s.Locality != barred && s.wants(p.Key)
 }
 
+// wants reports whether any of the subscriber's keys meets an expression.
 func (s *Subscriber) wants(expr string) bool {
 	return slices.ContainsFunc(s.Keys, func(key string) bool { return keyexpr.Intersects(key, expr) })
 }
@@ -79,7 +102,8 @@ func (s *Snapshot) Select(expr string) *Snapshot {
 	sessions, subscribers := map[string]bool{}, map[ID]bool{}
 	part.Subscribers = filter(s.Subscribers, func(sub *Subscriber) bool { return sub.wants(expr) })
 	for _, sub := range part.Subscribers {
-		sessions[sub.Session], subscribers[sub.ID] = true, true
+		sessions[sub.Session] = true
+		subscribers[sub.ID] = true
 	}
 	part.Publishers = filter(s.Publishers, func(p *Publisher) bool {
 		if p.Put && expr != p.Key {
@@ -94,6 +118,7 @@ func (s *Snapshot) Select(expr string) *Snapshot {
 	return &part
 }
 
+// filter returns copies of the items to keep. It never returns nil, which JSON would show as null.
 func filter[T any](items []T, keep func(*T) bool) []T {
 	kept := []T{}
 	for i := range items {

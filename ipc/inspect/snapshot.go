@@ -17,7 +17,7 @@ type Snapshot struct {
 
 // Owner identifies a session.
 type Owner struct {
-	Session string `json:"session"` // the ID of its entry in the domain
+	Session string `json:"session"` // the ID that names its session directory
 	Name    string `json:"name"`
 	PID     int    `json:"pid"` // in the session's own PID namespace
 }
@@ -49,7 +49,7 @@ type ID uint64
 
 func (id ID) String() string { return fmt.Sprintf("%016x", uint64(id)) }
 
-// MarshalText keeps the digits that a JSON number would lose.
+// MarshalText returns the ID as text, which keeps the digits that a JSON number would lose.
 func (id ID) MarshalText() ([]byte, error) { return []byte(id.String()), nil }
 
 // UnmarshalText is the inverse of MarshalText.
@@ -116,13 +116,13 @@ type PublisherCounts struct {
 // room in a queue, and so reached nobody.
 type Refusals struct {
 	Count uint64 `json:"count"`
-	// Ongoing means that nothing has been published or freed since the last.
+	// Ongoing means that nothing has been published or freed since the last refusal.
 	Ongoing bool `json:"ongoing"`
-	// Holder names who had the most of the pool, or no room, at the last, and Remedy what would help.
+	// Holder names who had the most of the pool, or had no room, at the last refusal.
 	Holder     string `json:"holder"`
 	Subscriber ID     `json:"subscriber,omitzero"` // if the holder is one
-	Bytes      int    `json:"bytes"`               // that it had
-	Remedy     string `json:"remedy"`
+	Bytes      int    `json:"bytes"`               // that the holder had
+	Remedy     string `json:"remedy"`              // what would help
 }
 
 // UnlinkedRing is a subscriber that matches and could not be given a link. It misses the
@@ -232,8 +232,8 @@ type Subscriber struct {
 	// Slow means that its queue is full, or that a publisher waits, or is refused
 	// loans, until it receives.
 	Slow bool `json:"slow"`
-	// Hoarding means that it holds more than two samples and those are its
-	// MaxHeld or half a pool, or that the same goes on until it releases.
+	// Hoarding means that it holds more than two samples and those are its MaxHeld or
+	// half a pool, or that a publisher waits, or is refused loans, until it releases.
 	Hoarding bool `json:"hoarding"`
 }
 
