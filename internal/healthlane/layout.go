@@ -10,7 +10,7 @@ const (
 	Encoding = "samepage/clock-health"
 )
 
-// Where the fields lie. The last two have 64 bits, little-endian.
+// The offsets of a message's fields. The last two have 64 bits, little-endian.
 const (
 	VersionAt  = 0
 	ReportedAt = 1 // 0 in a publisher's first message, which only voids its predecessor's report

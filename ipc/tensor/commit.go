@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/samepage-ipc/samepage/internal/device"
+	"github.com/samepage-ipc/samepage/ipc/internal/argument"
 )
 
 // Commit says that the tensor is ready once the producer's stream gets here, and
@@ -18,19 +19,25 @@ func (l Loan) Commit(producer Stream) error {
 	if l.stale() {
 		return l.staleError()
 	}
-	s, c := l.state, l.state.channel
-	err := c.config.Memory.admits(producer)
-	switch {
-	case err != nil || producer == 0:
-	case s.place.generation != 0:
-		err = errCommitted
-	default:
-		if err = c.gpu.device.Check(uintptr(producer)); err == nil {
-			err = c.gpu.commit(s.slot, &s.place, producer, c.data.Source())
-		}
-	}
-	return onKey(c.key, err)
+	return withKey(l.state.publisher.key, l.state.commit(producer))
 }
+
+func (s *loanState) commit(producer Stream) error {
+	p := s.publisher
+	if err := p.config.Memory.checkStream(producer); err != nil || producer == 0 {
+		return err
+	}
+	if s.committed() {
+		return errCommitted
+	}
+	if err := p.gpu.device.Check(uintptr(producer)); err != nil {
+		return err
+	}
+	return p.gpu.commit(s.slot, &s.location, producer, p.data.Source())
+}
+
+// committed reports whether a stream has been told to write the loan's fence.
+func (s *loanState) committed() bool { return s.location.generation != 0 }
 
 var errCommitted = invalidf("the loan has been committed already; have one stream wait for the others, and commit on that")
 
@@ -38,24 +45,31 @@ var errCommitted = invalidf("the loan has been committed already; have one strea
 // that are unwritten when the process exits are abandoned, so End, Close and the
 // session's Close wait for them too, for up to five seconds.
 func (p *Publisher) Sync(ctx context.Context) error {
-	if err := p.authority(); err != nil {
+	if ctx == nil {
+		return argument.ErrNilContext
+	}
+	if err := p.checkNotTransferred(); err != nil {
 		return err
 	}
-	return p.channel.sync(ctx)
+	return p.state.sync(ctx)
 }
 
-func (c *channel) sync(ctx context.Context) error {
-	if c.gpu == nil {
+func (ps *publisherState) sync(ctx context.Context) error {
+	if ps.gpu == nil {
 		return nil
 	}
-	return onKey(c.key, c.gpu.Sync(ctx))
+	return withKey(ps.key, ps.gpu.Sync(ctx))
 }
 
-func (c *channel) syncAtClose() error {
-	if c.gpu == nil || c.closed.Swap(true) {
+// syncAtClose gives streams a bounded time to finish their writes, the first time that it is called.
+func (ps *publisherState) syncAtClose() error {
+	if ps.gpu == nil {
+		return nil
+	}
+	if already := ps.syncedAtClose.Swap(true); already {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), device.SyncTimeout)
 	defer cancel()
-	return c.sync(ctx)
+	return ps.sync(ctx)
 }

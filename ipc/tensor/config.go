@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/internal/argument"
 )
 
 const (
@@ -32,7 +33,7 @@ type PublisherConfig struct {
 	Device int
 }
 
-// check leaves the pool's upper limits to ipc.
+// check returns why the configuration is invalid. It leaves the upper limits of the pool to ipc.
 func (c *PublisherConfig) check() error {
 	switch {
 	case c.SlotBytes <= 0:
@@ -40,37 +41,37 @@ func (c *PublisherConfig) check() error {
 	case c.DType != DType{} && !c.DType.valid():
 		return c.DType.invalidError()
 	case len(c.MaxShape) > MaxRank:
-		return invalidf("MaxShape has %d axes, and a tensor at most %d", len(c.MaxShape), MaxRank)
+		return argument.OverLimit(invalidf("MaxShape has %d axes, and a tensor at most %d", len(c.MaxShape), MaxRank))
 	case slices.ContainsFunc(c.MaxShape, func(extent int64) bool { return extent < 0 }):
 		return invalidf("MaxShape %v has a negative extent", c.MaxShape)
 	case len(c.Clock) > MaxClockName:
-		return invalidf("the name of the Clock has %d bytes, and may have %d", len(c.Clock), MaxClockName)
+		return argument.OverLimit(invalidf("the name of the Clock has %d bytes, and may have %d", len(c.Clock), MaxClockName))
 	case c.Memory == Managed:
 		return invalidf("managed memory can be a source of EmitCopy, but not a pool")
 	case c.Memory > Managed:
-		return c.Memory.admits(0)
+		return c.Memory.checkStream(0)
 	case c.Memory == Host && c.Device != 0:
 		return invalidf("Device is %d, but the pool is in host memory", c.Device)
 	}
 	return nil
 }
 
-// admit returns the span of a layout that keeps the contract.
-func (c *PublisherConfig) admit(l *Layout) (int, error) {
+// checkLayout returns a layout's span, or why it is invalid or breaks the publisher's contract.
+func (c *PublisherConfig) checkLayout(l *Layout) (int, error) {
 	span, err := l.span()
 	switch {
 	case err != nil:
 		return 0, err
 	case c.DType != DType{} && l.DType != c.DType:
-		return 0, l.refuse("the publisher admits only %v", c.DType)
+		return 0, l.invalidf("the publisher admits only %v", c.DType)
 	case c.MaxShape != nil && len(l.Shape) != len(c.MaxShape):
-		return 0, l.refuse("the publisher admits only rank %d", len(c.MaxShape))
+		return 0, l.invalidf("the publisher admits only rank %d", len(c.MaxShape))
 	case span > c.SlotBytes:
-		return 0, l.refuse("%w: it spans %d bytes, and a slot has %d; raise SlotBytes", ipc.ErrTooLarge, span, c.SlotBytes)
+		return 0, l.invalidf("%w: it spans %d bytes, and a slot has %d; raise SlotBytes", ipc.ErrTooLarge, span, c.SlotBytes)
 	}
 	for axis, bound := range c.MaxShape {
 		if l.Shape[axis] > bound {
-			return 0, l.refuse("axis %d exceeds the publisher's MaxShape %v", axis, c.MaxShape)
+			return 0, l.invalidf("axis %d exceeds the publisher's MaxShape %v", axis, c.MaxShape)
 		}
 	}
 	return span, nil

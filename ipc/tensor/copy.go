@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/samepage-ipc/samepage/ipc/internal/argument"
 	"github.com/samepage-ipc/samepage/ipc/tensor/internal/fence"
 	"github.com/samepage-ipc/samepage/ipc/tensor/internal/gpu"
 )
@@ -22,14 +23,17 @@ import (
 //	Pinned  any, but no other device's memory    no
 //	Device  the same device's memory             no
 func (p *Publisher) EmitCopy(ctx context.Context, src Tensor, producer Stream, opts EmitOptions) (reached int, err error) {
-	// Checked before the loan, which might cost a Ring its unread tensor.
-	if err := p.accept(&opts); err != nil {
+	// Everything is checked before the loan, which might cost a Ring its unread tensor.
+	if ctx == nil {
+		return 0, argument.ErrNilContext
+	}
+	if err := p.checkEmit(&opts); err != nil {
 		return 0, err
 	}
-	c := p.channel
-	device, err := c.admitSource(&src, producer)
+	ps := p.state
+	device, err := ps.checkSource(&src, producer)
 	if err != nil {
-		return 0, onKey(c.key, err)
+		return 0, withKey(ps.key, err)
 	}
 	l, err := p.Loan(src.Layout)
 	if err != nil {
@@ -37,9 +41,9 @@ func (p *Publisher) EmitCopy(ctx context.Context, src Tensor, producer Stream, o
 	}
 	if err := l.state.fill(&src, device, producer); err != nil {
 		l.Discard()
-		return 0, onKey(c.key, err)
+		return 0, withKey(ps.key, err)
 	}
-	return c.emit(ctx, l, &opts)
+	return ps.emit(ctx, l, &opts)
 }
 
 // CopyFrom is the copy of [Publisher.EmitCopy], and any Commit that it needs, for a
@@ -50,94 +54,108 @@ func (l Loan) CopyFrom(src Tensor, producer Stream) error {
 		return l.staleError()
 	}
 	s := l.state
-	device, err := s.channel.admitSource(&src, producer)
+	device, err := s.publisher.checkSource(&src, producer)
 	switch {
 	case err != nil:
-	case s.place.generation != 0:
+	case s.committed():
 		err = errCommitted
 	case src.DType != s.layout.DType || !slices.Equal(src.Shape, s.layout.Shape) || !s.layout.Contiguous():
-		err = src.refuse("it cannot be copied to a loan of %v", s.layout.String())
+		err = src.invalidf("it cannot be copied to a loan of %v", s.layout.String())
 	default:
 		err = s.fill(&src, device, producer)
 	}
-	return onKey(s.channel.key, err)
+	return withKey(s.publisher.key, err)
 }
 
-// admitSource returns the device that would copy a tensor, or nil for the host.
-func (c *channel) admitSource(src *Tensor, producer Stream) (gpu.Device, error) {
+// checkSource checks a tensor that is to be copied into the pool. It returns the device that would
+// copy it, or nil for the host.
+func (ps *publisherState) checkSource(src *Tensor, producer Stream) (gpu.Device, error) {
 	switch {
-	case !src.Memory.mapped():
-		return c.gpuSource(src, producer)
-	case c.config.Memory == Device:
-		return nil, noRoute(src.Memory)
+	case !src.Memory.hostVisible():
+		return ps.checkGPUSource(src, producer)
+	case ps.config.Memory == Device:
+		return nil, unsupportedSourceError(src.Memory)
 	case producer != 0:
-		return nil, Host.admits(producer)
+		return nil, Host.checkStream(producer)
 	}
 	_, err := src.packedBytes()
 	return nil, err
 }
 
-func noRoute(from Memory) error {
+func unsupportedSourceError(from Memory) error {
 	return invalidf("%w: a pool in device memory copies only from that device, not from %v memory; fill a Loan, or use a Pinned pool",
 		errors.ErrUnsupported, from)
 }
 
-// gpuSource checks a source in device or managed memory, and returns the device that copies it.
-func (c *channel) gpuSource(src *Tensor, producer Stream) (gpu.Device, error) {
-	if src.Memory == Managed && c.config.Memory == Device {
-		return nil, noRoute(src.Memory)
+// checkGPUSource checks a source in device or managed memory, and returns the device that copies it.
+func (ps *publisherState) checkGPUSource(src *Tensor, producer Stream) (gpu.Device, error) {
+	if src.Memory == Managed && ps.config.Memory == Device {
+		return nil, unsupportedSourceError(src.Memory)
 	}
 	if src.Memory > Managed {
-		return nil, src.Memory.admits(producer)
+		return nil, src.Memory.checkStream(producer)
 	}
-	return onGPU(src.Memory, func(driver gpu.Driver) (device gpu.Device, err error) {
-		at, err := locate(driver, src, producer)
-		switch {
-		case err != nil:
-		case c.gpu != nil:
-			if device = c.gpu.device; at.Size > 0 && !at.Managed && at.Ordinal != device.Ordinal() {
-				err = invalidf("the source is on device %d, and the pool is for device %d", at.Ordinal, device.Ordinal())
-			}
-		case at.Size > 0 && !at.Managed:
-			device, err = driver.Device(at.Ordinal)
-		default:
-			device, err = driver.DeviceOf(uintptr(producer), at.Ordinal)
+	return withDriver(src.Memory, func(driver gpu.Driver) (gpu.Device, error) {
+		allocation, err := locate(driver, src, producer)
+		if err != nil {
+			return nil, err
 		}
-		if err == nil {
-			err = device.Check(uintptr(producer))
+		device, err := ps.copyingDevice(driver, allocation, producer)
+		if err != nil {
+			return nil, err
 		}
-		return device, err
+		return device, device.Check(uintptr(producer))
 	})
+}
+
+// copyingDevice chooses the device that copies a source: the pool's, or else the one that has the
+// source, or else that of the producer's stream.
+func (ps *publisherState) copyingDevice(driver gpu.Driver, source gpu.Allocation, producer Stream) (gpu.Device, error) {
+	onOneDevice := source.Size > 0 && !source.Managed
+	switch {
+	case ps.gpu == nil && onOneDevice:
+		return driver.Device(source.Ordinal)
+	case ps.gpu == nil:
+		return driver.DeviceOf(uintptr(producer), source.Ordinal)
+	case onOneDevice && source.Ordinal != ps.gpu.device.Ordinal():
+		return nil, invalidf("the source is on device %d, and the pool is for device %d", source.Ordinal, ps.gpu.device.Ordinal())
+	}
+	return ps.gpu.device, nil
 }
 
 // locate returns the allocation that holds all of a source, unless that is empty.
 // A copy from a bad address would cost the process its CUDA context.
-func locate(driver gpu.Driver, src *Tensor, producer Stream) (at gpu.Allocation, err error) {
+func locate(driver gpu.Driver, src *Tensor, producer Stream) (gpu.Allocation, error) {
 	span, err := src.span()
-	if err = errors.Join(err, src.Memory.admits(producer)); err != nil || span == 0 {
-		return at, err
+	if err := errors.Join(err, src.Memory.checkStream(producer)); err != nil || span == 0 {
+		return gpu.Allocation{}, err
 	}
 	if !src.Contiguous() {
-		return at, src.refuse("it is not contiguous in row-major order; fill a Loan with these strides instead")
+		return gpu.Allocation{}, src.invalidf("it is not contiguous in row-major order; fill a Loan with these strides instead")
 	}
-	switch at, err = driver.Locate(src.DevicePtr); {
+	allocation, err := driver.Locate(src.DevicePtr)
+	available := allocation.Size - int(src.DevicePtr-allocation.Start)
+	switch {
 	case err != nil:
-	case at.Size == 0 || at.Managed != (src.Memory == Managed):
+	case allocation.Size == 0 || allocation.Managed != (src.Memory == Managed):
 		err = invalidf("the source's DevicePtr %#x is not in %v memory", src.DevicePtr, src.Memory)
-	case span > at.Size-int(src.DevicePtr-at.Start):
-		err = src.refuse("it spans %d bytes, and its allocation ends after %d", span, at.Size-int(src.DevicePtr-at.Start))
+	case span > available:
+		err = src.invalidf("it spans %d bytes, and its allocation ends after %d", span, available)
 	}
-	return at, err
+	return allocation, err
 }
 
+// fill copies a checked source into the loan, on the host if device is nil. A copy by a stream is
+// committed if the pool has fences, and is otherwise waited for.
 func (s *loanState) fill(src *Tensor, device gpu.Device, producer Stream) error {
 	if device == nil {
 		copy(s.slot.Bytes(), src.Data)
 		return nil
 	}
-	pool, to := s.channel.gpu, addressOf(s.slot.Bytes())
+	pool := s.publisher.gpu
+	to := addressOf(s.slot.Bytes())
 	if pool != nil {
-		to = pool.address(&s.place)
+		to = pool.address(&s.location)
 	}
 	if s.span > 0 {
 		if err := device.Copy(uintptr(producer), to, src.DevicePtr, s.span); err != nil {
@@ -145,10 +163,10 @@ func (s *loanState) fill(src *Tensor, device gpu.Device, producer Stream) error 
 		}
 	}
 	if pool != nil {
-		return pool.commit(s.slot, &s.place, producer, s.channel.data.Source())
+		return pool.commit(s.slot, &s.location, producer, s.publisher.data.Source())
 	}
 	err := device.Synchronize(uintptr(producer))
-	inputs.committing(readerOf(device, producer), s.channel.data.Source(), func(input fence.Fence) {
+	inputs.forCommit(newDeviceStream(device, producer), s.publisher.data.Source(), func(input fence.Fence) {
 		if err == nil && input.State() == fence.Abandoned {
 			err = fmt.Errorf("%w: the source's stream had waited for a tensor that was never written", ErrAbandoned)
 		}

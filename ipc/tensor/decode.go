@@ -6,6 +6,7 @@ import (
 	"log/slog"
 
 	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/internal/argument"
 	"github.com/samepage-ipc/samepage/ipc/tensor/internal/fence"
 )
 
@@ -34,6 +35,9 @@ func Decode(s ipc.Sample) (t Tensor, md Metadata, err error) {
 // The error matches [errors.ErrUnsupported] for device memory, and otherwise is as
 // for [Decode] and [Sample.Sync].
 func Export(ctx context.Context, s ipc.Sample) (attachment []byte, err error) {
+	if ctx == nil {
+		return nil, argument.ErrNilContext
+	}
 	if from := s.Attachment(); len(from) > atMemory && Memory(from[atMemory]) == Host {
 		return from, nil
 	}
@@ -42,10 +46,10 @@ func Export(ctx context.Context, s ipc.Sample) (attachment []byte, err error) {
 		return nil, err
 	}
 	if h.memory == Device {
-		return nil, onKey(s.Key(), invalidf("%w: its elements are in the memory of %v, and only a CUDA program on this machine can read them; "+
-			"publish a copy in Host or Pinned memory", errors.ErrUnsupported, h.place.gpu))
+		return nil, withKey(s.Key(), invalidf("%w: its elements are in the memory of %v, and only a CUDA program on this machine can read them; "+
+			"publish a copy in Host or Pinned memory", errors.ErrUnsupported, h.location.gpu))
 	}
-	if err := awaitVerdict(ctx, s.Key(), f); err != nil {
+	if err := awaitFence(ctx, s.Key(), f); err != nil {
 		return nil, err
 	}
 	attachment = beginHeader(new([maxHeader]byte), &h.layout, Host, h.options.Capture.Clock)
@@ -53,10 +57,12 @@ func Export(ctx context.Context, s ipc.Sample) (attachment []byte, err error) {
 	return attachment, nil
 }
 
-// decodePlain returns a fence only for pinned memory, the one kind that a tool can read too early.
+// decodePlain decodes a sample's header. It returns a fence only for pinned memory, which is the one
+// kind that a tool could read too early.
 func decodePlain(s ipc.Sample) (h *header, f fence.Fence, err error) {
 	h = new(header)
-	if err = h.decode(s); err == nil && h.memory == Pinned {
+	err = h.decode(s)
+	if err == nil && h.memory == Pinned {
 		_, f, err = viewOf(s, h, slog.Default())
 	}
 	return h, f, err

@@ -30,4 +30,13 @@
 //
 // Every handle is safe for concurrent use, and several loans can be filled at
 // once. While tensors flow, nothing allocates.
+//
+// # How it works
+//
+// A sample's payload is the elements, and its attachment is a header with the layout and
+// metadata. Health reports are samples on a second key, which no wildcard matches.
+//
+// A pinned or device pool also has a table of fences, which say whether a stream has
+// finished each slot. The publisher's side of such a pool is a gpuPool, and each
+// subscriber's a gpuView. Both reach the driver through package gpu, which cuda implements.
 package tensor

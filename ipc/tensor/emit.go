@@ -16,29 +16,37 @@ func (p *Publisher) Emit(ctx context.Context, l Loan, opts EmitOptions) (reached
 	return p.emit(ctx, l, &opts)
 }
 
+// emit is Emit without the copy of the options.
 func (p *Publisher) emit(ctx context.Context, l Loan, opts *EmitOptions) (reached int, err error) {
-	if err := p.accept(opts); err != nil {
+	if err := p.checkEmit(opts); err != nil {
 		l.Discard()
 		return 0, err
 	}
-	return p.channel.emit(ctx, l, opts)
+	return p.state.emit(ctx, l, opts)
 }
 
 // EmitCaptured is [Publisher.Emit] with a reading of the capture clock. The
 // options must not hold a time already.
 func (p *Publisher) EmitCaptured(ctx context.Context, l Loan, nanos int64, opts EmitOptions) (reached int, err error) {
-	switch err = p.authority(); {
-	case err != nil:
-	case p.channel.config.Clock == "":
-		err = onKey(p.Key(), errNoClock)
-	case opts.Capture != Time{}:
-		err = onKey(p.Key(), invalidf("the options of EmitCaptured hold a capture time already; leave it out, or use Emit"))
-	default:
-		opts.Capture = Time{p.channel.config.Clock, nanos}
-		return p.emit(ctx, l, &opts)
+	if err := p.checkEmitCaptured(&opts); err != nil {
+		l.Discard()
+		return 0, err
 	}
-	l.Discard()
-	return 0, err
+	opts.Capture = Time{Clock: p.state.config.Clock, Nanos: nanos}
+	return p.emit(ctx, l, &opts)
+}
+
+func (p *Publisher) checkEmitCaptured(opts *EmitOptions) error {
+	if err := p.checkNotTransferred(); err != nil {
+		return err
+	}
+	switch {
+	case p.state.config.Clock == "":
+		return withKey(p.Key(), errNoClock)
+	case opts.Capture != Time{}:
+		return withKey(p.Key(), invalidf("the options of EmitCaptured hold a capture time already; leave it out, or use Emit"))
+	}
+	return nil
 }
 
 // EmitSample is [Publisher.Emit] with whole metadata, such as that of the sample
@@ -47,34 +55,36 @@ func (p *Publisher) EmitSample(ctx context.Context, l Loan, md Metadata) (reache
 	return p.emit(ctx, l, &md.EmitOptions)
 }
 
-func (p *Publisher) accept(opts *EmitOptions) error {
-	if err := p.authority(); err != nil {
+// checkEmit returns why the handle cannot emit a tensor with these options.
+func (p *Publisher) checkEmit(opts *EmitOptions) error {
+	if err := p.checkNotTransferred(); err != nil {
 		return err
 	}
-	return onKey(p.Key(), opts.check(p.channel.config.Clock))
+	return withKey(p.Key(), opts.check(p.state.config.Clock))
 }
 
-func (c *channel) emit(ctx context.Context, l Loan, opts *EmitOptions) (reached int, err error) {
+// emit completes a loan's header with checked options, and publishes it. It uses up the loan.
+func (ps *publisherState) emit(ctx context.Context, l Loan, opts *EmitOptions) (reached int, err error) {
 	s := l.state
-	if s != nil && s.channel != c {
+	if s != nil && s.publisher != ps {
 		l.Discard()
-		return 0, onKey(c.key, invalidf("the loan came from another publisher, of %q, and has been discarded", s.channel.key))
+		return 0, withKey(ps.key, invalidf("the loan came from another publisher, of %q, and has been discarded", s.publisher.key))
 	}
-	if !l.consume() {
+	if consumed := l.consume(); !consumed {
 		return 0, l.staleError()
 	}
-	if c.gpu != nil {
-		if c.config.Memory == Device && s.place.generation == 0 {
+	if ps.gpu != nil {
+		if ps.config.Memory == Device && !s.committed() {
 			s.discard()
-			return 0, onKey(c.key, invalidf("the loan was not committed, and has been discarded; call Commit with the stream that fills it"))
+			return 0, withKey(ps.key, invalidf("the loan was not committed, and has been discarded; call Commit with the stream that fills it"))
 		}
-		s.header = s.place.appendTo(s.header)
+		s.header = s.location.appendTo(s.header)
 	}
-	if c.health != nil {
-		c.health.catchUp()
+	if ps.health != nil {
+		ps.health.catchUp()
 	}
 	finishHeader(s.header, opts)
-	reached, err = c.data.Publish(ctx, s.slot, ipc.WithAttachment(s.header))
+	reached, err = ps.data.Publish(ctx, s.slot, ipc.WithAttachment(s.header))
 	s.recycle()
 	return reached, err
 }

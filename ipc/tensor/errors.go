@@ -10,7 +10,7 @@ import (
 var (
 	// ErrPending means that the producer's stream has not finished a tensor yet.
 	ErrPending = errors.New("tensor: still being written")
-	// ErrAbandoned means that it never will, and the elements are not to be trusted.
+	// ErrAbandoned means that a stream will never finish a tensor, and the elements are not to be trusted.
 	ErrAbandoned = errors.New("tensor: abandoned")
 )
 
@@ -20,8 +20,9 @@ func invalidf(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ipc.ErrInvalid, fmt.Errorf(format, args...))
 }
 
-// onKey names the key in an error of this package's own. Those of ipc do already.
-func onKey(key string, err error) error {
+// withKey names the key in an error of this package's own, as those of ipc do already. It returns nil
+// for nil.
+func withKey(key string, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -20,60 +20,75 @@ import (
 // link has closed and its last sample is released. It loads no driver until a
 // stream or a device address calls for one, since mapping may wait for the GPU.
 type gpuView struct {
-	host   []byte
+	host   []byte   // this process's mapping of ipc's pool
 	file   *os.File // of a device pool
 	size   int
 	uuid   gpu.UUID
 	fences *fence.Table
 
-	mu             sync.Mutex
-	device         gpu.Device // nil until the rest is settled
-	memory, marker gpu.Mapping
+	mu                  sync.Mutex
+	device              gpu.Device // nil until the pool and the fences are mapped for it
+	memory, fenceMemory gpu.Mapping
 }
 
 // viewOf returns the view that a pinned or device sample lies in, and its fence.
 func viewOf(s ipc.Sample, h *header, log *slog.Logger) (*gpuView, fence.Fence, error) {
-	at := &h.place
-	state, err := hooks.MappingOf(s).State(func(mapping *device.Mapping) (io.Closer, error) { return openView(mapping, s.Key(), at, log) })
-	if err == nil {
-		v, ours := state.(*gpuView)
-		if ours && (h.memory == Device) == (v.file != nil) && at.poolBytes == v.size && at.gpu == v.uuid {
-			if f := (fence.Fence{Table: v.fences, Slot: at.slot, Generation: at.generation}); f.Committed() {
-				return v, f, nil
-			}
+	at := &h.location
+	state, err := hooks.MappingOf(s).State(func(mapping *device.Mapping) (io.Closer, error) {
+		return openView(mapping, s.Key(), at, log)
+	})
+	if err != nil {
+		return nil, fence.Fence{}, unreadableError(s, h, err)
+	}
+	if v, ok := state.(*gpuView); ok && v.matches(h) {
+		f := fence.Fence{Table: v.fences, Slot: at.slot, Generation: at.generation}
+		if f.Committed() {
+			return v, f, nil
 		}
-		err = errors.New("it is not in the pool that its publisher sent")
 	}
-	kind := ipc.ErrIncompatible
-	if _, isSystem := errors.AsType[syscall.Errno](err); isSystem && !errors.Is(err, shm.ErrFormat) {
-		kind = ipc.ErrShortage // the fault is not the publisher's, and may pass
-	}
-	return nil, fence.Fence{}, fmt.Errorf("%w: key %q: unreadable %v tensor: %w", kind, s.Key(), h.memory, err)
+	return nil, fence.Fence{}, unreadableError(s, h, errors.New("it is not in the pool that its publisher sent"))
 }
 
-func openView(mapping *device.Mapping, key string, first *place, log *slog.Logger) (v *gpuView, err error) {
+// matches reports whether a header describes the pool that the view was opened for.
+func (v *gpuView) matches(h *header) bool {
+	return (h.memory == Device) == (v.file != nil) && h.location.poolBytes == v.size && h.location.gpu == v.uuid
+}
+
+// unreadableError returns the error for a tensor that has no view. If a system call failed, the
+// fault is not the publisher's and may pass, so that is a shortage.
+func unreadableError(s ipc.Sample, h *header, cause error) error {
+	kind := ipc.ErrIncompatible
+	if _, isSystem := errors.AsType[syscall.Errno](cause); isSystem && !errors.Is(cause, shm.ErrFormat) {
+		kind = ipc.ErrShortage
+	}
+	return fmt.Errorf("%w: key %q: unreadable %v tensor: %w", kind, s.Key(), h.memory, cause)
+}
+
+// openView maps the fences of a link's pool, which the link's first tensor describes. From then on,
+// the publisher's death abandons whatever its streams had not written.
+func openView(mapping *device.Mapping, key string, first *location, log *slog.Logger) (v *gpuView, err error) {
 	files := mapping.Files()
 	v = &gpuView{host: mapping.Pool(), size: first.poolBytes, uuid: first.gpu}
 	if v.host == nil {
 		return nil, fmt.Errorf("mapping its pool: %w", syscall.ENOMEM)
 	}
-	if len(files) <= pipeFile || v.size > len(v.host) {
+	if len(files) <= pipeIndex || v.size > len(v.host) {
 		return nil, errors.New("its publisher sent no such pool; republish it with tensor.Export or EmitCopy")
 	}
-	if len(files) > memoryFile {
-		v.file = files[memoryFile]
+	if len(files) > memoryIndex {
+		v.file = files[memoryIndex]
 	}
-	fences, err := fence.Attach(files[fencesFile])
+	fences, err := fence.Attach(files[fencesIndex])
 	if err != nil {
 		return nil, err
 	}
-	rescue := sync.OnceFunc(func() {
+	abandonPending := sync.OnceFunc(func() {
 		if n := fences.Abandon(); n > 0 {
 			log.Warn("tensor: a publisher died before its streams had written all that it emitted", "key", key, "tensors", n)
 		}
 	})
-	for _, lifeline := range files[processFile : pipeFile+1] {
-		if err := fence.Watch(lifeline, rescue); err != nil {
+	for _, liveness := range files[processIndex : pipeIndex+1] {
+		if err := fence.WatchLiveness(liveness, abandonPending); err != nil {
 			return nil, errors.Join(err, fences.Close())
 		}
 	}
@@ -81,32 +96,36 @@ func openView(mapping *device.Mapping, key string, first *place, log *slog.Logge
 	return v, nil
 }
 
-// Close follows the release of the last sample, and so every stream's last read.
+// Close unmaps the view. It is called after the release of the last sample, and so after every
+// stream's last read.
 func (v *gpuView) Close() error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return errors.Join(v.memory.Close(), v.marker.Close(), v.fences.Close())
+	return errors.Join(v.memory.Close(), v.fenceMemory.Close(), v.fences.Close())
 }
 
-// reachable reports whether streams read the pool in order, after deviceFor. Some GPUs
-// cannot register read-only memory, and a copy from that may read it at once.
-func (v *gpuView) reachable() bool { return v.memory.Address != 0 }
+// isRegistered reports whether the pool is mapped for the device, so that streams read it in order. It
+// is valid after deviceFor. Some GPUs cannot register read-only memory, and a copy from unregistered
+// memory may read it at once.
+func (v *gpuView) isRegistered() bool { return v.memory.Address != 0 }
 
 // deviceFor returns the device on which a stream reads the pool, once that is mapped there.
 func (v *gpuView) deviceFor(consumer Stream) (gpu.Device, error) {
 	if v.file != nil {
 		return v.mapOnce(func() (gpu.Device, error) {
-			return onGPU(Device, func(d gpu.Driver) (gpu.Device, error) { return d.Find(v.uuid) })
+			return withDriver(Device, func(d gpu.Driver) (gpu.Device, error) { return d.Find(v.uuid) })
 		})
 	}
 	// Any GPU can read pinned memory.
-	device, err := onGPU(Pinned, func(d gpu.Driver) (gpu.Device, error) { return d.DeviceOf(uintptr(consumer), 0) })
+	device, err := withDriver(Pinned, func(d gpu.Driver) (gpu.Device, error) { return d.DeviceOf(uintptr(consumer), 0) })
 	if err == nil {
 		_, err = v.mapOnce(func() (gpu.Device, error) { return device, nil })
 	}
 	return device, err
 }
 
+// mapOnce maps the pool and its fences for the device that choose returns, unless they are mapped
+// already, and returns the device that has them.
 func (v *gpuView) mapOnce(choose func() (gpu.Device, error)) (gpu.Device, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -114,16 +133,17 @@ func (v *gpuView) mapOnce(choose func() (gpu.Device, error)) (gpu.Device, error)
 		return v.device, nil
 	}
 	device, err := choose()
-	if err == nil && v.marker.Address == 0 {
-		v.marker, err = device.Register(v.fences.Bytes(), false)
+	if err == nil && v.fenceMemory.Address == 0 {
+		v.fenceMemory, err = device.Register(v.fences.Bytes(), false)
 	}
 	switch {
 	case err != nil:
 	case v.file != nil:
 		v.memory, err = device.Import(v.file, v.size)
 	default:
-		if v.memory, err = device.Register(v.host, true); errors.Is(err, errors.ErrUnsupported) {
-			err = nil // see reachable
+		v.memory, err = device.Register(v.host, true)
+		if errors.Is(err, errors.ErrUnsupported) {
+			err = nil // see isRegistered
 		}
 	}
 	if err != nil {

@@ -37,7 +37,7 @@ const MaxClockName = 255
 //	   | shape, strides, the clock's name          |
 //	   +-------------------------------------------+
 //
-// For pinned and device memory, the tensor's place follows:
+// For pinned and device memory, the tensor's location follows:
 //
 //	 0 +-------------------------------------------+
 //	   | generation of its fence, or 0 for none    |
@@ -67,16 +67,17 @@ const (
 	atTraceID     = 32
 	atAxes        = 48
 
-	placeBytes = 48
-	maxHeader  = atAxes + 2*8*MaxRank + MaxClockName + placeBytes
+	locationBytes = 48
+	maxHeader     = atAxes + 2*8*MaxRank + MaxClockName + locationBytes
 )
 
 var le = binary.LittleEndian
 
-// beginHeader writes what is known when a slot is lent.
+// beginHeader writes the parts of a header that are known when a slot is lent.
 func beginHeader(into *[maxHeader]byte, l *Layout, memory Memory, clock string) []byte {
 	h := into[:atAxes]
-	h[atVersion], h[atMemory] = formatVersion, byte(memory)
+	h[atVersion] = formatVersion
+	h[atMemory] = byte(memory)
 	h[atRank], h[atStrideCount] = byte(len(l.Shape)), byte(len(l.Strides))
 	h[atCode], h[atBits] = l.DType.Code, l.DType.Bits
 	le.PutUint16(h[atLanes:], l.DType.Lanes)
@@ -90,7 +91,7 @@ func beginHeader(into *[maxHeader]byte, l *Layout, memory Memory, clock string) 
 	return append(h, clock...)
 }
 
-// finishHeader writes the rest, when it is emitted.
+// finishHeader writes the parts of a header that are known when its tensor is emitted.
 func finishHeader(h []byte, o *EmitOptions) {
 	le.PutUint32(h[atFlags:], uint32(o.Flags))
 	le.PutUint64(h[atCapture:], uint64(o.Capture.Nanos))
@@ -98,25 +99,30 @@ func finishHeader(h []byte, o *EmitOptions) {
 	copy(h[atTraceID:], o.TraceID[:])
 }
 
-// place is where a tensor lies in a pinned or device pool.
-type place struct {
-	generation              uint64
+// location is where a tensor lies in a pinned or device pool.
+type location struct {
+	generation              uint64 // of its fence, or 0 if the host wrote it
 	slot, offset, poolBytes int
 	gpu                     gpu.UUID
 }
 
-func (p *place) appendTo(h []byte) []byte {
+func (p *location) appendTo(h []byte) []byte {
 	for _, n := range [...]uint64{p.generation, uint64(p.slot), uint64(p.offset), uint64(p.poolBytes)} {
 		h = le.AppendUint64(h, n)
 	}
 	return append(h, p.gpu[:]...)
 }
 
-func (p *place) parse(from []byte, span, align int) error {
-	if len(from) < placeBytes {
+// parse reads a location, and checks that a tensor of span bytes there is aligned and within its pool.
+func (p *location) parse(from []byte, span, align int) error {
+	if len(from) < locationBytes {
 		return errors.New("its header does not say where in its pool it lies")
 	}
-	*p = place{le.Uint64(from), int(le.Uint64(from[8:])), int(le.Uint64(from[16:])), int(le.Uint64(from[24:])), gpu.UUID(from[32:])}
+	p.generation = le.Uint64(from)
+	p.slot = int(le.Uint64(from[8:]))
+	p.offset = int(le.Uint64(from[16:]))
+	p.poolBytes = int(le.Uint64(from[24:]))
+	p.gpu = gpu.UUID(from[32:])
 	if p.offset%align != 0 {
 		return fmt.Errorf("its offset of %d is not a multiple of %d", p.offset, align)
 	}
@@ -126,18 +132,18 @@ func (p *place) parse(from []byte, span, align int) error {
 	return nil
 }
 
-// header is a private, checked copy of a header.
+// header is a subscriber's private, checked copy of a tensor's header.
 type header struct {
-	axes    axes
-	layout  Layout
-	options EmitOptions
-	memory  Memory
-	span    int
-	place   place // unless in host memory
+	axes     axes
+	layout   Layout
+	options  EmitOptions
+	memory   Memory
+	span     int
+	location location // unless in host memory
 }
 
-// parse reads each byte once and checks only its copy, since the publisher could
-// still be writing.
+// parse decodes and checks an attachment. It reads each byte once and checks only its own copy, since
+// the publisher could still be writing.
 func (h *header) parse(from []byte, payloadBytes int) (err error) {
 	if len(from) < atAxes {
 		return fmt.Errorf("its header has only %d bytes", len(from))
@@ -145,14 +151,15 @@ func (h *header) parse(from []byte, payloadBytes int) (err error) {
 	if version := from[atVersion]; version != formatVersion {
 		return fmt.Errorf("its format has version %d, and this program reads version %d", version, formatVersion)
 	}
-	rank, strides, clockLength := int(from[atRank]), int(from[atStrideCount]), int(le.Uint32(from[atClockLength:]))
+	rank, strides := int(from[atRank]), int(from[atStrideCount])
+	clockLength := int(le.Uint32(from[atClockLength:]))
 	atClock := atAxes + 8*(rank+strides)
 	if rank > MaxRank || strides != 0 && strides != rank || clockLength > MaxClockName || atClock+clockLength > len(from) {
 		return fmt.Errorf("its header of %d bytes claims %d axes, %d strides and a clock name of %d bytes",
 			len(from), rank, strides, clockLength)
 	}
-	h.layout.DType = DType{from[atCode], from[atBits], le.Uint16(from[atLanes:])}
-	h.axes.back(&h.layout, rank, strides > 0)
+	h.layout.DType = DType{Code: from[atCode], Bits: from[atBits], Lanes: le.Uint16(from[atLanes:])}
+	h.axes.attach(&h.layout, rank, strides > 0)
 	for i := range rank {
 		h.axes.shape[i] = int64(le.Uint64(from[atAxes+8*i:]))
 	}
@@ -163,30 +170,34 @@ func (h *header) parse(from []byte, payloadBytes int) (err error) {
 	if name := from[atClock:][:clockLength]; o.Capture.Clock != string(name) {
 		o.Capture.Clock = unique.Make(string(name)).Value() // allocates only for a new name
 	}
-	o.Capture.Nanos, o.Flags = int64(le.Uint64(from[atCapture:])), Flags(le.Uint32(from[atFlags:]))
-	o.FrameID, o.TraceID = le.Uint64(from[atFrameID:]), [16]byte(from[atTraceID:])
+	o.Capture.Nanos = int64(le.Uint64(from[atCapture:]))
+	o.Flags = Flags(le.Uint32(from[atFlags:]))
+	o.FrameID = le.Uint64(from[atFrameID:])
+	o.TraceID = [16]byte(from[atTraceID:])
 	h.memory = Memory(from[atMemory])
 
-	if h.span, err = h.layout.span(); err != nil {
+	h.span, err = h.layout.span()
+	if err != nil {
 		return err
 	}
 	switch {
 	case h.memory > Device:
 		return fmt.Errorf("it claims to be in %v memory", h.memory)
-	case h.memory.mapped() && h.span != payloadBytes:
+	case h.memory.hostVisible() && h.span != payloadBytes:
 		return fmt.Errorf("its layout %v spans %d bytes, and its payload has %d", h.layout, h.span, payloadBytes)
 	case o.Flags&^knownFlags != 0:
 		return fmt.Errorf("it has the unknown flags %#x", uint32(o.Flags))
 	case clockLength == 0 && o.Capture.Nanos != 0:
 		return errors.New("it has a capture time and no clock")
 	case h.memory == Pinned:
-		return h.place.parse(from[atClock+clockLength:], h.span, slab.Align)
+		return h.location.parse(from[atClock+clockLength:], h.span, slab.Align)
 	case h.memory == Device:
-		return h.place.parse(from[atClock+clockLength:], h.span, deviceAlign)
+		return h.location.parse(from[atClock+clockLength:], h.span, deviceAlign)
 	}
 	return nil
 }
 
+// decode parses a sample's header. It returns ErrIncompatible for a sample that is not a sound tensor.
 func (h *header) decode(s ipc.Sample) error {
 	if s.Encoding() != Encoding || s.Kind() != ipc.KindPut {
 		return fmt.Errorf("%w: key %q: a %v with encoding %q is not a tensor; read it with package ipc",
@@ -203,7 +214,11 @@ func (h *header) tensor(payload []byte) (t Tensor) {
 	return t
 }
 
+// set fills in a received tensor's metadata.
 func (md *Metadata) set(h *header, s ipc.Sample) {
 	md.EmitOptions = h.options
-	md.Sequence, md.Published, md.Bytes, md.Memory = s.Sequence(), s.Time(), h.span, h.memory
+	md.Sequence = s.Sequence()
+	md.Published = s.Time()
+	md.Bytes = h.span
+	md.Memory = h.memory
 }

@@ -40,26 +40,26 @@ func TestMalformedHeadersNameTheirFault(t *testing.T) {
 
 func TestADeviceTensorHasMetadataAndNoView(t *testing.T) {
 	var h header
-	at := place{generation: 7, slot: 1, offset: 256, poolBytes: 512, gpu: [16]byte{0: 0xab, 15: 0xcd}}
+	at := location{generation: 7, slot: 1, offset: 256, poolBytes: 512, gpu: [16]byte{0: 0xab, 15: 0xcd}}
 	testkit.OK(t, h.parse(deviceHeader(at), 0))
 	testkit.Equal(t, "span", h.span, 64)
-	testkit.Equal(t, "place", h.place, at)
+	testkit.Equal(t, "location", h.location, at)
 	testkit.Equal(t, "its bytes", hex.EncodeToString(at.appendTo(nil)),
 		"0700000000000000"+"0100000000000000"+"0001000000000000"+"0002000000000000"+"ab0000000000000000000000000000cd")
 	_, err := Elements[uint8](h.tensor(nil))
 	testkit.Mentions(t, err, "device memory")
 }
 
-func deviceHeader(at place) []byte {
+func deviceHeader(at location) []byte {
 	return at.appendTo(headerOf(Layout{DType: Uint8, Shape: []int64{64}}, Device, EmitOptions{}))
 }
 
-func TestAPlaceOutsideItsPoolIsRefused(t *testing.T) {
-	for _, at := range []place{{offset: 256, poolBytes: 319}, {offset: -256, poolBytes: 64}, {slot: -1, poolBytes: 64}, {offset: 1 << 62, poolBytes: -1 << 62}} {
+func TestALocationOutsideItsPoolIsRefused(t *testing.T) {
+	for _, at := range []location{{offset: 256, poolBytes: 319}, {offset: -256, poolBytes: 64}, {slot: -1, poolBytes: 64}, {offset: 1 << 62, poolBytes: -1 << 62}} {
 		testkit.Mentions(t, new(header).parse(deviceHeader(at), 0), "outside its pool")
 	}
-	testkit.Mentions(t, new(header).parse(deviceHeader(place{offset: 64, poolBytes: 512}), 0), "not a multiple of 256")
-	whole := deviceHeader(place{poolBytes: 64})
+	testkit.Mentions(t, new(header).parse(deviceHeader(location{offset: 64, poolBytes: 512}), 0), "not a multiple of 256")
+	whole := deviceHeader(location{poolBytes: 64})
 	testkit.Mentions(t, new(header).parse(whole[:len(whole)-1], 0), "does not say where")
 }
 
@@ -67,7 +67,7 @@ func FuzzHeader(f *testing.F) {
 	f.Add(paddedHeader(), uint16(28))
 	f.Add(headerOf(Layout{DType: Uint8, Shape: []int64{2, 3, 4}}, Host, EmitOptions{}), uint16(24))
 	f.Add(headerOf(Layout{DType: Uint8, Shape: []int64{0, 1 << 62}}, Host, EmitOptions{}), uint16(0))
-	f.Add(deviceHeader(place{poolBytes: 64}), uint16(0))
+	f.Add(deviceHeader(location{poolBytes: 64}), uint16(0))
 	f.Fuzz(func(t *testing.T, from []byte, payloadBytes uint16) {
 		var h header
 		if h.parse(from, int(payloadBytes)) != nil {
@@ -77,7 +77,7 @@ func FuzzHeader(f *testing.F) {
 			t.Fatalf("%x is written back as %x", from, again)
 		}
 		view := h.tensor(make([]byte, payloadBytes))
-		if !view.Memory.mapped() || view.empty() {
+		if !view.Memory.hostVisible() || view.empty() {
 			return
 		}
 		end := big.NewInt(int64(view.DType.Size()))

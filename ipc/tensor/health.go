@@ -1,9 +1,8 @@
 package tensor
 
 import (
-	"github.com/samepage-ipc/samepage/ipc"
-
 	"github.com/samepage-ipc/samepage/internal/healthlane"
+	"github.com/samepage-ipc/samepage/ipc"
 )
 
 // Health is an assessment of a capture clock.
@@ -42,7 +41,7 @@ func (r Reason) String() string {
 		"stalled", "regression", "source fault", "monitor fault", "unspecified")
 }
 
-// HealthReport is a publisher's word on its capture clock. Healthy needs
+// HealthReport is a publisher's assessment of its capture clock. Healthy needs
 // ReasonNone, and the other assessments need another reason.
 type HealthReport struct {
 	Health Health
@@ -56,12 +55,12 @@ func (r HealthReport) valid() bool {
 // HealthBacklog is how many unread reports a subscriber keeps.
 const HealthBacklog = 64
 
-// healthMessage is a payload on the health lane.
+// healthMessage is the payload in which a report travels.
 type healthMessage struct {
 	reported bool // false in a publisher's first message, which voids its predecessor's report
 	report   HealthReport
-	time     int64 // from clock.Machine
-	source   ipc.Source
+	time     int64      // from clock.Machine
+	source   ipc.Source // of the tensors
 }
 
 func (m healthMessage) encode(into []byte) {
@@ -80,7 +79,8 @@ func parseHealthMessage(from []byte) (m healthMessage, ok bool) {
 		return m, false
 	}
 	m.reported = from[healthlane.ReportedAt] != 0
-	m.report = HealthReport{Health(from[healthlane.HealthAt]), Reason(from[healthlane.ReasonAt])}
-	m.time, m.source = int64(le.Uint64(from[healthlane.TimeAt:])), ipc.Source(le.Uint64(from[healthlane.SourceAt:]))
+	m.report = HealthReport{Health: Health(from[healthlane.HealthAt]), Reason: Reason(from[healthlane.ReasonAt])}
+	m.time = int64(le.Uint64(from[healthlane.TimeAt:]))
+	m.source = ipc.Source(le.Uint64(from[healthlane.SourceAt:]))
 	return m, m.report.valid()
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/samepage-ipc/samepage/internal/clock"
 	"github.com/samepage-ipc/samepage/internal/healthlane"
 	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/internal/argument"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
@@ -42,12 +43,15 @@ func (s *Subscriber) ClockHealth(key string) (r HealthReport, age time.Duration,
 // more than [HealthBacklog] unread reports, the oldest give way. A publisher's
 // end is reported by Recv, and not here.
 func (s *Subscriber) RecvHealth(ctx context.Context) (HealthUpdate, error) {
+	if ctx == nil {
+		return HealthUpdate{}, argument.ErrNilContext
+	}
 	for ctx.Err() == nil {
 		if update, err := s.TryRecvHealth(); !errors.Is(err, ipc.ErrEmpty) {
 			return update, err
 		}
 		select {
-		case <-s.health.lane.Ready():
+		case <-s.health.messages.Ready():
 		case <-s.health.collected:
 		case <-ctx.Done():
 		}
@@ -61,29 +65,30 @@ func (s *Subscriber) TryRecvHealth() (HealthUpdate, error) {
 	h := s.health
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if err := h.collect(); h.unread == 0 {
+	err := h.collect()
+	if h.unread == 0 {
 		return HealthUpdate{}, err
 	}
 	next := h.pop()
 	if h.unread > 0 {
 		h.wake()
 	}
-	return HealthUpdate{next.report, next.key, next.source, next.age(), next.missed}, nil
+	return HealthUpdate{HealthReport: next.report, Key: next.key, Source: next.source, Age: next.age(), Missed: next.missed}, nil
 }
 
 func (m healthMessage) age() time.Duration { return time.Duration(max(clock.Machine()-m.time, 0)) }
 
-// healthRing has room for the backlogs of 64 publishers.
-const healthRing = 64 * HealthBacklog
+// healthQueueCapacity has room for the backlogs of 64 publishers.
+const healthQueueCapacity = 64 * HealthBacklog
 
-// healthReceiver is a subscriber's end of the health lane. It has no goroutine:
-// whoever asks first moves what has come into both latest and backlog.
+// healthReceiver receives a subscriber's health reports. It has no goroutine: whichever call comes
+// first moves the messages that have arrived into both latest and backlog.
 type healthReceiver struct {
-	lane      *ipc.Subscriber
-	collected chan struct{} // wakes a RecvHealth whose report another call took off the lane
+	messages  *ipc.Subscriber
+	collected chan struct{} // wakes a RecvHealth whose report another call has collected
 
 	mu             sync.Mutex
-	latest         map[string]healthMessage
+	latest         map[string]healthMessage    // by key
 	backlog        [HealthBacklog]unreadReport // circular
 	oldest, unread int
 	missed         uint64
@@ -92,7 +97,7 @@ type healthReceiver struct {
 type unreadReport struct {
 	healthMessage
 	key    string
-	missed uint64
+	missed uint64 // the reports that gave way just before this one
 }
 
 func declareHealthReceiver(s *ipc.Session, keyExpr string) (*healthReceiver, error) {
@@ -100,31 +105,34 @@ func declareHealthReceiver(s *ipc.Session, keyExpr string) (*healthReceiver, err
 	if err != nil {
 		return nil, err
 	}
-	lane, err := s.DeclareSubscriber(keyExpr+healthlane.Suffix, ipc.SubscriberConfig{
-		Queue: ipc.Ring(healthRing), ExpectedEncoding: healthlane.Encoding,
+	messages, err := s.DeclareSubscriber(keyExpr+healthlane.Suffix, ipc.SubscriberConfig{
+		Queue:            ipc.Ring(healthQueueCapacity),
+		ExpectedEncoding: healthlane.Encoding,
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &healthReceiver{lane: lane, collected: make(chan struct{}, 1), latest: map[string]healthMessage{}}, nil
+	return &healthReceiver{messages: messages, collected: make(chan struct{}, 1), latest: map[string]healthMessage{}}, nil
 }
 
-// collect empties the lane, and returns the error that stopped it.
+// collect records the messages that have arrived, and returns the error that stopped it, which is
+// usually ErrEmpty. It needs the lock.
 func (h *healthReceiver) collect() error {
-	for range healthRing { // a flood must not keep the caller here
-		sample, err := h.lane.TryRecv()
+	for range healthQueueCapacity { // a flood must not keep the caller here
+		sample, err := h.messages.TryRecv()
 		if err != nil {
 			return err
 		}
 		if m, ok := parseHealthMessage(sample.Payload()); ok && sample.Encoding() == healthlane.Encoding {
-			h.note(strings.TrimSuffix(sample.Key(), healthlane.Suffix), m, reportsMissed(sample))
+			h.record(strings.TrimSuffix(sample.Key(), healthlane.Suffix), m, reportsMissed(sample))
 		}
 		sample.Release()
 	}
 	return ipc.ErrEmpty
 }
 
-// reportsMissed leaves out a publisher's first message, which is not a report.
+// reportsMissed returns how many reports were lost just before a message. It leaves out a publisher's
+// first message, which is not a report.
 func reportsMissed(s ipc.Sample) uint64 {
 	missed := s.Missed()
 	if missed > 0 && s.Sequence() == missed+1 {
@@ -133,7 +141,9 @@ func reportsMissed(s ipc.Sample) uint64 {
 	return missed
 }
 
-func (h *healthReceiver) note(key string, m healthMessage, missed uint64) {
+// record makes a message its key's latest unless it is older, and adds a report to the backlog. It
+// needs the lock.
+func (h *healthReceiver) record(key string, m healthMessage, missed uint64) {
 	// Two publishers' messages on one key can come in any order, so the one that
 	// voids a report is kept too.
 	if m.time >= h.latest[key].time {
@@ -147,15 +157,17 @@ func (h *healthReceiver) note(key string, m healthMessage, missed uint64) {
 		h.backlog[h.oldest].missed += dropped.missed + 1
 		h.missed++
 	}
-	h.backlog[(h.oldest+h.unread)%HealthBacklog] = unreadReport{m, key, missed}
+	h.backlog[(h.oldest+h.unread)%HealthBacklog] = unreadReport{healthMessage: m, key: key, missed: missed}
 	h.unread++
 	h.missed += missed
 	h.wake()
 }
 
+// pop removes the oldest unread report. It needs the lock.
 func (h *healthReceiver) pop() unreadReport {
 	r := h.backlog[h.oldest]
-	h.oldest, h.unread = (h.oldest+1)%HealthBacklog, h.unread-1
+	h.oldest = (h.oldest + 1) % HealthBacklog
+	h.unread--
 	return r
 }
 
@@ -166,9 +178,9 @@ func (h *healthReceiver) wake() {
 	}
 }
 
-// ended lets go of a publisher that has gone, whose unread messages would keep
-// its memory mapped. Its last report stays.
-func (h *healthReceiver) ended(end *ipc.EndError) {
+// publisherEnded collects the messages of a publisher that has gone, since unread ones would keep its
+// memory mapped. Its last report stays.
+func (h *healthReceiver) publisherEnded(end *ipc.EndError) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	_ = h.collect() // the next read meets the same error
@@ -177,7 +189,7 @@ func (h *healthReceiver) ended(end *ipc.EndError) {
 	}
 }
 
-func (h *healthReceiver) missedInAll() uint64 {
+func (h *healthReceiver) totalMissed() uint64 {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	_ = h.collect() // the count is still the best that is known
@@ -188,5 +200,5 @@ func (h *healthReceiver) close() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.unread = 0
-	return h.lane.Close()
+	return h.messages.Close()
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/samepage-ipc/samepage/ipc"
+	"github.com/samepage-ipc/samepage/ipc/internal/argument"
 )
 
 // MaxRank is the most axes that a tensor can have.
@@ -42,6 +43,8 @@ func (l Layout) String() string {
 // last, or 0 for an empty tensor. An invalid layout gives [ipc.ErrInvalid].
 func (l Layout) Span() (int, error) { return l.span() }
 
+// span is [Layout.Span] without the copy of the layout. It works outward from the innermost axis, and
+// refuses a stride that would overlap the axes within it.
 func (l *Layout) span() (int, error) {
 	if err := l.check(); err != nil || l.empty() {
 		return 0, err
@@ -57,40 +60,42 @@ func (l *Layout) span() (int, error) {
 			stride = l.Strides[axis]
 		}
 		if stride < span {
-			return 0, l.refuse("the stride of axis %d must reach the %d bytes that the axes within it cover", axis, span)
+			return 0, l.invalidf("the stride of axis %d must reach the %d bytes that the axes within it cover", axis, span)
 		}
 		high, added := bits.Mul64(uint64(l.Shape[axis]-1), uint64(stride))
 		if high != 0 || added > uint64(math.MaxInt64-span) {
-			return 0, l.refuse("%w: its size overflows 63 bits", ipc.ErrTooLarge)
+			return 0, l.invalidf("%w: its size overflows 63 bits", ipc.ErrTooLarge)
 		}
 		span += int64(added)
 	}
 	return int(span), nil
 }
 
+// check makes the checks of a layout that do not depend on the order of its axes.
 func (l *Layout) check() error {
 	switch {
 	case !l.DType.valid():
 		return l.DType.invalidError()
 	case len(l.Shape) > MaxRank:
-		return l.refuse("rank %d exceeds %d", len(l.Shape), MaxRank)
+		return argument.OverLimit(l.invalidf("rank %d exceeds %d", len(l.Shape), MaxRank))
 	case len(l.Strides) > 0 && len(l.Strides) != len(l.Shape):
-		return l.refuse("give one stride for each axis, or none")
+		return l.invalidf("give one stride for each axis, or none")
 	}
 	for axis, extent := range l.Shape {
 		if extent < 0 {
-			return l.refuse("the extent of axis %d is negative", axis)
+			return l.invalidf("the extent of axis %d is negative", axis)
 		}
 	}
 	for axis, stride := range l.Strides {
 		if size := l.DType.Size(); stride < 0 || stride%int64(size) != 0 {
-			return l.refuse("the stride of axis %d must be a nonnegative multiple of the element's %d bytes", axis, size)
+			return l.invalidf("the stride of axis %d must be a nonnegative multiple of the element's %d bytes", axis, size)
 		}
 	}
 	return nil
 }
 
-func (l *Layout) refuse(format string, args ...any) error {
+// invalidf formats an ErrInvalid that describes the layout.
+func (l *Layout) invalidf(format string, args ...any) error {
 	return fmt.Errorf("%w: layout %s: %w", ipc.ErrInvalid, l.String(), fmt.Errorf(format, args...))
 }
 
@@ -125,6 +130,7 @@ func (l Layout) Stride(axis int) int64 {
 	return l.packedStride(axis)
 }
 
+// packedStride returns the stride that an axis has in row-major order with no padding.
 func (l *Layout) packedStride(axis int) int64 {
 	return int64(l.DType.Size() * Layout{Shape: l.Shape[axis+1:]}.Len())
 }
@@ -146,25 +152,31 @@ func (l *Layout) packedFrom(first int) bool {
 // axes backs a layout's slices, so that handing one out allocates nothing.
 type axes struct{ shape, strides [MaxRank]int64 }
 
-// back points a layout's slices here.
-func (a *axes) back(l *Layout, rank int, strided bool) {
-	l.Shape, l.Strides = a.shape[:rank:rank], nil
+// attach points a layout's slices at the arrays.
+func (a *axes) attach(l *Layout, rank int, strided bool) {
+	l.Shape = a.shape[:rank:rank]
+	l.Strides = nil
 	if strided {
 		l.Strides = a.strides[:rank:rank]
 	}
 }
 
-// keep copies a valid layout.
-func (a *axes) keep(to, from *Layout) {
+// copyLayout copies a valid layout, with the arrays behind the copy's slices.
+func (a *axes) copyLayout(to, from *Layout) {
 	to.DType = from.DType
-	a.back(to, copy(a.shape[:], from.Shape), copy(a.strides[:], from.Strides) > 0)
+	rank := copy(a.shape[:], from.Shape)
+	strides := copy(a.strides[:], from.Strides)
+	a.attach(to, rank, strides > 0)
 }
 
 // set fills a tensor field by field. Here and on the rest of a tensor's path,
 // building a large struct and then copying it stalls the processor.
 func (t *Tensor) set(l *Layout, memory Memory, data []byte) {
-	t.DType, t.Shape, t.Strides, t.Memory = l.DType, l.Shape, l.Strides, memory
-	if memory.mapped() {
+	t.DType = l.DType
+	t.Shape = l.Shape
+	t.Strides = l.Strides
+	t.Memory = memory
+	if memory.hostVisible() {
 		t.Data = data
 	}
 }

@@ -16,12 +16,13 @@ type Loan struct {
 	generation uint64
 }
 
+// loanState is what the copies of a Loan share. It is reused for later loans.
 type loanState struct {
-	generation atomic.Uint64
-	channel    *channel // never changes once set, so a stale loan may read it
+	generation atomic.Uint64   // advances as the loan is used up
+	publisher  *publisherState // never changes once set, so a stale loan may read it
 	slot       ipc.Loan
 	span       int
-	place      place // in a pinned or device pool
+	location   location // in a pinned or device pool
 	axes       axes
 	layout     Layout
 	header     []byte // has its own copy of the layout, which the caller cannot alter
@@ -33,56 +34,63 @@ type loanState struct {
 // [ipc.ErrExhausted]. A layout that is invalid or breaks the publisher's contract
 // gives [ipc.ErrInvalid], and [ipc.ErrTooLarge] as well if it exceeds a slot.
 func (p *Publisher) Loan(l Layout) (Loan, error) {
-	span, err := p.admit(&l)
+	span, err := p.checkLoan(&l)
 	if err != nil {
 		return Loan{}, err
 	}
-	slot, err := p.channel.data.TryLoan(span)
+	slot, err := p.state.data.TryLoan(span)
 	if err != nil {
 		return Loan{}, err
 	}
-	return p.channel.lend(slot, &l, span), nil
+	return p.state.newLoan(slot, &l, span), nil
 }
 
 // WaitLoan is [Publisher.Loan], but waits for a slot until the context ends.
 func (p *Publisher) WaitLoan(ctx context.Context, l Layout) (Loan, error) {
-	span, err := p.admit(&l)
+	span, err := p.checkLoan(&l)
 	if err != nil {
 		return Loan{}, err
 	}
-	slot, err := p.channel.data.Loan(ctx, span)
+	slot, err := p.state.data.Loan(ctx, span)
 	if err != nil {
 		return Loan{}, err
 	}
-	return p.channel.lend(slot, &l, span), nil
+	return p.state.newLoan(slot, &l, span), nil
 }
 
-func (p *Publisher) admit(l *Layout) (span int, err error) {
-	if span, err = p.channel.config.admit(l); err != nil {
-		return 0, onKey(p.Key(), err)
+// checkLoan returns the span of a layout, or why no loan can be made for it. In a GPU pool it also
+// frees the slots that streams have just finished.
+func (p *Publisher) checkLoan(l *Layout) (span int, err error) {
+	span, err = p.state.config.checkLayout(l)
+	if err != nil {
+		return 0, withKey(p.Key(), err)
 	}
-	if pool := p.channel.gpu; pool != nil {
-		if _, fault := pool.sweep(nil); fault != nil { // which also frees what streams have just finished
-			return 0, onKey(p.Key(), fault)
+	if pool := p.state.gpu; pool != nil {
+		_, fault := pool.reclaim(nil)
+		if fault != nil {
+			return 0, withKey(p.Key(), fault)
 		}
 	}
-	return span, p.authority()
+	return span, p.checkNotTransferred()
 }
 
-func (c *channel) lend(slot ipc.Loan, l *Layout, span int) Loan {
-	s := c.loans.get()
-	if s.channel == nil {
-		s.channel = c
+// newLoan wraps a slot for a checked layout, and begins its header.
+func (ps *publisherState) newLoan(slot ipc.Loan, l *Layout, span int) Loan {
+	s := ps.loans.get()
+	if s.publisher == nil {
+		s.publisher = ps
 	}
-	if s.slot, s.span = slot, span; c.gpu != nil {
-		s.place = c.gpu.place(slot)
-		if c.config.Memory == Device {
+	s.slot = slot
+	s.span = span
+	if ps.gpu != nil {
+		s.location = ps.gpu.locationOf(slot)
+		if ps.config.Memory == Device {
 			slot.Truncate(0) // so that no tool takes it for the elements
 		}
 	}
-	s.axes.keep(&s.layout, l)
-	s.header = beginHeader(&s.buffer, l, c.config.Memory, c.config.Clock)
-	return Loan{s, s.generation.Load()}
+	s.axes.copyLayout(&s.layout, l)
+	s.header = beginHeader(&s.buffer, l, ps.config.Memory, ps.config.Clock)
+	return Loan{state: s, generation: s.generation.Load()}
 }
 
 // Tensor returns the memory to fill, which is not zeroed, and is aligned to 64
@@ -92,18 +100,19 @@ func (l Loan) Tensor() (t Tensor) {
 		panic("tensor: use of a Loan that has been emitted or discarded, or was never taken")
 	}
 	s := l.state
-	t.set(&s.layout, s.channel.config.Memory, s.slot.Bytes())
-	if pool := s.channel.gpu; t.Memory == Device {
-		t.DevicePtr = pool.address(&s.place)
-	} else if t.Memory == Pinned { // the registered mapping, even where loans get aliases
-		t.Data = pool.host[s.place.offset:][:s.span:s.span]
+	t.set(&s.layout, s.publisher.config.Memory, s.slot.Bytes())
+	switch t.Memory {
+	case Device:
+		t.DevicePtr = s.publisher.gpu.address(&s.location)
+	case Pinned: // streams need the registered mapping, even where loans get aliases
+		t.Data = s.publisher.gpu.host[s.location.offset:][:s.span:s.span]
 	}
 	return t
 }
 
 // Discard gives the slot back. On a stale loan it does nothing, so it can be deferred.
 func (l Loan) Discard() {
-	if l.consume() {
+	if consumed := l.consume(); consumed {
 		l.state.discard()
 	}
 }
@@ -120,11 +129,11 @@ func (l Loan) consume() bool {
 	return l.state != nil && l.state.generation.CompareAndSwap(l.generation, l.generation+1)
 }
 
-func (s *loanState) recycle() { s.channel.loans.put(s) }
+func (s *loanState) recycle() { s.publisher.loans.put(s) }
 
 func (l Loan) staleError() error {
 	if l.state == nil {
 		return invalidf("%w: the zero Loan was never taken", ipc.ErrStale)
 	}
-	return onKey(l.state.channel.key, fmt.Errorf("%w: it has been emitted or discarded already; take a new one", ipc.ErrStale))
+	return withKey(l.state.publisher.key, fmt.Errorf("%w: it has been emitted or discarded already; take a new one", ipc.ErrStale))
 }

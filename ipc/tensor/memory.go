@@ -23,28 +23,29 @@ func (m Memory) String() string {
 	return nameOf("Memory", uint32(m), "host", "pinned", "device", "managed")
 }
 
-// mapped reports whether the elements are in a Tensor's Data.
-func (m Memory) mapped() bool { return m == Host || m == Pinned }
+// hostVisible reports whether the elements are in a Tensor's Data.
+func (m Memory) hostVisible() bool { return m == Host || m == Pinned }
 
 // Stream is a CUDA stream of a device's primary context, or 0 for the host.
 // CUDA's default stream is therefore cuda.DefaultStream, and not 0.
 type Stream uintptr
 
-// admits returns why elements in m cannot be ordered on a stream.
-func (m Memory) admits(s Stream) error {
+// checkStream returns why work on elements in m cannot be ordered on a stream, or nil.
+func (m Memory) checkStream(s Stream) error {
 	switch {
 	case m > Managed:
 		return invalidf("%v is not a kind of memory", m)
 	case m == Host && s != 0:
 		return invalidf("host memory takes stream 0, not %#x", uintptr(s))
-	case !m.mapped() && s == 0:
+	case !m.hostVisible() && s == 0:
 		return invalidf("%v memory needs a stream other than 0; CUDA's default one is cuda.DefaultStream, or 1", m)
 	}
 	return nil
 }
 
-// onGPU asks the driver for something that memory m needs.
-func onGPU[T any](m Memory, ask func(gpu.Driver) (T, error)) (answer T, err error) {
+// withDriver loads the driver and calls ask. If there is no suitable GPU, the error says that memory m
+// needs one.
+func withDriver[T any](m Memory, ask func(gpu.Driver) (T, error)) (answer T, err error) {
 	driver, err := gpu.Load()
 	if err == nil {
 		answer, err = ask(driver)

@@ -13,7 +13,7 @@ type Time struct {
 	Nanos int64
 }
 
-// Flags are the producer's verdict on a tensor's content. Other bits are refused.
+// Flags are the producer's assessment of a tensor's content. Other bits are refused.
 type Flags uint32
 
 // The flags.
@@ -29,6 +29,7 @@ func (f Flags) String() string {
 	return nameOf("Flags", uint32(f), "none", "invalid", "degraded", "invalid|degraded")
 }
 
+// nameOf returns the name of an enumerated value, or its type and number if it has none.
 func nameOf(kind string, value uint32, names ...string) string {
 	if int(value) < len(names) {
 		return names[value]

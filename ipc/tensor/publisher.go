@@ -14,23 +14,24 @@ import (
 
 // Publisher lends the slots of its pool, and emits them as tensors on one key.
 type Publisher struct {
-	channel     *channel
+	state       *publisherState
 	transferred atomic.Bool
 }
 
-// channel is what [Publisher.Transfer] hands on.
-type channel struct {
-	key    string
-	config PublisherConfig
-	data   *ipc.Publisher
-	health *healthSender // nil without ClockHealth
-	gpu    *gpuPool      // nil for host memory
-	closed atomic.Bool   // kept only with that
-	loans  spares[loanState]
+// publisherState is all of a publisher but its handle, so that [Publisher.Transfer] can give it to
+// another.
+type publisherState struct {
+	key           string
+	config        PublisherConfig
+	data          *ipc.Publisher
+	health        *healthSender // nil without ClockHealth
+	gpu           *gpuPool      // nil for host memory
+	syncedAtClose atomic.Bool   // used only with gpu
+	loans         freeList[loanState]
 }
 
-// maxStock bounds the loans' state that is made ahead of need.
-const maxStock = 1024
+// maxPreallocatedLoans bounds how many loans have their state made ahead of need.
+const maxPreallocatedLoans = 1024
 
 // DeclarePublisher returns a publisher for a key without wildcards. Its whole
 // pool is allocated and touched now.
@@ -43,50 +44,59 @@ func DeclarePublisher(s *ipc.Session, key string, cfg PublisherConfig) (*Publish
 		return nil, invalidf("a tensor publisher needs one concrete key: %w", err)
 	}
 	if err := cfg.check(); err != nil {
-		return nil, onKey(key, err)
+		return nil, withKey(key, err)
 	}
-	cfg.Slots, cfg.MaxShape = cmp.Or(cfg.Slots, defaultSlots), slices.Clone(cfg.MaxShape)
-	c := &channel{key: key, config: cfg}
+	cfg.Slots = cmp.Or(cfg.Slots, defaultSlots)
+	cfg.MaxShape = slices.Clone(cfg.MaxShape)
+	ps := &publisherState{key: key, config: cfg}
 	plain := ipc.PublisherConfig{Slots: cfg.Slots, SlotBytes: cfg.SlotBytes, Encoding: Encoding, Timestamps: true}
 	if cfg.Memory == Host {
-		c.data, err = s.DeclarePublisher(key, plain)
+		ps.data, err = s.DeclarePublisher(key, plain)
 	} else {
-		c.data, c.gpu, err = declareOnGPU(s, key, &cfg, plain)
+		ps.data, ps.gpu, err = declareOnGPU(s, key, &cfg, plain)
 	}
 	if err != nil {
 		return nil, err
 	}
-	// Even a publisher that never reports has to void its predecessor's report.
-	health, err := declareHealthSender(s, key, c.data.Source())
-	if err == nil && cfg.ClockHealth {
-		c.health = health
-	} else if err == nil {
-		err = health.close()
+	if err := ps.startHealth(s); err != nil {
+		return nil, errors.Join(err, ps.data.Close())
 	}
+	ps.loans.preallocate(min(cfg.Slots, maxPreallocatedLoans))
+	return &Publisher{state: ps}, nil
+}
+
+// startHealth voids the health report of the key's previous publisher, which even one that never
+// reports has to do. It keeps the sender only with ClockHealth.
+func (ps *publisherState) startHealth(s *ipc.Session) error {
+	health, err := declareHealthSender(s, ps.key, ps.data.Source())
 	if err != nil {
-		return nil, errors.Join(err, c.data.Close())
+		return err
 	}
-	c.loans.stock(min(cfg.Slots, maxStock))
-	return &Publisher{channel: c}, nil
+	if !ps.config.ClockHealth {
+		return health.close()
+	}
+	ps.health = health
+	return nil
 }
 
 // Key returns the publisher's key.
-func (p *Publisher) Key() string { return p.channel.key }
+func (p *Publisher) Key() string { return p.state.key }
 
 // Source returns what [Sample.Source] gives for this publisher's tensors.
-func (p *Publisher) Source() ipc.Source { return p.channel.data.Source() }
+func (p *Publisher) Source() ipc.Source { return p.state.data.Source() }
 
 // Transfer moves the stream, with its outstanding loans, to a new handle.
 // Subscribers see no change. The old handle then returns [ipc.ErrClosed], and
 // closing it does nothing.
 func (p *Publisher) Transfer() *Publisher {
-	next := &Publisher{channel: p.channel}
+	next := &Publisher{state: p.state}
 	next.transferred.Store(p.transferred.Swap(true))
 	return next
 }
 
-// authority returns an error if the handle no longer speaks for its channel.
-func (p *Publisher) authority() error {
+// checkNotTransferred returns an error if the handle has given up its state. The error is made
+// elsewhere, so that this inlines.
+func (p *Publisher) checkNotTransferred() error {
 	if p.transferred.Load() {
 		return p.transferredError()
 	}
@@ -102,10 +112,10 @@ func (p *Publisher) CaptureTime(nanos int64) (Time, error) {
 	if err := p.UpdateConnections(); errors.Is(err, ipc.ErrClosed) {
 		return Time{}, err
 	}
-	if p.channel.config.Clock == "" {
-		return Time{}, onKey(p.Key(), errNoClock)
+	if p.state.config.Clock == "" {
+		return Time{}, withKey(p.Key(), errNoClock)
 	}
-	return Time{p.channel.config.Clock, nanos}, nil
+	return Time{Clock: p.state.config.Clock, Nanos: nanos}, nil
 }
 
 // UpdateConnections catches up with subscribers that have come and gone, and
@@ -115,30 +125,30 @@ func (p *Publisher) UpdateConnections() error { return p.WaitSubscribers(context
 
 // WaitSubscribers waits until at least n subscribers match.
 func (p *Publisher) WaitSubscribers(ctx context.Context, n int) error {
-	if err := p.authority(); err != nil {
+	if err := p.checkNotTransferred(); err != nil {
 		return err
 	}
-	return p.channel.data.WaitSubscribers(ctx, n)
+	return p.state.data.WaitSubscribers(ctx, n)
 }
 
 // HasSubscribers reports whether any subscriber matches. It is false once the
 // handle is closed or transferred.
 func (p *Publisher) HasSubscribers() bool {
-	return !p.transferred.Load() && p.channel.data.HasSubscribers()
+	return !p.transferred.Load() && p.state.data.HasSubscribers()
 }
 
 // Stats returns the counts for tensors, in which health reports have no part.
-func (p *Publisher) Stats() ipc.PublisherStats { return p.channel.data.Stats() }
+func (p *Publisher) Stats() ipc.PublisherStats { return p.state.data.Stats() }
 
 // End closes the publisher and marks the end of its stream, which subscribers see
 // after its last tensor. It takes no room in a queue, and waits for no subscriber,
 // though see [Publisher.Sync]. If the publisher was closed already, no end was marked
 // and the error is [ipc.ErrClosed].
 func (p *Publisher) End() error {
-	if err := p.authority(); err != nil {
+	if err := p.checkNotTransferred(); err != nil {
 		return err
 	}
-	return errors.Join(p.channel.health.close(), p.channel.data.End(), p.channel.syncAtClose())
+	return errors.Join(p.state.health.close(), p.state.data.End(), p.state.syncAtClose())
 }
 
 // Close closes the publisher without marking an end. What it has emitted is
@@ -148,5 +158,5 @@ func (p *Publisher) Close() error {
 	if p.transferred.Load() {
 		return nil
 	}
-	return errors.Join(p.channel.health.close(), p.channel.data.Close(), p.channel.syncAtClose())
+	return errors.Join(p.state.health.close(), p.state.data.Close(), p.state.syncAtClose())
 }

@@ -7,10 +7,10 @@ import (
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
-// retryList keeps samples that were received while their pool's fences could not be
-// mapped. It has one for each goroutine that met that at once.
+// retryList keeps the samples that were received while their pool's fences could not be mapped, for
+// the next receives to try again. It holds at most one for each goroutine that receives.
 type retryList struct {
-	waiting atomic.Bool
+	waiting atomic.Bool // there are samples; it spares every other receive the lock
 	mu      sync.Mutex
 	samples []ipc.Sample
 	closed  bool
@@ -33,8 +33,10 @@ func (r *retryList) take() (sample ipc.Sample, ok bool) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if ok = len(r.samples) > 0; ok {
-		sample, r.samples = r.samples[0], r.samples[1:]
+	ok = len(r.samples) > 0
+	if ok {
+		sample = r.samples[0]
+		r.samples = r.samples[1:]
 	}
 	r.waiting.Store(len(r.samples) > 0)
 	return sample, ok
@@ -44,5 +46,6 @@ func (r *retryList) close() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	ipc.ReleaseAll(r.samples)
-	r.samples, r.closed = nil, true
+	r.samples = nil
+	r.closed = true
 }

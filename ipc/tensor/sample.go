@@ -16,25 +16,32 @@ type Sample struct {
 	raw        ipc.Sample
 	state      *sampleState
 	generation uint64
-	fence      fence.Fence
+	fence      fence.Fence // a copy of the state's, so that Err works after the release
 }
 
+// sampleState is what the copies of a Sample share. It is reused for later samples.
 type sampleState struct {
 	header
-	onStreams
+	gpuSampleState
 	raw        ipc.Sample
-	generation atomic.Uint64
-	home       *spares[sampleState]
+	generation atomic.Uint64 // advances as the handle is released
+	freeList   *freeList[sampleState]
 }
 
-func (s *Sample) hold(raw ipc.Sample, state *sampleState, home *spares[sampleState]) {
-	state.home, state.raw, state.fence = home, raw, s.fence
-	s.raw, s.state, s.generation = raw, state, state.generation.Load()
+// bind makes s, whose fence is set already, the handle on a plain sample and its decoded state.
+func (s *Sample) bind(raw ipc.Sample, state *sampleState, from *freeList[sampleState]) {
+	state.freeList = from
+	state.raw = raw
+	state.fence = s.fence
+	s.raw = raw
+	s.state = state
+	s.generation = state.generation.Load()
 }
 
 func (s *Sample) stale() bool { return s.state == nil || s.state.generation.Load() != s.generation }
 
-func (s *Sample) live() *sampleState {
+// liveState returns the sample's state, and panics if the sample is stale.
+func (s *Sample) liveState() *sampleState {
 	if s.stale() {
 		panic("tensor: use of a Sample that has been released, or was never received; call Retain to keep one")
 	}
@@ -57,35 +64,38 @@ func (s Sample) Source() ipc.Source { return s.raw.Source() }
 // Wait for it, Tensor waits as Sync does; call Sync first to bound that. An abandoned
 // tensor has no Data.
 func (s Sample) Tensor() (t Tensor) {
-	state := s.live()
+	state := s.liveState()
 	t.set(&state.layout, state.memory, s.raw.Payload())
 	switch t.Memory {
 	case Device:
 		if _, err := state.view.deviceFor(0); err == nil {
-			t.DevicePtr = state.view.memory.Address + uintptr(state.place.offset)
+			t.DevicePtr = state.view.memory.Address + uintptr(state.location.offset)
 		}
 	case Pinned:
-		t.Data = s.pinned()
+		t.Data = s.pinnedData()
 	}
 	return t
 }
 
-// pinned returns the registered mapping of the elements, even where samples get aliases.
-func (s *Sample) pinned() []byte {
+// pinnedData returns the elements of a pinned tensor, or nil if it is abandoned. It waits for them
+// unless a stream does. They are in the registered mapping, even where samples get aliases.
+func (s *Sample) pinnedData() []byte {
 	state := s.state
-	if !state.hasReaders() && s.Sync(context.Background()) != nil {
-		return nil
+	if !state.hasReaders() {
+		if err := s.Sync(context.Background()); err != nil {
+			return nil
+		}
 	}
-	return state.view.host[state.place.offset:][:state.span:state.span]
+	return state.view.host[state.location.offset:][:state.span:state.span]
 }
 
 // Layout returns the tensor's layout, and never waits. It is valid until Release.
-func (s Sample) Layout() Layout { return s.live().layout }
+func (s Sample) Layout() Layout { return s.liveState().layout }
 
 // Device returns this process's number for the GPU that has the elements, or -1
 // if they are in host or pinned memory, or this process cannot see that GPU.
 func (s Sample) Device() int {
-	if state := s.live(); state.memory == Device {
+	if state := s.liveState(); state.memory == Device {
 		if driver, err := gpu.Load(); err == nil {
 			return driver.Ordinal(state.view.uuid)
 		}
@@ -95,7 +105,7 @@ func (s Sample) Device() int {
 
 // Metadata returns what came with the tensor. The result outlives Release.
 func (s Sample) Metadata() (md Metadata) {
-	md.set(&s.live().header, s.raw)
+	md.set(&s.liveState().header, s.raw)
 	return md
 }
 
@@ -105,11 +115,12 @@ func (s Sample) Missed() uint64 { return s.raw.Missed() }
 
 // Retain returns a second handle on the sample, to be released on its own.
 func (s Sample) Retain() Sample {
-	original := s.live()
-	state := original.home.get()
-	state.header, state.view = original.header, original.view
-	state.axes.keep(&state.layout, &original.layout)
-	s.hold(s.raw.Retain(), state, original.home)
+	original := s.liveState()
+	state := original.freeList.get()
+	state.header = original.header
+	state.view = original.view
+	state.axes.copyLayout(&state.layout, &original.layout)
+	s.bind(s.raw.Retain(), state, original.freeList)
 	return s
 }
 
@@ -117,16 +128,21 @@ func (s Sample) Retain() Sample {
 // [Sample.ReleaseAfter] would for each stream that was made to [Sample.Wait]. On a
 // stale sample it does nothing.
 func (s Sample) Release() {
-	switch {
-	case s.state == nil || !s.state.generation.CompareAndSwap(s.generation, s.generation+1):
-	case s.state.memory == Host:
-		s.state.giveBack()
-	default:
+	if s.state == nil {
+		return
+	}
+	if won := s.state.generation.CompareAndSwap(s.generation, s.generation+1); !won {
+		return
+	}
+	if s.state.memory == Host {
+		s.state.release()
+	} else {
 		s.state.releaseAfterReaders()
 	}
 }
 
-func (s *sampleState) giveBack() {
+// release gives the slot back to its publisher, and recycles the state.
+func (s *sampleState) release() {
 	s.raw.Release()
-	s.home.put(s)
+	s.freeList.put(s)
 }

@@ -40,7 +40,7 @@ func DTypeOf[T Element]() DType {
 // The slice is the tensor's own memory: a sample's is read-only.
 func Elements[T Element](t Tensor) ([]T, error) {
 	if dtype := DTypeOf[T](); t.DType != dtype {
-		return nil, t.refuse("its elements cannot be viewed as %v", dtype)
+		return nil, t.invalidf("its elements cannot be viewed as %v", dtype)
 	}
 	data, err := t.packedBytes()
 	if len(data) == 0 {
@@ -49,7 +49,7 @@ func Elements[T Element](t Tensor) ([]T, error) {
 	first := unsafe.Pointer(&data[0])
 	var element T
 	if alignment := unsafe.Alignof(element); uintptr(first)%alignment != 0 {
-		return nil, t.refuse("its Data is not aligned to %d bytes", alignment)
+		return nil, t.invalidf("its Data is not aligned to %d bytes", alignment)
 	}
 	return unsafe.Slice((*T)(first), len(data)/int(unsafe.Sizeof(element))), nil
 }
@@ -63,7 +63,7 @@ func FromSlice[T Element](elements []T, shape ...int64) (Tensor, error) {
 		return Tensor{}, err
 	}
 	if l.Len() != len(elements) {
-		return Tensor{}, l.refuse("it has %d elements, and the slice %d", l.Len(), len(elements))
+		return Tensor{}, l.invalidf("it has %d elements, and the slice %d", l.Len(), len(elements))
 	}
 	return Tensor{Layout: l, Data: unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(elements))), span)}, nil
 }
@@ -87,7 +87,8 @@ func RGBA(t Tensor) (*image.RGBA, error) {
 	return (*image.RGBA)(&picture), nil
 }
 
-// pixels returns the fields that every image type has.
+// pixels views the tensor as an image with that many channels. It returns an image.Gray for any
+// number, since every image type has the same fields.
 func (t *Tensor) pixels(channels int64) (image.Gray, error) {
 	data, err := t.bytes()
 	if err != nil {
@@ -95,10 +96,10 @@ func (t *Tensor) pixels(channels int64) (image.Gray, error) {
 	}
 	rank := len(t.Shape)
 	if shaped := rank == 3 && t.Shape[2] == channels || rank == 2 && channels == 1; !shaped || t.DType != Uint8 {
-		return image.Gray{}, t.refuse("this image needs uint8[height width %d]", channels)
+		return image.Gray{}, t.invalidf("this image needs uint8[height width %d]", channels)
 	}
 	if !t.packedFrom(1) {
-		return image.Gray{}, t.refuse("an image's rows may be padded, but the pixels of a row must be contiguous")
+		return image.Gray{}, t.invalidf("an image's rows may be padded, but the pixels of a row must be contiguous")
 	}
 	stride := t.Stride(0)
 	if t.Shape[0] <= 1 || t.empty() { // then any stride is valid, but not for package image
@@ -113,18 +114,19 @@ func (t *Tensor) bytes() ([]byte, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case !t.Memory.mapped():
-		return nil, t.refuse("its elements are in %v memory, which the host cannot view", t.Memory)
+	case !t.Memory.hostVisible():
+		return nil, t.invalidf("its elements are in %v memory, which the host cannot view", t.Memory)
 	case len(t.Data) < span:
-		return nil, t.refuse("it spans %d bytes, and Data has %d", span, len(t.Data))
+		return nil, t.invalidf("it spans %d bytes, and Data has %d", span, len(t.Data))
 	}
 	return t.Data[:span:span], nil
 }
 
+// packedBytes is bytes for a tensor that must be contiguous.
 func (t *Tensor) packedBytes() ([]byte, error) {
 	data, err := t.bytes()
 	if err == nil && !t.Contiguous() {
-		return nil, t.refuse("it is not contiguous in row-major order; go through its Data by its Strides")
+		return nil, t.invalidf("it is not contiguous in row-major order; go through its Data by its Strides")
 	}
 	return data, err
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/tensor/internal/gpu"
 )
 
-// These are from NVIDIA's cuda.h. The tests' driver is compiled against that
-// header, and refuses a symbol, flag or field that differs from it.
+// The functions, constants and structs in this file are from NVIDIA's cuda.h. The tests' driver
+// is compiled against that header, and refuses a symbol, flag or field that differs from it.
 
 // function is one of the driver's, which all return a CUresult.
 type function struct {
@@ -16,6 +16,7 @@ type function struct {
 	address uintptr
 }
 
+// functions is every function that has been declared, for open to find in the library.
 var functions []*function
 
 func declare(symbol string) *function {

@@ -23,7 +23,7 @@ type Error struct {
 
 func (e *Error) Error() string { return fmt.Sprintf("%s: %s (%s)", e.Call, e.Text, e.Name) }
 
-// Is serves [errors.Is].
+// Is reports whether the code means the target, for [errors.Is].
 func (e *Error) Is(target error) bool {
 	switch e.Code {
 	case errorOutOfMemory:
@@ -34,9 +34,10 @@ func (e *Error) Is(target error) bool {
 	return false
 }
 
-// caller makes calls from one thread. Whatever the driver is given a pointer to lies
-// in it: it is on the heap, where nothing moves, and is reused, so calls allocate nothing.
-type caller struct {
+// callFrame is the memory for a series of calls to the driver from one thread. Whatever the driver is
+// given a pointer to lies in it: it is on the heap, where nothing moves, and is reused, so calls
+// allocate nothing.
+type callFrame struct {
 	args        [5]uintptr
 	results     [5]uintptr
 	text        *byte
@@ -49,69 +50,77 @@ type caller struct {
 	values     [5]uintptr
 }
 
-var callers = sync.Pool{New: func() any { return new(caller) }}
+var callFrames = sync.Pool{New: func() any { return new(callFrame) }}
 
-// begin holds the goroutine to its thread until end.
-func begin() *caller {
+// beginCalls returns a frame, and holds the goroutine to its thread until the frame's end.
+func beginCalls() *callFrame {
 	runtime.LockOSThread()
-	return callers.Get().(*caller)
+	return callFrames.Get().(*callFrame)
 }
 
 // push makes a context current until end. It also lifts the rule by which one
 // thread's call spoils a graph that another is capturing.
-func (c *caller) push(context uintptr) error {
+func (c *callFrame) push(context uintptr) error {
 	if err := c.call(cuCtxPushCurrent, context); err != nil {
 		return err
 	}
-	c.pushed, c.captureMode = true, captureRelaxed
+	c.pushed = true
+	c.captureMode = captureRelaxed
 	c.exchangeCaptureMode()
 	return nil
 }
 
-func (c *caller) exchangeCaptureMode() {
-	c.raw(cuThreadExchangeStreamCaptureMode, at(&c.captureMode)) // fails only for a bad mode
+func (c *callFrame) exchangeCaptureMode() {
+	c.raw(cuThreadExchangeStreamCaptureMode, addressOf(&c.captureMode)) // fails only for a bad mode
 }
 
-func (c *caller) end() {
+// end restores the thread's context, and gives up the frame and the thread.
+func (c *callFrame) end() {
 	if c.pushed {
 		c.pushed = false
 		c.exchangeCaptureMode()
 		c.raw(cuCtxPopCurrent, c.result(0)) // fails only if there is none
 	}
-	callers.Put(c)
+	callFrames.Put(c)
 	runtime.UnlockOSThread()
 }
 
-// at is for a caller's fields, and for memory that is mapped or pinned.
-func at[T any](p *T) uintptr { return uintptr(unsafe.Pointer(p)) }
+// addressOf returns a pointer as the driver takes it. It is only for a frame's fields, and for memory
+// that is mapped or pinned.
+func addressOf[T any](p *T) uintptr { return uintptr(unsafe.Pointer(p)) }
 
 // result clears the ith result, which may be narrower than its word, and returns its address.
-func (c *caller) result(i int) uintptr {
+func (c *callFrame) result(i int) uintptr {
 	c.results[i] = 0
-	return at(&c.results[i])
+	return addressOf(&c.results[i])
 }
 
-func (c *caller) raw(f *function, args ...uintptr) int {
-	code, _, _ := purego.SyscallN(f.address, c.args[:copy(c.args[:], args)]...)
+// raw calls a function of the driver, and returns its CUresult.
+func (c *callFrame) raw(f *function, args ...uintptr) int {
+	n := copy(c.args[:], args) // so that args does not escape
+	code, _, _ := purego.SyscallN(f.address, c.args[:n]...)
 	return int(int32(code))
 }
 
-func (c *caller) call(f *function, args ...uintptr) error {
+// call is raw with a failure as an [*Error].
+func (c *callFrame) call(f *function, args ...uintptr) error {
 	if code := c.raw(f, args...); code != 0 {
-		return &Error{f.symbol, code, c.describe(cuGetErrorName, code), c.describe(cuGetErrorString, code)}
+		return &Error{Call: f.symbol, Code: code, Name: c.describe(cuGetErrorName, code), Text: c.describe(cuGetErrorString, code)}
 	}
 	return nil
 }
 
 // get calls a function whose first parameter points at its result.
-func (c *caller) get(f *function, args ...uintptr) (uintptr, error) {
+func (c *callFrame) get(f *function, args ...uintptr) (uintptr, error) {
 	all := [len(c.args)]uintptr{c.result(0)}
-	err := c.call(f, all[:1+copy(all[1:], args)]...)
+	n := 1 + copy(all[1:], args)
+	err := c.call(f, all[:n]...)
 	return c.results[0], err
 }
 
-func (c *caller) describe(f *function, code int) string {
-	if c.raw(f, uintptr(code), at(&c.text)) != 0 {
+// describe returns the name or the text of a CUresult, whichever f gives.
+func (c *callFrame) describe(f *function, code int) string {
+	if failed := c.raw(f, uintptr(code), addressOf(&c.text)); failed != 0 {
 		return fmt.Sprint("error ", code)
 	}
 	return unix.BytePtrToString(c.text)

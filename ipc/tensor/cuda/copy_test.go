@@ -116,7 +116,7 @@ func TestEmitCopyRefusals(t *testing.T) {
 			}
 			if pool == tensor.Device {
 				for _, r := range []refusal{{source: hostFrame(tensor.Host, 1)}, {source: hostFrame(tensor.Pinned, 1)}, {source: managed, stream: f.stream}} {
-					is(t, errOf(pub.EmitCopy(f.ctx, r.source, r.stream, plain)), errors.ErrUnsupported)
+					is(t, testkit.ErrOf(pub.EmitCopy(f.ctx, r.source, r.stream, plain)), errors.ErrUnsupported)
 					refusals = append(refusals, refusal{r.source, r.stream, fmt.Sprintf("not from %v memory", r.source.Memory)})
 				}
 			} else {
@@ -136,7 +136,7 @@ func TestEmitCopyRefusals(t *testing.T) {
 			testkit.Must(pub.EmitCopy(f.ctx, good, f.stream, plain))
 			ok(t, pub.Sync(f.ctx))
 			for _, r := range refusals {
-				err := errOf(pub.EmitCopy(f.ctx, r.source, r.stream, plain))
+				err := testkit.ErrOf(pub.EmitCopy(f.ctx, r.source, r.stream, plain))
 				is(t, err, ipc.ErrInvalid)
 				testkit.Mentions(t, err, key, r.cause)
 			}

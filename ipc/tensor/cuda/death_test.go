@@ -66,7 +66,7 @@ func TestADeadProducerHoldsUpNoStream(t *testing.T) {
 				f.read(f.stream, whole)
 				testkit.Equal(f, "word", f.wordAt(f.stream, f.scratch), 1)
 				ok(f, whole.Err())
-				is(f, errOf(sub.Recv(f.ctx)), ipc.ErrDisconnected)
+				is(f, testkit.ErrOf(sub.Recv(f.ctx)), ipc.ErrDisconnected)
 			})
 		})
 	}
@@ -90,7 +90,7 @@ func TestAPoolFirstMappedAfterItsProducerDied(t *testing.T) {
 	// The verdicts outlast the pool, which goes with the subscriber still open.
 	whole.Release()
 	torn.Release()
-	is(t, errOf(sub.Recv(f.ctx)), ipc.ErrDisconnected)
+	is(t, testkit.ErrOf(sub.Recv(f.ctx)), ipc.ErrDisconnected)
 	testkit.Eventually(t, func() bool { return taken() < largeSlot/2 })
 	ok(t, whole.Err())
 	is(t, torn.Err(), tensor.ErrAbandoned)
@@ -108,7 +108,7 @@ func TestClosingWaitsForTheLastWriteSoThatTheProducerMayExit(t *testing.T) {
 				ok(f, sample.Err())
 				f.read(f.stream, sample)
 				testkit.Equal(f, "word", f.wordAt(f.stream, f.scratch), 9)
-				is(f, errOf(sub.Recv(f.ctx)), end)
+				is(f, testkit.ErrOf(sub.Recv(f.ctx)), end)
 			})
 		})
 	}
@@ -190,7 +190,7 @@ func TestADeadConsumerGivesBackItsSlots(t *testing.T) {
 		t.Errorf("the pool takes only %d bytes", taken())
 	}
 	resident := make([]byte, largeSlot/os.Getpagesize())
-	tool := testkit.Must(f.session.DeclareSubscriber(key, ipc.SubscriberConfig{}))
+	tool := f.domain.SubscriberIn(f.session, key, ipc.SubscriberConfig{})
 	consumer.Kill()
 	f.emit(pub, 3)
 	raw := testkit.Must(tool.Recv(f.ctx))

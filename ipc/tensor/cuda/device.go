@@ -37,7 +37,9 @@ func Open(ordinal int) (Device, error) {
 func (g Device) UUID() string { return g.d.uuid.String() }
 
 // Do runs f on one thread, with the device's primary context current.
-func (g Device) Do(f func() error) error { return g.d.within(func(*caller) error { return f() }) }
+func (g Device) Do(f func() error) error {
+	return g.d.withContext(func(*callFrame) error { return f() })
+}
 
 // NewStream returns a stream that does not wait for the default one.
 func (g Device) NewStream() (tensor.Stream, error) {
@@ -71,7 +73,7 @@ func (g Device) Free(address uintptr) error { return g.d.call(cuMemFree, address
 
 // FreeBytes returns how much of the GPU's memory no process is using.
 func (g Device) FreeBytes() (free int, err error) {
-	err = g.d.within(func(c *caller) error {
+	err = g.d.withContext(func(c *callFrame) error {
 		err := c.call(cuMemGetInfo, c.result(0), c.result(1))
 		free = int(c.results[0])
 		return err
@@ -87,7 +89,7 @@ func (g Device) Copy(s tensor.Stream, to, from uintptr, size int) error {
 // Address returns where a tensor in any memory but Host starts, for streams.
 func Address(t tensor.Tensor) uintptr {
 	if t.Memory == tensor.Pinned && len(t.Data) > 0 {
-		return at(&t.Data[0])
+		return addressOf(&t.Data[0])
 	}
 	return t.DevicePtr
 }
@@ -107,12 +109,13 @@ func (g Device) Download(s tensor.Stream, to []byte, from uintptr) error {
 	return g.transfer(s, to, func(host uintptr) error { return g.Copy(s, host, from, len(to)) })
 }
 
+// transfer runs a copy to or from Go memory, which stays pinned until the stream has finished.
 func (g Device) transfer(s tensor.Stream, host []byte, enqueue func(host uintptr) error) (err error) {
 	if len(host) > 0 {
 		var pinner runtime.Pinner
 		pinner.Pin(&host[0])
 		defer pinner.Unpin()
-		err = enqueue(at(&host[0]))
+		err = enqueue(addressOf(&host[0]))
 	}
 	return errors.Join(err, g.Synchronize(s))
 }

@@ -52,7 +52,7 @@ func TestASubscriberWithNoGPU(t *testing.T) {
 
 func TestAToolSeesADeviceTensorsMetadataAndNoElements(t *testing.T) {
 	f := newFixture(t)
-	tool := testkit.Must(f.session.DeclareSubscriber(key, ipc.SubscriberConfig{}))
+	tool := f.domain.SubscriberIn(f.session, key, ipc.SubscriberConfig{})
 	f.emit(f.publisher(tensor.Device, 1), 4)
 	raw := testkit.Must(tool.Recv(f.ctx))
 	defer raw.Release()
@@ -60,8 +60,8 @@ func TestAToolSeesADeviceTensorsMetadataAndNoElements(t *testing.T) {
 	got, md, err := tensor.Decode(raw)
 	ok(t, err)
 	testkit.Equal(t, "metadata", [...]any{got.String(), md.Memory, md.Bytes, md.FrameID}, [...]any{frame.String(), tensor.Device, frameBytes, uint64(4)})
-	testkit.Mentions(t, errOf(tensor.Elements[uint32](got)), "device memory")
-	err = errOf(tensor.Export(f.ctx, raw))
+	testkit.Mentions(t, testkit.ErrOf(tensor.Elements[uint32](got)), "device memory")
+	err = testkit.ErrOf(tensor.Export(f.ctx, raw))
 	is(t, err, errors.ErrUnsupported)
 	testkit.Mentions(t, err, key, f.gpu.UUID())
 }
@@ -80,14 +80,16 @@ func TestASubscriberCannotWriteDeviceMemory(t *testing.T) {
 func TestImpossiblePoolsAreRefusedAndLeaveNothing(t *testing.T) {
 	f := newFixture(t)
 	f.expectMemoryBack()
-	declare := func(cfg tensor.PublisherConfig) error { return errOf(tensor.DeclarePublisher(f.session, key, cfg)) }
+	declare := func(cfg tensor.PublisherConfig) error {
+		return testkit.ErrOf(tensor.DeclarePublisher(f.session, key, cfg))
+	}
 	err := declare(tensor.PublisherConfig{Memory: tensor.Device, SlotBytes: 1, Device: 99})
 	is(t, err, errors.ErrUnsupported)
 	testkit.Mentions(t, err, key, "no GPU 99")
 	is(t, declare(tensor.PublisherConfig{Memory: tensor.Device, SlotBytes: 1, Slots: -1}), ipc.ErrInvalid)
 	is(t, declare(tensor.PublisherConfig{Memory: tensor.Device, SlotBytes: 1 << 62}), ipc.ErrInvalid)
 	if free := testkit.Must(f.gpu.FreeBytes()); free < ipc.MaxPoolBytes/2 {
-		is(t, declare(tensor.PublisherConfig{Memory: tensor.Device, SlotBytes: free, Slots: 2}), ipc.ErrLimit)
+		is(t, declare(tensor.PublisherConfig{Memory: tensor.Device, SlotBytes: free, Slots: 2}), ipc.ErrShortage)
 	}
 	ok(t, f.session.Close())
 	is(t, declare(tensor.PublisherConfig{Memory: tensor.Device, SlotBytes: largeSlot, Slots: 1}), ipc.ErrClosed)
@@ -97,7 +99,7 @@ func TestDeviceMovesBytesAndLendsItsContext(t *testing.T) {
 	f := newFixture(t)
 	ok(t, f.gpu.Upload(f.stream, f.scratch, []byte(strings.Repeat("\x06\x00\x00\x00", words))))
 	testkit.Equal(t, "word", f.wordAt(f.stream, f.scratch), 6)
-	is(t, errOf(f.gpu.Alloc(tensor.Pinned, 1)), ipc.ErrInvalid)
+	is(t, testkit.ErrOf(f.gpu.Alloc(tensor.Pinned, 1)), ipc.ErrInvalid)
 
 	sentinel := errors.New("from f")
 	is(t, f.gpu.Do(func() error {

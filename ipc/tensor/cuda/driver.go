@@ -20,6 +20,7 @@ func init() {
 // driver is the devices that this process can see, by ordinal.
 type driver []*device
 
+// load opens the driver on first use. Any failure is final, and so matches ErrUnsupported.
 var load = sync.OnceValues(func() (driver, error) {
 	d, err := open()
 	if err != nil {
@@ -28,33 +29,51 @@ var load = sync.OnceValues(func() (driver, error) {
 	return d, nil
 })
 
+// open loads the library, finds its functions and lists its devices.
 func open() (driver, error) {
 	library, err := purego.Dlopen("libcuda.so.1", purego.RTLD_NOW|purego.RTLD_LOCAL)
 	if err != nil {
 		return nil, fmt.Errorf("NVIDIA's driver is not installed: %w", err)
 	}
 	for _, f := range functions {
-		if f.address, err = purego.Dlsym(library, f.symbol); err != nil {
+		f.address, err = purego.Dlsym(library, f.symbol)
+		if err != nil {
 			return nil, fmt.Errorf("NVIDIA's driver must be that of CUDA 12 or later: %w", err)
 		}
 	}
-	c := begin()
+	c := beginCalls()
 	defer c.end()
 	if err := c.call(cuInit, 0); err != nil {
 		return nil, fmt.Errorf("NVIDIA's driver found no GPU to use: %w", err)
 	}
 	count, err := c.get(cuDeviceGetCount)
-	all := make(driver, count)
-	for ordinal := 0; ordinal < len(all) && err == nil; ordinal++ {
-		d := &device{ordinal: ordinal, queues: map[uintptr]*queue{}}
-		if d.handle, err = c.get(cuDeviceGet, uintptr(ordinal)); err == nil {
-			_, err = c.get(cuDeviceGetUUID, d.handle)
-		}
-		d.uuid, all[ordinal] = *(*gpu.UUID)(unsafe.Pointer(&c.results)), d
+	if err != nil {
+		return nil, err
 	}
-	return all, err
+	all := make(driver, count)
+	for ordinal := range all {
+		all[ordinal], err = newDevice(c, ordinal)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
 }
 
+// newDevice identifies a GPU, without starting its context.
+func newDevice(c *callFrame, ordinal int) (*device, error) {
+	handle, err := c.get(cuDeviceGet, uintptr(ordinal))
+	if err != nil {
+		return nil, err
+	}
+	if _, err := c.get(cuDeviceGetUUID, handle); err != nil {
+		return nil, err
+	}
+	uuid := *(*gpu.UUID)(unsafe.Pointer(&c.results)) // it fills the first two
+	return &device{ordinal: ordinal, handle: handle, uuid: uuid, queues: map[uintptr]*eventQueue{}}, nil
+}
+
+// device returns a GPU whose context has been started.
 func (all driver) device(ordinal int) (*device, error) {
 	if ordinal < 0 || ordinal >= len(all) {
 		return nil, fmt.Errorf("%w: there is no GPU %d; this process sees %d", errors.ErrUnsupported, ordinal, len(all))
@@ -77,7 +96,7 @@ func (all driver) Find(uuid gpu.UUID) (gpu.Device, error) {
 
 func (all driver) DeviceOf(stream uintptr, fallback int) (gpu.Device, error) {
 	stream = gpu.OnAnyThread(stream)
-	c := begin()
+	c := beginCalls()
 	defer c.end()
 	err := c.call(cuStreamGetCtx, stream, c.result(0))
 	if err != nil && stream == streamLegacy {
@@ -99,16 +118,16 @@ func (all driver) DeviceOf(stream uintptr, fallback int) (gpu.Device, error) {
 }
 
 func (driver) Locate(address uintptr) (gpu.Allocation, error) {
-	c := begin()
+	c := beginCalls()
 	defer c.end()
 	c.attributes = [...]int32{pointerMemoryType, pointerIsManaged, pointerOrdinal, pointerRangeStart, pointerRangeSize}
 	for i := range c.values {
 		c.values[i] = c.result(i)
 	}
-	err := c.call(cuPointerGetAttributes, uintptr(len(c.values)), at(&c.attributes), at(&c.values), address)
-	r := &c.results
-	if err != nil || r[0] != memoryTypeDevice && r[1] == 0 {
+	err := c.call(cuPointerGetAttributes, uintptr(len(c.values)), addressOf(&c.attributes), addressOf(&c.values), address)
+	memoryType, managed, ordinal, start, size := c.results[0], c.results[1] != 0, int32(c.results[2]), c.results[3], c.results[4]
+	if err != nil || memoryType != memoryTypeDevice && !managed {
 		return gpu.Allocation{}, err
 	}
-	return gpu.Allocation{Managed: r[1] != 0, Ordinal: max(int(int32(r[2])), 0), Start: r[3], Size: int(r[4])}, nil
+	return gpu.Allocation{Start: start, Size: int(size), Ordinal: max(int(ordinal), 0), Managed: managed}, nil
 }

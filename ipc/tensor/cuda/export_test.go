@@ -22,7 +22,7 @@ var (
 func (g Device) Capture(s tensor.Stream, f func()) {
 	testkit.Check(g.d.call(cuStreamBeginCapture, uintptr(s), captureRelaxed))
 	f()
-	testkit.Check(g.d.within(func(c *caller) error { return c.call(cuStreamEndCapture, uintptr(s), c.result(0)) }))
+	testkit.Check(g.d.withContext(func(c *callFrame) error { return c.call(cuStreamEndCapture, uintptr(s), c.result(0)) }))
 }
 
 // Refusing has one of the driver's functions fail with a code while f runs. No other goroutine may be calling it.
@@ -40,12 +40,12 @@ func (g Device) WithoutReadOnlyRegistration(f func()) { Refusing("cuDeviceGetAtt
 
 // RegistersReadOnly returns why the GPU's streams cannot wait for pinned tensors.
 func (g Device) RegistersReadOnly() error {
-	return g.d.within(func(c *caller) error { return g.d.need(c, canRegisterReadOnly, "use read-only host memory") })
+	return g.d.withContext(func(c *callFrame) error { return g.d.require(c, canRegisterReadOnly, "use read-only host memory") })
 }
 
 // CurrentContext returns that of the calling thread, or 0.
 func CurrentContext() uintptr {
-	c := begin()
+	c := beginCalls()
 	defer c.end()
 	c.raw(cuStreamGetCtx, streamLegacy, c.result(0))
 	return c.results[0]

@@ -5,11 +5,11 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"log/slog"
 	"os"
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 	"github.com/samepage-ipc/samepage/ipc/tensor/cuda"
@@ -30,8 +30,6 @@ var (
 	plain = tensor.EmitOptions{}
 )
 
-func errOf[T any](_ T, err error) error { return err }
-
 // station is what tests and their children both work with: a session, a GPU, and
 // one stream and buffer. Its methods panic on an error.
 type station struct {
@@ -43,16 +41,16 @@ type station struct {
 	brakes  *cuda.Brakes
 }
 
-func newStation(ctx context.Context, dir string) *station {
-	s := &station{ctx: ctx, gpu: testkit.Must(cuda.Open(0)), brakes: cuda.SharedBrakes()}
-	s.session = testkit.Must(ipc.Open(ipc.Config{Dir: dir, Logger: slog.New(slog.DiscardHandler)}))
-	s.stream, s.scratch = testkit.Must(s.gpu.NewStream()), testkit.Must(s.gpu.Alloc(tensor.Device, frameBytes))
+func newStation(ctx context.Context, session *ipc.Session) *station {
+	s := &station{ctx: ctx, session: session, gpu: testkit.Must(cuda.Open(0)), brakes: cuda.SharedBrakes()}
+	s.stream = testkit.Must(s.gpu.NewStream())
+	s.scratch = testkit.Must(s.gpu.Alloc(tensor.Device, frameBytes))
 	return s
 }
 
 // fill has a stream write a frame to any memory but Host.
 func (s *station) fill(stream tensor.Stream, t tensor.Tensor, word uint32) {
-	must(s.gpu.Fill(stream, cuda.Address(t), word, t.Len()))
+	check(s.gpu.Fill(stream, cuda.Address(t), word, t.Len()))
 }
 
 // emit sends a frame that the station's stream writes.
@@ -60,21 +58,21 @@ func (s *station) emit(pub *tensor.Publisher, word uint32) tensor.Tensor {
 	loan := testkit.Must(pub.WaitLoan(s.ctx, frame))
 	slot := loan.Tensor()
 	s.fill(s.stream, slot, word)
-	must(loan.Commit(s.stream))
+	check(loan.Commit(s.stream))
 	testkit.Must(pub.Emit(s.ctx, loan, tensor.EmitOptions{FrameID: uint64(word)}))
 	return slot
 }
 
 // read has a stream wait for a sample, and copy it to the scratch buffer.
 func (s *station) read(stream tensor.Stream, sample tensor.Sample) {
-	must(sample.Wait(stream))
-	must(s.gpu.Copy(stream, s.scratch, cuda.Address(sample.Tensor()), frameBytes))
+	check(sample.Wait(stream))
+	check(s.gpu.Copy(stream, s.scratch, cuda.Address(sample.Tensor()), frameBytes))
 }
 
 // wordAt waits for a stream, and returns the word of the frame at an address.
 func (s *station) wordAt(stream tensor.Stream, address uintptr) uint32 {
 	got := make([]byte, frameBytes)
-	must(s.gpu.Download(stream, got, address))
+	check(s.gpu.Download(stream, got, address))
 	return wordOf(got)
 }
 
@@ -85,14 +83,12 @@ func wordOf(frame []byte) uint32 {
 	return binary.LittleEndian.Uint32(frame)
 }
 
-func must(err error) { testkit.Must(0, err) }
-
-// fixture is a private domain, after which nothing may be left: no descriptor,
+// fixture is a station in a private domain, after which nothing may be left: no descriptor,
 // mapping, goroutine or GPU memory.
 type fixture struct {
 	testing.TB
 	*station
-	dir string
+	domain *ipctest.Fixture
 }
 
 func newFixture(t testing.TB) *fixture {
@@ -100,16 +96,17 @@ func newFixture(t testing.TB) *fixture {
 		t.Skip("the fake driver cannot be built: ", noDriver)
 	}
 	cuda.SharedBrakes()
-	if !onRealDriver() { // NVIDIA's keeps descriptors and mappings of its own
-		testkit.NoLeaks(t)
+	newDomain := ipctest.New
+	if onRealDriver() { // NVIDIA's keeps descriptors and mappings of its own
+		newDomain = ipctest.NewUnchecked
 	}
+	domain := newDomain(t)
 	t.Cleanup(func() { // unregistering in the background could meet the next test's held stream
 		testkit.Eventually(t, func() bool {
 			return !bytes.Contains(testkit.Must(os.ReadFile("/proc/self/maps")), []byte("samepage/"))
 		})
 	})
-	f := &fixture{TB: t, dir: t.TempDir()}
-	f.station = newStation(testkit.Context(t), f.dir)
+	f := &fixture{TB: t, station: newStation(domain.Ctx, domain.Open()), domain: domain}
 	t.Cleanup(func() {
 		ok(t, f.session.Close())
 		ok(t, f.gpu.Synchronize(f.stream)) // reports any fault
@@ -146,15 +143,12 @@ func (f *fixture) hold(stream tensor.Stream) (letGo func()) {
 }
 
 func (f *fixture) publisher(memory tensor.Memory, slots int) *tensor.Publisher {
-	pub := testkit.Must(tensor.DeclarePublisher(f.session, key, tensor.PublisherConfig{Memory: memory, Slots: slots, SlotBytes: frameBytes}))
-	f.Cleanup(func() { ok(f, pub.Close()) })
-	return pub
+	cfg := tensor.PublisherConfig{Memory: memory, Slots: slots, SlotBytes: frameBytes}
+	return testkit.CloseAtEnd(f, testkit.Must(tensor.DeclarePublisher(f.session, key, cfg)))
 }
 
 func (f *fixture) subscriber(queue ipc.Queue) *tensor.Subscriber {
-	sub := testkit.Must(tensor.DeclareSubscriber(f.session, key, tensor.SubscriberConfig{Queue: queue}))
-	f.Cleanup(func() { ok(f, sub.Close()) })
-	return sub
+	return testkit.CloseAtEnd(f, testkit.Must(tensor.DeclareSubscriber(f.session, key, tensor.SubscriberConfig{Queue: queue})))
 }
 
 func (f *fixture) recv(sub *tensor.Subscriber) tensor.Sample {

@@ -18,7 +18,7 @@ func busyWork(s *station) (enqueue, free func()) {
 		size = 512 << 20
 	}
 	buffer := testkit.Must(s.gpu.Alloc(tensor.Device, size))
-	return func() { must(s.gpu.Fill(s.stream, buffer, 0, size/4)) }, func() { must(s.gpu.Free(buffer)) }
+	return func() { check(s.gpu.Fill(s.stream, buffer, 0, size/4)) }, func() { check(s.gpu.Free(buffer)) }
 }
 
 func streamLate(s *station, pub *tensor.Publisher, frames int) {
@@ -72,7 +72,7 @@ func echo(s *station, pub *tensor.Publisher) {
 	for request := range requests.Samples(context.Background()) {
 		size := int64(binary.LittleEndian.Uint64(request.Payload()))
 		loan := testkit.Must(pub.WaitLoan(s.ctx, tensor.Layout{DType: tensor.Uint8, Shape: []int64{size}}))
-		must(loan.Commit(s.stream))
+		check(loan.Commit(s.stream))
 		testkit.Must(pub.Emit(s.ctx, loan, plain))
 	}
 }
@@ -94,8 +94,8 @@ func BenchmarkHandOver(b *testing.B) {
 			handOver := func() {
 				testkit.Must(ask.Put(b.Context(), request))
 				sample := testkit.Must(sub.Recv(b.Context()))
-				must(sample.Wait(f.stream))
-				must(sample.ReleaseAfter(f.stream))
+				check(sample.Wait(f.stream))
+				check(sample.ReleaseAfter(f.stream))
 			}
 			for handOver(); b.Loop(); {
 				handOver()

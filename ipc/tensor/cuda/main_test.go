@@ -37,7 +37,7 @@ func TestMain(m *testing.M) {
 func runOnFakeDriver(m *testing.M) int {
 	dir := testkit.Must(os.MkdirTemp("", "driver"))
 	defer os.RemoveAll(dir) //nolint:errcheck // only litter
-	if noDriver = errors.Join(errOf(exec.LookPath("cc")), errOf(exec.LookPath("make"))); noDriver == nil {
+	if noDriver = errors.Join(testkit.ErrOf(exec.LookPath("cc")), testkit.ErrOf(exec.LookPath("make"))); noDriver == nil {
 		build := exec.Command("make", "-s", "-C", "testdata/driver", "OUT="+dir)
 		build.Stderr = os.Stderr
 		testkit.Check(build.Run())

@@ -10,12 +10,12 @@ import (
 )
 
 func (d *device) Share(size int) (m gpu.Mapping, file *os.File, err error) {
-	err = d.within(func(c *caller) error {
+	err = d.withContext(func(c *callFrame) error {
 		whole, err := d.wholeGranules(c, size)
 		if err != nil {
 			return err
 		}
-		handle, err := c.get(cuMemCreate, whole, at(&c.properties), 0)
+		handle, err := c.get(cuMemCreate, whole, addressOf(&c.properties), 0)
 		if err != nil {
 			return err
 		}
@@ -26,7 +26,8 @@ func (d *device) Share(size int) (m gpu.Mapping, file *os.File, err error) {
 		}
 		unix.CloseOnExec(int(fd))
 		file = os.NewFile(fd, "GPU memory")
-		if m, err = d.mapHandle(c, handle, whole, accessReadWrite); err != nil {
+		m, err = d.mapHandle(c, handle, whole, accessReadWrite)
+		if err != nil {
 			return errors.Join(err, file.Close())
 		}
 		return nil
@@ -35,7 +36,7 @@ func (d *device) Share(size int) (m gpu.Mapping, file *os.File, err error) {
 }
 
 func (d *device) Import(file *os.File, size int) (m gpu.Mapping, err error) {
-	err = d.within(func(c *caller) error {
+	err = d.withContext(func(c *callFrame) error {
 		whole, err := d.wholeGranules(c, size)
 		if err != nil {
 			return err
@@ -51,14 +52,15 @@ func (d *device) Import(file *os.File, size int) (m gpu.Mapping, err error) {
 	return m, err
 }
 
-// wholeGranules returns the size of a shared allocation, and leaves its properties with the caller.
-func (d *device) wholeGranules(c *caller, size int) (uintptr, error) {
-	if err := errors.Join(d.need(c, canMapVirtualMemory, "manage virtual memory"),
-		d.need(c, canExportDescriptors, "share its memory between processes")); err != nil {
+// wholeGranules rounds a size up to what a shared allocation can have. It also sets the frame's
+// properties for one.
+func (d *device) wholeGranules(c *callFrame, size int) (uintptr, error) {
+	if err := errors.Join(d.require(c, canMapVirtualMemory, "manage virtual memory"),
+		d.require(c, canExportDescriptors, "share its memory between processes")); err != nil {
 		return 0, err
 	}
 	c.properties = allocationProperties{kind: allocationPinned, handleTypes: handleDescriptor, location: d.location()}
-	granule, err := c.get(cuMemGetAllocationGranularity, at(&c.properties), granularityMinimum)
+	granule, err := c.get(cuMemGetAllocationGranularity, addressOf(&c.properties), granularityMinimum)
 	if err != nil {
 		return 0, err
 	}
@@ -67,7 +69,8 @@ func (d *device) wholeGranules(c *caller, size int) (uintptr, error) {
 
 func (d *device) location() location { return location{kind: locationDevice, id: int32(d.ordinal)} }
 
-func (d *device) mapHandle(c *caller, handle, size uintptr, access int32) (gpu.Mapping, error) {
+// mapHandle maps an allocation at a new address, with that access for this device.
+func (d *device) mapHandle(c *callFrame, handle, size uintptr, access int32) (gpu.Mapping, error) {
 	address, err := c.get(cuMemAddressReserve, size, 0, 0, 0)
 	if err != nil {
 		return gpu.Mapping{}, err
@@ -79,22 +82,23 @@ func (d *device) mapHandle(c *caller, handle, size uintptr, access int32) (gpu.M
 		return errors.Join(d.call(cuMemUnmap, address, size), d.call(cuMemAddressFree, address, size))
 	}}
 	c.access = accessDescription{location: d.location(), flags: access}
-	if err := c.call(cuMemSetAccess, address, size, at(&c.access), 1); err != nil {
+	if err := c.call(cuMemSetAccess, address, size, addressOf(&c.access), 1); err != nil {
 		return gpu.Mapping{}, errors.Join(err, m.Close())
 	}
 	return m, nil
 }
 
 func (d *device) Register(memory []byte, readOnly bool) (m gpu.Mapping, err error) {
-	start, flags := at(&memory[0]), uintptr(registerPortable|registerDeviceMap)
-	err = d.within(func(c *caller) (err error) {
+	start := addressOf(&memory[0])
+	err = d.withContext(func(c *callFrame) error {
+		flags := uintptr(registerPortable | registerDeviceMap)
 		if readOnly {
-			flags, err = flags|registerReadOnly, d.need(c, canRegisterReadOnly, "use read-only host memory")
+			if err := d.require(c, canRegisterReadOnly, "use read-only host memory"); err != nil {
+				return err
+			}
+			flags |= registerReadOnly
 		}
-		if err == nil {
-			err = c.call(cuMemHostRegister, start, uintptr(len(memory)), flags)
-		}
-		if err != nil {
+		if err := c.call(cuMemHostRegister, start, uintptr(len(memory)), flags); err != nil {
 			return err
 		}
 		address, err := c.get(cuMemHostGetDevicePointer, start, 0)
@@ -107,9 +111,9 @@ func (d *device) Register(memory []byte, readOnly bool) (m gpu.Mapping, err erro
 	return m, err
 }
 
-// unregister first waits for the streams that are known to be busy. The driver waits
-// for them too, but with a lock that stops every other thread's calls.
+// unregister undoes Register, after waiting for the streams that are known to be busy. The driver
+// waits for them too, but with a lock that stops every other thread's calls.
 func (d *device) unregister(start uintptr) error {
-	d.awaitWatched()
+	d.awaitCallbacks()
 	return d.call(cuMemHostUnregister, start)
 }

@@ -32,7 +32,7 @@ func (f *fixture) hasNoSlot(pub *tensor.Publisher, holder string) {
 	f.Helper()
 	ctx, cancel := context.WithTimeout(f.ctx, moment)
 	defer cancel()
-	err := errOf(pub.WaitLoan(ctx, frame))
+	err := testkit.ErrOf(pub.WaitLoan(ctx, frame))
 	is(f, err, ipc.ErrExhausted)
 	testkit.Mentions(f, err, holder)
 }
@@ -58,10 +58,10 @@ func TestAConsumersStreamWaitsForALateProducer(t *testing.T) {
 
 func TestASlotWaitsForLateConsumers(t *testing.T) {
 	for name, release := range map[string]func(tensor.Sample, tensor.Stream){
-		"ReleaseAfter": func(s tensor.Sample, on tensor.Stream) { must(s.ReleaseAfter(on)) },
+		"ReleaseAfter": func(s tensor.Sample, on tensor.Stream) { check(s.ReleaseAfter(on)) },
 		"Release":      func(s tensor.Sample, _ tensor.Stream) { s.Release() },
 		"another stream": func(s tensor.Sample, _ tensor.Stream) {
-			must(s.ReleaseAfter(cuda.DefaultStream))
+			check(s.ReleaseAfter(cuda.DefaultStream))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -136,7 +136,7 @@ func TestASlotWaitsForItsOwnLateWrite(t *testing.T) {
 func TestTheHostReadsPinnedMemoryOnlyOnceItIsWritten(t *testing.T) {
 	f := newFixture(t)
 	pub, sub := f.pair(tensor.Pinned, 2, ipc.FIFO(1))
-	tool := testkit.Must(f.session.DeclareSubscriber(key, ipc.SubscriberConfig{}))
+	tool := f.domain.SubscriberIn(f.session, key, ipc.SubscriberConfig{})
 	letGo := f.hold(f.stream)
 	f.emit(pub, 7)
 	sample, raw := f.recv(sub), testkit.Must(tool.Recv(f.ctx))
@@ -144,7 +144,7 @@ func TestTheHostReadsPinnedMemoryOnlyOnceItIsWritten(t *testing.T) {
 
 	ended, cancel := context.WithCancel(f.ctx)
 	cancel()
-	for _, err := range []error{sample.Sync(ended), errOf(tensor.Export(ended, raw))} {
+	for _, err := range []error{sample.Sync(ended), testkit.ErrOf(tensor.Export(ended, raw))} {
 		is(t, err, tensor.ErrPending)
 		is(t, err, context.Canceled)
 	}
@@ -163,7 +163,7 @@ func TestTheHostReadsPinnedMemoryOnlyOnceItIsWritten(t *testing.T) {
 	testkit.Equal(t, "word", wordOf(forwarded.Tensor().Data), 7)
 
 	testkit.Must(f.session.Put(f.ctx, key, raw.Payload(), ipc.WithEncoding(tensor.Encoding), ipc.WithAttachment(raw.Attachment())))
-	err = errOf(sub.Recv(f.ctx))
+	err = testkit.ErrOf(sub.Recv(f.ctx))
 	is(t, err, ipc.ErrIncompatible)
 	testkit.Mentions(t, err, "tensor.Export")
 }
@@ -190,7 +190,7 @@ func TestMisusedStreamsAreRefused(t *testing.T) {
 		is(t, err, ipc.ErrInvalid)
 		testkit.Mentions(t, err, key, cause)
 	}
-	refused(errOf(pub.Emit(f.ctx, testkit.Must(pub.Loan(frame)), plain)), "not committed")
+	refused(testkit.ErrOf(pub.Emit(f.ctx, testkit.Must(pub.Loan(frame)), plain)), "not committed")
 
 	loan := testkit.Must(pub.Loan(frame))
 	refused(loan.Commit(0), "cuda.DefaultStream")
@@ -238,7 +238,7 @@ func TestGoroutinesShareHandlesAndLeaveTheirThreadsAsTheyWere(t *testing.T) {
 		all.Go(func() {
 			for range each {
 				sample := testkit.Must(sub.Recv(f.ctx))
-				must(sample.Wait(in))
+				check(sample.Wait(in))
 				word := f.wordAt(in, sample.Tensor().DevicePtr)
 				if _, twice := seen.LoadOrStore(word, true); twice || uint64(word) != sample.Metadata().FrameID {
 					t.Errorf("frame %d holds %d", sample.Metadata().FrameID, word)
@@ -260,8 +260,8 @@ func TestAHandOverAllocatesNothing(t *testing.T) {
 			f.emit(pub, 1)
 			sample := testkit.Must(sub.Recv(f.ctx))
 			f.read(f.stream, sample)
-			must(sample.ReleaseAfter(f.stream))
-			must(f.gpu.Synchronize(f.stream))
+			check(sample.ReleaseAfter(f.stream))
+			check(f.gpu.Synchronize(f.stream))
 		}), 0)
 	})
 }

@@ -33,8 +33,8 @@ func (f *fixture) newStage(key string, memory tensor.Memory) stage {
 // forward publishes the scratch buffer in order on a stream, and returns the result as it is received.
 func (s stage) forward(stream tensor.Stream) tensor.Sample {
 	loan := testkit.Must(s.pub.WaitLoan(s.ctx, frame))
-	must(s.gpu.Copy(stream, cuda.Address(loan.Tensor()), s.scratch, frameBytes))
-	must(loan.Commit(stream))
+	check(s.gpu.Copy(stream, cuda.Address(loan.Tensor()), s.scratch, frameBytes))
+	check(loan.Commit(stream))
 	testkit.Must(s.pub.Emit(s.ctx, loan, plain))
 	return s.recv(s.sub)
 }
@@ -50,7 +50,7 @@ func (f *fixture) lateInput(sub *tensor.Subscriber) (tensor.Sample, child) {
 
 func (f *fixture) kill(producer child, sub *tensor.Subscriber) {
 	producer.Kill()
-	is(f, errOf(sub.Recv(f.ctx)), ipc.ErrDisconnected)
+	is(f, testkit.ErrOf(sub.Recv(f.ctx)), ipc.ErrDisconnected)
 }
 
 func TestWhatIsMadeFromAnAbandonedTensorIsAbandoned(t *testing.T) {
@@ -117,7 +117,7 @@ func TestAnAbandonedInputSpoilsEachOutputOfItsStreamAndNoOther(t *testing.T) {
 	input.Release()
 	is(t, verdict(late, f.stream), tensor.ErrAbandoned)
 	scratch := tensor.Tensor{Layout: frame, Memory: tensor.Device, DevicePtr: f.scratch}
-	is(t, errOf(host.pub.EmitCopy(f.ctx, scratch, f.stream, plain)), tensor.ErrAbandoned)
+	is(t, testkit.ErrOf(host.pub.EmitCopy(f.ctx, scratch, f.stream, plain)), tensor.ErrAbandoned)
 	is(t, verdict(early, f.stream), tensor.ErrAbandoned)
 
 	// With the next input they recover, but a result that had yet to come may combine the two.

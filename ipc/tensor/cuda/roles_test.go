@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
+	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 	"github.com/samepage-ipc/samepage/ipc/tensor/cuda"
@@ -19,13 +21,13 @@ import (
 type child struct{ *testkit.Child }
 
 func (f *fixture) startProducer(memory tensor.Memory, slots, slotBytes int) child {
-	c := child{testkit.Start(f.TB, "producer", f.dir, int(memory), slots, slotBytes)}
+	c := child{f.domain.Start("producer", int(memory), slots, slotBytes)}
 	c.Expect("done")
 	return c
 }
 
 func (f *fixture) startConsumer(env ...string) child {
-	c := child{testkit.StartWith(f.TB, testkit.Options{Env: env}, "consumer", f.dir)}
+	c := child{f.domain.StartWith(testkit.Options{Env: env}, "consumer")}
 	c.Expect("done")
 	return c
 }
@@ -50,7 +52,7 @@ func obey(p *testkit.Parent, commands map[string]func(n int)) error {
 }
 
 func producer(p *testkit.Parent) error {
-	s := newStation(context.Background(), p.Args[0])
+	s := newStation(context.Background(), ipctest.JoinWith(p, ipc.Config{Logger: slog.New(slog.DiscardHandler)}))
 	pub := testkit.Must(tensor.DeclarePublisher(s.session, key, tensor.PublisherConfig{
 		Memory: tensor.Memory(p.Int(1)), Slots: p.Int(2), SlotBytes: p.Int(3),
 	}))
@@ -88,14 +90,14 @@ func producer(p *testkit.Parent) error {
 		"end":    func(int) { closeWhileHeld(pub.End) },
 		"close":  func(int) { closeWhileHeld(pub.Close) },
 		"fault":  func(int) { check(s.gpu.Fill(s.stream, s.scratch+frameBytes/2, 0, words)) }, // past its end
-		"loan":   func(int) { p.Send(errors.Is(errOf(pub.Loan(frame)), tensor.ErrAbandoned)) },
+		"loan":   func(int) { p.Send(errors.Is(testkit.ErrOf(pub.Loan(frame)), tensor.ErrAbandoned)) },
 		"stream": func(frames int) { streamLate(s, pub, frames) },
 		"echo":   func(int) { echo(s, pub) },
 	})
 }
 
 func consumer(p *testkit.Parent) error {
-	session := testkit.Must(ipc.Open(ipc.Config{Dir: p.Args[0]}))
+	session := ipctest.Join(p)
 	sub := testkit.Must(tensor.DeclareSubscriber(session, key, tensor.SubscriberConfig{}))
 	var (
 		sample tensor.Sample
@@ -109,7 +111,7 @@ func consumer(p *testkit.Parent) error {
 		"describe": func(int) {
 			md, err := sample.Metadata(), sample.Wait(cuda.DefaultStream)
 			p.Send(sample.Layout(), md.Memory, md.FrameID, sample.Device(), sample.Tensor().DevicePtr != 0, errors.Is(err, errors.ErrUnsupported))
-			p.Send(err, "/", errOf(tensor.Elements[uint32](sample.Tensor())))
+			p.Send(err, "/", testkit.ErrOf(tensor.Elements[uint32](sample.Tensor())))
 		},
 		"hold": func(int) { cuda.SharedBrakes().Hold(gpu, cuda.DefaultStream) },
 		"read": func(int) {

@@ -10,7 +10,7 @@ import (
 
 func (d *device) Check(stream uintptr) error {
 	stream = gpu.OnAnyThread(stream)
-	return d.within(func(c *caller) error {
+	return d.withContext(func(c *callFrame) error {
 		if err := c.call(cuStreamGetCtx, stream, c.result(0)); err != nil {
 			return fmt.Errorf("%w: stream %#x: %w", ipc.ErrInvalid, stream, err)
 		}
@@ -25,8 +25,9 @@ func (d *device) Check(stream uintptr) error {
 	})
 }
 
-// capturing also counts the legacy stream while one that it is ordered with is captured.
-func (c *caller) capturing(stream uintptr) (bool, error) {
+// capturing reports whether a stream is being captured into a graph. The legacy stream counts as
+// captured while one that it is ordered with is.
+func (c *callFrame) capturing(stream uintptr) (bool, error) {
 	err := c.call(cuStreamIsCapturing, stream, c.result(0))
 	if e, _ := errors.AsType[*Error](err); e != nil && e.Code == errorCaptureImplicit {
 		return true, nil
@@ -51,9 +52,11 @@ func (d *device) Synchronize(stream uintptr) error {
 }
 
 func (d *device) Idle(stream uintptr) (idle bool) {
-	_ = d.within(func(c *caller) error {
+	_ = d.withContext(func(c *callFrame) error {
 		capturing, err := c.capturing(stream) // a query would spoil the capture
-		idle = err == nil && !capturing && c.raw(cuStreamQuery, stream) == 0
+		if err == nil && !capturing {
+			idle = c.raw(cuStreamQuery, stream) == 0
+		}
 		return nil
 	})
 	return idle

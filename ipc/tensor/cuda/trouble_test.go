@@ -57,7 +57,7 @@ func TestAMappingThatFailsIsTriedAgain(t *testing.T) {
 	f.emit(pub, 1)
 	sample := f.recv(sub)
 	cuda.Refusing("cuMemSetAccess", cuda.OutOfMemory, func() {
-		is(t, sample.Wait(f.stream), ipc.ErrLimit)
+		is(t, sample.Wait(f.stream), ipc.ErrShortage)
 		testkit.Equal(t, "address", sample.Tensor().DevicePtr, 0)
 	})
 	f.read(f.stream, sample)
@@ -70,7 +70,7 @@ func TestARefusedCommitAbandonsOnlyItsOwnTensor(t *testing.T) {
 	letGo := f.hold(f.stream)
 	f.emit(pub, 1)
 	refused := testkit.Must(pub.Loan(frame))
-	cuda.Refusing("cuStreamWriteValue64_v2", cuda.OutOfMemory, func() { is(t, refused.Commit(f.stream), ipc.ErrLimit) })
+	cuda.Refusing("cuStreamWriteValue64_v2", cuda.OutOfMemory, func() { is(t, refused.Commit(f.stream), ipc.ErrShortage) })
 	testkit.Must(pub.Emit(f.ctx, refused, plain)) // against advice
 	good, bad := f.recv(sub), f.recv(sub)
 	bad.Release()
@@ -133,12 +133,12 @@ func TestAPublisherThatLiesIsRefused(t *testing.T) {
 		"another GPU":          {edit: put(gpu, 1)},
 		"too large a pool":     {edit: put(poolBytes, 1<<30), first: true},
 		"no memory":            {edit: honest, first: true, files: func(f []*os.File) []*os.File { return f[:3] }},
-		"no lifeline":          {edit: honest, first: true, files: func(f []*os.File) []*os.File { return []*os.File{f[0], f[1], f[0], f[3]} }},
+		"no liveness":          {edit: honest, first: true, files: func(f []*os.File) []*os.File { return []*os.File{f[0], f[1], f[0], f[3]} }},
 		"no fences":            {edit: honest, first: true, files: func(f []*os.File) []*os.File { return []*os.File{f[3], f[1], f[2], f[3]} }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
-			tool := testkit.Must(f.session.DeclareSubscriber(key, ipc.SubscriberConfig{}))
+			tool := f.domain.SubscriberIn(f.session, key, ipc.SubscriberConfig{})
 			f.emit(f.publisher(tensor.Device, 2), 1)
 			raw := testkit.Must(tool.Recv(f.ctx))
 			defer raw.Release()
@@ -157,7 +157,19 @@ func TestAPublisherThatLiesIsRefused(t *testing.T) {
 			}
 			lie.edit(header)
 			testkit.Must(liar.Put(f.ctx, nil, ipc.WithAttachment(header)))
-			is(t, errOf(sub.Recv(f.ctx)), ipc.ErrIncompatible)
+			is(t, testkit.ErrOf(sub.Recv(f.ctx)), ipc.ErrIncompatible)
 		})
 	}
+}
+
+func TestAPoolThatLacksDescriptorsIsAShortage(t *testing.T) {
+	testkit.SkipIfEmulated(t, "the emulator needs descriptors of its own")
+	f := newFixture(t)
+	for spare := range 4 { // the fences take one, and the liveness descriptors three
+		restore := testkit.UseUpDescriptors(spare)
+		_, err := tensor.DeclarePublisher(f.session, key, tensor.PublisherConfig{Memory: tensor.Device, SlotBytes: 1})
+		restore()
+		is(t, err, ipc.ErrShortage)
+	}
+	f.publisher(tensor.Device, 1)
 }

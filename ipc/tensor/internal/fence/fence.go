@@ -1,8 +1,3 @@
-// Package fence says whether a GPU stream has finished writing a slot.
-//
-// The fences lie in host memory that the producer and all consumers can write. A
-// consumer can therefore let its own streams past a dead producer's fence with two
-// stores, and no call into a driver that may be waiting for those very streams.
 package fence
 
 import (
@@ -21,30 +16,40 @@ const MaxSlots = 1 << 16
 // Table is one process's mapping of the fences of a pool.
 type Table struct {
 	segment *shm.Segment
-	mu      sync.RWMutex // held to change lines or lost, and never while waiting
-	lines   []line
-	// lost is the abandoned generations that this process has let go of. Their
-	// lines may have gone on to say the same of later ones.
-	lost []span
+	mu      sync.RWMutex // held to change records or released, and never while waiting
+	records []record
+	// released is the abandoned generations whose slots this process has released. Their
+	// records may since have been overwritten, to say that later generations are abandoned.
+	released []generationRange
 }
 
-// span is the generations from first to last.
-type span struct{ first, last uint64 }
+// generationRange is the generations from first to last, inclusive.
+type generationRange struct{ first, last uint64 }
 
 // New makes the fences of so many slots.
-func New(slots int) (*Table, error) { return over(shm.New(format, slots*lineBytes, shm.ReadWrite)) }
-
-// Attach maps the fences behind another process's [Table.File].
-func Attach(file *os.File) (*Table, error) { return over(shm.Attach(file, format, shm.ReadWrite)) }
-
-func over(segment *shm.Segment, err error) (*Table, error) {
+func New(slots int) (*Table, error) {
+	segment, err := shm.New(format, slots*recordBytes, shm.ReadWrite)
 	if err != nil {
 		return nil, err
 	}
-	if slots := len(segment.Bytes()) / lineBytes; slots > MaxSlots {
+	return newTable(segment)
+}
+
+// Attach maps the fences behind another process's [Table.File].
+func Attach(file *os.File) (*Table, error) {
+	segment, err := shm.Attach(file, format, shm.ReadWrite)
+	if err != nil {
+		return nil, err
+	}
+	return newTable(segment)
+}
+
+// newTable takes over a segment, which it closes if that is too large.
+func newTable(segment *shm.Segment) (*Table, error) {
+	if slots := len(segment.Bytes()) / recordBytes; slots > MaxSlots {
 		return nil, errors.Join(fmt.Errorf("%d fences exceed the limit of %d", slots, MaxSlots), segment.Close())
 	}
-	return &Table{segment: segment, lines: linesOf(segment.Bytes())}, nil
+	return &Table{segment: segment, records: recordsOf(segment.Bytes())}, nil
 }
 
 // File returns the descriptor of a table made by [New].
@@ -53,22 +58,23 @@ func (t *Table) File() *os.File { return t.segment.File() }
 // Bytes returns the memory, for a driver to register.
 func (t *Table) Bytes() []byte { return t.segment.Bytes() }
 
-// Abandon ends the wait for each write that has not come, and marks its tensor.
+// Abandon marks each pending write as abandoned, lets its consumers past it, and returns how many
+// there were.
 func (t *Table) Abandon() int {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	return abandon(t.lines)
+	return abandon(t.records)
 }
 
-func abandon(lines []line) (abandoned int) {
-	for i := range lines {
-		l := &lines[i]
-		if generation := l.committed.Load(); l.written.Load() < generation {
+func abandon(records []record) (abandoned int) {
+	for i := range records {
+		r := &records[i]
+		if generation := r.committed.Load(); r.written.Load() < generation {
 			// Pairs with the loads in State: whoever is let past by the second store
 			// finds the first. One word would not do, since a dying process's GPU can
 			// still write it, after a consumer has gone ahead.
-			l.abandoned.Store(generation)
-			l.written.Store(generation)
+			r.abandoned.Store(generation)
+			r.written.Store(generation)
 			abandoned++
 		}
 	}
@@ -76,18 +82,18 @@ func abandon(lines []line) (abandoned int) {
 }
 
 // Close unmaps the table. Its fences go on giving their last state, but for
-// those that were Pending, which nobody can vouch for any more.
+// those that were Pending, which become Abandoned, since their writes cannot be seen any more.
 func (t *Table) Close() error {
-	last := make([]line, len(t.lines))
+	last := make([]record, len(t.records))
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for i := range last {
-		last[i].written.Store(t.lines[i].written.Load())
-		last[i].committed.Store(t.lines[i].committed.Load())
-		last[i].abandoned.Store(t.lines[i].abandoned.Load())
+		last[i].written.Store(t.records[i].written.Load())
+		last[i].committed.Store(t.records[i].committed.Load())
+		last[i].abandoned.Store(t.records[i].abandoned.Load())
 	}
 	abandon(last)
-	t.lines = last
+	t.records = last
 	return t.segment.Close()
 }
 
@@ -98,49 +104,53 @@ type Fence struct {
 	Generation uint64
 }
 
-// Commit precedes the enqueuing of the write. The slot's last fence must not be Pending.
+// Commit announces a write, and must be called before that is enqueued. The slot's last fence must not
+// be Pending.
 func (f Fence) Commit() {
 	// Pairs, through the publishing of the sample, with the load in Abandon.
-	f.Table.lines[f.Slot].committed.Store(f.Generation)
+	f.Table.records[f.Slot].committed.Store(f.Generation)
 }
 
-// Committed reports whether the fence is one that [Table.Abandon] would end the wait for.
+// Committed reports whether the fence is in the table and has been announced, so that [Table.Abandon]
+// would end any wait for it.
 func (f Fence) Committed() bool {
-	return f.Slot < len(f.Table.lines) && f.Generation <= f.Table.lines[f.Slot].committed.Load()
+	return f.Slot < len(f.Table.records) && f.Generation <= f.Table.records[f.Slot].committed.Load()
 }
 
 // Abandon is [Table.Abandon] for one committed fence.
 func (f Fence) Abandon() {
 	f.Table.mu.RLock()
 	defer f.Table.mu.RUnlock()
-	abandon(f.Table.lines[f.Slot:][:1])
+	abandon(f.Table.records[f.Slot:][:1])
 }
 
 // Finished reports whether a stream has written at [Fence.FinishedOffset].
-func (f Fence) Finished() bool { return f.Table.lines[f.Slot].finished.Load() >= f.Generation }
+func (f Fence) Finished() bool { return f.Table.records[f.Slot].finished.Load() >= f.Generation }
 
-// Vouch lets consumers past a fence that has Finished, as its stream would have.
-func (f Fence) Vouch() { f.Table.lines[f.Slot].written.Store(f.Generation) }
+// MarkWritten lets consumers past a fence that has Finished, as its stream would have.
+func (f Fence) MarkWritten() { f.Table.records[f.Slot].written.Store(f.Generation) }
 
-// Remember precedes the release of a slot, so that the fence stays Abandoned if it is.
-func (f Fence) Remember() {
+// KeepIfAbandoned makes a fence that is Abandoned stay so after its slot has been reused. Call it
+// before releasing the slot.
+func (f Fence) KeepIfAbandoned() {
 	if f.State() != Abandoned {
 		return
 	}
 	t := f.Table
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	switch last := len(t.lost) - 1; {
-	case t.hasLost(f.Generation):
-	case last >= 0 && t.lost[last].last+1 == f.Generation:
-		t.lost[last].last++
+	switch last := len(t.released) - 1; {
+	case t.wasAbandoned(f.Generation):
+	case last >= 0 && t.released[last].last+1 == f.Generation:
+		t.released[last].last++
 	default:
-		t.lost = append(t.lost, span{f.Generation, f.Generation})
+		t.released = append(t.released, generationRange{first: f.Generation, last: f.Generation})
 	}
 }
 
-func (t *Table) hasLost(generation uint64) bool {
-	return slices.ContainsFunc(t.lost, func(s span) bool { return s.first <= generation && generation <= s.last })
+// wasAbandoned reports whether KeepIfAbandoned has kept a generation. It needs the lock.
+func (t *Table) wasAbandoned(generation uint64) bool {
+	return slices.ContainsFunc(t.released, func(r generationRange) bool { return r.first <= generation && generation <= r.last })
 }
 
 // State is how a write has fared.
@@ -160,9 +170,11 @@ func (f Fence) State() State {
 	}
 	f.Table.mu.RLock()
 	defer f.Table.mu.RUnlock()
-	l := &f.Table.lines[f.Slot]
-	switch written := l.written.Load(); { // first; pairs with the stores in Abandon
-	case l.abandoned.Load() == f.Generation, l.abandoned.Load() > f.Generation && f.Table.hasLost(f.Generation):
+	r := &f.Table.records[f.Slot]
+	written := r.written.Load() // before abandoned; pairs with the stores in abandon
+	abandoned := r.abandoned.Load()
+	switch {
+	case abandoned == f.Generation, abandoned > f.Generation && f.Table.wasAbandoned(f.Generation):
 		return Abandoned
 	case written < f.Generation:
 		return Pending

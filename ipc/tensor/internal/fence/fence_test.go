@@ -7,7 +7,7 @@ import (
 	"github.com/samepage-ipc/samepage/shm"
 )
 
-func TestAVerdictOutlastsALateWriteAndTheMapping(t *testing.T) {
+func TestAStateOutlastsALateWriteAndTheMapping(t *testing.T) {
 	producer := testkit.Must(New(3))
 	defer func() { testkit.OK(t, producer.Close()) }()
 	consumer := testkit.Must(Attach(producer.File()))
@@ -18,12 +18,12 @@ func TestAVerdictOutlastsALateWriteAndTheMapping(t *testing.T) {
 	}
 	Fence{producer, 0, 1}.Commit()
 	Fence{producer, 1, 2}.Commit()
-	producer.lines[0].written.Store(1)
+	producer.records[0].written.Store(1)
 	expect(Written, Pending, Pending)
 
 	testkit.Equal(t, "abandoned", consumer.Abandon(), 1)
-	testkit.Equal(t, "what streams wait for", producer.lines[1].written.Load(), 2)
-	producer.lines[1].written.Store(2)
+	testkit.Equal(t, "what streams wait for", producer.records[1].written.Load(), 2)
+	producer.records[1].written.Store(2)
 	Fence{producer, 2, 3}.Commit()
 	expect(Written, Abandoned, Pending)
 
@@ -33,7 +33,7 @@ func TestAVerdictOutlastsALateWriteAndTheMapping(t *testing.T) {
 }
 
 func TestTooLargeATableIsRefused(t *testing.T) {
-	sparse := testkit.Must(shm.New(format, (MaxSlots+1)*lineBytes, shm.ReadWrite))
+	sparse := testkit.Must(shm.New(format, (MaxSlots+1)*recordBytes, shm.ReadWrite))
 	defer func() { testkit.OK(t, sparse.Close()) }()
 	_, err := Attach(sparse.File())
 	testkit.Mentions(t, err, "exceed the limit")

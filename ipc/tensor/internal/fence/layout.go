@@ -10,7 +10,7 @@ import (
 
 var format = shm.Format{Name: "samepage/fences", Version: 1}
 
-// line is one slot's fence. Each word holds a generation, which counts the
+// record is one slot's fence. Each word holds a generation, which counts the
 // producer's commits from 1.
 //
 //	byte              writer
@@ -21,9 +21,9 @@ var format = shm.Format{Name: "samepage/fences", Version: 1}
 //	16 +-----------+
 //	   | abandoned |  whoever learns that the write will never come, before forcing it
 //	24 +-----------+
-//	   | finished  |  the producer's stream, in place of written, if the tensor has inputs to be judged
+//	   | finished  |  the producer's stream, in place of written, if the tensor has inputs to be checked
 //	64 +-----------+
-type line struct {
+type record struct {
 	_         structs.HostLayout
 	written   atomic.Uint64
 	committed atomic.Uint64
@@ -33,20 +33,20 @@ type line struct {
 }
 
 // Changing this number requires a new version.
-const lineBytes = 64
+const recordBytes = 64
 
-var _ [lineBytes]byte = [unsafe.Sizeof(line{})]byte{}
+var _ [recordBytes]byte = [unsafe.Sizeof(record{})]byte{}
 
-func linesOf(memory []byte) []line {
-	return unsafe.Slice((*line)(unsafe.Pointer(unsafe.SliceData(memory))), len(memory)/lineBytes)
+func recordsOf(memory []byte) []record {
+	return unsafe.Slice((*record)(unsafe.Pointer(unsafe.SliceData(memory))), len(memory)/recordBytes)
 }
 
 // Offset returns where, in [Table.Bytes], streams write and await the fence.
 func (f Fence) Offset() uintptr {
-	return uintptr(f.Slot)*lineBytes + unsafe.Offsetof(line{}.written)
+	return uintptr(f.Slot)*recordBytes + unsafe.Offsetof(record{}.written)
 }
 
-// FinishedOffset returns where a stream writes instead, to leave the verdict to the producer.
+// FinishedOffset returns where a stream writes instead, so that the producer decides between Written and Abandoned.
 func (f Fence) FinishedOffset() uintptr {
-	return uintptr(f.Slot)*lineBytes + unsafe.Offsetof(line{}.finished)
+	return uintptr(f.Slot)*recordBytes + unsafe.Offsetof(record{}.finished)
 }

@@ -21,14 +21,15 @@ func (u UUID) String() string {
 	return fmt.Sprintf("GPU-%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:])
 }
 
-// CUDA's two default streams.
+// These are CUDA's two default streams.
 const (
 	LegacyStream    = 1
 	PerThreadStream = 2
 )
 
-// OnAnyThread replaces the stream that is another on each thread, since a goroutine
-// has no thread of its own. The legacy stream is ordered with all of those.
+// OnAnyThread returns a stream that means the same on every thread, since a goroutine has no thread of
+// its own. It replaces the per-thread stream with the legacy one, which is ordered with those of all
+// threads.
 func OnAnyThread(stream uintptr) uintptr {
 	if stream == PerThreadStream {
 		return LegacyStream
