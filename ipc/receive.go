@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"sync"
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/clock"
@@ -13,11 +12,7 @@ import (
 	"github.com/samepage-ipc/samepage/internal/gate"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/fanin"
-	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
-
-// releaseWait is how long a receive at the holding limit waits for a release.
-const releaseWait = time.Second
 
 // Recv returns the next sample, waiting for one if need be. A context that has
 // ended always fails it. At the holding limit it waits up to a second for a
@@ -32,94 +27,82 @@ func (s *Subscriber) Recv(ctx context.Context) (Sample, error) {
 			return Sample{}, err
 		}
 	}
-	if !s.gate.TryEnterExclusive() && !gate.TryEnterBiased(&s.gate) {
+	if !s.gate.TryEnterExclusive() && !gate.TryEnterBiased(&s.gate) { // gate.Enter, inlined
 		s.gate.EnterShared()
 	}
-	c := &s.queue.Cursor
-	if !c.Open() {
-		if try && s.queue.SoloIsBare() {
-			return s.recvNothing()
-		}
-		return s.recv(ctx)
-	}
-	e, ahead := c.Front()
-	if ahead < 0 && try {
-		return s.recvNothing()
-	}
-	topic, topicDoubt := c.Topic(e)
-	// The news comes after the lane, since a link that is not attached yet could have something earlier.
-	if uint64(ahead)|c.IndexDoubt(e)|topicDoubt|c.Doubt()|s.waiter.SlowBits(s.queue.Seen) != 0 || !c.Fits(e) {
-		return s.recv(ctx)
-	}
-	if c.Wary() {
-		return s.recvWarily(ctx, e, topic)
-	}
-	c.Skip()
-	if fault.Enabled {
-		fault.At("take/next")
-	}
-	sample := c.Hold(e, topic)
-	s.gate.Leave()
-	return Sample{sample}, nil
-}
 
-// recvNothing completes the quick path for a poll that has found its lane empty, and leaves the gate.
-func (s *Subscriber) recvNothing() (Sample, error) {
-	if !s.queue.Idle() {
-		return s.recv(noWait)
-	}
-	s.gate.Leave()
-	return Sample{}, ErrEmpty
-}
-
-// recvWarily completes the quick path for a Ring, or beside other publishers. It leaves the gate.
-func (s *Subscriber) recvWarily(ctx context.Context, e link.Entry, topic *fanin.Topic) (Sample, error) {
-	if !s.queue.Claim(1) {
-		return s.recv(ctx)
-	}
-	sample := s.queue.Cursor.Hold(e, topic)
-	s.gate.Leave()
-	return Sample{sample}, nil
-}
-
-// recv is the general path of Recv, and leaves the gate.
-func (s *Subscriber) recv(ctx context.Context) (_ Sample, err error) {
-	maySpin := !isTry(ctx)
-	if maySpin {
-		s.letBuildUp()
-		if s.queue.Bare() && !s.waiter.Callers.Busy() {
-			s.gate.Leave()
-			if s.waiter.Spinner.Until(s.stirs) { // TryRecv has the quick path
-				if sample, err := s.TryRecv(); err == nil || !errors.Is(err, ErrEmpty) && !errors.Is(err, ErrHeldLimit) {
-					return sample, err
+	// The fast path takes the next sample of the open run.
+	if c := &s.queue.Cursor; c.Open() {
+		if e, ok := c.Front(); ok {
+			topic, topicBits := c.Topic(e)
+			// The waiter is read after the lane, since a link that is not attached yet could have something earlier.
+			slowBits := c.IndexSlowBits(e) | topicBits | c.SignalSlowBits() | s.waiter.SlowBits(s.queue.Generation)
+			switch {
+			case slowBits != 0 || !c.Fits(e): // on to the slow path
+			case !c.Contended():
+				c.Advance()
+				if fault.Enabled {
+					fault.At("take/next")
+				}
+				sample := c.Hold(e, topic)
+				s.gate.Leave()
+				return Sample{sample}, nil
+			default:
+				advanced := s.queue.TryAdvance(1)
+				if advanced {
+					sample := c.Hold(e, topic)
+					s.gate.Leave()
+					return Sample{sample}, nil
 				}
 			}
-			s.gate.Enter()
-			maySpin = false
 		}
 	}
-	sample, status := s.take()
-	if status == fanin.Empty && isTry(ctx) {
-		err = ErrEmpty
-	} else if status != fanin.OK {
-		sample, err = s.await(ctx, status, maySpin)
-	}
-	s.leave()
-	return Sample{sample}, err
-}
 
-// stirs takes the gate for a moment, and reports whether a queue that was bare has something to attend to.
-func (s *Subscriber) stirs() bool {
-	if !s.gate.TryEnterExclusive() && !gate.TryEnterBiased(&s.gate) {
-		s.gate.EnterShared()
+	// A queue that is known to be empty needs no slow path, or not until a spin has failed.
+	if try {
+		if s.queue.KnownEmpty() {
+			s.gate.Leave()
+			return Sample{}, ErrEmpty
+		}
+	} else {
+		s.pauseInBurst()
+		if s.queue.KnownEmpty() && !s.waiter.Callers.Busy() {
+			s.gate.Leave()
+			return s.spinThenRecv(ctx)
+		}
 	}
-	bare := s.queue.SoloIsBare() && s.queue.Idle()
-	s.gate.Leave()
-	return !bare
+	sample, err := s.receive(ctx, true)
+	s.leaveAndLogLoss()
+	return Sample{sample}, err
 }
 
 // TryRecv is [Subscriber.Recv] without the wait. With no sample it returns [ErrEmpty].
 func (s *Subscriber) TryRecv() (Sample, error) { return s.Recv(noWait) }
+
+// spinThenRecv is Recv for a queue whose only lane is empty. It does the spinning in place of
+// receive, so that the sample that ends the spin can take the fast path. It takes the gate.
+func (s *Subscriber) spinThenRecv(ctx context.Context) (Sample, error) {
+	if s.waiter.Spinner.Until(s.mayHaveSample) {
+		sample, err := s.TryRecv()
+		if err == nil || !errors.Is(err, ErrEmpty) && !errors.Is(err, ErrHeldLimit) {
+			return sample, err
+		}
+	}
+	s.gate.Enter()
+	sample, err := s.receive(ctx, false)
+	s.leaveAndLogLoss()
+	return Sample{sample}, err
+}
+
+// mayHaveSample reports whether the queue is no longer known to be empty. It takes the gate.
+func (s *Subscriber) mayHaveSample() bool {
+	if !s.gate.TryEnterExclusive() && !gate.TryEnterBiased(&s.gate) { // gate.Enter, inlined
+		s.gate.EnterShared()
+	}
+	empty := s.queue.KnownEmpty()
+	s.gate.Leave()
+	return !empty
+}
 
 // RecvBatch fills the start of into with samples and returns their number, at
 // less cost than receiving them one by one. It waits only for the first, and
@@ -136,23 +119,23 @@ func (s *Subscriber) RecvBatch(ctx context.Context, into []Sample) (n int, err e
 	}
 	s.gate.Enter()
 	if !isTry(ctx) {
-		s.letBuildUp()
+		s.pauseInBurst()
 	}
 	samples := innerSamples(into)
-	sample, status := s.take()
-	if status != fanin.OK {
-		sample, err = s.await(ctx, status, true)
-	}
-	for more := err == nil; more; more = status == fanin.OK {
-		samples[n] = sample
+	first, err := s.receive(ctx, true)
+	// Each round stores the first sample of a run and the rest of that run.
+	for more := err == nil; more; {
+		samples[n] = first
 		n++
-		n += s.queue.TakeRest(samples[n:])
-		if n == len(into) {
+		n += s.queue.TakeFromRun(samples[n:])
+		if n == len(samples) {
 			break
 		}
-		sample, status, _ = s.takeCaughtUp() // the next call meets any error again
+		var status fanin.Status
+		first, status, _ = s.take() // the next call meets any error again
+		more = status == fanin.OK
 	}
-	s.leave()
+	s.leaveAndLogLoss()
 	return n, err
 }
 
@@ -168,151 +151,200 @@ func (s *Subscriber) TryRecvBatch(into []Sample) (n int, err error) { return s.R
 func (s *Subscriber) Samples(ctx context.Context) iter.Seq2[Sample, error] {
 	return func(yield func(Sample, error) bool) {
 		var sample Sample
-		if !s.retain {
-			defer func() { sample.Forfeit() }()
+		if !s.retainPayload {
+			defer func() { sample.Forfeit() }() // does nothing if the sample has been released
 		}
 		for {
 			var err error
-			if sample, err = s.Recv(ctx); !yield(sample, err) {
+			sample, err = s.Recv(ctx)
+			if !yield(sample, err) {
 				return
 			}
-			if err == nil && !s.retain {
+			if err != nil {
+				if _, isEnd := errors.AsType[*EndError](err); !isEnd {
+					return
+				}
+			} else if !s.retainPayload {
 				sample.Release()
-			} else if _, isEnd := errors.AsType[*EndError](err); err != nil && !isEnd {
-				return
 			}
 		}
 	}
 }
 
-// leave leaves the gate after a receive, and logs the first loss if that is wanted.
-func (s *Subscriber) leave() {
-	if !s.logLoss || !s.queue.Lossy() {
-		s.gate.Leave()
-		return
+// receive is the slow path of every receive. It tries to take a sample, then spins, and then arms
+// the links and sleeps, unless the context is noWait. It needs the gate, and leaves that while it waits.
+func (s *Subscriber) receive(ctx context.Context, maySpin bool) (fanin.Sample, error) {
+	sample, status, err := s.take()
+	switch {
+	case status == fanin.OK, err != nil:
+		return sample, err
+	case isTry(ctx), !worthWaiting(status):
+		return fanin.Sample{}, s.errorFor(status)
 	}
-	s.logLoss = false
-	s.gate.Leave()
-	s.session.config.Logger.Warn("ipc: a subscriber fell behind and lost samples; "+
-		"receive sooner, or choose a FIFO or a Ring in its SubscriberConfig. Further losses are only counted",
-		"key", s.key)
+
+	w := waitingReceive{subscriber: s}
+	if status == fanin.Empty && maySpin && !s.waiter.Callers.Busy() {
+		done := s.waiter.SpinUntil(0, w.retry)
+		if done {
+			return w.result()
+		}
+	}
+	if err := w.sleep(ctx); err != nil {
+		return fanin.Sample{}, err
+	}
+	return w.result()
 }
 
-// poll calls look until the subscriber is no longer behind.
-func (s *Subscriber) poll(lock sync.Locker, look func() fanin.Status) (fanin.Status, error) {
+// take takes a sample without waiting, or returns the status that says why it cannot. It catches up
+// with the session as often as the queue asks, and an error is from that. It needs the gate, and may
+// leave that meanwhile.
+func (s *Subscriber) take() (fanin.Sample, fanin.Status, error) {
+	retriedMapping := false
 	for {
-		if status := look(); status != fanin.Behind {
-			return status, nil
+		if s.queue.KnownEmpty() {
+			return fanin.Sample{}, fanin.Empty, nil
 		}
-		if err := s.subscription.CatchUp(lock); err != nil {
-			return fanin.Behind, err
+		if s.queue.Cursor.Open() {
+			var next [1]fanin.Sample
+			n := s.queue.TakeFromRun(next[:])
+			if n == 1 {
+				return next[0], fanin.OK, nil
+			}
 		}
-	}
-}
-
-// take takes a sample in the quickest way that applies.
-func (s *Subscriber) take() (fanin.Sample, fanin.Status) {
-	if s.queue.Bare() {
-		return fanin.Sample{}, fanin.Empty
-	}
-	if s.queue.Cursor.Open() {
-		var next [1]fanin.Sample
-		if s.queue.TakeRest(next[:]) != 0 {
-			return next[0], fanin.OK
-		}
-	}
-	return s.queue.Take()
-}
-
-// takeCaughtUp is take, after any catching up that it calls for. It may leave the gate.
-func (s *Subscriber) takeCaughtUp() (fanin.Sample, fanin.Status, error) {
-	for retried := false; ; {
-		sample, status := s.take()
-		if status == fanin.Unmappable && !retried {
-			s.queue.Retry()
-			retried = true
+		sample, status := s.queue.Take()
+		if status == fanin.Unmappable && !retriedMapping {
+			s.queue.RetryMapping()
+			retriedMapping = true
 		} else if status != fanin.Behind {
 			return sample, status, nil
 		}
 		if err := s.subscription.CatchUp(s.gate.AsUser()); err != nil {
-			return sample, status, err
+			return fanin.Sample{}, status, err
 		}
 	}
 }
 
-// await follows a take that has failed with a status. It catches up, and if there is
-// still no sample it waits, unless the context is noWait.
-func (s *Subscriber) await(ctx context.Context, status fanin.Status, maySpin bool) (sample fanin.Sample, err error) {
-	waits := func() bool {
-		return status == fanin.Empty || status == fanin.HoldsTooMany || status == fanin.HoldsTooMuch
-	}
-	done := func() bool {
-		sample, status, err = s.takeCaughtUp()
-		return !waits()
-	}
-	if status == fanin.Behind || status == fanin.Unmappable {
-		done()
-	}
-	if waits() && !isTry(ctx) && (status != fanin.Empty || !maySpin || s.waiter.Callers.Busy() || !s.waiter.SpinUntil(0, done)) {
-		if cause := s.sleep(ctx, &status, done); cause != nil {
-			return fanin.Sample{}, cause
-		}
-	}
-	if status == fanin.OK || err != nil {
-		return sample, err
-	}
-	return fanin.Sample{}, s.explain(status)
+// worthWaiting reports whether a publish or a release can change a status.
+func worthWaiting(status fanin.Status) bool {
+	return status == fanin.Empty || status == fanin.HoldsTooMany || status == fanin.HoldsTooMuch
 }
 
-func (s *Subscriber) sleep(ctx context.Context, status *fanin.Status, done func() bool) error {
-	began := clock.Now()
-	try := func() (bool, time.Time) {
-		if done() || *status == fanin.Empty {
-			return *status != fanin.Empty, s.queue.LookAgain()
-		}
-		now := clock.Now()
-		if s.limitedSince == 0 {
-			s.limitedSince = now
-		}
-		left := releaseWait - time.Duration(now-max(began, s.limitedSince))
-		deadline := time.Now().Add(left)
-		if sooner := s.queue.LookAgain(); !sooner.IsZero() && sooner.Before(deadline) {
-			deadline = sooner
-		}
-		return left <= 0, deadline
-	}
-	if leads := s.waiter.Callers.Acquire(ctx, s.gate.AsUser(), nil, time.Time{}); !leads {
+// waitingReceive is a receive that spins or sleeps. Its methods need the gate.
+type waitingReceive struct {
+	subscriber *Subscriber
+	sleptAt    int64 // when it began to sleep
+
+	// These are the results of its last take.
+	sample fanin.Sample
+	status fanin.Status
+	err    error
+}
+
+// retry takes again, and reports whether the wait is over.
+func (w *waitingReceive) retry() (done bool) {
+	w.sample, w.status, w.err = w.subscriber.take()
+	return !worthWaiting(w.status)
+}
+
+// sleep arms the links and sleeps until the wait is over, or returns the context's error. Of
+// several goroutines that receive, only the leader does so, and the rest wait to succeed it.
+func (w *waitingReceive) sleep(ctx context.Context) error {
+	s := w.subscriber
+	w.sleptAt = clock.Now()
+	leads := s.waiter.Callers.Acquire(ctx, s.gate.AsUser(), nil, time.Time{})
+	if !leads {
 		return ctx.Err()
 	}
 	defer s.waiter.Callers.Release()
-	return s.waiter.SleepUntil(ctx, s.gate.AsUser(), s.queue.Arm, try)
+	return s.waiter.SleepUntil(ctx, s.gate.AsUser(), s.queue.Arm, w.retryOrTimeOut)
 }
 
-func (s *Subscriber) explain(status fanin.Status) error {
-	switch {
-	case status == fanin.Empty:
+// releaseTimeout is how long a receive at the holding limit waits for a release.
+const releaseTimeout = time.Second
+
+// retryOrTimeOut is retry for a sleeper. It also ends a wait that has been at the holding limit
+// for releaseTimeout, and says when to call it again, or gives the zero time for no deadline.
+func (w *waitingReceive) retryOrTimeOut() (done bool, again time.Time) {
+	s := w.subscriber
+	done = w.retry()
+	again = s.queue.RecheckTime()
+	if done || w.status == fanin.Empty {
+		return done, again
+	}
+	now := clock.Now()
+	if s.atLimitSince == 0 {
+		s.atLimitSince = now
+	}
+	left := releaseTimeout - time.Duration(now-max(w.sleptAt, s.atLimitSince))
+	if deadline := time.Now().Add(left); again.IsZero() || deadline.Before(again) {
+		again = deadline
+	}
+	return left <= 0, again
+}
+
+// result returns the sample that the last take brought, or the error for its failure.
+func (w *waitingReceive) result() (fanin.Sample, error) {
+	if w.status == fanin.OK || w.err != nil {
+		return w.sample, w.err
+	}
+	return fanin.Sample{}, w.subscriber.errorFor(w.status)
+}
+
+// errorFor returns the error for a take that has just failed with a status. For AtEnd it removes
+// that end from the queue. It needs the gate.
+func (s *Subscriber) errorFor(status fanin.Status) error {
+	switch status {
+	case fanin.Empty:
 		return ErrEmpty
-	case status == fanin.AtEnd:
-		end := s.queue.NextEnd()
-		open, gone := s.subscription.Publishers()
-		if s.queue.Obstructed() { // a link that is not attached is a publisher too
-			open = max(open, 1)
-		}
-		s.endsDue = max(s.endsDue-1, 0)
-		if s.queue.Draining() { // no other can come
-			s.endsDue = 0
-		}
-		return &EndError{Key: end.Key, Source: Source(end.Source), Cause: Cause(end.Cause), Remaining: max(open+gone, s.endsDue)}
-	case status == fanin.HoldsTooMany:
+	case fanin.AtEnd:
+		return s.takeEnd()
+	case fanin.HoldsTooMany:
 		return fmt.Errorf("%w: the subscriber to %q holds %d samples; release some, or raise MaxHeld",
 			ErrHeldLimit, s.key, s.declaration.MaxHeld)
-	case status == fanin.HoldsTooMuch:
-		hello, bytes := s.queue.Limiting()
+	case fanin.HoldsTooMuch:
+		hello, bytes := s.queue.PoolAtLimit()
 		return fmt.Errorf("%w: the subscriber to %q holds %d of the %d bytes that the publisher of %q in session %s has; "+
 			"release some samples, or give that publisher a larger pool",
 			ErrHeldLimit, s.key, bytes, hello.PayloadBytes, hello.Key, hello.Who)
-	case status == fanin.Unmappable:
-		return errs.Also(fmt.Errorf("the subscriber to %q cannot map its next sample; release others, or raise the limit: %w", s.key, s.queue.Unmappable()), ErrShortage)
+	case fanin.Unmappable:
+		err := fmt.Errorf("the subscriber to %q cannot map its next sample; release others, or raise the limit: %w",
+			s.key, s.queue.MapError())
+		return errs.Also(err, ErrShortage)
+	default:
+		return s.subscription.StoppedError()
 	}
-	return s.subscription.StoppedError()
+}
+
+// takeEnd removes the oldest end from the queue, and returns it with a count of the publishers
+// that remain. It needs the gate.
+func (s *Subscriber) takeEnd() *EndError {
+	end := s.queue.Ends.Next()
+	open, gone := s.subscription.Publishers()
+	if s.queue.Obstructed() { // a link that is not attached is a publisher too
+		open = max(open, 1)
+	}
+	s.endsDue = max(s.endsDue-1, 0)
+	if s.queue.Draining() { // no other publisher can come
+		s.endsDue = 0
+	}
+	return &EndError{
+		Key:       end.Key,
+		Source:    Source(end.Source),
+		Cause:     Cause(end.Cause),
+		Remaining: max(open+gone, s.endsDue),
+	}
+}
+
+// leaveAndLogLoss leaves the gate after the slow path. It then logs the subscriber's first loss of
+// a sample, if that has just been found and is to be logged.
+func (s *Subscriber) leaveAndLogLoss() {
+	if !s.logFirstLoss || !s.queue.HasMissed() {
+		s.gate.Leave()
+		return
+	}
+	s.logFirstLoss = false
+	s.gate.Leave()
+	s.session.config.Logger.Warn("ipc: a subscriber fell behind and lost samples; "+
+		"receive sooner, or choose a FIFO or a Ring in its SubscriberConfig. Further losses are only counted",
+		"key", s.key)
 }

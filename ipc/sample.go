@@ -8,7 +8,7 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/internal/fanin"
 )
 
-// Source identifies one publisher. A restarted one is another.
+// Source identifies one publisher. A publisher that is declared again, as after a restart, has another.
 type Source uint64
 
 // Kind says whether a sample sets its key's value or deletes it.
@@ -20,6 +20,7 @@ const (
 	KindDelete
 )
 
+// String returns "put" or "delete".
 func (k Kind) String() string {
 	if k == KindDelete {
 		return "delete"
@@ -37,16 +38,18 @@ func innerSamples(samples []Sample) []fanin.Sample {
 	return unsafe.Slice((*fanin.Sample)(unsafe.Pointer(unsafe.SliceData(samples))), len(samples))
 }
 
-func (s Sample) live() *fanin.Held {
-	if s.sample.Held == nil || !s.sample.Held.Live(s.sample.Tag) {
+// live returns the sample's record, and panics if the sample is stale.
+func (s Sample) live() *fanin.HeldRun {
+	if s.sample.Run == nil || !s.sample.Run.Live(s.sample.Tag) {
 		panic(fanin.StaleMessage)
 	}
-	return s.sample.Held
+	return s.sample.Run
 }
 
 var noTopic fanin.Topic
 
-func (s Sample) about() *fanin.Topic {
+// topic returns the sample's topic, which for the zero Sample is empty.
+func (s Sample) topic() *fanin.Topic {
 	if s.sample.Topic == nil {
 		return &noTopic
 	}
@@ -54,20 +57,20 @@ func (s Sample) about() *fanin.Topic {
 }
 
 // Key returns the concrete key that the sample was published under.
-func (s Sample) Key() string { return s.about().Key }
+func (s Sample) Key() string { return s.topic().Key }
 
 // Source returns the publisher's identity.
-func (s Sample) Source() Source { return Source(s.about().Source) }
+func (s Sample) Source() Source { return Source(s.topic().Source) }
 
 // Priority returns what [WithPriority] gave, or 0.
-func (s Sample) Priority() int { return s.about().Priority }
+func (s Sample) Priority() int { return s.topic().Priority }
 
 // Encoding returns what [WithEncoding] or the publisher's Encoding gave.
-func (s Sample) Encoding() string { return s.about().Encoding }
+func (s Sample) Encoding() string { return s.topic().Encoding }
 
 // Kind returns [KindDelete] for a sample from [Session.Delete].
 func (s Sample) Kind() Kind {
-	if s.about().Delete {
+	if s.topic().Delete {
 		return KindDelete
 	}
 	return KindPut
@@ -97,12 +100,12 @@ func (s Sample) Time() time.Time {
 	return time.Time{}
 }
 
-func (s Sample) subscriber() *Subscriber { return s.sample.Held.Queue.Owner.(*Subscriber) }
+// subscriberOf returns the subscriber that has received a run.
+func subscriberOf(run *fanin.HeldRun) *Subscriber { return run.Queue.Owner.(*Subscriber) }
 
 // Retain returns a second handle on the sample, to be released on its own.
 func (s Sample) Retain() Sample {
-	s.live()
-	sub := s.subscriber()
+	sub := subscriberOf(s.live())
 	sub.gate.Enter()
 	defer sub.gate.Leave()
 	return Sample{sub.queue.Retain(s.sample)}
@@ -110,30 +113,26 @@ func (s Sample) Retain() Sample {
 
 // Release gives the sample back to its publisher. On a stale sample it does nothing.
 func (s Sample) Release() {
-	if s.sample.Held != nil {
-		release(s.sample.Held, s.sample.Tag)
+	if s.sample.Run != nil {
+		releaseSample(s.sample.Run, s.sample.Tag)
 	}
 }
 
-func release(held *fanin.Held, tag fanin.Tag) {
-	sub := held.Queue.Owner.(*Subscriber)
-	if !sub.gate.TryEnterExclusive() && !gate.TryEnterBiased(&sub.gate) {
+// releaseSample is the body of Release. It is apart so that an inlined Release passes two words and not four.
+func releaseSample(run *fanin.HeldRun, tag fanin.Tag) {
+	sub := subscriberOf(run)
+	if !sub.gate.TryEnterExclusive() && !gate.TryEnterBiased(&sub.gate) { // gate.Enter, inlined
 		sub.gate.EnterShared()
 	}
-	// No receive waits at the holding limit while a run is open.
-	if c := &sub.queue.Cursor; c.Has(held) && c.ReleaseDoubt(held, tag)|c.Doubt() == 0 {
-		c.Release(held, tag)
+	// The fast path wakes nobody, since no receive waits at the holding limit while a run is open.
+	if c := &sub.queue.Cursor; c.IsOpenRun(run) && c.ReleaseSlowBits(run, tag)|c.SignalSlowBits() == 0 {
+		c.Release(run, tag)
 		sub.gate.Leave()
 		return
 	}
-	sub.release(held, tag)
-}
-
-// release is the general path of Release, and leaves the gate.
-func (s *Subscriber) release(held *fanin.Held, tag fanin.Tag) {
-	s.queue.Release(held, tag)
-	s.endLimit()
-	s.gate.Leave()
+	sub.queue.Release(run, tag)
+	sub.wakeAtLimit()
+	sub.gate.Leave()
 }
 
 // ReleaseAll releases samples. For those of one batch, in order, it costs much less
@@ -141,21 +140,21 @@ func (s *Subscriber) release(held *fanin.Held, tag fanin.Tag) {
 func ReleaseAll(samples []Sample) {
 	for len(samples) > 0 {
 		n := 1
-		if samples[0].sample.Held != nil {
-			sub := samples[0].subscriber()
+		if run := samples[0].sample.Run; run != nil {
+			sub := subscriberOf(run)
 			sub.gate.Enter()
 			n = sub.queue.ReleaseRun(innerSamples(samples))
-			sub.endLimit()
+			sub.wakeAtLimit()
 			sub.gate.Leave()
 		}
 		samples = samples[n:]
 	}
 }
 
-// endLimit wakes a receive that waits at the holding limit.
-func (s *Subscriber) endLimit() {
-	if s.limitedSince != 0 {
-		s.limitedSince = 0
+// wakeAtLimit wakes any receive that waits at the holding limit, after a release. It needs the gate.
+func (s *Subscriber) wakeAtLimit() {
+	if s.atLimitSince != 0 {
+		s.atLimitSince = 0
 		s.waiter.Notify()
 	}
 }

@@ -1,8 +1,6 @@
 package ipc
 
 import (
-	"sync"
-
 	"github.com/samepage-ipc/samepage/internal/gate"
 	"github.com/samepage-ipc/samepage/ipc/internal/discovery"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
@@ -17,27 +15,28 @@ import (
 type Subscriber struct {
 	gate   gate.Gate
 	waiter *wake.Waiter
-	// Within the gate.
-	queue   *fanin.Queue
-	logLoss bool
+
+	// These need the gate.
+	queue *fanin.Queue
+	// logFirstLoss is set until the first loss, if the user has left the kind of queue to the default.
+	logFirstLoss bool
 	// endsDue is how many of the configured Publishers have not been reported gone.
 	endsDue int
 	// strandedLogged is as much of the queue's count of stranded jobs as has been logged.
 	strandedLogged uint64
-	quietStranded  bool
-	// limitedSince is when a waiting receive met the holding limit, until a release.
-	limitedSince int64
-	bursts       bursts
+	// atLimitSince is when a waiting receive met the holding limit. The next release sets it to zero.
+	atLimitSince int64
+	burst        burstState
 
-	readyOnce   sync.Once
-	ready       chan struct{}
-	readyClosed bool
+	ready readyChannel
 
-	session      *Session
-	subscription *discovery.Subscription
-	declaration  domain.Endpoint // without the ID and the waiter
-	key          string          // the first expression, for messages
-	retain       bool
+	// These never change.
+	session       *Session
+	subscription  *discovery.Subscription
+	declaration   domain.Endpoint // without the ID and the waiter
+	key           string          // the first expression, for messages
+	retainPayload bool
+	quietStranded bool
 }
 
 // SubscriberStats is a subscriber's counts. Received, Missed and Waiting add up
@@ -60,8 +59,8 @@ func (s *Session) DeclareSubscriber(keyExpr string, cfg SubscriberConfig) (*Subs
 	sub := &Subscriber{
 		session:       s,
 		key:           key,
-		retain:        cfg.RetainPayload,
-		logLoss:       cfg.Queue == Queue{} && cfg.Group == "",
+		retainPayload: cfg.RetainPayload,
+		logFirstLoss:  cfg.Queue == Queue{} && cfg.Group == "",
 		endsDue:       cfg.Publishers,
 		quietStranded: cfg.QuietStranded,
 	}
@@ -91,7 +90,7 @@ func (s *Subscriber) subscriptionConfig(cfg *SubscriberConfig) discovery.Subscri
 			s.waiter = subscription.Waiter
 			s.queue = subscription.Queue
 		},
-		SessionClosed: s.warnOfUnread,
+		SessionClosed: s.warnOfUnreadJobs,
 	}
 }
 
@@ -110,7 +109,14 @@ func (s *Subscriber) Stats() SubscriberStats {
 	_ = s.subscription.CatchUp(&s.gate) // the counts are still the best that is known
 	stats := s.queue.Stats()
 	open, _ := s.subscription.Publishers()
-	return SubscriberStats{stats.Received, stats.Missed + s.subscription.MissedUnlinked(), stats.Waiting, stats.Held, open, s.queue.Stranded()}
+	return SubscriberStats{
+		Received:   stats.Received,
+		Missed:     stats.Missed + s.subscription.MissedUnlinked(),
+		Waiting:    stats.Waiting,
+		Held:       stats.Held,
+		Publishers: open,
+		Stranded:   s.queue.Jobs.Stranded(),
+	}
 }
 
 // Drain stops new samples from coming. Receiving returns those that wait, and
@@ -124,7 +130,7 @@ func (s *Subscriber) Drain() error { return s.subscription.Drain() }
 func (s *Subscriber) Close() error {
 	err := s.subscription.Close()
 	s.gate.Lock()
-	stranded := s.newlyStranded()
+	stranded := s.takeUnloggedStranded()
 	s.gate.Unlock()
 	s.logStranded(stranded)
 	return err

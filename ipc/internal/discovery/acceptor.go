@@ -156,8 +156,8 @@ func (a *acceptor) recordFailure(to addressee, err error) {
 		return
 	}
 	id := to.subscription.endpoint.ID
-	obstacle := fanin.Obstacle{Err: err, Since: to.ticket + 1}
-	if earlier := a.obstacles[id]; earlier.Err != nil && earlier.Since <= obstacle.Since {
+	obstacle := fanin.Obstacle{Err: err, Ticket: to.ticket + 1}
+	if earlier := a.obstacles[id]; earlier.Err != nil && earlier.Ticket <= obstacle.Ticket {
 		return
 	}
 	obstacles := map[uint64]fanin.Obstacle{}

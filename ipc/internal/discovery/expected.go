@@ -38,11 +38,11 @@ type expectation struct {
 // finished earlier has retracted its declaration by now.
 func (x *expectedPublishers) beginSearch() {
 	queue := x.subscription.Queue
-	queue.CatchUp(queue.Seen)
-	queue.Remember()
+	queue.CatchUp(queue.Generation)
+	queue.Links.TrackDeparted()
 }
 
-func (x *expectedPublishers) endSearch() { x.subscription.Queue.Forget() }
+func (x *expectedPublishers) endSearch() { x.subscription.Queue.Links.ForgetDeparted() }
 
 // add expects those of a peer's publishers that are neither linked nor expected. It is a
 // [reachedFunc], and takes the gate.
@@ -52,7 +52,7 @@ func (x *expectedPublishers) add(peer *domain.Peer, conn *socket.Conn, publisher
 	s.Waiter.Update(func() {
 		for _, p := range publishers {
 			// The publisher behind Session.Put links only when it has a sample for the subscriber.
-			if !p.AnyKey && x.bySource[p.ID] == nil && !s.Queue.Knows(p.ID) {
+			if !p.AnyKey && x.bySource[p.ID] == nil && !s.Queue.Links.HasPublisher(p.ID) {
 				e.keys[p.ID] = p.Key
 			}
 		}
@@ -107,7 +107,7 @@ func (x *expectedPublishers) reportGone(source uint64, key string) {
 
 func (x *expectedPublishers) reportEnd(source uint64, key string, cause fanin.Cause) {
 	x.remove(source)
-	x.subscription.Queue.Report(fanin.End{Key: key, Source: source, Cause: cause})
+	x.subscription.Queue.Ends.Add(fanin.End{Key: key, Source: source, Cause: cause})
 }
 
 // findUnlinked expects the publishers that have given up their links to a Ring, or could make
@@ -124,7 +124,7 @@ func (x *expectedPublishers) findUnlinked() {
 
 	var suspended map[uint64]string
 	s.Waiter.Update(func() {
-		suspended = maps.Clone(s.Queue.Suspended)
+		suspended = maps.Clone(s.Queue.Links.Suspended)
 		x.beginSearch()
 	})
 	searchErr := s.node.announce(s.declarations(), x.add)
@@ -140,7 +140,7 @@ func (x *expectedPublishers) findUnlinked() {
 // resolveSuspended decides, after a search, what has become of a publisher that gave up its link.
 func (x *expectedPublishers) resolveSuspended(source uint64, key string, searchErr error) {
 	s := x.subscription
-	_, stillSuspended := s.Queue.Suspended[source]
+	_, stillSuspended := s.Queue.Links.Suspended[source]
 	switch {
 	case !stillSuspended, x.bySource[source] != nil, !s.wants(key): // it is linked again, expected, or of no concern
 	case searchErr != nil, s.node.catalog.Publishes(source, key): // it may live, and could not be monitored
@@ -149,7 +149,7 @@ func (x *expectedPublishers) resolveSuspended(source uint64, key string, searchE
 	default:
 		x.reportGone(source, key)
 	}
-	delete(s.Queue.Suspended, source)
+	delete(s.Queue.Links.Suspended, source)
 }
 
 // maxEndsAtOnce bounds the work of reportUnlinkedEnds, since a peer can write any count.

@@ -85,14 +85,14 @@ func (n *Node) newSubscription(config SubscriptionConfig) (s *Subscription, err 
 		return nil, err
 	}
 	s.Queue = fanin.New(fanin.Config{
-		Kind:       s.endpoint.Queue,
-		Capacity:   s.endpoint.Capacity,
-		MaxHeld:    s.endpoint.MaxHeld,
-		ReportEnds: config.ReportEnds,
-		Member:     s.endpoint.Group != "",
-		Waiter:     s.Waiter,
-		Suspended:  func() { s.expected.hasSuspended.Store(true) },
-		CutOff: func(who string, cause error) {
+		Kind:        s.endpoint.Queue,
+		Capacity:    s.endpoint.Capacity,
+		MaxHeld:     s.endpoint.MaxHeld,
+		ReportEnds:  config.ReportEnds,
+		Member:      s.endpoint.Group != "",
+		Waiter:      s.Waiter,
+		OnSuspended: func() { s.expected.hasSuspended.Store(true) },
+		OnCutOff: func(who string, cause error) {
 			n.config.Warn("ipc: cut off a publisher", "key", config.Key, "session", who, "cause", cause)
 		},
 	}, config.Owner)
@@ -224,7 +224,7 @@ func describeQueue(e *domain.Endpoint) string {
 // attach gives the queue a new link, and from then on the events of its connection. It runs within the gate.
 func (s *Subscription) attach(conn *socket.Conn, receiver *link.Receiver) {
 	if s.closed { // only to count what it brings as missed
-		s.Queue.Attach(receiver)
+		s.Queue.Links.Attach(receiver)
 		s.Queue.Discard()
 		return
 	}
@@ -237,20 +237,20 @@ func (s *Subscription) attach(conn *socket.Conn, receiver *link.Receiver) {
 	s.node.poller.HandOver(conn, func(hangup bool) {
 		s.Waiter.Update(func() {
 			if hangup {
-				s.Queue.HangUp(l)
+				s.Queue.Links.HangUp(l)
 			} else { // a publisher sends nothing after the link
-				s.Queue.CutOff(l, socket.ErrMalformed)
+				s.Queue.Links.CutOff(l, socket.ErrMalformed)
 			}
 		})
 	})
-	l = s.Queue.Attach(receiver)
+	l = s.Queue.Links.Attach(receiver)
 }
 
 // CatchUp brings the queue up to date with the session's generation and the subscriber's flags.
 // The caller holds the gate through lock, which CatchUp may leave meanwhile.
 func (s *Subscription) CatchUp(lock sync.Locker) error {
 	generation := s.Waiter.Generation()
-	if generation != s.Queue.Seen {
+	if generation != s.Queue.Generation {
 		var failures Failures
 		generation, failures = s.node.CatchUp(s.Waiter, lock)
 		if s.Queue.Draining() { // it has had its last link
@@ -268,7 +268,7 @@ func (s *Subscription) CatchUp(lock sync.Locker) error {
 // Publishers counts those that match and are open, and those that have gone and whose
 // end has yet to be reported. It needs the gate, and no other lock.
 func (s *Subscription) Publishers() (open, gone int) {
-	for hello, hasGone := range s.Queue.Publishers() {
+	for hello, hasGone := range s.Queue.Links.Publishers() {
 		switch {
 		case hasGone:
 			gone++
@@ -277,7 +277,7 @@ func (s *Subscription) Publishers() (open, gone int) {
 			open++
 		}
 	}
-	return open + len(s.expected.bySource) + len(s.Queue.Suspended), gone + s.Queue.Ends()
+	return open + len(s.expected.bySource) + len(s.Queue.Links.Suspended), gone + s.Queue.Ends.Len()
 }
 
 // MissedUnlinked returns the samples that a Ring has missed because their publishers had no
@@ -299,7 +299,7 @@ func (s *Subscription) warnOfUnlinkedMisses() {
 func (s *Subscription) counts() inspect.SubscriberCounts {
 	s.config.Gate.Lock()
 	defer s.config.Gate.Unlock()
-	counts := s.Queue.Counts()
+	counts := s.Queue.Inspect()
 	counts.Missed += s.misses.total()
 	counts.ExpectedEncoding = s.config.ExpectedEncoding
 	return counts
@@ -354,7 +354,7 @@ func (s *Subscription) stop(discard bool) {
 		close(s.stopped)
 		s.expected.removeAll()
 		s.Queue.SetUnattached(fanin.Obstacle{})
-		clear(s.Queue.Suspended)
+		clear(s.Queue.Links.Suspended)
 	}
 	if discard {
 		s.Queue.Discard()

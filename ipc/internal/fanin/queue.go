@@ -1,19 +1,12 @@
-// Package fanin is the inside of a subscriber: its links, the order in which
-// their samples come out, and what it holds. It never blocks, and every call
-// needs the subscriber's gate.
-//
-// Nothing that a publisher writes is trusted. Each sample is checked against
-// the pool's bounds, and a publisher that fails a check is cut off.
 package fanin
 
 import (
-	"iter"
 	"slices"
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/barrier"
+	"github.com/samepage-ipc/samepage/ipc/internal/alias"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
-	"github.com/samepage-ipc/samepage/ipc/internal/mapping"
 	"github.com/samepage-ipc/samepage/ipc/internal/wake"
 )
 
@@ -25,168 +18,120 @@ type Config struct {
 	ReportEnds bool
 	Member     bool // of a group
 	Waiter     *wake.Waiter
-	// Suspended reports an addition to [Queue.Suspended].
-	Suspended func()
-	// CutOff reports a publisher from which nothing more will be taken.
-	CutOff func(who string, cause error)
+	// OnSuspended is called when a publisher has been added to [Links.Suspended].
+	OnSuspended func()
+	// OnCutOff is called when a publisher has broken the rules, and nothing more will be taken from it.
+	OnCutOff func(who string, cause error)
 }
 
-// Queue merges a subscriber's links.
+// Queue is one subscriber's stream of samples, merged from all its links.
 type Queue struct {
+	// The fast paths touch only this first group of fields, and the start of the merger.
+
 	Cursor Cursor
-	// solo is the lane of a queue that has only one, with nothing else to attend
-	// to. The levels and the watch list are out of use meanwhile.
-	solo *Lane
-	// Seen is the session's news at the subscriber's last look.
-	Seen   uint64
-	waiter *wake.Waiter
+	// Generation is the session's as of the last CatchUp.
+	Generation uint64
+	waiter     *wake.Waiter
+	// Owner is the subscriber, through which a sample finds the gate that guards it.
+	Owner  any
+	merger merger
 
-	// Owner lets a sample find the gate that guards it.
-	Owner any
+	config   Config
+	holdings holdings
+	received uint64 // leaves out the open run; see Received
+	missed   uint64 // leaves out what the publishers of present links have skipped
 
-	// Suspended is the keys of the publishers that have given up their links, by source, for the owner to clear.
-	Suspended map[uint64]string
+	Lag       Lag
+	obstacles obstacles
+	mapper    poolMapper
+	topics    topicCache
+	Ends      Ends
+	Jobs      Jobs
+	Links     Links
 
-	config  Config
-	links   []*Link
-	buckets [wake.Buckets][]*Link
-	watched []*Link  // the links that are polled; the rest are armed
-	levels  []*level // highest priority first
-	ends    []End
-
-	// These leave out the open run.
-	received uint64
-	held     int
-	spare    []*Held
-
-	missed    uint64
-	stranded  uint64 // jobs; see Stranded
-	draining  bool
-	lookAgain time.Duration // after the last Arm, if not zero
-
-	unattached Obstacle
-	incomplete []*Link  // with lanes that could not be mapped
-	obstacle   Obstacle // the earliest of all those
-	unmappable error
-	windows    []mapping.Window // for the head that is being taken
-
-	last       *Lane // that was taken from
-	limiting   *Link // whose pool Take last found held to its limit
-	topicBytes int
-	departed   map[uint64]bool // sources, between Remember and Forget
-}
-
-// Cause is why a publisher went. Its values are those of ipc.Cause.
-type Cause uint8
-
-// The causes.
-const (
-	Ended Cause = iota + 1
-	Closed
-	Died
-)
-
-// End is a publisher's going, waiting to be reported.
-type End struct {
-	Key    string
-	Source uint64
-	Cause  Cause
+	linkAtLimit *Link // the one for which Take last said HoldsTooMuch
+	mapErr      error // why Take last said Unmappable
 }
 
 // New returns a queue without links.
 func New(config Config, owner any) *Queue {
-	return &Queue{config: config, waiter: config.Waiter, Owner: owner, Suspended: map[uint64]string{}}
+	q := &Queue{config: config, waiter: config.Waiter, Owner: owner}
+	q.merger = merger{queue: q, kind: config.Kind, capacity: config.Capacity}
+	q.holdings = holdings{queue: q}
+	q.Lag = Lag{cursor: &q.Cursor, capacity: config.Capacity}
+	q.mapper = poolMapper{links: &q.Links}
+	q.topics = topicCache{links: &q.Links, mapper: &q.mapper}
+	q.Ends = Ends{queue: q}
+	q.Jobs = Jobs{queue: q}
+	q.Links = Links{queue: q, Suspended: map[uint64]string{}}
+	return q
 }
 
-// Stats is a subscriber's counts.
-type Stats struct {
-	Received, Missed uint64
-	Waiting, Held    int
+// CatchUp records the generation up to which the session has attached links, and looks at each
+// link whose publisher has raised a flag.
+func (q *Queue) CatchUp(generation uint64) {
+	q.Generation = generation
+	q.Links.refreshFlagged(q.waiter.TakeFlags())
 }
 
-// Stats brings the counts up to date.
-func (q *Queue) Stats() Stats {
-	q.Settle()
-	stats := Stats{Received: q.Received(), Held: q.held}
-	for _, l := range q.links {
-		stats.Missed += l.receiver.Skipped()
-		for _, ln := range l.lanes {
-			waiting := uint64(q.count(ln))
-			evicted := ln.evicted
-			q.look(ln) // may find that some of them have been evicted since
-			stats.Waiting += int(waiting - min(waiting, ln.evicted-evicted))
+// Arm asks every publisher to raise a flag at its next push. The caller must look once more before
+// it sleeps, and sleep no later than [Queue.RecheckTime].
+func (q *Queue) Arm() {
+	if q.merger.onlyLane == nil {
+		q.closeRun()
+	}
+	q.merger.armAll()
+}
+
+// RecheckTime returns when to arm and look again, in case an unfenced publisher has missed the
+// last Arm. It returns the zero time if every publisher is certain to raise a flag.
+func (q *Queue) RecheckTime() time.Time {
+	if within := q.merger.polled.recheckWithin; within != 0 {
+		return time.Now().Add(within)
+	}
+	return time.Time{}
+}
+
+// updateOnlyLane lets the merger skip its work if the queue has one lane and nothing else to attend
+// to, and otherwise makes it merge. Call it after changing anything that it tests.
+func (q *Queue) updateOnlyLane() {
+	q.closeRun()
+	var only *Lane
+	if len(q.Links.all) == 1 && q.Ends.Len() == 0 && !q.Draining() && !q.Obstructed() && !alias.Enabled {
+		if l := q.Links.all[0]; len(l.lanes) == 1 && !l.finished {
+			only = l.lanes[0]
 		}
 	}
-	stats.Missed += q.missed
-	return stats
-}
-
-// Received returns the number of samples taken.
-func (q *Queue) Received() uint64 { return q.received + q.Cursor.next - q.Cursor.counted }
-
-// Lossy reports whether a ring has dropped a sample.
-func (q *Queue) Lossy() bool { return q.missed != 0 }
-
-// Publishers returns the publishers that have a link with samples still to come,
-// and whether each has gone.
-func (q *Queue) Publishers() iter.Seq2[*link.Hello, bool] {
-	return func(yield func(*link.Hello, bool) bool) {
-		for _, l := range q.links {
-			if l.counts() && !yield(&l.receiver.Hello, l.finished) {
-				return
-			}
-		}
-	}
-}
-
-// Report adds an end, if the subscriber wants them.
-func (q *Queue) Report(end End) {
-	if q.config.ReportEnds {
-		q.ends = append(q.ends, end)
-		q.chooseMode()
-	}
-}
-
-// Ends returns the number of ends that wait to be reported.
-func (q *Queue) Ends() int { return len(q.ends) }
-
-// NextEnd removes the oldest end.
-func (q *Queue) NextEnd() End {
-	end := q.ends[0]
-	q.ends = q.ends[1:]
-	q.chooseMode()
-	return end
+	q.merger.setOnlyLane(only)
 }
 
 // Draining reports whether the queue takes no new samples.
-func (q *Queue) Draining() bool { return q.draining }
+func (q *Queue) Draining() bool { return q.merger.draining }
 
-// Drain makes every link finish once it is empty.
+// Drain tells the publishers to send no more. Each link is retired once it has been read to its end.
 func (q *Queue) Drain() {
-	q.draining = true
-	q.chooseMode()
+	q.merger.draining = true
+	q.updateOnlyLane()
 	unfenced := false
-	for _, l := range q.links {
+	for _, l := range q.Links.all {
 		l.receiver.Finish(link.Draining)
-		unfenced = unfenced || !l.finished && l.receiver.Unfenced()
+		if !l.finished && l.receiver.Unfenced() {
+			unfenced = true
+		}
 	}
-	if unfenced { // each push is now in sight, or goes on to load the state
-		barrier.Machine()
+	if unfenced {
+		barrier.Machine() // after it, each push either is visible or goes on to load the state
 	}
-	for _, l := range slices.Clone(q.links) {
-		q.review(l)
+	for _, l := range slices.Clone(q.Links.all) {
+		q.Links.refresh(l)
 	}
-	q.Settle()
+	q.merger.update()
 }
 
-// Discard drops all that is unread, as missed, and all links.
+// Discard retires all links, counts their unread samples as missed, and drops the ends that wait.
 func (q *Queue) Discard() {
-	q.draining = true
-	q.chooseMode()
-	for len(q.links) > 0 {
-		l := q.links[len(q.links)-1]
-		l.cause = 0
-		q.abandon(l)
-	}
-	q.ends = nil
+	q.merger.draining = true
+	q.updateOnlyLane()
+	q.Links.discardAll()
+	q.Ends.pending = nil
 }

@@ -6,100 +6,85 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/prefetch"
-	"github.com/samepage-ipc/samepage/internal/release"
 	"github.com/samepage-ipc/samepage/internal/slab"
 	_ "github.com/samepage-ipc/samepage/internal/spsc" // or the compiler cannot inline it into ring and fifo
 	"github.com/samepage-ipc/samepage/ipc/internal/alias"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
-// Status says why nothing was taken.
+// Status says whether a sample was taken, and if not, why.
 type Status uint8
 
 // The statuses.
 const (
 	OK           Status = iota
-	Behind              // catch up with any news or flags, and call Take
-	Empty               // nothing waits
-	AtEnd               // an end waits to be reported
-	Disconnected        // drained to the last sample
-	HoldsTooMany        // MaxHeld
-	HoldsTooMuch        // three quarters of a pool
-	Unmappable          // what comes next, or might, cannot be mapped
+	Behind              // something has changed: call CatchUp, and try again
+	Empty               // no sample waits
+	AtEnd               // one of the Ends comes first
+	Disconnected        // the queue has been drained to its last sample
+	HoldsTooMany        // the user holds MaxHeld samples
+	HoldsTooMuch        // the user holds three quarters of a pool; see PoolAtLimit
+	Unmappable          // what comes next, or might, cannot be mapped; see MapError
 )
 
-// minHeld is how many samples a subscriber may hold of a pool, however large they are.
-const minHeld = 2
-
-// Bare is the quick path of [Queue.Take] for a solo lane that has nothing.
-func (q *Queue) Bare() bool { return q.SoloIsBare() && q.Idle() }
-
-// SoloIsBare is the first half of Bare.
-func (q *Queue) SoloIsBare() bool { return q.solo != nil && q.solo.in.Empty() }
-
-// Idle follows a look that found nothing in the lane last taken from, and reports whether
-// Take would say Empty for that reason alone. It starts to fetch the next payload, whose
-// cache line then crosses over together with its entry instead of after it.
-func (q *Queue) Idle() bool {
-	ln := q.solo
-	if ln == nil || !q.waiter.UpToDate(q.Seen) {
-		return false
-	}
-	if h := q.Cursor.held; h != nil && !ln.guess.large() {
-		prefetch.ForRead(unsafe.Add(h.base, (q.Cursor.last.FirstUnit()+q.Cursor.last.Units())*h.stride))
-	} else {
-		ln.anticipateRun()
-	}
-	held := q.held
-	if h := q.Cursor.held; h != nil {
-		held += bits.OnesCount64(h.live)
-	}
-	return held < q.config.MaxHeld
-}
-
-// Take takes the next sample.
+// Take takes the next sample. It is the slow path, which the first sample of each run goes through.
+// It is one function because each further call would slow down a sample that has a run to itself.
 func (q *Queue) Take() (Sample, Status) {
+	// Choose the lane, and have a copy of its head.
 	q.closeRun()
-	ln := q.pick()
-	if ln == nil || len(q.ends) > 0 {
-		return Sample{}, q.idle()
+	ln := q.merger.next()
+	if ln == nil || q.Ends.Len() > 0 {
+		return Sample{}, q.whyNoSample()
 	}
-	if ln == q.solo && !ln.in.PeekFast(&ln.head) && !q.lookAtSolo() {
-		return Sample{}, q.idle()
+	if ln == q.merger.onlyLane {
+		found := ln.reader.PeekFast(&ln.head)
+		if !found {
+			found = q.merger.refreshOnlyHead()
+		}
+		if !found {
+			return Sample{}, q.whyNoSample()
+		}
 	}
-	// After the lanes: a link or a lane that is not attached yet could hold
-	// something earlier than what was just seen.
-	if !q.waiter.UpToDate(q.Seen) && q.waiter.Behind(q.Seen) {
+	// This check comes after the look at the lanes, since a link or a lane that is not attached
+	// yet could have something earlier than what was just seen.
+	if !q.waiter.UpToDate(q.Generation) && q.waiter.Behind(q.Generation) {
 		return Sample{}, Behind
 	}
 	if fault.Enabled {
 		fault.At("take/copied")
 	}
-	e, header, l := ln.head.Entry, &ln.head.Run, ln.link
+
+	// Check that the sample may be held, and map all that it refers to.
+	l, e, header := ln.link, ln.head.Entry, &ln.head.Run
 	stride := uint64(header.Stride) * link.Unit
-	start, footprint := header.Offset+e.FirstUnit()*stride, e.Units()*stride
-	if l.held >= minHeld || q.held >= q.config.MaxHeld {
+	start := header.Offset + e.FirstUnit()*stride
+	footprint := e.Units() * stride
+	if l.held >= minHeld || q.holdings.count >= q.config.MaxHeld {
 		if status := q.checkLimits(ln, footprint); status != OK {
 			return Sample{}, status
 		}
 	}
-	if q.Obstructed() && header.Ticket >= q.obstacle.Since {
-		return Sample{}, q.obstructed()
+	if q.Obstructed() && header.Ticket >= q.obstacles.earliest.Ticket {
+		return Sample{}, q.reportObstacle()
 	}
 	size := header.Size + e.Size()
-	end, mayRun := start+size+1, header.Flags&link.FlagSingle == 0 && stride <= link.MaxEntrySize
-	if mayRun {
+	end := start + size + 1 // one more byte, so that even an empty payload has an address
+	mayContinue := header.Flags&link.FlagSingle == 0 && stride <= link.MaxEntrySize
+	if mayContinue {
 		end = max(end, runEnd(header))
 	}
-	if _, doubt := recent(ln.topics.byNumber, e.Topic()); doubt != 0 || header.EnvelopeSize != 0 || end > uint64(len(l.pool)) {
-		if !q.mapHead(ln, start, size, mayRun) {
+	if _, slowBits := cachedTopic(ln.topics.byNumber, e.Topic()); slowBits != 0 || header.EnvelopeSize != 0 || end > uint64(len(l.pool)) {
+		if err := q.mapper.mapHead(ln, start, size+1, mayContinue); err != nil {
+			q.mapErr = err
 			return Sample{}, q.unlessEvicted(ln, Unmappable)
 		}
 	}
-	// Only a take that succeeds proves the head whole, so it is judged afterwards.
-	if !ln.in.Take(1) {
-		q.closeWindows()
-		q.took(ln, 0)
+
+	// Remove the entry from its lane.
+	taken := ln.reader.Take(1)
+	if !taken {
+		q.mapper.closeWindows()
+		q.merger.headEvicted(ln)
 		return Sample{}, Behind
 	}
 	if fault.Enabled {
@@ -111,131 +96,153 @@ func (q *Queue) Take() (Sample, Status) {
 	if fault.Enabled {
 		fault.At("take/signalled")
 	}
-	q.prioritize(ln)
+
+	// Decode and check the head. Only now is the copy known to be whole, so that anything wrong
+	// with it is the publisher's fault.
+	q.merger.levels.follow(ln)
 	var attachment []byte
-	topic, doubt := recent(ln.topics.byNumber, e.Topic())
-	if doubt != 0 || header.EnvelopeSize != 0 {
-		topic, attachment = q.unwrap(ln)
+	topic, slowBits := cachedTopic(ln.topics.byNumber, e.Topic())
+	if slowBits != 0 || header.EnvelopeSize != 0 {
+		topic, attachment = q.topics.decodeHead(ln)
 	}
-	payload := q.slice(l, start, size+1) // so that even an empty one has an address
+	payload := q.mapper.slice(l, start, size+1)
 	if topic == nil || size > footprint || max(header.Offset, header.Size) > slab.MaxArenaBytes*2 || payload == nil {
-		q.closeWindows()
+		q.mapper.closeWindows()
 		q.missed++
-		q.CutOff(l, link.ErrCorrupt)
+		q.Links.CutOff(l, link.ErrCorrupt)
 		return Sample{}, Behind
 	}
-	h := q.hold(ln, attachment)
-	if q.windows == nil {
+
+	// Record the sample as held.
+	q.received++
+	h := q.holdings.record(ln, attachment)
+	if q.mapper.windows == nil {
 		h.base = unsafe.Pointer(&l.pool[header.Offset])
 	} else {
-		h.base, h.stride, h.windowBytes = unsafe.Pointer(&payload[0]), 0, footprint
-		h.windows, q.windows = q.windows, nil
+		h.base = unsafe.Pointer(&payload[0])
+		h.stride = 0
+		h.windows = q.mapper.takeWindows()
+		h.windowBytes = footprint
 	}
-	s := Sample{h, h.tag(e), topic, header.Sequence + e.Index()}
-	q.last = ln
-	ln.guess.follow(start, footprint)
-	if header.Flags&link.FlagSingle == 0 && !alias.Enabled && q.openRun(ln, h) {
-		ln.readAhead()
-		return s, OK
+	sample := Sample{h, h.tag(e), topic, header.Sequence + e.Index()}
+	q.Lag.lane = ln
+	ln.predictor.observe(start, footprint)
+
+	// Leave the rest of the run to the cursor, or else move on.
+	if header.Flags&link.FlagSingle == 0 && !alias.Enabled {
+		opened := q.openRun(ln, h)
+		if opened {
+			ln.prefetchBacklog()
+			return sample, OK
+		}
 	}
-	q.countHeld(h)
-	q.took(ln, 1)
-	if alias.Enabled { // the user gets only second handles, so that the quick paths need no test for it
-		first := s
-		s = q.Retain(first)
-		q.Release(h, first.Tag)
+	q.holdings.add(h)
+	q.merger.headTaken(ln)
+	if alias.Enabled {
+		// Under SAMEPAGE_CHECK the user gets only retained handles, which have mappings of their
+		// own. So the fast paths need no test for it.
+		retained := q.Retain(sample)
+		q.Release(h, sample.Tag)
+		return retained, OK
 	}
-	return s, OK
+	return sample, OK
 }
 
-// hold returns a record for a lane's head, which has been taken and checked. It lacks only the base.
-func (q *Queue) hold(ln *Lane, attachment []byte) *Held {
-	e, header, l, h := ln.head.Entry, &ln.head.Run, ln.link, q.newHeld()
-	q.received++
-	h.lane, h.block = ln, header.Block
-	h.stride, h.size, h.units = uint64(header.Stride)*link.Unit, header.Size, e.Units()
-	h.missed, h.missedBefore, l.unreported = l.unreported, h.tag(e), 0
-	if e.Index() == 0 {
-		h.missed += uint64(header.Skipped)
-	}
-	h.Time, h.Redelivered = header.Time, header.Flags&link.FlagRedelivered != 0
-	if header.EnvelopeSize != 0 {
-		h.Attachment, h.envelopeBytes = attachment, uint64(header.EnvelopeSize)*link.Unit
-	}
-	release.Store64(&h.live, 1<<e.FirstUnit())
-	return h
-}
+// minHeld is how many samples of a pool a subscriber may hold, however large they are.
+const minHeld = 2
 
-// checkLimits says whether the subscriber may hold a lane's head.
+// checkLimits returns OK if the holding limit allows a lane's head, which occupies so many bytes.
 func (q *Queue) checkLimits(ln *Lane, footprint uint64) Status {
 	l := ln.link
-	switch envelope := uint64(ln.head.Run.EnvelopeSize) * link.Unit; {
-	case q.held >= q.config.MaxHeld:
+	envelopeBytes := uint64(ln.head.Run.EnvelopeSize) * link.Unit
+	switch {
+	case q.holdings.count >= q.config.MaxHeld:
 		return HoldsTooMany
-	case l.held < minHeld || l.heldPayload+footprint <= l.maxPayload && l.heldEnvelopes+envelope <= l.maxEnvelopes:
+	case l.held < minHeld:
+		return OK
+	case l.heldPayloadBytes+footprint <= l.maxPayloadBytes && l.heldEnvelopeBytes+envelopeBytes <= l.maxEnvelopeBytes:
 		return OK
 	}
-	q.limiting = l
+	q.linkAtLimit = l
 	return q.unlessEvicted(ln, HoldsTooMuch)
 }
 
-// unlessEvicted returns why a lane's head cannot be taken, or Behind if it is no longer there.
+// PoolAtLimit returns the publisher for which Take has just said HoldsTooMuch, and how many bytes
+// of its pool the user holds.
+func (q *Queue) PoolAtLimit() (hello *link.Hello, bytes uint64) {
+	l := q.linkAtLimit
+	return &l.receiver.Hello, l.heldPayloadBytes + l.heldEnvelopeBytes
+}
+
+// unlessEvicted returns the status that keeps a lane's head from being taken, or Behind if that head
+// has been evicted, and so may have been a torn copy.
 func (q *Queue) unlessEvicted(ln *Lane, status Status) Status {
-	if ln.in.Ring != nil {
-		before := ln.in.Ring.Missed()
-		ln.in.Len()
-		if ln.in.Ring.Missed() != before {
-			q.took(ln, 0)
-			return Behind
-		}
+	ring := ln.reader.Ring
+	if ring == nil {
+		return status
 	}
-	return status
+	before := ring.Missed()
+	ring.Len() // moves past any evictions
+	if ring.Missed() == before {
+		return status
+	}
+	q.merger.headEvicted(ln)
+	return Behind
 }
 
-// lookAtSolo copies the solo lane's head, and reports whether it has one.
-func (q *Queue) lookAtSolo() bool {
-	ln := q.solo
-	found := ln.in.Peek(&ln.head)
-	q.countEvicted(ln)
-	if !found && ln.in.Corrupt() {
-		q.CutOff(ln.link, link.ErrCorrupt)
-	}
-	return found
-}
-
-func (q *Queue) idle() Status {
+// whyNoSample returns the status of a queue that has no sample to give next.
+func (q *Queue) whyNoSample() Status {
 	switch {
-	case q.waiter.Behind(q.Seen):
+	case q.waiter.Behind(q.Generation):
 		return Behind
-	case len(q.ends) > 0:
+	case q.Ends.Len() > 0:
 		return AtEnd
 	case q.Obstructed():
-		return q.obstructed()
-	case q.draining:
+		return q.reportObstacle()
+	case q.Draining():
 		return Disconnected
-	case q.held >= q.config.MaxHeld:
+	case q.holdings.count >= q.config.MaxHeld:
 		return HoldsTooMany
 	}
 	return Empty
 }
 
-// Pending returns what Take would say to a subscriber that holds nothing.
-func (q *Queue) Pending() Status {
+// Peek returns what Take would say if the user held nothing, and takes no sample.
+func (q *Queue) Peek() Status {
 	q.closeRun()
-	ln := q.pick()
-	found := ln != nil && (ln != q.solo || q.lookAtSolo())
-	switch status := q.idle(); {
-	case status != Empty && status != HoldsTooMany:
+	ln := q.merger.next()
+	found := ln != nil
+	if found && ln == q.merger.onlyLane {
+		found = q.merger.refreshOnlyHead()
+	}
+	if status := q.whyNoSample(); status != Empty && status != HoldsTooMany {
 		return status
-	case found:
+	}
+	if found {
 		return OK
 	}
 	return Empty
 }
 
-// Limiting returns the publisher whose pool made Take say HoldsTooMuch, and
-// the bytes held of it.
-func (q *Queue) Limiting() (hello *link.Hello, bytes uint64) {
-	l := q.limiting
-	return &l.receiver.Hello, l.heldPayload + l.heldEnvelopes
+// KnownEmpty is a quick and cautious test for whether Take would say Empty: true is always right,
+// and only a queue with one lane ever gets it. Unlike Take, it leaves a run open.
+//
+// It also starts to fetch the next payload, whose cache line then crosses over together with its
+// entry instead of after it.
+func (q *Queue) KnownEmpty() bool {
+	ln := q.merger.onlyLane
+	if ln == nil || !ln.reader.Empty() || !q.waiter.UpToDate(q.Generation) {
+		return false
+	}
+	c := &q.Cursor
+	if c.Open() && !ln.predictor.large() {
+		prefetch.ForRead(unsafe.Add(c.run.base, (c.lastEntry.FirstUnit()+c.lastEntry.Units())*c.run.stride))
+	} else {
+		ln.prefetchNextRun()
+	}
+	held := q.holdings.count
+	if c.Open() {
+		held += bits.OnesCount64(c.run.live)
+	}
+	return held < q.config.MaxHeld
 }

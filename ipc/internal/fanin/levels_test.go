@@ -9,7 +9,7 @@ import (
 	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
-func TestALevelKeepsTheEarliestTurnFirst(t *testing.T) {
+func TestALevelKeepsTheEarliestTicketFirst(t *testing.T) {
 	var (
 		random = rand.New(rand.NewPCG(1, 2))
 		v      level
@@ -29,16 +29,16 @@ func TestALevelKeepsTheEarliestTurnFirst(t *testing.T) {
 		default:
 			i := random.IntN(len(lanes))
 			v.remove(lanes[i])
-			testkit.Equal(t, "a removed lane's index", lanes[i].index, -1)
+			testkit.Equal(t, "a removed lane's index", lanes[i].heapIndex, noHead)
 			lanes = slices.Delete(lanes, i, i+1)
 		}
 		testkit.Equal(t, "lanes", len(v.heap), len(lanes))
 		for _, ln := range lanes {
-			testkit.Equal(t, "the lane at its index", v.heap[ln.index], ln)
+			testkit.Equal(t, "the lane at its index", v.heap[ln.heapIndex], ln)
 		}
 		if len(lanes) > 0 {
 			earliest := slices.MinFunc(lanes, func(a, b *Lane) int { return cmp.Compare(a.head.Run.Ticket, b.head.Run.Ticket) })
-			testkit.Equal(t, "first turn", v.heap[0].head.Run.Ticket, earliest.head.Run.Ticket)
+			testkit.Equal(t, "first ticket", v.heap[0].head.Run.Ticket, earliest.head.Run.Ticket)
 		}
 	}
 }

@@ -8,17 +8,17 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
-func TestAGuessLearnsTheWayRound(t *testing.T) {
+func TestAPredictorLearnsTheWayRoundThePool(t *testing.T) {
 	var (
-		g      guess
+		p      payloadPredictor
 		memory = make([]byte, 16*slab.PageSize)
 		pages  = []uint64{3, 4, 5, 9, 1, 2}
 	)
 	for i := range 3 * len(pages) {
-		g.follow(pages[i%len(pages)]*slab.PageSize, slab.PageSize)
-		g.anticipate(memory)
+		p.observe(pages[i%len(pages)]*slab.PageSize, slab.PageSize)
+		p.prefetchNext(memory)
 		if i >= len(pages) {
-			testkit.Equal(t, "next page", uint64(g.next)*link.Unit/slab.PageSize, pages[(i+1)%len(pages)])
+			testkit.Equal(t, "next page", uint64(p.next)*link.Unit/slab.PageSize, pages[(i+1)%len(pages)])
 		}
 	}
 }
