@@ -46,9 +46,9 @@
 // A member of a group receives a job as it would any sample. Releasing the job tells the publisher
 // that it is done, and [Jobs.Report] tells it any other outcome. A member that dies tells it
 // nothing, and none of this package runs. The kernel closes the link's connection, and the
-// publisher (package fanout) finds from the link which jobs were neither returned nor left unread.
-// It sends those to another member with [link.FlagRedelivered], which holdings.record copies to
-// the sample. The unread ones go out again without that flag.
+// publisher (package fanout) finds from the link which jobs were not returned. It sends those to
+// other members with [link.FlagRedelivered], which holdings.record copies to the sample. Only the
+// jobs that had been taken from their lane count the death toward MaxDeaths.
 //
 // # The end of a link
 //
