@@ -16,33 +16,33 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
-const goodClaim = `{"id":1,"role":"subscriber","queue":"ring","capacity":8,"maxHeld":8,"key":"` + key + `"}` + "\n"
+const goodDeclaration = `{"id":1,"role":"subscriber","queue":"ring","capacity":8,"maxHeld":8,"key":"` + key + `"}` + "\n"
 
-// ownPart returns the path of a part of the rogue's entry.
-func ownPart(dir, part string) string {
+// roguePath returns the path of a file in the rogue's session directory.
+func roguePath(dir, part string) string {
 	for _, path := range testkit.Must(filepath.Glob(filepath.Join(dir, "*.session", "declarations"))) {
 		if bytes.Contains(testkit.Must(os.ReadFile(path)), []byte(`"name":"`+rogueName+`"`)) {
 			return filepath.Join(filepath.Dir(path), part)
 		}
 	}
-	panic("the rogue has no entry")
+	panic("the rogue has no session directory")
 }
 
-// entryFault spoils an entry that has one good claim.
-type entryFault func(entry string, random *rand.Rand)
+// dirFault corrupts a session directory that has one good declaration.
+type dirFault func(sessionDir string, random *rand.Rand)
 
-func editDeclarations(edit func(text string, random *rand.Rand) string) entryFault {
-	return func(entry string, random *rand.Rand) {
-		path := filepath.Join(entry, "declarations")
+func editDeclarations(edit func(text string, random *rand.Rand) string) dirFault {
+	return func(sessionDir string, random *rand.Rand) {
+		path := filepath.Join(sessionDir, "declarations")
 		testkit.Check(os.WriteFile(path, []byte(edit(string(testkit.Must(os.ReadFile(path))), random)), 0o600))
 	}
 }
 
-func replace(old, garbage string) entryFault {
+func replace(old, garbage string) dirFault {
 	return editDeclarations(func(text string, _ *rand.Rand) string { return strings.Replace(text, old, garbage, 1) })
 }
 
-var entryFaults = map[string]entryFault{
+var dirFaults = map[string]dirFault{
 	"magic":             replace("samepage/declarations", "garbage"),
 	"version":           replace(fmt.Sprint(`"version":`, ipc.FormatVersion), `"version":99`),
 	"start in a line":   replace(`"start":0`, `"start":100`),
@@ -60,12 +60,12 @@ var entryFaults = map[string]entryFault{
 		randomize(garbage, random)
 		return text[:random.IntN(len(text)-2)] + string(garbage) + "\n"
 	}),
-	"bell header": func(entry string, _ *rand.Rand) {
-		bell := testkit.Must(os.OpenFile(filepath.Join(entry, "bell"), os.O_WRONLY, 0))
+	"bell header": func(sessionDir string, _ *rand.Rand) {
+		bell := testkit.Must(os.OpenFile(filepath.Join(sessionDir, "bell"), os.O_WRONLY, 0))
 		testkit.Must(bell.WriteString("garbage"))
 	},
-	"socket type": func(entry string, _ *rand.Rand) {
-		testkit.Check(os.Chdir(entry)) // an address is short
+	"socket type": func(sessionDir string, _ *rand.Rand) {
+		testkit.Check(os.Chdir(sessionDir)) // an address is short
 		for _, name := range []string{"socket", "rings", "wakeups"} {
 			testkit.Check(os.Remove(name))
 			fd := testkit.Must(unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0))
@@ -76,19 +76,19 @@ var entryFaults = map[string]entryFault{
 }
 
 func playDeclarer(p *testkit.Parent) error {
-	var own belongings
+	var own closers
 	_, entered := own.enter(p.Args[0])
 	link.AdvertiseRingLinks(entered.Control)
-	defer own.drop()
-	entry := ownPart(p.Args[0], "")
-	replace("\n", "\n"+goodClaim)(entry, nil)
-	entryFaults[p.Args[1]](entry, rand.New(rand.NewPCG(uint64(p.Int(2)), 0)))
+	defer own.closeAll()
+	sessionDir := roguePath(p.Args[0], "")
+	replace("\n", "\n"+goodDeclaration)(sessionDir, nil)
+	dirFaults[p.Args[1]](sessionDir, rand.New(rand.NewPCG(uint64(p.Int(2)), 0)))
 	p.Send("done")
 	p.ReadLine()
 	return nil
 }
 
-func TestPeerSpoilsItsEntry(t *testing.T) {
+func TestPeerCorruptsItsSessionDirectory(t *testing.T) {
 	run := func(name string, seed int) {
 		t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
 			v := newVictim(t)
@@ -99,7 +99,7 @@ func TestPeerSpoilsItsEntry(t *testing.T) {
 			v.awaitLog("cannot talk to a session")
 		})
 	}
-	for name := range entryFaults {
+	for name := range dirFaults {
 		run(name, 0)
 	}
 	for seed := range seeds {

@@ -24,17 +24,18 @@ func encode(value any) []byte { return testkit.Must(binary.Append(nil, binary.Na
 
 // withRoguePublisher checks that a subscriber outlasts what a publisher does.
 func withRoguePublisher(t *testing.T, isRing, alone bool, act func(*roguePublisher)) {
-	s := &subscribing{victim: newVictim(t)}
-	if s.sub = s.subscriber(kindOf(isRing)); !alone {
+	s := &subscriberFixture{victim: newVictim(t)}
+	s.sub = s.subscriber(kindOf(isRing))
+	if !alone {
 		s.honest = s.publisher()
 	}
 	r := newRoguePublisher(s.dir, kindOf(isRing), 0)
 	act(r)
 	s.drain(s.sub)
-	r.drop()
+	r.closeAll()
 	s.sub.Stats() // hears of the hang-up
 	s.drain(s.sub)
-	s.expectOnlyTheHonest()
+	s.expectOnlyHonestPublisher()
 	testkit.Equal(t, "held", s.sub.Stats().Held, 0)
 }
 
@@ -52,7 +53,7 @@ func FuzzHello(f *testing.F) {
 			message = message[:min(len(message), 32<<10)]
 			r.message = append(bytes.Replace(message, []byte(`"subscriber":7`), fmt.Append(nil, `"subscriber":`, r.hello.Subscriber), 1), ' ')
 			r.push(nil)
-			r.greet()
+			r.sendHello()
 		})
 	})
 }
@@ -80,7 +81,7 @@ func FuzzEntries(f *testing.F) {
 			copy(r.memory[runsAt(r.hello.Lanes):][:capacity*runBytes], runs)
 			copy(r.pool[envelopeAt:dictionaryAt], envelopes)
 			copy(r.pool[dictionaryAt+link.Unit:], envelopes)
-			r.greet()
+			r.sendHello()
 		})
 	})
 }
@@ -97,15 +98,15 @@ func FuzzReturns(f *testing.F) {
 		f.Add(isRing, uint64(4), encode([]slot{{1, link.Return{Block: 2, Kind: link.Forfeited, Units: 3}}}))
 	}
 	f.Fuzz(func(t *testing.T, isRing bool, tail uint64, returns []byte) {
-		s := publishing{victim: newVictim(t)}
+		s := publisherFixture{victim: newVictim(t)}
 		r := newRogueSubscriber(s.dir, kindOf(isRing), 0)
 		s.pub, s.honest = s.publisher(), s.subscriber(link.FIFO)
 		r.accept()
-		s.carryOn(sentFirst)
+		s.relayMore(sentFirst)
 		copy(r.memory[r.returnsAt+slotsAt:][:256], returns)
 		r.put64(laneAt+tailAt, tail)
-		s.carryOn(2 * capacity)
-		r.drop()
+		s.relayMore(2 * capacity)
+		r.closeAll()
 		testkit.Equal(t, "bytes in use after it has gone", s.pub.Stats().BytesInUse, 0)
 	})
 }

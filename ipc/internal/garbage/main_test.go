@@ -44,8 +44,8 @@ const (
 const (
 	publisherStateAt = 0
 	laneCountAt      = 4
-	raisedAt         = 16
-	verdictAt        = 260
+	flagsRaisedAt    = 16
+	drainRaceAt      = 260
 	laneAt           = 4096
 
 	// Within a queue.
@@ -67,20 +67,20 @@ var linkFormat = shm.Format{Name: "samepage/link", Version: 2}
 // memory is a rogue's own mapping of its link.
 type memory []byte
 
-// belongings are what a rogue must close if it runs in the test's own process.
-type belongings []func()
+// closers is what a rogue must close if it runs in the test's own process.
+type closers []func()
 
-func (b *belongings) keep(c io.Closer) { *b = append(*b, func() { _ = c.Close() }) }
+func (b *closers) add(c io.Closer) { *b = append(*b, func() { _ = c.Close() }) }
 
-func (b *belongings) drop() {
-	for _, drop := range slices.Backward(*b) {
-		drop()
+func (b *closers) closeAll() {
+	for _, closeOne := range slices.Backward(*b) {
+		closeOne()
 	}
 }
 
-func (b *belongings) mapLink(file *os.File) memory {
+func (b *closers) mapLink(file *os.File) memory {
 	segment := testkit.Must(shm.Attach(file, linkFormat, shm.ReadWrite))
-	b.keep(segment)
+	b.add(segment)
 	return segment.Bytes()
 }
 
@@ -89,7 +89,7 @@ func (m memory) put64(at int, value uint64) { binary.NativeEndian.PutUint64(m[at
 
 func slotAt(position int) int { return laneAt + slotsAt + position*slotBytes }
 
-// returnsAt returns where a lane's returns are, and runsAt where its runs are.
+// returnsAt returns where the first lane's returns are.
 func returnsAt(kind link.Kind) int {
 	if kind == link.FIFO {
 		return laneAt + roundUp(fifo.Size[link.Entry](capacity))
@@ -97,8 +97,9 @@ func returnsAt(kind link.Kind) int {
 	return laneAt + roundUp(ring.Size[link.Entry](capacity))
 }
 
-func runsAt(g link.LaneConfig) int {
-	return returnsAt(g.Kind) + roundUp(fifo.Size[link.Return](g.ReturnCapacity))
+// runsAt returns where the first lane's run headers are.
+func runsAt(config link.LaneConfig) int {
+	return returnsAt(config.Kind) + roundUp(fifo.Size[link.Return](config.ReturnCapacity))
 }
 
 func roundUp(n int) int { return (n + 127) &^ 127 }
@@ -120,17 +121,18 @@ func randomize(b []byte, random *rand.Rand) {
 	}
 }
 
-func (b *belongings) enter(dir string) (*domain.Domain, *domain.SessionDir) {
+// enter gives the rogue a session directory in a domain.
+func (b *closers) enter(dir string) (*domain.Domain, *domain.SessionDir) {
 	d := testkit.Must(domain.Open(dir))
-	entry := testkit.Must(d.Enter(rogueName))
-	b.keep(entry.Control)
-	*b = append(*b, entry.Leave)
-	return d, entry
+	sessionDir := testkit.Must(d.Enter(rogueName))
+	b.add(sessionDir.Control)
+	*b = append(*b, sessionDir.Leave)
+	return d, sessionDir
 }
 
-// acceptLink gives use the first link that waits at an entry.
-func (b *belongings) acceptLink(entry *domain.SessionDir, kind link.Kind, use func(*socket.Conn, []byte, []*os.File) error) {
-	conn := testkit.Must(entry.Listeners[domain.SocketFor(kind)].Accept())
+// acceptLink gives use the first link that waits at a session directory.
+func (b *closers) acceptLink(sessionDir *domain.SessionDir, kind link.Kind, use func(*socket.Conn, []byte, []*os.File) error) {
+	conn := testkit.Must(sessionDir.Listeners[domain.SocketFor(kind)].Accept())
 	*b = append(*b, conn.Close)
 	testkit.Check(new(socket.Receiver).Receive(conn, func(message []byte, files []*os.File) error {
 		return use(conn, message, files)

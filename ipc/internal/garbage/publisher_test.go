@@ -30,75 +30,77 @@ const (
 // roguePublisher sends its link to itself first, so that it can change the
 // message and the memory before it passes them on.
 type roguePublisher struct {
-	belongings
+	closers
 	memory
 	pool    []byte
 	hello   link.Hello
 	message []byte // if not the hello
 	files   []*os.File
 	conn    *socket.Conn
-	board   *wake.Control
+	control *wake.Control
 	sender  *link.Sender
-	out     link.LaneWriter
+	lane    link.LaneWriter
 	pushed  int
 	random  *rand.Rand
 }
 
 func newRoguePublisher(dir string, kind link.Kind, seed int) *roguePublisher {
 	r := &roguePublisher{random: rand.New(rand.NewPCG(uint64(seed), 0))}
-	d, entry := r.enter(dir)
-	view := domain.NewCatalog(d, entry)
-	testkit.Must(view.Refresh())
+	d, sessionDir := r.enter(dir)
+	catalog := domain.NewCatalog(d, sessionDir)
+	testkit.Must(catalog.Refresh())
 	pool := testkit.Must(shm.New(link.PoolFormat, poolBytes, shm.ReadOnly))
-	r.keep(pool)
+	r.add(pool)
 	r.pool = pool.Bytes()
 	copy(r.pool[payloadAt:], payload(0))
 	link.SetChunkOffset(r.pool, 0, dictionaryAt)
 	link.SetChunkOffset(r.pool, link.TopicInEnvelope, dictionaryAt)
-	for claim := range view.Candidates(domain.Subscriber, key) {
-		peer := claim.Peer
+	for declaration := range catalog.Candidates(domain.Subscriber, key) {
+		peer := declaration.Peer
 		r.hello = link.Hello{
-			Subscriber: claim.ID, Source: 1, Who: rogueName, Key: key, PayloadBytes: envelopeAt, EnvelopeBytes: 64 * page,
+			Subscriber: declaration.ID, Source: 1, Who: rogueName, Key: key, PayloadBytes: envelopeAt, EnvelopeBytes: 64 * page,
 			Lanes: link.LaneConfig{Kind: kind, Capacity: capacity, ReturnCapacity: 4 * rounds},
 		}
-		r.conn, r.board = testkit.Must(peer.Dial(domain.SocketFor(kind))), testkit.Must(peer.OpenControl())
-		toSelf := link.Address{Conn: testkit.Must(socket.Dial(ownPart(dir, "socket"))), Control: r.board, Waiter: claim.Waiter}
-		r.sender = testkit.Must(link.Connect(toSelf, r.hello, pool.File(), entry.Control))
+		r.conn = testkit.Must(peer.Dial(domain.SocketFor(kind)))
+		r.control = testkit.Must(peer.OpenControl())
+		toSelf := link.Address{Conn: testkit.Must(socket.Dial(roguePath(dir, "socket"))), Control: r.control, Waiter: declaration.Waiter}
+		r.sender = testkit.Must(link.Connect(toSelf, r.hello, pool.File(), sessionDir.Control))
 	}
-	r.belongings = append(r.belongings, r.conn.Close, r.sender.Close)
-	r.acceptLink(entry, link.FIFO, func(_ *socket.Conn, _ []byte, files []*os.File) error {
+	r.closers = append(r.closers, r.conn.Close, r.sender.Close)
+	r.acceptLink(sessionDir, link.FIFO, func(_ *socket.Conn, _ []byte, files []*os.File) error {
 		for _, file := range files {
 			r.files = append(r.files, os.NewFile(uintptr(testkit.Must(unix.Dup(int(file.Fd())))), "copy"))
-			r.keep(r.files[len(r.files)-1])
+			r.add(r.files[len(r.files)-1])
 		}
 		return nil
 	})
 	r.memory = r.mapLink(r.files[0])
-	r.out = testkit.Must(r.sender.AddLane())
+	r.lane = testkit.Must(r.sender.AddLane())
 	return r
 }
 
-func (r *roguePublisher) greet() {
+// sendHello passes the link on to the subscriber.
+func (r *roguePublisher) sendHello() {
 	if r.message == nil {
 		r.message = testkit.Must(json.Marshal(r.hello))
 	}
 	testkit.Check(r.conn.Send(r.message, r.files...))
-	r.board.AnnounceLink()
+	r.control.AnnounceLink()
 }
 
 // push sends one page in a run of its own, as edit leaves that.
 func (r *roguePublisher) push(edit func(*link.RunHeader, *link.Entry)) {
 	r.pushed++
-	run, e := r.out.OpenRun(), link.NewEntry(0, 0, link.DefaultTopic, page)
+	run, e := r.lane.OpenRun(), link.NewEntry(0, 0, link.DefaultTopic, page)
 	*run = link.RunHeader{Sequence: uint64(r.pushed), Ticket: run.Ticket, Offset: payloadAt, Stride: page / link.Unit}
 	if edit != nil {
 		edit(run, &e)
 	}
-	if r.out.Ring != nil || r.out.Len() < capacity { // its own scribbles can fill a FIFO
-		r.out.Append(e)
+	if r.lane.Ring != nil || r.lane.Len() < capacity { // its own scribbles can fill a FIFO
+		r.lane.Append(e)
 	}
-	if r.out.Ring != nil {
-		r.out.Ring.Trim()
+	if r.lane.Ring != nil {
+		r.lane.Ring.Trim()
 	}
 }
 
@@ -106,7 +108,8 @@ func (r *roguePublisher) pushEnvelope(e link.Envelope, edit func(encoded memory)
 	e.Encode(r.pool[envelopeAt:])
 	edit(r.pool[envelopeAt:])
 	r.push(func(run *link.RunHeader, entry *link.Entry) {
-		run.Envelope, run.EnvelopeSize, *entry = envelopeAt/link.Unit, 1, link.NewEntry(0, 0, link.TopicInEnvelope, page)
+		run.Envelope, run.EnvelopeSize = envelopeAt/link.Unit, 1
+		*entry = link.NewEntry(0, 0, link.TopicInEnvelope, page)
 	})
 }
 
@@ -148,7 +151,8 @@ var linkFaults = map[string]func(*roguePublisher){
 	"stride of none":        runFault(func(run *link.RunHeader) { run.Stride = 0 }),
 	"unit beyond the pool": func(r *roguePublisher) {
 		r.push(func(run *link.RunHeader, e *link.Entry) {
-			run.Stride, *e = 1<<32-1, link.NewEntry(1, 0, link.DefaultTopic, page)
+			run.Stride = 1<<32 - 1
+			*e = link.NewEntry(1, 0, link.DefaultTopic, page)
 		})
 	},
 	"envelope offset":  runFault(func(run *link.RunHeader) { run.Envelope, run.EnvelopeSize = 1<<32-1, 1 }),
@@ -205,8 +209,8 @@ func playPublisher(p *testkit.Parent) error {
 		switch verb, name, _ := strings.Cut(p.ReadLine(), " "); verb {
 		case "hello":
 			helloFaults[name](r)
-		case "greet":
-			r.greet()
+		case "sendHello":
+			r.sendHello()
 		case "push":
 			r.push(nil)
 		case "link":
@@ -227,21 +231,22 @@ func playPublisher(p *testkit.Parent) error {
 
 // flag has the subscriber look at the link, whether or not it asked to be told.
 func (r *roguePublisher) flag() {
-	r.put64(raisedAt, r.random.Uint64())
-	r.board.Flag(0, link.FlagBucket(r.hello.Source)) // the subscriber is its session's first endpoint
+	r.put64(flagsRaisedAt, r.random.Uint64())
+	r.control.Flag(0, link.FlagBucket(r.hello.Source)) // the subscriber is its session's first endpoint
 }
 
-// subscribing is a subscriber with a rogue publisher, and perhaps an honest one.
-type subscribing struct {
+// subscriberFixture is a subscriber with a rogue publisher, and perhaps an honest one.
+type subscriberFixture struct {
 	*victim
 	rogue  *testkit.Child
 	sub    *ipc.Subscriber
 	honest *ipc.Publisher
 }
 
-func newSubscribing(t *testing.T, kind, rogueKind link.Kind, alone bool, seed int) *subscribing {
-	s := &subscribing{victim: newVictim(t)}
-	if s.sub = s.subscriber(kind); !alone {
+func newSubscriberFixture(t *testing.T, kind, rogueKind link.Kind, alone bool, seed int) *subscriberFixture {
+	s := &subscriberFixture{victim: newVictim(t)}
+	s.sub = s.subscriber(kind)
+	if !alone {
 		s.honest = s.publisher()
 	}
 	s.rogue = testkit.Start(t, "publisher", s.dir, rogueKind, seed)
@@ -249,7 +254,7 @@ func newSubscribing(t *testing.T, kind, rogueKind link.Kind, alone bool, seed in
 	return s
 }
 
-func (s *subscribing) expectOnlyTheHonest() {
+func (s *subscriberFixture) expectOnlyHonestPublisher() {
 	s.t.Helper()
 	if s.honest == nil {
 		s.honest = s.publisher()
@@ -259,11 +264,11 @@ func (s *subscribing) expectOnlyTheHonest() {
 }
 
 // eachSubscriber runs a test for both queues, and for both ways of reading them.
-func eachSubscriber(t *testing.T, name string, seed int, kinds []link.Kind, test func(*subscribing)) {
+func eachSubscriber(t *testing.T, name string, seed int, kinds []link.Kind, test func(*subscriberFixture)) {
 	for _, kind := range kinds {
 		for _, alone := range []bool{true, false} {
 			t.Run(fmt.Sprintf("%s/%s/alone=%t", name, kind, alone), func(t *testing.T) {
-				test(newSubscribing(t, kind, kind, alone, seed))
+				test(newSubscriberFixture(t, kind, kind, alone, seed))
 			})
 		}
 	}
@@ -273,15 +278,15 @@ var bothKinds = []link.Kind{link.Ring, link.FIFO}
 
 func TestPublisherCorruptsOneField(t *testing.T) {
 	run := func(fault string, kinds []link.Kind) {
-		eachSubscriber(t, fault, 0, kinds, func(s *subscribing) {
-			command(s.rogue, "greet", "push")
+		eachSubscriber(t, fault, 0, kinds, func(s *subscriberFixture) {
+			command(s.rogue, "sendHello", "push")
 			held := testkit.Must(s.sub.TryRecv())
 			defer held.Release()
 			command(s.rogue, fault)
 			testkit.Equal(s.t, "samples after the fault", s.drain(s.sub), 0)
 			s.awaitLog("cut off a publisher", rogueName)
 			command(s.rogue, "push")
-			s.expectOnlyTheHonest()
+			s.expectOnlyHonestPublisher()
 			if stats := s.sub.Stats(); stats.Received != 2 || stats.Missed > 2*capacity || stats.Held != 1 {
 				s.t.Fatalf("the stats are %+v", stats)
 			}
@@ -298,40 +303,41 @@ func TestPublisherCorruptsOneField(t *testing.T) {
 }
 
 func TestPublisherSendsABadLink(t *testing.T) {
-	refuse := func(s *subscribing, commands ...string) {
+	refuse := func(s *subscriberFixture, commands ...string) {
 		command(s.rogue, commands...)
 		testkit.Equal(s.t, "samples", s.drain(s.sub), 0)
 		testkit.Eventually(s.t, func() bool { return s.logged("refused a connection") || s.logged("cut off a publisher") })
-		s.expectOnlyTheHonest()
+		s.expectOnlyHonestPublisher()
 	}
 	for name := range helloFaults {
 		t.Run(name, func(t *testing.T) {
-			refuse(newSubscribing(t, link.FIFO, link.FIFO, false, 0), "push", "hello "+name, "greet")
+			refuse(newSubscriberFixture(t, link.FIFO, link.FIFO, false, 0), "push", "hello "+name, "sendHello")
 		})
 	}
 	for i, kind := range bothKinds {
 		t.Run("another kind than "+string(kind), func(t *testing.T) {
-			refuse(newSubscribing(t, kind, bothKinds[1-i], false, 0), "push", "greet")
+			refuse(newSubscriberFixture(t, kind, bothKinds[1-i], false, 0), "push", "sendHello")
 		})
 	}
 }
 
 func TestPublisherScribbles(t *testing.T) {
 	for seed := range seeds {
-		eachSubscriber(t, fmt.Sprint(seed), seed, bothKinds, func(s *subscribing) {
-			command(s.rogue, "greet")
+		eachSubscriber(t, fmt.Sprint(seed), seed, bothKinds, func(s *subscriberFixture) {
+			command(s.rogue, "sendHello")
 			for range rounds {
 				command(s.rogue, "scribble")
 				s.drain(s.sub)
-				s.sub.Stats() // follows a ring's cursor, which can bring more into sight
-				if s.drain(s.sub); s.honest != nil {
+				s.sub.Stats() // follows a ring's cursor, which can reveal more entries
+				s.drain(s.sub)
+				if s.honest != nil {
 					testkit.OK(s.t, s.relay(s.honest, s.sub, 1))
 				}
 			}
 			s.rogue.Kill()
 			s.sub.Stats() // hears of the death
 			s.drain(s.sub)
-			s.expectOnlyTheHonest()
+			s.expectOnlyHonestPublisher()
 		})
 	}
 }

@@ -21,20 +21,20 @@ const sentFirst = 3
 
 // rogueSubscriber holds its first sample, and has not read the others.
 type rogueSubscriber struct {
-	belongings
+	closers
 	memory
-	entry     *domain.SessionDir
-	kind      link.Kind
-	conn      *socket.Conn
-	receiver  *link.Receiver
-	in        link.LaneReader
-	held      slab.ID
-	returnsAt int
-	random    *rand.Rand
+	sessionDir *domain.SessionDir
+	kind       link.Kind
+	conn       *socket.Conn
+	receiver   *link.Receiver
+	lane       link.LaneReader
+	held       slab.ID
+	returnsAt  int
+	random     *rand.Rand
 }
 
-func (r *rogueSubscriber) giveBack(block uint32, units uint64, kind link.ReturnKind) {
-	if !r.in.Return(slab.Set{Block: block, Units: units}, kind) {
+func (r *rogueSubscriber) sendReturn(block uint32, units uint64, kind link.ReturnKind) {
+	if !r.lane.Return(slab.Set{Block: block, Units: units}, kind) {
 		panic("there is no room for a return")
 	}
 }
@@ -44,13 +44,13 @@ var subscriberFaults = map[string]func(*rogueSubscriber){
 	"state of a publisher":        func(r *rogueSubscriber) { r.receiver.Finish(link.Ended) },
 	"tail ahead":                  func(r *rogueSubscriber) { r.put64(laneAt+tailAt, 1<<40) },
 	"tail behind":                 func(r *rogueSubscriber) { r.put64(laneAt+tailAt, ^uint64(0)) },
-	"state unknown after a drain": func(r *rogueSubscriber) { r.put32(verdictAt, 2); r.receiver.Finish(98) },
-	"return unknown":              func(r *rogueSubscriber) { r.giveBack(1<<31, 1, link.Released) },
-	"return not owed":             func(r *rogueSubscriber) { r.giveBack(r.held.Block(), 2, link.Released) },
-	"return of none":              func(r *rogueSubscriber) { r.giveBack(r.held.Block(), 0, link.Forfeited) },
-	"return of too many":          func(r *rogueSubscriber) { r.giveBack(r.held.Block(), 1<<64-1, link.Released) },
-	"return of a job":             func(r *rogueSubscriber) { r.giveBack(r.held.Block(), 1, link.Acknowledged) },
-	"return of unknown kind":      func(r *rogueSubscriber) { r.giveBack(r.held.Block(), 1, 99) },
+	"state unknown after a drain": func(r *rogueSubscriber) { r.put32(drainRaceAt, 2); r.receiver.Finish(98) },
+	"return unknown":              func(r *rogueSubscriber) { r.sendReturn(1<<31, 1, link.Released) },
+	"return not owed":             func(r *rogueSubscriber) { r.sendReturn(r.held.Block(), 2, link.Released) },
+	"return of none":              func(r *rogueSubscriber) { r.sendReturn(r.held.Block(), 0, link.Forfeited) },
+	"return of too many":          func(r *rogueSubscriber) { r.sendReturn(r.held.Block(), 1<<64-1, link.Released) },
+	"return of a job":             func(r *rogueSubscriber) { r.sendReturn(r.held.Block(), 1, link.Acknowledged) },
+	"return of unknown kind":      func(r *rogueSubscriber) { r.sendReturn(r.held.Block(), 1, 99) },
 	"return stamp":                func(r *rogueSubscriber) { r.put64(r.returnsAt+slotsAt, 1<<40) },
 	"unread blocks": func(r *rogueSubscriber) {
 		// The second would free what it holds, if a link that is cut off were heeded.
@@ -68,30 +68,32 @@ var subscriberFaults = map[string]func(*rogueSubscriber){
 
 func newRogueSubscriber(dir string, kind link.Kind, seed int) *rogueSubscriber {
 	r := &rogueSubscriber{kind: kind, random: rand.New(rand.NewPCG(uint64(seed), 0))}
-	claim := domain.Endpoint{ID: 1, Role: domain.Subscriber, Queue: kind, Capacity: capacity, MaxHeld: capacity, MaxBlock: -1}
-	if r.returnsAt = returnsAt(kind); kind == link.Rendezvous {
-		claim.Capacity = 1
+	endpoint := domain.Endpoint{ID: 1, Role: domain.Subscriber, Queue: kind, Capacity: capacity, MaxHeld: capacity, MaxBlock: -1}
+	r.returnsAt = returnsAt(kind)
+	if kind == link.Rendezvous {
+		endpoint.Capacity = 1
 	}
-	_, r.entry = r.enter(dir)
-	link.AdvertiseRingLinks(r.entry.Control)
-	testkit.Check(r.entry.Declare(domain.Declaration{Endpoint: claim, Key: key}))
+	_, r.sessionDir = r.enter(dir)
+	link.AdvertiseRingLinks(r.sessionDir.Control)
+	testkit.Check(r.sessionDir.Declare(domain.Declaration{Endpoint: endpoint, Key: key}))
 	return r
 }
 
 func (r *rogueSubscriber) accept() {
-	r.acceptLink(r.entry, r.kind, func(conn *socket.Conn, message []byte, files []*os.File) (err error) {
-		r.conn, r.memory = conn, r.mapLink(files[0])
+	r.acceptLink(r.sessionDir, r.kind, func(conn *socket.Conn, message []byte, files []*os.File) (err error) {
+		r.conn = conn
+		r.memory = r.mapLink(files[0])
 		r.receiver, err = link.Accept(conn, message, files)
 		return err
 	})
-	r.belongings = append(r.belongings, r.receiver.Close)
+	r.closers = append(r.closers, r.receiver.Close)
 }
 
 func (r *rogueSubscriber) hold() (payload []byte) {
 	var head link.Head
-	r.in, _, _ = r.receiver.NextLane()
-	r.in.Peek(&head)
-	r.in.Take(1)
+	r.lane, _, _ = r.receiver.NextLane()
+	r.lane.Peek(&head)
+	r.lane.Take(1)
 	r.held = head.Run.BufferID(head.Entry)
 	testkit.Check(r.receiver.Pool.Grow(int(head.Run.Offset+head.Entry.Size()), 0))
 	return r.receiver.Pool.Bytes()[head.Run.Offset:][:head.Entry.Size()]
@@ -126,16 +128,16 @@ func command(child *testkit.Child, commands ...string) {
 	}
 }
 
-// publishing is a publisher with an honest subscriber and a rogue.
-type publishing struct {
+// publisherFixture is a publisher with an honest subscriber and a rogue.
+type publisherFixture struct {
 	*victim
 	rogue  *testkit.Child
 	pub    *ipc.Publisher
 	honest *ipc.Subscriber
 }
 
-func newPublishing(t *testing.T, kind link.Kind, seed int) publishing {
-	s := publishing{victim: newVictim(t)}
+func newPublisherFixture(t *testing.T, kind link.Kind, seed int) publisherFixture {
+	s := publisherFixture{victim: newVictim(t)}
 	s.rogue = testkit.Start(t, "subscriber", s.dir, kind, seed)
 	s.rogue.Expect("done")
 	s.pub, s.honest = s.publisher(), s.subscriber(link.FIFO)
@@ -143,15 +145,16 @@ func newPublishing(t *testing.T, kind link.Kind, seed int) publishing {
 	return s
 }
 
-func (s publishing) begin() {
+// begin publishes the first samples, and has the rogue hold one.
+func (s publisherFixture) begin() {
 	for n := range byte(sentFirst) {
 		testkit.OK(s.t, s.relay(s.pub, s.honest, n))
 	}
 	command(s.rogue, "hold")
 }
 
-// carryOn publishes n samples, which only the rogue may fail to get.
-func (s publishing) carryOn(n byte) (indeterminate int) {
+// relayMore publishes n samples, which only the rogue may fail to get.
+func (s publisherFixture) relayMore(n byte) (indeterminate int) {
 	s.t.Helper()
 	for i := range n {
 		switch err := s.relay(s.pub, s.honest, sentFirst+i); {
@@ -164,7 +167,7 @@ func (s publishing) carryOn(n byte) (indeterminate int) {
 	return indeterminate
 }
 
-func (s publishing) expectCutOff() {
+func (s publisherFixture) expectCutOff() {
 	s.t.Helper()
 	s.awaitLog("cut off a subscriber", rogueName)
 	testkit.Equal(s.t, "subscribers", s.pub.Stats().Subscribers, 1)
@@ -173,7 +176,7 @@ func (s publishing) expectCutOff() {
 	}
 }
 
-func (s publishing) expectAllFreedByDeath() {
+func (s publisherFixture) expectAllFreedByDeath() {
 	s.t.Helper()
 	s.rogue.Kill()
 	testkit.Equal(s.t, "bytes in use after its death", s.pub.Stats().BytesInUse, 0)
@@ -183,11 +186,11 @@ func TestSubscriberCorruptsOneField(t *testing.T) {
 	for name := range subscriberFaults {
 		for _, kind := range []link.Kind{link.Ring, link.FIFO} {
 			t.Run(fmt.Sprint(name, "/", kind), func(t *testing.T) {
-				s := newPublishing(t, kind, 0)
+				s := newPublisherFixture(t, kind, 0)
 				s.begin()
 				command(s.rogue, name)
-				s.pub.Stats() // harvests before any return can become valid by chance
-				if got := s.carryOn(2 * capacity); got > 1 {
+				s.pub.Stats() // reads the returns before any return can become valid by chance
+				if got := s.relayMore(2 * capacity); got > 1 {
 					t.Fatalf("%d publishes were indeterminate", got)
 				}
 				s.expectCutOff()
@@ -205,11 +208,11 @@ func TestSubscriberScribbles(t *testing.T) {
 	for seed := range seeds {
 		for _, kind := range []link.Kind{link.Ring, link.FIFO} {
 			t.Run(fmt.Sprint(seed, "/", kind), func(t *testing.T) {
-				s := newPublishing(t, kind, seed)
+				s := newPublisherFixture(t, kind, seed)
 				s.begin()
 				for range rounds {
 					command(s.rogue, "scribble")
-					s.carryOn(1)
+					s.relayMore(1)
 				}
 				command(s.rogue, "socket")
 				s.expectCutOff()
@@ -220,15 +223,15 @@ func TestSubscriberScribbles(t *testing.T) {
 }
 
 func TestCorruptCursorMakesARingPublishIndeterminate(t *testing.T) {
-	s := newPublishing(t, link.Ring, 0)
+	s := newPublisherFixture(t, link.Ring, 0)
 	s.begin()
 	command(s.rogue, "tail ahead")
-	testkit.Equal(t, "indeterminate publishes", s.carryOn(2*capacity), 1)
+	testkit.Equal(t, "indeterminate publishes", s.relayMore(2*capacity), 1)
 	s.expectCutOff()
 }
 
 func TestCorruptCursorMakesARendezvousIndeterminate(t *testing.T) {
-	s := newPublishing(t, link.Rendezvous, 0)
+	s := newPublisherFixture(t, link.Rendezvous, 0)
 	ctx, result := testkit.Context(t), make(chan error, 1)
 	go func() {
 		_, err := s.pub.Put(ctx, payload(0))
