@@ -2,6 +2,7 @@ package ipctest
 
 import (
 	"context"
+	"sync"
 	"testing"
 
 	"github.com/samepage-ipc/samepage/internal/testkit"
@@ -25,9 +26,17 @@ type Fixture struct {
 // first, in a test that is not parallel.
 func New(t testing.TB) *Fixture {
 	t.Helper()
-	testkit.NoLeaks(t)
+	// One check covers all of a test's fixtures. A second would count from a moment
+	// at which the first fixture's sessions may still be mapping links.
+	if _, already := leakChecked.LoadOrStore(t, true); !already {
+		t.Cleanup(func() { leakChecked.Delete(t) })
+		testkit.NoLeaks(t)
+	}
 	return NewUnchecked(t)
 }
+
+// leakChecked has, as its keys, the running tests that have called [New].
+var leakChecked sync.Map
 
 // NewParallel makes the test parallel, and returns a fixture with no leak check.
 func NewParallel(t *testing.T) *Fixture {
