@@ -57,7 +57,7 @@ func mappedPoolBytes() (bytes int64) {
 	counted := map[uint64]bool{} // by inode
 	for _, name := range testkit.Must(filepath.Glob("/proc/self/map_files/*")) {
 		target, _ := os.Readlink(name)
-		if !strings.Contains(target, "samepage/internal/slab") {
+		if !strings.Contains(target, "samepage/pool") {
 			continue
 		}
 		var stat unix.Stat_t

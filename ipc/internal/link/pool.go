@@ -13,7 +13,7 @@ import (
 //	| slots, if the pool is a fixed one | arena | padding |
 //
 // The arena has all other payloads, the envelopes and the dictionary, in any order.
-var PoolFormat = shm.Format{Name: "samepage/internal/slab", Version: 2}
+var PoolFormat = shm.Format{Name: "samepage/pool", Version: 2}
 
 const (
 	// InitialMapBytes is how much of the arena is mapped at first.
