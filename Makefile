@@ -5,13 +5,16 @@ ACTIONLINT_VERSION := v1.7.12
 ACTIONLINT := $(CURDIR)/.tools/actionlint-$(ACTIONLINT_VERSION)
 
 # Nested modules keep what only tests and benchmarks need out of the root go.mod.
-MODULES := . $(patsubst %/go.mod,%,$(shell git ls-files '*/go.mod'))
-in_each_module = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
+NESTED_MODULES := $(patsubst %/go.mod,%,$(shell git ls-files '*/go.mod'))
+in_nested_modules = for module in $(NESTED_MODULES); do (cd $$module && $(1)) || exit; done
+in_each_module = $(1) && $(call in_nested_modules,$(1))
 
 .PHONY: test soak test-arm64 race lint tidy cross bench bench-peers fuzz models gpu-kit
 
+# The scripts build shmctl, which their test cache does not see, hence -count.
 test:
-	$(call in_each_module,$(GO) test ./...)
+	$(GO) test ./...
+	$(call in_nested_modules,$(GO) test -count 1 ./...)
 	$(GO) test -tags faults ./tests/faults
 	$(MAKE) -C bindings test
 
@@ -27,7 +30,8 @@ test-arm64:
 	cd tests/linearizability && $(ARM64_TEST) .
 
 race:
-	$(call in_each_module,$(GO) test -race ./...)
+	$(GO) test -race ./...
+	$(call in_nested_modules,$(GO) test -race -count 1 ./...)
 	$(GO) test -race -tags faults ./tests/faults
 
 lint: $(GOLANGCI_LINT) $(ACTIONLINT)

@@ -18,12 +18,10 @@ import (
 // A testDomain is the fixture of a parallel test, and can also run shmctl in its domain.
 type testDomain struct {
 	*ipctest.Fixture
-	dir string // the same as Dir
 }
 
 func newTestDomain(t *testing.T) testDomain {
-	f := ipctest.NewParallel(t)
-	return testDomain{Fixture: f, dir: f.Dir}
+	return testDomain{ipctest.NewParallel(t)}
 }
 
 // matchedPublisher declares a publisher, and waits until a subscriber matches it.

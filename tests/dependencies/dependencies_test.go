@@ -31,10 +31,7 @@ var extraModule = map[string]string{
 
 // oldTestModules are needed only by tests, and stay in the root go.mod because
 // they are required at releases too old to raise a user's.
-var oldTestModules = map[string]string{
-	"github.com/creack/pty":           "v1.1.10",
-	"github.com/rogpeppe/go-internal": "v1.14.1",
-}
+var oldTestModules = map[string]string{"github.com/creack/pty": "v1.1.10"}
 
 func TestRootModuleRequiresNothingOnlyForTests(t *testing.T) {
 	var linked []string

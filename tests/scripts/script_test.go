@@ -1,4 +1,4 @@
-package main
+package scripts
 
 import (
 	"bufio"
@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"runtime/debug"
+	"slices"
 	"strconv"
 	"syscall"
 	"testing"
@@ -17,13 +19,35 @@ import (
 	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
-// TestScripts runs the scripts in testdata/script, each with a domain of its own.
+// TestMain puts the scripts' peer, which is this test binary, on the PATH.
+func TestMain(m *testing.M) {
+	// The race detector otherwise sleeps for a second at each exit.
+	testkit.Check(os.Setenv("GORACE", "atexit_sleep_ms=0 "+os.Getenv("GORACE")))
+	testscript.Main(m, map[string]func(){"script-peer": peerMain})
+}
+
+// buildShmctl builds shmctl in the root module, with the race detector if this test
+// has it, and returns the directory that holds it.
+func buildShmctl(t *testing.T) string {
+	dir := t.TempDir()
+	info, _ := debug.ReadBuildInfo()
+	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	build := exec.Command("go", "build", "-C", "../..", "-race="+strconv.FormatBool(race), "-o", dir, "./cmd/shmctl")
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("building shmctl: %v\n%s", err, output)
+	}
+	return dir
+}
+
+// TestScripts runs the scripts in testdata, each with a domain of its own.
 func TestScripts(t *testing.T) {
+	bin := buildShmctl(t)
 	testscript.Run(t, testscript.Params{
-		Dir:                 "testdata/script",
+		Dir:                 "testdata",
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("SAMEPAGE_DIR", env.WorkDir+"/domain")
+			env.Setenv("PATH", bin+":"+env.Getenv("PATH"))
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
