@@ -9,7 +9,7 @@ import (
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
-// maxBatch bounds the room that a batch needs on the stack.
+// maxBatch bounds the space that a batch needs on the stack.
 const maxBatch = C.SP_MAX_BATCH
 
 //export goBorrowBatch
@@ -18,74 +18,78 @@ func goBorrowBatch(id handle, size C.size_t, timeout C.int64_t, first *C.sp_loan
 	clear(out)
 	p, err := plainPublisher(id)
 	if err != nil {
-		return outcome(0, err, borrowed)
+		return countAndStatus(0, err, borrowed)
 	}
-	var room [maxBatch]ipc.Loan
-	ctx := within(timeout, nil)
-	n, err := p.plain.LoanBatch(ctx, int(size), room[:count])
-	finish(ctx)
+	var batch [maxBatch]ipc.Loan
+	ctx := callContext(timeout, nil)
+	n, err := p.plain.LoanBatch(ctx, int(size), batch[:count])
+	releaseContext(ctx)
 	var slots [maxBatch]*slot[loan]
 	loans.reserveAll(id, slots[:n])
-	for i, l := range room[:n] {
-		lend(slots[i], p, l, &out[i])
+	for i, l := range batch[:n] {
+		giveLoan(slots[i], p, l, &out[i])
 	}
-	return outcome(n, err, borrowed)
+	return countAndStatus(n, err, borrowed)
 }
 
 //export goPublishBatch
 func goPublishBatch(first *C.sp_loan, count C.int, options *C.sp_options, timeout C.int64_t, published *C.int) C.int {
 	var (
 		slots [maxBatch]*slot[loan]
-		room  [maxBatch]ipc.Loan
+		batch [maxBatch]ipc.Loan
 		p     *publisher
 		err   error
 	)
-	from, claimed := unsafe.Slice(first, count), slots[:0]
+	from := unsafe.Slice(first, count)
+	revoked := slots[:0]
 	for i := range from {
-		e := loans.claim(from[i].id)
+		e := loans.revoke(from[i].id)
 		if e == nil {
-			err = loans.stale()
+			err = loans.staleError()
 			continue
 		}
-		if claimed = append(claimed, e); err == nil {
-			p, err = e.value.sampleOf(from[i].size) // ipc refuses a mix of publishers
-			room[i] = e.value.plain
+		revoked = append(revoked, e)
+		if err == nil {
+			p, err = e.value.prepareToPublish(from[i].size) // ipc refuses a mix of publishers
+			batch[i] = e.value.plain
 		}
 	}
 	clear(from)
-	defer loans.freeAll(claimed)
+	defer loans.freeAll(revoked)
 	if err != nil {
-		for _, e := range claimed {
+		for _, e := range revoked {
 			e.value.discard()
 		}
-		return outcome(0, err, published)
+		return countAndStatus(0, err, published)
 	}
-	ctx := within(timeout, options)
-	n, err := p.plain.PublishBatch(ctx, room[:count], new(optionRoom).fill(options)...)
-	finish(ctx)
-	return outcome(n, err, published)
+	ctx := callContext(timeout, options)
+	n, err := p.plain.PublishBatch(ctx, batch[:count], new(optionBuffer).fill(options)...)
+	releaseContext(ctx)
+	return countAndStatus(n, err, published)
 }
 
 //export goReleaseBatch
 func goReleaseBatch(first *C.sp_sample, count C.int) C.int {
 	var (
 		slots [maxBatch]*slot[sample]
-		room  [maxBatch]ipc.Sample
+		batch [maxBatch]ipc.Sample
 		err   error
 	)
-	from, claimed := unsafe.Slice(first, count), slots[:0]
+	from := unsafe.Slice(first, count)
+	revoked := slots[:0]
 	for i := range from {
-		if e := samples.claim(from[i].id); e != nil {
-			room[len(claimed)], e.value.plain = e.value.plain, ipc.Sample{}
+		if e := samples.revoke(from[i].id); e != nil {
+			batch[len(revoked)] = e.value.plain // to be released with the others, at less cost
+			e.value.plain = ipc.Sample{}
 			e.value.release()
-			claimed = append(claimed, e)
+			revoked = append(revoked, e)
 		} else if from[i].id != 0 {
-			err = samples.stale()
+			err = samples.staleError()
 		}
 	}
 	clear(from)
-	ipc.ReleaseAll(room[:len(claimed)])
-	samples.freeAll(claimed)
+	ipc.ReleaseAll(batch[:len(revoked)])
+	samples.freeAll(revoked)
 	return status(err)
 }
 
@@ -97,26 +101,27 @@ func goRecvBatch(id handle, timeout C.int64_t, first *C.sp_sample, count C.int, 
 	}
 	s, err := plainSubscriber(id)
 	if err != nil {
-		return failure(err)
+		return errorStatus(err)
 	}
-	var room [maxBatch]ipc.Sample
-	n, err := s.receiveBatch(timeout, room[:count])
+	var batch [maxBatch]ipc.Sample
+	n, err := s.receiveBatch(timeout, batch[:count])
 	if err != nil {
-		return s.notReceived(err)
+		return receiveStatus(err, &s.ready)
 	}
 	var slots [maxBatch]*slot[sample]
 	samples.reserveAll(id, slots[:n])
-	for i, out := 0, unsafe.Slice(first, n); i < n; i++ {
-		s.describe(room[i], slots[i], &out[i])
+	out := unsafe.Slice(first, n)
+	for i := range out {
+		s.giveSample(batch[i], slots[i], &out[i])
 	}
-	return outcome(n, nil, received)
+	return countAndStatus(n, nil, received)
 }
 
 func (s *subscriber) receiveBatch(timeout C.int64_t, into []ipc.Sample) (int, error) {
 	if timeout == 0 {
 		return s.plain.TryRecvBatch(into)
 	}
-	ctx := within(timeout, nil)
-	defer finish(ctx)
+	ctx := callContext(timeout, nil)
+	defer releaseContext(ctx)
 	return s.plain.RecvBatch(ctx, into)
 }

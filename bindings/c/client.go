@@ -10,9 +10,10 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/rpc"
 )
 
+// client is what an sp_client stands for.
 type client struct {
 	*rpc.Client
-	labeller
+	stringCache
 }
 
 //export goClientOpen
@@ -29,33 +30,34 @@ func goClientOpen(session handle, key *C.char, poolBytes C.size_t, out *C.sp_cli
 
 //export goWaitServer
 func goWaitServer(id handle, timeout C.int64_t) C.int {
-	ctx := within(timeout, nil)
-	defer finish(ctx)
+	ctx := callContext(timeout, nil)
+	defer releaseContext(ctx)
 	return clients.with(id, func(c *client) error { return c.WaitServer(ctx) })
 }
 
 //export goClientBorrow
 func goClientBorrow(id handle, size C.size_t, timeout C.int64_t, retrying C.bool, out *C.sp_loan) C.int {
 	*out = C.sp_loan{}
-	ctx := within(timeout, nil)
-	defer finish(ctx)
+	ctx := callContext(timeout, nil)
+	defer releaseContext(ctx)
 	return clients.with(id, func(c *client) error {
-		l, err := c.Loan(forLoan(ctx, retrying), int(size))
+		l, err := c.Loan(loanContext(ctx, retrying), int(size))
 		if err == nil {
-			lend(loans.reserve(id), c, l, out)
+			giveLoan(loans.reserve(id), c, l, out)
 		}
 		return err
 	})
 }
 
-func takeRequest(from *C.sp_loan) (*client, ipc.Loan, error) {
+// takeRequestLoan takes a loan back from C, to be sent as a request by the client that lent it.
+func takeRequestLoan(from *C.sp_loan) (*client, ipc.Loan, error) {
 	l, size, err := takeLoan(from)
 	if err != nil {
 		return nil, l.plain, err
 	}
 	c, ok := l.owner.(*client)
 	if !ok {
-		return nil, l.plain, l.misused()
+		return nil, l.plain, l.discardMisused()
 	}
 	return c, l.plain, l.truncate(size)
 }
@@ -63,19 +65,19 @@ func takeRequest(from *C.sp_loan) (*client, ipc.Loan, error) {
 //export goCall
 func goCall(from *C.sp_loan, options *C.sp_options, timeout C.int64_t, out *C.sp_sample) C.int {
 	*out = C.sp_sample{}
-	near := from.id
-	return send(options, timeout, nil, func(ctx context.Context) (int, error) {
-		c, request, err := takeRequest(from)
+	loanID := from.id
+	return withPublishContext(options, timeout, nil, func(ctx context.Context) (int, error) {
+		c, request, err := takeRequestLoan(from)
 		if err != nil {
 			return 0, err
 		}
 		reply, err := c.Call(ctx, request)
 		if err == nil {
-			c.describe(reply, samples.reserve(near), out)
+			c.giveSample(reply, samples.reserve(loanID), out)
 		}
 		return 0, err
 	})
 }
 
 //export goClientClose
-func goClientClose(id handle) C.int { return clients.closing(id, (*client).Close) }
+func goClientClose(id handle) C.int { return clients.closeWith(id, (*client).Close) }

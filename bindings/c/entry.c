@@ -19,7 +19,8 @@ __attribute__((constructor)) static void make_keys(void) {
     pthread_key_create(&end_key, free);
 }
 
-static const char *keep(pthread_key_t key, const char *text, size_t size) {
+/* Copies text for the calling thread, and frees the copy that it had under that key. */
+static const char *copy_for_thread(pthread_key_t key, const char *text, size_t size) {
     char *copy = strndup(size ? text : "", size);
     free(pthread_getspecific(key));
     pthread_setspecific(key, copy);
@@ -31,15 +32,16 @@ const sp_end *sp_last_end(void) { return &last_end; }
 
 void sp_set_retrying(bool on) { retrying = on; }
 
-void set_last_error(const char *text, size_t size) { last_error = keep(message_key, text, size); }
+void set_last_error(const char *text, size_t size) { last_error = copy_for_thread(message_key, text, size); }
 
 void set_last_end(const char *key, size_t size, uint64_t source, int cause, int remaining) {
-    last_end = (sp_end){keep(end_key, key, size), source, cause, remaining};
+    last_end = (sp_end){copy_for_thread(end_key, key, size), source, cause, remaining};
 }
 
 void run_before_sleep(const sp_options *options) { options->before_sleep(options->context); }
 
-static sp_status refuse(sp_status status, const char *why) {
+/* Returns a status that C has decided on, with a constant text for sp_last_error. */
+static sp_status fail_with(sp_status status, const char *why) {
     last_error = why;
     return status;
 }
@@ -48,22 +50,25 @@ static const char after_fork[] =
     "samepage: this process was forked from one that had started samepage's runtime, which a fork does not copy; "
     "start it with exec (in Python, multiprocessing's \"spawn\" method), or fork earlier";
 
-#define ENTER(needed, call)                                                                  \
-    (forked ? refuse(SP_FORKED, after_fork)                                                  \
-     : (needed) ? (sp_status)(call)                                                          \
-                : refuse(SP_INVALID, "samepage: a pointer is NULL; the call needs " #needed))
+/* Makes a call into Go, unless this is a forked child or a pointer that it needs is NULL. */
+#define ENTER(needed, call) \
+    (forked ? fail_with(SP_FORKED, after_fork) \
+     : (needed) ? (sp_status)(call) \
+                : fail_with(SP_INVALID, "samepage: a pointer is NULL; the call needs " #needed))
 
-#define ENTER_BATCH(needed, count, call)                         \
+#define ENTER_BATCH(needed, count, call) \
     ((count) >= 1 && (count) <= SP_MAX_BATCH ? ENTER(needed, call) \
-                                             : refuse(SP_INVALID, "samepage: a batch's count is from 1 to SP_MAX_BATCH"))
+                                             : fail_with(SP_INVALID, "samepage: a batch's count is from 1 to SP_MAX_BATCH"))
 
-/* cgo cannot declare const parameters. */
+/* Drops const, since cgo cannot declare const parameters. */
 #define IN(pointer) ((void *)(pointer))
+
+/* Stands in a zeroed struct for a NULL one. */
 #define OR_DEFAULT(type, pointer) ((pointer) ? (type *)(pointer) : &(type){0})
 
-/* Polling is too frequent for Go to word this one each time. */
-static sp_status received(sp_status status) {
-    return status == SP_EMPTY ? refuse(status, "samepage: nothing came in time") : status;
+/* Adds the text for SP_EMPTY, since polling is too frequent for Go to do that each time. */
+static sp_status explain_empty(sp_status status) {
+    return status == SP_EMPTY ? fail_with(status, "samepage: nothing came in time") : status;
 }
 
 int sp_format_version(void) { return forked ? 0 : goFormatVersion(); }
@@ -141,7 +146,7 @@ sp_status sp_recv(sp_subscriber subscriber, int64_t timeout, sp_sample *sample) 
 }
 
 sp_status sp_recv_next(sp_subscriber subscriber, int64_t timeout, sp_sample *sample) {
-    return received(ENTER(sample, goRecvNext(subscriber.id, timeout, sample)));
+    return explain_empty(ENTER(sample, goRecvNext(subscriber.id, timeout, sample)));
 }
 
 sp_status sp_release(sp_sample *sample) { return ENTER(sample, goRelease(sample)); }
@@ -165,7 +170,7 @@ sp_status sp_publish_batch(sp_loan *loans, int count, const sp_options *options,
 }
 
 sp_status sp_recv_batch(sp_subscriber subscriber, int64_t timeout, sp_sample *samples, int count, int *got) {
-    return received(ENTER_BATCH(samples && got, count, goRecvBatch(subscriber.id, timeout, samples, count, got)));
+    return explain_empty(ENTER_BATCH(samples && got, count, goRecvBatch(subscriber.id, timeout, samples, count, got)));
 }
 
 sp_status sp_release_batch(sp_sample *samples, int count) { return ENTER_BATCH(samples, count, goReleaseBatch(samples, count)); }
@@ -187,7 +192,7 @@ sp_status sp_tensor_subscriber_open(sp_session session, const char *key_expr, co
 }
 
 sp_status sp_tensor_recv(sp_subscriber subscriber, int64_t timeout, sp_sample *sample, sp_tensor *tensor) {
-    return received(ENTER(sample && tensor, goTensorRecv(subscriber.id, timeout, sample, tensor)));
+    return explain_empty(ENTER(sample && tensor, goTensorRecv(subscriber.id, timeout, sample, tensor)));
 }
 
 sp_status sp_tensor_report_health(sp_publisher publisher, int health, int reason) {
@@ -235,7 +240,7 @@ sp_status sp_stream_start(sp_loan *request, int64_t timeout, int eventfd, sp_str
 
 sp_status sp_stream_recv(sp_stream stream, const sp_options *options, sp_sample *reply) {
     const sp_status status = ENTER(reply, goStreamRecv(stream.id, IN(options), reply));
-    return status == SP_DONE ? refuse(status, "samepage: the stream has no more replies") : received(status);
+    return status == SP_DONE ? fail_with(status, "samepage: the stream has no more replies") : explain_empty(status);
 }
 
 sp_status sp_stream_close(sp_stream stream) { return ENTER(true, goStreamClose(stream.id)); }
@@ -246,7 +251,7 @@ sp_status sp_server_open(sp_session session, const char *key_expr, const sp_serv
 }
 
 sp_status sp_accept(sp_server server, int64_t timeout, sp_request *request) {
-    return received(ENTER(request, goAccept(server.id, timeout, request)));
+    return explain_empty(ENTER(request, goAccept(server.id, timeout, request)));
 }
 
 sp_status sp_server_open_fd(sp_server server, int *fd) { return ENTER(fd, goServerOpenFD(server.id, fd)); }

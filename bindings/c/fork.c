@@ -20,7 +20,7 @@ static atomic_bool has_had_session;
 
 void session_opening(void) { has_had_session = true; }
 
-/* Descriptors are told by their names, which ipc/internal/socket and domain choose.
+/* The library's descriptors are recognized by their names, which ipc/internal/socket and domain choose.
  * A list of them would miss one that another thread had just been given. */
 static bool is_session_address(int fd, bool peer) {
     struct sockaddr_un address = {0};
@@ -29,6 +29,7 @@ static bool is_session_address(int fd, bool peer) {
            fnmatch("/proc/thread-self/fd/+([0-9])/@(socket|rings|wakeups|inquiries)", address.sun_path, FNM_EXTMATCH) == 0;
 }
 
+/* Reports whether an entry of /proc/self/fd is one of the library's descriptors. */
 static bool is_ours(DIR *all, const char *name) {
     char target[4096] = {0};
     return (readlinkat(dirfd(all), name, target, sizeof target - 1) > 0 &&
@@ -45,8 +46,8 @@ static void close_descriptors(void) {
     closedir(all);
 }
 
-/* An inherited pointer then faults, where it would have shown other samples or changed
- * a published one. The addresses stay reserved, so that nothing else comes to lie there. */
+/* Makes the pools inaccessible, so that an inherited pointer faults where it would have shown other
+ * samples or changed a published one. The addresses stay reserved, so that nothing else comes to lie there. */
 static void revoke_mappings(void) {
     FILE *maps = fopen("/proc/self/maps", "re");
     if (!maps) return;
@@ -64,7 +65,7 @@ static void revoke_mappings(void) {
 static void in_child(void) {
     forked = true;
     if (atomic_exchange(&has_had_session, false)) {
-        close_descriptors(); /* first, since that leaves one to spare */
+        close_descriptors(); /* first, so that there is a free one with which to read the maps */
         revoke_mappings();
     }
 }

@@ -3,7 +3,10 @@ package main
 // #include "private.h"
 import "C"
 
-import "github.com/samepage-ipc/samepage/ipc/tensor"
+import (
+	"github.com/samepage-ipc/samepage/ipc/keyexpr"
+	"github.com/samepage-ipc/samepage/ipc/tensor"
+)
 
 //export goTensorReportHealth
 func goTensorReportHealth(id handle, health, reason C.int) C.int {
@@ -11,7 +14,7 @@ func goTensorReportHealth(id handle, health, reason C.int) C.int {
 		if p.tensors == nil {
 			return errPlainPublisher
 		}
-		return p.tensors.ReportClockHealth(tensor.HealthReport{Health: narrow[tensor.Health](health), Reason: narrow[tensor.Reason](reason)})
+		return p.tensors.ReportClockHealth(tensor.HealthReport{Health: saturate[tensor.Health](health), Reason: saturate[tensor.Reason](reason)})
 	})
 }
 
@@ -21,7 +24,11 @@ func goTensorGetHealth(id handle, key *C.char, out *C.sp_clock_health) C.int {
 		if s.tensors == nil {
 			return errPlainSubscriber
 		}
-		r, age, ok := s.tensors.ClockHealth(C.GoString(key))
+		goKey := C.GoString(key)
+		if err := keyexpr.ValidateKey(goKey); err != nil {
+			return err
+		}
+		r, age, ok := s.tensors.ClockHealth(goKey)
 		*out = C.sp_clock_health{reported: C.bool(ok), health: C.int(r.Health), reason: C.int(r.Reason), age: C.int64_t(age)}
 		return nil
 	})

@@ -12,11 +12,12 @@ import (
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
-// optionRoom is room for every option, on the caller's stack.
-type optionRoom [4]ipc.Option
+// optionBuffer is room for every option, on the caller's stack.
+type optionBuffer [4]ipc.Option
 
-func (room *optionRoom) fill(o *C.sp_options) []ipc.Option {
-	list := room[:0]
+// fill converts C's options, which may be nil, and returns the part of the buffer that they take.
+func (b *optionBuffer) fill(o *C.sp_options) []ipc.Option {
+	list := b[:0]
 	if o == nil {
 		return list
 	}
@@ -36,21 +37,16 @@ func (room *optionRoom) fill(o *C.sp_options) []ipc.Option {
 	return list
 }
 
-// send runs any kind of publish, and reports how it went.
-func send(o *C.sp_options, timeout C.int64_t, reached *C.int, publish func(context.Context) (int, error)) C.int {
-	ctx := within(timeout, o)
+// withPublishContext runs any kind of publish within a timeout and options, and returns its count and
+// status.
+func withPublishContext(o *C.sp_options, timeout C.int64_t, reached *C.int, publish func(context.Context) (int, error)) C.int {
+	ctx := callContext(timeout, o)
 	n, err := publish(ctx)
-	finish(ctx)
-	return outcome(n, err, reached)
+	releaseContext(ctx)
+	return countAndStatus(n, err, reached)
 }
 
-func outcome(n int, err error, reached *C.int) C.int {
-	if reached != nil {
-		*reached = C.int(n)
-	}
-	return status(err)
-}
-
+// bytesAt views the caller's memory as a payload.
 func bytesAt(data unsafe.Pointer, size C.size_t) ([]byte, error) {
 	if size > ipc.MaxPoolBytes {
 		return nil, fmt.Errorf("%w: no pool holds %d bytes", ipc.ErrTooLarge, size)
@@ -58,15 +54,17 @@ func bytesAt(data unsafe.Pointer, size C.size_t) ([]byte, error) {
 	return unsafe.Slice((*byte)(data), size), nil
 }
 
-// nothing stands for empty memory, since C may not keep a pointer into Go's.
-var nothing = C.malloc(1)
+// emptyData is the address of every empty payload, since C may not keep a pointer into Go's memory.
+var emptyData = C.malloc(1)
 
+// addressOf returns where shared memory starts, for C to keep. It is never nil.
 func addressOf(mapped []byte) unsafe.Pointer {
 	if len(mapped) == 0 {
-		return nothing
+		return emptyData
 	}
 	return unsafe.Pointer(&mapped[0])
 }
 
-// narrow keeps a number that is out of range so, for Go to refuse.
-func narrow[T ~uint8](n C.int) T { return T(min(uint(n), math.MaxUint8)) }
+// saturate converts a C int to one of Go's 8-bit enumerations. A number that is out of range stays out
+// of range, for Go to refuse.
+func saturate[T ~uint8](n C.int) T { return T(min(uint(n), math.MaxUint8)) }

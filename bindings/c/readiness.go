@@ -13,79 +13,85 @@ import (
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
-// readiness shows in an eventfd that there is something to receive, once asked to.
+// readiness keeps an eventfd readable while a subscriber or a server has something to receive. It does
+// nothing until the first open.
 type readiness struct {
-	raised atomic.Bool
+	readable atomic.Bool // written under mu, and read without it by every receive that finds nothing
 
 	mu      sync.Mutex
 	fd      int
-	lowered chan struct{} // nil until the first open
+	cleared chan struct{} // tells watch to wait again; nil until the first open
 	closed  bool
 }
 
-// open returns a new descriptor of the eventfd. Await returns once there is
-// something to receive, or its source has closed.
+// open returns a new descriptor of the eventfd. The function await must return once there is something
+// to receive, or the receiver has closed.
 func (r *readiness) open(await func()) (fd int, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed {
 		return -1, kindError{"samepage: the handle has been closed", ipc.ErrStale}
 	}
-	if r.lowered == nil {
-		if r.fd, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
+	if r.cleared == nil {
+		r.fd, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+		if err != nil {
 			return -1, fmt.Errorf("%w: eventfd: %w", ipc.ErrShortage, err)
 		}
-		r.lowered = make(chan struct{}, 1)
-		r.lowered <- struct{}{}
-		go r.follow(await)
+		r.cleared = make(chan struct{}, 1)
+		r.cleared <- struct{}{}
+		go r.watch(await)
 	}
-	if fd, err = unix.FcntlInt(uintptr(r.fd), unix.F_DUPFD_CLOEXEC, 0); err != nil {
+	fd, err = unix.FcntlInt(uintptr(r.fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
 		return -1, fmt.Errorf("%w: dup: %w", ipc.ErrShortage, err)
 	}
 	return fd, nil
 }
 
-func (r *readiness) follow(await func()) {
-	for range r.lowered {
+// watch sets the eventfd whenever await returns, and then waits until it has been cleared.
+func (r *readiness) watch(await func()) {
+	for range r.cleared {
 		await()
 		r.mu.Lock()
 		if !r.closed {
-			r.raise()
+			r.set()
 		}
 		r.mu.Unlock()
 	}
 }
 
-// raise sets the flag first, so that whoever the write wakes can lower it.
-func (r *readiness) raise() {
-	r.raised.Store(true)
-	increment(r.fd)
+// set makes the eventfd readable. It stores the flag first, so that whoever the write wakes can clear
+// it. It needs the lock.
+func (r *readiness) set() {
+	r.readable.Store(true)
+	signalEventfd(r.fd)
 }
 
-func increment(eventfd int) { _, _ = unix.Write(eventfd, binary.NativeEndian.AppendUint64(nil, 1)) }
+func signalEventfd(eventfd int) { _, _ = unix.Write(eventfd, binary.NativeEndian.AppendUint64(nil, 1)) }
 
-// lower follows a receive that found nothing. If a sample has come since, follow
-// sees it at once.
-func (r *readiness) lower() {
-	if !r.raised.Load() {
+// clear makes the eventfd unreadable, after a receive that found nothing. If a sample has come since,
+// watch sees it at once.
+func (r *readiness) clear() {
+	if !r.readable.Load() {
 		return
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.raised.Swap(false) && !r.closed {
+	if wasReadable := r.readable.Swap(false); wasReadable && !r.closed {
 		_, _ = unix.Read(r.fd, make([]byte, 8))
-		r.lowered <- struct{}{}
+		r.cleared <- struct{}{}
 	}
 }
 
-// close leaves the callers' descriptors readable.
+// close ends the watch, and leaves the callers' descriptors readable for good.
 func (r *readiness) close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.closed = true; r.lowered == nil {
+	r.closed = true
+	if r.cleared == nil {
 		return nil
 	}
-	r.raise()
-	close(r.lowered)
+	r.set()
+	close(r.cleared)
 	return unix.Close(r.fd)
 }

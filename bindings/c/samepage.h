@@ -26,10 +26,10 @@ typedef enum sp_status {
     SP_EXHAUSTED,     /* the pool had no room in time */
     SP_HELD_LIMIT,    /* release samples before receiving more */
     SP_INTERRUPTED,   /* see sp_options.interruptible */
-    SP_INVALID,       /* a bad argument */
-    SP_INVALID_KEY,
-    SP_TOO_LARGE,
-    SP_LIMIT,         /* a stated limit, or a shortage of descriptors or memory */
+    SP_INVALID,       /* a bad argument, or one past a fixed limit; the call can never succeed */
+    SP_INVALID_KEY,   /* a bad key or key expression, or a key that its publisher cannot publish */
+    SP_TOO_LARGE,     /* a payload or attachment that could never fit */
+    SP_LIMIT,         /* a shortage that may pass, as of descriptors or memory; try again later */
     SP_CLOSED,        /* closed during the call, or along with its session */
     SP_DISCONNECTED,  /* the subscriber will get nothing more */
     SP_STALE,         /* the handle is not, or is no longer, valid */
@@ -122,8 +122,8 @@ sp_status sp_publisher_open(sp_session session, const char *key, const sp_publis
 sp_status sp_wait_subscribers(sp_publisher publisher, int count, int64_t timeout);
 sp_status sp_borrow(sp_publisher publisher, size_t size, int64_t timeout, sp_loan *loan);
 
-/* A borrow that gives SP_EXHAUSTED counts as a refused loan, which shmctl reports. A thread
- * that waits in slices, or polls and loses nothing, sets this meanwhile, and is not counted. */
+/* Says whether this thread will retry a borrow that fails, as one does that waits in slices.
+ * Otherwise a borrow that gives SP_EXHAUSTED counts as a refused loan, which shmctl reports. */
 void sp_set_retrying(bool on);
 
 /* Keeps only the bytes from data + from up to data + to, and sets data and size to those.
@@ -221,13 +221,14 @@ sp_status sp_recv(sp_subscriber subscriber, int64_t timeout, sp_sample *sample);
 /* sp_release, unless the sample is zeroed, and then sp_recv, at the cost of one call. */
 sp_status sp_recv_next(sp_subscriber subscriber, int64_t timeout, sp_sample *sample);
 
-/* Both zero the sample. In a group the first says that the job is done, and the second
- * gives it back at once, perhaps to this member. Three tries that fail drop it. */
+/* Both release and zero the sample. In a group, sp_release says that the job is done, and
+ * sp_forfeit has it given out again at once, perhaps to this member. After three tries that
+ * fail, it is dropped. */
 sp_status sp_release(sp_sample *sample);
 sp_status sp_forfeit(sp_sample *sample);
 
-/* Says what became of a job, and leaves the sample valid until it is released. Only the
- * first word on a job counts. A declined one was not started, and does not count as a try. */
+/* Says what became of a job, and leaves the sample valid until it is released. Only a
+ * job's first outcome counts. A declined job was not started, and does not count as a try. */
 enum { SP_JOB_DONE, SP_JOB_FORFEITED, SP_JOB_DECLINED };
 sp_status sp_conclude(const sp_sample *sample, int outcome);
 
@@ -334,17 +335,19 @@ enum {
 };
 
 typedef struct sp_clock_health {
-    bool reported; /* else the rest means nothing */
+    bool reported; /* if false, the other fields mean nothing */
     int health, reason;
     int64_t age;   /* in nanoseconds */
 } sp_clock_health;
 
 sp_status sp_tensor_report_health(sp_publisher publisher, int health, int reason);
+
+/* Gives the latest report on a concrete key. */
 sp_status sp_tensor_get_health(sp_subscriber subscriber, const char *key, sp_clock_health *health);
 
 /* Tensors on a GPU; see docs/gpu.md. A stream is a CUstream or cudaStream_t of a
  * primary context. 0 is the host, so CUDA's default stream is 1. A call that uses up a loan
- * or sample first waits for any of the first three that is under way on it. */
+ * or sample first waits for any commit, copy or wait that another thread is making on it. */
 
 /* Says that the tensor is ready once the stream gets here. A loan that a stream has
  * been given needs this once, before it is emitted or discarded. */
@@ -388,16 +391,17 @@ sp_status sp_client_borrow(sp_client client, size_t size, int64_t timeout, sp_lo
 sp_status sp_call(sp_loan *request, const sp_options *options, int64_t timeout, sp_sample *reply);
 sp_status sp_stream_open(sp_loan *request, const sp_options *options, int64_t timeout, sp_stream *stream);
 
-/* The same two for event loops: they do not wait, and sp_stream_recv then gives
+/* sp_call and sp_stream_open for event loops: they do not wait, and sp_stream_recv then gives
  * SP_EMPTY in place of waiting. Until the stream is closed, 1 is added to the
  * caller's eventfd whenever a reply, an error or the end has come. */
 sp_status sp_call_start(sp_loan *request, int64_t timeout, int eventfd, sp_stream *stream);
 sp_status sp_stream_start(sp_loan *request, int64_t timeout, int eventfd, sp_stream *stream);
 
-/* For one thread at a time. It waits within the timeout of the whole stream. */
+/* Gives the next reply, or SP_DONE after the last. It waits within the timeout of the whole
+ * stream, and is for one thread at a time. */
 sp_status sp_stream_recv(sp_stream stream, const sp_options *options, sp_sample *reply);
 
-/* These cancel what is under way. */
+/* These close their handle, and cancel its calls that are under way. */
 sp_status sp_stream_close(sp_stream stream);
 sp_status sp_client_close(sp_client client);
 
@@ -426,8 +430,9 @@ sp_status sp_server_open_fd(sp_server server, int *fd);
 /* Gives the request's key and data as a sample, valid past the answer until it is released. */
 sp_status sp_request_retain(const sp_request *request, sp_sample *sample);
 
-/* These give SP_DISCONNECTED once nobody waits for the answer. The last streams a reply.
- * The last two wait while the caller is behind, until another thread answers. */
+/* These give SP_DISCONNECTED once nobody waits for the answer. sp_request_check does nothing
+ * else, sp_reply_borrow lends memory for a reply, and sp_reply_part streams one. Those two wait
+ * while the caller is behind, until another thread answers. */
 sp_status sp_request_check(const sp_request *request);
 sp_status sp_reply_borrow(const sp_request *request, size_t size, const sp_options *options, sp_loan *reply);
 sp_status sp_reply_part(const sp_request *request, sp_loan *reply, const sp_options *options);
@@ -449,7 +454,7 @@ sp_status sp_reply_with(sp_request *request, sp_loan *reply, const sp_options *o
  * afterwards. Either way, calls that were not accepted go to other servers. */
 sp_status sp_server_shutdown(sp_server server, int64_t timeout);
 
-/* Cancels the calls that are under way. */
+/* Closes the server, and cancels the calls that are under way. */
 sp_status sp_server_close(sp_server server);
 
 #ifdef __cplusplus

@@ -1,105 +1,63 @@
 package main
 
-// #include <stdlib.h>
 // #include "private.h"
 import "C"
 
 import (
-	"runtime"
-	"sync/atomic"
 	"unsafe"
 
-	"github.com/samepage-ipc/samepage/internal/gate"
 	"github.com/samepage-ipc/samepage/internal/prefetch"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
 
-// sample is plain, a tensor or a request.
+// sample is what an sp_sample stands for: a plain sample, a tensor or a retained request.
 type sample struct {
-	plain  ipc.Sample
-	tensor tensor.Sample
-	kept   func() // releases a request
-	labels *labels
+	plain          ipc.Sample
+	tensor         tensor.Sample
+	releaseRequest func()
+	strings        *sampleStrings // keeps the C strings that the sp_sample points at
 }
 
-// labels is a sample's texts as C strings, which are freed once nothing refers
-// to it. Samples in a row mostly have the same ones, and share them.
-type labels struct {
-	texts    [2]string // the key, then the encoding or a tensor's clock
-	cStrings [2]*C.char
-}
-
-// maxLabelBytes is about what a labeller keeps before it starts afresh.
-const maxLabelBytes = 32 << 20
-
-// labeller makes each of a subscriber's labels once.
-type labeller struct {
-	lastLabels atomic.Pointer[labels]
-
-	labelGate  gate.Gate
-	byKey      map[string]*labels // with the detail that the key had last
-	labelBytes int
-}
-
-func (s *labeller) label(key, detail string) *labels {
-	if l := s.lastLabels.Load(); l != nil && l.texts[0] == key && l.texts[1] == detail {
-		return l
-	}
-	s.labelGate.Enter()
-	defer s.labelGate.Leave()
-	l := s.byKey[key]
-	if l == nil || l.texts[1] != detail {
-		const overhead = 200
-		if s.labelBytes += 2*(len(key)+len(detail)) + overhead; s.byKey == nil || s.labelBytes > maxLabelBytes {
-			s.byKey, s.labelBytes = map[string]*labels{}, 0
-		}
-		l = newLabels(key, detail)
-		s.byKey[key] = l
-	}
-	s.lastLabels.Store(l)
-	return l
-}
-
-func newLabels(key, detail string) *labels {
-	block := unsafe.Pointer(C.CString(key + "\x00" + detail))
-	l := &labels{[2]string{key, detail}, [2]*C.char{(*C.char)(block), (*C.char)(unsafe.Add(block, len(key)+1))}}
-	runtime.AddCleanup(l, func(block unsafe.Pointer) { C.free(block) }, block)
-	return l
-}
-
-// describe gives a plain sample to C, in a slot that is reserved or claimed.
-func (s *labeller) describe(got ipc.Sample, e *slot[sample], out *C.sp_sample) {
+// giveSample gives a plain sample to C, in a slot that is reserved or revoked.
+func (c *stringCache) giveSample(got ipc.Sample, e *slot[sample], out *C.sp_sample) {
 	payload := got.Payload()
 	prefetch.ForRead(unsafe.Pointer(unsafe.SliceData(payload)))
-	l := s.label(got.Key(), got.Encoding())
+	texts := c.stringsOf(got.Key(), got.Encoding())
 	out.data, out.size = addressOf(payload), C.size_t(len(payload))
-	out.key, out.encoding = l.cStrings[0], l.cStrings[1]
+	out.key, out.encoding = texts.cKey, texts.cDetail
 	if attachment := got.Attachment(); attachment != nil {
 		out.attachment, out.attachment_size = addressOf(attachment), C.size_t(len(attachment))
 	}
-	out.source, out.sequence, out.missed = C.uint64_t(got.Source()), C.uint64_t(got.Sequence()), C.uint64_t(got.Missed())
+	out.source = C.uint64_t(got.Source())
+	out.sequence = C.uint64_t(got.Sequence())
+	out.missed = C.uint64_t(got.Missed())
 	if t := got.Time(); !t.IsZero() {
 		out.time = C.int64_t(t.UnixNano())
 	}
-	out.priority, out.deleted, out.redelivered = C.int(got.Priority()), got.Kind() == ipc.KindDelete, C.bool(got.Redelivered())
-	e.value.plain, e.value.labels = got, l
+	out.priority = C.int(got.Priority())
+	out.deleted = got.Kind() == ipc.KindDelete
+	out.redelivered = C.bool(got.Redelivered())
+	e.value.plain = got
+	e.value.strings = texts
 	out.id = e.issue()
 }
 
 func (s *sample) release() {
 	s.plain.Release()
 	s.tensor.Release()
-	if s.kept != nil {
-		s.kept()
+	if s.releaseRequest != nil {
+		s.releaseRequest()
 	}
 	*s = sample{}
 }
 
-// vacate releases a sample, zeroes it, and returns its slot or nil if it is stale.
-func vacate(from *C.sp_sample) *slot[sample] {
-	e := samples.claim(from.id)
-	if *from = (C.sp_sample{}); e != nil {
+// releaseKeepingSlot releases and zeroes a sample, and returns its slot, to issue again or free. It
+// returns nil if the sample was stale.
+func releaseKeepingSlot(from *C.sp_sample) *slot[sample] {
+	e := samples.revoke(from.id)
+	*from = C.sp_sample{}
+	if e != nil {
 		e.value.release()
 	}
 	return e
@@ -107,18 +65,21 @@ func vacate(from *C.sp_sample) *slot[sample] {
 
 //export goRelease
 func goRelease(from *C.sp_sample) C.int {
-	e := vacate(from)
+	e := releaseKeepingSlot(from)
 	if e == nil {
-		return failure(samples.stale())
+		return errorStatus(samples.staleError())
 	}
 	samples.free(e)
 	return C.SP_OK
 }
 
+// goConclude says what became of a job. It forfeits or declines a second handle, so that the caller's
+// stays valid.
+//
 //export goConclude
 func goConclude(id handle, outcome C.int) C.int {
-	return status(samples.visit(id, func(s *sample) error {
-		if s.plain == (ipc.Sample{}) { // it is no job
+	return status(samples.withLocked(id, func(s *sample) error {
+		if s.plain == (ipc.Sample{}) { // a tensor or a request is not a job
 			return nil
 		}
 		switch outcome {
@@ -137,9 +98,10 @@ func goConclude(id handle, outcome C.int) C.int {
 
 //export goForfeit
 func goForfeit(from *C.sp_sample) C.int {
-	e := samples.claim(from.id)
-	if *from = (C.sp_sample{}); e == nil {
-		return failure(samples.stale())
+	e := samples.revoke(from.id)
+	*from = C.sp_sample{}
+	if e == nil {
+		return errorStatus(samples.staleError())
 	}
 	e.value.plain.Forfeit()
 	e.value.release()

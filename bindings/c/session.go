@@ -25,7 +25,7 @@ func goSessionOpen(config *C.sp_session_config, out *C.sp_session) C.int {
 
 //export goSessionPut
 func goSessionPut(id handle, key *C.char, data unsafe.Pointer, size C.size_t, options *C.sp_options, timeout C.int64_t, reached *C.int) C.int {
-	return send(options, timeout, reached, func(ctx context.Context) (int, error) {
+	return withPublishContext(options, timeout, reached, func(ctx context.Context) (int, error) {
 		s, err := sessions.get(id)
 		if err != nil {
 			return 0, err
@@ -34,20 +34,20 @@ func goSessionPut(id handle, key *C.char, data unsafe.Pointer, size C.size_t, op
 		if err != nil {
 			return 0, err
 		}
-		return s.Put(ctx, C.GoString(key), payload, new(optionRoom).fill(options)...)
+		return s.Put(ctx, C.GoString(key), payload, new(optionBuffer).fill(options)...)
 	})
 }
 
 //export goSessionDelete
 func goSessionDelete(id handle, key *C.char, options *C.sp_options, timeout C.int64_t, reached *C.int) C.int {
-	return send(options, timeout, reached, func(ctx context.Context) (int, error) {
+	return withPublishContext(options, timeout, reached, func(ctx context.Context) (int, error) {
 		s, err := sessions.get(id)
 		if err != nil {
 			return 0, err
 		}
-		return s.Delete(ctx, C.GoString(key), new(optionRoom).fill(options)...)
+		return s.Delete(ctx, C.GoString(key), new(optionBuffer).fill(options)...)
 	})
 }
 
 //export goSessionClose
-func goSessionClose(id handle) C.int { return sessions.closing(id, (*ipc.Session).Close) }
+func goSessionClose(id handle) C.int { return sessions.closeWith(id, (*ipc.Session).Close) }

@@ -1,5 +1,5 @@
-/* Counts the runs of the program's own handlers of SIGINT and SIGTERM, by standing
- * in front of them while an interruptible wait sleeps. Callers serialize. */
+/* Counts the runs of the program's own handlers of SIGINT and SIGTERM, by wrapping them while
+ * an interruptible wait sleeps. The callers of watch_signals and unwatch_signals hold a lock. */
 #include <signal.h>
 #include <stdatomic.h>
 
@@ -8,11 +8,11 @@
 static const int watched[] = {SIGINT, SIGTERM};
 enum { WATCHED = sizeof watched / sizeof *watched };
 
-static struct sigaction theirs[WATCHED];
+static struct sigaction program_actions[WATCHED];
 static atomic_uint seen;
 
-static void count(int number, siginfo_t *info, void *context) {
-    const struct sigaction *next = &theirs[number == watched[1]];
+static void forward_and_count(int number, siginfo_t *info, void *context) {
+    const struct sigaction *next = &program_actions[number == watched[1]];
     if (next->sa_flags & SA_SIGINFO) {
         next->sa_sigaction(number, info, context);
     } else {
@@ -27,9 +27,9 @@ void watch_signals(void) {
     for (int i = 0; i < WATCHED; i++) {
         struct sigaction action;
         sigaction(watched[i], NULL, &action);
-        if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN || action.sa_sigaction == count) continue;
-        theirs[i] = action;
-        action.sa_sigaction = count;
+        if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN || action.sa_sigaction == forward_and_count) continue;
+        program_actions[i] = action;
+        action.sa_sigaction = forward_and_count;
         action.sa_flags |= SA_SIGINFO | SA_ONSTACK;
         sigaction(watched[i], &action, NULL);
     }
@@ -39,6 +39,6 @@ void unwatch_signals(void) {
     for (int i = 0; i < WATCHED; i++) {
         struct sigaction action;
         sigaction(watched[i], NULL, &action);
-        if (action.sa_sigaction == count) sigaction(watched[i], &theirs[i], NULL);
+        if (action.sa_sigaction == forward_and_count) sigaction(watched[i], &program_actions[i], NULL);
     }
 }

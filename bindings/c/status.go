@@ -14,7 +14,7 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
 
-// statuses is in order of precedence, since an error may match several.
+// statuses maps errors to statuses. It is in order of precedence, since an error may match several.
 var statuses = []struct {
 	err    error
 	status C.int
@@ -32,8 +32,8 @@ var statuses = []struct {
 	{ipc.ErrStale, C.SP_STALE},
 	{ipc.ErrInvalidKey, C.SP_INVALID_KEY},
 	{ipc.ErrTooLarge, C.SP_TOO_LARGE},
-	{ipc.ErrInvalid, C.SP_INVALID},
-	{ipc.ErrLimit, C.SP_LIMIT},
+	{ipc.ErrInvalid, C.SP_INVALID}, // including a limit that will never pass
+	{ipc.ErrShortage, C.SP_LIMIT},
 	{ipc.ErrClosed, C.SP_CLOSED},
 	{ipc.ErrDisconnected, C.SP_DISCONNECTED},
 	{ipc.ErrIncompatible, C.SP_INCOMPATIBLE},
@@ -44,10 +44,11 @@ func status(err error) C.int {
 	if err == nil {
 		return C.SP_OK
 	}
-	return failure(err)
+	return errorStatus(err)
 }
 
-func failure(err error) C.int {
+// errorStatus is status for an error that is not nil.
+func errorStatus(err error) C.int {
 	C.set_last_error(borrowText(err.Error()))
 	if end, ok := errors.AsType[*ipc.EndError](err); ok {
 		key, size := borrowText(end.Key)
@@ -65,7 +66,25 @@ func failure(err error) C.int {
 	return C.SP_FAILED
 }
 
-// borrowText is for C functions that keep no pointer.
+// receiveStatus is errorStatus for a receive. If that only found nothing, the status is SP_EMPTY,
+// and the receiver's descriptor stops being readable.
+func receiveStatus(err error, ready *readiness) C.int {
+	if err == ipc.ErrEmpty || errors.Is(err, context.DeadlineExceeded) { //nolint:errorlint // it is never wrapped, and polls are frequent
+		ready.clear()
+		return C.SP_EMPTY
+	}
+	return errorStatus(err)
+}
+
+// countAndStatus stores a call's count, unless out is nil, and returns its status.
+func countAndStatus(n int, err error, out *C.int) C.int {
+	if out != nil {
+		*out = C.int(n)
+	}
+	return status(err)
+}
+
+// borrowText returns a string's own bytes, with no NUL, for a C function that keeps no pointer to them.
 func borrowText(s string) (*C.char, C.size_t) {
 	return (*C.char)(unsafe.Pointer(unsafe.StringData(s))), C.size_t(len(s))
 }

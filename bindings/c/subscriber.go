@@ -4,7 +4,6 @@ package main
 import "C"
 
 import (
-	"context"
 	"errors"
 	"time"
 
@@ -12,15 +11,16 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
 
-// subscriber is either plain or of tensors.
+// subscriber is what an sp_subscriber stands for. Exactly one of plain and tensors is set.
 type subscriber struct {
 	anySubscriber
 	plain   *ipc.Subscriber
 	tensors *tensor.Subscriber
 	ready   readiness
-	labeller
+	stringCache
 }
 
+// anySubscriber is what the two kinds of subscriber have in common.
 type anySubscriber interface {
 	Ready() <-chan struct{}
 	Drain() error
@@ -37,7 +37,7 @@ func plainSubscriber(id handle) (*subscriber, error) {
 	return s, err
 }
 
-func queue(q C.sp_queue) (ipc.Queue, error) {
+func queueOf(q C.sp_queue) (ipc.Queue, error) {
 	switch capacity := int(q.capacity); q.kind {
 	case C.SP_DEFAULT_QUEUE:
 		if capacity != 0 {
@@ -58,13 +58,18 @@ func queue(q C.sp_queue) (ipc.Queue, error) {
 func goSubscriberOpen(session handle, key *C.char, config *C.sp_subscriber_config, out *C.sp_subscriber) C.int {
 	out.id = 0
 	return sessions.with(session, func(s *ipc.Session) error {
-		q, err := queue(config.queue)
+		q, err := queueOf(config.queue)
 		if err != nil {
 			return err
 		}
 		sub, err := s.DeclareSubscriber(C.GoString(key), ipc.SubscriberConfig{
-			Queue: q, Origin: narrow[ipc.Locality](config.origin), MaxHeld: int(config.max_held), Group: C.GoString(config.group),
-			ReportEnds: bool(config.report_ends), Timestamps: bool(config.timestamps), Exclusive: bool(config.exclusive),
+			Queue:      q,
+			Origin:     saturate[ipc.Locality](config.origin),
+			MaxHeld:    int(config.max_held),
+			Group:      C.GoString(config.group),
+			ReportEnds: bool(config.report_ends),
+			Timestamps: bool(config.timestamps),
+			Exclusive:  bool(config.exclusive),
 			Publishers: int(config.publishers),
 		})
 		if err == nil {
@@ -79,25 +84,31 @@ func goSubscriberChange(id handle, key *C.char, add C.bool) C.int {
 	s, err := plainSubscriber(id)
 	switch {
 	case err != nil:
-		return failure(err)
+		return errorStatus(err)
 	case bool(add):
 		return status(s.plain.Add(C.GoString(key)))
 	}
 	return status(s.plain.Remove(C.GoString(key)))
 }
 
+// goRecvNext releases the sample in out, unless that is zeroed, and receives the next into the same
+// slot.
+//
 //export goRecvNext
 func goRecvNext(id handle, timeout C.int64_t, out *C.sp_sample) C.int {
 	var e *slot[sample]
 	if out.id == 0 {
 		*out = C.sp_sample{}
-	} else if e = vacate(out); e == nil {
-		return failure(samples.stale())
+	} else {
+		e = releaseKeepingSlot(out)
+		if e == nil {
+			return errorStatus(samples.staleError())
+		}
 	}
 	s, err := plainSubscriber(id)
 	if err != nil {
 		samples.free(e)
-		return failure(err)
+		return errorStatus(err)
 	}
 	var got ipc.Sample
 	if timeout == 0 {
@@ -106,27 +117,19 @@ func goRecvNext(id handle, timeout C.int64_t, out *C.sp_sample) C.int {
 		if e == nil { // before the wait, since after it a peer may be waiting
 			e = samples.reserve(id)
 		}
-		ctx := within(timeout, nil)
+		ctx := callContext(timeout, nil)
 		got, err = s.plain.Recv(ctx)
-		finish(ctx)
+		releaseContext(ctx)
 	}
 	if err != nil {
 		samples.free(e)
-		return s.notReceived(err)
+		return receiveStatus(err, &s.ready)
 	}
-	if e == nil { // only now, so that a poll which finds nothing is quick
+	if e == nil { // only now, so that a poll which finds nothing is fast
 		e = samples.reserve(id)
 	}
-	s.describe(got, e, out)
+	s.giveSample(got, e, out)
 	return C.SP_OK
-}
-
-func (s *subscriber) notReceived(err error) C.int {
-	if err == ipc.ErrEmpty || errors.Is(err, context.DeadlineExceeded) { //nolint:errorlint // it is never wrapped, and polls are frequent
-		s.ready.lower()
-		return C.SP_EMPTY
-	}
-	return failure(err)
 }
 
 //export goSubscriberOpenFD
@@ -149,8 +152,12 @@ func goSubscriberStats(id handle, out *C.sp_subscriber_stats) C.int {
 			s = sub.tensors.Stats().SubscriberStats
 		}
 		*out = C.sp_subscriber_stats{
-			received: C.uint64_t(s.Received), missed: C.uint64_t(s.Missed),
-			waiting: C.uint64_t(s.Waiting), held: C.uint64_t(s.Held), publishers: C.uint64_t(s.Publishers), stranded: C.uint64_t(s.Stranded),
+			received:   C.uint64_t(s.Received),
+			missed:     C.uint64_t(s.Missed),
+			waiting:    C.uint64_t(s.Waiting),
+			held:       C.uint64_t(s.Held),
+			publishers: C.uint64_t(s.Publishers),
+			stranded:   C.uint64_t(s.Stranded),
 		}
 		return nil
 	})
@@ -161,5 +168,5 @@ func goSubscriberDrain(id handle) C.int { return subscribers.with(id, (*subscrib
 
 //export goSubscriberClose
 func goSubscriberClose(id handle) C.int {
-	return subscribers.closing(id, func(s *subscriber) error { return errors.Join(s.Close(), s.ready.close()) })
+	return subscribers.closeWith(id, func(s *subscriber) error { return errors.Join(s.Close(), s.ready.close()) })
 }

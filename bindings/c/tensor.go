@@ -19,18 +19,20 @@ var (
 	tensorEncoding = C.CString(tensor.Encoding)
 )
 
-func dtype(d C.sp_dtype) tensor.DType {
+func dtypeOf(d C.sp_dtype) tensor.DType {
 	return tensor.DType{Code: uint8(d.code), Bits: uint8(d.bits), Lanes: uint16(d.lanes)}
 }
 
-func axes(first *C.int64_t, rank C.int) ([]int64, error) {
+// axesAt views the caller's shape or strides as a slice.
+func axesAt(first *C.int64_t, rank C.int) ([]int64, error) {
 	if rank < 0 || rank > tensor.MaxRank {
 		return nil, invalidf("a rank of %d is not between 0 and %d", rank, tensor.MaxRank)
 	}
 	return unsafe.Slice((*int64)(unsafe.Pointer(first)), rank), nil
 }
 
-func describeLayout(l tensor.Layout, out *C.sp_layout) {
+// setLayout describes a layout to C, with every stride spelled out.
+func setLayout(l tensor.Layout, out *C.sp_layout) {
 	*out = C.sp_layout{
 		dtype: C.sp_dtype{code: C.uint8_t(l.DType.Code), bits: C.uint8_t(l.DType.Bits), lanes: C.uint16_t(l.DType.Lanes)},
 		rank:  C.int(len(l.Shape)),
@@ -45,11 +47,16 @@ func goTensorPublisherOpen(session handle, key *C.char, config *C.sp_tensor_publ
 	out.id = 0
 	return sessions.with(session, func(s *ipc.Session) error {
 		cfg := tensor.PublisherConfig{
-			SlotBytes: int(config.slot_bytes), Slots: int(config.slots), DType: dtype(config.dtype), Clock: C.GoString(config.clock),
-			ClockHealth: bool(config.clock_health), Memory: narrow[tensor.Memory](config.memory), Device: int(config.device),
+			SlotBytes:   int(config.slot_bytes),
+			Slots:       int(config.slots),
+			DType:       dtypeOf(config.dtype),
+			Clock:       C.GoString(config.clock),
+			ClockHealth: bool(config.clock_health),
+			Memory:      saturate[tensor.Memory](config.memory),
+			Device:      int(config.device),
 		}
 		if config.max_shape != nil {
-			shape, err := axes(config.max_shape, config.rank)
+			shape, err := axesAt(config.max_shape, config.rank)
 			if err != nil {
 				return err
 			}
@@ -70,22 +77,23 @@ func goTensorBorrow(id handle, layout *C.sp_layout, timeout C.int64_t, retrying 
 		if p.tensors == nil {
 			return errPlainPublisher
 		}
-		wanted := tensor.Layout{DType: dtype(layout.dtype)}
-		if wanted.Shape, err = axes(&layout.shape[0], layout.rank); err != nil {
+		wanted := tensor.Layout{DType: dtypeOf(layout.dtype)}
+		wanted.Shape, err = axesAt(&layout.shape[0], layout.rank)
+		if err != nil {
 			return err
 		}
-		strides, _ := axes(&layout.strides[0], layout.rank)
+		strides, _ := axesAt(&layout.strides[0], layout.rank)
 		if slices.ContainsFunc(strides, func(stride int64) bool { return stride != 0 }) {
 			wanted.Strides = strides
 		}
-		ctx := within(timeout, nil)
-		defer finish(ctx)
-		l, err := p.tensors.WaitLoan(forLoan(ctx, retrying), wanted)
+		ctx := callContext(timeout, nil)
+		defer releaseContext(ctx)
+		l, err := p.tensors.WaitLoan(loanContext(ctx, retrying), wanted)
 		if err != nil {
 			return err
 		}
 		t := l.Tensor()
-		describeLayout(t.Layout, layout)
+		setLayout(t.Layout, layout)
 		out.data, out.size = elementsOf(&t)
 		out.id = loans.add(id, loan{owner: p, tensor: l})
 		return nil
@@ -94,18 +102,20 @@ func goTensorBorrow(id handle, layout *C.sp_layout, timeout C.int64_t, retrying 
 
 //export goTensorEmit
 func goTensorEmit(from *C.sp_loan, md *C.sp_tensor_metadata, options *C.sp_options, timeout C.int64_t, reached *C.int) C.int {
-	return send(options, timeout, reached, func(ctx context.Context) (int, error) {
+	return withPublishContext(options, timeout, reached, func(ctx context.Context) (int, error) {
 		l, _, err := takeLoan(from)
 		if err != nil {
 			return 0, err
 		}
 		p, ok := l.owner.(*publisher)
 		if !ok || p.tensors == nil {
-			return 0, l.misused()
+			return 0, l.discardMisused()
 		}
 		return p.tensors.Emit(ctx, l.tensor, tensor.EmitOptions{
 			Capture: tensor.Time{Clock: C.GoString(md.clock), Nanos: int64(md.capture_time)},
-			FrameID: uint64(md.frame_id), TraceID: *(*[16]byte)(unsafe.Pointer(&md.trace_id)), Flags: tensor.Flags(md.flags),
+			FrameID: uint64(md.frame_id),
+			TraceID: *(*[16]byte)(unsafe.Pointer(&md.trace_id)),
+			Flags:   tensor.Flags(md.flags),
 		})
 	})
 }
@@ -114,11 +124,15 @@ func goTensorEmit(from *C.sp_loan, md *C.sp_tensor_metadata, options *C.sp_optio
 func goTensorSubscriberOpen(session handle, key *C.char, config *C.sp_subscriber_config, out *C.sp_subscriber) C.int {
 	out.id = 0
 	return sessions.with(session, func(s *ipc.Session) error {
-		q, err := queue(config.queue)
+		q, err := queueOf(config.queue)
 		if err != nil {
 			return err
 		}
-		sub, err := tensor.DeclareSubscriber(s, C.GoString(key), tensor.SubscriberConfig{Queue: q, MaxHeld: int(config.max_held), Publishers: int(config.publishers)})
+		sub, err := tensor.DeclareSubscriber(s, C.GoString(key), tensor.SubscriberConfig{
+			Queue:      q,
+			MaxHeld:    int(config.max_held),
+			Publishers: int(config.publishers),
+		})
 		if err == nil {
 			out.id = subscribers.open(&subscriber{anySubscriber: sub, tensors: sub})
 		}
@@ -131,42 +145,52 @@ func goTensorRecv(id handle, timeout C.int64_t, out *C.sp_sample, about *C.sp_te
 	*out, *about = C.sp_sample{}, C.sp_tensor{}
 	s, err := subscribers.get(id)
 	if err != nil {
-		return failure(err)
+		return errorStatus(err)
 	}
 	if s.tensors == nil {
-		return failure(errPlainSubscriber)
+		return errorStatus(errPlainSubscriber)
 	}
 	var got tensor.Sample
 	if timeout == 0 {
 		got, err = s.tensors.TryRecv()
 	} else {
-		ctx := within(timeout, nil)
+		ctx := callContext(timeout, nil)
 		got, err = s.tensors.Recv(ctx)
-		finish(ctx)
+		releaseContext(ctx)
 	}
 	if err != nil {
-		return s.notReceived(err)
+		return receiveStatus(err, &s.ready)
 	}
+	s.giveTensor(id, got, out, about)
+	return C.SP_OK
+}
 
+// giveTensor gives a tensor to C, in the shard of its subscriber's handle. It leaves out the
+// address of elements that a stream may still be writing.
+func (s *subscriber) giveTensor(id handle, got tensor.Sample, out *C.sp_sample, about *C.sp_tensor) {
 	md := got.Metadata()
-	l := s.label(got.Key(), md.Capture.Clock)
-	describeLayout(got.Layout(), &about.layout)
+	texts := s.stringsOf(got.Key(), md.Capture.Clock)
+	setLayout(got.Layout(), &about.layout)
 	about.memory, about.device = C.int(md.Memory), C.int(got.Device())
 	about.metadata = C.sp_tensor_metadata{
-		capture_time: C.int64_t(md.Capture.Nanos), frame_id: C.uint64_t(md.FrameID),
-		trace_id: *(*[16]C.uint8_t)(unsafe.Pointer(&md.TraceID)), flags: C.uint32_t(md.Flags),
+		capture_time: C.int64_t(md.Capture.Nanos),
+		frame_id:     C.uint64_t(md.FrameID),
+		trace_id:     *(*[16]C.uint8_t)(unsafe.Pointer(&md.TraceID)),
+		flags:        C.uint32_t(md.Flags),
 	}
 	if md.Capture.Clock != "" {
-		about.metadata.clock = l.cStrings[1]
+		about.metadata.clock = texts.cDetail
 	}
 	*out = C.sp_sample{
-		key: l.cStrings[0], encoding: tensorEncoding,
-		source: C.uint64_t(got.Source()), sequence: C.uint64_t(md.Sequence), missed: C.uint64_t(got.Missed()),
-		time: C.int64_t(md.Published.UnixNano()),
+		key:      texts.cKey,
+		encoding: tensorEncoding,
+		source:   C.uint64_t(got.Source()),
+		sequence: C.uint64_t(md.Sequence),
+		missed:   C.uint64_t(got.Missed()),
+		time:     C.int64_t(md.Published.UnixNano()),
 	}
 	if md.Memory == tensor.Host {
-		reveal(got, out)
+		setTensorData(got, out)
 	}
-	out.id = samples.add(id, sample{tensor: got, labels: l})
-	return C.SP_OK
+	out.id = samples.add(id, sample{tensor: got, strings: texts})
 }

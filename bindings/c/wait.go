@@ -6,50 +6,46 @@ import "C"
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/samepage-ipc/samepage/internal/lazyctx"
 	"github.com/samepage-ipc/samepage/internal/tentative"
 )
 
-// patience is the context of one call. Most calls never sleep, so it makes its
-// timer, and watches for signals, only when first asked for Done.
-type patience struct {
-	parent  context.Context
-	timeout time.Duration
-	options *C.sp_options // or nil
-	once    sync.Once
-	asleep  atomic.Bool
-	ctx     context.Context
-	stop    func()
-}
+// expired is the context of every call with a timeout of 0.
+var expired, _ = context.WithDeadline(context.Background(), time.Time{})
 
-var (
-	spare = sync.Pool{New: func() any { return new(patience) }}
-
-	expired, _ = context.WithDeadline(context.Background(), time.Time{})
-)
-
-// within returns the context for a timeout. Pass it to finish afterwards.
-func within(timeout C.int64_t, options *C.sp_options) context.Context {
-	return during(context.Background(), timeout, options)
-}
-
-// during is within, for a wait that also ends with a parent.
-func during(parent context.Context, timeout C.int64_t, options *C.sp_options) context.Context {
+// callContext returns the context for a call's timeout and options, which may be nil. Pass it to
+// releaseContext afterwards. It starts a timer, or watches for signals, only if the call sleeps.
+func callContext(timeout C.int64_t, options *C.sp_options) context.Context {
+	observer := observerFor(options)
 	switch {
 	case timeout == 0:
 		return expired
-	case timeout < 0 && (options == nil || !bool(options.interruptible) && options.before_sleep == nil):
-		return parent
+	case timeout < 0 && observer == nil:
+		return context.Background()
 	}
-	p := spare.Get().(*patience)
-	p.parent, p.timeout, p.options = parent, time.Duration(timeout), options
-	return p
+	return lazyctx.New(lazyctx.Options{Timeout: time.Duration(timeout), Observer: observer})
 }
 
-// forLoan marks the context of a loan whose caller will ask again.
-func forLoan(ctx context.Context, retrying C.bool) context.Context {
+// requestContext is callContext for a server's wait, which has no timeout and ends with its request.
+func requestContext(request context.Context, options *C.sp_options) context.Context {
+	observer := observerFor(options)
+	if observer == nil {
+		return request
+	}
+	return lazyctx.New(lazyctx.Options{Parent: request, Observer: observer})
+}
+
+// releaseContext frees what callContext or requestContext returned.
+func releaseContext(ctx context.Context) {
+	if lazy, ok := ctx.(*lazyctx.Context); ok {
+		lazy.Release()
+	}
+}
+
+// loanContext marks a call's context as tentative if its thread has called sp_set_retrying.
+func loanContext(ctx context.Context, retrying C.bool) context.Context {
 	switch {
 	case !bool(retrying):
 		return ctx
@@ -59,71 +55,63 @@ func forLoan(ctx context.Context, retrying C.bool) context.Context {
 	return tentative.With(ctx)
 }
 
-func finish(ctx context.Context) {
-	if p, ok := ctx.(*patience); ok && p.asleep.Load() {
-		p.stop()
-	} else if ok {
-		p.parent, p.options = nil, nil
-		spare.Put(p)
-	}
-}
-
-func (p *patience) Deadline() (time.Time, bool) { return p.started().Deadline() }
-func (p *patience) Done() <-chan struct{}       { return p.started().Done() }
-func (p *patience) Value(key any) any           { return p.started().Value(key) }
-
-func (p *patience) Err() error {
-	if !p.asleep.Load() {
-		return nil
-	}
-	return p.ctx.Err()
-}
-
-func (p *patience) started() context.Context {
-	p.once.Do(func() {
-		var cancel func()
-		p.ctx, cancel = limited(p.parent, p.timeout)
-		if p.stop = cancel; p.options != nil && p.options.interruptible {
-			p.stop = cancelOnSignal(p.ctx, cancel)
-		}
-		if p.options != nil && p.options.before_sleep != nil {
-			C.run_before_sleep(p.options)
-		}
-		p.asleep.Store(true)
-	})
-	return p.ctx
-}
-
-func limited(parent context.Context, timeout time.Duration) (context.Context, func()) {
+// streamContext returns a context that outlasts the call which opens a stream.
+func streamContext(timeout C.int64_t) (context.Context, context.CancelFunc) {
 	if timeout < 0 {
-		return context.WithCancel(parent)
+		return context.WithCancel(context.Background())
 	}
-	return context.WithTimeout(parent, timeout)
+	return context.WithTimeout(context.Background(), time.Duration(timeout))
 }
 
-// interrupting applies options to a wait that has a context already, until stop.
-func interrupting(options *C.sp_options, cancel func()) (stop func()) {
-	ctx := within(C.SP_FOREVER, options)
+// applyWaitOptions applies a call's options to a wait that has a context already, which cancel
+// ends. They apply until stop is called.
+func applyWaitOptions(options *C.sp_options, cancel func()) (stop func()) {
+	ctx := callContext(C.SP_FOREVER, options)
 	detach := context.AfterFunc(ctx, cancel)
 	return func() {
 		detach()
-		finish(ctx)
+		releaseContext(ctx)
 	}
 }
 
-// signalPoll is how late a signal may be noticed. Its handler cannot call into Go.
+// waitOptions carries out what sp_options asks of a call that is about to sleep. It is only a
+// pointer, so it fits in an interface without allocating.
+type waitOptions struct{ options *C.sp_options }
+
+// observerFor returns nil if the options ask nothing of a wait.
+func observerFor(options *C.sp_options) lazyctx.Observer {
+	if options == nil || !bool(options.interruptible) && options.before_sleep == nil {
+		return nil
+	}
+	return waitOptions{options}
+}
+
+func (w waitOptions) Started(ctx context.Context, cancel func()) (stop func()) {
+	if w.options.interruptible {
+		stop = cancelOnSignal(ctx, cancel)
+	}
+	if w.options.before_sleep != nil {
+		C.run_before_sleep(w.options)
+	}
+	return stop
+}
+
+// signalPoll is how late a signal may be noticed. It is polled for, since its handler cannot call into Go.
 const signalPoll = 20 * time.Millisecond
 
-var watchers struct {
+// signalWatchers counts the interruptible waits that sleep. signals.c counts signals while there are any.
+var signalWatchers struct {
 	sync.Mutex
 	count int
 }
 
+// cancelOnSignal ends a context once one of the program's handlers of SIGINT or SIGTERM has run.
+// Call stop after the context has ended.
 func cancelOnSignal(ctx context.Context, cancel func()) (stop func()) {
-	watchers.Lock()
-	defer watchers.Unlock()
+	signalWatchers.Lock()
+	defer signalWatchers.Unlock()
 	before := C.signals_seen()
-	watchers.count++
+	signalWatchers.count++
 	C.watch_signals()
 	go func() {
 		defer cancel()
@@ -135,12 +123,14 @@ func cancelOnSignal(ctx context.Context, cancel func()) (stop func()) {
 			}
 		}
 	}()
-	return func() {
-		cancel()
-		watchers.Lock()
-		defer watchers.Unlock()
-		if watchers.count--; watchers.count == 0 {
-			C.unwatch_signals()
-		}
+	return stopWatchingSignals
+}
+
+func stopWatchingSignals() {
+	signalWatchers.Lock()
+	defer signalWatchers.Unlock()
+	signalWatchers.count--
+	if signalWatchers.count == 0 {
+		C.unwatch_signals()
 	}
 }

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -31,7 +32,7 @@ static void close_pair(void) {
 
 static void test_loan_options_stats_and_end(void) {
     open_pair(2);
-    OK(sp_wait_subscribers(pub, 1, PATIENCE));
+    OK(sp_wait_subscribers(pub, 1, TIMEOUT));
     OK(sp_borrow(pub, 64, 0, &loan));
     memcpy(loan.data, "hello", loan.size = 5);
     ZEROED(sp_options, options);
@@ -44,9 +45,9 @@ static void test_loan_options_stats_and_end(void) {
     CHECK(sent.published == 1 && sent.subscribers == 1);
     OK(sp_publisher_end(pub));
 
-    OK(sp_recv(sub, PATIENCE, &sample));
+    OK(sp_recv(sub, TIMEOUT, &sample));
     sp_sample after;
-    CHECK(sp_recv(sub, PATIENCE, &after) == SP_END);
+    CHECK(sp_recv(sub, TIMEOUT, &after) == SP_END);
     const sp_end *end = sp_last_end();
     CHECK(!strcmp(end->key, "a/b") && end->cause == SP_ENDED && end->remaining == 0 && end->source == sample.source);
     sp_subscriber_stats got;
@@ -74,7 +75,7 @@ static void test_session_put_and_expressions(void) {
     CHECK(!sample.deleted && sample.size == 0 && !sample.attachment);
     OK(sp_recv_next(sub, 0, &sample));
     CHECK(sample.deleted);
-    CHECK(sp_recv_next(sub, PATIENCE, &sample) == SP_DISCONNECTED);
+    CHECK(sp_recv_next(sub, TIMEOUT, &sample) == SP_DISCONNECTED);
     OK(sp_subscriber_close(sub));
 }
 
@@ -166,7 +167,7 @@ static void test_publish_next(void) {
         memset(loan.data, i, loan.size = 3);
         sp_loan old = loan;
         int reached = 0;
-        OK(sp_publish_next(&loan, NULL, PATIENCE, &reached));
+        OK(sp_publish_next(&loan, NULL, TIMEOUT, &reached));
         CHECK(reached == 1 && sp_publish_next(&old, NULL, 0, NULL) == SP_STALE);
     }
     CHECK(loan.id == 0 && !loan.data); /* all four slots are in the queue */
@@ -194,13 +195,13 @@ static void test_batches(void) {
     CHECK(sp_publish_batch(loans, 4, NULL, 0, &n) == SP_STALE && n == 0 && loans[1].id == 0);
 
     for (int round = 0; round < 2; round++) {
-        OK(sp_borrow_batch(pub, 8, PATIENCE, loans, SP_MAX_BATCH, &n));
+        OK(sp_borrow_batch(pub, 8, TIMEOUT, loans, SP_MAX_BATCH, &n));
         CHECK(n == 4 && loans[4].id == 0); /* all the slots, so none was lost */
         for (int i = 0; i < 4; i++) memset(loans[i].data, i, loans[i].size = (size_t)(round ? i + 1 : 8));
-        OK(sp_publish_batch(loans, 4, NULL, PATIENCE, &n));
+        OK(sp_publish_batch(loans, 4, NULL, TIMEOUT, &n));
         CHECK(n == 4);
         for (int first = 0; first < 4; first += n) {
-            OK(sp_recv_batch(sub, round ? 0 : PATIENCE, samples, 3, &n));
+            OK(sp_recv_batch(sub, round ? 0 : TIMEOUT, samples, 3, &n));
             CHECK(n == (first ? 1 : 3) && samples[n].id == 0);
             for (int i = 0; i < n; i++) {
                 CHECK(samples[i].size == (size_t)(round ? first + i + 1 : 8) && *(const char *)samples[i].data == first + i);
@@ -231,6 +232,53 @@ static void test_bad_arguments(void) {
     close_pair();
 }
 
+static void test_bad_keys(void) {
+    const char *bad = "a//b";
+    sp_publisher new_pub;
+    sp_subscriber new_sub, tensors;
+    sp_client client;
+    sp_server server;
+    sp_clock_health health;
+    ZEROED(sp_tensor_publisher_config, pool);
+    pool.slot_bytes = 64;
+    ZEROED(sp_options, options);
+    options.key = bad;
+    open_pair(1);
+    OK(sp_tensor_subscriber_open(session, "t", NULL, &tensors));
+    CHECK(sp_session_put(session, bad, "", 0, NULL, 0, NULL) == SP_INVALID_KEY);
+    CHECK(sp_session_delete(session, bad, NULL, 0, NULL) == SP_INVALID_KEY);
+    CHECK(sp_publisher_open(session, bad, NULL, &new_pub) == SP_INVALID_KEY);
+    CHECK(sp_put(pub, "", 0, &options, 0, NULL) == SP_INVALID_KEY);
+    CHECK(sp_subscriber_open(session, bad, NULL, &new_sub) == SP_INVALID_KEY);
+    CHECK(sp_subscriber_add(sub, bad) == SP_INVALID_KEY);
+    CHECK(sp_subscriber_remove(sub, bad) == SP_INVALID_KEY);
+    CHECK(sp_tensor_publisher_open(session, bad, &pool, &new_pub) == SP_INVALID_KEY);
+    CHECK(sp_tensor_publisher_open(session, "a/*", &pool, &new_pub) == SP_INVALID_KEY);
+    CHECK(sp_tensor_subscriber_open(session, bad, NULL, &new_sub) == SP_INVALID_KEY);
+    CHECK(sp_tensor_get_health(tensors, bad, &health) == SP_INVALID_KEY);
+    CHECK(sp_client_open(session, bad, 0, &client) == SP_INVALID_KEY);
+    CHECK(sp_server_open(session, bad, NULL, &server) == SP_INVALID_KEY);
+    OK(sp_subscriber_close(tensors));
+    close_pair();
+}
+
+static void test_only_a_limit_that_may_pass_is_sp_limit(void) {
+    ZEROED(sp_publisher_config, pool);
+    pool.slots = INT32_MAX, pool.slot_bytes = 64;
+    CHECK(sp_publisher_open(session, "a", &pool, &pub) == SP_INVALID);
+
+    pool.slots = 1;
+    struct rlimit usual;
+    CHECK(getrlimit(RLIMIT_NOFILE, &usual) == 0);
+    struct rlimit none = {0, usual.rlim_max};
+    CHECK(setrlimit(RLIMIT_NOFILE, &none) == 0);
+    const sp_status status = sp_publisher_open(session, "a", &pool, &pub);
+    CHECK(setrlimit(RLIMIT_NOFILE, &usual) == 0);
+    CHECK(status == SP_LIMIT);
+    OK(sp_publisher_open(session, "a", &pool, &pub));
+    OK(sp_publisher_close(pub));
+}
+
 static bool readable(int fd, int milliseconds) {
     struct pollfd p = {fd, POLLIN, 0};
     return poll(&p, 1, milliseconds) == 1;
@@ -256,9 +304,9 @@ enum { THREADS = 4, EACH = 2000 };
 static void *publish_many(void *unused) {
     for (uint64_t i = 0; i < EACH; i++) {
         sp_loan own;
-        OK(sp_borrow(pub, sizeof i, PATIENCE, &own));
+        OK(sp_borrow(pub, sizeof i, TIMEOUT, &own));
         memcpy(own.data, &i, sizeof i);
-        OK(sp_publish(&own, NULL, PATIENCE, NULL));
+        OK(sp_publish(&own, NULL, TIMEOUT, NULL));
     }
     return unused;
 }
@@ -272,7 +320,7 @@ static void test_threads(void) {
     for (int i = 0; i < THREADS; i++) CHECK(pthread_create(&threads[i], NULL, publish_many, NULL) == 0);
     uint64_t sum = 0;
     for (int i = 0; i < THREADS * EACH; i++) {
-        OK(sp_recv_next(sub, PATIENCE, &sample));
+        OK(sp_recv_next(sub, TIMEOUT, &sample));
         sum += *(const uint64_t *)sample.data;
     }
     CHECK(sum == THREADS * EACH * (EACH - 1) / 2);
@@ -299,7 +347,7 @@ static void test_tensor(void) {
 
     sp_tensor got;
     CHECK(sp_recv(sub, 0, &sample) == SP_INVALID);
-    OK(sp_tensor_recv(sub, PATIENCE, &sample, &got));
+    OK(sp_tensor_recv(sub, TIMEOUT, &sample, &got));
     CHECK(!memcmp(&got.layout, &layout, sizeof layout) && ((const float *)sample.data)[5] == 2.5);
     CHECK(!strcmp(got.metadata.clock, "ptp") && got.metadata.capture_time == 77 && got.metadata.frame_id == 9);
     CHECK(got.metadata.trace_id[0] == 1 && got.metadata.flags == SP_FLAG_DEGRADED);
@@ -348,11 +396,11 @@ static void test_tensor_used_up_while_in_use(void) {
         sp_layout layout = {{SP_UINT, 8, 1}, 1, {1}, {0}};
         sp_tensor tensor;
         pthread_t user;
-        OK(i % 2 ? sp_tensor_recv(sub, PATIENCE, &sample, &tensor) : sp_tensor_borrow(pub, &layout, PATIENCE, &loan));
+        OK(i % 2 ? sp_tensor_recv(sub, TIMEOUT, &sample, &tensor) : sp_tensor_borrow(pub, &layout, TIMEOUT, &loan));
         CHECK(pthread_create(&user, NULL, use_until_stale, NULL) == 0);
         pthread_barrier_wait(&in_use);
         usleep(200);
-        OK(i % 2 ? sp_release(&sample) : sp_tensor_emit(&loan, NULL, NULL, PATIENCE, NULL));
+        OK(i % 2 ? sp_release(&sample) : sp_tensor_emit(&loan, NULL, NULL, TIMEOUT, NULL));
         CHECK(pthread_join(user, NULL) == 0);
     }
     close_pair();
@@ -366,13 +414,13 @@ static void test_group(void) {
     OK(sp_publisher_open(session, "jobs", &needs, &pub));
     CHECK(sp_put(pub, "1", 1, NULL, 0, NULL) == SP_FULL);
     OK(sp_subscriber_open(session, "jobs", &member, &sub));
-    OK(sp_put(pub, "1", 1, NULL, PATIENCE, NULL));
+    OK(sp_put(pub, "1", 1, NULL, TIMEOUT, NULL));
     OK(sp_subscriber_close(sub));
     OK(sp_subscriber_open(session, "jobs", &member, &sub));
-    OK(sp_recv(sub, PATIENCE, &sample));
+    OK(sp_recv(sub, TIMEOUT, &sample));
     CHECK(sample.redelivered && sp_flush(pub, 0) == SP_TIMEOUT);
     OK(sp_release(&sample));
-    OK(sp_flush(pub, PATIENCE));
+    OK(sp_flush(pub, TIMEOUT));
     close_pair();
 }
 
@@ -382,23 +430,23 @@ static void test_jobs_that_are_not_done(void) {
     OK(sp_subscriber_open(session, "a/b", &config, &sub));
     OK(sp_publisher_open(session, "a/b", NULL, &pub));
     OK(sp_put(pub, "x", 1, NULL, 0, NULL));
-    OK(sp_recv(sub, PATIENCE, &sample));
+    OK(sp_recv(sub, TIMEOUT, &sample));
     OK(sp_forfeit(&sample));
     CHECK(sample.id == 0 && sp_forfeit(&sample) == SP_STALE);
 
     sp_sample kept;
-    OK(sp_recv(sub, PATIENCE, &kept));
+    OK(sp_recv(sub, TIMEOUT, &kept));
     CHECK(kept.redelivered && sp_conclude(&kept, 99) == SP_INVALID);
     OK(sp_conclude(&kept, SP_JOB_DECLINED));
-    OK(sp_recv(sub, PATIENCE, &sample));
+    OK(sp_recv(sub, TIMEOUT, &sample));
     OK(sp_conclude(&sample, SP_JOB_DONE));
-    OK(sp_flush(pub, PATIENCE));
+    OK(sp_flush(pub, TIMEOUT));
     CHECK(*(const char *)kept.data == 'x');
     OK(sp_release(&kept));
     OK(sp_release(&sample));
 
     OK(sp_publisher_end(pub));
-    CHECK(sp_recv(sub, PATIENCE, &sample) == SP_END && sp_last_end()->remaining == 1);
+    CHECK(sp_recv(sub, TIMEOUT, &sample) == SP_END && sp_last_end()->remaining == 1);
     OK(sp_subscriber_close(sub));
 }
 
@@ -425,21 +473,21 @@ static void test_shutdown(void) {
     OK(sp_server_open(session, "quit", &config, &server));
     OK(sp_client_open(session, "quit", 0, &client));
     OK(sp_client_borrow(client, 1, 0, &loan));
-    OK(sp_stream_open(&loan, NULL, PATIENCE, &answered));
-    OK(sp_accept(server, PATIENCE, &first));
+    OK(sp_stream_open(&loan, NULL, TIMEOUT, &answered));
+    OK(sp_accept(server, TIMEOUT, &first));
     OK(sp_client_borrow(client, 1, 0, &loan));
-    OK(sp_stream_open(&loan, NULL, PATIENCE, &cancelled));
-    OK(sp_accept(server, PATIENCE, &second));
+    OK(sp_stream_open(&loan, NULL, TIMEOUT, &cancelled));
+    OK(sp_accept(server, TIMEOUT, &second));
 
     CHECK(sp_server_shutdown(server, 0) == SP_TIMEOUT);
     sp_request none;
-    CHECK(sp_accept(server, PATIENCE, &none) == SP_CLOSED);
+    CHECK(sp_accept(server, TIMEOUT, &none) == SP_CLOSED);
     OK(sp_stream_close(cancelled));
     while (sp_request_check(&second) == SP_OK) usleep(100);
     CHECK(sp_reply(&second, NULL) == SP_DISCONNECTED);
     OK(sp_reply_borrow(&first, 1, NULL, &loan));
     OK(sp_reply(&first, &loan));
-    OK(sp_server_shutdown(server, PATIENCE));
+    OK(sp_server_shutdown(server, TIMEOUT));
     OK(sp_server_close(server));
 
     OK(sp_stream_recv(answered, NULL, &sample));
@@ -451,7 +499,7 @@ static void test_shutdown(void) {
 static void test_inherited_pointers_fault(void) {
     open_pair(2);
     OK(sp_put(pub, "x", 1, NULL, 0, NULL));
-    OK(sp_recv(sub, PATIENCE, &sample));
+    OK(sp_recv(sub, TIMEOUT, &sample));
     OK(sp_borrow(pub, 1, 0, &loan));
     const void *pointers[] = {sample.data, loan.data};
     for (int i = 0; i < 2; i++) {
@@ -474,15 +522,15 @@ static void test_stream_of_replies(void) {
     sp_stream stream;
     sp_request request;
     OK(sp_client_open(session, "svc", 0, &client));
-    OK(sp_client_borrow(client, 1, PATIENCE, &loan));
-    CHECK(sp_call(&loan, NULL, PATIENCE, &sample) == SP_NO_SERVER);
+    OK(sp_client_borrow(client, 1, TIMEOUT, &loan));
+    CHECK(sp_call(&loan, NULL, TIMEOUT, &sample) == SP_NO_SERVER);
     OK(sp_server_open(session, "svc", NULL, &server));
     CHECK(sp_accept(server, 0, &request) == SP_EMPTY);
     for (int fails = 0; fails < 2; fails++) {
-        OK(sp_client_borrow(client, 8, PATIENCE, &loan));
+        OK(sp_client_borrow(client, 8, TIMEOUT, &loan));
         memcpy(loan.data, "ask", loan.size = 3);
-        OK(sp_stream_open(&loan, NULL, PATIENCE, &stream));
-        OK(sp_accept(server, PATIENCE, &request));
+        OK(sp_stream_open(&loan, NULL, TIMEOUT, &stream));
+        OK(sp_accept(server, TIMEOUT, &request));
         CHECK(!strcmp(request.key, "svc") && request.size == 3 && !memcmp(request.data, "ask", 3) && request.deadline > 0);
         OK(sp_reply_borrow(&request, 1, NULL, &loan));
         *(char *)loan.data = 'a';
@@ -513,9 +561,9 @@ static void test_calls_in_an_event_loop(void) {
     OK(sp_server_open_fd(server, &calls));
     CHECK(!readable(calls, 0));
     for (char i = 0; i < 2; i++) {
-        OK(sp_client_borrow(client, 1, PATIENCE, &loan));
+        OK(sp_client_borrow(client, 1, TIMEOUT, &loan));
         *(char *)loan.data = i;
-        OK(sp_call_start(&loan, PATIENCE, replies, &stream));
+        OK(sp_call_start(&loan, TIMEOUT, replies, &stream));
         do CHECK(readable(calls, 60000));
         while (sp_accept(server, 0, &request) == SP_EMPTY);
         CHECK(sp_stream_recv(stream, NULL, &sample) == SP_EMPTY && !readable(replies, 0));
@@ -550,7 +598,7 @@ static void test_fork(void) {
     int status;
     CHECK(waitpid(child, &status, 0) == child && status == 0);
     OK(sp_put(pub, "", 0, NULL, 0, NULL));
-    OK(sp_recv(sub, PATIENCE, &sample));
+    OK(sp_recv(sub, TIMEOUT, &sample));
     OK(sp_release(&sample));
     close_pair();
 }
@@ -585,6 +633,8 @@ int main(void) {
     test_publish_next();
     test_batches();
     test_bad_arguments();
+    test_bad_keys();
+    test_only_a_limit_that_may_pass_is_sp_limit();
     test_descriptor();
     test_threads();
     test_tensor();

@@ -5,7 +5,7 @@
 
 #define CHECK(condition) ((condition) ? (void)0 : fail(__FILE__, __LINE__, #condition))
 #define OK(call) CHECK((call) == SP_OK)
-#define PATIENCE SP_MILLISECONDS(60000)
+#define TIMEOUT SP_MILLISECONDS(60000)
 
 /* Declares a zeroed struct, in a way that both languages accept with no warning. */
 #define ZEROED(type, name) \

@@ -25,12 +25,12 @@ static void report(int count, sp_status status) {
 
 static void publish(void) {
     OK(sp_publisher_open(session, "test/bytes", &(sp_publisher_config){.slots = 4, .slot_bytes = SLOT, .encoding = "pattern"}, &pub));
-    OK(sp_wait_subscribers(pub, 1, PATIENCE));
+    OK(sp_wait_subscribers(pub, 1, TIMEOUT));
     for (int i = 0; i < COUNT; i++) {
         unsigned char number = (unsigned char)i;
-        OK(sp_borrow(pub, size_of(i), PATIENCE, &loan));
+        OK(sp_borrow(pub, size_of(i), TIMEOUT, &loan));
         memset(loan.data, number, loan.size);
-        OK(sp_publish(&loan, &(sp_options){.attachment = &number, .attachment_size = 1}, PATIENCE, NULL));
+        OK(sp_publish(&loan, &(sp_options){.attachment = &number, .attachment_size = 1}, TIMEOUT, NULL));
     }
     end_when_told();
 }
@@ -39,7 +39,7 @@ static void subscribe(bool hold) {
     OK(sp_subscriber_open(session, "test/*", &(sp_subscriber_config){.queue = {SP_FIFO, 2, 0}, .report_ends = true}, &sub));
     int i = 0;
     sp_status status;
-    for (; (status = sp_recv_next(sub, PATIENCE, &sample)) == SP_OK; i++) {
+    for (; (status = sp_recv_next(sub, TIMEOUT, &sample)) == SP_OK; i++) {
         CHECK(!strcmp(sample.key, "test/bytes") && !strcmp(sample.encoding, "pattern") && sample.size == size_of(i));
         CHECK(sample.attachment_size == 1 && *(const unsigned char *)sample.attachment == i);
         for (size_t at = 0; at < sample.size; at++) CHECK(((const unsigned char *)sample.data)[at] == i);
@@ -50,11 +50,11 @@ static void subscribe(bool hold) {
 
 static void emit(void) {
     OK(sp_tensor_publisher_open(session, "test/tensor", &(sp_tensor_publisher_config){.slot_bytes = 24}, &pub));
-    OK(sp_wait_subscribers(pub, 1, PATIENCE));
+    OK(sp_wait_subscribers(pub, 1, TIMEOUT));
     for (int i = 0; i < COUNT; i++) {
-        OK(sp_tensor_borrow(pub, &(sp_layout){{SP_FLOAT, 32, 1}, 2, {2, 3}, {0}}, PATIENCE, &loan));
+        OK(sp_tensor_borrow(pub, &(sp_layout){{SP_FLOAT, 32, 1}, 2, {2, 3}, {0}}, TIMEOUT, &loan));
         for (int at = 0; at < 6; at++) ((float *)loan.data)[at] = (float)(i + at);
-        OK(sp_tensor_emit(&loan, &(sp_tensor_metadata){.frame_id = (uint64_t)i}, NULL, PATIENCE, NULL));
+        OK(sp_tensor_emit(&loan, &(sp_tensor_metadata){.frame_id = (uint64_t)i}, NULL, TIMEOUT, NULL));
     }
     end_when_told();
 }
@@ -63,7 +63,7 @@ static void take(void) {
     OK(sp_tensor_subscriber_open(session, "test/*", NULL, &sub));
     int i = 0;
     sp_status status;
-    for (sp_tensor t; (status = sp_tensor_recv(sub, PATIENCE, &sample, &t)) == SP_OK; i++) {
+    for (sp_tensor t; (status = sp_tensor_recv(sub, TIMEOUT, &sample, &t)) == SP_OK; i++) {
         CHECK(!memcmp(&t.layout, &(sp_layout){{SP_FLOAT, 32, 1}, 2, {2, 3}, {12, 4}}, sizeof t.layout));
         CHECK(t.metadata.frame_id == (uint64_t)i);
         for (int at = 0; at < 6; at++) CHECK(((const float *)sample.data)[at] == (float)(i + at));
@@ -76,9 +76,9 @@ static void assign(void) {
     OK(sp_publisher_open(session, "test/jobs", &(sp_publisher_config){.require_group = "workers"}, &pub));
     for (int i = 0; i < COUNT; i++) {
         char job[16];
-        OK(sp_put(pub, job, (size_t)sprintf(job, "%d", i), NULL, PATIENCE, NULL));
+        OK(sp_put(pub, job, (size_t)sprintf(job, "%d", i), NULL, TIMEOUT, NULL));
     }
-    OK(sp_flush(pub, PATIENCE));
+    OK(sp_flush(pub, TIMEOUT));
     sp_publisher_stats stats;
     OK(sp_publisher_get_stats(pub, &stats));
     printf("%d %d\n", (int)stats.redelivered, (int)stats.dropped);
@@ -90,7 +90,7 @@ static void work(bool stall) {
     OK(sp_subscriber_open(session, "test/jobs", &member, &sub));
     int done = 0;
     sp_status status;
-    for (; (status = sp_recv_next(sub, PATIENCE, &sample)) == SP_OK; done++) {
+    for (; (status = sp_recv_next(sub, TIMEOUT, &sample)) == SP_OK; done++) {
         printf("%.*s %s\n", (int)sample.size, (const char *)sample.data, sample.redelivered ? "again" : "new");
         if (stall) puts("holding"), getchar();
     }
@@ -119,20 +119,20 @@ static void answer(sp_request *request) {
 static void serve(void) {
     sp_server server;
     OK(sp_server_open(session, "test/*", NULL, &server));
-    for (sp_request request;; answer(&request)) OK(sp_accept(server, PATIENCE, &request));
+    for (sp_request request;; answer(&request)) OK(sp_accept(server, TIMEOUT, &request));
 }
 
 static sp_client connect_to(const char *key) {
     sp_client client;
     OK(sp_client_open(session, key, 0, &client));
-    OK(sp_wait_server(client, PATIENCE));
+    OK(sp_wait_server(client, TIMEOUT));
     return client;
 }
 
 static sp_status call_with(sp_client client, int i) {
-    OK(sp_client_borrow(client, size_of(i), PATIENCE, &loan));
+    OK(sp_client_borrow(client, size_of(i), TIMEOUT, &loan));
     memset(loan.data, i, loan.size);
-    return sp_call(&loan, NULL, PATIENCE, &sample);
+    return sp_call(&loan, NULL, TIMEOUT, &sample);
 }
 
 static void call(void) {
@@ -146,9 +146,9 @@ static void call(void) {
 
     sp_stream stream;
     sp_status status;
-    OK(sp_client_borrow(connect_to("test/spell"), 3, PATIENCE, &loan));
+    OK(sp_client_borrow(connect_to("test/spell"), 3, TIMEOUT, &loan));
     memcpy(loan.data, "abc", 3);
-    OK(sp_stream_open(&loan, NULL, PATIENCE, &stream));
+    OK(sp_stream_open(&loan, NULL, TIMEOUT, &stream));
     while ((status = sp_stream_recv(stream, NULL, &sample)) == SP_OK) {
         printf("%.*s\n", (int)sample.size, (const char *)sample.data);
         OK(sp_release(&sample));

@@ -55,7 +55,8 @@ func call(s *ipc.Session) {
 	c = connect(s, "test/spell")
 	word := testkit.Must(c.Loan(ctx, 3))
 	copy(word.Bytes(), "abc")
-	for stream := testkit.Must(c.Stream(ctx, word)); ; {
+	stream := testkit.Must(c.Stream(ctx, word))
+	for {
 		letter, err := stream.Recv()
 		if err != nil {
 			expect(errors.Is(err, io.EOF), "the end", err)

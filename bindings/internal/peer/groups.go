@@ -28,7 +28,8 @@ func work(s *ipc.Session, stall bool) {
 			return
 		}
 		fmt.Println(string(job.Payload()), map[bool]string{false: "new", true: "again"}[job.Redelivered()])
-		if done++; stall {
+		done++
+		if stall {
 			sayAndWait("holding")
 		}
 	}

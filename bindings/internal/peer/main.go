@@ -60,7 +60,7 @@ func report(received int, err error) {
 	if !ok {
 		log.Fatal(err)
 	}
-	fmt.Println(received, map[ipc.Cause]string{ipc.Ended: "ended", ipc.Closed: "closed", ipc.Died: "died"}[end.Cause])
+	fmt.Println(received, end.Cause)
 }
 
 func publish(s *ipc.Session) {
@@ -85,7 +85,8 @@ func subscribe(s *ipc.Session, hold bool) {
 			!bytes.Equal(sample.Payload(), pattern(i)) || !bytes.Equal(sample.Attachment(), []byte{byte(i)}) {
 			log.Fatalf("sample %d is wrong", i)
 		}
-		if i++; hold {
+		i++
+		if hold {
 			sayAndWait("holding")
 		}
 	}
