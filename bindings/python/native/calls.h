@@ -3,27 +3,29 @@
 
 #include "memory.h"
 
-// Runs call(options), and reports whether it gave anything but the end of a stream.
+// Runs call(options) without the GIL, and raises any error. It returns false at the end of a stream.
 template <class Call>
-bool calling(Call call) {
+bool run_rpc(Call call) {
     sp_options options{};
     options.interruptible = runs_signal_handlers();
     const sp_status status = without_gil([&] { return call(&options); });
     if (status == SP_DONE) return false;
     if (status == SP_INTERRUPTED) run_signal_handlers();
-    return check(status), true;
+    check(status);
+    return true;
 }
 
 // Runs receive(options, &sample), and returns the sample, or None after a stream's last.
 template <class Receive>
 nb::object reply_from(Receive receive) {
     sp_sample got;
-    return calling([&](auto options) { return receive(options, &got); }) ? Sample::own(got) : nb::none();
+    return run_rpc([&](auto options) { return receive(options, &got); }) ? Sample::wrap(got) : nb::none();
 }
 
+// Python keeps only a request's handle, which is all that the C API reads.
 inline sp_request request_with(uint64_t id) { return {id, nullptr, nullptr, 0, 0}; }
 
-// Nobody is left to be told how it went.
+// Fails a request that the program has dropped. It ignores the status, since nobody is left to tell.
 inline void abandon(uint64_t id) {
     sp_request request = request_with(id);
     sp.reply_error(&request, "the server dropped the request without an answer");
@@ -34,30 +36,30 @@ inline void bind_calls(nb::module_ &m) {
 
     m.def("client_open", [](uint64_t session, nb::str key, size_t pool_bytes) {
         sp_client client;
-        check(sp.client_open({session}, c_text(key), pool_bytes, &client));
+        check(sp.client_open({session}, c_key(key), pool_bytes, &client));
         return client.id;
     });
     m.def("wait_server", [](uint64_t client, Seconds timeout) {
-        check(patiently(timeout, SP_TIMEOUT, [&](int64_t wait) { return sp.wait_server({client}, wait); }));
+        check(wait_in_slices(timeout, SP_TIMEOUT, [&](int64_t wait) { return sp.wait_server({client}, wait); }));
     }, "client"_a, "timeout"_a.none());
     m.def("client_borrow", [](uint64_t client, size_t size, Seconds timeout, bool retrying) {
         return borrow_with(sp.client_borrow, client, size, timeout, retrying);
     }, "client"_a, "size"_a, "timeout"_a.none(), "retrying"_a = false);
     m.def("call", [](Loan &request, Seconds timeout) {
         const Deadline deadline(timeout);
-        sp_loan loan = request.surrender();
+        sp_loan loan = request.detach();
         return reply_from([&](auto options, auto into) { return sp.call(&loan, options, deadline.left(), into); });
     }, "request"_a, "timeout"_a.none());
     m.def("stream_open", [](Loan &request, Seconds timeout) {
         const Deadline deadline(timeout);
-        sp_loan loan = request.surrender();
+        sp_loan loan = request.detach();
         sp_stream stream;
-        calling([&](auto options) { return sp.stream_open(&loan, options, deadline.left(), &stream); });
+        run_rpc([&](auto options) { return sp.stream_open(&loan, options, deadline.left(), &stream); });
         return stream.id;
     }, "request"_a, "timeout"_a.none());
     m.def("stream_start", [](Loan &request, Seconds timeout, int eventfd, bool streamed) {
         const Deadline deadline(timeout);
-        sp_loan loan = request.surrender();
+        sp_loan loan = request.detach();
         sp_stream stream;
         check((streamed ? sp.stream_start : sp.call_start)(&loan, deadline.left(), eventfd, &stream));
         return stream.id;
@@ -78,7 +80,7 @@ inline void bind_calls(nb::module_ &m) {
     m.def("server_open", [](uint64_t session, nb::str key, int concurrency, size_t pool_bytes) {
         const sp_server_config config{concurrency, pool_bytes};
         sp_server server;
-        check(sp.server_open({session}, c_text(key), &config, &server));
+        check(sp.server_open({session}, c_key(key), &config, &server));
         return server.id;
     });
     m.def("server_open_fd", [](uint64_t server) {
@@ -88,14 +90,14 @@ inline void bind_calls(nb::module_ &m) {
     });
     m.def("accept", [](uint64_t server, Seconds timeout) -> nb::object {
         sp_request r;
-        const sp_status status = patiently(timeout, SP_EMPTY, [&](int64_t wait) { return sp.accept({server}, wait, &r); });
+        const sp_status status = wait_in_slices(timeout, SP_EMPTY, [&](int64_t wait) { return sp.accept({server}, wait, &r); });
         if (status == SP_EMPTY) return nb::none();
         check(status);
         // A signal that came during the wait is raised on return, before Python can own the request.
         const nb::capsule guard(reinterpret_cast<void *>(r.id), [](void *id) noexcept { abandon(reinterpret_cast<uint64_t>(id)); });
         sp_sample payload;
         check(sp.request_retain(&r, &payload));
-        return nb::make_tuple(r.id, Sample::own(payload), r.deadline, guard);
+        return nb::make_tuple(r.id, Sample::wrap(payload), r.deadline, guard);
     }, "server"_a, "timeout"_a.none());
     m.def("request_check", [](uint64_t id) {
         const sp_request request = request_with(id);
@@ -103,19 +105,19 @@ inline void bind_calls(nb::module_ &m) {
     });
     m.def("reply_borrow", [](uint64_t id, size_t size) {
         const sp_request request = request_with(id);
-        return lend([&](sp_loan *into) {
-            publishing({}, Deadline(std::nullopt), true, [&](auto options, auto...) { return sp.reply_borrow(&request, size, options, into); });
+        return make_loan([&](sp_loan *into) {
+            run_publish({}, Deadline(std::nullopt), true, [&](auto options, auto...) { return sp.reply_borrow(&request, size, options, into); });
         });
     });
     m.def("reply_part", [](uint64_t id, Loan &part, std::optional<size_t> size) {
         const sp_request request = request_with(id);
-        sp_loan loan = part.surrender(size);
-        publishing({}, Deadline(std::nullopt), false, [&](auto options, auto...) { return sp.reply_part(&request, &loan, options); });
+        sp_loan loan = part.detach(size);
+        run_publish({}, Deadline(std::nullopt), false, [&](auto options, auto...) { return sp.reply_part(&request, &loan, options); });
     }, "request"_a, "part"_a, "size"_a.none());
     m.def("reply", [](uint64_t id, Loan *reply, std::optional<size_t> size, bool wait) {
-        sp_loan loan = reply ? reply->surrender(size) : sp_loan{};
+        sp_loan loan = reply ? reply->detach(size) : sp_loan{};
         sp_request request = request_with(id);
-        calling([&](auto options) { return sp.reply_with(&request, reply ? &loan : nullptr, options, wait); });
+        run_rpc([&](auto options) { return sp.reply_with(&request, reply ? &loan : nullptr, options, wait); });
     }, "request"_a, "reply"_a.none(), "size"_a.none(), "wait"_a);
     m.def("reply_error", [](uint64_t id, nb::bytes message) {
         sp_request request = request_with(id);
@@ -124,7 +126,7 @@ inline void bind_calls(nb::module_ &m) {
     });
     m.def("abandon", abandon);
     m.def("server_shutdown", [](uint64_t server, Seconds timeout) {
-        check(patiently(timeout, SP_TIMEOUT, [&](int64_t wait) { return sp.server_shutdown({server}, wait); }));
+        check(wait_in_slices(timeout, SP_TIMEOUT, [&](int64_t wait) { return sp.server_shutdown({server}, wait); }));
     }, "server"_a, "timeout"_a.none());
     m.def("server_close", [](uint64_t server) { check(without_gil([&] { return sp.server_close({server}); })); });
 }

@@ -13,12 +13,13 @@ struct Extent {
     size_t size;
 };
 
+// Returns the parts of a pool that Python can reach through a loan or a sample.
 inline std::array<Extent, 2> extents_of(const Memory &m) {
     if (m.loan.id) return {{{m.loan.data, m.loan.size}, {}}};
     return {{{m.sample.data, m.sample.size}, {m.sample.attachment, m.sample.attachment_size}}};
 }
 
-// It must come before the fork, after which the parent may release at once.
+// Copies every loan and sample that is held. It runs before the fork, after which the parent may release them at once.
 inline void copy_held_memory() {
     for (Memory *m = Memory::newest; m; m = m->older) {
         if (m->kind != SP_HOST || m->lost) continue; // a GPU's driver may keep its memory from a child
@@ -44,6 +45,7 @@ inline bool restore(const Extent &e, const char *bytes, bool writable) {
     return writable || mprotect(pages, length, PROT_READ) == 0;
 }
 
+// Puts the copies at the addresses of their originals, in the child. Memory that has no copy is lost.
 inline void restore_copies() {
     for (Memory *m = Memory::newest; m; m = m->older) {
         m->lost = !m->copy;

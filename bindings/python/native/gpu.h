@@ -14,37 +14,39 @@ struct Source {
 
     explicit Source(nb::capsule from) {
         if (!nb::try_cast(from, array, false)) {
-            raise_made_by("InvalidError", "a tensor in GPU memory must be contiguous to be copied; call its contiguous(), or fill a loan");
+            raise_error("InvalidError", "a tensor in GPU memory must be contiguous to be copied; call its contiguous(), or fill a loan");
         }
     }
 };
 
-// Copied holds the sources whose copies have finished, until a thread with the GIL
-// lets go of them. The library's threads must not wait for the GIL: a busy
+// CopiedSources holds the sources whose copies have finished, until a thread with the GIL
+// releases them. The library's threads must not wait for the GIL: a busy
 // interpreter would hold up their other work, and one that is ending would end them.
 // Nor can it be left to Python's threads, which may be waiting for a source's slot.
-class Copied {
+class CopiedSources {
 public:
+    // Takes over a source whose copy has finished. It runs on one of the library's threads.
     static void add(void *source) {
-        const std::lock_guard lock(all->mutex);
-        all->sources.emplace_back(static_cast<Source *>(source));
-        all->changed.notify_one();
+        const std::lock_guard lock(instance->mutex);
+        instance->sources.emplace_back(static_cast<Source *>(source));
+        instance->changed.notify_one();
     }
 
-    // It must precede each copy.
+    // Starts the releasing thread if need be, and releases the sources that have finished. Call it before each copy.
     static void prepare() {
-        if (!all) all = new Copied;
-        if (getpid() == all->process) all->clear(); // a forked child may have inherited the mutex locked
+        if (!instance) instance = new CopiedSources;
+        if (getpid() == instance->process) instance->clear(); // a forked child may have inherited the mutex locked
     }
 
+    // Ends the releasing thread, before the interpreter exits.
     static void stop() {
-        if (!all || getpid() != all->process) return;
+        if (!instance || getpid() != instance->process) return;
         without_gil([] {
-            std::unique_lock lock(all->mutex);
-            all->exiting = true;
-            all->changed.notify_one();
+            std::unique_lock lock(instance->mutex);
+            instance->exiting = true;
+            instance->changed.notify_one();
             lock.unlock();
-            if (all->sweeper.joinable()) all->sweeper.join();
+            if (instance->releaser.joinable()) instance->releaser.join();
             return SP_OK;
         });
     }
@@ -56,15 +58,16 @@ private:
         finished.swap(sources);
     }
 
-    void sweep() {
-        while (await_leftovers()) {
+    void run() {
+        while (await_sources()) {
             const nb::gil_scoped_acquire gil;
             clear();
         }
     }
 
-    // It pauses so that a busy producer, which clears them itself, is seldom asked for the GIL.
-    bool await_leftovers() {
+    // Waits until there are sources to release, and returns false at exit. It pauses first, so that
+    // a busy producer, which releases them itself, is seldom asked for the GIL.
+    bool await_sources() {
         std::unique_lock lock(mutex);
         do {
             changed.wait(lock, [&] { return exiting || !sources.empty(); });
@@ -75,19 +78,19 @@ private:
         return !exiting;
     }
 
-    static inline Copied *all; // never destroyed
+    static inline CopiedSources *instance; // never destroyed
 
     std::mutex mutex;
     std::condition_variable changed;
     std::vector<std::unique_ptr<Source>> sources;
     bool exiting = false;
     const pid_t process = getpid();
-    std::thread sweeper{[this] { sweep(); }};
+    std::thread releaser{[this] { run(); }};
 };
 
-// Runs call(&sample) on a copy, for a call that may release the GIL, and keeps the address that it gives.
+// Runs call(&sample), which sets the sample's address. The call may release the GIL, so it gets a copy.
 template <class Call>
-void order(const Sample &self, Call call) {
+void update_sample(const Sample &self, Call call) {
     Memory &memory = self.get();
     const nb::object alive = self.memory;
     sp_sample sample = memory.sample;
@@ -104,26 +107,26 @@ inline void bind_gpu(nb::module_ &m) {
         .def_prop_ro("shape", [](const Source &s) { return Axes(s.array.shape_ptr(), s.array.shape_ptr() + s.array.ndim()); });
 
     m.def("tensor_copy", [](const Loan &into, const Source &from, uintptr_t stream) {
-        Copied::prepare();
+        CopiedSources::prepare();
         const sp_loan loan = into.get().loan;
         const nb::object alive = into.memory;
         auto kept = std::make_unique<Source>(from);
         const int memory = from.array.device_type() == nb::device::cuda_managed::value ? SP_MANAGED : SP_DEVICE;
-        const sp_tensor_source source{from.array.data(), memory, stream, Copied::add, kept.get()};
+        const sp_tensor_source source{from.array.data(), memory, stream, CopiedSources::add, kept.get()};
         check(without_gil([&] { return sp.tensor_copy(&loan, &source); }));
         static_cast<void>(kept.release());
     });
-    nb::module_::import_("atexit").attr("register")(nb::cpp_function(Copied::stop));
+    nb::module_::import_("atexit").attr("register")(nb::cpp_function(CopiedSources::stop));
 
     m.def("exchange_stream", [](const Loan &loan, uintptr_t stream) { return std::exchange(loan.get().stream, stream); });
 
     m.def("tensor_wait", [](const Sample &self, uintptr_t stream) {
         // The driver may wait for other streams, and some GPUs make the host wait for a pinned tensor.
-        order(self, [&](sp_sample *sample) { return without_gil([&] { return sp.tensor_wait(sample, stream); }); });
+        update_sample(self, [&](sp_sample *sample) { return without_gil([&] { return sp.tensor_wait(sample, stream); }); });
     });
     m.def("tensor_sync", [](const Sample &self, Seconds timeout) {
-        order(self, [&](sp_sample *sample) {
-            return patiently(timeout, SP_TIMEOUT, [&](int64_t wait) { return sp.tensor_sync(sample, wait); });
+        update_sample(self, [&](sp_sample *sample) {
+            return wait_in_slices(timeout, SP_TIMEOUT, [&](int64_t wait) { return sp.tensor_sync(sample, wait); });
         });
     }, "sample"_a, "timeout"_a.none());
 }

@@ -6,23 +6,23 @@
 
 #include <memory>
 #include <string>
-#include <string_view>
 
+#include "arguments.h"
 #include "waiting.h"
 
-// Constructs in place, which spares nb::cast's look-up and move.
+// Constructs a T in a new Python object, which spares nb::cast's look-up and move.
 template <class T, class... Args>
-nb::object make(nb::handle type, const Args &...args) {
+nb::object make_instance(nb::handle type, const Args &...args) {
     nb::object made = nb::inst_alloc(type);
     new (nb::inst_ptr<T>(made)) T(args...);
     nb::inst_mark_ready(made);
     return made;
 }
 
-// Runs call(object) for one of Python's own slots, which on the path of every message are worth the
-// dispatch that they spare. The call must raise only through nb::python_error.
+// Runs call(object) from one of Python's own type slots. Methods on the path of every message use those,
+// to spare nanobind's dispatch. The call must raise only through nb::python_error.
 template <class T, class Call>
-PyObject *directly(PyObject *self, Call call) {
+PyObject *call_from_slot(PyObject *self, Call call) {
     if (!nb::inst_ready(self)) return PyErr_Format(PyExc_TypeError, "this %s was not made by samepage", Py_TYPE(self)->tp_name);
     try {
         return call(*nb::inst_ptr<T>(self)).release().ptr();
@@ -43,14 +43,14 @@ struct Memory {
     sp_loan loan{};
     sp_sample sample{};
     int kind = SP_HOST;
-    uintptr_t stream = 0;  // that has been given the loan, which is not committed yet
-    bool released = false; // by the program's word, without which a job is not done
+    uintptr_t stream = 0;  // the CUDA stream that has been given the loan, until that is committed
+    bool released = false; // the program has released the sample; otherwise its job is forfeited
 
     // For fork.h, all of them are in a list, which the GIL guards.
     static inline Memory *newest;
     Memory *older = newest, *newer = nullptr;
     std::unique_ptr<std::string> copy;
-    bool lost = false; // in a forked child that has no copy
+    bool lost = false; // this is a forked child, and has no copy
 
     Memory() {
         if (older) older->newer = this;
@@ -78,19 +78,19 @@ struct Memory {
     }
 };
 
-// Holder is a claim on Memory that can be given up early.
+// Holder is a reference to Memory that the program can drop early, by releasing or discarding.
 struct Holder {
     nb::object memory;
 
     Holder() {
         static const nb::handle type = nb::type<Memory>();
-        memory = make<Memory>(type);
+        memory = make_instance<Memory>(type);
     }
 
     Memory &get() const {
-        if (!memory.is_valid()) raise_made_by("StaleError", "this sample has been released, or this loan published or discarded");
+        if (!memory.is_valid()) raise_error("StaleError", "this sample has been released, or this loan published or discarded");
         Memory &m = *nb::inst_ptr<Memory>(memory);
-        if (m.lost) raise_made_by("ForkedError", LOST_IN_FORK);
+        if (m.lost) raise_error("ForkedError", LOST_IN_FORK);
         return m;
     }
 
@@ -103,10 +103,10 @@ struct Holder {
     }
 
     static PyObject *payload(PyObject *self, void *) {
-        return directly<Holder>(self, [](const Holder &h) { return h.view(); });
+        return call_from_slot<Holder>(self, [](const Holder &h) { return h.view(); });
     }
 
-    // NumPy would otherwise make an array of one object.
+    // Implements __array__, without which NumPy would make an array of one object.
     nb::object array(nb::handle dtype, nb::handle copy) const {
         using namespace nb::literals;
         const nb::object as_array = nb::module_::import_("numpy").attr(copy.is(Py_True) ? "array" : "asarray");
@@ -122,13 +122,13 @@ struct Sample : Holder {
 
     explicit Sample(const sp_sample &got) : about(got), key(got.key), encoding(got.encoding) { get().sample = got; }
 
-    static nb::object own(const sp_sample &got) {
+    static nb::object wrap(const sp_sample &got) {
         static const nb::handle type = nb::type<Sample>();
-        return make<Sample>(type, got);
+        return make_instance<Sample>(type, got);
     }
 
-    // Gives up the sample with a word on its job. A view may keep the memory for
-    // long after that, as a loop's variable does, and must not keep the word back.
+    // Drops the sample, and says what became of its job. A view may keep the memory for
+    // long after that, as a loop's variable does, and must not delay the outcome.
     void conclude(int outcome) {
         if (!memory.is_valid()) return;
         Memory &m = *nb::inst_ptr<Memory>(memory);
@@ -152,12 +152,12 @@ struct Sample : Holder {
 inline nb::object sample_or_none(sp_status status, const sp_sample &got) {
     if (status == SP_EMPTY) return nb::none();
     check(status);
-    return Sample::own(got);
+    return Sample::wrap(got);
 }
 
 struct Loan : Holder {
-    // unviewed returns the memory, once no view could write to it any more.
-    Memory &unviewed() const {
+    // Returns the memory, and raises BufferError if a view could still write to it.
+    Memory &sole_memory() const {
         Memory &m = get();
         if (Py_REFCNT(memory.ptr()) > 1) {
             PyErr_SetString(PyExc_BufferError,
@@ -168,8 +168,9 @@ struct Loan : Holder {
         return m;
     }
 
-    sp_loan surrender(std::optional<size_t> size = {}, nb::object *spent = nullptr) {
-        sp_loan loan = std::exchange(unviewed().loan, {});
+    // Takes the C loan out of its memory, to be sent. With spent, the caller chooses when the empty memory is freed.
+    sp_loan detach(std::optional<size_t> size = {}, nb::object *spent = nullptr) {
+        sp_loan loan = std::exchange(sole_memory().loan, {});
         loan.size = size.value_or(loan.size);
         if (spent) *spent = std::move(memory);
         drop();
@@ -196,7 +197,9 @@ struct Loan : Holder {
         Py_ssize_t start, stop, step;
         if (value && PyBytes_CheckExact(value) && PySlice_Check(index)) {
             if (PySlice_Unpack(index, &start, &stop, &step) != 0) return -1;
-            if (const Loan &l = *nb::inst_ptr<Loan>(self); nb::inst_ready(self) && l.memory.is_valid() && step == 1 && !nb::inst_ptr<Memory>(l.memory)->lost) {
+            const Loan &l = *nb::inst_ptr<Loan>(self);
+            const bool usable = nb::inst_ready(self) && l.memory.is_valid() && !nb::inst_ptr<Memory>(l.memory)->lost;
+            if (usable && step == 1) {
                 const sp_loan &into = l.get().loan;
                 const Py_ssize_t size = PySlice_AdjustIndices(static_cast<Py_ssize_t>(into.size), &start, &stop, step);
                 if (size == PyBytes_GET_SIZE(value)) {
@@ -210,13 +213,13 @@ struct Loan : Holder {
         return value ? PyObject_SetItem(view.ptr(), index, value) : PyObject_DelItem(view.ptr(), index);
     }
 
-    // Having one makes numpy.frombuffer hold on to its export.
+    // Does nothing, but its presence makes numpy.frombuffer hold on to its export.
     static void release_buffer(PyObject *, Py_buffer *) {}
 };
 
 // Runs borrow(&loan), which may release the GIL. Memory changes only with the GIL held, since a fork reads it.
 template <class Borrow>
-Loan lend(Borrow borrow) {
+Loan make_loan(Borrow borrow) {
     sp_loan got{};
     borrow(&got);
     Loan loan;
@@ -224,64 +227,10 @@ Loan lend(Borrow borrow) {
     return loan;
 }
 
+// Borrows from a publisher or a client.
 template <class Lender>
 Loan borrow_with(sp_status (*borrow)(Lender, size_t, int64_t, sp_loan *), uint64_t lender, size_t size, Seconds timeout, bool retrying = false) {
-    return lend([&](sp_loan *into) { check(borrowing(timeout, retrying, [&](int64_t wait) { return borrow({lender}, size, wait, into); })); });
+    return make_loan([&](sp_loan *into) {
+        check(run_borrow(timeout, retrying, [&](int64_t wait) { return borrow({lender}, size, wait, into); }));
+    });
 }
-
-// Reports whether a buffer's format has Python objects or pointers. Field names stand between colons.
-inline bool has_pointers(std::string_view format) {
-    bool in_name = false;
-    for (size_t i = 0; i < format.size(); i++) {
-        in_name ^= format[i] == ':';
-        const bool is_complex = format[i] == 'Z' && format.find_first_of("efdg", i) == i + 1;
-        if (!in_name && !is_complex && strchr("O&PzZX", format[i])) return true;
-    }
-    return false;
-}
-
-// Bytes is any contiguous buffer of the caller's that means the same in another process, or None.
-struct Bytes {
-    Py_buffer buffer{};
-
-    explicit Bytes(nb::handle from, bool optional = false) {
-        if (optional && from.is_none()) return;
-        bool pointers;
-        if (PyObject_GetBuffer(from.ptr(), &buffer, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) == 0) {
-            pointers = buffer.format && has_pointers(buffer.format);
-        } else { // some of NumPy's types have no format, such as dates and strings of any length
-            PyErr_Clear();
-            if (PyObject_GetBuffer(from.ptr(), &buffer, PyBUF_SIMPLE) != 0) throw nb::python_error();
-            pointers = nb::getattr(nb::getattr(from, "dtype", nb::none()), "hasobject", nb::none()).is(Py_True);
-        }
-        if (pointers) {
-            PyBuffer_Release(&buffer);
-            raise_made_by("InvalidError", "this buffer holds Python objects or pointers, which mean nothing in another process; "
-                                          "convert it to numbers, or encode it as bytes");
-        }
-    }
-    Bytes(const Bytes &) = delete;
-    ~Bytes() { PyBuffer_Release(&buffer); }
-
-    const void *data() const { return buffer.obj && !buffer.buf ? "" : buffer.buf; }
-    size_t size() const { return static_cast<size_t>(buffer.len); }
-};
-
-// C would silently take only the start of text with a NUL in it.
-inline const char *c_text(nb::handle from) {
-    if (from.is_none()) return nullptr;
-    if (!PyUnicode_Check(from.ptr())) throw nb::type_error("keys, names and encodings must be str");
-    Py_ssize_t size;
-    const char *s = PyUnicode_AsUTF8AndSize(from.ptr(), &size);
-    if (!s) throw nb::python_error();
-    if (strlen(s) != static_cast<size_t>(size)) throw nb::value_error("embedded null character");
-    return s;
-}
-
-struct Options {
-    Bytes attachment;
-    sp_options c;
-
-    Options(nb::handle key, nb::handle encoding, nb::handle attached, int priority)
-        : attachment(attached, true), c{c_text(key), c_text(encoding), attachment.data(), attachment.size(), priority, false, nullptr, nullptr} {}
-};

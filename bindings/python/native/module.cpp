@@ -1,4 +1,7 @@
 // samepage._native: the C API as Python functions. _native.pyi documents it.
+//
+// It is one translation unit. library.h loads libsamepage, waiting.h decides when a call gives up
+// the GIL, and memory.h keeps loans and samples alive for as long as Python can reach their bytes.
 #include "calls.h"
 #include "fork.h"
 #include "gpu.h"
@@ -11,13 +14,14 @@ using namespace nb::literals;
 
 static int publish(Loan &self, std::optional<size_t> size, const sp_options &options, Seconds timeout) {
     const Deadline deadline(timeout);
-    nb::object spent; // freed once subscribers no longer wait
-    sp_loan loan = self.surrender(size, &spent);
-    return publishing(options, deadline, false, [&](auto... rest) { return sp.publish(&loan, rest...); });
+    nb::object spent; // freed after the publish, so that subscribers do not wait for that
+    sp_loan loan = self.detach(size, &spent);
+    return run_publish(options, deadline, false, [&](auto... rest) { return sp.publish(&loan, rest...); });
 }
 
+// Implements Loan.publish. With no arguments it spares nanobind's dispatch, and otherwise it calls _publish.
 static PyObject *publish_method(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {
-    return directly<Loan>(self, [&](Loan &loan) -> nb::object {
+    return call_from_slot<Loan>(self, [&](Loan &loan) -> nb::object {
         if (count == 0 && !names) return nb::int_(publish(loan, {}, {}, {}));
         return nb::steal(PyObject_Vectorcall(nb::getattr(self, "_publish").ptr(), args, static_cast<size_t>(count), names));
     });
@@ -42,8 +46,8 @@ static void bind_memory(nb::module_ &m) {
         .def("__array__", &Holder::array, "dtype"_a = nb::none(), "copy"_a = nb::none());
 
     nb::class_<Sample, Holder>(m, "Sample", nb::pooled(), "A received message, whose payload lies in its publisher's pool.")
-        .def_prop_ro("key", [](const Sample &s) { return text(s.key.c_str()); })
-        .def_prop_ro("encoding", [](const Sample &s) { return text(s.encoding.c_str()); })
+        .def_prop_ro("key", [](const Sample &s) { return py_text(s.key.c_str()); })
+        .def_prop_ro("encoding", [](const Sample &s) { return py_text(s.encoding.c_str()); })
         .def_prop_ro("attachment", &Sample::attachment)
         .def_prop_ro("source", [](const Sample &s) { return s.about.source; })
         .def_prop_ro("sequence", [](const Sample &s) { return s.about.sequence; })
@@ -56,13 +60,14 @@ static void bind_memory(nb::module_ &m) {
         .def("release", [](Sample &s) { s.conclude(SP_JOB_DONE); })
         .def("forfeit", [](Sample &s) { s.conclude(SP_JOB_FORFEITED); })
         .def("decline", [](Sample &s) { s.conclude(SP_JOB_DECLINED); })
-        .def("__exit__", [](Sample &s, nb::handle raised, nb::handle, nb::handle) { s.conclude(raised.is_none() ? SP_JOB_DONE : SP_JOB_FORFEITED); },
-             nb::arg().none(), nb::arg().none(), nb::arg().none());
+        .def("__exit__", [](Sample &s, nb::handle raised, nb::handle, nb::handle) {
+            s.conclude(raised.is_none() ? SP_JOB_DONE : SP_JOB_FORFEITED);
+        }, nb::arg().none(), nb::arg().none(), nb::arg().none());
 
     nb::class_<Loan, Holder>(m, "Loan", nb::pooled(), nb::type_slots(loan_slots), "Shared memory to fill, and then publish or discard.")
         .def("__len__", [](const Loan &l) { return l.get().loan.size; })
         .def("__getitem__", [](const Loan &l, nb::handle index) -> nb::object { return l.view()[index]; })
-        .def("trim", [](Loan &l, size_t start, size_t stop) { check(sp.trim(&l.unviewed().loan, start, stop)); }, "start"_a, "stop"_a)
+        .def("trim", [](Loan &l, size_t start, size_t stop) { check(sp.trim(&l.sole_memory().loan, start, stop)); }, "start"_a, "stop"_a)
         .def("discard", &Holder::drop)
         .def("__exit__", [](Loan &l, nb::handle, nb::handle, nb::handle) { l.drop(); }, nb::arg().none(), nb::arg().none(), nb::arg().none())
         .def("_publish", [](Loan &self, std::optional<size_t> size, nb::handle key, nb::handle encoding, nb::handle attachment,
@@ -88,14 +93,14 @@ static void bind_sessions(nb::module_ &m) {
     m.def("session_put", [](uint64_t session, nb::str key, nb::handle payload, nb::handle encoding, nb::handle attachment,
                             int priority, Seconds timeout) {
         const Bytes bytes(payload);
-        const char *c_key = c_text(key);
-        return publishing(Options(nb::none(), encoding, attachment, priority).c, Deadline(timeout), true,
-                          [&](auto... rest) { return sp.session_put({session}, c_key, bytes.data(), bytes.size(), rest...); }, bytes.size());
+        const char *key_text = c_key(key);
+        return run_publish(Options(nb::none(), encoding, attachment, priority).c, Deadline(timeout), true,
+                           [&](auto... rest) { return sp.session_put({session}, key_text, bytes.data(), bytes.size(), rest...); }, bytes.size());
     }, "session"_a, "key"_a, "payload"_a, OPTION_ARGS);
     m.def("session_delete", [](uint64_t session, nb::str key, nb::handle encoding, nb::handle attachment, int priority, Seconds timeout) {
-        const char *c_key = c_text(key);
-        return publishing(Options(nb::none(), encoding, attachment, priority).c, Deadline(timeout), true,
-                          [&](auto... rest) { return sp.session_delete({session}, c_key, rest...); });
+        const char *key_text = c_key(key);
+        return run_publish(Options(nb::none(), encoding, attachment, priority).c, Deadline(timeout), true,
+                           [&](auto... rest) { return sp.session_delete({session}, key_text, rest...); });
     }, "session"_a, "key"_a, OPTION_ARGS);
     m.def("session_close", [](uint64_t session) { check(without_gil([&] { return sp.session_close({session}); })); });
 }
@@ -105,13 +110,13 @@ static void bind_publishers(nb::module_ &m) {
                                int history, int destination, bool timestamps, nb::str require_group) {
         const sp_publisher_config config{pool_bytes, slots, slot_bytes, c_text(encoding), c_text(require_group),
                                          history, destination, timestamps, false};
-        const char *c_key = c_text(key);
+        const char *key_text = c_key(key);
         sp_publisher publisher;
-        check(without_gil([&] { return sp.publisher_open({session}, c_key, &config, &publisher); }));
+        check(without_gil([&] { return sp.publisher_open({session}, key_text, &config, &publisher); }));
         return publisher.id;
     });
     m.def("wait_subscribers", [](uint64_t publisher, int count, Seconds timeout) {
-        check(patiently(timeout, SP_TIMEOUT, [&](int64_t wait) { return sp.wait_subscribers({publisher}, count, wait); }));
+        check(wait_in_slices(timeout, SP_TIMEOUT, [&](int64_t wait) { return sp.wait_subscribers({publisher}, count, wait); }));
     }, "publisher"_a, "count"_a, "timeout"_a.none());
     m.def("borrow", [](uint64_t publisher, size_t size, Seconds timeout) {
         return borrow_with(sp.borrow, publisher, size, timeout);
@@ -119,11 +124,11 @@ static void bind_publishers(nb::module_ &m) {
     m.def("put", [](uint64_t publisher, nb::handle payload, nb::handle key, nb::handle encoding, nb::handle attachment,
                     int priority, Seconds timeout) {
         const Bytes bytes(payload);
-        return publishing(Options(key, encoding, attachment, priority).c, Deadline(timeout), true,
-                          [&](auto... rest) { return sp.put({publisher}, bytes.data(), bytes.size(), rest...); }, bytes.size());
+        return run_publish(Options(key, encoding, attachment, priority).c, Deadline(timeout), true,
+                           [&](auto... rest) { return sp.put({publisher}, bytes.data(), bytes.size(), rest...); }, bytes.size());
     }, "publisher"_a, "payload"_a, "key"_a.none(), OPTION_ARGS);
     m.def("flush", [](uint64_t publisher, Seconds timeout) {
-        check(patiently(timeout, SP_TIMEOUT, [&](int64_t wait) { return sp.flush({publisher}, wait); }));
+        check(wait_in_slices(timeout, SP_TIMEOUT, [&](int64_t wait) { return sp.flush({publisher}, wait); }));
     }, "publisher"_a, "timeout"_a.none());
     m.def("publisher_stats", [](uint64_t publisher) {
         sp_publisher_stats s;
@@ -139,7 +144,7 @@ struct Poller {
     sp_subscriber subscriber;
 
     static PyObject *try_recv(PyObject *self, PyObject *) {
-        return directly<Poller>(self, [](const Poller &p) {
+        return call_from_slot<Poller>(self, [](const Poller &p) {
             sp_sample got;
             return sample_or_none(sp.recv(p.subscriber, 0, &got), got);
         });
@@ -155,18 +160,19 @@ static void bind_subscribers(nb::module_ &m) {
     m.def("subscriber_open", [](uint64_t session, nb::str key, bool tensors, std::tuple<int, int, int64_t> queue, int origin,
                                 int max_held, bool report_ends, bool timestamps, nb::str group, int publishers) {
         const auto [kind, capacity, block_at_most] = queue;
-        const sp_subscriber_config config{{kind, capacity, block_at_most}, c_text(group), origin, max_held, report_ends, timestamps, false, publishers};
-        const char *c_key = c_text(key);
+        const sp_subscriber_config config{{kind, capacity, block_at_most}, c_text(group), origin, max_held,
+                                          report_ends, timestamps, false, publishers};
+        const char *key_text = c_key(key);
         sp_subscriber subscriber;
         const auto open = tensors ? sp.tensor_subscriber_open : sp.subscriber_open;
-        check(without_gil([&] { return open({session}, c_key, &config, &subscriber); }));
+        check(without_gil([&] { return open({session}, key_text, &config, &subscriber); }));
         return subscriber.id;
     });
-    m.def("subscriber_add", [](uint64_t subscriber, nb::str key) { check(sp.subscriber_add({subscriber}, c_text(key))); });
-    m.def("subscriber_remove", [](uint64_t subscriber, nb::str key) { check(sp.subscriber_remove({subscriber}, c_text(key))); });
+    m.def("subscriber_add", [](uint64_t subscriber, nb::str key) { check(sp.subscriber_add({subscriber}, c_key(key))); });
+    m.def("subscriber_remove", [](uint64_t subscriber, nb::str key) { check(sp.subscriber_remove({subscriber}, c_key(key))); });
     m.def("recv", [](uint64_t subscriber, Seconds timeout) -> nb::object {
         sp_sample got;
-        return sample_or_none(patiently(timeout, SP_EMPTY, [&](int64_t wait) { return sp.recv({subscriber}, wait, &got); }), got);
+        return sample_or_none(wait_in_slices(timeout, SP_EMPTY, [&](int64_t wait) { return sp.recv({subscriber}, wait, &got); }), got);
     }, "subscriber"_a, "timeout"_a.none());
     m.def("subscriber_open_fd", [](uint64_t subscriber) {
         int fd;

@@ -6,7 +6,7 @@ import pytest
 
 import samepage
 
-PATIENCE = 60
+TIMEOUT = 60
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +29,7 @@ class Child(subprocess.Popen):
         print(file=self.stdin, flush=True)
 
     def finish(self):
-        assert self.wait(PATIENCE) == 0
+        assert self.wait(TIMEOUT) == 0
 
 
 @pytest.fixture

@@ -1,8 +1,9 @@
 import gc
+import resource
 import select
 
 import pytest
-from conftest import PATIENCE
+from conftest import TIMEOUT
 
 import samepage
 
@@ -12,7 +13,7 @@ def test_sample_carries_everything(session, domain):
     pub = session.publisher("cam/*", encoding="raw")
     assert any(domain.iterdir())
     assert pub.put(b"hello", key="cam/é", attachment=b"", priority=2) == 1
-    with sub.recv(timeout=PATIENCE) as sample:
+    with sub.recv(timeout=TIMEOUT) as sample:
         assert sample.payload == b"hello" and sample.payload.readonly and sample.attachment == b""
     assert (sample.key, sample.encoding, sample.priority, sample.sequence, sample.missed) == ("cam/é", "raw", 2, 1, 0)
     assert sample.time_ns > 0 and not sample.deleted
@@ -39,7 +40,7 @@ def test_queues_history_and_locality(session):
     for payload in b"1", b"2":
         pub.put(payload)
     late = session.subscriber("a")
-    assert [sub.recv(PATIENCE).payload for sub in (ring, bounded, late)] == [b"2", b"1", b"2"]
+    assert [sub.recv(TIMEOUT).payload for sub in (ring, bounded, late)] == [b"2", b"1", b"2"]
     assert remote.try_recv() is None
 
 
@@ -92,6 +93,45 @@ def test_bad_arguments(session, tmp_path):
         pub.put(b"")
 
 
+@pytest.mark.parametrize("key", ["", "/a", "a//b", "a?", "a\0b", "\ud800", "k" * 4097], ids=lambda key: ascii(key[:8]))
+def test_every_bad_key_is_an_invalid_key_error(session, key):
+    assert issubclass(samepage.InvalidKeyError, samepage.InvalidError)
+    pub, sub, tensors = session.publisher("**"), session.subscriber("a"), session.tensor_subscriber("t")
+    for call in [
+        session.publisher,
+        session.subscriber,
+        session.tensor_subscriber,
+        session.client,
+        session.server,
+        session.delete,
+        sub.add,
+        sub.remove,
+        tensors.clock_health,
+        lambda key: session.tensor_publisher(key, slot_bytes=8),
+        lambda key: session.put(key, b""),
+        lambda key: pub.put(b"", key=key),
+        lambda key: pub.loan(1).publish(key=key),
+    ]:
+        with pytest.raises(samepage.InvalidKeyError):
+            call(key)
+
+
+def test_only_a_limit_that_may_pass_is_a_limit_error(session):
+    with pytest.raises(samepage.InvalidError) as fixed:
+        session.publisher("a", slots=2**31, slot_bytes=8)
+    assert not isinstance(fixed.value, samepage.LimitError)
+
+    usual = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (0, usual[1]))
+    try:
+        with pytest.raises(samepage.LimitError) as passing:
+            session.publisher("a", slots=1, slot_bytes=8)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, usual)
+    assert not isinstance(passing.value, samepage.InvalidError)
+    session.publisher("a", slots=1, slot_bytes=8).close()
+
+
 def test_loop_outlasts_all_but_the_last_publisher(session):
     sub = session.subscriber("a", queue=samepage.FIFO(4), report_ends=True)
     first, second = session.publisher("a"), session.publisher("a")
@@ -113,5 +153,5 @@ def test_endpoints_keep_their_session():
     sub, pub = samepage.Session().subscriber("a"), samepage.Session().publisher("a")
     gc.collect()
     pub.put(b"1")
-    assert select.select([sub], [], [], PATIENCE)[0] == [sub]
+    assert select.select([sub], [], [], TIMEOUT)[0] == [sub]
     assert sub.try_recv().payload == b"1"

@@ -4,13 +4,13 @@ from collections.abc import Coroutine
 from typing import Any
 
 import pytest
-from conftest import PATIENCE
+from conftest import TIMEOUT
 
 import samepage
 
 
 def run(main: Coroutine[Any, Any, None]) -> None:
-    asyncio.run(asyncio.wait_for(main, PATIENCE))
+    asyncio.run(asyncio.wait_for(main, TIMEOUT))
 
 
 def test_calls_overlap_with_no_thread_for_each(session: samepage.Session) -> None:

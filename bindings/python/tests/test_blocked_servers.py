@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NoReturn
 
 import pytest
-from conftest import PATIENCE
+from conftest import TIMEOUT
 from test_waiting import signal_until_exit
 
 import samepage
@@ -60,9 +60,9 @@ def test_another_thread_can_end_the_call(python, flood: str, end: str) -> None:
 def test_closing_the_session_ends_serving(session: samepage.Session) -> None:
     serving = threading.Thread(target=session.server("svc").serve, args=[lambda _: b"up"], daemon=True)
     serving.start()
-    assert session.client("svc").call(b"", PATIENCE).payload == b"up"
+    assert session.client("svc").call(b"", TIMEOUT).payload == b"up"
     session.close()
-    serving.join(PATIENCE)
+    serving.join(TIMEOUT)
     assert not serving.is_alive()
 
 
@@ -74,8 +74,8 @@ def test_interrupt_just_after_accepting_fails_the_call(
 
     monkeypatch.setattr(samepage.Request, "__init__", interrupt)
     with ThreadPoolExecutor() as threads, session.server("svc") as server:
-        reply = threads.submit(session.client("svc").call, b"", PATIENCE)
+        reply = threads.submit(session.client("svc").call, b"", TIMEOUT)
         with pytest.raises(KeyboardInterrupt):
-            server.accept(PATIENCE)
+            server.accept(TIMEOUT)
         with pytest.raises(samepage.HandlerError, match="dropped"):
             reply.result()

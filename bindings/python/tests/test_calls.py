@@ -1,7 +1,7 @@
 import signal
 
 import pytest
-from conftest import PATIENCE
+from conftest import TIMEOUT
 from test_waiting import signal_until_exit
 
 import samepage
@@ -34,25 +34,25 @@ def server(python):
 
 def test_replies_errors_and_streams(session, server):
     client = session.client("svc/a")
-    assert client.call(b"", PATIENCE).payload == b"svc/a"
+    assert client.call(b"", TIMEOUT).payload == b"svc/a"
     with pytest.raises(samepage.HandlerError, match="no such thing"):
         client.call(b"raise")
     with pytest.raises(TimeoutError):
         client.call(b"hang", timeout=0.05)
-    assert [bytes(part.payload) for part in client.stream(b"count", PATIENCE)] == [b"1", b"2"]
+    assert [bytes(part.payload) for part in client.stream(b"count", TIMEOUT)] == [b"1", b"2"]
     loan = client.loan(1)
     loan[0] = ord("!")
     assert client.call(loan).payload == b"svc/a!"
     with pytest.raises(samepage.InvalidError):
         client.loan(1).publish()
     with pytest.raises(samepage.ServerDiedError):
-        client.call(b"die", PATIENCE)
+        client.call(b"die", TIMEOUT)
 
 
 def test_no_server(session):
     client = session.client("svc/a")
     with pytest.raises(samepage.NoServerError):
-        client.call(b"", PATIENCE)
+        client.call(b"", TIMEOUT)
     with pytest.raises(TimeoutError):
         client.wait_server(0.01)
 

@@ -1,5 +1,5 @@
 import pytest
-from conftest import PATIENCE
+from conftest import TIMEOUT
 
 import samepage
 
@@ -12,7 +12,7 @@ def test_loop_raises_for_a_killed_publisher_though_another_remains(session, pyth
         publisher = samepage.Session().tensor_publisher("a", slot_bytes=8)
         publisher.put([1])
         os.kill(os.getpid(), 9)
-    """).wait(PATIENCE)
+    """).wait(TIMEOUT)
     with pytest.raises(samepage.EndError) as end:
         for _ in sub:
             pass

@@ -1,7 +1,7 @@
 import pickle
 
 import pytest
-from conftest import PATIENCE
+from conftest import TIMEOUT
 
 import samepage
 
@@ -59,15 +59,15 @@ def test_child_does_not_keep_a_dead_parent_alive(session, python, domain):
             os._exit(0)
         signal.pause()
     """)
-    sub.recv(PATIENCE).release()
+    sub.recv(TIMEOUT).release()
     pub.put(b"1")
     assert parent.line() == "forked"
     parent.kill()
     parent.wait()
     with pytest.raises(samepage.EndError) as end:
-        sub.recv(PATIENCE)
+        sub.recv(TIMEOUT)
     assert end.value.cause == samepage.Cause.DIED
-    assert pub.put(b"2", timeout=PATIENCE) == 0
+    assert pub.put(b"2", timeout=TIMEOUT) == 0
     samepage.Session().close()  # which sweeps
     assert len(list(domain.iterdir())) == 1
     parent.tell()

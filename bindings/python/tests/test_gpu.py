@@ -8,7 +8,7 @@ import weakref
 import fakegpu
 import numpy as np
 import pytest
-from conftest import PATIENCE
+from conftest import TIMEOUT
 
 import samepage
 from samepage import Memory
@@ -60,13 +60,13 @@ def is_pending(sample):
 def test_go_to_python_in_the_same_memory(session, go_producer):
     sub, producer, stream = session.tensor_subscriber(KEY), go_producer(Memory.DEVICE), fakegpu.Stream()
     producer.do("hold", "emit 5")
-    with sub.recv(PATIENCE) as sample:
+    with sub.recv(TIMEOUT) as sample:
         assert (sample.memory, sample.device, sample.__dlpack_device__()) == (Memory.DEVICE, 0, (fakegpu.CUDA, 0))
         view = fakegpu.View(sample, stream)
         copied = stream.copy(view)
         is_pending(sample)
         producer.do("go")
-        sample.sync(PATIENCE)
+        sample.sync(TIMEOUT)
         for host_view in np.asarray, lambda s: s.payload:
             with pytest.raises(BufferError, match="GPU memory"):
                 host_view(sample)
@@ -78,20 +78,20 @@ def test_go_to_python_in_the_same_memory(session, go_producer):
 def test_dead_producer(session, go_producer):
     sub, producer, stream = session.tensor_subscriber(KEY), go_producer(Memory.DEVICE), fakegpu.Stream()
     producer.do("hold", "emit 1", "emit 2")
-    first = sub.recv(PATIENCE)
+    first = sub.recv(TIMEOUT)
     first.wait(stream)
     producer.kill()
     stream.synchronize()
     with pytest.raises(samepage.AbandonedError, match="died"):
         first.sync(0)
     with pytest.raises(samepage.AbandonedError):
-        fakegpu.View(sub.recv(PATIENCE), stream)
+        fakegpu.View(sub.recv(TIMEOUT), stream)
 
 
 def test_the_host_waits_for_pinned_memory_unless_a_stream_does(session, go_producer):
     sub, producer, stream = session.tensor_subscriber(KEY), go_producer(Memory.PINNED), fakegpu.Stream()
     producer.do("hold", "emit 1", "emit 2")
-    for_a_stream, for_the_host = sub.recv(PATIENCE), sub.recv(PATIENCE)
+    for_a_stream, for_the_host = sub.recv(TIMEOUT), sub.recv(TIMEOUT)
     assert (for_a_stream.memory, for_a_stream.device) == (Memory.PINNED, None)
     for_a_stream.wait(stream)
     copied = stream.copy(fakegpu.View(for_a_stream, None))
@@ -114,7 +114,7 @@ def test_a_view_holds_its_slot_and_then_its_stream_does(session):
             fakegpu.View(loan, reading)
         del view
         assert loan.publish() == 1
-    with sub.recv(PATIENCE) as sample:
+    with sub.recv(TIMEOUT) as sample:
         is_pending(sample)
         view = fakegpu.View(sample, reading)
     fakegpu.let_all_go()
@@ -124,9 +124,9 @@ def test_a_view_holds_its_slot_and_then_its_stream_does(session):
     del view
     has_no_slot(pub)
     fakegpu.let_all_go()
-    pub.write([WORDS], "uint32", lambda slot: writing.fill(fakegpu.View(slot, writing), 8), timeout=PATIENCE)
+    pub.write([WORDS], "uint32", lambda slot: writing.fill(fakegpu.View(slot, writing), 8), timeout=TIMEOUT)
     assert reading.words(copied) == {7}
-    assert reading.words(fakegpu.View(sub.recv(PATIENCE), reading)) == {8}
+    assert reading.words(fakegpu.View(sub.recv(TIMEOUT), reading)) == {8}
 
 
 def test_a_dropped_loan_waits_for_its_stream(session):
@@ -135,7 +135,7 @@ def test_a_dropped_loan_waits_for_its_stream(session):
     stream.fill(fakegpu.View(pub.loan([WORDS], "uint32"), stream), 1)
     has_no_slot(pub)
     fakegpu.let_all_go()
-    pub.loan([WORDS], "uint32", timeout=PATIENCE)
+    pub.loan([WORDS], "uint32", timeout=TIMEOUT)
 
 
 @pytest.mark.parametrize("stream", [None, 0, 1, -1])
@@ -146,7 +146,7 @@ def test_the_default_stream_and_none_at_all(session, stream):
     with pub.loan([WORDS], "uint32") as loan:
         default.fill(fakegpu.View(loan, stream), 3)
         loan.publish(stream=0 if stream == -1 else None)
-    assert default.words(fakegpu.View(sub.recv(PATIENCE), stream)) == {3}
+    assert default.words(fakegpu.View(sub.recv(TIMEOUT), stream)) == {3}
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,7 @@ def test_put_keeps_its_source_until_it_is_copied(session, kind, memory):
     stream.fill(source, 4)
     assert pub.put(source, stream=stream, frame_id=9) == 1
     stream.fill(source, 0)
-    storage, sample = weakref.ref(source.token), sub.recv(PATIENCE)
+    storage, sample = weakref.ref(source.token), sub.recv(TIMEOUT)
     del source
     if memory != Memory.HOST:
         is_pending(sample)
@@ -168,7 +168,7 @@ def test_put_keeps_its_source_until_it_is_copied(session, kind, memory):
     fakegpu.let_all_go()
     words = stream.words(fakegpu.View(sample, stream)) if memory == Memory.DEVICE else set(np.asarray(sample).tolist())
     assert (words, sample.frame_id, sample.shape) == ({4}, 9, (WORDS,))
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while storage() is not None:
         assert time.monotonic() < deadline
         time.sleep(0.001)
@@ -234,7 +234,7 @@ def test_exit_waits_for_what_was_put(session, python):
         cwd=os.path.dirname(__file__),
     )
     child.finish()
-    assert stream.words(fakegpu.View(sub.recv(PATIENCE), stream)) == {3}
+    assert stream.words(fakegpu.View(sub.recv(TIMEOUT), stream)) == {3}
 
 
 def test_a_forwarded_sample_goes_back_while_the_main_thread_waits(session: samepage.Session) -> None:
@@ -242,11 +242,11 @@ def test_a_forwarded_sample_goes_back_while_the_main_thread_waits(session: samep
     onward = session.tensor_publisher("onward", slot_bytes=4 * WORDS, memory=Memory.DEVICE)
     pub.put(fakegpu.Array(WORDS), stream=stream)
     stream.hold()
-    with sub.recv(PATIENCE) as sample:
+    with sub.recv(TIMEOUT) as sample:
         onward.put(sample, stream=stream)
     later = threading.Timer(0.02, fakegpu.let_all_go)
     later.start()
-    pub.loan([WORDS], "uint32", timeout=PATIENCE)  # the only slot
+    pub.loan([WORDS], "uint32", timeout=TIMEOUT)  # the only slot
     later.join()
 
 
@@ -257,7 +257,7 @@ def test_ordering_a_stream_releases_the_gil(python) -> None:
         s, stream = samepage.Session(), fakegpu.Stream()
         sub, pub = s.tensor_subscriber("a"), s.tensor_publisher("a", slot_bytes=8, memory=samepage.Memory.DEVICE)
         pub.put(fakegpu.Array(2), stream=stream)
-        sample, go, ran = sub.recv({PATIENCE}), threading.Event(), []
+        sample, go, ran = sub.recv({TIMEOUT}), threading.Event(), []
         sys.setswitchinterval(1000)
         threading.Thread(target=lambda: ran.append(go.wait())).start()
         go.set()

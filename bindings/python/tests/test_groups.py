@@ -2,7 +2,7 @@ import asyncio
 import contextlib
 
 import pytest
-from conftest import PATIENCE
+from conftest import TIMEOUT
 
 import samepage
 
@@ -15,15 +15,15 @@ def test_job_of_a_killed_worker_goes_to_the_next(session, python):
         for job in samepage.Session().subscriber("jobs", group="workers", queue=samepage.FIFO(4)):
             input(f"{bytes(job.payload)} {job.redelivered}\\n")
     """)
-    assert pub.put(b"job", timeout=PATIENCE) == 1
+    assert pub.put(b"job", timeout=TIMEOUT) == 1
     assert worker.line() == "b'job' False"
     worker.kill()
     sub = session.subscriber("jobs", group="workers", queue=samepage.FIFO(4))
-    with sub.recv(PATIENCE) as job:
+    with sub.recv(TIMEOUT) as job:
         assert job.payload == b"job" and job.redelivered
         with pytest.raises(TimeoutError):
             pub.flush(0.01)
-    pub.flush(PATIENCE)
+    pub.flush(TIMEOUT)
     assert (pub.stats().redelivered, pub.stats().dropped) == (1, 0)
 
 
@@ -83,9 +83,9 @@ def leave_by_forfeit(member):
 def test_a_job_that_is_not_finished_comes_again(crew, leave):
     member, pub = crew
     view = leave(member)
-    with member.recv(PATIENCE) as job:
+    with member.recv(TIMEOUT) as job:
         assert job.redelivered and job.read() == b"job"
-    pub.flush(PATIENCE)
+    pub.flush(TIMEOUT)
     assert view in (None, b"job")
 
 
@@ -95,7 +95,7 @@ def test_an_iterator_that_outlives_a_failed_loop_does_not_finish_its_job(crew):
     with contextlib.suppress(ValueError):
         for _ in jobs:
             raise ValueError
-    job = member.recv(PATIENCE)
+    job = member.recv(TIMEOUT)
     assert job.redelivered and job.read() == b"job"
 
 
@@ -104,7 +104,7 @@ def test_release_before_break_finishes_a_job(crew):
     for job in member:
         job.release()
         break
-    pub.flush(PATIENCE)
+    pub.flush(TIMEOUT)
     assert member.try_recv() is None and pub.stats().redelivered == 0
 
 
@@ -113,6 +113,6 @@ def test_a_view_that_outlives_its_job_does_not_hold_up_flush(crew):
     member.drain()
     for job in member:
         view = job.payload
-    pub.flush(PATIENCE)
+    pub.flush(TIMEOUT)
     pub.put(b"new")
     assert view == b"job"

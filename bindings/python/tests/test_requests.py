@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 import pytest
-from conftest import PATIENCE
+from conftest import TIMEOUT
 from test_views import LOAN_VIEWS, VIEWS
 
 import samepage
@@ -30,8 +30,8 @@ def ask(session: samepage.Session, client: samepage.Client) -> Iterator[Ask]:
     """Start a call, and return the server's side of it and the reply to come."""
 
     def ask(payload: bytes | samepage.Loan) -> tuple[samepage.Request, Future[samepage.Sample]]:
-        reply = threads.submit(client.call, payload, PATIENCE)
-        return server.accept(PATIENCE), reply
+        reply = threads.submit(client.call, payload, TIMEOUT)
+        return server.accept(TIMEOUT), reply
 
     with ThreadPoolExecutor() as threads, session.server("svc") as server:
         yield ask
@@ -72,7 +72,7 @@ def test_view_holds_the_request_but_not_the_server(client: samepage.Client, ask:
         client.loan(POOL // 2 + 1, timeout=0.01)
     assert bytes(view[:4]) == b"abcd"
     del view
-    client.loan(POOL // 2 + 1, PATIENCE)
+    client.loan(POOL // 2 + 1, TIMEOUT)
 
 
 @pytest.mark.parametrize("kind", LOAN_VIEWS)
@@ -106,6 +106,6 @@ def test_unsent_loan_is_not_lent_again_under_a_view(session: samepage.Session, a
 
 def test_reply_arrives_though_the_server_exits_at_once(client: samepage.Client, python) -> None:
     server = python("samepage.Session().server('svc').accept().reply(b'bye')")
-    client.wait_server(PATIENCE)
-    assert client.call(b"", PATIENCE).payload == b"bye"
+    client.wait_server(TIMEOUT)
+    assert client.call(b"", TIMEOUT).payload == b"bye"
     server.finish()

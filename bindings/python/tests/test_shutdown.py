@@ -3,7 +3,7 @@ import concurrent.futures
 
 import numpy as np
 import pytest
-from conftest import PATIENCE
+from conftest import TIMEOUT
 
 import samepage
 
@@ -20,9 +20,9 @@ def test_an_answer_that_has_returned_is_delivered(session, python, answer, leave
             {answer}
             {leave}
         """)
-        client.wait_server(PATIENCE)
+        client.wait_server(TIMEOUT)
         try:
-            assert client.call(b"", PATIENCE).read() == b"done"
+            assert client.call(b"", TIMEOUT).read() == b"done"
         except samepage.HandlerError as error:
             assert "fail" in answer and "done" in str(error)
 
@@ -45,9 +45,9 @@ def test_a_reply_that_cannot_be_delivered_is_an_error(session):
 def test_shutdown_waits_for_accepted_calls_and_passes_on_the_rest(session):
     async def main():
         leaving, client = session.server("a", concurrency=2), session.client("a")
-        accepted = asyncio.create_task(client.call_async(b"accepted", PATIENCE))
+        accepted = asyncio.create_task(client.call_async(b"accepted", TIMEOUT))
         request = await leaving.accept_async()
-        waiting = asyncio.create_task(client.call_async(b"waiting", PATIENCE))
+        waiting = asyncio.create_task(client.call_async(b"waiting", TIMEOUT))
         await asyncio.sleep(0.02)  # for the library to take it; the outcome is the same if it has not
         heir = session.server("a")
         shutdown = asyncio.create_task(asyncio.to_thread(leaving.shutdown))
@@ -65,11 +65,11 @@ def test_shutdown_that_runs_out_of_time_cancels(session):
     server, client = session.server("a"), session.client("a")
     with concurrent.futures.ThreadPoolExecutor() as threads:
         call = threads.submit(client.call, b"")
-        with server.accept(PATIENCE) as request:
+        with server.accept(TIMEOUT) as request:
             with pytest.raises(TimeoutError, match="1 calls"):
                 server.shutdown(0.01)
             assert request.cancelled
-        assert isinstance(call.exception(PATIENCE), samepage.HandlerError)
+        assert isinstance(call.exception(TIMEOUT), samepage.HandlerError)
 
 
 @pytest.mark.parametrize(
@@ -94,6 +94,6 @@ def test_a_signal_handler_can_shut_down_the_thread_that_serves(session, python, 
         os._exit(0)
     """)
     client = session.client("a")
-    client.wait_server(PATIENCE)
-    assert client.call(b"", PATIENCE).read() == b"last"
+    client.wait_server(TIMEOUT)
+    assert client.call(b"", TIMEOUT).read() == b"last"
     child.finish()

@@ -5,7 +5,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from conftest import PATIENCE
+from conftest import TIMEOUT
 
 import samepage
 
@@ -17,7 +17,7 @@ def test_waits_release_the_gil_and_end_with_close(session):
         for payload in b"1", b"2":
             pub.put(payload)
         sub.close()
-        assert received.result(PATIENCE) == [b"1", b"2"]
+        assert received.result(TIMEOUT) == [b"1", b"2"]
 
 
 def test_publish_that_does_not_wait_keeps_the_gil(python):
@@ -39,7 +39,7 @@ def test_publish_that_does_not_wait_keeps_the_gil(python):
 def signal_until_exit(child, number):
     """Repeat the signal, since one that comes just before a wait does not end it."""
     assert child.line() == "waiting"
-    for _ in range(5 * PATIENCE):
+    for _ in range(5 * TIMEOUT):
         try:
             return child.wait(0.2)
         except subprocess.TimeoutExpired:
@@ -145,7 +145,7 @@ def test_asyncio_needs_no_thread_for_each_subscriber(session):
         pub.end()
         assert await asyncio.gather(*tasks) == [[b"1", b"2"]] * 100
 
-    asyncio.run(asyncio.wait_for(main(), PATIENCE))
+    asyncio.run(asyncio.wait_for(main(), TIMEOUT))
 
 
 def test_asyncio_cancel_and_close(session):
@@ -161,4 +161,4 @@ def test_asyncio_cancel_and_close(session):
         with pytest.raises(samepage.ClosedError):
             await waiting
 
-    asyncio.run(asyncio.wait_for(main(), PATIENCE))
+    asyncio.run(asyncio.wait_for(main(), TIMEOUT))

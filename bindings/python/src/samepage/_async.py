@@ -1,4 +1,4 @@
-"""Waiting in asyncio's loop. It is imported only on use, since that is slow."""
+"""Waiting in asyncio's loop. asyncio is imported only on use, since importing it is slow."""
 
 import os
 from collections.abc import Callable
@@ -8,9 +8,11 @@ T = TypeVar("T")
 
 
 async def readable(fd: int) -> None:
+    """Wait until a descriptor is readable."""
     import asyncio
 
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    ready = asyncio.Event()
     loop.add_reader(fd, ready.set)
     try:
         await ready.wait()
@@ -24,7 +26,7 @@ async def poll_when_readable(poll: Callable[[], T | None], open_fd: Callable[[],
 
     await asyncio.sleep(0)  # a busy stream must not starve other tasks
     while (found := poll()) is None:
-        fd = open_fd()  # its own, since a loop has one reader for each
+        fd = open_fd()  # a new one, since a loop has only one reader for each descriptor
         try:
             await readable(fd)
         finally:

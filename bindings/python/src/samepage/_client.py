@@ -24,9 +24,11 @@ class Client(Handle):
     """Calls the servers of one key. A request is a buffer, which is copied, or a loan from `loan`."""
 
     def wait_server(self, timeout: float | None = None) -> None:
+        """Wait until the key has a server."""
         _native.wait_server(self._id, timeout)
 
     def loan(self, size: int, timeout: float | None = None) -> Loan:
+        """Borrow shared memory for a request."""
         return _native.client_borrow(self._id, size, timeout)
 
     def call(self, request: Buffer, timeout: float | None = None) -> Sample:
@@ -42,13 +44,13 @@ class Client(Handle):
 
     async def call_async(self, request: Buffer, timeout: float | None = None) -> Sample:
         """Like `call`, without blocking the event loop. Cancelling this cancels the call."""
-        with _started(await self._as_loan_async(request, timeout), timeout, streamed=False) as next_reply:
+        with _start_call(await self._as_loan_async(request, timeout), timeout, streamed=False) as next_reply:
             return await next_reply()
 
     async def stream_async(self, request: Buffer, timeout: float | None = None) -> AsyncGenerator[Sample, None]:
         """Like `stream`, without blocking the event loop."""
         with (
-            _started(await self._as_loan_async(request, timeout), timeout, streamed=True) as next_reply,
+            _start_call(await self._as_loan_async(request, timeout), timeout, streamed=True) as next_reply,
             contextlib.suppress(EOFError),
         ):
             while True:
@@ -59,6 +61,7 @@ class Client(Handle):
         return as_loan(request, lambda size: self.loan(size, timeout))
 
     async def _as_loan_async(self, request: Buffer, timeout: float | None) -> Loan:
+        """Like `_as_loan`, but poll for room in the pool. Only the last try counts as a refused loan."""
         import asyncio
 
         now = asyncio.get_running_loop().time
@@ -71,7 +74,7 @@ class Client(Handle):
 
 
 @contextlib.contextmanager
-def _started(request: Loan, timeout: float | None, *, streamed: bool) -> Iterator[Callable[[], Awaitable[Sample]]]:
+def _start_call(request: Loan, timeout: float | None, *, streamed: bool) -> Iterator[Callable[[], Awaitable[Sample]]]:
     """Start a call, and give a function that awaits its next reply or raises EOFError."""
     fd = os.eventfd(0)
     try:

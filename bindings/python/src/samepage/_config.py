@@ -27,13 +27,18 @@ class FIFO:
     block_at_most: float | None = None
 
 
+_SP_DEFAULT_QUEUE, _SP_RING, _SP_FIFO, _SP_BOUNDED_FIFO = range(4)
+
+
 def c_queue(queue: Ring | FIFO | None) -> tuple[int, int, int]:
     """Return the fields of an sp_queue."""
     match queue:
         case None:
-            return 0, 0, 0
+            return _SP_DEFAULT_QUEUE, 0, 0
         case Ring(capacity):
-            return 1, capacity, 0
+            return _SP_RING, capacity, 0
         case FIFO(capacity, seconds):
-            return (2, capacity, 0) if seconds is None else (3, capacity, round(seconds * 1e9))
+            if seconds is None:
+                return _SP_FIFO, capacity, 0
+            return _SP_BOUNDED_FIFO, capacity, round(seconds * 1e9)
     raise TypeError(f"a queue is a samepage.Ring or a samepage.FIFO, not {queue!r}")

@@ -8,11 +8,11 @@ class Error(Exception):
 
 
 class InvalidError(Error, ValueError):
-    """A bad argument."""
+    """A bad argument, or one past a fixed limit. The same call can never succeed."""
 
 
 class InvalidKeyError(InvalidError):
-    """A key that breaks the grammar, or that its publisher cannot publish."""
+    """A key or key expression that breaks the grammar, or a key that its publisher cannot publish."""
 
 
 class TooLargeError(InvalidError):
@@ -40,7 +40,7 @@ class HeldLimitError(Error):
 
 
 class LimitError(Error):
-    """A stated limit, or a shortage of descriptors or memory."""
+    """A shortage that may pass, such as of descriptors or memory. The same call can be made again later."""
 
 
 class ClosedError(Error):
@@ -101,7 +101,7 @@ class EndError(Error):
     """How many publishers still match, or are still to come."""
 
 
-# In the order of sp_status.
+# In the order of sp_status, from SP_TIMEOUT on.
 _BY_STATUS: dict[int, type[Exception]] = dict(
     enumerate(
         [
@@ -133,10 +133,15 @@ _BY_STATUS: dict[int, type[Exception]] = dict(
 
 
 def from_status(status: int, message: str) -> Exception:
+    """Return the exception for a status of the C API. The native module calls this."""
     return _BY_STATUS[status](message)
 
 
 def from_end(message: str, key: str, source: int, cause: int, remaining: int) -> EndError:
+    """Return the exception for SP_END. The native module calls this."""
     end = EndError(message)
-    end.key, end.source, end.cause, end.remaining = key, source, Cause(cause), remaining
+    end.key = key
+    end.source = source
+    end.cause = Cause(cause)
+    end.remaining = remaining
     return end

@@ -9,6 +9,9 @@ Stream: TypeAlias = Any
 DEFAULT_STREAM = 1
 """CUDA's legacy default stream, as DLPack and the C API spell it."""
 
+UNSPECIFIED_STREAM = -1
+"""What a consumer passes to __dlpack__ if it will not say which stream it uses."""
+
 DLPACK_CPU, DLPACK_CUDA, DLPACK_MANAGED = 1, 2, 13
 
 

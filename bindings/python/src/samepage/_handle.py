@@ -19,7 +19,7 @@ class Handle:
 
     def __init__(self, handle: int, close: Callable[[int], None], owner: object = None) -> None:
         self._id = handle
-        self._owner = owner  # which must not be collected, and so closed, before this is
+        self._owner = owner  # keeps the owner from being collected, and so closed, before this is
         self._finalize = weakref.finalize(self, _close_quietly, close, handle)
 
     def close(self) -> None:
@@ -27,7 +27,7 @@ class Handle:
         self._finalize()
 
     def __reduce__(self) -> NoReturn:
-        # In another process its number would be nothing's, or something else's.
+        # In another process the handle would be stale, or would stand for something else.
         raise TypeError(f"a {type(self).__name__} cannot be copied or pickled; each process opens its own Session")
 
     def __enter__(self) -> Self:

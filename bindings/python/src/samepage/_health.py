@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 
 class Health(enum.IntEnum):
+    """An assessment of a capture clock."""
+
     HEALTHY = 0
     DEGRADED = 1
     UNHEALTHY = 2
@@ -26,6 +28,8 @@ class Reason(enum.IntEnum):
 
 
 class ClockHealth(NamedTuple):
+    """The latest report on a capture clock."""
+
     health: Health
     reason: Reason
     age: float

@@ -20,7 +20,7 @@ _NOT_RUN_YET = (types.CoroutineType, types.GeneratorType, types.AsyncGeneratorTy
 _DATA = (bytes, bytearray, str)
 
 
-def filled(target: T, fill: Callable[[T], object]) -> int | None:
+def run_fill(target: T, fill: Callable[[T], object]) -> int | None:
     """Have `fill` write to a view of a loan, and return the number of bytes that it reports, if any.
 
     A loan starts with an earlier message's bytes, so raise if the result shows that they are still there.
@@ -38,6 +38,7 @@ def filled(target: T, fill: Callable[[T], object]) -> int | None:
         raise NotFilledError(
             "the callback is a coroutine or a generator, so nothing was published; fill a loan instead"
         )
+    # A result may be a tuple, such as OpenCV's (success, frame) or recvfrom_into's (count, address).
     parts = result if isinstance(result, tuple) and result else (result,)
     numpy = sys.modules.get("numpy")  # a program that has not imported it has none of its values
     if parts[0] is False or (numpy and parts[0] is numpy.False_):
@@ -54,6 +55,7 @@ def filled(target: T, fill: Callable[[T], object]) -> int | None:
 
 
 def _is_elsewhere(array: object, target: object) -> bool:
+    """Report whether an array has elements, and none of them in the target's memory."""
     import numpy as np
 
     return np.size(np.asarray(array)) > 0 and not np.may_share_memory(np.asarray(array), np.asarray(target))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from . import _native
 from ._handle import Handle
-from ._loans import filled
+from ._loans import run_fill
 from ._native import Loan
 
 if TYPE_CHECKING:
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class PublisherStats(NamedTuple):
+    """A publisher's counts. `redelivered` and `dropped` are of the samples for groups."""
+
     published: int
     subscribers: int
     bytes_in_use: int
@@ -33,6 +35,7 @@ class BasePublisher(Handle):
         _native.wait_subscribers(self._id, count, timeout)
 
     def stats(self) -> PublisherStats:
+        """Return the publisher's counts."""
         return PublisherStats(*_native.publisher_stats(self._id))
 
     def end(self) -> None:
@@ -82,7 +85,7 @@ class Publisher(BasePublisher):
         The timeout applies to borrowing, and again to publishing.
         """
         with self.loan(size, timeout) as loan:
-            used = filled(loan.payload, fill)
+            used = run_fill(loan.payload, fill)
             return loan.publish(
                 used, key=key, encoding=encoding, attachment=attachment, priority=priority, timeout=timeout
             )

@@ -12,7 +12,7 @@ from . import _native
 from ._async import poll_when_readable
 from ._errors import ClosedError, DisconnectedError
 from ._handle import Handle
-from ._loans import as_loan, filled
+from ._loans import as_loan, run_fill
 from ._native import Loan, Sample
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ class Request(Handle):
     def write(self, size: int, fill: Callable[[memoryview], object]) -> None:
         """End the call with a reply that `fill` writes in place, as in Publisher.write."""
         with self.loan(size) as loan:
-            self.reply(loan, filled(loan.payload, fill))
+            self.reply(loan, run_fill(loan.payload, fill))
 
     def fail(self, message: str) -> None:
         """End the call with a HandlerError. Unlike `reply`, this does not wait for a caller that is behind."""
@@ -98,7 +98,7 @@ def _answering(request: Request) -> Iterator[None]:
                 request.fail(f"{type(error).__name__}: {error}")
 
 
-def _holds_up_other_work() -> bool:
+def _in_event_loop_or_signal_handler() -> bool:
     """Report whether the caller is in an event loop or a signal's handler."""
     import asyncio
     import inspect
@@ -121,7 +121,7 @@ class Server(Handle):
     def __init__(self, handle: int, session: Handle) -> None:
         super().__init__(handle, _native.server_close, session)
         self._serving_threads: list[int] = []
-        self._accepting = threading.local()
+        self._this_thread = threading.local()  # has `accepts` in each thread that has accepted a call
 
     def shutdown(self, timeout: float | None = None) -> None:
         """Take no more calls, wait until those that were accepted have been answered, and close.
@@ -130,8 +130,8 @@ class Server(Handle):
         TimeoutError. In a handler of a call or of a signal, or in a coroutine, a thread that
         accepts calls cannot wait for itself: the server then closes once it has answered.
         """
-        accepts = hasattr(self._accepting, "here")
-        if threading.get_ident() in self._serving_threads or (accepts and _holds_up_other_work()):
+        accepts = hasattr(self._this_thread, "accepts")
+        if threading.get_ident() in self._serving_threads or (accepts and _in_event_loop_or_signal_handler()):
             with contextlib.suppress(TimeoutError, ClosedError):
                 _native.server_shutdown(self._id, 0)
             return
@@ -140,6 +140,7 @@ class Server(Handle):
 
     @contextlib.contextmanager
     def _serving(self) -> Iterator[None]:
+        """Record that this thread runs handlers, for `shutdown`."""
         thread = threading.get_ident()
         self._serving_threads.append(thread)
         try:
@@ -149,7 +150,8 @@ class Server(Handle):
 
     def accept(self, timeout: float | None = None) -> Request:
         """Return the next call, or raise TimeoutError."""
-        if (request := self._accept(timeout)) is None:
+        request = self._accept(timeout)
+        if request is None:
             raise TimeoutError(f"no call came within {timeout} s")
         return request
 
@@ -161,7 +163,8 @@ class Server(Handle):
         """Answer calls in this thread until closed or shut down. What the handler returns or raises goes to the caller."""
         with self._serving(), contextlib.suppress(ClosedError):
             while True:
-                with _answering(request := self.accept()):
+                request = self.accept()
+                with _answering(request):
                     request.reply(handler(request))
 
     async def serve_async(self, handler: Callable[[Request], Awaitable[Buffer | None]]) -> None:
@@ -179,6 +182,6 @@ class Server(Handle):
                         tasks.create_task(answer(await self.accept_async()))
 
     def _accept(self, timeout: float | None) -> Request | None:
-        self._accepting.here = True
+        self._this_thread.accepts = True
         parts = _native.accept(self._id, timeout)
         return None if parts is None else Request(self, *parts)

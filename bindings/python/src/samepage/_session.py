@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 @functools.cache
 def _start_runtime() -> None:
+    """Load the library. That starts Go's runtime, which a fork does not copy, so it waits for the first session."""
     _native.load(os.path.join(os.path.dirname(_native.__file__), "libsamepage.so.1"))
 
 
@@ -100,9 +101,9 @@ class Session(Handle):
 
         Pinned and device memory belong to the GPU whose number is `device`.
         """
-        only = (0, 0, 0) if dtype is None else c_dtype(dtype)
+        admitted = (0, 0, 0) if dtype is None else c_dtype(dtype)
         handle = _native.tensor_publisher_open(
-            self._id, key, slot_bytes, slots, only, max_shape, clock, clock_health, int(memory), device
+            self._id, key, slot_bytes, slots, admitted, max_shape, clock, clock_health, int(memory), device
         )
         return TensorPublisher(handle, self, clock, Memory(memory), device)
 

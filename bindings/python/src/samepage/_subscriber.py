@@ -14,6 +14,8 @@ from ._native import Sample
 
 
 class SubscriberStats(NamedTuple):
+    """A subscriber's counts. `received`, `missed` and `waiting` add up to what has been published to it."""
+
     received: int
     missed: int
     waiting: int
@@ -31,7 +33,7 @@ class BaseSubscriber(Handle, Generic[S]):
         super().__init__(handle, _native.subscriber_close, session)
         self._receive = receive
         self._fd: int | None = None
-        self._cut_short: EndError | None = None  # the first publisher that closed without an end
+        self._closed_early: EndError | None = None  # the first publisher that closed without an end
 
     def recv(self, timeout: float | None = None) -> S:
         """Return the next sample, or raise TimeoutError."""
@@ -81,19 +83,19 @@ class BaseSubscriber(Handle, Generic[S]):
                 yield sample
 
     def _ends_loop(self, error: Exception) -> bool:
-        """Report whether a loop is over. One that lacks part of a publisher's stream must not seem complete."""
+        """Report whether a loop is over, or raise EndError if it has lacked part of a publisher's stream."""
         if not isinstance(error, EndError):
             return True
         if error.cause == Cause.CLOSED:
-            self._cut_short = self._cut_short or error
-        cut_short = None
+            self._closed_early = self._closed_early or error
+        closed_early = None
         if error.remaining == 0:
-            cut_short, self._cut_short = self._cut_short, None
+            closed_early, self._closed_early = self._closed_early, None
         if error.cause == Cause.DIED:
             raise error
-        if cut_short:
-            message = f'the publisher of "{cut_short.key}" closed without an end, and none remain'
-            raise from_end(message, cut_short.key, cut_short.source, cut_short.cause, 0)
+        if closed_early:
+            message = f'the publisher of "{closed_early.key}" closed without an end, and none remain'
+            raise from_end(message, closed_early.key, closed_early.source, closed_early.cause, 0)
         return error.remaining == 0
 
     def fileno(self) -> int:
@@ -104,6 +106,7 @@ class BaseSubscriber(Handle, Generic[S]):
         return self._fd
 
     def stats(self) -> SubscriberStats:
+        """Return the subscriber's counts."""
         return SubscriberStats(*_native.subscriber_stats(self._id)[:-1])
 
     def drain(self) -> None:
@@ -111,14 +114,15 @@ class BaseSubscriber(Handle, Generic[S]):
         _native.subscriber_drain(self._id)
 
 
-class _Jobs(Iterator[Sample]):
+class _JobIterator(Iterator[Sample]):
     """An iterator that gives each loop one of its own, which ends with it.
 
     One that outlived a loop would take a failed job for done when it was next used.
     """
 
     def __init__(self, start: Callable[[], Iterator[Sample]]) -> None:
-        self._start, self._jobs = start, start()
+        self._start = start
+        self._jobs = start()
 
     def __iter__(self) -> Iterator[Sample]:  # noqa: PYI034
         return self._start()
@@ -136,14 +140,16 @@ class Subscriber(_native.Poller, BaseSubscriber[Sample]):
         self._group = group
 
     def __iter__(self) -> Iterator[Sample]:
-        return _Jobs(super().__iter__) if self._group else super().__iter__()
+        return _JobIterator(super().__iter__) if self._group else super().__iter__()
 
     def stranded(self) -> int:
         """Return how many jobs this member has forfeited after their publisher had gone."""
         return _native.subscriber_stats(self._id)[-1]
 
     def add(self, key_expr: str) -> None:
+        """Subscribe to one more key expression."""
         _native.subscriber_add(self._id, key_expr)
 
     def remove(self, key_expr: str) -> None:
+        """Unsubscribe from a key expression. Samples that are waiting stay."""
         _native.subscriber_remove(self._id, key_expr)

@@ -23,7 +23,7 @@ _CODE_OF_KIND = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 
 
 class Flags(enum.IntFlag):
-    """The producer's verdict on a tensor's content."""
+    """The producer's assessment of a tensor's content."""
 
     NONE = 0
     INVALID = 1
@@ -31,7 +31,8 @@ class Flags(enum.IntFlag):
 
 
 def c_dtype(dtype: DTypeLike) -> _DType:
-    return _named_dtype(dtype) if isinstance(dtype, str) else _parse_dtype(dtype)
+    """Return the fields of an sp_dtype, for a type of NumPy's or PyTorch's, or the name of one."""
+    return _parse_dtype_cached(dtype) if isinstance(dtype, str) else _parse_dtype(dtype)
 
 
 def _parse_dtype(dtype: DTypeLike) -> _DType:
@@ -40,14 +41,14 @@ def _parse_dtype(dtype: DTypeLike) -> _DType:
     if type(dtype).__module__ == "torch":
         dtype = str(dtype).removeprefix("torch.")
     if isinstance(dtype, str) and dtype == "bfloat16":
-        return 4, 16, 1
+        return _CODE_NAMES.index("bfloat"), 16, 1
     d = np.dtype(dtype)
     if d.kind not in _CODE_OF_KIND or not d.isnative or d.char in "gG":
         raise InvalidError(f"DLPack has no element type like {d}")
     return _CODE_OF_KIND[d.kind], 8 * d.itemsize, 1
 
 
-_named_dtype = functools.lru_cache(_parse_dtype)
+_parse_dtype_cached = functools.lru_cache(_parse_dtype)
 
 H = TypeVar("H", _native.Sample, _native.Loan)
 
@@ -82,7 +83,7 @@ class Tensor(Generic[H]):
 
     @property
     def strides(self) -> tuple[int, ...]:
-        """In bytes."""
+        """The distance in bytes between neighbours along each axis."""
         return self._layout[2]
 
     @property
@@ -103,8 +104,10 @@ class Tensor(Generic[H]):
         else:
             self._before_host_view()
         dtype, shape, strides = self._layout
-        size = (dtype[1] * dtype[2] + 7) // 8
-        steps, device = [stride // size for stride in strides], -1 if self.device is None else self.device
+        _code, bits, lanes = dtype
+        element_bytes = (bits * lanes + 7) // 8
+        steps = [stride // element_bytes for stride in strides]
+        device = -1 if self.device is None else self.device
         return _native.exporter(self._holder, dtype, shape, steps, device).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:

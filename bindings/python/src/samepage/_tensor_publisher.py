@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._errors import InvalidError, NotFilledError
-from ._gpu import DEFAULT_STREAM, DLPACK_CPU, DLPACK_CUDA, DLPACK_MANAGED, Memory, Stream, c_stream
+from ._gpu import DEFAULT_STREAM, DLPACK_CPU, DLPACK_CUDA, DLPACK_MANAGED, UNSPECIFIED_STREAM, Memory, Stream, c_stream
 from ._handle import Handle
 from ._health import Health, Reason
-from ._loans import filled
+from ._loans import run_fill
 from ._publisher import BasePublisher
 from ._tensor import Flags, Tensor, c_dtype
 
@@ -35,15 +35,16 @@ class TensorLoan(Tensor[_native.Loan]):
         self.__array__()[index] = value
 
     def _before_stream_view(self, stream: int | None) -> None:
-        if stream == -1:  # publish must then be told
+        if stream == UNSPECIFIED_STREAM:  # publish must then be given one
             return
         handle = c_stream(DEFAULT_STREAM if stream is None else stream)
-        if (earlier := self._use(handle)) not in (0, handle):
-            self._use(earlier)
+        earlier = self._set_stream(handle)
+        if earlier not in (0, handle):
+            self._set_stream(earlier)
             raise BufferError("another CUDA stream is filling this loan; use that view, and make the streams wait")
 
-    def _use(self, stream: int) -> int:
-        """Note the stream on which the loan is committed, and return the one before or 0."""
+    def _set_stream(self, stream: int) -> int:
+        """Set the stream on which the loan is committed, and return the one before or 0."""
         self._has_stream = True
         return _native.exchange_stream(self._holder, stream)
 
@@ -67,13 +68,14 @@ class TensorLoan(Tensor[_native.Loan]):
         if stream is not None:
             if self.memory == Memory.HOST:
                 raise InvalidError("a loan of host memory takes no stream; synchronize it, or use pinned memory")
-            self._use(c_stream(stream))
+            self._set_stream(c_stream(stream))
         elif self.memory == Memory.DEVICE and not self._has_stream:
             raise InvalidError("no stream has been given this loan; fill it through from_dlpack, or pass stream=")
         clock = "" if capture_ns is None else self._clock
         return _native.tensor_emit(self._holder, clock, capture_ns or 0, frame_id, trace_id, int(flags), timeout)
 
     def discard(self) -> None:
+        """Give the slot back unpublished."""
         self._holder.discard()
 
 
@@ -82,7 +84,9 @@ class TensorPublisher(BasePublisher):
 
     def __init__(self, handle: int, session: Handle, clock: str, memory: Memory, device: int) -> None:
         super().__init__(handle, session)
-        self._clock, self._memory, self._device = clock, memory, device
+        self._clock = clock
+        self._memory = memory
+        self._device = device
 
     def loan(
         self, shape: Sequence[int], dtype: DTypeLike, *, strides: Sequence[int] = (), timeout: float | None = None
@@ -109,7 +113,7 @@ class TensorPublisher(BasePublisher):
         it returns False or (False, ...), another array, or a count of bytes that is not the array's.
         """
         with self.loan(shape, dtype, timeout=timeout) as loan:
-            count = filled(loan if self._memory == Memory.DEVICE else loan.__array__(), fill)
+            count = run_fill(loan if self._memory == Memory.DEVICE else loan.__array__(), fill)
             if count is not None and count != len(loan._holder):
                 raise NotFilledError(
                     f"the callback wrote {count} of {len(loan._holder)} bytes, so nothing was published"
