@@ -39,7 +39,8 @@ func unreserve(l Loan) {
 	if p := l.publisher(); p != nil {
 		p.gate.Enter()
 		p.out.Release(l.loan.Unreserve())
-		p.leaveFreed()
+		p.afterFree()
+		p.gate.Leave()
 	}
 }
 

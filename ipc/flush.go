@@ -18,32 +18,34 @@ func (p *Publisher) Flush(ctx context.Context) error { return p.flush(ctx, false
 // FlushGroups is [Publisher.Flush], but waits for groups alone.
 func (p *Publisher) FlushGroups(ctx context.Context) error { return p.flush(ctx, true) }
 
+// flush takes the gate, and waits for groups and perhaps for FIFOs.
 func (p *Publisher) flush(ctx context.Context, groupsOnly bool) (err error) {
 	if ctx == nil {
 		return errNilContext
 	}
 	p.gate.Enter()
 	defer p.gate.Leave()
+	flush := p.out.Flushes.Begin(groupsOnly)
+	defer p.out.Flushes.End(flush)
+
 	var (
-		debt = p.out.BeginFlush(groupsOnly)
-		left int
-		who  string
+		left    int
+		slowest string
 	)
-	defer p.out.EndFlush(debt)
-	done := func() bool {
-		err = p.sync(p.gate.AsUser())
-		p.tend(err)
-		left, who = p.out.Collect(debt)
+	look := func() (done bool) {
+		err = p.redelivery.catchUpAndStep(p.gate.AsUser())
+		left, slowest = p.out.Flushes.Update(flush)
 		return left == 0 || err != nil
 	}
-	if done() || mayWait(ctx) && p.waiter.SpinUntil(pollPause, done) {
-		return err
+	done := look()
+	if !done && mayWait(ctx) {
+		done = p.waiter.SpinUntil(pollPause, look)
 	}
-	if mayWait(ctx) {
-		p.sleepForRoom(ctx, func() (bool, time.Duration) { return done(), 0 })
+	if !done && mayWait(ctx) {
+		p.sleepForRoom(ctx, func() (bool, time.Duration) { return look(), 0 })
 	}
 	if left == 0 || err != nil {
 		return err
 	}
-	return gaveUp(ctx, fmt.Errorf("ipc: key %q: %d samples have not been released, most of them by %s", p.declaration.Key, left, who))
+	return gaveUp(ctx, fmt.Errorf("ipc: key %q: %d samples have not been released, most of them by %s", p.declaration.Key, left, slowest))
 }

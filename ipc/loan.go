@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 	"unsafe"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
@@ -12,6 +11,7 @@ import (
 	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/internal/tentative"
 	"github.com/samepage-ipc/samepage/ipc/internal/alias"
+	"github.com/samepage-ipc/samepage/ipc/internal/fanout"
 )
 
 // Loan is a piece of a publisher's pool, to be filled and then published or
@@ -19,14 +19,14 @@ import (
 // are stale.
 type Loan struct{ loan slab.Loan }
 
-// inner views loans as the pool's own, so that a batch needs no copying.
-func inner(loans []Loan) []slab.Loan {
+// slabLoans views loans as the pool's own, so that a batch needs no copying.
+func slabLoans(loans []Loan) []slab.Loan {
 	return unsafe.Slice((*slab.Loan)(unsafe.Pointer(unsafe.SliceData(loans))), len(loans))
 }
 
 var _ [unsafe.Sizeof(slab.Loan{})]byte = [unsafe.Sizeof(Loan{})]byte{}
 
-// publisher returns nil for the zero Loan.
+// publisher returns the publisher that made the loan, or nil for the zero Loan.
 func (l Loan) publisher() *Publisher {
 	if from := l.loan.Pool(); from != nil {
 		return from.Owner.(*Publisher)
@@ -53,17 +53,9 @@ func (l Loan) Discard() {
 	if p := l.publisher(); p != nil {
 		p.gate.Enter()
 		p.out.Discard(l.loan)
-		p.leaveFreed()
+		p.afterFree()
+		p.gate.Leave()
 	}
-}
-
-// leaveFreed leaves the gate after something that may have freed memory.
-func (p *Publisher) leaveFreed() {
-	if p.borrowers > 0 {
-		p.waiter.Notify()
-	}
-	p.out.Tidy()
-	p.gate.Leave()
 }
 
 // Loan returns size bytes of the pool. If the pool is short it takes back unread
@@ -77,36 +69,30 @@ func (p *Publisher) Loan(ctx context.Context, size int) (Loan, error) {
 		p.gate.EnterShared()
 	}
 	payloads := p.payloads
-	units := payloads.Units(size)
-	if !payloads.CanCut(size, units) || alias.Enabled {
-		if l, ok := p.out.Writer.TakePrepared(size); ok {
-			p.gate.Leave()
-			return Loan{l}, nil
+	if units := payloads.Units(size); payloads.CanCut(size, units) && !alias.Enabled {
+		l := payloads.Cut(size, units) // right after the last loan
+		if fault.Enabled {
+			fault.At("loan/cut")
 		}
-		return p.loan(ctx, size)
+		p.gate.Leave()
+		return Loan{l}, nil
 	}
-	l := payloads.Cut(size, units)
-	if fault.Enabled {
-		fault.At("loan/cut")
+	if l, ok := p.out.Writer.TakeLookahead(size); ok { // this spares a stream of large samples a call
+		p.gate.Leave()
+		return Loan{l}, nil
 	}
-	p.gate.Leave()
-	return Loan{l}, nil
-}
-
-// loan is the general path of Loan, and leaves the gate.
-func (p *Publisher) loan(ctx context.Context, size int) (Loan, error) {
-	l, err := p.borrow(ctx, size)
-	aliasLoans(Loan{l})
+	l, err := p.loanSlow(ctx, size)
+	if alias.Enabled {
+		giveOwnMapping(l)
+	}
 	p.gate.Leave()
 	return Loan{l}, err
 }
 
-// aliasLoans gives each loan a mapping of its own, under SAMEPAGE_CHECK.
-func aliasLoans(loans ...Loan) {
-	for i := 0; alias.Enabled && i < len(loans); i++ {
-		if l := loans[i].loan; !l.Stale() {
-			l.Relocate(alias.Of(l.Bytes()))
-		}
+// giveOwnMapping moves a loan to a mapping that goes when the loan ends, so that a later use of its bytes faults.
+func giveOwnMapping(l slab.Loan) {
+	if !l.Stale() {
+		l.Relocate(alias.Of(l.Bytes()))
 	}
 }
 
@@ -125,59 +111,66 @@ func (p *Publisher) LoanBatch(ctx context.Context, size int, into []Loan) (n int
 	}
 	p.gate.Enter()
 	defer p.gate.Leave()
-	p.payloads.PrepareBatch(size, len(into))
-	if n = p.payloads.CutAll(size, inner(into)); n == 0 {
-		if into[0].loan, err = p.borrow(ctx, size); err != nil {
+	loans := slabLoans(into)
+	p.payloads.PrepareBatch(size, len(loans))
+	n = p.payloads.CutAll(size, loans)
+	if n == 0 {
+		loans[0], err = p.loanSlow(ctx, size)
+		if err != nil {
 			return 0, err
 		}
 		n = 1
 	}
-	n += p.out.Lender.LoanMore(size, inner(into)[n:])
-	aliasLoans(into[:n]...)
+	n += p.out.Lender.LoanMore(size, loans[n:])
+	if alias.Enabled {
+		for _, l := range loans[:n] {
+			giveOwnMapping(l)
+		}
+	}
 	return n, nil
 }
 
-func (p *Publisher) borrow(ctx context.Context, size int) (slab.Loan, error) {
-	if l, ok := p.out.Writer.TakePrepared(size); ok {
+// loanSlow makes a loan that cannot be cut right after the last one. It evicts only once it has caught up, and then waits.
+func (p *Publisher) loanSlow(ctx context.Context, size int) (slab.Loan, error) {
+	if l, ok := p.out.Writer.TakeLookahead(size); ok {
 		return l, nil
 	}
 	l, err := p.out.Lender.Loan(size, false)
 	if !l.Stale() {
 		return l, nil
 	}
+	mayEvict := ctx != tentative.Spare
 	ok, err := p.awaitMemory(ctx, func() (bool, error) {
-		l, err = p.out.Lender.Loan(size, ctx != tentative.Spare)
+		l, err = p.out.Lender.Loan(size, mayEvict)
 		return !l.Stale(), err
 	})
 	if !ok && err == nil {
-		err = gaveUp(ctx, p.out.Lender.Exhausted(size))
+		err = gaveUp(ctx, p.out.Shortages.PayloadError(size))
 	}
-	p.countRefusal(ctx, err)
+	p.countIfExhausted(ctx, err)
 	return l, err
 }
 
-// countRefusal follows a call's failure to get memory.
-func (p *Publisher) countRefusal(ctx context.Context, err error) {
-	if errors.Is(err, ErrExhausted) && !tentative.Is(ctx) {
-		p.out.Lender.CountRefusal()
+// storeEnvelope is loanSlow for a sample's envelope, which it also fills. The caller releases it.
+func (p *Publisher) storeEnvelope(ctx context.Context, topic *fanout.Topic, attachment []byte) (slab.Buffer, error) {
+	b, err := p.out.Lender.Envelope(topic, attachment, false)
+	if b.Valid() {
+		return b, nil
 	}
+	ok, err := p.awaitMemory(ctx, func() (bool, error) {
+		b, err = p.out.Lender.Envelope(topic, attachment, true)
+		return b.Valid(), err
+	})
+	if !ok && err == nil {
+		err = gaveUp(ctx, p.out.Shortages.EnvelopeError())
+	}
+	p.countIfExhausted(ctx, err)
+	return b, err
 }
 
-// awaitMemory calls try until it succeeds or fails, or the context ends.
-func (p *Publisher) awaitMemory(ctx context.Context, try func() (bool, error)) (ok bool, err error) {
-	done := func() bool {
-		_ = p.sync(p.gate.AsUser()) // a subscriber that has closed frees its queue, which spares an eviction
-		ok, err = try()
-		return ok || err != nil
+// countIfExhausted counts a call that has failed for want of memory, unless that costs its caller nothing.
+func (p *Publisher) countIfExhausted(ctx context.Context, err error) {
+	if errors.Is(err, ErrExhausted) && !tentative.Is(ctx) {
+		p.out.Shortages.CountExhausted()
 	}
-	if done() || !mayWait(ctx) || p.waiter.SpinUntil(pollPause, done) {
-		return ok, err
-	}
-	p.borrowers++
-	if fault.Enabled {
-		fault.At("loan/waiting")
-	}
-	p.sleepForRoom(ctx, func() (bool, time.Duration) { return done(), 0 })
-	p.borrowers--
-	return ok, err
 }

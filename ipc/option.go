@@ -50,14 +50,15 @@ type request struct {
 	attachment []byte
 }
 
-// parse checks all but the key. It clones any text that goes into an error, and returns
-// a copy, so that callers' keys and attachments can stay on their stacks.
+// parse adds options to a request, and checks all but the key. It clones any text that goes into an
+// error, and returns a copy, so that callers' keys and attachments can stay on their stacks.
 func parse(r request, opts []Option) (request, error) {
 	for i := range opts {
 		switch o := &opts[i]; o.kind {
 		case keyOption:
 			if r.hasKey && r.label.Key != o.text {
-				return r, fmt.Errorf("%w: a sample has one key, not both %q and %q", ErrInvalidKey, strings.Clone(r.label.Key), strings.Clone(o.text))
+				return r, fmt.Errorf("%w: a sample has one key, not both %q and %q",
+					ErrInvalidKey, strings.Clone(r.label.Key), strings.Clone(o.text))
 			}
 			r.label.Key, r.hasKey = o.text, true
 		case priorityOption:
@@ -80,35 +81,44 @@ func parse(r request, opts []Option) (request, error) {
 	return r, nil
 }
 
-// topicOf returns a request's topic. Its key is checked only the first time.
+// topicOf returns a request's topic. A key is checked only the first time that it is used.
 func (p *Publisher) topicOf(r *request) (*fanout.Topic, error) {
-	if r.label.Key == "" && (r.hasKey || p.wildcard) {
-		return nil, p.checkKey(r.label.Key, r.hasKey)
+	if r.label.Key == "" && (r.hasKey || p.wildcard) { // the dictionary would take that for the publisher's own key
+		return nil, p.keys.check(r)
 	}
 	if topic := p.out.Topics.Find(&r.label); topic != nil {
 		return topic, nil
 	}
-	if err := p.checkKey(r.label.Key, r.hasKey); err != nil {
+	if err := p.keys.check(r); err != nil {
 		return nil, err
 	}
-	if p.out.Closed() {
+	if p.out.Stopped() {
 		return nil, p.out.ClosedError()
 	}
 	return p.out.Topics.Add(&r.label), nil
 }
 
-func (p *Publisher) checkKey(key string, given bool) error {
-	if !given {
-		if p.wildcard {
-			return fmt.Errorf("%w %q: it has wildcards, so each publish needs WithKey", ErrInvalidKey, p.declaration.Key)
+// keyChecker knows which keys a publisher may publish.
+type keyChecker struct {
+	expr    string // the publisher's
+	matcher keyexpr.Matcher
+	anyKey  bool // it is the publisher behind Session.Put
+}
+
+// check returns why a request's key, or its lack of one, will not do.
+func (c *keyChecker) check(r *request) error {
+	if !r.hasKey {
+		if !keyexpr.IsConcrete(c.expr) {
+			return fmt.Errorf("%w %q: it has wildcards, so each publish needs WithKey", ErrInvalidKey, c.expr)
 		}
 		return nil
 	}
+	key := r.label.Key
 	if err := keyexpr.ValidateKey(key); err != nil {
 		return err
 	}
-	if !p.declaration.AnyKey && !p.matcher.Matches(key) {
-		return fmt.Errorf("%w %q: the publisher of %q cannot publish it", ErrInvalidKey, strings.Clone(key), p.declaration.Key)
+	if !c.anyKey && !c.matcher.Matches(key) {
+		return fmt.Errorf("%w %q: the publisher of %q cannot publish it", ErrInvalidKey, strings.Clone(key), c.expr)
 	}
 	return nil
 }

@@ -6,7 +6,8 @@ import (
 	"github.com/samepage-ipc/samepage/internal/spin"
 )
 
-// letDrain follows a publish that has left a long FIFO nearly full, where a pause delays no sample.
+// letDrain pauses, outside the gate, after a publish has left a long FIFO nearly full. That delays no
+// sample, and keeps the publisher off the cache lines that the subscriber is working in. A Try call never pauses.
 func (p *Publisher) letDrain(ctx context.Context, capacity int) {
 	if !isTry(ctx) {
 		p.gate.Leave()

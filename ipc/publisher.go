@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/gate"
@@ -22,29 +21,32 @@ import (
 	"github.com/samepage-ipc/samepage/shm"
 )
 
+// A Publisher's exported methods take its gate, call package fanout, which never blocks, and wait when
+// that cannot go on. The other methods run within the gate, unless they take it themselves. Those that
+// wait or catch up leave the gate meanwhile, and are within it again when they return.
+
 // Publisher sends samples to every subscriber that matches its key.
 type Publisher struct {
-	gate   gate.Gate
-	waiter *wake.Waiter
-	// Within the gate.
-	out       *fanout.Fanout
-	seen      uint64 // the session's generation at the last look
-	borrowers int    // goroutines that wait for memory
-	tending   bool   // a goroutine sees to redeliveries
-	aging     aging
+	// The fast paths read these. The gate guards what they point to, and the counters.
+	gate          gate.Gate
+	waiter        *wake.Waiter
+	out           *fanout.Fanout
+	seen          uint64     // the session's generation at the last catchUp
+	payloads      *slab.Pool // the fanout's
+	memoryWaiters int        // goroutines that sleep until a loan or an envelope fits
 
+	// These never change.
+	wildcard    bool
+	countsGroup bool
 	session     *Session
 	publication *discovery.Publication
-	payloads    *slab.Pool // tells its loans from others
 	declaration domain.Declaration
 	encoding    string
-	wildcard    bool
-	matcher     keyexpr.Matcher
+	keys        keyChecker
 
-	countsGroup bool
-	onDrop      func(Drop)
-	callbacks   callbacks
-	unreported  atomic.Uint64 // for the next Drop's More
+	decay      decayTimer
+	redelivery redeliveryLoop
+	drops      dropReporter
 }
 
 // PublisherStats is a publisher's counts.
@@ -67,15 +69,15 @@ func (s *Session) DeclarePublisher(key string, cfg PublisherConfig) (*Publisher,
 	return s.declarePublisher(key, cfg, false)
 }
 
-// declarePublisher takes a canonical key. With anyKey set, the publisher is the one behind Session.Put.
+// declarePublisher declares a publisher of a canonical key. With anyKey, it is the one behind Session.Put.
 func (s *Session) declarePublisher(key string, cfg PublisherConfig, anyKey bool) (*Publisher, error) {
 	p := &Publisher{
+		wildcard:    !keyexpr.IsConcrete(key),
+		countsGroup: cfg.CountGroup != "",
 		session:     s,
 		encoding:    cfg.Encoding,
-		wildcard:    !keyexpr.IsConcrete(key),
-		matcher:     keyexpr.Compile(key),
-		countsGroup: cfg.CountGroup != "",
-		onDrop:      cfg.OnDrop,
+		keys:        keyChecker{expr: key, matcher: keyexpr.Compile(key), anyKey: anyKey},
+		drops:       dropReporter{onDrop: cfg.OnDrop, logger: s.config.Logger},
 	}
 	if cfg.Exclusive {
 		p.gate.MakeExclusive()
@@ -93,40 +95,56 @@ func (s *Session) declarePublisher(key string, cfg PublisherConfig, anyKey bool)
 func (p *Publisher) publicationConfig(key string, cfg *PublisherConfig, anyKey bool) discovery.PublicationConfig {
 	return discovery.PublicationConfig{
 		Declaration: domain.Declaration{
-			Key:      key,
-			Endpoint: domain.Endpoint{Role: domain.Publisher, Locality: domain.Locality(cfg.Destination), AnyKey: anyKey, Group: cfg.RequireGroup},
+			Key: key,
+			Endpoint: domain.Endpoint{
+				Role:     domain.Publisher,
+				Locality: domain.Locality(cfg.Destination),
+				AnyKey:   anyKey,
+				Group:    cfg.RequireGroup,
+			},
 		},
 		Fanout: fanout.Config{
-			Owner:        p,
-			Key:          key,
-			Wildcard:     p.wildcard,
-			Lazy:         anyKey,
-			PoolBytes:    cmp.Or(cfg.PoolBytes, defaultPoolBytes),
-			Slots:        cfg.Slots,
-			SlotBytes:    cfg.SlotBytes,
-			Untouched:    cfg.deviceOptions().Untouched,
-			History:      cfg.History,
-			Timestamps:   cfg.Timestamps,
-			RequireGroup: cfg.RequireGroup,
-			CountGroup:   cfg.CountGroup,
-			MaxDeaths:    cmp.Or(cfg.MaxDeaths, defaultMaxDeaths),
-			EveryDrop:    cfg.OnDrop != nil,
-			Grown:        p.beginAging,
-			Restless:     p.wakeTender,
-			Dropped:      p.reportDrops,
+			Owner:           p,
+			Key:             key,
+			Wildcard:        p.wildcard,
+			Lazy:            anyKey,
+			PoolBytes:       cmp.Or(cfg.PoolBytes, defaultPoolBytes),
+			Slots:           cfg.Slots,
+			SlotBytes:       cfg.SlotBytes,
+			Untouched:       cfg.deviceOptions().Untouched,
+			History:         cfg.History,
+			Timestamps:      cfg.Timestamps,
+			RequireGroup:    cfg.RequireGroup,
+			CountGroup:      cfg.CountGroup,
+			MaxDeaths:       cmp.Or(cfg.MaxDeaths, defaultMaxDeaths),
+			ReportEveryDrop: cfg.OnDrop != nil,
+			StartDecay:      p.decay.start,
+			StartRedelivery: p.redelivery.start,
+			OnDrops:         p.drops.report,
 		},
 		Encoding: cfg.Encoding,
 		Files:    slices.Clone(cfg.deviceOptions().Files),
 		Gate:     &p.gate,
-		Created: func(publication *discovery.Publication) {
-			p.publication = publication
-			p.declaration = publication.Declaration
-			p.waiter = publication.Waiter
-			p.out = publication.Fanout
-			p.payloads = p.out.Payloads()
-		},
-		Closed: p.onClosed,
-		Counts: p.counts,
+		Created:  p.onCreated,
+		Closed:   p.onClosed,
+		Counts:   p.counts,
+	}
+}
+
+// onCreated completes the publisher, before peers can find it.
+func (p *Publisher) onCreated(publication *discovery.Publication) {
+	p.publication = publication
+	p.declaration = publication.Declaration
+	p.waiter = publication.Waiter
+	p.out = publication.Fanout
+	p.payloads = p.out.Payloads()
+	p.decay = decayTimer{gate: &p.gate, waiter: p.waiter, out: p.out, catchUp: p.catchUp}
+	p.redelivery = redeliveryLoop{
+		gate:        &p.gate,
+		waiter:      p.waiter,
+		node:        p.session.node,
+		redeliverer: &p.out.Redeliverer,
+		catchUp:     p.catchUp,
 	}
 }
 
@@ -136,9 +154,10 @@ func (p *Publisher) Key() string { return p.declaration.Key }
 // Source returns what [Sample.Source] gives for this publisher's samples.
 func (p *Publisher) Source() Source { return Source(p.declaration.ID) }
 
-// sync acts on news and flags until there are none. It may leave the gate.
-func (p *Publisher) sync(lock sync.Locker) (err error) {
-	for p.waiter.Behind(p.seen) && !p.out.Closed() && err == nil {
+// catchUp acts on new declarations and on subscribers' flags, until there are none left. It fails if the
+// declarations cannot be read, or the publisher has closed. The lock is the gate, as the caller took it.
+func (p *Publisher) catchUp(lock sync.Locker) (err error) {
+	for p.waiter.Behind(p.seen) && !p.out.Stopped() && err == nil {
 		if p.waiter.Generation() != p.seen {
 			generation, failures := p.session.node.CatchUp(p.waiter, lock)
 			err = failures.Reading
@@ -146,13 +165,13 @@ func (p *Publisher) sync(lock sync.Locker) (err error) {
 				p.seen = generation
 			}
 		}
-		if p.waiter.TakeFlags() != 0 {
+		if flags := p.waiter.TakeFlags(); flags != 0 {
 			p.out.Links.Review()
 			p.out.Backlog.Advance()
-			p.ageIfDue()
+			p.decay.stepIfDue()
 		}
 	}
-	if p.out.Closed() {
+	if p.out.Stopped() {
 		return p.out.ClosedError()
 	}
 	return err
@@ -162,8 +181,8 @@ func (p *Publisher) sync(lock sync.Locker) (err error) {
 func (p *Publisher) HasSubscribers() bool {
 	p.gate.Enter()
 	defer p.gate.Leave()
-	_ = p.sync(p.gate.AsUser()) // the count is still the best that is known
-	return p.out.Router.Subscribers() > 0
+	_ = p.catchUp(p.gate.AsUser()) // the count is still the best that is known
+	return p.out.Targets.Count() > 0
 }
 
 // WaitSubscribers waits until at least n subscribers match.
@@ -176,11 +195,13 @@ func (p *Publisher) WaitSubscribers(ctx context.Context, n int) (err error) {
 	}
 	p.gate.Enter()
 	defer p.gate.Leave()
-	if cause := p.waiter.SleepUntil(ctx, p.gate.AsUser(), func() {}, func() (bool, time.Time) {
-		err = p.sync(p.gate.AsUser())
-		return err != nil || p.out.Router.Subscribers() >= n, time.Time{}
-	}); cause != nil {
-		return fmt.Errorf("ipc: key %q has %d of %d subscribers: %w", p.declaration.Key, p.out.Router.Subscribers(), n, cause)
+	arm := func() {} // a new subscriber wakes the session unasked
+	look := func() (done bool, again time.Time) {
+		err = p.catchUp(p.gate.AsUser())
+		return err != nil || p.out.Targets.Count() >= n, time.Time{}
+	}
+	if cause := p.waiter.SleepUntil(ctx, p.gate.AsUser(), arm, look); cause != nil {
+		return fmt.Errorf("ipc: key %q has %d of %d subscribers: %w", p.declaration.Key, p.out.Targets.Count(), n, cause)
 	}
 	return err
 }
@@ -190,10 +211,42 @@ func (p *Publisher) Stats() PublisherStats {
 	p.session.node.Poll()
 	p.gate.Lock()
 	defer p.gate.Unlock()
-	p.tend(p.sync(&p.gate)) // after a failure the counts are still the best that is known
-	stats := PublisherStats{Published: p.out.Published(), Subscribers: p.out.Router.Subscribers(), BytesInUse: p.out.BytesInUse()}
-	stats.Redelivered, stats.Dropped = p.out.Groups.Counts()
-	return stats
+	_ = p.redelivery.catchUpAndStep(&p.gate) // the counts are still the best that is known
+	return PublisherStats{
+		Published:   p.out.Published(),
+		Subscribers: p.out.Targets.Count(),
+		BytesInUse:  p.out.BytesInUse(),
+		Redelivered: p.out.Redelivered(),
+		Dropped:     p.out.Dropped(),
+	}
+}
+
+// Unattended returns how many samples a publisher of one key has published while a group
+// that once had members had none. With RequireGroup they would have waited.
+func (p *Publisher) Unattended() uint64 {
+	p.gate.Lock()
+	defer p.gate.Unlock()
+	return p.out.Groups.Unattended()
+}
+
+// counts returns what an inspector is told, unless the publisher has closed. It takes the gate.
+func (p *Publisher) counts() (counts inspect.PublisherCounts, open bool) {
+	p.gate.Lock()
+	if p.out.Stopped() {
+		p.gate.Unlock()
+		return counts, false
+	}
+	counts = p.out.Report()
+	counts.Encoding = p.encoding
+	counts.AwaitingMemory = p.memoryWaiters
+	file := p.out.File()
+	p.gate.Unlock()
+
+	info, err := file.Stat() // fails once the publisher has closed
+	if err == nil {
+		counts.Pool.Resident = shm.Resident(info)
+	}
+	return counts, err == nil
 }
 
 // End closes the publisher and marks the end of its stream, which subscribers
@@ -206,8 +259,9 @@ func (p *Publisher) End() error { return p.close(link.Ended) }
 // returns after the last call of OnDrop, unless it is itself called from an OnDrop or a logger.
 func (p *Publisher) Close() error { return p.close(link.Closed) }
 
+// close closes the publisher and leaves its links in a state. It runs outside the gate.
 func (p *Publisher) close(state link.State) error {
-	defer p.callbacks.wait() // with no lock held
+	defer p.drops.callbacks.wait() // with no lock held
 	wasOpen, err := p.publication.Close(state)
 	if !wasOpen && state == link.Ended {
 		return p.out.ClosedError()
@@ -215,41 +269,11 @@ func (p *Publisher) close(state link.State) error {
 	return err
 }
 
-// onClosed ends the publisher's background work as it closes. It runs within the gate.
+// onClosed ends the publisher's background work as it closes, by itself or with its session.
 func (p *Publisher) onClosed(unfinishedJobs int) {
-	p.reportUnfinished(unfinishedJobs)
-	if p.aging.timer != nil {
-		p.aging.timer.Stop()
-	}
-	if finished := p.callbacks.finished(); finished != nil {
+	p.drops.reportUnfinished(p.declaration.Key, unfinishedJobs)
+	p.decay.stop()
+	if finished := p.drops.callbacks.finished(); finished != nil {
 		p.session.closedPublishers.add(func() { <-finished })
 	}
-}
-
-// counts returns what an inspector is told, unless the publisher has closed.
-func (p *Publisher) counts() (counts inspect.PublisherCounts, open bool) {
-	p.gate.Lock()
-	if p.out.Closed() {
-		p.gate.Unlock()
-		return counts, false
-	}
-	counts = p.out.Report()
-	counts.Encoding = p.encoding
-	counts.AwaitingMemory = p.borrowers
-	file := p.out.File()
-	p.gate.Unlock()
-
-	info, err := file.Stat() // fails once the publisher has closed
-	if err == nil {
-		counts.Pool.Resident = shm.Resident(info)
-	}
-	return counts, err == nil
-}
-
-// pollPause keeps a spinning publisher off the cache lines that its subscriber has to write, so that room comes in batches.
-const pollPause = 300 * time.Nanosecond
-
-// sleepForRoom sleeps until look reports done or the context ends. Subscribers wake it as they take or release.
-func (p *Publisher) sleepForRoom(ctx context.Context, look func() (done bool, within time.Duration)) {
-	p.waiter.SleepRechecking(ctx, p.gate.AsUser(), p.out.Links.Arm, look)
 }

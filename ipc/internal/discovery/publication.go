@@ -81,9 +81,9 @@ func (n *Node) newPublication(config PublicationConfig) (p *Publication, err err
 	inside := config.Fanout
 	inside.Source = p.Declaration.ID
 	inside.Connect = p.connect
-	inside.Refused = p.retryLinksLater
-	inside.Search = p.startHistorySearch
-	inside.CutOff = func(who string) {
+	inside.StartLinkRetries = p.retryLinksLater
+	inside.StartSearches = p.startHistorySearch
+	inside.OnCutOff = func(who string) {
 		n.config.Warn("ipc: cut off a subscriber that corrupted its link", "key", p.Declaration.Key, "subscriber", who)
 	}
 	p.Fanout, err = fanout.New(inside)
@@ -115,9 +115,9 @@ func (p *Publication) apply(changes []domain.Change) {
 	}
 	p.node.publications.shedRings()
 	p.Waiter.Update(func() {
-		p.Fanout.Router.Apply(changes)
+		p.Fanout.Targets.Apply(changes)
 		p.Fanout.Backlog.Advance()
-		if p.Fanout.Router.Unlinked() {
+		if p.Fanout.Targets.MissingLinks() {
 			p.retryLinksLater()
 		}
 	})
@@ -133,13 +133,12 @@ func (p *Publication) retryLinksLater() {
 // A publish would try too, but history must not have to wait for one.
 func (p *Publication) retryLinks(hasRingRoom bool) (err error) {
 	p.Waiter.Update(func() {
-		router := &p.Fanout.Router
-		err = router.Link()
-		router.RetryRefused(hasRingRoom)
-		if who, cause := router.Refusal(); cause != nil && err == nil {
+		err = p.Fanout.Targets.MakeLinks()
+		p.Fanout.UnlinkedRings.Retry(hasRingRoom)
+		if who, cause := p.Fanout.UnlinkedRings.FirstFailure(); cause != nil && err == nil {
 			err = fmt.Errorf("%s misses what is published on %q: %w", who, p.Declaration.Key, cause)
 		}
-		if router.Unlinked() {
+		if p.Fanout.Targets.MissingLinks() {
 			p.retryLinksLater()
 		}
 	})
@@ -152,22 +151,22 @@ func (p *Publication) startHistorySearch() {
 	p.node.Go(func() {
 		for {
 			var search *fanout.Search
-			p.Waiter.Update(func() { search = p.Fanout.Router.NextSearch() })
+			p.Waiter.Update(func() { search = p.Fanout.Searches.Next() })
 			if search == nil {
 				return
 			}
 			found := search.Run()
-			p.Waiter.Update(func() { p.Fanout.Router.EndSearch(search, found) })
+			p.Waiter.Update(func() { p.Fanout.Searches.Finish(search, found) })
 		}
 	})
 }
 
 // connect makes a link and sends it to a subscriber. It runs within the gate, and needs no other lock.
-func (p *Publication) connect(t *fanout.Target, l *fanout.Link, geometry link.LaneConfig) (*link.Sender, error) {
+func (p *Publication) connect(t *fanout.Target, l *fanout.Link, lanes link.LaneConfig) (*link.Sender, error) {
 	var sender *link.Sender
 	to, err := t.Address()
 	if err == nil {
-		sender, err = p.sendLink(t, l, to, geometry)
+		sender, err = p.sendLink(t, l, to, lanes)
 		if err != nil {
 			_ = to.Control.Close()
 		}
@@ -179,7 +178,7 @@ func (p *Publication) connect(t *fanout.Target, l *fanout.Link, geometry link.La
 	return sender, err
 }
 
-func (p *Publication) sendLink(t *fanout.Target, l *fanout.Link, to link.Address, geometry link.LaneConfig) (sender *link.Sender, err error) {
+func (p *Publication) sendLink(t *fanout.Target, l *fanout.Link, to link.Address, lanes link.LaneConfig) (sender *link.Sender, err error) {
 	if err := p.checkRoom(t, &to); err != nil {
 		if t.Peer.Dead() { // its control block only says how things were at its end
 			return nil, errs.ErrGone
@@ -201,14 +200,14 @@ func (p *Publication) sendLink(t *fanout.Target, l *fanout.Link, to link.Address
 	}
 	fault.At("link/connected")
 
-	hello := p.hello(t, geometry)
-	pool, err := p.Fanout.Offer(&hello)
+	hello := p.hello(t, lanes)
+	pool, err := p.Fanout.SharePool(&hello)
 	if err != nil {
 		return nil, err
 	}
 	defer pool.Close() //nolint:errcheck // read-only
 	onEvent := func(hangup bool) {
-		p.Waiter.Update(func() { p.Fanout.Links.Heard(l, hangup) })
+		p.Waiter.Update(func() { p.Fanout.Links.HandleEvent(l, hangup) })
 	}
 	if err := p.node.poller.Watch(to.Conn, onEvent); err != nil {
 		return nil, err
@@ -216,7 +215,7 @@ func (p *Publication) sendLink(t *fanout.Target, l *fanout.Link, to link.Address
 	return link.Connect(to, hello, pool, p.node.control, p.config.Files...)
 }
 
-func (p *Publication) hello(t *fanout.Target, geometry link.LaneConfig) link.Hello {
+func (p *Publication) hello(t *fanout.Target, lanes link.LaneConfig) link.Hello {
 	return link.Hello{
 		Subscriber:  t.ID,
 		Source:      p.Declaration.ID,
@@ -225,7 +224,7 @@ func (p *Publication) hello(t *fanout.Target, geometry link.LaneConfig) link.Hel
 		Key:         p.Declaration.Key,
 		AnyKey:      p.Declaration.AnyKey,
 		Encoding:    []byte(p.config.Encoding),
-		Lanes:       geometry,
+		Lanes:       lanes,
 		DeviceFiles: len(p.config.Files),
 	}
 }
@@ -236,14 +235,14 @@ func (p *Publication) checkRoom(t *fanout.Target, to *link.Address) error {
 	if t.Queue != link.Ring {
 		return to.CheckResources()
 	}
-	mayWait := socket.Backlog
+	maxPending := socket.Backlog
 	if waiting, _ := to.Control.RingLinks(); waiting > 0 && !t.Peer.Local {
-		mayWait = p.Fanout.Router.MayWait()
-		if !t.Refused() {
-			to.AwaitAccepts(mayWait)
+		maxPending = p.Fanout.Targets.MaxPendingLinks()
+		if !t.IsUnlinkedRing() {
+			to.AwaitAccepts(maxPending)
 		}
 	}
-	return to.CheckRingResources(mayWait)
+	return to.CheckRingResources(maxPending)
 }
 
 // Close closes the publisher and leaves its links in a state, Ended or Closed. It reports
@@ -274,8 +273,8 @@ func (n *Node) closePublications(publications []*Publication, state link.State) 
 	for _, p := range publications {
 		n.publications.remove(p)
 		p.Waiter.Update(func() {
-			err = cmp.Or(err, p.Fanout.Router.Link())
-			p.Fanout.Router.RetryRefused(true)
+			err = cmp.Or(err, p.Fanout.Targets.MakeLinks())
+			p.Fanout.UnlinkedRings.Retry(true)
 			fault.At("end/last-links-made")
 			p.config.Closed(p.Fanout.Close(state))
 			p.Waiter.Detach()

@@ -57,7 +57,7 @@ func (ps *publications) distribute(changes []domain.Change) {
 func (ps *publications) retractLapsed(peer *domain.Peer) {
 	for _, p := range ps.byID {
 		var lapsed []domain.Change
-		p.Waiter.Update(func() { lapsed = p.Fanout.Router.Lapsed(peer) })
+		p.Waiter.Update(func() { lapsed = p.Fanout.Targets.MissedRetractions(peer) })
 		p.apply(lapsed)
 	}
 }
@@ -94,7 +94,7 @@ func (ps *publications) shedRings() {
 		ps.hasRingLinks.Store(false) // until some publisher turns out to have had one
 		for _, p := range ps.byID {
 			var shed bool
-			p.Waiter.Update(func() { shed = p.Fanout.Router.ShedRing() })
+			p.Waiter.Update(func() { shed = p.Fanout.UnlinkedRings.ShedLink() })
 			if !shed {
 				continue
 			}

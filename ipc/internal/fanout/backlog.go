@@ -9,63 +9,58 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/clock"
 	"github.com/samepage-ipc/samepage/internal/fault"
-	"github.com/samepage-ipc/samepage/internal/leader"
 	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
-// maxStrikes is the number of misses in a row after which a lane of bounded
-// patience is no longer waited for.
-const maxStrikes = 10
+// maxMisses is the number of misses in a row after which a lane that blocks for a bounded time
+// is not waited for, until its subscriber takes a sample.
+const maxMisses = 10
 
-// Backlog is the samples that some lane could not take at once. They queue for each
-// lane in order of sequence, and any caller of Advance moves them all.
+// Backlog is the samples that some recipient could not take at once. Each recipient gets them in order
+// of sequence, so concurrent publishes never pass each other, and a full lane holds up only the samples
+// that need it. Any caller of Advance moves them all.
 type Backlog struct {
-	f       *Fanout
-	pending []*Delivery // in order of sequence
-	spare   []*Delivery
-	wasted  uint64 // numbers of failed publishes that could not be taken back
+	pending       []*Delivery // in order of sequence
+	spare         []*Delivery
+	lostSequences uint64 // of failed publishes, that could not be given out again
+
+	config        *Config
+	store         *sampleStore
+	writer        *Writer
+	links         *Links
+	unlinkedRings *UnlinkedRings
+	history       *history
+	balancer      *balancer
+	redeliverer   *Redeliverer
+	drops         *dropLog
 }
 
-// Delivery is a sample in the backlog.
-type Delivery struct {
-	Outcome
-	Done bool
-	Full *Link // for want of whose room it was Refused
-	// Caller is the goroutine that waits for the delivery. It is woken when Done becomes true.
-	Caller leader.Follower
-
-	sample *sample
-	began  int64
-	stops  []stop
-	// These are applied at the end, since a publish that fails misses nobody.
-	missed  []*Link
-	refused []*Target
-}
-
-// stop is a lane that a delivery waits for.
-type stop struct {
-	queue   *Lane // where it waits its turn: the lane itself, or a group's seat
-	lane    *Lane // for a group, that of the member last chosen, if any
-	offered bool  // it lies in a rendezvous
-}
-
-// Begin starts to publish a loan, which must be live.
+// Begin numbers the sample of a live loan, and gives it to the recipients that have room. The caller then
+// calls Advance until the delivery is Done, or else Abandon, and finally End.
 func (b *Backlog) Begin(l slab.Loan, m *Message) *Delivery {
-	b.f.Writer.closeRun()
+	b.writer.closeRun()
 	if len(b.spare) == 0 {
 		b.spare = append(b.spare, new(Delivery))
 	}
 	d := b.spare[len(b.spare)-1]
 	b.spare = b.spare[:len(b.spare)-1]
-	var about sample
-	b.f.Writer.number(&about, l, m)
-	d.Outcome, d.Done, d.sample, d.began = Outcome{}, false, b.f.store.note(&about), 0
+
+	var meta sampleMeta
+	b.writer.number(&meta, l, m)
+	d.Outcome = Outcome{}
+	d.Done = false
+	d.sample = b.store.saveMeta(&meta)
+	d.waitingSince = 0
 	for _, ln := range m.Route.lanes {
-		d.waitFor(ln)
+		d.waitFor(recipient{lane: ln})
 	}
-	d.missed, d.refused = append(d.missed, m.Route.passed...), m.Route.refused
+	for _, q := range m.Route.groups {
+		d.waitFor(recipient{group: q})
+	}
+	d.missedLinks = append(d.missedLinks, m.Route.laneless...)
+	d.unlinkedRings = m.Route.unlinkedRings
 	b.pending = append(b.pending, d)
 	if fault.Enabled {
 		fault.At("publish/queued")
@@ -74,185 +69,206 @@ func (b *Backlog) Begin(l slab.Loan, m *Message) *Delivery {
 	return d
 }
 
-func (d *Delivery) waitFor(ln *Lane) {
-	ln.waiting++
-	d.stops = append(d.stops, stop{queue: ln, lane: ln})
-}
-
-// End recycles a delivery that is done.
+// End returns the outcome of a delivery that is Done, and keeps the delivery for reuse.
 func (b *Backlog) End(d *Delivery) Outcome {
 	b.spare = append(b.spare, d)
 	return d.Outcome
 }
 
-// Advance delivers whatever has become possible. It returns how long it is
-// until some lane's patience runs out, or zero if none will.
-func (b *Backlog) Advance() (soonest time.Duration) {
-	pass := b.f.nextPass()
-	if b.f.Groups.orphans > 0 {
-		b.f.Groups.rehome(pass)
+// Advance sends whatever there is room for: orphans first, and then the deliveries in order. It returns
+// how long it is until the next bounded wait runs out, or zero if none will.
+func (b *Backlog) Advance() (nextTimeout time.Duration) {
+	round := b.links.newRound()
+	if b.redeliverer.orphans > 0 {
+		b.redeliverer.redeliver(round)
 	}
-	pending := b.pending[:0]
+	stillPending := b.pending[:0]
 	for _, d := range b.pending {
-		stops := d.stops[:0]
-		for _, s := range d.stops {
+		waiting := d.recipients[:0]
+		for _, r := range d.recipients {
 			var (
-				left  time.Duration
-				waits bool
+				timeout time.Duration
+				waits   bool
 			)
-			if s.queue.seatOf == nil {
-				left, waits = b.attempt(d, &s, pass)
+			if r.group != nil {
+				timeout, waits = b.tryGroup(d, &r, round)
 			} else {
-				left, waits = b.attemptGroup(d, &s, pass)
+				timeout, waits = b.tryLane(d, &r, round)
 			}
 			if !waits {
-				s.queue.waiting--
+				*r.deliveries()--
 				continue
 			}
-			s.lane.blockedIn = pass
-			stops = append(stops, s)
-			if left > 0 && (soonest == 0 || left < soonest) {
-				soonest = left
+			if r.lane != nil {
+				r.lane.fullInRound = round
+			}
+			waiting = append(waiting, r)
+			if timeout > 0 && (nextTimeout == 0 || timeout < nextTimeout) {
+				nextTimeout = timeout
 			}
 		}
-		if d.stops = stops; len(stops) > 0 {
-			pending = append(pending, d)
+		d.recipients = waiting
+		if len(waiting) > 0 {
+			stillPending = append(stillPending, d)
 		} else {
 			b.complete(d)
 		}
 	}
-	b.pending = pending
-	return soonest
+	b.pending = stillPending
+	return nextTimeout
 }
 
-// attempt tries one stop. If the delivery still waits for it, left is the
-// lane's remaining patience, or zero if that has no end.
-func (b *Backlog) attempt(d *Delivery, s *stop, pass uint64) (left time.Duration, waits bool) {
-	ln, l := s.lane, s.lane.link
-	if ln.strikes > 0 && ln.out.Len() < ln.unread {
-		ln.strikes = 0
+// tryLane tries to give a delivery to a recipient's lane. If the delivery has to go on
+// waiting, timeout is for how much longer, or zero if without end.
+func (b *Backlog) tryLane(d *Delivery, r *recipient, round uint64) (timeout time.Duration, waits bool) {
+	ln := r.lane
+	l := ln.link
+	if ln.misses > 0 && ln.out.Len() < ln.unreadAtMiss {
+		ln.misses = 0
 	}
-	impatient := l.patience == 0 || ln.strikes >= maxStrikes
+	mayWait := l.maxBlock != 0 && ln.misses < maxMisses
 	switch {
-	case s.offered:
+	case r.offered:
 		taken := ln.out.Len() == 0
-		if b.f.Links.checkLane(ln); taken || l.target == nil {
-			b.withdraw(d, s)
+		b.links.checkCursor(ln)
+		if taken || l.target == nil {
+			b.endOffer(d, r)
 			return 0, false
 		}
 	case l.target == nil:
 		return 0, false
-	case ln.blockedIn != pass && b.f.Links.room(ln, 1) > 0:
-		if l.target == nil { // its cursor was corrupt
+	case ln.fullInRound != round && b.links.room(ln, 1) > 0:
+		b.push(d, r, mayWait)
+		if !r.offered {
 			return 0, false
-		}
-		strikes := ln.strikes
-		o := b.f.Writer.resend(ln, d.sample, false)
-		d.Err = cmp.Or(d.Err, o.Err)
-		if o.Reached == 0 {
-			return 0, false
-		}
-		if l.kind != link.Rendezvous {
-			b.reached(d, l)
-			return 0, false
-		}
-		ln.strikes = strikes // room in a rendezvous is no sign of its subscriber
-		if impatient {       // it keeps the sample, as a queue of one would
-			ln.unread = 1
-			b.reached(d, l)
-			return 0, false
-		}
-		s.offered = true
-		if fault.Enabled {
-			fault.At("publish/offered")
 		}
 	}
-	if l.patience < 0 {
-		return 0, l.target != nil || s.offered
+
+	// The lane is full, or has an offer that its subscriber has not taken.
+	if l.maxBlock < 0 {
+		return 0, l.target != nil || r.offered
 	}
-	if !impatient {
+	if mayWait {
 		now := clock.Now()
-		if d.began == 0 {
-			d.began = now
+		if d.waitingSince == 0 {
+			d.waitingSince = now
 		}
-		if left = l.patience - time.Duration(now-d.began); left > 0 {
-			return left, true
+		timeout = l.maxBlock - time.Duration(now-d.waitingSince)
+		if timeout > 0 {
+			return timeout, true
 		}
 	}
-	if !s.offered || b.withdraw(d, s) {
-		ln.strikes, ln.unread = ln.strikes+1, ln.out.Len()
-		d.missed = append(d.missed, l)
+	if r.offered {
+		if withdrawn := b.endOffer(d, r); !withdrawn {
+			return 0, false
+		}
 	}
+	ln.misses++
+	ln.unreadAtMiss = ln.out.Len()
+	d.missedLinks = append(d.missedLinks, l)
 	return 0, false
 }
 
-func (b *Backlog) reached(d *Delivery, l *Link) {
-	d.reach(l)
-	if l.group != nil {
-		d.sample.give(l.group.name)
+// push gives a delivery to a lane that has room. In a rendezvous that may be waited for, that is only an offer.
+func (b *Backlog) push(d *Delivery, r *recipient, mayWait bool) {
+	ln := r.lane
+	l := ln.link
+	if l.target == nil { // the look at its room found its cursor corrupt
+		return
+	}
+	misses := ln.misses
+	o := b.writer.sendTo(ln, d.sample, asFirstDelivery)
+	d.Err = cmp.Or(d.Err, o.Err)
+	if o.Reached == 0 {
+		return
+	}
+	if l.kind != link.Rendezvous {
+		d.markReached(l)
+		return
+	}
+	ln.misses = misses // room in a rendezvous is no sign of its subscriber
+	if !mayWait {      // it keeps the sample, as a queue of one would
+		ln.unreadAtMiss = 1
+		d.markReached(l)
+		return
+	}
+	r.offered = true
+	if fault.Enabled {
+		fault.At("publish/offered")
 	}
 }
 
-// withdraw ends an offer and reports whether it came back. If the subscriber
-// took it first, that is a delivery.
-func (b *Backlog) withdraw(d *Delivery, s *stop) bool {
-	ln, l := s.lane, s.lane.link
-	s.offered, ln.offered = false, false
-	var skipped uint32
+// tryGroup is tryLane for a group. It chooses a member, and another if that one leaves without the sample.
+func (b *Backlog) tryGroup(d *Delivery, r *recipient, round uint64) (timeout time.Duration, waits bool) {
+	key := d.sample.topic.key
+	for {
+		if !r.offered {
+			r.lane, _ = b.balancer.choose(r.group, key, round, newJob)
+			if r.lane == nil {
+				g := r.group.group
+				return 0, g.needsCheck || g.canTake(key) // until the check, a successor may not be known
+			}
+			if fault.Enabled {
+				fault.At("group/chosen")
+			}
+		}
+		l := r.lane.link
+		reachedBefore := d.Reached
+		timeout, waits = b.tryLane(d, r, round)
+		if r.offered {
+			r.lane.offerPending = true
+		}
+		mayHaveIt := d.Reached > reachedBefore || r.offered || l.cutOff && d.Err != nil
+		if l.target != nil || mayHaveIt {
+			return timeout, waits
+		}
+	}
+}
+
+// endOffer withdraws an offer from a rendezvous, and reports whether it came back.
+// If the subscriber took it first, the delivery has reached that subscriber.
+func (b *Backlog) endOffer(d *Delivery, r *recipient) (withdrawn bool) {
+	ln := r.lane
+	l := ln.link
+	r.offered = false
+	ln.offerPending = false
+	var skipped uint32 // what the offer's header would have told the subscriber
 	if ln.out.Len() > 0 {
 		_, run := ln.out.EntryAt(0)
 		skipped = run.Skipped
 	}
 	evicted := 0
-	if !l.cut {
+	if !l.cutOff {
 		evicted = ln.out.Ring.Keep(0)
 	}
-	b.f.Links.takeBackEvicted(ln, evicted)
-	withdrawn := evicted > 0
+	b.links.settleEvicted(ln, evicted)
 	switch {
-	case l.cut:
-		d.Err = b.f.Writer.indeterminate(l)
+	case l.cutOff:
+		d.Err = l.indeterminateError(b.config.Key)
 		return false
-	case withdrawn:
-		if fault.Enabled {
-			fault.At("publish/withdrawn")
-		}
-		l.skipped += uint64(skipped)
-		ln.signalEviction()
-	default:
-		ln.strikes = 0
-		b.reached(d, l)
+	case evicted == 0:
+		ln.misses = 0
+		d.markReached(l)
+		return false
 	}
-	return withdrawn
+	if fault.Enabled {
+		fault.At("publish/withdrawn")
+	}
+	l.skipped += uint64(skipped)
+	ln.signalEviction()
+	return true
 }
 
-// Abandon stops waiting for a delivery, and gives its error a cause, if any.
+// Abandon stops waiting for a delivery, which is then Done. Its error wraps cause, unless that is nil.
+// If it has reached nobody it is Unpublished, and otherwise the remaining recipients miss it.
 func (b *Backlog) Abandon(d *Delivery, cause error) {
 	at := slices.Index(b.pending, d)
 	b.pending = slices.Delete(b.pending, at, at+1)
-	var full *Link
-	for _, s := range d.stops {
-		if s.queue.waiting--; s.offered && !b.withdraw(d, &s) {
-			continue
-		}
-		if s.lane.link.target == nil {
-			s.lane = s.queue // a group outlasts its member
-		}
-		if l := s.lane.link; l.target != nil {
-			full = l
-			d.missed = append(d.missed, l)
-		}
-	}
-	d.stops = d.stops[:0]
-	if full == nil {
+	full, err := b.giveUpOnRecipients(d)
+	if err == nil {
 		b.complete(d)
 		return
 	}
-	if full.full == nil {
-		full.full = fmt.Errorf("%w: key %q: %s has no room; have it receive sooner, or give it a larger FIFO or a Ring",
-			errs.ErrFull, b.f.config.Key, full.who)
-	}
-	err := full.full
 	if cause != nil {
 		err = fmt.Errorf("%w: %w", err, cause)
 	}
@@ -264,100 +280,96 @@ func (b *Backlog) Abandon(d *Delivery, cause error) {
 		d.Err = fmt.Errorf("%w, to %d: %w", errs.ErrPartial, d.Reached, err)
 		b.complete(d)
 	default:
-		d.Err, d.Refused, d.Full = err, true, full
-		b.unnumber(d, b.pending[at:])
-		b.f.store.release(d.sample.set())
+		d.Err = err
+		d.Unpublished = true
+		d.Full = full
+		b.reuseSequence(d, b.pending[at:])
+		b.store.release(d.sample.set())
 		d.finish()
 	}
 }
 
-// unnumber gives a failed delivery's number to the next, unless someone has
-// already seen a later one.
-func (b *Backlog) unnumber(d *Delivery, later []*Delivery) {
-	if b.f.Writer.sequence-d.sample.sequence != uint64(len(later)) || slices.ContainsFunc(later, (*Delivery).exposed) {
-		b.wasted++
+// giveUpOnRecipients lists the recipients that a delivery still waits for as having missed it. It returns the
+// error for the last of them, and its link if it has one. The error is nil if they have all taken it or gone.
+func (b *Backlog) giveUpOnRecipients(d *Delivery) (full *Link, err error) {
+	for _, r := range d.recipients {
+		*r.deliveries()--
+		if r.offered {
+			if withdrawn := b.endOffer(d, &r); !withdrawn {
+				continue
+			}
+		}
+		switch {
+		case r.lane != nil && r.lane.link.target != nil:
+			l := r.lane.link
+			d.missedLinks = append(d.missedLinks, l)
+			full, err = l, l.fullError(b.config.Key)
+		case r.group != nil: // a group outlasts its members
+			g := r.group.group
+			d.missedGroups = append(d.missedGroups, g)
+			full, err = nil, g.errNoMember
+		}
+	}
+	d.recipients = d.recipients[:0]
+	return full, err
+}
+
+// reuseSequence gives a failed delivery's number to the next, and so on, unless someone may have seen a later one.
+func (b *Backlog) reuseSequence(d *Delivery, later []*Delivery) {
+	allLaterArePending := b.writer.sequence-d.sample.sequence == uint64(len(later))
+	if !allLaterArePending || slices.ContainsFunc(later, (*Delivery).mayHaveBeenSeen) {
+		b.lostSequences++
 		return
 	}
-	b.f.Writer.sequence--
+	b.writer.sequence--
 	for _, other := range later {
 		other.sample.sequence--
 	}
 }
 
-func (d *Delivery) exposed() bool {
-	return d.Reached > 0 || d.Err != nil || slices.ContainsFunc(d.stops, func(s stop) bool { return s.offered })
-}
-
+// complete finishes a delivery that has been published. It counts the misses, and adds the sample to history.
 func (b *Backlog) complete(d *Delivery) {
-	b.f.Writer.bytes += uint64(d.sample.buffer.Len())
-	for _, l := range d.missed {
-		if l.sender != nil && l.target != nil {
-			b.f.Links.skip(l)
+	s := d.sample
+	b.writer.payloadBytes += uint64(s.payload.Len())
+	for _, l := range d.missedLinks {
+		if l.target != nil {
+			b.links.skip(l)
 		}
-		if l.group == nil {
-			continue
-		}
-		if l.sender != nil {
-			b.f.Groups.overflow(l.group, d.sample)
-		} else {
-			b.f.Groups.lose(l.group, d.sample, NoMember)
-			b.f.Groups.reportDrops()
+		if l.group != nil {
+			b.drops.addOverflow(l.group, s)
 		}
 	}
-	for _, t := range d.refused {
-		b.f.Router.miss(t, d.sample)
+	for _, g := range d.missedGroups {
+		b.drops.add(g, s, NoMember)
+		b.drops.report()
 	}
-	b.f.Lender.remember(d.sample)
-	b.f.store.release(d.sample.set())
+	for _, t := range d.unlinkedRings {
+		b.unlinkedRings.countMiss(t, s)
+	}
+	b.history.add(s)
+	b.store.release(s.set())
 	d.finish()
 }
 
-func (d *Delivery) finish() {
-	d.Done, d.missed, d.refused = true, d.missed[:0], nil
-	d.Caller.Wake()
-}
-
-// attemptGroup is attempt for a stop at a seat. A member that leaves without the
-// sample is replaced.
-func (b *Backlog) attemptGroup(d *Delivery, s *stop, pass uint64) (left time.Duration, waits bool) {
-	groups, key := &b.f.Groups, d.sample.topic.key
-	for {
-		if !s.offered {
-			if s.lane, _ = groups.choose(s.queue, key, pass, newJob); s.lane == nil {
-				s.lane = s.queue
-				g := s.queue.seatOf
-				return 0, g.shaken || groups.awaits(g, key) // until Tend, a successor may not be known
-			}
-			if fault.Enabled {
-				fault.At("group/chosen")
-			}
-		}
-		reached, l := d.Reached, s.lane.link
-		left, waits = b.attempt(d, s, pass)
-		s.lane.offered = s.lane.offered || s.offered
-		if l.target != nil || d.Reached > reached || s.offered || l.cut && d.Err != nil {
-			return left, waits
-		}
-	}
-}
-
-// include adds a link that has just been given history to the deliveries that it wants. They
+// include adds a link that has just been sent history to the deliveries whose keys it wants. They
 // would otherwise reach it neither as history nor live, and leave it with a stale last value.
 func (b *Backlog) include(l *Link, wanted func(key string) bool) {
 	for _, d := range b.pending {
-		if !wanted(d.sample.topic.key) || l.has(d.sample) || l.target != nil && l.target.shed.had(d.sample) {
+		s := d.sample
+		if !wanted(s.topic.key) || l.wasGiven(s) || l.target != nil && l.target.formerLink.carried(s) {
 			continue
 		}
-		ln := b.f.Links.laneOf(l, d.sample.priority)
+		ln := b.links.laneFor(l, s.priority)
 		if ln == nil {
 			continue
 		}
-		if queue := b.f.Groups.queue(ln); !slices.ContainsFunc(d.stops, func(s stop) bool { return s.queue == queue }) {
-			d.waitFor(queue)
+		if r := recipientOf(ln); !d.waitsFor(r) {
+			d.waitFor(r)
 		}
 	}
 }
 
+// abandonAll sends what it can, and abandons the other deliveries, newest first.
 func (b *Backlog) abandonAll(cause error) {
 	b.Advance()
 	for len(b.pending) > 0 {
@@ -367,7 +379,7 @@ func (b *Backlog) abandonAll(cause error) {
 
 // unpublished returns how many sequence numbers have reached nobody, so far or for good.
 func (b *Backlog) unpublished() uint64 {
-	n := b.wasted
+	n := b.lostSequences
 	for _, d := range b.pending {
 		if d.Reached == 0 {
 			n++

@@ -25,12 +25,12 @@ func TestADictionaryFindsWhatItHasWritten(t *testing.T) {
 	for _, label := range labels {
 		number := d.Find(&label).number
 		testkit.Equal(t, "number", number, numbers[label])
-		start, n := link.FindCell(s.view.Bytes(), number)
-		written, _, _ := link.SplitEnvelope(s.view.Bytes()[start:][:n])
+		start, n := link.FindCell(s.segment.view.Bytes(), number)
+		written, _, _ := link.SplitEnvelope(s.segment.view.Bytes()[start:][:n])
 		e := link.ParseLabel(string(written))
 		testkit.Equal(t, "label in the pool", Label{e.Key, e.Encoding, e.HasEncoding, e.Delete}, label)
 	}
-	testkit.Equal(t, "no label", d.Find(new(Label)), d.Own)
+	testkit.Equal(t, "no label", d.Find(new(Label)), d.Default)
 }
 
 func TestAFullDictionaryLeavesLabelsToEnvelopes(t *testing.T) {

@@ -1,110 +1,151 @@
-// Package fanout is the inside of a publisher. It never blocks, and every call
-// needs the publisher's gate.
-//
-// A [Fanout] ties together the parts that have a job each: the store has the memory,
-// the dictionary numbers topics, the router finds a sample's lanes, and the writer
-// pushes it to them. Each link's ledger has what it owes. The backlog has samples that
-// wait for room, the dispatcher shares them out within groups, and history keeps them
-// for later subscribers.
-//
-// Nothing that a subscriber writes is trusted. A return is checked against the
-// ledger and a cursor against the lane, and a subscriber that fails a check is
-// cut off.
 package fanout
 
 import (
-	"fmt"
 	"os"
 	"slices"
 
 	"github.com/samepage-ipc/samepage/internal/device"
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/slab"
-	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
-// Config describes a publisher.
-type Config struct {
-	Owner    any // lets a loan find the gate that guards it
-	Source   uint64
-	Key      string
-	Wildcard bool // each sample names its key
-	Lazy     bool // link to a subscriber only when there is a sample for it
-
-	PoolBytes        int
-	Slots, SlotBytes int // if set, instead of PoolBytes
-	Untouched        bool
-	History          int
-	Timestamps       bool
-	RequireGroup     string
-	CountGroup       string
-	MaxDeaths        int  // of members that hold one sample, before it is dropped
-	EveryDrop        bool // Dropped wants each overflow too, and not just a group's first
-
-	// Connect sends a new link to a target. It returns [errs.ErrGone] if there is no such session.
-	Connect func(t *Target, l *Link, geometry link.LaneConfig) (*link.Sender, error)
-	// Refused reports that a Ring has been left without a link, and asks for calls to [Router.Link].
-	Refused func()
-	// Search asks for calls to [Router.NextSearch], until that returns nil.
-	Search func()
-	// Grown asks for calls to [Lender.Age], for as long as that reports true.
-	Grown func()
-	// CutOff reports a subscriber that will get nothing more.
-	CutOff func(who string)
-	// Restless asks for calls to Tend, for as long as [Dispatcher.Restless] is true.
-	Restless func()
-	// Dropped takes over a list of samples that groups have lost.
-	Dropped func([]Drop)
-}
-
-// Fanout hands one publisher's samples to its subscribers.
+// Fanout hands one publisher's samples to its subscribers. It holds the parts, connects them, and closes them.
 type Fanout struct {
-	Writer  Writer
-	Topics  Dictionary
-	Router  Router
-	Links   Links
-	Backlog Backlog
-	Groups  Dispatcher
-	Lender  Lender
-	store   store
-	history history
+	// The fast path reads these two.
+	Writer Writer
+	Topics Dictionary
 
-	config   Config
-	device   *device.Mapping
-	closed   bool
-	released bool   // no link needs the pool any more
-	pass     uint64 // tells one walk's marks from the last one's
+	Router        Router
+	Targets       Targets
+	UnlinkedRings UnlinkedRings
+	Links         Links
+	Backlog       Backlog
+	Flushes       Flushes
+
+	Groups      Groups
+	balancer    balancer
+	Redeliverer Redeliverer
+	drops       dropLog
+
+	store     sampleStore
+	Lender    Lender
+	Shortages Shortages
+	Decay     Decay
+
+	history  history
+	replayer replayer
+	Searches Searches
+
+	config Config
+	phase  phase
+	device *device.Mapping
 }
 
-// New makes the pool.
+// phase is how far a publisher has got in closing.
+type phase uint8
+
+const (
+	running phase = iota
+	stopped       // by Stop: it takes no more loans or samples
+	closed        // by Close: no link needs the pool
+)
+
+// New makes a publisher's pool, and a fanout with no subscribers.
 func New(config Config) (*Fanout, error) {
 	f := &Fanout{config: config}
-	if err := f.store.open(&config); err != nil {
+	if err := f.store.open(&f.config); err != nil {
 		return nil, err
 	}
-	f.device = device.NewMapping(f.store.view.Clone(), f.fixedBytes(), nil)
-	f.Writer = Writer{f: f, payloads: f.store.payloads}
-	f.Topics = newDictionary(f.store.chunks, config.Key)
-	f.Router = newRouter(f)
-	f.Links = Links{f: f}
-	f.Backlog = Backlog{f: f}
-	f.Groups = newDispatcher(f)
-	f.Lender = Lender{f: f, evictor: evictor{store: &f.store, links: &f.Links}}
-	f.history = history{store: &f.store, depth: config.History}
+	f.device = device.NewMapping(f.store.segment.view.Clone(), f.store.fixedBytes(), nil)
+	f.wireMemory()
+	f.wireSubscribers()
+	f.wireSending()
+	f.wireGroups()
+	f.wireHistory()
+	if config.RequireGroup != "" {
+		f.Groups.findOrAdd(config.RequireGroup)
+	}
 	return f, nil
 }
 
-func (f *Fanout) fixedBytes() int { return min(f.store.arenaAt, f.store.payloads.Size()) }
+func (f *Fanout) wireMemory() {
+	f.Lender = Lender{
+		evictor: evictor{store: &f.store, links: &f.Links},
+		config:  &f.config, phase: &f.phase, store: &f.store, history: &f.history, decay: &f.Decay,
+		shortages: &f.Shortages, links: &f.Links, groups: &f.Groups, writer: &f.Writer, backlog: &f.Backlog,
+	}
+	f.Shortages = Shortages{
+		config: &f.config, store: &f.store, history: &f.history, links: &f.Links, groups: &f.Groups, writer: &f.Writer,
+	}
+	f.Decay = Decay{config: &f.config, store: &f.store, history: &f.history, links: &f.Links, writer: &f.Writer}
+}
 
-// Offer returns a descriptor of the pool for a subscriber, and describes the pool in a link's message.
-func (f *Fanout) Offer(hello *link.Hello) (*os.File, error) {
-	hello.FixedBytes, hello.PayloadBytes, hello.EnvelopeBytes = f.fixedBytes(), f.store.payloads.Size(), f.store.envelopes.Size()
-	return f.store.openReadOnly()
+func (f *Fanout) wireSubscribers() {
+	f.Targets = Targets{
+		config: &f.config, phase: &f.phase, links: &f.Links, unlinkedRings: &f.UnlinkedRings, router: &f.Router,
+		groups: &f.Groups, redeliverer: &f.Redeliverer, replayer: &f.replayer, searches: &f.Searches,
+	}
+	f.Targets.reset()
+	f.UnlinkedRings = UnlinkedRings{
+		config: &f.config, targets: &f.Targets, links: &f.Links, router: &f.Router, writer: &f.Writer,
+		redeliverer: &f.Redeliverer, drops: &f.drops, replayer: &f.replayer,
+	}
+	f.Links = Links{
+		config: &f.config, phase: &f.phase, store: &f.store, targets: &f.Targets, router: &f.Router,
+		writer: &f.Writer, backlog: &f.Backlog, redeliverer: &f.Redeliverer, drops: &f.drops,
+	}
+}
+
+func (f *Fanout) wireSending() {
+	f.Topics = newDictionary(f.store.chunks, f.config.Key)
+	f.Router = Router{
+		config: &f.config, phase: &f.phase, targets: &f.Targets, unlinkedRings: &f.UnlinkedRings, links: &f.Links,
+		groups: &f.Groups, writer: &f.Writer, searches: &f.Searches,
+	}
+	f.Router.reset()
+	f.Writer = Writer{
+		payloads: f.store.payloads, config: &f.config, store: &f.store, topics: &f.Topics, router: &f.Router,
+		links: &f.Links, backlog: &f.Backlog, history: &f.history, balancer: &f.balancer, redeliverer: &f.Redeliverer,
+	}
+	f.Backlog = Backlog{
+		config: &f.config, store: &f.store, writer: &f.Writer, links: &f.Links, unlinkedRings: &f.UnlinkedRings,
+		history: &f.history, balancer: &f.balancer, redeliverer: &f.Redeliverer, drops: &f.drops,
+	}
+	f.Flushes = Flushes{store: &f.store, links: &f.Links, groups: &f.Groups}
+}
+
+func (f *Fanout) wireGroups() {
+	f.Groups = Groups{
+		emptySince: map[string]uint64{},
+		config:     &f.config, store: &f.store, links: &f.Links, writer: &f.Writer,
+	}
+	f.balancer = balancer{config: &f.config, targets: &f.Targets, links: &f.Links, writer: &f.Writer}
+	f.Redeliverer = Redeliverer{
+		config: &f.config, phase: &f.phase, store: &f.store, groups: &f.Groups, balancer: &f.balancer,
+		drops: &f.drops, links: &f.Links, writer: &f.Writer, backlog: &f.Backlog,
+	}
+	f.drops = dropLog{config: &f.config}
+}
+
+func (f *Fanout) wireHistory() {
+	f.history = history{depth: f.config.History, store: &f.store, decay: &f.Decay}
+	f.replayer = replayer{
+		history: &f.history, links: &f.Links, writer: &f.Writer, backlog: &f.Backlog, redeliverer: &f.Redeliverer,
+	}
+	f.Searches = Searches{config: &f.config, history: &f.history, replayer: &f.replayer, backlog: &f.Backlog}
+}
+
+// SharePool returns a read-only descriptor of the pool for a subscriber, and fills in the pool's sizes in a link's message.
+func (f *Fanout) SharePool(hello *link.Hello) (*os.File, error) {
+	hello.FixedBytes = f.store.fixedBytes()
+	hello.PayloadBytes = f.store.payloads.Size()
+	hello.EnvelopeBytes = f.store.envelopes.Size()
+	return f.store.segment.openReadOnly()
 }
 
 // File returns the publisher's own descriptor of the pool.
-func (f *Fanout) File() *os.File { return f.store.file }
+func (f *Fanout) File() *os.File { return f.store.segment.file }
 
 // Device returns the publisher's own mapping of the pool, for a device layer.
 func (f *Fanout) Device() *device.Mapping { return f.device }
@@ -112,20 +153,7 @@ func (f *Fanout) Device() *device.Mapping { return f.device }
 // Payloads returns the pool that loans come from.
 func (f *Fanout) Payloads() *slab.Pool { return f.store.payloads }
 
-// Closed reports whether Stop has been called.
-func (f *Fanout) Closed() bool { return f.closed }
-
-// Published returns the number of samples published.
-func (f *Fanout) Published() uint64 { return f.Writer.sequence - f.Backlog.unpublished() }
-
-// BytesInUse returns how much of the budget is loaned, queued, held or kept.
-func (f *Fanout) BytesInUse() int {
-	f.Writer.closeRun()
-	f.Links.harvest()
-	return f.store.payloads.InUse()
-}
-
-// Release drops a reference to a payload, if it is not the zero Buffer.
+// Release drops a reference to a payload. For the zero Buffer it does nothing.
 func (f *Fanout) Release(b slab.Buffer) {
 	if b.Valid() {
 		f.store.release(b.ID().Set())
@@ -135,59 +163,62 @@ func (f *Fanout) Release(b slab.Buffer) {
 // Discard ends a loan unpublished. On a stale one it does nothing.
 func (f *Fanout) Discard(l slab.Loan) { f.Release(share(l)) }
 
-func (f *Fanout) nextPass() uint64 {
-	f.pass++
-	return f.pass
-}
+// Stopped reports whether Stop has been called. To its user, the publisher is closed from then on.
+func (f *Fanout) Stopped() bool { return f.phase != running }
 
-// Stop gives up on pending deliveries, and refuses loans and samples from now on.
+// ClosedError returns the error for a call on a publisher that has stopped.
+func (f *Fanout) ClosedError() error { return f.config.closedError() }
+
+// Stop is the first step of closing. It abandons the deliveries that wait, and refuses any further loan or sample.
 func (f *Fanout) Stop() {
 	f.Backlog.abandonAll(f.ClosedError())
-	f.closed = true
-	f.Router.reroute()
-	f.store.payloads.CloseHole()
+	f.phase = stopped
+	f.Router.invalidate()
+	f.store.payloads.CloseHole() // which keeps loans off the fast path
 }
 
-// Close follows Stop, and finishes every link with state. It returns the number
-// of jobs that members still have, and that nobody can redeliver from now on.
-func (f *Fanout) Close(state link.State) (unfinished int) {
-	f.released = true
-	f.Router.finishSearches()
+// Close is the second step of closing. It leaves every link in a state, and frees what no subscriber can still
+// read. It returns the number of jobs that members still have, and that nobody is left to redeliver.
+func (f *Fanout) Close(state link.State) (unfinishedJobs int) {
+	f.phase = closed
+	f.Searches.finishAll()
 	f.history.clear()
-	f.Links.limitLeftovers()
+	f.Links.limitStoppedRings()
 	for _, l := range slices.Backward(f.Links.all) {
 		f.Links.finish(l, state)
 		fault.At("end/link-finished")
 		if l.group != nil {
-			unfinished += f.Groups.dismiss(l)
+			unfinishedJobs += f.Redeliverer.hangUpOn(l)
 		}
 		f.Backlog.Advance() // what a member has given up may still go to another
 	}
-	f.Groups.close()
-	if len(f.Links.all) > 0 || f.lending() { // they keep the pool's memory alive
+	f.Redeliverer.dropAll()
+	if len(f.Links.all) > 0 || f.store.isLent() { // they keep the pool's memory alive
 		f.store.freeUnused()
 	}
 	for len(f.Links.all) > 0 {
 		f.Links.disconnect(f.Links.all[len(f.Links.all)-1])
 	}
-	f.Router.close(state)
+	f.UnlinkedRings.close(state)
+	f.Targets.reset()
+	f.Router.reset()
 	f.Topics = newDictionary(nil, f.config.Key)
-	f.store.closeFile()
-	f.Tidy()
-	return unfinished
+	f.store.segment.closeFile()
+	f.UnmapIfDone()
+	return unfinishedJobs
 }
 
-func (f *Fanout) lending() bool { return f.store.payloads.Loans.Any() || f.store.payloads.Loans.ReservedBytes() > 0 }
-
-// Tidy unmaps a closed publisher's pool once its last loan and reservation have ended.
-func (f *Fanout) Tidy() {
-	if f.released && !f.lending() {
-		f.device.Retire()
-		f.store.view.Close()
+// UnmapIfDone unmaps a closed publisher's pool once its last loan and reservation have ended.
+func (f *Fanout) UnmapIfDone() {
+	if f.phase == closed {
+		f.unmapUnlessLent()
 	}
 }
 
-// ClosedError returns the error for a call on a closed publisher.
-func (f *Fanout) ClosedError() error {
-	return fmt.Errorf("%w: the publisher of %q, or its session, has been closed", errs.ErrClosed, f.config.Key)
+// unmapUnlessLent is apart so that UnmapIfDone, which follows every slow publish, can be inlined.
+func (f *Fanout) unmapUnlessLent() {
+	if !f.store.isLent() {
+		f.device.Retire()
+		f.store.segment.view.Close()
+	}
 }

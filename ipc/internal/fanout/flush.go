@@ -1,76 +1,72 @@
 package fanout
 
 import (
-	"iter"
 	"slices"
 
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
-// Debt is the samples that a flush waits for.
-type Debt struct {
+// Flush is the samples that one call of Flush or FlushGroups waits for.
+type Flush struct {
 	groupsOnly bool
-	samples    bitmap
+	awaited    bitmap
 }
 
-// debtors yields the links, and each group for its orphans.
-func (f *Fanout) debtors() iter.Seq[*Link] {
-	return func(yield func(*Link) bool) {
-		for _, l := range f.Links.all {
-			if !yield(l) {
-				return
-			}
+// Flushes keeps track of the flushes that are under way.
+type Flushes struct {
+	store  *sampleStore
+	links  *Links
+	groups *Groups
+}
+
+// waitsFor reports whether a flush waits for a link. A Ring that is in no group may never be read.
+func (f *Flush) waitsFor(l *Link) bool { return l.group != nil || !f.groupsOnly && l.kind != link.Ring }
+
+// eachLedger visits the ledgers that a flush waits for: those of some links, and of each group's orphans.
+func (fs *Flushes) eachLedger(f *Flush, visit func(who string, l *ledger)) {
+	for _, l := range fs.links.all {
+		if f.waitsFor(l) {
+			visit(l.who, &l.ledger)
 		}
-		for _, g := range f.Groups.all {
-			if !yield(&g.vacancy) {
-				return
-			}
-		}
+	}
+	for _, g := range fs.groups.all {
+		visit(g.who, &g.orphans)
 	}
 }
 
-// binds reports whether a flush waits for a link. A plain Ring may never be read.
-func (d *Debt) binds(l *Link) bool { return l.group != nil || !d.groupsOnly && l.kind != link.Ring }
-
-// BeginFlush returns what has been published to groups, and perhaps to FIFOs, and has not come back.
-func (f *Fanout) BeginFlush(groupsOnly bool) *Debt {
-	d := &Debt{groupsOnly: groupsOnly}
-	f.Links.harvest()
-	for l := range f.debtors() {
-		if d.binds(l) {
-			for s := range l.owes.sets() {
-				d.samples.add(s)
-			}
+// Begin starts a flush of what has been published to groups, and perhaps to FIFOs, and has not come back.
+func (fs *Flushes) Begin(groupsOnly bool) *Flush {
+	f := &Flush{groupsOnly: groupsOnly}
+	fs.links.reclaim()
+	fs.eachLedger(f, func(_ string, l *ledger) {
+		for s := range l.owed.sets() {
+			f.awaited.add(s)
 		}
-	}
-	f.store.debts = append(f.store.debts, d)
-	return d
+	})
+	fs.store.flushes = append(fs.store.flushes, f)
+	return f
 }
 
-// EndFlush forgets a debt.
-func (f *Fanout) EndFlush(d *Debt) {
-	f.store.debts = slices.DeleteFunc(f.store.debts, func(other *Debt) bool { return other == d })
+// End forgets a flush.
+func (fs *Flushes) End(f *Flush) {
+	fs.store.flushes = slices.DeleteFunc(fs.store.flushes, func(other *Flush) bool { return other == f })
 }
 
-// Collect takes from a debt what has come back. It returns how many samples are
-// left, and who has the most of them.
-func (f *Fanout) Collect(d *Debt) (left int, who string) {
-	f.Links.harvest()
+// Update stops a flush from waiting for what has come back. It returns how many samples
+// are left, and who has the most of them.
+func (fs *Flushes) Update(f *Flush) (left int, slowest string) {
+	fs.links.reclaim()
 	most := 0
-	for l := range f.debtors() {
-		if its := l.owes.common(d.samples); its > most && d.binds(l) {
-			most, who = its, l.who
+	fs.eachLedger(f, func(who string, l *ledger) {
+		if n := l.owed.countCommon(f.awaited); n > most {
+			most, slowest = n, who
 		}
+	})
+	for awaited := range f.awaited.sets() {
+		returned := awaited
+		fs.eachLedger(f, func(_ string, l *ledger) { returned.Units &^= l.owed.intersect(awaited).Units })
+		f.awaited.remove(returned)
+		left += awaited.Len() - returned.Len()
 	}
-	for s := range d.samples.sets() {
-		back := s
-		for l := range f.debtors() {
-			if d.binds(l) {
-				back.Units &^= l.owes.within(s).Units
-			}
-		}
-		d.samples.remove(back)
-		left += s.Len() - back.Len()
-	}
-	return left, who
+	return left, slowest
 }

@@ -5,192 +5,167 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/samepage-ipc/samepage/ipc/internal/link"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
-// history holds a reference to the last few samples of each key.
+// history keeps the last few samples of each key for later subscribers, with a reference to each.
 type history struct {
-	store *store
 	depth int
-	byKey map[string]*recent
-	keys  []*recent // this and those in byChunk are only appended to, so a Search can read them
+	byKey map[string]*keyHistory
+	// These lists are only appended to, so a Search can read them outside the gate.
+	keys []*keyHistory
 	// byChunk lists the keys that have each chunk, so that a new subscription need not look at all of them.
-	byChunk map[string][]*recent
+	byChunk map[string][]*keyHistory
 
-	buffers bitmap
-	bytes   int // that they occupy
-	packed  int // that they would, if none had been cut short
+	payloads      bitmap
+	bytes         int // that they occupy
+	packedBytes   int // that they would, if no loan had been cut short
+	envelopeBytes int // an envelope that a batch shares counts for each of its samples
 
-	envelopeBytes int // counting a batch's once for each sample
+	store *sampleStore
+	decay *Decay
 }
 
-// recent is a circular buffer.
-type recent struct {
+// keyHistory is one key's samples, in a circular buffer.
+type keyHistory struct {
 	key     string
-	samples []*sample
-	oldest  int
+	samples []*sampleMeta
+	oldest  int // an index of samples
 }
 
-func (r *recent) at(i int) **sample { return &r.samples[(r.oldest+i)%len(r.samples)] }
+// at returns the place of the ith oldest sample.
+func (k *keyHistory) at(i int) **sampleMeta { return &k.samples[(k.oldest+i)%len(k.samples)] }
 
-func (h *history) add(s *sample) {
+// sortNewest moves the sample that was added last to its place. A publish that had to wait may have been overtaken.
+func (k *keyHistory) sortNewest() {
+	for i := len(k.samples) - 1; i > 0; i-- {
+		earlier, later := k.at(i-1), k.at(i)
+		if (*earlier).sequence <= (*later).sequence {
+			return
+		}
+		*earlier, *later = *later, *earlier
+	}
+}
+
+// add keeps a sample, if need be in place of its key's oldest.
+func (h *history) add(s *sampleMeta) {
 	if h.depth == 0 {
 		return
 	}
-	r := h.byKey[s.topic.key]
-	if r == nil {
-		r = h.addKey(s.topic.key)
+	k := h.byKey[s.topic.key]
+	if k == nil {
+		k = h.addKey(s.topic.key)
 	}
-	if len(r.samples) < h.depth {
-		r.samples = append(r.samples, s)
-	} else if oldest := r.at(0); (*oldest).sequence < s.sequence {
-		h.drop(*oldest)
-		*oldest, r.oldest = s, (r.oldest+1)%len(r.samples)
+	bytesBefore := h.bytes
+	if len(k.samples) < h.depth {
+		k.samples = append(k.samples, s)
 	} else {
-		return
+		oldest := k.at(0)
+		if (*oldest).sequence >= s.sequence {
+			return
+		}
+		h.release(*oldest)
+		*oldest = s
+		k.oldest = (k.oldest + 1) % len(k.samples)
 	}
-	s.buffer.Retain()
+	s.payload.Retain()
 	h.count(s)
-	// A publish that had to wait may have been overtaken.
-	for i := len(r.samples) - 1; i > 0 && (*r.at(i)).sequence < (*r.at(i - 1)).sequence; i-- {
-		*r.at(i), *r.at(i - 1) = *r.at(i - 1), *r.at(i)
+	k.sortNewest()
+	if h.bytes < bytesBefore { // it has let go of a larger sample
+		h.decay.startIfNeeded(s.payload.Len())
 	}
 }
 
-func (h *history) addKey(key string) *recent {
+func (h *history) addKey(key string) *keyHistory {
 	if h.byKey == nil {
-		h.byKey, h.byChunk = map[string]*recent{}, map[string][]*recent{}
+		h.byKey = map[string]*keyHistory{}
+		h.byChunk = map[string][]*keyHistory{}
 	}
-	r := &recent{key: key}
-	h.byKey[key], h.keys = r, append(h.keys, r)
+	k := &keyHistory{key: key}
+	h.byKey[key] = k
+	h.keys = append(h.keys, k)
 	for chunk := range strings.SplitSeq(key, "/") {
-		if keys := h.byChunk[chunk]; len(keys) == 0 || keys[len(keys)-1] != r {
-			h.byChunk[chunk] = append(keys, r)
+		if keys := h.byChunk[chunk]; len(keys) == 0 || keys[len(keys)-1] != k { // a key may repeat a chunk
+			h.byChunk[chunk] = append(keys, k)
 		}
 	}
-	return r
+	return k
 }
 
-func (h *history) count(s *sample) {
-	h.buffers.add(s.set())
-	h.bytes += s.buffer.Footprint()
-	h.packed += h.store.payloads.Footprint(s.buffer.Len())
+// count adds a sample to the totals.
+func (h *history) count(s *sampleMeta) {
+	h.payloads.add(s.set())
+	h.bytes += s.payload.Footprint()
+	h.packedBytes += h.store.payloads.Footprint(s.payload.Len())
 	h.envelopeBytes += s.envelopeBytes()
 }
 
-func (h *history) uncount(s *sample) {
-	h.buffers.remove(s.set())
-	h.bytes -= s.buffer.Footprint()
-	h.packed -= h.store.payloads.Footprint(s.buffer.Len())
+// uncount undoes count.
+func (h *history) uncount(s *sampleMeta) {
+	h.payloads.remove(s.set())
+	h.bytes -= s.payload.Footprint()
+	h.packedBytes -= h.store.payloads.Footprint(s.payload.Len())
 	h.envelopeBytes -= s.envelopeBytes()
 }
 
-func (h *history) drop(s *sample) {
+func (h *history) release(s *sampleMeta) {
 	h.uncount(s)
 	h.store.release(s.set())
 }
 
+// clear releases every sample.
 func (h *history) clear() {
-	for _, r := range h.byKey {
-		for _, s := range r.samples {
-			h.drop(s)
+	for _, k := range h.byKey {
+		for _, s := range k.samples {
+			h.release(s)
 		}
 	}
 	h.byKey, h.keys, h.byChunk = nil, nil, nil
 }
 
-// near returns every key that an expression matches, and perhaps others. The caller must not edit them.
-func (h *history) near(expr string) []*recent {
+// candidates returns every key that an expression matches, and perhaps others. The caller must not edit the slice.
+func (h *history) candidates(expr string) []*keyHistory {
 	if keyexpr.IsConcrete(expr) {
-		if r := h.byKey[expr]; r != nil {
-			return []*recent{r}
+		if k := h.byKey[expr]; k != nil {
+			return []*keyHistory{k}
 		}
 		return nil
 	}
 	keys := h.keys
 	for chunk := range strings.SplitSeq(expr, "/") {
-		if having := h.byChunk[chunk]; !strings.Contains(chunk, "*") && len(having) < len(keys) {
-			keys = having
+		if withChunk := h.byChunk[chunk]; !strings.Contains(chunk, "*") && len(withChunk) < len(keys) {
+			keys = withChunk
 		}
 	}
 	return keys
 }
 
-func filterKeys(keys []*recent, wanted func(key string) bool) (found []*recent) {
-	for _, r := range keys {
-		if wanted(r.key) {
-			found = append(found, r)
+func filterKeys(keys []*keyHistory, wanted func(key string) bool) (found []*keyHistory) {
+	for _, k := range keys {
+		if wanted(k.key) {
+			found = append(found, k)
 		}
 	}
 	return found
 }
 
-// oldestFirst returns the samples of some keys, which may repeat.
-func oldestFirst(keys []*recent) []*sample {
+// oldestFirst returns the samples of some keys in order of sequence, once each even if a key is repeated.
+func oldestFirst(keys []*keyHistory) []*sampleMeta {
 	type numbered struct { // sorting the samples themselves would miss the cache at each comparison
 		sequence uint64
-		sample   *sample
+		sample   *sampleMeta
 	}
 	found := make([]numbered, 0, len(keys))
-	for _, r := range keys {
-		for _, s := range r.samples {
+	for _, k := range keys {
+		for _, s := range k.samples {
 			found = append(found, numbered{s.sequence, s})
 		}
 	}
 	slices.SortFunc(found, func(a, b numbered) int { return cmp.Compare(a.sequence, b.sequence) })
 	found = slices.Compact(found)
-	samples := make([]*sample, len(found))
+	samples := make([]*sampleMeta, len(found))
 	for i := range found {
 		samples[i] = found[i].sample
 	}
 	return samples
-}
-
-// has reports whether a link owes a sample, or its group has ever had it.
-func (l *Link) has(s *sample) bool {
-	return l.owes.hasAll(s.set()) || l.group != nil && s.jobOf(l.group.name) != nil
-}
-
-// replay gives a link history. A new link's lanes are made to fit it; on an old
-// one, what does not fit is missed, oldest first, or else waits for its group.
-func (f *Fanout) replay(l *Link, samples []*sample, wanted func(key string) bool) {
-	if f.config.History > 0 {
-		f.replayWithin(l, samples, func(*Lane) int { return l.capacity })
-		f.Backlog.include(l, wanted)
-	}
-}
-
-// replayLate is for history that newer samples may have overtaken, and that must not evict those from a ring.
-func (f *Fanout) replayLate(l *Link, samples []*sample) {
-	f.replayWithin(l, samples, func(ln *Lane) int { return l.capacity - ln.out.Len() })
-}
-
-func (f *Fanout) replayWithin(l *Link, samples []*sample, ringRoom func(*Lane) int) {
-	f.Links.harvestLink(l)
-	left := map[int]int{}
-	for _, s := range samples {
-		left[s.priority]++
-	}
-	fits := func(ln *Lane) bool {
-		return l.kind == link.Ring || ln.waiting == 0 && left[ln.priority] <= l.laneCapacity-ln.out.Len() && len(f.Groups.queue(ln).orphans) == 0
-	}
-	for _, s := range samples {
-		switch ln := f.Links.laneOf(l, s.priority); {
-		case l.target == nil:
-			return
-		case l.has(s):
-		case l.kind == link.Ring && l.group == nil && ln != nil && left[s.priority] > ringRoom(ln): // later ones need its place
-			f.Links.skip(l)
-		case ln != nil && fits(ln):
-			if f.Writer.resend(ln, s, false).Reached > 0 && l.group != nil {
-				s.give(l.group.name)
-			}
-		case l.group != nil:
-			f.Groups.adopt(l.group, s, false)
-		default:
-			f.Links.skip(l)
-		}
-		left[s.priority]--
-	}
 }

@@ -12,13 +12,13 @@ func TestHistoryKeepsEachKeysNewestInOrder(t *testing.T) {
 	h := history{store: newStore(t), depth: 2}
 	add := func(key string, sequences ...uint64) {
 		for _, sequence := range sequences {
-			s := h.store.note(&sample{buffer: newBuffer(h.store.payloads), topic: &Topic{key: key}, sequence: sequence})
+			s := h.store.saveMeta(&sampleMeta{payload: newBuffer(h.store.payloads), topic: &Topic{key: key}, sequence: sequence})
 			h.add(s)
 			h.store.release(s.set())
 		}
 	}
 	kept := func(wanted func(string) bool) (text string) {
-		for _, s := range oldestFirst(filterKeys(h.near("**"), wanted)) {
+		for _, s := range oldestFirst(filterKeys(h.candidates("**"), wanted)) {
 			text += fmt.Sprint(s.topic.key, s.sequence, " ")
 		}
 		return text

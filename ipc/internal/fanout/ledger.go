@@ -1,101 +1,54 @@
 package fanout
 
-import (
-	"iter"
-	"math/bits"
+import "github.com/samepage-ipc/samepage/internal/slab"
 
-	"github.com/samepage-ipc/samepage/internal/slab"
-)
-
-// bitmap is a set of payloads, with a word for each block.
-type bitmap []uint64
-
-func (b *bitmap) add(s slab.Set) {
-	for int(s.Block) >= len(*b) {
-		*b = append(*b, 0)
-	}
-	(*b)[s.Block] |= s.Units
-}
-
-func (b bitmap) remove(s slab.Set) {
-	if int(s.Block) < len(b) {
-		b[s.Block] &^= s.Units
-	}
-}
-
-// within returns those of some payloads that the bitmap has.
-func (b bitmap) within(s slab.Set) slab.Set {
-	if int(s.Block) >= len(b) {
-		return slab.Set{}
-	}
-	s.Units &= b[s.Block]
-	return s
-}
-
-// hasAll is false for no payloads, which no honest subscriber returns.
-func (b bitmap) hasAll(s slab.Set) bool { return s.Units != 0 && b.within(s) == s }
-
-func (b bitmap) sets() iter.Seq[slab.Set] {
-	return func(yield func(slab.Set) bool) {
-		for block, units := range b {
-			if units != 0 && !yield(slab.Set{Block: uint32(block), Units: units}) {
-				return
-			}
-		}
-	}
-}
-
-// common returns how many payloads two bitmaps both have.
-func (b bitmap) common(other bitmap) (n int) {
-	for i := range min(len(b), len(other)) {
-		n += bits.OnesCount64(b[i] & other[i])
-	}
-	return n
-}
-
-// ledger is the payloads that a link has been given and not given back. It has a
-// reference to each, and changes for a whole run or return at once.
+// ledger is the payloads that a subscriber has been given and has not returned, or a group's orphans.
+// It has a reference to each, and changes for a whole run or return at once.
 type ledger struct {
-	store *store
-	owes  bitmap
-	count int             // of those, which is a member's load
-	pins  map[slab.ID]int // jobs that a member has concluded and still reads
-	bytes int             // of both
+	store *sampleStore
+	owed  bitmap
+	count int             // of the owed payloads, which is a member's load
+	pins  map[slab.ID]int // jobs that a member no longer owes, but still reads
+	bytes int             // that the owed and pinned payloads occupy
 
-	// For a link that may be skipped, which must leave memory for others.
-	boundedBytes  *int // of all such links
+	// These are kept only for a link that blocks for a bounded time, which must leave memory for others.
+	boundedBytes  *int // the sum of bytes over all such links
 	envelopeBytes int
 }
 
-// charge takes over a reference to each of some payloads, which occupy so many bytes.
+// owes reports whether a payload is owed.
+func (l *ledger) owes(id slab.ID) bool { return l.owed.hasAll(id.Set()) }
+
+// charge enters payloads that occupy so many bytes, and takes over a reference to each.
 func (l *ledger) charge(s slab.Set, bytes int) {
-	l.owes.add(s)
+	l.owed.add(s)
 	l.count += s.Len()
-	l.account(s, bytes, 1)
+	l.addBytes(s, bytes, +1)
 }
 
-// settle lets go of payloads. It does nothing, and is false, unless they are all owed.
+// settle removes payloads and releases them. Unless they are all owed, it does nothing and reports false.
 func (l *ledger) settle(s slab.Set) bool {
-	if !l.owes.hasAll(s) {
+	if !l.owed.hasAll(s) {
 		return false
 	}
-	l.owes.remove(s)
+	l.owed.remove(s)
 	l.count -= s.Len()
-	l.letGo(s)
+	l.release(s)
 	return true
 }
 
-// pin keeps a payload past its settling. A member can be given a job again while it still reads it.
+// pin keeps a payload alive after it is settled. Pins are counted, since a member can be given a
+// job again while it still reads it.
 func (l *ledger) pin(id slab.ID) {
 	if l.pins == nil {
 		l.pins = map[slab.ID]int{}
 	}
 	l.pins[id]++
 	l.store.payloads.Retain(id.Set())
-	l.account(id.Set(), l.store.payloads.FootprintOf(id.Set()), 1)
+	l.addBytes(id.Set(), l.store.payloads.FootprintOf(id.Set()), +1)
 }
 
-// unpin is false for a payload that is not pinned.
+// unpin undoes one pin. It reports false if the payload has none.
 func (l *ledger) unpin(id slab.ID) bool {
 	switch l.pins[id] {
 	case 0:
@@ -105,12 +58,13 @@ func (l *ledger) unpin(id slab.ID) bool {
 	default:
 		l.pins[id]--
 	}
-	l.letGo(id.Set())
+	l.release(id.Set())
 	return true
 }
 
+// settleAll releases everything that is owed or pinned.
 func (l *ledger) settleAll() {
-	for s := range l.owes.sets() {
+	for s := range l.owed.sets() {
 		l.settle(s)
 	}
 	for id, pins := range l.pins {
@@ -120,12 +74,13 @@ func (l *ledger) settleAll() {
 	}
 }
 
-func (l *ledger) letGo(s slab.Set) {
-	l.account(s, l.store.payloads.FootprintOf(s), -1)
+func (l *ledger) release(s slab.Set) {
+	l.addBytes(s, l.store.payloads.FootprintOf(s), -1)
 	l.store.release(s)
 }
 
-func (l *ledger) account(s slab.Set, bytes, sign int) {
+// addBytes adds the bytes of some payloads to the totals, or with a sign of -1 subtracts them.
+func (l *ledger) addBytes(s slab.Set, bytes, sign int) {
 	l.bytes += sign * bytes
 	if l.boundedBytes != nil {
 		*l.boundedBytes += sign * bytes

@@ -7,11 +7,11 @@ import (
 	"github.com/samepage-ipc/samepage/internal/testkit"
 )
 
-func newStore(t *testing.T) *store {
+func newStore(t *testing.T) *sampleStore {
 	t.Helper()
-	s := new(store)
+	s := new(sampleStore)
 	testkit.OK(t, s.open(&Config{PoolBytes: 1 << 20}))
-	t.Cleanup(func() { s.view.Close(); s.closeFile() })
+	t.Cleanup(func() { s.segment.view.Close(); s.segment.closeFile() })
 	return s
 }
 
@@ -66,11 +66,11 @@ func TestAPinOutlastsSettling(t *testing.T) {
 func TestAnEnvelopeLastsAsLongAsItsLastPayload(t *testing.T) {
 	s := newStore(t)
 	envelope := newBuffer(s.envelopes)
-	first := s.note(&sample{buffer: newBuffer(s.payloads), envelope: envelope}).set()
-	second := s.note(&sample{buffer: newBuffer(s.payloads), envelope: envelope}).set()
+	first := s.saveMeta(&sampleMeta{payload: newBuffer(s.payloads), envelope: envelope}).set()
+	second := s.saveMeta(&sampleMeta{payload: newBuffer(s.payloads), envelope: envelope}).set()
 	envelope.Release()
 	s.release(first)
-	testkit.Equal(t, "a freed payload's sample", s.sample(first.First()), nil)
+	testkit.Equal(t, "a freed payload's sample", s.metaOf(first.First()), nil)
 	testkit.Equal(t, "envelope bytes", s.envelopes.InUse(), slab.Align)
 	s.release(second)
 	testkit.Equal(t, "envelope bytes at the end", s.envelopes.InUse(), 0)

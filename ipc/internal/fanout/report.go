@@ -5,89 +5,144 @@ import (
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
-// maxWeighed bounds the unread samples of a link that a report looks at, since
-// the publisher waits meanwhile.
-const maxWeighed = 2048
+// Published returns the number of samples published.
+func (f *Fanout) Published() uint64 { return f.Writer.sequence - f.Backlog.unpublished() }
 
-// Report describes the pool and the links. It takes in what has been returned,
-// and pushes and evicts nothing.
+// Redelivered returns how often a job has been given to a member again, over all groups.
+func (f *Fanout) Redelivered() uint64 { return f.Redeliverer.redelivered }
+
+// Dropped returns how many jobs have been lost, over all groups.
+func (f *Fanout) Dropped() uint64 { return f.drops.total }
+
+// BytesInUse reclaims, and returns how much of the budget is loaned, queued, held or kept as history.
+func (f *Fanout) BytesInUse() int {
+	f.Writer.closeRun()
+	f.Links.reclaim()
+	return f.store.payloads.InUse()
+}
+
+// Report describes the publisher for an inspector. It reclaims, but pushes and evicts nothing.
 func (f *Fanout) Report() inspect.PublisherCounts {
 	f.Writer.closeRun()
-	r := inspect.PublisherCounts{Published: f.Published(), PublishedBytes: f.Writer.bytes, AwaitingRoom: len(f.Backlog.pending)}
-	for _, l := range f.Links.all {
-		r.Links = append(r.Links, f.reportLink(l))
+	r := inspect.PublisherCounts{
+		Published:      f.Published(),
+		PublishedBytes: f.Writer.payloadBytes,
+		AwaitingRoom:   len(f.Backlog.pending),
 	}
-	r.Redelivered, r.Dropped = f.Groups.Counts()
-	r.Refused, r.Unlinked = f.Lender.reportRefusals(), f.Router.reportRefused()
+	for _, l := range f.Links.all { // first, since this reclaims
+		r.Links = append(r.Links, f.Links.report(l))
+	}
+	for _, t := range f.UnlinkedRings.all {
+		r.Unlinked = append(r.Unlinked, t.reportUnlinked())
+	}
 	for _, g := range f.Groups.all {
 		r.Groups = append(r.Groups, g.report())
 	}
-	r.Pool = inspect.Pool{
-		Budget: f.store.payloads.Size(), Fixed: f.config.Slots > 0,
-		InUse: f.store.payloads.InUse(), Loans: f.store.payloads.Loans.Count(), History: f.history.bytes,
+	r.Redelivered = f.Redelivered()
+	r.Dropped = f.Dropped()
+	r.Refused = f.Shortages.report()
+	r.Pool = f.reportPool()
+	return r
+}
+
+func (f *Fanout) reportPool() inspect.Pool {
+	payloads := f.store.payloads
+	r := inspect.Pool{
+		Budget:  payloads.Size(),
+		Fixed:   f.config.fixed(),
+		InUse:   payloads.InUse(),
+		Loans:   payloads.Loans.Count(),
+		History: f.history.bytes,
 	}
-	if r.Pool.Loans > 0 {
-		r.Pool.Loaned = f.store.payloads.Loans.Bytes()
+	if r.Loans > 0 {
+		r.Loaned = payloads.Loans.Bytes()
 	}
-	for _, c := range f.store.payloads.Classes() {
-		r.Pool.Classes = append(r.Pool.Classes, inspect.SizeClass(c))
+	for _, c := range payloads.Classes() {
+		r.Classes = append(r.Classes, inspect.SizeClass(c))
 	}
 	return r
+}
+
+func (t *Target) reportUnlinked() inspect.UnlinkedRing {
+	return inspect.UnlinkedRing{
+		Subscriber: inspect.ID(t.ID),
+		Who:        t.Who,
+		Missed:     t.linkFailure.missed,
+		Cause:      t.linkFailure.cause.Error(),
+	}
 }
 
 func (g *group) report() inspect.Group {
 	r := inspect.Group{
-		Name: g.name, Members: len(g.members), OrphanedBytes: g.vacancy.bytes, Redelivered: g.redelivered, Dropped: g.dropped,
+		Name:          g.name,
+		Members:       len(g.members),
+		OrphanedBytes: g.orphans.bytes,
+		Redelivered:   g.redelivered,
+		Dropped:       g.dropped,
 	}
-	for _, seat := range g.vacancy.lanes {
-		r.Orphaned, r.Blocked = r.Orphaned+len(seat.orphans), r.Blocked+seat.waiting
+	for _, q := range g.queues {
+		r.Orphaned += len(q.orphans)
+		r.Blocked += q.deliveries
 	}
 	return r
 }
 
-func (f *Fanout) reportLink(l *Link) inspect.Link {
+// maxWeighed bounds the unread samples of a link whose sizes a report adds up, since the
+// publisher waits meanwhile. Beyond that it estimates.
+const maxWeighed = 2048
+
+func (ls *Links) report(l *Link) inspect.Link {
 	r := inspect.Link{Subscriber: inspect.ID(l.subscriber), Who: l.who, State: l.state()}
 	if l.group != nil {
 		r.Group = l.group.name
 	}
 	for _, ln := range l.lanes {
-		one := inspect.Lane{Priority: ln.priority, Kind: string(l.kind), Capacity: l.capacity, Blocked: ln.waiting}
-		if l.group != nil && l.target != nil && ln.out.Len() >= l.capacity {
-			one.Blocked = f.Groups.queue(ln).waiting
-		}
-		ln.out.Len() // loads the tail
-		one.Tail, one.Head = ln.out.Queue.Cursors()
-		if r.Lanes = append(r.Lanes, one); !l.abandoned {
-			r.Queued += one.Unread()
+		lane := ln.report()
+		r.Lanes = append(r.Lanes, lane)
+		if !l.unreadReclaimed {
+			r.Queued += lane.Unread()
 		}
 	}
-	// After the cursors, so that a sample that is taken and released in between
-	// does not look held.
-	f.Links.harvestLink(l)
-	owed := l.count
-	r.Queued = min(r.Queued, owed)
-	for _, pins := range l.pins {
-		owed += pins
+	// The returns are read after the cursors, so that a sample that is taken and
+	// released in between does not look held.
+	ls.reclaimFrom(l)
+	r.Queued = min(r.Queued, l.ledger.count)
+	r.Held = l.ledger.count - r.Queued
+	for _, pins := range l.ledger.pins {
+		r.Held += pins
 	}
-	switch r.Held = owed - r.Queued; {
+	bytes := l.ledger.bytes
+	switch {
 	case r.Queued == 0:
 	case r.Held == 0:
-		r.QueuedBytes = l.bytes
+		r.QueuedBytes = bytes
 	case r.Queued > maxWeighed:
-		r.QueuedBytes = int(float64(l.bytes) * float64(r.Queued) / float64(owed))
+		r.QueuedBytes = int(float64(bytes) * float64(r.Queued) / float64(r.Queued+r.Held))
 	default:
-		r.QueuedBytes = min(l.weighUnread(), l.bytes)
+		r.QueuedBytes = min(ls.unreadBytes(l), bytes)
 	}
-	r.HeldBytes = l.bytes - r.QueuedBytes
+	r.HeldBytes = bytes - r.QueuedBytes
 	return r
 }
 
-// weighUnread goes by the ledger, since the subscriber can write the entries.
-func (l *Link) weighUnread() (bytes int) {
+func (ln *Lane) report() inspect.Lane {
+	l := ln.link
+	r := inspect.Lane{Priority: ln.priority, Kind: string(l.kind), Capacity: l.capacity, Blocked: ln.deliveries}
+	unread := ln.out.Len() // which also brings the cursors up to date
+	if l.group != nil && l.target != nil && unread >= l.capacity {
+		r.Blocked = l.group.queue(ln.priority).deliveries
+	}
+	r.Tail, r.Head = ln.out.Queue.Cursors()
+	return r
+}
+
+// unreadBytes returns how much of the pool a link's unread samples occupy. It checks
+// them against the ledger, since the subscriber can write the entries.
+func (ls *Links) unreadBytes(l *Link) (bytes int) {
 	for _, ln := range l.lanes {
 		for id := range ln.out.Unread() {
-			if l.owes.hasAll(id.Set()) {
-				bytes += l.store.payloads.FootprintOf(id.Set())
+			if l.ledger.owes(id) {
+				bytes += ls.store.payloads.FootprintOf(id.Set())
 			}
 		}
 	}
@@ -96,7 +151,7 @@ func (l *Link) weighUnread() (bytes int) {
 
 func (l *Link) state() inspect.LinkState {
 	switch state := l.sender.SubscriberState(); {
-	case l.cut:
+	case l.cutOff:
 		return inspect.CutOff
 	case state == link.Closed:
 		return inspect.Closed

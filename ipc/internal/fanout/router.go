@@ -5,387 +5,222 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
-	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
 
-// Target is a subscriber that has declared interest in this publisher.
-type Target struct {
-	domain.Endpoint
-	Peer *domain.Peer
-	Who  string
-
-	exprs map[string]*keyexpr.Matcher // those that meet the publisher's key
-	// Those with wildcards are in one of these, by whether their history has yet to be found.
-	patterns, sought []*keyexpr.Matcher
-	given            map[string]bool // while any has: the keys that need none any more
-
-	link     *Link
-	refusal  *refusal
-	shed     shedding
-	order    uint64 // in which targets came
-	group    *group
-	markedIn uint64
-}
-
-func (t *Target) matches(key string) bool {
-	return t.exprs[key] != nil || matchesAny(t.patterns, key) || matchesAny(t.sought, key)
-}
-
-// Route is the lanes that a sample goes to. Topics with the same lanes have the same
-// Route, so that their samples can share a run.
+// Route is who gets a sample of some topic and priority, and who misses it. Topics with
+// the same recipients have the same Route, so that their samples can share a run.
 type Route struct {
-	lanes    []*Lane
-	passed   []*Link // that may be skipped, and have no lane to spare for the priority
-	refused  []*Target
+	lanes  []*Lane       // of the subscribers that are in no group
+	groups []*groupQueue // one member of each gets the sample
+
+	// These miss the sample.
+	laneless      []*Link // they have no lane to spare for the priority, and may be skipped
+	unlinkedRings []*Target
+
 	priority int
-	grouped  bool // some of the lanes are groups' seats
-	version  uint64
+	version  uint64 // the router's, when it was made
 }
 
-func (r *Route) current(router *Router) bool { return r.version == router.version }
+func (r *Route) clone(version uint64) *Route {
+	return &Route{
+		lanes:         slices.Clone(r.lanes),
+		groups:        slices.Clone(r.groups),
+		laneless:      slices.Clone(r.laneless),
+		unlinkedRings: slices.Clone(r.unlinkedRings),
+		priority:      r.priority,
+		version:       version,
+	}
+}
+
+// appendSignature appends bytes that are equal for two routes only if their recipients and priorities are.
+func (r *Route) appendSignature(to []byte) []byte {
+	to = binary.AppendUvarint(to, uint64(r.priority))
+	to = binary.AppendUvarint(to, uint64(len(r.lanes)))
+	for _, ln := range r.lanes {
+		to = binary.AppendUvarint(to, ln.id)
+	}
+	to = binary.AppendUvarint(to, uint64(len(r.groups)))
+	for _, q := range r.groups {
+		to = binary.AppendUvarint(to, q.group.id)
+	}
+	for _, t := range r.unlinkedRings {
+		to = binary.AppendUvarint(to, t.ID)
+	}
+	return to
+}
 
 // maxRoutes bounds the routes that are kept for topics to share.
 const maxRoutes = 4096
 
-// Router knows a publisher's subscribers, and finds the route for a sample.
+// Router finds the route for a sample, and caches it.
 type Router struct {
-	f        *Fanout
-	byID     map[uint64]*Target
-	unlinked map[*Target]struct{} // those that should have a link by now
-	refused  []*Target            // Rings that do without; replaced and never edited
+	version     uint64 // moves with every change that a route could show, and is never zero
+	bySignature map[string]*Route
+	byPriority  [link.MaxLanes]*Route // only for a publisher of one key
 
-	// For a wildcard publisher.
-	exact    map[string][]*Target
-	patterns []pattern
-
-	searches  []*Search
-	running   *Search
-	searching bool // a goroutine runs them
-	matches   int  // that the present changes have called for
-
-	version uint64            // moves with every change that a route could show
-	routes  map[string]*Route // by the IDs of their lanes, and the priority
-
-	byPriority [link.MaxLanes]*Route // of a publisher of one key
+	lookups uint64 // numbers the calls of findRecipients, which marks targets and groups with it
 
 	// Scratch.
-	matched []*Target
-	lanes   []*Lane
-	passed  []*Link
-	missing []*Target
-	name    []byte
+	draft     Route
+	matched   []*Target
+	signature []byte
+
+	config        *Config
+	phase         *phase
+	targets       *Targets
+	unlinkedRings *UnlinkedRings
+	links         *Links
+	groups        *Groups
+	writer        *Writer
+	searches      *Searches
 }
 
-func newRouter(f *Fanout) Router {
-	return Router{
-		f: f, version: f.nextPass(), routes: map[string]*Route{},
-		byID: map[uint64]*Target{}, unlinked: map[*Target]struct{}{}, exact: map[string][]*Target{},
-	}
+// reset forgets every route.
+func (r *Router) reset() {
+	r.version++
+	r.bySignature = map[string]*Route{}
+	clear(r.byPriority[:])
+	r.draft = Route{}
+	r.matched = nil
 }
 
-type pattern struct {
-	matcher *keyexpr.Matcher
-	target  *Target
+// invalidate makes every route out of date. It leaves them intact, for a caller that is walking one.
+func (r *Router) invalidate() {
+	r.writer.closeRun()
+	r.version++
+	clear(r.bySignature)
 }
 
-// Subscribers returns the number of subscribers that match and count.
-func (r *Router) Subscribers() int {
-	if r.f.config.CountGroup == "" {
-		return len(r.byID)
-	}
-	if g := r.f.Groups.find(r.f.config.CountGroup); g != nil && !r.f.released {
-		return len(g.members)
-	}
-	return 0
-}
+// isCurrent reports whether nothing has changed since a route was made.
+func (r *Router) isCurrent(route *Route) bool { return route.version == r.version }
 
-// Apply brings the targets up to date with subscribers' claims that meet the
-// publisher's key, and makes the links that are due.
-func (r *Router) Apply(changes []domain.Change) {
-	r.reroute()
-	r.matches = 0
-	retracted := map[domain.Declaration]int{} // when, last
-	for i, c := range changes {
-		if c.Event == domain.Retracted {
-			retracted[c.Declaration] = i
-		}
-	}
-	for i, c := range changes {
-		switch t := r.byID[c.ID]; {
-		case c.Event == domain.Declared && i < retracted[c.Declaration]: // it came and went, and is owed no history
-		case c.Event == domain.Declared:
-			r.add(t, c)
-		case t == nil:
-		case c.Event == domain.Retracted:
-			r.remove(t, c.Key)
-		case t.link == nil && t.Peer == c.Peer: // a link outlives its subscriber's entry
-			r.drop(t)
-		}
-	}
-	// Only now, so that a claim that went and came keeps its link.
-	for _, c := range changes {
-		if t := r.byID[c.ID]; t != nil && len(t.exprs) == 0 {
-			r.drop(t)
-		}
-	}
-	if len(r.f.Groups.all) > 0 {
-		r.f.Links.Review() // what a member left unread goes to its successor before anything newer
-	}
-	_ = r.Link() // the next publish tries again, and reports it
-}
-
-func (r *Router) add(t *Target, c domain.Change) {
-	if t == nil {
-		t = &Target{Endpoint: c.Endpoint, Peer: c.Peer, order: r.f.nextPass(), exprs: map[string]*keyexpr.Matcher{}}
-		t.Who = fmt.Sprintf("the subscriber to %q in session %s", c.Key, c.Peer.Who)
-		if r.byID[t.ID] = t; t.Group != "" {
-			r.f.Groups.join(t)
-		}
-		if !r.f.config.Lazy {
-			r.unlinked[t] = struct{}{}
-		}
-	}
-	if t.Peer = c.Peer; t.exprs[c.Key] != nil { // its session has entered the domain again
-		return
-	}
-	matcher := new(keyexpr.Compile(c.Key))
-	if !r.subscribe(t, c.Key, matcher) {
-		return
-	}
-	if t.group != nil {
-		t.group.widen()
-	}
-	switch {
-	case !r.f.config.Wildcard:
-	case keyexpr.IsConcrete(c.Key):
-		r.exact[c.Key] = append(r.exact[c.Key], t)
-	default:
-		r.patterns = append(r.patterns, pattern{matcher, t})
-	}
-}
-
-func (r *Router) remove(t *Target, expr string) {
-	matcher := t.exprs[expr]
-	if matcher == nil {
-		return
-	}
-	if t.given != nil && keyexpr.IsConcrete(expr) { // a search would take it for a new key
-		t.given[expr] = true
-	}
-	if delete(t.exprs, expr); t.group != nil {
-		r.f.Groups.shake(t.group)
-	}
-	if !keyexpr.IsConcrete(expr) {
-		removed := func(m *keyexpr.Matcher) bool { return m == matcher }
-		t.patterns = slices.DeleteFunc(t.patterns, removed)
-		r.endSearches(t, removed)
-		r.patterns = slices.DeleteFunc(r.patterns, func(p pattern) bool { return p.matcher == matcher })
-	} else if rest := slices.DeleteFunc(r.exact[expr], func(other *Target) bool { return other == t }); len(rest) > 0 {
-		r.exact[expr] = rest
-	} else {
-		delete(r.exact, expr)
-	}
-}
-
-// drop forgets a target and finishes its link.
-func (r *Router) drop(t *Target) {
-	r.patterns = slices.DeleteFunc(r.patterns, func(p pattern) bool { return p.target == t })
-	for expr := range t.exprs {
-		if keyexpr.IsConcrete(expr) {
-			r.remove(t, expr)
-		}
-	}
-	r.endSearches(t, func(*keyexpr.Matcher) bool { return true })
-	r.endRefusal(t)
-	delete(r.byID, t.ID)
-	delete(r.unlinked, t)
-	if t.group != nil {
-		r.f.Groups.leave(t)
-	}
-	if t.link != nil {
-		r.f.Links.finish(t.link, link.Unlinked)
-	}
-	r.reroute()
-}
-
-func (r *Router) close(state link.State) {
-	for _, t := range r.refused {
-		t.refusal.at.Misses.AddEnd(r.f.config.Source, state == link.Ended)
-		r.endRefusal(t)
-	}
-	*r = newRouter(r.f)
-}
-
-// reroute leaves the old routes intact, for a caller that is walking one.
-func (r *Router) reroute() {
-	r.f.Writer.closeRun()
-	r.version = r.f.nextPass()
-	clear(r.routes)
-}
-
-// Unlinked reports whether a link is due that could not be made.
-func (r *Router) Unlinked() bool { return len(r.unlinked)+len(r.refused) > 0 }
-
-// Link makes the links that are due, and returns the first failure that would fail a publish.
-func (r *Router) Link() (first error) {
-	for t := range r.unlinked {
-		if err := r.f.Links.connect(t); first == nil {
-			first = err
-		}
-	}
-	return first
-}
-
-// Lapsed returns the retractions that were missed while a peer had no entry. They
-// show as claims that a link has kept alive, and that its new entry lacks.
-func (r *Router) Lapsed(peer *domain.Peer) (changes []domain.Change) {
-	for _, t := range r.byID {
-		if !peer.Succeeds(t.Peer) {
-			continue
-		}
-		for key := range t.exprs {
-			if claim := (domain.Declaration{Endpoint: t.Endpoint, Key: key}); !peer.Has(claim) {
-				changes = append(changes, domain.Change{Peer: peer, Declaration: claim, Event: domain.Retracted})
-			}
-		}
-	}
-	return changes
-}
-
-// Route returns the route for a sample, valid until the gate is left. It may
-// make links, so the caller must check the news again before it sends: a
-// subscriber that is leaving announces that and then accepts its last links.
+// Route returns the route for a sample, valid until the gate is left. It may make links, so the
+// caller must look at the session's generation again before it sends: a subscriber that is
+// leaving announces that, and then accepts its last links.
 func (r *Router) Route(t *Topic, priority int) (*Route, error) {
-	if len(r.refused) > 0 && !r.f.closed {
-		r.retryPromptly()
+	if len(r.unlinkedRings.all) > 0 && *r.phase == running {
+		r.unlinkedRings.retryBeforePublish()
 	}
-	if route := t.route; route != nil && route.priority == priority && route.current(r) {
+	if route := t.route; route != nil && route.priority == priority && r.isCurrent(route) {
 		return route, nil
 	}
-	recent := &r.byPriority[priority%len(r.byPriority)]
-	if route := *recent; route != nil && route.priority == priority && route.current(r) {
+	if route := r.byPriority[priority%len(r.byPriority)]; route != nil && route.priority == priority && r.isCurrent(route) {
 		t.route = route
 		return route, nil
 	}
-	if r.f.closed {
-		return nil, r.f.ClosedError()
+	return r.lookUp(t, priority)
+}
+
+// lookUp works out a route that is not cached for the topic, and caches it.
+func (r *Router) lookUp(t *Topic, priority int) (*Route, error) {
+	if *r.phase != running {
+		return nil, r.config.closedError()
 	}
-	if err := r.Link(); err != nil {
+	if err := r.targets.MakeLinks(); err != nil {
 		return nil, err
 	}
-	r.f.Groups.dropIdleSeats()
-	version := r.version // finding the lanes can change it, and those found first may be gone by then
-	grouped, err := r.findLanes(t.key, priority)
-	if err != nil {
+	if pruned := r.groups.pruneQueues(); pruned {
+		r.invalidate()
+	}
+	version := r.version // finding the recipients can change it, and those found first may be gone by then
+	if err := r.findRecipients(t.key, priority); err != nil {
 		return nil, err
 	}
-	if len(r.passed) > 0 { // such a route is never current, since a lane may empty at any time
-		return r.newRoute(priority, grouped, 0), nil
+	if len(r.draft.laneless) > 0 { // such a route is never current, since a lane may empty at any time
+		return r.draft.clone(0), nil
 	}
-	r.name = binary.AppendUvarint(r.name[:0], uint64(priority))
-	for _, ln := range r.lanes {
-		r.name = binary.AppendUvarint(r.name, ln.id)
-	}
-	for _, t := range r.missing {
-		r.name = binary.AppendUvarint(r.name, t.ID)
-	}
-	route := r.routes[string(r.name)]
-	if route == nil || !route.current(r) {
-		if len(r.routes) == maxRoutes {
-			clear(r.routes)
+	r.signature = r.draft.appendSignature(r.signature[:0])
+	route := r.bySignature[string(r.signature)]
+	if route == nil || !r.isCurrent(route) {
+		if len(r.bySignature) == maxRoutes {
+			clear(r.bySignature)
 		}
-		route = r.newRoute(priority, grouped, version)
-		r.routes[string(r.name)] = route
+		route = r.draft.clone(version)
+		r.bySignature[string(r.signature)] = route
 	}
 	t.route = route
-	if !r.f.config.Wildcard {
-		*recent = route
+	if !r.config.Wildcard {
+		r.byPriority[priority%len(r.byPriority)] = route
 	}
 	return route, nil
 }
 
-func (r *Router) newRoute(priority int, grouped bool, version uint64) *Route {
-	return &Route{
-		lanes: slices.Clone(r.lanes), passed: slices.Clone(r.passed), refused: slices.Clone(r.missing),
-		priority: priority, grouped: grouped, version: version,
+// findRecipients fills in the draft route for a key and a priority. It makes any link or lane that is missing.
+func (r *Router) findRecipients(key string, priority int) error {
+	r.lookups++
+	d := &r.draft
+	*d = Route{
+		lanes:         d.lanes[:0],
+		groups:        d.groups[:0],
+		laneless:      d.laneless[:0],
+		unlinkedRings: d.unlinkedRings[:0],
+		priority:      priority,
 	}
-}
-
-// findLanes leaves a sample's lanes in r.lanes, who misses it in r.passed and r.missing, and reports whether any is a seat.
-func (r *Router) findLanes(key string, priority int) (grouped bool, err error) {
-	f, pass := r.f, r.f.nextPass()
-	r.lanes, r.passed, r.missing = r.lanes[:0], r.passed[:0], r.missing[:0]
-	for _, t := range r.match(key, pass) {
-		if t.link == nil && t.refusal == nil {
-			if err := f.Links.connect(t); err != nil {
-				return false, err
+	r.matched = r.targets.appendMatching(r.matched[:0], key, r.lookups)
+	for _, t := range r.matched {
+		if t.needsLink() {
+			if err := r.targets.makeLink(t); err != nil {
+				return err
 			}
 		}
-		if t.given != nil {
-			r.giveFirst(t, key)
+		if t.replayedKeys != nil {
+			r.searches.replayKey(t, key)
 		}
 		switch {
-		case t.refusal != nil:
-			r.missing = append(r.missing, t)
-		case t.link == nil: // it was gone
+		case t.linkFailure != nil:
+			d.unlinkedRings = append(d.unlinkedRings, t)
+		case t.link == nil: // it had gone
 		case t.group != nil:
-			t.group.markedIn = pass
+			t.group.reachedIn = r.lookups
 		default:
-			if ln := f.Links.laneOf(t.link, priority); ln != nil {
-				r.lanes = append(r.lanes, ln)
-			} else if t.link != nil && (t.MaxBlock >= 0 || t.Queue == link.Ring) {
-				r.passed = append(r.passed, t.link)
-			} else if t.link != nil && t.link.unmapped != nil {
-				return false, fmt.Errorf("%w: key %q: cannot add a priority for %s: %w", errs.ErrShortage, f.config.Key, t.Who, t.link.unmapped)
-			} else if t.link != nil {
-				return false, fmt.Errorf("%w: key %q: %s has unread samples of %d distinct priorities, and can take no other yet",
-					errs.ErrShortage, f.config.Key, t.Who, link.MaxLanes)
+			if err := r.addLane(t); err != nil {
+				return err
 			}
 		}
 	}
-	// A member misses a job only if its group does, and then only one of them.
-	r.missing = slices.DeleteFunc(r.missing, func(t *Target) bool {
-		if t.group == nil {
-			return false
-		}
-		if t.group.markedIn == pass || t.group.missedIn == pass {
-			return true
-		}
-		t.group.missedIn = pass
-		return false
-	})
-	for _, g := range f.Groups.all {
-		if g.markedIn == pass || g.required && g.missedIn != pass {
-			r.lanes, grouped = append(r.lanes, f.Groups.seat(g, priority)), true
-		}
-	}
-	return grouped, nil
+	r.addGroups()
+	return nil
 }
 
-// match returns the subscribers to a key.
-func (r *Router) match(key string, pass uint64) []*Target {
-	r.matched = r.matched[:0]
-	if !r.f.config.Wildcard {
-		for _, l := range r.f.Links.all {
-			if l.target != nil {
-				r.matched = append(r.matched, l.target)
+// addLane adds a subscriber that is in no group to the draft. It fails if that has no lane to spare, and must miss nothing.
+func (r *Router) addLane(t *Target) error {
+	d := &r.draft
+	ln := r.links.laneFor(t.link, d.priority)
+	switch {
+	case ln != nil:
+		d.lanes = append(d.lanes, ln)
+	case t.link == nil: // it turned out to be leaving
+	case t.MaxBlock >= 0 || t.Queue == link.Ring:
+		d.laneless = append(d.laneless, t.link)
+	case t.link.addLaneErr != nil:
+		return fmt.Errorf("%w: key %q: cannot add a priority for %s: %w", errs.ErrShortage, r.config.Key, t.Who, t.link.addLaneErr)
+	default:
+		return fmt.Errorf("%w: key %q: %s has unread samples of %d distinct priorities, and can take no other yet",
+			errs.ErrShortage, r.config.Key, t.Who, link.MaxLanes)
+	}
+	return nil
+}
+
+// addGroups adds to the draft each group that has a matching member with a link, and the required group.
+// A member without a link misses a job only if its whole group does, and then only one such member counts the miss.
+func (r *Router) addGroups() {
+	d := &r.draft
+	missing := d.unlinkedRings[:0]
+	for _, t := range d.unlinkedRings {
+		if g := t.group; g != nil {
+			if g.reachedIn == r.lookups || g.missedIn == r.lookups {
+				continue
 			}
+			g.missedIn = r.lookups
 		}
-		r.matched = append(r.matched, r.refused...)
-		return r.matched
+		missing = append(missing, t)
 	}
-	for _, t := range r.exact[key] {
-		t.markedIn = pass
-		r.matched = append(r.matched, t)
-	}
-	for _, p := range r.patterns {
-		if p.target.markedIn != pass && p.matcher.Matches(key) {
-			p.target.markedIn = pass
-			r.matched = append(r.matched, p.target)
+	d.unlinkedRings = missing
+	for _, g := range r.groups.all {
+		if g.reachedIn == r.lookups || g.required && g.missedIn != r.lookups {
+			d.groups = append(d.groups, g.queue(d.priority))
 		}
 	}
-	return r.matched
 }
