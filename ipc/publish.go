@@ -43,7 +43,8 @@ func (p *Publisher) Publish(ctx context.Context, l Loan, opts ...Option) (reache
 	lanes := w.Lanes()
 	var needsSignal uint64
 	for _, ln := range lanes {
-		needsSignal |= ln.Append(entry)
+		ln.Append(entry)
+		needsSignal |= ln.SignalSlowBits()
 		if fault.Enabled {
 			fault.At("publish/extended")
 		}

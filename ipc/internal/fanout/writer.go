@@ -70,7 +70,7 @@ type Writer struct {
 
 // The fast path comes in steps that are each small enough to inline. If IsOpenFor is true and
 // SlowBits is zero, call Add, and Append its entry to each of Lanes. Then call Signal, unless
-// every Append returned zero and RingsHaveRoom is true.
+// each lane's SignalSlowBits is zero and RingsHaveRoom is true.
 
 // IsOpenFor reports whether there is an open run that could take a sample of a topic.
 func (w *Writer) IsOpenFor(t *Topic) bool { return w.count < w.limit && t.route == w.route }
@@ -98,11 +98,11 @@ func (w *Writer) Add(l slab.Loan, t *Topic) link.Entry {
 // Lanes returns the lanes of the open run.
 func (w *Writer) Lanes() []*Lane { return w.lanes }
 
-// Append pushes an entry of the open run. It returns zero unless the subscriber needs [Writer.Signal].
-func (ln *Lane) Append(e link.Entry) (slowBits uint64) {
-	ln.out.Append(e)
-	return ln.out.SignalSlowBits()
-}
+// Append pushes an entry of the open run.
+func (ln *Lane) Append(e link.Entry) { ln.out.Append(e) }
+
+// SignalSlowBits returns zero unless the subscriber needs [Writer.Signal] after the last Append.
+func (ln *Lane) SignalSlowBits() uint64 { return ln.out.SignalSlowBits() }
 
 // RingsHaveRoom reports whether every Ring is known to have had room for the last entry.
 func (w *Writer) RingsHaveRoom() bool { return w.count <= w.ringRoom }
@@ -112,7 +112,8 @@ func (w *Writer) Extend(l slab.Loan, t *Topic) (reached int, needsSignal bool) {
 	entry := w.Add(l, t)
 	var slow uint64
 	for _, ln := range w.lanes {
-		slow |= ln.Append(entry)
+		ln.Append(entry)
+		slow |= ln.SignalSlowBits()
 	}
 	return len(w.lanes), slow != 0 || !w.RingsHaveRoom()
 }
