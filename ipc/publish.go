@@ -49,12 +49,13 @@ func (p *Publisher) Publish(ctx context.Context, l Loan, opts ...Option) (reache
 			fault.At("publish/extended")
 		}
 	}
-	reached = len(lanes)
 	if needsSignal != 0 || !w.RingsHaveRoom() {
 		reached, err = p.signal()
+		p.gate.Leave()
+		return reached, err
 	}
 	p.gate.Leave()
-	return reached, err
+	return len(lanes), nil
 }
 
 // TryPublish is [Publisher.Publish] without the wait.
@@ -86,20 +87,20 @@ func (p *Publisher) publishWithOptions(ctx context.Context, l slab.Loan, opts []
 	if !p.gate.TryEnterExclusive() && !gate.TryEnterBiased(&p.gate) {
 		p.gate.EnterShared()
 	}
-	var topic *fanout.Topic
 	if len(opts) == 1 && opts[0].kind == keyOption && ctx != nil && p.payloads.Owns(l) {
-		topic = p.out.Topics.FindKey(opts[0].text)
-	}
-	if w := &p.out.Writer; topic != nil && w.IsOpenFor(topic) && w.SlowBits(l)|p.waiter.SlowBits(p.seen) == 0 {
-		var needsSignal bool
-		reached, needsSignal = w.Extend(l, topic)
-		if needsSignal {
-			reached, err = p.signal()
+		topic := p.out.Topics.FindKey(opts[0].text)
+		w := &p.out.Writer
+		if topic != nil && w.IsOpenFor(topic) && w.SlowBits(l)|p.waiter.SlowBits(p.seen) == 0 {
+			reached, needsSignal := w.Extend(l, topic)
+			if needsSignal {
+				reached, err = p.signal()
+			}
+			p.gate.Leave()
+			return reached, err
 		}
-	} else {
-		_, o := p.checkAndSend(ctx, []slab.Loan{l}, opts)
-		reached, err = p.finishPublish(o)
 	}
+	_, o := p.checkAndSend(ctx, []slab.Loan{l}, opts)
+	reached, err = p.finishPublish(o)
 	p.gate.Leave()
 	return reached, err
 }
@@ -165,7 +166,8 @@ func (p *Publisher) put(ctx context.Context, payload []byte, r *request) (reache
 		p.gate.Enter()
 	}
 
-	if w := &p.out.Writer; r.priority == 0 && r.attachment == nil && w.IsOpenFor(topic) && w.SlowBits(l)|p.waiter.SlowBits(p.seen) == 0 {
+	w := &p.out.Writer
+	if r.priority == 0 && r.attachment == nil && w.IsOpenFor(topic) && w.SlowBits(l)|p.waiter.SlowBits(p.seen) == 0 {
 		var needsSignal bool
 		reached, needsSignal = w.Extend(l, topic)
 		if needsSignal {

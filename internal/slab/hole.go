@@ -23,7 +23,8 @@ func (p *Pool) Units(size int) uint64 {
 
 // CanCut reports whether a size, which takes [Pool.Units], fits right after the last loan.
 func (p *Pool) CanCut(size int, units uint64) bool {
-	return uint(size-1) < p.maxCut && p.hole.next+units <= p.hole.end && p.Loans.nextRecord().tag == 0
+	// The record is found as in Cut, so that the two share a bounds check.
+	return uint(size-1) < p.maxCut && p.hole.next+units <= p.hole.end && p.Loans.records[p.Loans.cursor&p.Loans.mask].tag == 0
 }
 
 // Cut is the fast path of [Pool.Loan], for a size that [Pool.CanCut]. It must stay small enough to inline.
