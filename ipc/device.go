@@ -39,7 +39,7 @@ func unreserve(l Loan) {
 	if p := l.publisher(); p != nil {
 		p.gate.Enter()
 		p.out.Release(l.loan.Unreserve())
-		p.afterFree()
+		p.room.afterFree()
 		p.gate.Leave()
 	}
 }

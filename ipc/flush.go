@@ -42,7 +42,7 @@ func (p *Publisher) flush(ctx context.Context, groupsOnly bool) (err error) {
 		done = p.waiter.SpinUntil(pollPause, look)
 	}
 	if !done && mayWait(ctx) {
-		p.sleepForRoom(ctx, func() (bool, time.Duration) { return look(), 0 })
+		p.room.sleep(ctx, func() (bool, time.Duration) { return look(), 0 })
 	}
 	if left == 0 || err != nil {
 		return err

@@ -53,7 +53,7 @@ func (l Loan) Discard() {
 	if p := l.publisher(); p != nil {
 		p.gate.Enter()
 		p.out.Discard(l.loan)
-		p.afterFree()
+		p.room.afterFree()
 		p.gate.Leave()
 	}
 }
@@ -140,7 +140,7 @@ func (p *Publisher) loanSlow(ctx context.Context, size int) (slab.Loan, error) {
 		return l, nil
 	}
 	mayEvict := ctx != tentative.Spare
-	ok, err := p.awaitMemory(ctx, func() (bool, error) {
+	ok, err := p.room.awaitMemory(ctx, func() (bool, error) {
 		l, err = p.out.Lender.Loan(size, mayEvict)
 		return !l.Stale(), err
 	})
@@ -157,7 +157,7 @@ func (p *Publisher) storeEnvelope(ctx context.Context, topic *fanout.Topic, atta
 	if b.Valid() {
 		return b, nil
 	}
-	ok, err := p.awaitMemory(ctx, func() (bool, error) {
+	ok, err := p.room.awaitMemory(ctx, func() (bool, error) {
 		b, err = p.out.Lender.Envelope(topic, attachment, true)
 		return b.Valid(), err
 	})

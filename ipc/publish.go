@@ -15,6 +15,11 @@ import (
 // pushed to each lane. Any other sample takes the slow path, Publisher.send, which finds its route and
 // begins a new run or waits for room. Package fanout's documentation follows a sample from there.
 //
+//	Publish             fast path, or else publishSlow, and so send
+//	publishWithOptions  fast path, or else checkAndSend, and so send
+//	put                 a loan and a copy, then fast path, or else send
+//	PublishBatch        checkAndSend, and so send
+//
 // The functions with a fast path spell out gate.Enter, whose steps can be inlined though it cannot.
 
 // Publish gives a loan's bytes to every subscriber that matches, and returns how
@@ -111,7 +116,7 @@ func (p *Publisher) publishWithOptions(ctx context.Context, l slab.Loan, opts []
 func (p *Publisher) PublishBatch(ctx context.Context, loans []Loan, opts ...Option) (published int, err error) {
 	p.gate.Enter()
 	published, o := p.checkAndSend(ctx, slabLoans(loans), opts)
-	p.afterFree()
+	p.room.afterFree()
 	p.gate.Leave()
 	return published, o.Err
 }
@@ -243,11 +248,11 @@ func (p *Publisher) send(ctx context.Context, loans []slab.Loan, topic *fanout.T
 			o.Err = p.badLoanError(Loan{loans[sent]})
 			break
 		}
-		m.MemoryWanted = p.memoryWaiters > 0
+		m.MemoryWanted = p.room.memoryWaiters > 0
 		var n int
 		n, o = p.out.Writer.Send(loans[sent:], &m)
 		if n == 0 { // some recipient has no room
-			o = p.sendWhenRoom(ctx, loans[sent], &m)
+			o = p.room.sendWhenRoom(ctx, loans[sent], &m)
 			n = 1
 		}
 		if !o.Unpublished {
@@ -285,7 +290,7 @@ func (p *Publisher) route(topic *fanout.Topic, priority int) (*fanout.Route, err
 
 // finishPublish ends any publish that may have freed memory, and returns what the user is told.
 func (p *Publisher) finishPublish(o fanout.Outcome) (reached int, err error) {
-	p.afterFree()
+	p.room.afterFree()
 	switch {
 	case !p.countsGroup:
 		return o.Reached, o.Err

@@ -2,54 +2,65 @@ package ipc
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/fault"
+	"github.com/samepage-ipc/samepage/internal/gate"
 	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/internal/tentative"
 	"github.com/samepage-ipc/samepage/ipc/internal/fanout"
+	"github.com/samepage-ipc/samepage/ipc/internal/wake"
 )
 
-// A publisher waits for room in a lane, or for memory. Either wait first spins, and then
-// sleeps until a subscriber takes or releases.
+// roomWaiter is how a publisher's calls wait for room, in a lane or in the pool. A wait first spins, and then
+// sleeps until a subscriber takes or releases. The methods run within the gate, and leave it while they wait.
+type roomWaiter struct {
+	memoryWaiters int // goroutines that sleep until a loan or an envelope fits
+
+	gate    *gate.Gate
+	waiter  *wake.Waiter
+	out     *fanout.Fanout
+	catchUp func(sync.Locker) error // the publisher's
+}
 
 // pollPause keeps a spinning publisher off the cache lines that its subscriber has to write, so that room comes in batches.
 const pollPause = 300 * time.Nanosecond
 
-// sleepForRoom sleeps until look reports done or the context ends. Look may say how soon to call it again.
-func (p *Publisher) sleepForRoom(ctx context.Context, look func() (done bool, within time.Duration)) {
-	p.waiter.SleepRechecking(ctx, p.gate.AsUser(), p.out.Links.Arm, look)
+// sleep sleeps until look reports done or the context ends. Look may say how soon to call it again.
+func (r *roomWaiter) sleep(ctx context.Context, look func() (done bool, within time.Duration)) {
+	r.waiter.SleepRechecking(ctx, r.gate.AsUser(), r.out.Links.Arm, look)
 }
 
 // sendWhenRoom publishes a sample through the backlog. Recipients with room get it at once, and
 // it waits for the others until the context ends.
-func (p *Publisher) sendWhenRoom(ctx context.Context, l slab.Loan, m *fanout.Message) fanout.Outcome {
-	d := p.out.Backlog.Begin(l, m)
+func (r *roomWaiter) sendWhenRoom(ctx context.Context, l slab.Loan, m *fanout.Message) fanout.Outcome {
+	d := r.out.Backlog.Begin(l, m)
 	if !d.Done && mayWait(ctx) {
-		p.awaitDelivery(ctx, d)
+		r.awaitDelivery(ctx, d)
 	}
 	if !d.Done {
-		p.out.Backlog.Abandon(d, ctx.Err())
+		r.out.Backlog.Abandon(d, ctx.Err())
 		// A group with no member is only a peer that has yet to start, and is not counted.
 		if d.Unpublished && d.Full != nil && !tentative.Is(ctx) {
-			p.out.Shortages.CountFull(d.Full)
+			r.out.Shortages.CountFull(d.Full)
 		}
-		p.notifyLeader()
+		r.notifyLeader()
 	}
-	return p.out.Backlog.End(d)
+	return r.out.Backlog.End(d)
 }
 
 // awaitDelivery waits until a delivery is done or the context ends. Of the goroutines that wait for
 // deliveries, one is the leader and advances the backlog for all. The others sleep until
 // theirs is done, or they become the leader.
-func (p *Publisher) awaitDelivery(ctx context.Context, d *fanout.Delivery) {
+func (r *roomWaiter) awaitDelivery(ctx context.Context, d *fanout.Delivery) {
 	look := func() (done bool, nextTimeout time.Duration) {
-		_ = p.catchUp(p.gate.AsUser()) // closing abandons the delivery
-		nextTimeout = p.out.Backlog.Advance()
+		_ = r.catchUp(r.gate.AsUser()) // closing abandons the delivery
+		nextTimeout = r.out.Backlog.Advance()
 		return d.Done, nextTimeout
 	}
-	if !p.waiter.Callers.Busy() {
-		done := p.waiter.SpinUntil(pollPause, func() bool {
+	if !r.waiter.Callers.Busy() {
+		done := r.waiter.SpinUntil(pollPause, func() bool {
 			look()
 			return d.Done
 		})
@@ -57,48 +68,48 @@ func (p *Publisher) awaitDelivery(ctx context.Context, d *fanout.Delivery) {
 			return
 		}
 	}
-	p.notifyLeader()
-	if leads := p.waiter.Callers.Acquire(ctx, p.gate.AsUser(), &d.Caller, time.Time{}); !leads {
+	r.notifyLeader()
+	if leads := r.waiter.Callers.Acquire(ctx, r.gate.AsUser(), &d.Caller, time.Time{}); !leads {
 		return
 	}
-	defer p.waiter.Callers.Release()
-	p.sleepForRoom(ctx, look)
+	defer r.waiter.Callers.Release()
+	r.sleep(ctx, look)
 }
 
 // notifyLeader makes the leader, if there is one, look at the backlog again.
-func (p *Publisher) notifyLeader() {
-	if p.waiter.Callers.Busy() {
-		p.waiter.Notify()
+func (r *roomWaiter) notifyLeader() {
+	if r.waiter.Callers.Busy() {
+		r.waiter.Notify()
 	}
 }
 
 // awaitMemory calls try until that succeeds or fails, or the context ends. It returns the results of the last call.
-func (p *Publisher) awaitMemory(ctx context.Context, try func() (ok bool, err error)) (ok bool, err error) {
+func (r *roomWaiter) awaitMemory(ctx context.Context, try func() (ok bool, err error)) (ok bool, err error) {
 	look := func() bool {
-		_ = p.catchUp(p.gate.AsUser()) // a subscriber that has closed frees its queue, which spares an eviction
+		_ = r.catchUp(r.gate.AsUser()) // a subscriber that has closed frees its queue, which spares an eviction
 		ok, err = try()
 		return ok || err != nil
 	}
 	if done := look(); done || !mayWait(ctx) {
 		return ok, err
 	}
-	if done := p.waiter.SpinUntil(pollPause, look); done {
+	if done := r.waiter.SpinUntil(pollPause, look); done {
 		return ok, err
 	}
-	p.memoryWaiters++
+	r.memoryWaiters++
 	if fault.Enabled {
 		fault.At("loan/waiting")
 	}
-	p.sleepForRoom(ctx, func() (bool, time.Duration) { return look(), 0 })
-	p.memoryWaiters--
+	r.sleep(ctx, func() (bool, time.Duration) { return look(), 0 })
+	r.memoryWaiters--
 	return ok, err
 }
 
 // afterFree ends a call that may have freed memory. It wakes the goroutines that wait for
 // some, and unmaps the pool if the publisher has closed and its last loan has ended.
-func (p *Publisher) afterFree() {
-	if p.memoryWaiters > 0 {
-		p.waiter.Notify()
+func (r *roomWaiter) afterFree() {
+	if r.memoryWaiters > 0 {
+		r.waiter.Notify()
 	}
-	p.out.UnmapIfDone()
+	r.out.UnmapIfDone()
 }

@@ -27,13 +27,14 @@ import (
 
 // Publisher sends samples to every subscriber that matches its key.
 type Publisher struct {
-	// The fast paths read these. The gate guards what they point to, and the counters.
-	gate          gate.Gate
-	waiter        *wake.Waiter
-	out           *fanout.Fanout
-	seen          uint64     // the session's generation at the last catchUp
-	payloads      *slab.Pool // the fanout's
-	memoryWaiters int        // goroutines that sleep until a loan or an envelope fits
+	// The fast paths read these. The gate guards what they point to, and seen.
+	gate     gate.Gate
+	waiter   *wake.Waiter
+	out      *fanout.Fanout
+	seen     uint64     // the session's generation at the last catchUp
+	payloads *slab.Pool // the fanout's
+
+	room roomWaiter
 
 	// These never change.
 	wildcard    bool
@@ -138,6 +139,7 @@ func (p *Publisher) onCreated(publication *discovery.Publication) {
 	p.waiter = publication.Waiter
 	p.out = publication.Fanout
 	p.payloads = p.out.Payloads()
+	p.room = roomWaiter{gate: &p.gate, waiter: p.waiter, out: p.out, catchUp: p.catchUp}
 	p.decay = decayTimer{gate: &p.gate, waiter: p.waiter, out: p.out, catchUp: p.catchUp}
 	p.redelivery = redeliveryLoop{
 		gate:        &p.gate,
@@ -238,7 +240,7 @@ func (p *Publisher) counts() (counts inspect.PublisherCounts, open bool) {
 	}
 	counts = p.out.Report()
 	counts.Encoding = p.encoding
-	counts.AwaitingMemory = p.memoryWaiters
+	counts.AwaitingMemory = p.room.memoryWaiters
 	file := p.out.File()
 	p.gate.Unlock()
 

@@ -96,7 +96,8 @@ func TestAnArenaServesWhateverFitsTheBudget(t *testing.T) {
 		users := map[int]int{} // by page
 		count := func(b slab.Buffer, n int) {
 			for page, end := pagesOf(b); page < end; page++ {
-				if users[page] += n; users[page] == 0 {
+				users[page] += n
+				if users[page] == 0 {
 					delete(users, page)
 				}
 			}

@@ -58,7 +58,7 @@ func TestAgainstModel(t *testing.T) {
 
 func (m *model) run() {
 	for step := range 4000 {
-		// Filling and draining by turns visits both a full pool and an empty one.
+		// Filling and draining alternately visits both a full pool and an empty one.
 		if lendPercent := []int{70, 15}[step/500%2]; len(m.held) == 0 || m.random.IntN(100) < lendPercent {
 			m.lend()
 		} else {
@@ -85,7 +85,8 @@ func (m *model) lend() {
 	if !reused {
 		testkit.Equal(m.t, "LoanResident passed over free memory", m.mustFit(size, m.touched), false)
 		var err error
-		if loan, err = m.pool.Loan(size); err != nil {
+		loan, err = m.pool.Loan(size)
+		if err != nil {
 			testkit.Is(m.t, err, slab.ErrExhausted)
 			testkit.Equal(m.t, "Loan passed over free memory", m.mustFit(size, len(m.mem)), false)
 			return
@@ -117,7 +118,10 @@ func (m *model) mustFit(size, limit int) bool {
 	for page := range slices.Chunk(m.owned[:limit/slab.Align], slab.PageSize/slab.Align) {
 		if slices.Contains(page, true) {
 			free = 0
-		} else if free += slab.PageSize; free >= size {
+			continue
+		}
+		free += slab.PageSize
+		if free >= size {
 			return true
 		}
 	}

@@ -57,7 +57,7 @@ func (b *Backlog) Begin(l slab.Loan, m *Message) *Delivery {
 		d.waitFor(recipient{lane: ln})
 	}
 	for _, q := range m.Route.groups {
-		d.waitFor(recipient{group: q})
+		d.waitFor(recipient{queue: q})
 	}
 	d.missedLinks = append(d.missedLinks, m.Route.laneless...)
 	d.unlinkedRings = m.Route.unlinkedRings
@@ -90,7 +90,7 @@ func (b *Backlog) Advance() (nextTimeout time.Duration) {
 				timeout time.Duration
 				waits   bool
 			)
-			if r.group != nil {
+			if r.queue != nil {
 				timeout, waits = b.tryGroup(d, &r, round)
 			} else {
 				timeout, waits = b.tryLane(d, &r, round)
@@ -203,9 +203,9 @@ func (b *Backlog) tryGroup(d *Delivery, r *recipient, round uint64) (timeout tim
 	key := d.sample.topic.key
 	for {
 		if !r.offered {
-			r.lane, _ = b.balancer.choose(r.group, key, round, newJob)
+			r.lane, _ = b.balancer.choose(r.queue, key, round, newJob)
 			if r.lane == nil {
-				g := r.group.group
+				g := r.queue.group
 				return 0, g.needsCheck || g.canTake(key) // until the check, a successor may not be known
 			}
 			if fault.Enabled {
@@ -304,8 +304,8 @@ func (b *Backlog) giveUpOnRecipients(d *Delivery) (full *Link, err error) {
 			l := r.lane.link
 			d.missedLinks = append(d.missedLinks, l)
 			full, err = l, l.fullError(b.config.Key)
-		case r.group != nil: // a group outlasts its members
-			g := r.group.group
+		case r.queue != nil: // a group outlasts its members
+			g := r.queue.group
 			d.missedGroups = append(d.missedGroups, g)
 			full, err = nil, g.errNoMember
 		}

@@ -27,15 +27,15 @@ type Delivery struct {
 
 // recipient is a subscriber or a group that a delivery waits for.
 type recipient struct {
-	group   *groupQueue // nil for a subscriber
+	queue   *groupQueue // the group's; nil for a subscriber
 	lane    *Lane       // the subscriber's; for a group, that of the member last chosen, or nil
 	offered bool        // the sample lies in the lane, which is a rendezvous
 }
 
 // deliveries returns the count of the deliveries that wait for the recipient.
 func (r *recipient) deliveries() *int {
-	if r.group != nil {
-		return &r.group.deliveries
+	if r.queue != nil {
+		return &r.queue.deliveries
 	}
 	return &r.lane.deliveries
 }
@@ -43,7 +43,7 @@ func (r *recipient) deliveries() *int {
 // recipientOf returns who a sample for a lane waits for: the lane, or for a member its group.
 func recipientOf(ln *Lane) recipient {
 	if g := ln.link.group; g != nil {
-		return recipient{group: g.queue(ln.priority)}
+		return recipient{queue: g.queue(ln.priority)}
 	}
 	return recipient{lane: ln}
 }
@@ -55,7 +55,7 @@ func (d *Delivery) waitFor(r recipient) {
 
 func (d *Delivery) waitsFor(r recipient) bool {
 	return slices.ContainsFunc(d.recipients, func(other recipient) bool {
-		return other.group == r.group && (r.group != nil || other.lane == r.lane)
+		return other.queue == r.queue && (r.queue != nil || other.lane == r.lane)
 	})
 }
 

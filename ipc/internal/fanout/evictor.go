@@ -139,7 +139,7 @@ func (v *evictor) dryRunOf(pool *slab.Pool) *dryRun {
 func (v *evictor) chooseVictims(from *slab.Pool, size, shortfall int, spareNewest bool) (gained int) {
 	v.cursors = v.cursors[:0]
 	for _, l := range v.links.all {
-		if l.kind != link.Ring || !l.isRead() {
+		if l.kind != link.Ring || !l.mayStillRead() {
 			continue
 		}
 		for _, ln := range l.lanes {

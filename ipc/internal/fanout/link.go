@@ -42,8 +42,8 @@ type Link struct {
 	addLaneErr error  // why the last lane could not be added
 }
 
-// isRead reports whether the link's lanes can be trusted to hold samples that the subscriber may still read.
-func (l *Link) isRead() bool { return !l.cutOff && !l.unreadReclaimed }
+// mayStillRead reports whether the subscriber may still read the link's lanes, and can be believed.
+func (l *Link) mayStillRead() bool { return !l.cutOff && !l.unreadReclaimed }
 
 // fullError returns the error for a publish that gave up waiting for room in the link.
 func (l *Link) fullError(key string) error {
@@ -189,7 +189,7 @@ func (ls *Links) Arm() {
 // Review acts on each subscriber's state. Call it when a flag has been raised, which does not say by whom.
 func (ls *Links) Review() {
 	for _, l := range ls.all {
-		if !l.isRead() {
+		if !l.mayStillRead() {
 			continue
 		}
 		switch l.sender.SubscriberState() {

@@ -66,7 +66,7 @@ func (ls *Links) reclaimUnread(l *Link) {
 		ls.backlog.Advance() // an offer belongs to its delivery, which withdraws it
 	}
 	ls.reclaimFrom(l)
-	if !l.isRead() {
+	if !l.mayStillRead() {
 		return
 	}
 	l.unreadReclaimed = true

@@ -239,7 +239,7 @@ func (r *Redeliverer) HasWork() bool {
 		return false
 	}
 	needsCheck := func(g *group) bool { return g.needsCheck }
-	isLeavingMember := func(l *Link) bool { return l.group != nil && l.target == nil && l.isRead() }
+	isLeavingMember := func(l *Link) bool { return l.group != nil && l.target == nil && l.mayStillRead() }
 	return r.orphans > 0 || slices.ContainsFunc(r.groups.all, needsCheck) || slices.ContainsFunc(r.links.all, isLeavingMember)
 }
 

@@ -35,7 +35,7 @@ func (ls *Links) limitStoppedRings() {
 		if l.group == nil && l.sender.SubscriberState() == link.Closed { // a member's samples go to its group
 			ls.reclaimUnread(l)
 		}
-		if !l.isRemoteRing() || !l.isRead() {
+		if !l.isRemoteRing() || !l.mayStillRead() {
 			continue
 		}
 		bytes := emptyLinkBytes
@@ -57,7 +57,7 @@ func (ls *Links) limitStoppedRings() {
 	// Each link keeps the whole pool alive, with what others have yet to read.
 	left := emptyLinkBytes + ls.store.payloads.InUse() + ls.store.payloads.Idle() + ls.store.envelopes.InUse()
 	for _, l := range ls.all {
-		if l.isRemoteRing() && l.isRead() {
+		if l.isRemoteRing() && l.mayStillRead() {
 			l.sender.SetFinalQueuedBytes(left)
 		}
 	}
