@@ -18,5 +18,5 @@ const (
 	ReasonAt   = 3
 	TimeAt     = 8  // from clock.Machine
 	SourceAt   = 16 // of the tensors
-	Bytes      = 24
+	Bytes      = 24 // the size of a message
 )

@@ -6,16 +6,17 @@ import "context"
 
 type key struct{}
 
-// With marks a context whose caller asks again if the loan fails.
+// With returns a marked context, for a caller that will ask again if its loan fails.
 func With(ctx context.Context) context.Context { return context.WithValue(ctx, key{}, true) }
 
 // Is reports whether a context is marked.
 func Is(ctx context.Context) bool { return ctx.Value(key{}) != nil }
 
 var (
-	// Now is marked, and has ended already, so a loan does not wait.
+	// Now is a marked context that has ended already, so a loan with it does not wait.
 	Now = With(ended())
-	// Spare is Now for a loan that may never be needed, and so evicts nothing.
+	// Spare is like Now, for a loan that may never be needed. A publisher recognizes this very
+	// value, and evicts nothing to make room for it.
 	Spare = With(ended())
 )
 

@@ -27,7 +27,7 @@ func (e *Error) Error() string { return fmt.Sprintf("%s: %s (%s)", e.Call, e.Tex
 func (e *Error) Is(target error) bool {
 	switch e.Code {
 	case errorOutOfMemory:
-		return errors.Is(ipc.ErrShortage, target)
+		return target == ipc.ErrShortage || target == ipc.ErrLimit
 	case errorNotSupported:
 		return target == errors.ErrUnsupported
 	}

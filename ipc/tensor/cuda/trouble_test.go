@@ -57,7 +57,9 @@ func TestAMappingThatFailsIsTriedAgain(t *testing.T) {
 	f.emit(pub, 1)
 	sample := f.recv(sub)
 	cuda.Refusing("cuMemSetAccess", cuda.OutOfMemory, func() {
-		is(t, sample.Wait(f.stream), ipc.ErrShortage)
+		err := sample.Wait(f.stream)
+		is(t, err, ipc.ErrShortage)
+		is(t, err, ipc.ErrLimit)
 		testkit.Equal(t, "address", sample.Tensor().DevicePtr, 0)
 	})
 	f.read(f.stream, sample)
