@@ -1,7 +1,7 @@
 package tensor
 
 import (
-	"github.com/samepage-ipc/samepage/internal/healthlane"
+	"github.com/samepage-ipc/samepage/internal/healthreport"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -65,22 +65,22 @@ type healthMessage struct {
 
 func (m healthMessage) encode(into []byte) {
 	clear(into)
-	into[healthlane.VersionAt] = formatVersion
-	into[healthlane.HealthAt], into[healthlane.ReasonAt] = byte(m.report.Health), byte(m.report.Reason)
+	into[healthreport.VersionAt] = formatVersion
+	into[healthreport.HealthAt], into[healthreport.ReasonAt] = byte(m.report.Health), byte(m.report.Reason)
 	if m.reported {
-		into[healthlane.ReportedAt] = 1
+		into[healthreport.ReportedAt] = 1
 	}
-	le.PutUint64(into[healthlane.TimeAt:], uint64(m.time))
-	le.PutUint64(into[healthlane.SourceAt:], uint64(m.source))
+	le.PutUint64(into[healthreport.TimeAt:], uint64(m.time))
+	le.PutUint64(into[healthreport.SourceAt:], uint64(m.source))
 }
 
 func parseHealthMessage(from []byte) (m healthMessage, ok bool) {
-	if len(from) != healthlane.Bytes || from[healthlane.VersionAt] != formatVersion {
+	if len(from) != healthreport.Bytes || from[healthreport.VersionAt] != formatVersion {
 		return m, false
 	}
-	m.reported = from[healthlane.ReportedAt] != 0
-	m.report = HealthReport{Health: Health(from[healthlane.HealthAt]), Reason: Reason(from[healthlane.ReasonAt])}
-	m.time = int64(le.Uint64(from[healthlane.TimeAt:]))
-	m.source = ipc.Source(le.Uint64(from[healthlane.SourceAt:]))
+	m.reported = from[healthreport.ReportedAt] != 0
+	m.report = HealthReport{Health: Health(from[healthreport.HealthAt]), Reason: Reason(from[healthreport.ReasonAt])}
+	m.time = int64(le.Uint64(from[healthreport.TimeAt:]))
+	m.source = ipc.Source(le.Uint64(from[healthreport.SourceAt:]))
 	return m, m.report.valid()
 }

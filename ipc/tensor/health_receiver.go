@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/clock"
-	"github.com/samepage-ipc/samepage/internal/healthlane"
+	"github.com/samepage-ipc/samepage/internal/healthreport"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/internal/argument"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
@@ -105,9 +105,9 @@ func declareHealthReceiver(s *ipc.Session, keyExpr string) (*healthReceiver, err
 	if err != nil {
 		return nil, err
 	}
-	messages, err := s.DeclareSubscriber(keyExpr+healthlane.Suffix, ipc.SubscriberConfig{
+	messages, err := s.DeclareSubscriber(keyExpr+healthreport.Suffix, ipc.SubscriberConfig{
 		Queue:            ipc.Ring(healthQueueCapacity),
-		ExpectedEncoding: healthlane.Encoding,
+		ExpectedEncoding: healthreport.Encoding,
 	})
 	if err != nil {
 		return nil, err
@@ -123,8 +123,8 @@ func (h *healthReceiver) collect() error {
 		if err != nil {
 			return err
 		}
-		if m, ok := parseHealthMessage(sample.Payload()); ok && sample.Encoding() == healthlane.Encoding {
-			h.record(strings.TrimSuffix(sample.Key(), healthlane.Suffix), m, reportsMissed(sample))
+		if m, ok := parseHealthMessage(sample.Payload()); ok && sample.Encoding() == healthreport.Encoding {
+			h.record(strings.TrimSuffix(sample.Key(), healthreport.Suffix), m, reportsMissed(sample))
 		}
 		sample.Release()
 	}

@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/samepage-ipc/samepage/internal/clock"
-	"github.com/samepage-ipc/samepage/internal/healthlane"
+	"github.com/samepage-ipc/samepage/internal/healthreport"
 	"github.com/samepage-ipc/samepage/ipc"
 )
 
@@ -37,11 +37,11 @@ type healthSender struct {
 func declareHealthSender(s *ipc.Session, key string, source ipc.Source) (*healthSender, error) {
 	// With so few slots a publisher evicts its own old reports, before they can
 	// crowd another publisher's only one out of a subscriber's ring.
-	messages, err := s.DeclarePublisher(key+healthlane.Suffix, ipc.PublisherConfig{
+	messages, err := s.DeclarePublisher(key+healthreport.Suffix, ipc.PublisherConfig{
 		Slots:     HealthBacklog,
-		SlotBytes: healthlane.Bytes,
+		SlotBytes: healthreport.Bytes,
 		History:   1,
-		Encoding:  healthlane.Encoding,
+		Encoding:  healthreport.Encoding,
 	})
 	if err != nil {
 		return nil, err
@@ -59,7 +59,7 @@ func declareHealthSender(s *ipc.Session, key string, source ipc.Source) (*health
 func (h *healthSender) send(m healthMessage) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	l, err := h.messages.TryLoan(healthlane.Bytes)
+	l, err := h.messages.TryLoan(healthreport.Bytes)
 	if err != nil {
 		return err
 	}

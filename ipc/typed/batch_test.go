@@ -70,13 +70,22 @@ func TestABatchLeavesOutSamplesOfAnotherType(t *testing.T) {
 		testkit.Must(pub.Put(f.Ctx, int32(i), encoding))
 	}
 	samples := make([]typed.Sample[int32], 8)
-	n, err := sub.TryRecvBatch(samples)
-	testkit.Is(t, err, ipc.ErrIncompatible)
-	testkit.Mentions(t, err, "first")
+	n := testkit.Must(sub.TryRecvBatch(samples))
 	testkit.Equal(t, "values", firstValues(samples[:n]), "[1 3]")
 	testkit.Equal(t, "the entry after them", samples[n], typed.Sample[int32]{})
 	testkit.Equal(t, "held", sub.Stats().Held, 2)
 	typed.ReleaseAll(samples[:n])
+
+	_, err := sub.TryRecv()
+	testkit.Is(t, err, ipc.ErrIncompatible)
+	testkit.Mentions(t, err, "first")
+	_, err = sub.TryRecv()
+	testkit.Is(t, err, ipc.ErrEmpty)
+
+	testkit.Must(pub.Put(f.Ctx, 0, ipc.WithEncoding("alone")))
+	_, err = sub.TryRecvBatch(samples)
+	testkit.Is(t, err, ipc.ErrIncompatible)
+	testkit.Mentions(t, err, "alone")
 }
 
 func TestTrimCountsInValues(t *testing.T) {

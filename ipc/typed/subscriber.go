@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"sync/atomic"
 
 	"github.com/samepage-ipc/samepage/ipc"
 )
@@ -12,6 +13,7 @@ import (
 type Subscriber[T any] struct {
 	raw      *ipc.Subscriber
 	encoding string
+	deferred atomic.Pointer[error] // see RecvBatch
 }
 
 // DeclareSubscriber returns a subscriber of T to a key expression.
@@ -25,17 +27,25 @@ func DeclareSubscriber[T any](s *ipc.Session, keyExpr string, cfg ipc.Subscriber
 	if err != nil {
 		return nil, err
 	}
-	return &Subscriber[T]{raw, encoding}, nil
+	return &Subscriber[T]{raw: raw, encoding: encoding}, nil
 }
 
 // Recv returns the next sample, waiting for one if need be. If that is not of
 // T's layout, Recv forfeits it and returns [ipc.ErrIncompatible].
 func (s *Subscriber[T]) Recv(ctx context.Context) (Sample[T], error) {
+	if err := s.takeDeferredError(); err != nil {
+		return Sample[T]{}, err
+	}
 	return s.typed(s.raw.Recv(ctx))
 }
 
 // TryRecv is [Subscriber.Recv] without the wait. With no sample it returns [ipc.ErrEmpty].
-func (s *Subscriber[T]) TryRecv() (Sample[T], error) { return s.typed(s.raw.TryRecv()) }
+func (s *Subscriber[T]) TryRecv() (Sample[T], error) {
+	if err := s.takeDeferredError(); err != nil {
+		return Sample[T]{}, err
+	}
+	return s.typed(s.raw.TryRecv())
+}
 
 // Samples receives in a loop, and releases each sample after the loop's body
 // unless the subscriber has RetainPayload. It yields any error, and goes on only
@@ -43,6 +53,11 @@ func (s *Subscriber[T]) TryRecv() (Sample[T], error) { return s.typed(s.raw.TryR
 // not run to its end forfeits its job.
 func (s *Subscriber[T]) Samples(ctx context.Context) iter.Seq2[Sample[T], error] {
 	return func(yield func(Sample[T], error) bool) {
+		if err := s.takeDeferredError(); err != nil {
+			if !yield(Sample[T]{}, err) {
+				return
+			}
+		}
 		for sample, err := range s.raw.Samples(ctx) {
 			if !yield(s.typed(sample, err)) {
 				return

@@ -17,7 +17,7 @@ import torch.multiprocessing
 import samepage
 
 SIZES = [mebibytes << 20 for mebibytes in (1, 4, 16, 64, 256)]
-ROUNDS, EACH, SLOTS, PATIENCE = 10, 50, 16, 120
+ROUNDS, EACH, SLOTS, TIMEOUT = 10, 50, 16, 120
 MOST_OF_TORCHS, MOST_SPREAD = 0.5, 1.5
 
 
@@ -26,11 +26,11 @@ def consume(domain: str, queue: Any) -> None:
         tensors, answers = session.tensor_subscriber("tensors"), session.publisher("answers")
 
         def take_ours() -> int:
-            with tensors.recv(PATIENCE) as sample:
+            with tensors.recv(TIMEOUT) as sample:
                 return torch.from_dlpack(sample).numel()
 
         def take_theirs() -> int:
-            tensor = queue.get(timeout=PATIENCE)
+            tensor = queue.get(timeout=TIMEOUT)
             kept.setdefault(tensor.numel(), tensor)  # or PyTorch would map its memory afresh each time
             return int(tensor.numel())
 
@@ -50,10 +50,10 @@ def measure(domain: str) -> dict[tuple[str, int], float]:
         buffers = {size: torch.empty(size, dtype=torch.uint8, device="cuda") for size in SIZES}
         consumer = context.Process(target=consume, args=(domain, queue), daemon=True)
         consumer.start()
-        pub.wait_subscribers(1, PATIENCE)
+        pub.wait_subscribers(1, TIMEOUT)
 
         ways: dict[str, Callable[[int], object]] = {
-            "samepage": lambda size: pub.write([size], "uint8", torch.from_dlpack, timeout=PATIENCE),
+            "samepage": lambda size: pub.write([size], "uint8", torch.from_dlpack, timeout=TIMEOUT),
             "torch": lambda size: queue.put(buffers[size]),
         }
         times: dict[tuple[str, int], list[int]] = {}
@@ -62,11 +62,11 @@ def measure(domain: str) -> dict[tuple[str, int], float]:
                 for _ in range(EACH):
                     began = time.perf_counter_ns()
                     send(size)
-                    with answers.recv(PATIENCE) as answer:
+                    with answers.recv(TIMEOUT) as answer:
                         times.setdefault((way, size), []).append(time.perf_counter_ns() - began)
                         if int(answer.read()) != size:
                             raise SystemExit(f"FAIL: {way} delivered a tensor of the wrong size")
-        consumer.join(PATIENCE)
+        consumer.join(TIMEOUT)
     return {case: statistics.median(all_of_it) / 1000 for case, all_of_it in times.items()}
 
 

@@ -13,7 +13,7 @@ import torch
 import samepage
 from samepage import Memory
 
-KEY, WORDS, PATIENCE = "cam/front", 4096, 60  # the first two as in the Go producer
+KEY, WORDS, TIMEOUT = "cam/front", 4096, 60  # the first two as in the Go producer
 HALF_A_SECOND = 1_000_000_000  # in a GPU's cycles
 
 
@@ -61,11 +61,11 @@ def go_producer(domain: str) -> Iterator[tuple[Callable[..., None], Callable[[],
 def go_to_pytorch(session: samepage.Session, domain: str) -> None:
     with session.tensor_subscriber(KEY) as sub, go_producer(domain) as (do, kill):
         do("emit 1")
-        with sub.recv(PATIENCE) as sample:  # maps the pool and loads the kernels, which may wait for streams
+        with sub.recv(TIMEOUT) as sample:  # maps the pool and loads the kernels, which may wait for streams
             expect("a frame from Go reaches PyTorch", words_of(torch.from_dlpack(sample).clone()) == {1})
 
         do("hold", "emit 2")
-        with sub.recv(PATIENCE) as sample:
+        with sub.recv(TIMEOUT) as sample:
             allocated = torch.cuda.memory_allocated()
             view = torch.from_dlpack(sample)
             expect("PyTorch allocates nothing for it", view.is_cuda and torch.cuda.memory_allocated() == allocated)
@@ -78,7 +78,7 @@ def go_to_pytorch(session: samepage.Session, domain: str) -> None:
         expect("the tensor is the very memory that Go writes", words_of(view) == {3})
 
         do("hold", "emit 4")
-        with sub.recv(PATIENCE) as sample:
+        with sub.recv(TIMEOUT) as sample:
             copied = torch.from_dlpack(sample).clone()
             kill()
             torch.cuda.current_stream().synchronize()
@@ -98,7 +98,7 @@ def pytorch_as_producer(session: samepage.Session) -> None:
                     source = torch.full([WORDS], word, dtype=torch.int32, device="cuda")
                     pub.put(source, stream=writing)
                     source.zero_()
-                with sub.recv(PATIENCE) as sample, torch.cuda.stream(reading):
+                with sub.recv(TIMEOUT) as sample, torch.cuda.stream(reading):
                     if delay and memory != Memory.HOST:
                         expect(f"put to {memory.name} does not wait", outcome(sample) == "pending")
                     expect(f"put to {memory.name} is in order", words_of(torch.from_dlpack(sample)) == {word})
@@ -106,7 +106,7 @@ def pytorch_as_producer(session: samepage.Session) -> None:
                 with torch.cuda.stream(writing):
                     torch.cuda._sleep(HALF_A_SECOND)
                     pub.write([WORDS], torch.int32, lambda slot: torch.from_dlpack(slot).fill_(3))
-                with sub.recv(PATIENCE) as sample, torch.cuda.stream(reading):
+                with sub.recv(TIMEOUT) as sample, torch.cuda.stream(reading):
                     expect("PyTorch fills a loan in place", words_of(torch.from_dlpack(sample)) == {3})
 
 
@@ -119,7 +119,7 @@ def cupy_on_both_sides(session: samepage.Session) -> None:
             pub.write([WORDS], "int32", lambda slot: cupy.from_dlpack(slot).fill(5))
             pub.put(cupy.full(WORDS, 6, "int32"), stream=stream)
         for word in 5, 6:
-            with sub.recv(PATIENCE) as sample:
+            with sub.recv(TIMEOUT) as sample:
                 ours, theirs = cupy.from_dlpack(sample), torch.from_dlpack(sample)
                 expect("CuPy and PyTorch have one address", ours.data.ptr == theirs.data_ptr())
                 expect("CuPy reads what CuPy wrote", set(ours.tolist()) == {word})

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/samepage-ipc/samepage/internal/healthlane"
+	"github.com/samepage-ipc/samepage/internal/healthreport"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 )
@@ -144,8 +144,8 @@ func withHealthKeys(exprs []string) ([]string, error) {
 			return nil, err
 		}
 		all = append(all, expr)
-		if !strings.HasSuffix(expr, healthlane.Suffix) && len(expr+healthlane.Suffix) <= keyexpr.MaxLen {
-			all = append(all, expr+healthlane.Suffix)
+		if !strings.HasSuffix(expr, healthreport.Suffix) && len(expr+healthreport.Suffix) <= keyexpr.MaxLen {
+			all = append(all, expr+healthreport.Suffix)
 		}
 	}
 	slices.Sort(all)

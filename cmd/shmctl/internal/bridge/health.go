@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/samepage-ipc/samepage/internal/clock"
-	"github.com/samepage-ipc/samepage/internal/healthlane"
+	"github.com/samepage-ipc/samepage/internal/healthreport"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/keyexpr"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
@@ -18,7 +18,7 @@ import (
 // clock, crosses as Unix time, and the Source of its tensors as their flow's birth.
 
 func isHealthReport(encoding string, payload []byte) bool {
-	return encoding == healthlane.Encoding && len(payload) == healthlane.Bytes
+	return encoding == healthreport.Encoding && len(payload) == healthreport.Bytes
 }
 
 // exportReport rewrites a report in place for the wire, and keeps a copy for importers
@@ -30,7 +30,7 @@ func (e *exporter) exportReport(ctx context.Context, f *outFlow, report []byte) 
 		e.announceTensors(ctx, f)
 	}
 	if f.tensors != nil {
-		littleEndian.PutUint64(report[healthlane.SourceAt:], f.tensors.stamp.flow.birth)
+		littleEndian.PutUint64(report[healthreport.SourceAt:], f.tensors.stamp.flow.birth)
 	}
 	f.lastReport = slices.Clone(report)
 }
@@ -38,14 +38,14 @@ func (e *exporter) exportReport(ctx context.Context, f *outFlow, report []byte) 
 // tensorsOfReport returns the flow that a report of f is about. It returns nil if the
 // report is about none, or the bridge does not export those tensors.
 func (e *exporter) tensorsOfReport(f *outFlow, report []byte) *outFlow {
-	key, isHealthKey := strings.CutSuffix(f.key, healthlane.Suffix)
-	if !isHealthKey || report[healthlane.ReportedAt] == 0 {
+	key, isHealthKey := strings.CutSuffix(f.key, healthreport.Suffix)
+	if !isHealthKey || report[healthreport.ReportedAt] == 0 {
 		return nil
 	}
 	if !slices.ContainsFunc(e.config.Out, func(expr string) bool { return keyexpr.Intersects(expr, key) }) {
 		return nil
 	}
-	source := ipc.Source(littleEndian.Uint64(report[healthlane.SourceAt:]))
+	source := ipc.Source(littleEndian.Uint64(report[healthreport.SourceAt:]))
 	return e.flows.get(sourceKey{source, key})
 }
 
@@ -60,7 +60,7 @@ func (e *exporter) announceTensors(ctx context.Context, f *outFlow) {
 // importers that missed it take it.
 func (e *exporter) repeatReport(ctx context.Context, f *outFlow) {
 	e.announceTensors(ctx, f)
-	env := envelope{encoding: healthlane.Encoding}
+	env := envelope{encoding: healthreport.Encoding}
 	m := &message{flow: f, subject: f.controlSubject, stamp: f.stamp, header: env.header(), data: f.lastReport}
 	m.stamp.number--
 	m.stamp.flags |= flagRepeat
@@ -71,13 +71,13 @@ func (e *exporter) repeatReport(ctx context.Context, f *outFlow) {
 // tensors' proxy, which is declared early if need be.
 func (im *importer) importReport(f *inFlow, report []byte) {
 	im.clock.toMachine(report)
-	birth := littleEndian.Uint64(report[healthlane.SourceAt:])
+	birth := littleEndian.Uint64(report[healthreport.SourceAt:])
 	tensors := im.flows.byID[flowID{f.id.origin, birth}]
 	if tensors == nil || !tensors.wanted || tensors.ended {
 		return
 	}
 	if proxy := im.republisher.proxyFor(tensors, tensor.Encoding); proxy != nil {
-		littleEndian.PutUint64(report[healthlane.SourceAt:], uint64(proxy.Source()))
+		littleEndian.PutUint64(report[healthreport.SourceAt:], uint64(proxy.Source()))
 	}
 }
 
@@ -96,13 +96,13 @@ func (o *clockOffset) current() int64 {
 
 // toUnix changes a report's time from the machine's clock to Unix time.
 func (o *clockOffset) toUnix(report []byte) {
-	field := report[healthlane.TimeAt:]
+	field := report[healthreport.TimeAt:]
 	littleEndian.PutUint64(field, littleEndian.Uint64(field)+uint64(o.current()))
 }
 
 // toMachine changes a report's time from Unix time to the machine's clock.
 func (o *clockOffset) toMachine(report []byte) {
-	field := report[healthlane.TimeAt:]
+	field := report[healthreport.TimeAt:]
 	machine := int64(littleEndian.Uint64(field)) - o.current()
 	machine = min(machine, clock.Machine()) // a time in the future would hide later reports
 	machine = max(machine, 0)               // a subscriber takes a negative one for an outdated report

@@ -12,7 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/samepage-ipc/samepage/internal/healthlane"
+	"github.com/samepage-ipc/samepage/internal/healthreport"
 	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/ipc"
 )
@@ -238,7 +238,7 @@ func scriptedMessages(script []byte) []*nats.Msg {
 	}
 	m := stamped(s, script[:min(int(script[7]), len(script))])
 	if script[0]&asReport != 0 {
-		m.Header.Set(headerEncoding, healthlane.Encoding)
+		m.Header.Set(headerEncoding, healthreport.Encoding)
 	}
 	switch script[0] & (inBurst | secondBurst) {
 	case inBurst:

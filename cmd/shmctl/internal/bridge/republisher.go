@@ -8,7 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/samepage-ipc/samepage/internal/healthlane"
+	"github.com/samepage-ipc/samepage/internal/healthreport"
 	"github.com/samepage-ipc/samepage/ipc"
 	"github.com/samepage-ipc/samepage/ipc/tensor"
 )
@@ -65,7 +65,7 @@ func (p *republisher) declareProxy(key, encoding string) (*ipc.Publisher, error)
 		Timestamps: encoding == tensor.Encoding,
 		Exclusive:  true,
 	}
-	if strings.HasSuffix(key, healthlane.Suffix) {
+	if strings.HasSuffix(key, healthreport.Suffix) {
 		config.History = 1 // the latest report is for later subscribers too
 	}
 	return p.session.DeclarePublisher(key, config)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/cmd/shmctl/internal/natstest"
 	"github.com/samepage-ipc/samepage/internal/clock"
-	"github.com/samepage-ipc/samepage/internal/healthlane"
+	"github.com/samepage-ipc/samepage/internal/healthreport"
 	"github.com/samepage-ipc/samepage/internal/testkit"
 	"github.com/samepage-ipc/samepage/internal/testkit/ipctest"
 	"github.com/samepage-ipc/samepage/ipc"
@@ -106,10 +106,10 @@ func TestAStalledGPUHoldsUpOtherKeysOnlyUntilItsTimeout(t *testing.T) {
 func TestReportTimeIsTranslated(t *testing.T) {
 	var here clockOffset
 	arrive := func(made time.Time) time.Duration {
-		report := make([]byte, healthlane.Bytes)
-		littleEndian.PutUint64(report[healthlane.TimeAt:], uint64(made.UnixNano()))
+		report := make([]byte, healthreport.Bytes)
+		littleEndian.PutUint64(report[healthreport.TimeAt:], uint64(made.UnixNano()))
 		here.toMachine(report)
-		return time.Duration(clock.Machine() - int64(littleEndian.Uint64(report[healthlane.TimeAt:])))
+		return time.Duration(clock.Machine() - int64(littleEndian.Uint64(report[healthreport.TimeAt:])))
 	}
 	began := time.Now()
 	if age := arrive(began.Add(-5 * time.Second)); age < 4*time.Second || age > 6*time.Second+time.Since(began) {

@@ -1,7 +1,7 @@
-// Package healthlane is the layout of the messages in which a tensor publisher
+// Package healthreport is the layout of the messages in which a tensor publisher
 // reports its clock's health. Package tensor writes them, and the bridge
 // translates the two fields that mean nothing on another machine.
-package healthlane
+package healthreport
 
 const (
 	// Suffix follows the tensors' key, to make one that no wildcard matches.
