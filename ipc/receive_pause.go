@@ -48,10 +48,11 @@ func (s *Subscriber) pauseInBurst() {
 	if !lag.Small() {
 		return
 	}
-	b.pause = max(min(2*b.pause, longestPause(s.declaration.Capacity)), minPause)
-	expected := lag.Count() + int(b.pause/burstGap)
+	pause := max(min(2*b.pause, longestPause(s.declaration.Capacity)), minPause)
+	b.pause = pause
+	expected := lag.Count() + int(pause/burstGap)
 	s.gate.Leave()
-	spin.For(b.pause)
+	spin.For(pause)
 	s.gate.Enter()
 	if !lag.AtLeast(expected) {
 		b.pause = 0
