@@ -185,6 +185,7 @@ func (p *Publication) sendLink(t *fanout.Target, l *fanout.Link, to link.Address
 		}
 		return nil, err
 	}
+	fault.At("link/dialing")
 	to.Conn, err = t.Peer.Dial(domain.SocketFor(t.Queue))
 	if err != nil {
 		return nil, err

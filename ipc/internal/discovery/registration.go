@@ -162,6 +162,9 @@ func (r *registration) replaceDir() error {
 // leave removes the session from the domain. Its control blocks stay mapped until close.
 func (r *registration) leave() {
 	for _, dir := range r.dirs {
+		dir.Control.MarkClosed()
+	}
+	for _, dir := range r.dirs {
 		dir.Leave()
 	}
 }

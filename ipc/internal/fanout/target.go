@@ -113,7 +113,10 @@ func (ts *Targets) Apply(changes []domain.Change) {
 		case c.Event == domain.Retracted:
 			ts.removeExpr(t, c.Key)
 		case t.link == nil && t.Peer == c.Peer:
-			// Its session's directory has gone. A target with a link outlives that.
+			// Its session's directory has gone. A target with a link outlives that, if the session does.
+			ts.remove(t)
+		case t.link != nil && t.link.sender.SessionClosed():
+			// The retraction went with the directory, and the link may have come too late to be accepted.
 			ts.remove(t)
 		}
 	}

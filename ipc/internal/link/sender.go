@@ -178,6 +178,9 @@ func (s *Sender) CountSkipped() {
 // SubscriberState returns the other end's state. It pairs with the store in [Receiver.Finish].
 func (s *Sender) SubscriberState() State { return State(s.header.subscriber.Load()) }
 
+// SessionClosed reports whether the subscriber's session has closed. It may then never accept the link.
+func (s *Sender) SessionClosed() bool { return s.peer.Closed() }
+
 // Finish tells the subscriber that nothing more will be pushed, and why. It pairs with the load in
 // [Receiver.PublisherState].
 func (s *Sender) Finish(state State) {

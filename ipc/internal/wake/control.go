@@ -34,6 +34,8 @@ var format = shm.Format{Name: "samepage/bell", Version: 2}
 //	    | declarations   |    peers, by atomic add, before generation
 //	 16 +----------------+
 //	    | outOfMappings  |    owner
+//	 20 +----------------+
+//	    | closed         |    owner, before it removes its directory
 //	 64 +----------------+
 //	    | admission      |    see there
 //	128 +----------------+
@@ -50,7 +52,8 @@ type layout struct {
 	generation    atomic.Uint64
 	declarations  atomic.Uint64
 	outOfMappings atomic.Uint32
-	_             [44]byte
+	closed        atomic.Uint32
+	_             [40]byte
 	admission     admission
 	_             [24]byte
 	bell          shm.Bell
@@ -157,6 +160,14 @@ func (c *Control) Close() error {
 
 // Generation returns a counter that moves whenever the session has something to catch up with.
 func (c *Control) Generation() uint64 { return c.shared.generation.Load() }
+
+// MarkClosed says that the owner has retracted all its declarations for good. It must precede the
+// removal of the session's directory, and pairs with the load in [Control.Closed].
+func (c *Control) MarkClosed() { c.shared.closed.Swap(1) }
+
+// Closed reports whether the session has closed. A peer that finds the session's directory gone
+// tells from this whether it was removed by its owner, or deleted from under a session that goes on.
+func (c *Control) Closed() bool { return c.shared.closed.Load() != 0 }
 
 // AnnounceLink tells the session that the caller has sent it a link. It pairs with the load
 // of the generation in every publish and receive.
