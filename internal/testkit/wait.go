@@ -10,9 +10,6 @@ import (
 // Timeout bounds every wait. Only a failing test should ever reach it.
 const Timeout = 60 * time.Second
 
-// Patience is [Timeout].
-const Patience = Timeout
-
 // Context returns a context that ends with the test, or after [Timeout].
 func Context(t testing.TB) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), Timeout)

@@ -209,7 +209,7 @@ func (v *victim) relay(pub *ipc.Publisher, sub *ipc.Subscriber, n byte) error {
 // drain takes and reads whatever comes, until nothing does.
 func (v *victim) drain(sub *ipc.Subscriber) (samples int) {
 	v.t.Helper()
-	for deadline := time.Now().Add(testkit.Patience); time.Now().Before(deadline); samples++ {
+	for deadline := time.Now().Add(testkit.Timeout); time.Now().Before(deadline); samples++ {
 		sample, err := sub.TryRecv()
 		if errors.Is(err, ipc.ErrEmpty) {
 			return samples
