@@ -13,6 +13,7 @@ import (
 
 	"github.com/samepage-ipc/samepage/internal/device"
 	"github.com/samepage-ipc/samepage/internal/slab"
+	"github.com/samepage-ipc/samepage/ipc/internal/argument"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
@@ -111,14 +112,14 @@ func (c *PublisherConfig) check() error {
 		return fmt.Errorf("%w: one of the Files is nil", ErrInvalid)
 	}
 	if err := errors.Join(
-		checkRange("PoolBytes", c.PoolBytes, 0, MaxPoolBytes),
-		checkRange("History", c.History, 0, MaxCapacity),
-		checkRange("the number of Files", len(files), 0, device.MaxFiles),
+		argument.CheckRange("PoolBytes", c.PoolBytes, 0, MaxPoolBytes),
+		argument.CheckRange("History", c.History, 0, MaxCapacity),
+		argument.CheckRange("the number of Files", len(files), 0, device.MaxFiles),
 		checkGroupName("RequireGroup", c.RequireGroup),
 		checkGroupName("CountGroup", c.CountGroup),
-		checkRange("MaxDeaths", c.MaxDeaths, 0, MaxCapacity),
-		checkRange("Destination", int(c.Destination), 0, int(Remote)),
-		checkRange("the length of Encoding", len(c.Encoding), 0, MaxEncoding),
+		argument.CheckRange("MaxDeaths", c.MaxDeaths, 0, MaxCapacity),
+		argument.CheckRange("Destination", int(c.Destination), 0, int(Remote)),
+		argument.CheckRange("the length of Encoding", len(c.Encoding), 0, MaxEncoding),
 	); err != nil {
 		return err
 	}
@@ -130,8 +131,8 @@ func (c *PublisherConfig) check() error {
 
 func (c *PublisherConfig) checkFixedPool() error {
 	if err := errors.Join(
-		checkRange("Slots", c.Slots, 1, MaxCapacity),
-		checkRange("SlotBytes", c.SlotBytes, 1, MaxPoolBytes),
+		argument.CheckRange("Slots", c.Slots, 1, MaxCapacity),
+		argument.CheckRange("SlotBytes", c.SlotBytes, 1, MaxPoolBytes),
 	); err != nil {
 		return err
 	}
@@ -224,12 +225,12 @@ type SubscriberConfig struct {
 func (c *SubscriberConfig) endpoint() (domain.Endpoint, error) {
 	q := c.Queue
 	err := errors.Join(
-		checkRange("the queue's capacity", q.capacity, 0, MaxCapacity),
-		checkRange("MaxHeld", c.MaxHeld, 0, MaxCapacity),
-		checkRange("Publishers", c.Publishers, 0, math.MaxInt),
-		checkRange("the length of ExpectedEncoding", len(c.ExpectedEncoding), 0, MaxEncoding),
+		argument.CheckRange("the queue's capacity", q.capacity, 0, MaxCapacity),
+		argument.CheckRange("MaxHeld", c.MaxHeld, 0, MaxCapacity),
+		argument.CheckRange("Publishers", c.Publishers, 0, math.MaxInt),
+		argument.CheckRange("the length of ExpectedEncoding", len(c.ExpectedEncoding), 0, MaxEncoding),
 		checkGroupName("Group", c.Group),
-		checkRange("Origin", int(c.Origin), 0, int(Remote)),
+		argument.CheckRange("Origin", int(c.Origin), 0, int(Remote)),
 	)
 	switch {
 	case q.bounded && q.kind != link.FIFO:

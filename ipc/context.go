@@ -27,7 +27,3 @@ func gaveUp(ctx context.Context, err error) error {
 	}
 	return fmt.Errorf("%w: %w", err, ctx.Err())
 }
-
-// errNilContext is returned by every method that is given a nil context, whether or not it would have waited.
-var errNilContext = fmt.Errorf("%w: the context is nil; pass context.Background() to wait without end, "+
-	"or call the Try method not to wait", ErrInvalid)

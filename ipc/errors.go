@@ -104,15 +104,3 @@ func (e *EndError) Unwrap() error {
 	}
 	return ErrDisconnected
 }
-
-// checkRange returns an error that names a setting, unless its value is in range. One that is too high has met a limit.
-func checkRange(name string, value, low, high int) error {
-	if low <= value && value <= high {
-		return nil
-	}
-	err := fmt.Errorf("%w: %s is %d, and must be between %d and %d", ErrInvalid, name, value, low, high)
-	if value > high {
-		return errs.Also(err, ErrLimit)
-	}
-	return err
-}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/samepage-ipc/samepage/ipc/internal/argument"
 )
 
 // Flush waits until every sample published before the call has been released or
@@ -21,7 +23,7 @@ func (p *Publisher) FlushGroups(ctx context.Context) error { return p.flush(ctx,
 // flush takes the gate, and waits for groups and perhaps for FIFOs.
 func (p *Publisher) flush(ctx context.Context, groupsOnly bool) (err error) {
 	if ctx == nil {
-		return errNilContext
+		return argument.ErrNilContext
 	}
 	p.gate.Enter()
 	defer p.gate.Leave()

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/samepage-ipc/samepage/ipc/inspect"
+	"github.com/samepage-ipc/samepage/ipc/internal/argument"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
@@ -52,7 +53,7 @@ func DomainDir(dir string) (string, error) { return domain.Path(dir) }
 // responding, with its declarations. A dead one is never listed.
 func Inspect(ctx context.Context, cfg InspectConfig) (*inspect.Snapshot, error) {
 	if ctx == nil {
-		return nil, errNilContext
+		return nil, argument.ErrNilContext
 	}
 	if cfg.Timeout < 0 {
 		return nil, fmt.Errorf("%w: the Timeout of %v is negative", ErrInvalid, cfg.Timeout)

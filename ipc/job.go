@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"unicode/utf8"
 
+	"github.com/samepage-ipc/samepage/ipc/internal/argument"
 	"github.com/samepage-ipc/samepage/ipc/internal/link"
 )
 
@@ -85,5 +86,5 @@ func checkGroupName(setting, name string) error {
 	if !utf8.ValidString(name) {
 		return fmt.Errorf("%w: %s %q is not UTF-8", ErrInvalid, setting, name)
 	}
-	return checkRange("the length of "+setting, len(name), 0, maxName)
+	return argument.CheckRange("the length of "+setting, len(name), 0, maxName)
 }

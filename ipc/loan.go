@@ -11,6 +11,7 @@ import (
 	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/internal/tentative"
 	"github.com/samepage-ipc/samepage/ipc/internal/alias"
+	"github.com/samepage-ipc/samepage/ipc/internal/argument"
 	"github.com/samepage-ipc/samepage/ipc/internal/fanout"
 )
 
@@ -63,7 +64,7 @@ func (l Loan) Discard() {
 // context ends first, the error wraps its error and [ErrExhausted].
 func (p *Publisher) Loan(ctx context.Context, size int) (Loan, error) {
 	if ctx == nil {
-		return Loan{}, errNilContext
+		return Loan{}, argument.ErrNilContext
 	}
 	if !p.gate.TryEnterExclusive() && !gate.TryEnterBiased(&p.gate) {
 		p.gate.EnterShared()
@@ -104,7 +105,7 @@ func (p *Publisher) TryLoan(size int) (Loan, error) { return p.Loan(noWait, size
 // number. It waits only for the first.
 func (p *Publisher) LoanBatch(ctx context.Context, size int, into []Loan) (n int, err error) {
 	if ctx == nil {
-		return 0, errNilContext
+		return 0, argument.ErrNilContext
 	}
 	if len(into) == 0 {
 		return 0, fmt.Errorf("%w: LoanBatch needs room for at least one loan", ErrInvalid)

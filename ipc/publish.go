@@ -7,6 +7,7 @@ import (
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/gate"
 	"github.com/samepage-ipc/samepage/internal/slab"
+	"github.com/samepage-ipc/samepage/ipc/internal/argument"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/fanout"
 )
@@ -125,7 +126,7 @@ func (p *Publisher) PublishBatch(ctx context.Context, loans []Loan, opts ...Opti
 func (p *Publisher) Put(ctx context.Context, payload []byte, opts ...Option) (reached int, err error) {
 	if len(opts) != 0 || p.wildcard {
 		if ctx == nil {
-			return 0, errNilContext
+			return 0, argument.ErrNilContext
 		}
 		r, err := parse(request{}, opts)
 		if err != nil {
@@ -200,7 +201,7 @@ func (p *Publisher) checkAndSend(ctx context.Context, loans []slab.Loan, opts []
 		}
 	}
 	if ctx == nil {
-		o.Err = errNilContext
+		o.Err = argument.ErrNilContext
 	}
 	if o.Err == nil && len(opts) > 0 {
 		r, o.Err = parse(r, opts)

@@ -11,6 +11,7 @@ import (
 	"github.com/samepage-ipc/samepage/internal/gate"
 	"github.com/samepage-ipc/samepage/internal/slab"
 	"github.com/samepage-ipc/samepage/ipc/inspect"
+	"github.com/samepage-ipc/samepage/ipc/internal/argument"
 	"github.com/samepage-ipc/samepage/ipc/internal/discovery"
 	"github.com/samepage-ipc/samepage/ipc/internal/domain"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
@@ -190,7 +191,7 @@ func (p *Publisher) HasSubscribers() bool {
 // WaitSubscribers waits until at least n subscribers match.
 func (p *Publisher) WaitSubscribers(ctx context.Context, n int) (err error) {
 	if ctx == nil {
-		return errNilContext
+		return argument.ErrNilContext
 	}
 	if n < 0 {
 		return fmt.Errorf("%w: cannot wait for %d subscribers", ErrInvalid, n)

@@ -10,6 +10,7 @@ import (
 	"github.com/samepage-ipc/samepage/internal/clock"
 	"github.com/samepage-ipc/samepage/internal/fault"
 	"github.com/samepage-ipc/samepage/internal/gate"
+	"github.com/samepage-ipc/samepage/ipc/internal/argument"
 	"github.com/samepage-ipc/samepage/ipc/internal/errs"
 	"github.com/samepage-ipc/samepage/ipc/internal/fanin"
 )
@@ -21,7 +22,7 @@ func (s *Subscriber) Recv(ctx context.Context) (Sample, error) {
 	try := isTry(ctx)
 	if !try {
 		if ctx == nil {
-			return Sample{}, errNilContext
+			return Sample{}, argument.ErrNilContext
 		}
 		if err := ctx.Err(); err != nil {
 			return Sample{}, err
@@ -112,7 +113,7 @@ func (s *Subscriber) RecvBatch(ctx context.Context, into []Sample) (n int, err e
 		return 0, fmt.Errorf("%w: RecvBatch needs room for at least one sample", ErrInvalid)
 	}
 	if ctx == nil {
-		return 0, errNilContext
+		return 0, argument.ErrNilContext
 	}
 	if err := ctx.Err(); err != nil {
 		return 0, err

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/samepage-ipc/samepage/ipc/internal/argument"
 	"github.com/samepage-ipc/samepage/ipc/internal/discovery"
 	"github.com/samepage-ipc/samepage/ipc/internal/fanout"
 )
@@ -33,8 +34,8 @@ type Session struct {
 // sessions have left in it.
 func Open(cfg Config) (*Session, error) {
 	if err := errors.Join(
-		checkRange("PoolBytes", cfg.PoolBytes, 0, MaxPoolBytes),
-		checkRange("the length of Name", len(cfg.Name), 0, maxName),
+		argument.CheckRange("PoolBytes", cfg.PoolBytes, 0, MaxPoolBytes),
+		argument.CheckRange("the length of Name", len(cfg.Name), 0, maxName),
 	); err != nil {
 		return nil, err
 	}
@@ -76,7 +77,7 @@ func (s *Session) Delete(ctx context.Context, key string, opts ...Option) (reach
 
 func (s *Session) put(ctx context.Context, key string, payload []byte, opts []Option, isDelete bool) (int, error) {
 	if ctx == nil {
-		return 0, errNilContext
+		return 0, argument.ErrNilContext
 	}
 	p := s.putter.Load()
 	if p == nil {

@@ -11,7 +11,7 @@ type Appender[T any] = spsc.Appender[T]
 // Appender returns that view of the producer.
 func (p *Producer[T]) Appender() Appender[T] { return spsc.NewAppender[T](&p.w) }
 
-// Taker reads entries in place, by position. Trust them only once its Claim succeeds.
+// Taker reads entries in place, by position. Trust them only once its TrySkip succeeds.
 // After a failure, [Consumer.Peek] moves on to the entries that are left.
 type Taker[T any] = spsc.Taker[T]
 

@@ -101,5 +101,5 @@ func (t Taker[T]) Skip(n uint64) {
 	release.Store64(&r.header.tail, r.tail) // pairs with the load in Refresh
 }
 
-// Claim removes the n oldest entries of a ring, unless any has been evicted.
-func (t Taker[T]) Claim(n int) bool { return t.r.TryConsume(n) }
+// TrySkip removes the n oldest entries of a ring, unless any has been evicted.
+func (t Taker[T]) TrySkip(n int) bool { return t.r.TryConsume(n) }

@@ -103,7 +103,7 @@ func (q *Queue) TryAdvance(n int) bool {
 	case !q.waiter.UpToDate(q.Generation):
 		return false
 	case c.isRing:
-		return c.entries.Claim(n)
+		return c.entries.TrySkip(n)
 	}
 	c.entries.Skip(uint64(n))
 	return true

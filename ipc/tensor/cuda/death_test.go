@@ -233,11 +233,13 @@ func TestEachFrameOfAProducerKilledAtRandomIsWholeOrAbandoned(t *testing.T) {
 				time.AfterFunc(time.Duration(random.IntN(300))*time.Microsecond, func() { _ = unix.Kill(producer.Pid(), unix.SIGKILL) })
 			}
 			got := make([]byte, frameBytes)
-			if err = sample.Wait(f.stream); err == nil {
+			err = sample.Wait(f.stream)
+			if err == nil {
 				ok(t, f.gpu.Download(f.stream, got, sample.Tensor().DevicePtr))
 				err = sample.Err()
 			}
-			if sample.Release(); err == nil {
+			sample.Release()
+			if err == nil {
 				testkit.Equal(t, "word", wordOf(got), uint32(n))
 			} else {
 				is(t, err, tensor.ErrAbandoned)

@@ -42,7 +42,7 @@ func TestTenThousandLateFramesCrossBetweenProcesses(t *testing.T) {
 	sub, producer := f.subscriber(ipc.FIFO(8)), f.startProducer(tensor.Device, 4, frameBytes)
 	producer.Send("stream", frames)
 
-	ctx, early := t.Context(), 0 // two processes take turns on a GPU, which can outlast Patience
+	ctx, early := t.Context(), 0 // two processes take turns on a GPU, which can outlast testkit.Timeout
 	for i := range frames {
 		sample := testkit.Must(sub.Recv(ctx))
 		if sample.Err() != nil {
@@ -59,7 +59,8 @@ func TestTenThousandLateFramesCrossBetweenProcesses(t *testing.T) {
 		testkit.Equal(t, "word", f.wordAt(f.stream, log+uintptr(i*frameBytes)), uint32(i+1))
 	}
 	producer.Expect("done")
-	if t.Logf("%d of %d frames were received before they were written", early, frames); early == 0 && onRealDriver() {
+	t.Logf("%d of %d frames were received before they were written", early, frames)
+	if early == 0 && onRealDriver() {
 		t.Error("so the producer's stream was not busy enough to test anything")
 	}
 }

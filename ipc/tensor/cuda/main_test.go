@@ -37,7 +37,8 @@ func TestMain(m *testing.M) {
 func runOnFakeDriver(m *testing.M) int {
 	dir := testkit.Must(os.MkdirTemp("", "driver"))
 	defer os.RemoveAll(dir) //nolint:errcheck // only litter
-	if noDriver = errors.Join(testkit.ErrOf(exec.LookPath("cc")), testkit.ErrOf(exec.LookPath("make"))); noDriver == nil {
+	noDriver = errors.Join(testkit.ErrOf(exec.LookPath("cc")), testkit.ErrOf(exec.LookPath("make")))
+	if noDriver == nil {
 		build := exec.Command("make", "-s", "-C", "testdata/driver", "OUT="+dir)
 		build.Stderr = os.Stderr
 		testkit.Check(build.Run())

@@ -60,7 +60,8 @@ func TestWhatIsMadeFromAnAbandonedTensorIsAbandoned(t *testing.T) {
 				sub, second, third := f.subscriber(ipc.FIFO(8)), f.newStage("second", memory), f.newStage("third", memory)
 				next, unrelated := f.newStream(), f.newStream()
 				pass := func(input tensor.Sample) (result, further tensor.Sample) {
-					if f.read(f.stream, input); releaseFirst {
+					f.read(f.stream, input)
+					if releaseFirst {
 						input.Release()
 					}
 					result = second.forward(f.stream)
