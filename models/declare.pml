@@ -1,26 +1,27 @@
 /*
- * Declare against publish (ipc/matching.go, ipc/news.go): one session declares a
+ * Declare against publish (ipc/internal/discovery): one session declares a
  * publisher and publishes, while another declares a subscriber, receives, and may
  * drain. Each has its background goroutine, which can be delayed for any time.
- * The subscriber's needs both the session's lock and the gate, so it acts between calls.
+ * The subscriber's needs both Node.mu and the gate, so it acts between calls.
  *
  * Promise: a publish that begins after DeclareSubscriber returned reaches the
  * subscriber, and a TryRecv that begins after that finds the sample. One that
  * begins after Drain returned does not. Whatever was counted as reached comes
  * before ErrDisconnected. An idle publisher hears of the subscriber too.
  *
- * Every push has its barrier here. unfenced.pml has the others.
+ * Every push has its barrier here; unfenced.pml has the others. No publish waits
+ * for room. close.pml has a session that closes and removes its directory.
  */
 
 #define PUBLISHES 2
 
 /* The two journals. */
-bool publisherClaim, subscriberClaim;
+bool pubDeclared, subDeclared;
 
-/* The publisher's session: board, socket, and what Session.mu guards. */
-byte pubNews = 1, declarations;
-bool knock = true; /* a connection waits; the first is from some third session */
-bool pubFlag, pubMu, viewed, registered;
+/* The publisher's session: control block, socket, and what Node.mu guards. */
+byte pubGeneration = 1, declarations;
+bool connectionWaits = true; /* a connection waits; the first is from some third session */
+bool pubFlag, pubMu, inCatalog, registered;
 byte pubCaughtUp, declarationsRead;
 
 /* Within the publisher's gate. */
@@ -29,12 +30,12 @@ byte pubSeen;
 
 /* The link. */
 bool sent, laneAdded, saysDraining;
-bool lastAccepted, drainEnded; /* the verdict */
+bool pushWon, drainWon; /* header.drainRace */
 byte committed;
 
 /* The subscriber's session, and what is within the subscriber's gate. */
-byte subNews = 1, subSeen, received;
-bool subFlag, greeted, linked, laneAttached, draining;
+byte subGeneration = 1, subSeen, received;
+bool subFlag, accepted, linked, laneAttached, draining;
 
 /* For the assertions only. */
 bool declared, drainBegan, drained;
@@ -42,46 +43,46 @@ byte reached;
 
 inline lock(m) { atomic { !m -> m = true } }
 
-/* Router.drop. Its Finish is left out, which only denies the subscriber a hint. */
-inline drop() { atomic { target = false; routed = false } }
+/* Targets.remove. Its Sender.Finish is left out, which only denies the subscriber a hint. */
+inline removeTarget() { atomic { target = false; routed = false } }
 
-/* Links.connect and link.Connect */
-inline link() { if :: atomic { target && !sent -> sent = true }; subNews++ :: else fi }
+/* Targets.makeLink and link.Connect */
+inline link() { if :: atomic { target && !sent -> sent = true }; subGeneration++ :: else fi }
 
-/* Publisher.apply and Router.Apply. A shortage, or Session.Put, leaves the link to Route. */
+/* Publication.apply and Targets.Apply. A shortage, or Session.Put, leaves the link to Router.Route. */
 inline apply() {
 	lock(pubGate);
 	if
-	:: atomic { viewed -> target = true }; if :: true -> link() :: skip fi
-	:: else -> drop()
+	:: atomic { inCatalog -> target = true }; if :: true -> link() :: skip fi
+	:: else -> removeTarget()
 	fi;
 	pubGate = false
 }
 
-/* Session.refresh */
+/* Node.refresh */
 inline refresh() {
 	if
-	:: atomic { viewed != subscriberClaim -> viewed = subscriberClaim };
+	:: atomic { inCatalog != subDeclared -> inCatalog = subDeclared };
 		if :: registered -> apply() :: else fi
 	:: else
 	fi
 }
 
-/* Session.catchUp, in the publisher's session. */
-inline pubCatchUp(force) {
-	atomic { lock(pubMu); loaded = pubNews };
+/* Node.CatchUp, or with force Node.Poll, in the publisher's session. */
+inline pollNode(force) {
+	atomic { lock(pubMu); loaded = pubGeneration };
 	if
 	:: force || loaded != pubCaughtUp ->
 #ifdef WITHOUT_SOCKETS_FIRST
 		count = declarations;
-		knock = false;
+		connectionWaits = false;
 #else
-		knock = false;                        /* Session.accept */
+		connectionWaits = false;              /* acceptor.accept */
 		count = declarations;
 #endif
 		if :: count != declarationsRead -> refresh(); declarationsRead = count :: else fi;
-#ifdef WITHOUT_NEWS_BEFORE_WORK
-		loaded = pubNews;
+#ifdef WITHOUT_GENERATION_BEFORE_WORK
+		loaded = pubGeneration;
 #endif
 		pubCaughtUp = loaded
 	:: else
@@ -89,71 +90,71 @@ inline pubCatchUp(force) {
 	atomic { loaded = 0; count = 0; pubMu = false }
 }
 
-/* Publisher.sync */
-inline pubSync() {
+/* Publisher.catchUp */
+inline pubCatchUp() {
 	do
-	:: pubNews != pubSeen || pubFlag ->
+	:: pubGeneration != pubSeen || pubFlag ->
 		if
-		:: pubNews != pubSeen ->              /* endpoint.catchUp */
-			atomic { news = pubNews; pubGate = false };
-			pubCatchUp(false);
-			atomic { lock(pubGate); pubSeen = news; news = 0 }
+		:: pubGeneration != pubSeen ->        /* Node.CatchUp */
+			atomic { generation = pubGeneration; pubGate = false };
+			pollNode(false);
+			atomic { lock(pubGate); pubSeen = generation; generation = 0 }
 		:: else
 		fi;
 		if
 		:: pubFlag ->                         /* Links.Review */
 			pubFlag = false;
-			if :: saysDraining -> drop() :: else fi
+			if :: saysDraining -> removeTarget() :: else fi
 		:: else
 		fi
 	:: else -> break
 	od
 }
 
-/* Point.Quiet */
-inline checkQuiet() { quiet = pubNews == pubSeen; quiet = quiet && !pubFlag }
+/* Waiter.UpToDate */
+inline checkUpToDate() { upToDate = pubGeneration == pubSeen; upToDate = upToDate && !pubFlag }
 
 active proctype Publisher() {
-	byte n, news, loaded, count;
-	bool quiet, counted, must, mustNot;
+	byte n, generation, loaded, count;
+	bool upToDate, counted, must, mustNot;
 
-	lock(pubMu);                                  /* Publisher.declare */
+	lock(pubMu);                                  /* Node.DeclarePublication */
 #ifdef WITHOUT_WRITE_BEFORE_READ
 	refresh();
-	publisherClaim = true;
+	pubDeclared = true;
 #else
-	publisherClaim = true;
+	pubDeclared = true;
 	refresh();
 #endif
 	registered = true;
-	if :: viewed -> apply() :: else fi;           /* Session.introduce */
+	if :: inCatalog -> apply() :: else fi;        /* Publication.linkToKnownSubscribers */
 	pubMu = false;
 
 	do
 	:: n < PUBLISHES ->                           /* Publisher.send */
 		atomic { lock(pubGate); n++; must = declared; mustNot = drained };
-		checkQuiet();
+		checkUpToDate();
 		if
-		:: routed && quiet
+		:: routed && upToDate
 		:: else ->
 			do                            /* Publisher.route */
-			::	pubSync();
+			::	pubCatchUp();
 				link();               /* Router.Route */
 				if
-				:: target && !laneAdded -> /* Links.laneOf, Sender.AddLane */
+				:: target && !laneAdded -> /* Links.laneFor, Sender.AddLane */
 					laneAdded = true;
 #ifndef WITHOUT_LANE_FLAG
 					subFlag = true;
 #endif
-					if :: saysDraining -> drop() :: else fi
+					if :: saysDraining -> removeTarget() :: else fi
 				:: else
 				fi;
 				routed = target;
-#ifdef WITHOUT_NEWS_AFTER_ROUTE
+#ifdef WITHOUT_GENERATION_AFTER_ROUTE
 				break
 #else
-				checkQuiet();
-				if :: quiet -> break :: else fi
+				checkUpToDate();
+				if :: upToDate -> break :: else fi
 #endif
 			od
 		fi;
@@ -161,58 +162,58 @@ active proctype Publisher() {
 		:: routed ->
 			committed++;                  /* Writer.push */
 			if                            /* Writer.signal */
-			:: saysDraining ->            /* Writer.lastPush */
-				atomic { lastAccepted = !drainEnded; drop() };
-				counted = lastAccepted || received == committed
+			:: saysDraining ->            /* Writer.resolveLastPush */
+				atomic { pushWon = !drainWon; removeTarget() };
+				counted = pushWon || received == committed
 			:: else -> counted = true
 			fi
 		:: else
 		fi;
 		assert((counted -> !mustNot : !must || drainBegan));
-		atomic { pubGate = false; reached = reached + counted; counted = false; quiet = false; must = false; mustNot = false }
+		atomic { pubGate = false; reached = reached + counted; counted = false; upToDate = false; must = false; mustNot = false }
 	:: break
 	od
 }
 
 active proctype PublisherBackground() {
 	byte loaded, count;
-end:	do :: knock -> pubCatchUp(true) od
+end:	do :: connectionWaits -> pollNode(true) od
 }
 
-/* Queue.review */
-inline review() { laneAttached = linked && laneAdded }
+/* Links.refresh */
+inline refreshLink() { laneAttached = linked && laneAdded }
 
-/* Session.catchUp, Session.greet and Subscriber.attach */
+/* Node.poll, acceptor.receive and Subscription.attach */
 inline accept() {
 	if
-	:: atomic { sent && !greeted -> greeted = true; linked = !draining }; review()
+	:: atomic { sent && !accepted -> accepted = true; linked = !draining }; refreshLink()
 	:: else
 	fi
 }
 
-/* Session.announce and Board.AnnounceDeclaration */
+/* Node.announce and Control.AnnounceDeclaration */
 inline announce() {
 	if
-	:: publisherClaim ->
+	:: pubDeclared ->
 #ifdef WITHOUT_DECLARATIONS_FIRST
-		pubNews++; declarations++;
+		pubGeneration++; declarations++;
 #else
-		declarations++; pubNews++;
+		declarations++; pubGeneration++;
 #endif
-		knock = true
+		connectionWaits = true
 	:: else
 	fi
 }
 
-/* Queue.pollLink and Queue.retireIfSpent */
-inline settle() {
+/* merger.pollLink and merger.retireIfSpent */
+inline pollLink() {
 	found = laneAttached && committed > received;
 	if
 	:: atomic {
 		draining && linked && !found ->
-#ifndef WITHOUT_VERDICT
-		drainEnded = !lastAccepted;           /* Receiver.EndDrain */
-		found = lastAccepted && laneAttached && committed > received;
+#ifndef WITHOUT_DRAIN_RACE
+		drainWon = !pushWon;                  /* Receiver.EndDrain */
+		found = pushWon && laneAttached && committed > received;
 #endif
 		linked = found;
 		laneAttached = found
@@ -221,20 +222,20 @@ inline settle() {
 	fi
 }
 
-/* Subscriber.poll */
+/* Subscriber.take */
 inline tryRecv() {
 	do
-	::	settle();                             /* Queue.Take */
+	::	pollLink();                           /* Queue.Take */
 		if
-		:: subNews == subSeen -> if :: !subFlag -> break :: else fi
+		:: subGeneration == subSeen -> if :: !subFlag -> break :: else fi
 		:: else
 		fi;
-		if                                    /* Subscriber.sync */
-		:: atomic { subNews != subSeen -> subSeen = subNews }; accept()
+		if                                    /* Subscription.CatchUp */
+		:: atomic { subGeneration != subSeen -> subSeen = subGeneration }; accept()
 		:: else
 		fi;
 		if                                    /* Queue.CatchUp */
-		:: atomic { subFlag -> subFlag = false }; review()
+		:: atomic { subFlag -> subFlag = false }; refreshLink()
 		:: else
 		fi
 	od
@@ -243,7 +244,7 @@ inline tryRecv() {
 active proctype Subscriber() {
 	bool found, must;
 
-	subscriberClaim = true;                       /* Subscriber.add */
+	subDeclared = true;                           /* Subscription.add */
 	announce();
 	declared = true;
 
@@ -251,19 +252,19 @@ active proctype Subscriber() {
 	::	must = reached > received;
 		tryRecv();
 		atomic { assert(found || !must); received = received + found; found = false; must = false }
-	::	sent && !greeted -> accept()          /* the background goroutine */
+	::	sent && !accepted -> accept()         /* the background goroutine */
 	::	break
 	od;
 
 	if
 	::	true -> timeout; assert(target)       /* once everyone else is idle */
-	::	atomic { drainBegan = true; subscriberClaim = false }; /* Session.withdraw */
+	::	atomic { drainBegan = true; subDeclared = false }; /* Node.withdraw */
 		announce();
 #ifndef WITHOUT_LAST_ACCEPT
 		accept();
 #endif
 		draining = true;                      /* Queue.Drain */
-		if :: linked -> saysDraining = true; pubFlag = true; review(); settle() :: else fi;
+		if :: linked -> saysDraining = true; pubFlag = true; refreshLink(); pollLink() :: else fi;
 		drained = true;
 		do                                    /* until ErrDisconnected */
 		::	tryRecv();

@@ -27,7 +27,7 @@ active proctype Producer() {
 #ifdef WITHOUT_RESERVING
 		or_die(holders == 0);
 #else
-		or_die(holders == 0 && written >= committed); /* Loan, after gpuPool.sweep */
+		or_die(holders == 0 && written >= committed); /* Publisher.Loan, after gpuPool.reclaim */
 #endif
 		or_die(committed = generation);               /* Fence.Commit */
 		or_die(enqueued = generation);                /* Device.Write */
@@ -70,7 +70,7 @@ active [CONSUMERS] proctype Consumer() {
 #ifndef WITHOUT_RESCUE
 active [CONSUMERS] proctype Rescuer() {                     /* Table.Abandon */
 	byte generation;
-	dead;                                               /* AwaitEnd */
+	dead;                                               /* fence.WatchLiveness */
 	generation = committed;
 	if
 	:: written < generation ->

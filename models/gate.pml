@@ -14,7 +14,7 @@
 #define WORDS 3
 #define SHARED 0
 #define OWNED 1 /* the word of the gate's other mode, biased or exclusive */
-#define DATA 2  /* what the gate guards: a count of passes */
+#define DATA 2  /* what the gate guards: a count of entries */
 #define NOBODY 9
 
 bool exclusive;
@@ -26,7 +26,7 @@ bool revoked;
 
 chan buffer[PARTIES] = [12] of { byte, byte };
 byte view[WORDS * PARTIES], buffered[WORDS * PARTIES]; /* a party reads its own buffered stores */
-byte inside, passes;                                   /* for the assertions only */
+byte inside, entries;                                  /* for the assertions only */
 
 #define mine(word) (WORDS * me + word)
 #define load(word) (buffered[mine(word)] -> view[mine(word)] : memory[word])
@@ -47,8 +47,8 @@ inline swapShared() {
 }
 
 inline work() {
-	d_step { assert(inside == 0 && load(DATA) == passes); inside++; passes++; won = false };
-	atomic { store(DATA, passes); inside-- }
+	d_step { assert(inside == 0 && load(DATA) == entries); inside++; entries++; won = false };
+	atomic { store(DATA, entries); inside-- }
 }
 
 /* Gate.acquire */
@@ -88,7 +88,7 @@ proctype User(byte me, left) {
 	do
 	:: left == 0 -> break
 	:: else ->
-		if                                    /* Gate.PassExclusive, PassBiased */
+		if                                    /* Gate.TryEnterExclusive, gate.TryEnterBiased */
 #ifndef WITHOUT_LOOK_BEFORE_STORE
 		:: !exclusive && owner != me
 #endif

@@ -1,6 +1,6 @@
 /*
  * A GPU stage between two others: its stream waits for an input, computes, and commits
- * an output, twice (tensor/inputs.go and gpuPool.judge).
+ * an output, twice (ipc/tensor/gpu_inputs.go and gpuPool.resolve).
  *
  * Promise: an output that Sample.Err calls whole was computed from a whole input, and
  * no stream waits for ever.
@@ -14,7 +14,7 @@
 
 byte inWritten, inAbandoned, inContents; /* the input's fence, and whose bytes fill its slot */
 byte inReleased;
-bool remembered[ROUNDS + 1];             /* Table.lost, in the stage's process */
+bool remembered[ROUNDS + 1];             /* Table.released, in the stage's process */
 
 /* An output's slot for each round. */
 bool finished[ROUNDS + 1], written[ROUNDS + 1], abandoned[ROUNDS + 1], sound[ROUNDS + 1];
@@ -41,37 +41,37 @@ active proctype Stream() {
 	for (generation : 1 .. ROUNDS) {
 		if :: inWritten >= generation :: dead -> break fi; /* Sample.Wait */
 		sound[generation] = (inContents == generation);
-#ifdef WITHOUT_JUDGING
+#ifdef WITHOUT_RESOLVING
 		written[generation] = true;
 #endif
 		finished[generation] = true                  /* Device.Write */
 	}
 }
 
-active proctype Releaser() {                         /* sampleState.passed */
+active proctype Releaser() {                         /* sampleState.finishReader */
 	byte generation;
 	for (generation : 1 .. ROUNDS) {
 		if :: finished[generation] :: dead -> break fi;
 #ifndef WITHOUT_REMEMBERING
-		remembered[generation] = (inAbandoned == generation);
+		remembered[generation] = (inAbandoned == generation); /* Fence.KeepIfAbandoned */
 #endif
 		inReleased = generation
 	}
 }
 
-active proctype Judge() {                            /* gpuPool.sweep */
+active proctype Resolver() {                         /* gpuPool.reclaim, gpuPool.resolve */
 	byte generation;
-	bool spoiled;
+	bool badInput;
 	for (generation : 1 .. ROUNDS) {
 #ifndef WITHOUT_FINISHING
 		or_die(finished[generation]);
 #endif
-		or_die(spoiled = input_abandoned(generation));
+		or_die(badInput = input_abandoned(generation));
 #ifdef WITHOUT_MARKING_FIRST
 		or_die(written[generation] = true);
-		or_die(abandoned[generation] = spoiled)
+		or_die(abandoned[generation] = badInput)
 #else
-		or_die(abandoned[generation] = spoiled);
+		or_die(abandoned[generation] = badInput);
 		or_die(written[generation] = true)
 #endif
 	};

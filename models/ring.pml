@@ -31,7 +31,7 @@ inline mayDie() { if :: atomic { !died -> died = true; goto dead } :: skip fi }
 inline keep(n) {
 	tries = head - known + 1;
 	do
-	::	assert(tries > 0);                    /* an honest consumer is never condemned */
+	::	assert(tries > 0);                    /* an honest consumer is never cut off */
 		known = tail;                         /* Writer.Refresh */
 		if :: head - known <= n -> break :: else fi;
 		atomic {                              /* Writer.Evict */
@@ -89,7 +89,7 @@ refused:
 #endif
 	goto done;
 
-dead:	/* A new producer: AttachWriter and NewProducer. */
+dead:	/* A new producer: spsc.AttachWriter and ring.NewProducer. */
 	atomic { known = tail; head = known; next = 0 };
 	end(head);
 	for (p : 0 .. SLOTS - 1) {
@@ -119,14 +119,14 @@ active proctype Consumer() {
 	::	do                                    /* Consumer.Peek */
 		::	found = stamp[at(position)] == position + 1;
 			if :: found -> a = first[at(position)]; b = second[at(position)] :: else fi;
-			atomic {                      /* Reader.Follow */
+			atomic {                      /* Reader.SkipEvicted */
 				if :: tail == position -> break :: else -> position = tail; a = 0; b = 0 fi;
 				assert(stamp[at(position - 1)] >= position) /* an honest producer is never cut off */
 			}
 		od;
 		if
 		:: found ->
-			atomic {                      /* Reader.Claim */
+			atomic {                      /* Reader.TryConsume */
 				if
 #ifndef WITHOUT_TAKE_CAS
 				:: tail != position

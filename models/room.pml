@@ -1,8 +1,8 @@
 /*
- * A FIFO's take with no barrier (Reader.Pass or Taker.Skip, Receiver.Signal) against a publisher
- * that sleeps for room (Publisher.sleepForRoom). An entry may stand several
+ * A FIFO's take with no barrier (Reader.Consume or Taker.Skip, Receiver.Signal) against a publisher
+ * that sleeps for room (Waiter.SleepRechecking). An entry may stand several
  * times, which only package fifo's own users ask for. A return is the same store with
- * the same load, and the quick path makes that load first, which is the same as missing it.
+ * the same load, and the fast path makes that load first, which is the same as missing it.
  *
  * Promise: every sample is read once, in order, from a slot that has not been
  * reused; and the publisher goes on once there is room, even if the subscriber
@@ -62,7 +62,7 @@ active proctype Subscriber() {
 			do :: position + n < stamp[from] -> n++ :: break od;
 			assert(last[from] == stamp[from] && stamp[from] - position <= SLOTS)
 		};
-		position = position + n;              /* Reader.Pass */
+		position = position + n;              /* Reader.Consume */
 #ifdef WITHOUT_TAIL_LAST
 		buffer!position;
 #endif

@@ -33,25 +33,25 @@ byte owes[2];
 
 inline settle(block, units) { assert((owes[block] & (units)) == (units)); owes[block] = owes[block] & ~(units) }
 
-/* Links.harvestLink and Out.NextReturn, for one return */
-inline harvest() {
+/* Links.reclaimFrom and LaneWriter.NextReturn, for one return */
+inline reclaim() {
 #ifndef WITHOUT_SUCCESSOR_FIRST
-	final = returns > harvested + 1;
+	final = returns > reclaimed + 1;
 #endif
-	atomic { fresh = returnUnits[harvested] & ~seen; seen = seen | fresh; settle(returnBlock[harvested], fresh); fresh = 0 };
+	atomic { fresh = returnUnits[reclaimed] & ~seen; seen = seen | fresh; settle(returnBlock[reclaimed], fresh); fresh = 0 };
 #ifdef WITHOUT_SUCCESSOR_FIRST
-	final = returns > harvested + 1;
+	final = returns > reclaimed + 1;
 #endif
-	atomic { if :: final -> harvested++; seen = 0; final = false :: else fi }
+	atomic { if :: final -> reclaimed++; seen = 0; final = false :: else fi }
 }
 
-#define unharvested (returns > harvested + 1 || returns > harvested && returnUnits[harvested] != seen)
+#define unreclaimed (returns > reclaimed + 1 || returns > reclaimed && returnUnits[reclaimed] != seen)
 
 active proctype Publisher() {
-	byte buffer = NONE, last, run_, index, harvested, seen, fresh;
+	byte buffer = NONE, last, run_, index, reclaimed, seen, fresh;
 	bool final;
 end:	do
-	:: unharvested -> harvest()
+	:: unreclaimed -> reclaim()
 	:: atomic {
 		head < SAMPLES && (owes[0] != 3 || owes[1] == 0) ->
 		last = buffer;
@@ -64,17 +64,17 @@ end:	do
 	   };
 		if
 		:: last == 0 && buffer == 1 -> index++ /* Writer.Add */
-		:: atomic { true ->                   /* Out.OpenRun */
+		:: atomic { true ->                   /* LaneWriter.OpenRun */
 			run_ = (run_ + 1) % HEADERS; index = 0;
 			runBlock[run_] = blockOf(buffer); runSequence[run_] = head
 		   }
 		fi;
-		d_step {                              /* Out.Append, Writer.charge */
+		d_step {                              /* LaneWriter.Append, Writer.chargeLedgers */
 			entryUnit[head] = buffer % 2; entryIndex[head] = index; entryRun[head] = run_;
 			head++; last = 0;
 			owes[blockOf(buffer)] = owes[blockOf(buffer)] | bit_(buffer)
 		};
-		atomic {                              /* Links.takeBackEvicted */
+		atomic {                              /* Links.settleEvicted */
 			if
 			:: head - tail > CAPACITY -> settle(runBlock[entryRun[tail]], 1 << entryUnit[tail]); tail++
 			:: else
@@ -94,8 +94,8 @@ inline release(buffer) {
 #else
 		:: returns > 0 && returnBlock[returns - 1] == blockOf(buffer) && !(returnUnits[returns - 1] & bit_(buffer)) ->
 #endif
-			returnUnits[returns - 1] = returnUnits[returns - 1] | bit_(buffer) /* In.ReleaseMore */
-		:: else ->                            /* In.Return */
+			returnUnits[returns - 1] = returnUnits[returns - 1] | bit_(buffer) /* LaneReader.MergeRelease */
+		:: else ->                            /* LaneReader.Return */
 			returnBlock[returns] = blockOf(buffer); returnUnits[returns] = bit_(buffer); returns++
 		fi
 	}
@@ -105,15 +105,15 @@ active proctype Subscriber() {
 	byte position, buffer, sequence;
 	do
 	:: atomic { tail < head -> position = tail };
-#ifdef WITHOUT_COPY_BEFORE_CLAIM
+#ifdef WITHOUT_COPY_BEFORE_TAKE
 		atomic { if :: tail == position -> tail++ :: else -> goto evicted fi };
 #endif
-		d_step {                              /* In.Peek */
+		d_step {                              /* LaneReader.Peek */
 			buffer = 2 * runBlock[entryRun[position]] + entryUnit[position];
 			sequence = runSequence[entryRun[position]] + entryIndex[position]
 		};
-#ifndef WITHOUT_COPY_BEFORE_CLAIM
-		atomic { if :: tail == position -> tail++ :: else -> goto evicted fi }; /* In.Take */
+#ifndef WITHOUT_COPY_BEFORE_TAKE
+		atomic { if :: tail == position -> tail++ :: else -> goto evicted fi }; /* LaneReader.Take */
 #endif
 		d_step { assert(sequence == position && payload[buffer] == position); held[buffer] = position };
 evicted:	atomic { position = 0; buffer = 0; sequence = 0 }

@@ -15,14 +15,14 @@
 #define PUSHES 0
 #define UNFENCED 1
 #define UNDECIDED 0
-#define ACCEPTED 1
-#define ENDED 2
+#define PUSH_WON 1
+#define DRAIN_WON 2
 
 byte memory[2]; /* written by the publisher */
 chan buffer = [2 * SAMPLES] of { bit, byte };
 bool wantData; /* the request is reduced to "not yet answered" */
 bool flag, draining;
-byte verdict, taken;
+byte drainRace, taken;
 byte reached; /* for the assertion only */
 
 #define drained (len(buffer) == 0)
@@ -35,23 +35,23 @@ end:	do :: d_step { buffer?word, memory[word]; word = 0 } od
 
 active proctype Publisher() {
 	byte pushed;
-	bool quiet;
+	bool unfenced;
 	do
 	:: pushed == SAMPLES -> break
 	:: else ->
-		atomic { pushed++; buffer!PUSHES, pushed }; /* Out.Append */
+		atomic { pushed++; buffer!PUSHES, pushed }; /* LaneWriter.Append */
 		if
-		:: quiet && !wantData                 /* Out.Doubt */
+		:: unfenced && !wantData              /* LaneWriter.SignalSlowBits */
 		:: else ->
 #ifndef WITHOUT_BARRIER
 			drained;                      /* Writer.signal */
 #endif
 			if                            /* Sender.Signal */
-			:: atomic { wantData -> wantData = false; quiet = false };
+			:: atomic { wantData -> wantData = false; unfenced = false };
 				atomic { drained -> memory[UNFENCED] = false };
 				flag = true
-			:: !wantData && !quiet ->
-				quiet = true;
+			:: !wantData && !unfenced ->
+				unfenced = true;
 #ifdef WITHOUT_SWAP
 				buffer!UNFENCED, true
 #else
@@ -61,11 +61,11 @@ active proctype Publisher() {
 			fi;
 			if                            /* Sender.LastPushAccepted */
 			:: draining ->
-				atomic { drained -> verdict = (verdict == UNDECIDED -> ACCEPTED : verdict) };
+				atomic { drained -> drainRace = (drainRace == UNDECIDED -> PUSH_WON : drainRace) };
 #ifdef WITHOUT_LOOK_AT_TAIL
-				reached = reached + (verdict == ACCEPTED);
+				reached = reached + (drainRace == PUSH_WON);
 #else
-				reached = reached + (verdict == ACCEPTED || taken == pushed);
+				reached = reached + (drainRace == PUSH_WON || taken == pushed);
 #endif
 				break
 			:: else
@@ -81,7 +81,7 @@ active proctype Subscriber() {
 	bool forced, certain;
 	do
 	:: atomic { unread -> taken++ }
-	:: atomic { flag -> flag = false; forced = false } /* Receiver.Flagged */
+	:: atomic { flag -> flag = false; forced = false } /* Receiver.TakeFlag */
 	:: taken == SAMPLES -> goto done
 	:: taken < SAMPLES ->
 		wantData = true;                      /* Receiver.Arm */
@@ -117,9 +117,9 @@ active proctype Subscriber() {
 	if :: memory[UNFENCED] -> drained :: else fi;
 #endif
 	takeAll();
-#ifndef WITHOUT_VERDICT
-	if                                            /* Queue.retireIfSpent, Receiver.EndDrain */
-	:: atomic { verdict == UNDECIDED -> verdict = ENDED }
+#ifndef WITHOUT_DRAIN_RACE
+	if                                            /* merger.retireIfSpent, Receiver.EndDrain */
+	:: atomic { drainRace == UNDECIDED -> drainRace = DRAIN_WON }
 	:: else -> takeAll()
 	fi;
 #endif

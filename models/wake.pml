@@ -1,5 +1,5 @@
 /*
- * Sleep and wake (shm/bell.go, ipc/internal/wake, endpoint.sleepUntil): two
+ * Sleep and wake (shm/bell.go, ipc/internal/wake, internal/leader): two
  * subscribers of one session, each waiting in Recv for its own publisher. One
  * publisher may die at any step.
  *
@@ -7,12 +7,14 @@
  * publisher that lives does nothing after its last push, so a lost wake-up is an
  * invalid end state.
  *
- * Subscriber 0 is in solo mode, and polls and arms its link every time.
- * Subscriber 1 stops watching a link once it has armed it. What is done under
+ * Subscriber 0 has a merger.onlyLane, so it polls and arms its link every time.
+ * Subscriber 1 stops polling a link once it has armed it. What is done under
  * Hub.mu is one step. Every push has its barrier here; unfenced.pml has the others.
+ * It takes a third sleeper for a woken follower to have anyone to pass the lead
+ * to, and leader.pml has that.
  */
 
-#define SOLO (me == 0)
+#define ONLY_LANE (me == 0)
 #define SAMPLES (2 - me)
 #define NOBODY 2
 #define other (1 - me)
@@ -21,43 +23,49 @@
 byte committed[2];
 bool wantData[2];
 
-/* The board. The futex word is reduced to "moved since the sleeper loaded it". */
+/* The control block. The futex word is reduced to "moved since the sleeper loaded it". */
 bool flag[2], bellRaised, ringsMoved;
 bool inKernel;
 
-/* The hub and its points. A pulse is reduced to "moved since the ticket". */
-bool joined[2], wake[2], pulsed[2];
+/* The waiters. Waiter.notifications is reduced to "moved since the epoch". */
+bool notified[2];
+
+/* The hub's leader.Group. A follower is signalled to wake it, or to offer it the lead. */
+bool parked[2], signalled[2], woken[2];
 byte leader = NOBODY;
 
 /* Within each subscriber's gate. */
-bool gate[2], watched[2] = true, finished[2];
+bool gate[2], polled[2] = true, finished[2];
 
 bool someoneDied;
 
-#define due(i) (flag[i] || pulsed[i]) /* sleeper.due */
+#define due(i) (flag[i] || notified[i]) /* sleeper.due */
 
 #define orDie(step) if :: step :: atomic { !someoneDied -> someoneDied = true; goto dead } fi
 
-/* Point.Notify */
+/* Follower.Wake */
+inline wakeFollower(i) { woken[i] = parked[i]; signalled[i] = parked[i] }
+
+/* Waiter.Notify */
 inline notify() {
-	pulsed[me] = true;
-	atomic {                                      /* Hub.notify */
+	notified[me] = true;
+	atomic {                                      /* Hub.wakeAll */
 		if
 		:: leader == me && bellRaised -> ringsMoved = true; inKernel = false
-		:: leader != me && joined[me] -> wake[me] = true
+		:: leader != me -> wakeFollower(me)
 		:: else
 		fi
 	}
 }
 
-/* Subscriber.poll */
-inline try() {
+/* Subscriber.take */
+inline look() {
 	do
-	::	inSight = (watched[me] -> committed[me] : inSight); /* Queue.Take */
+	::	inSight = (polled[me] -> committed[me] : inSight); /* Queue.Take */
 		if
-		:: atomic { flag[me] -> flag[me] = false; watched[me] = true }; /* Queue.CatchUp */
+		:: atomic { flag[me] -> flag[me] = false; polled[me] = true }; /* Queue.CatchUp */
 #ifndef WITHOUT_NOTIFY_ON_TAKE
-			notify()                      /* Point.TakeFlags */
+			notify()                      /* Waiter.TakeFlags */
 #endif
 		:: else -> break
 		fi
@@ -72,8 +80,8 @@ inline sleepOnBell() {
 		ringsMoved = false;
 #endif
 		bellRaised = true;
-		atomic {                              /* Hub.relay */
-			wake[other] = wake[other] || joined[other] && due(other);
+		atomic {                              /* Hub.onRing */
+			if :: due(other) -> wakeFollower(other) :: else fi;
 			if :: due(me) -> break :: else fi
 		};
 #ifdef WITHOUT_LOAD_BEFORE_LOOK
@@ -85,30 +93,46 @@ inline sleepOnBell() {
 	bellRaised = false
 }
 
-/* Hub.leave */
-inline leave() {
-	joined[me] = false;
-#ifndef WITHOUT_HANDOVER
-	wake[other] = wake[other] || leader == NOBODY && joined[other]
-#endif
-}
+/* Group.signalSuccessor */
+inline offerLead() { signalled[other] = signalled[other] || leader == NOBODY && parked[other] }
 
-/* Point.Sleep */
+/* Hub.sleep */
 inline sleep() {
+	atomic {
+		if
+		:: due(me)
+		:: !due(me) && leader == NOBODY -> leader = me /* Group.Acquire */
+		:: else -> parked[me] = true
+		fi
+	};
 	do
 	:: atomic {
-		!joined[me] || wake[me] ->            /* Hub.join, or Hub.follow returns */
-		wake[me] = wake[me] && !joined[me];
-		joined[me] = true;
+		signalled[me] ->                      /* node.park returns */
+		signalled[me] = false;
 		if
-		:: due(me) -> leave(); break
-		:: !due(me) && leader == NOBODY -> leader = me; break
-		:: else
+		:: woken[me] ->
+			parked[me] = false;           /* Group.dequeue */
+			woken[me] = false;
+			offerLead();
+			break
+		:: !woken[me] && leader == NOBODY ->  /* Group.mayLead, even if it is due */
+			parked[me] = false;
+			leader = me;
+			break
+		:: else                               /* a newcomer took the lead first */
 		fi
 	   }
+	:: !parked[me] -> break
 	od;
 	if
-	:: leader == me -> sleepOnBell(); atomic { leader = NOBODY; leave() } /* Hub.lead */
+	:: leader == me ->
+		sleepOnBell();                        /* Hub.lead */
+		atomic {                              /* Group.Release */
+			leader = NOBODY;
+#ifndef WITHOUT_HANDOVER
+			offerLead()
+#endif
+		}
 	:: else
 	fi
 }
@@ -121,20 +145,20 @@ proctype Subscriber(bit me) {
 	do
 	:: received == SAMPLES -> break
 	:: else ->
-		do                                    /* endpoint.sleepUntil */
+		do                                    /* Waiter.SleepUntil */
 		::	atomic {
-				pulsed[me] = false;   /* Point.Ticket */
-				wantData[me] = wantData[me] || watched[me] /* Queue.Arm */
+				notified[me] = false; /* the epoch */
+				wantData[me] = wantData[me] || polled[me] /* Queue.Arm */
 			};
 			if
-			:: atomic { !SOLO && watched[me] -> watched[me] = false; inSight = committed[me] }
+			:: atomic { !ONLY_LANE && polled[me] -> polled[me] = false; inSight = committed[me] }
 			:: else
 			fi;
-			try();
+			look();
 			atomic { if :: done -> break :: else -> gate[me] = false fi };
 			sleep();
 			atomic { !gate[me] -> gate[me] = true };
-			try();
+			look();
 			if :: done -> break :: else fi
 		od;
 		atomic { if :: inSight > received -> received++ :: else -> break fi }
@@ -152,12 +176,12 @@ proctype Publisher(bit me) {
 		atomic { committed[me] < SAMPLES -> asked = wantData[me]; wantData[me] = false };
 		committed[me]++;
 #else
-		orDie(atomic { committed[me] < SAMPLES -> committed[me]++ }); /* Out.Append */
+		orDie(atomic { committed[me] < SAMPLES -> committed[me]++ }); /* LaneWriter.Append */
 		atomic { asked = wantData[me]; wantData[me] = false };       /* Sender.Signal */
 #endif
 		if
 		:: asked ->
-			orDie(atomic { flag[me] = true; asked = false }); /* Board.Flag */
+			orDie(atomic { flag[me] = true; asked = false }); /* Control.Flag */
 			if                                                /* Bell.Ring */
 			:: bellRaised -> orDie(ringsMoved = true); orDie(inKernel = false)
 			:: else
@@ -167,10 +191,10 @@ proctype Publisher(bit me) {
 	od;
 
 dead:	/* The connection closes, and the subscriber's background goroutine hears it. */
-	atomic {                                      /* endpoint.change, Queue.HangUp */
+	atomic {                                      /* Waiter.Update, Links.HangUp */
 		!gate[me] -> gate[me] = true;
 		finished[me] = true;
-		watched[me] = true
+		polled[me] = true
 	};
 #ifndef WITHOUT_NOTIFY_ON_DEATH
 	notify();
