@@ -69,7 +69,7 @@ func (p *Publisher) TryPublish(l Loan, opts ...Option) (reached int, err error) 
 	return p.Publish(noWait, l, opts...)
 }
 
-// signal completes a fast path that has found a subscriber asleep or leaving, or a Ring full.
+// signal completes a fast path whose link is still fenced, or that has found a subscriber asleep or leaving, or a Ring full.
 func (p *Publisher) signal() (reached int, err error) { return p.finishPublish(p.out.Writer.Signal()) }
 
 // publishSlow publishes a sample without options that cannot join an open run.

@@ -157,8 +157,8 @@ func (p *Publisher) Key() string { return p.declaration.Key }
 // Source returns what [Sample.Source] gives for this publisher's samples.
 func (p *Publisher) Source() Source { return Source(p.declaration.ID) }
 
-// catchUp acts on new declarations and on subscribers' flags, until there are none left. It fails if the
-// declarations cannot be read, or the publisher has closed. The lock is the gate, as the caller took it.
+// catchUp acts on new declarations and on subscribers' flags, until there are none left. A flag may mean
+// room, so it also sends what waits for that. It fails if the declarations cannot be read, or the publisher has closed. The lock is the gate, as the caller took it.
 func (p *Publisher) catchUp(lock sync.Locker) (err error) {
 	for p.waiter.Behind(p.seen) && !p.out.Stopped() && err == nil {
 		if p.waiter.Generation() != p.seen {

@@ -4,7 +4,7 @@ import "github.com/samepage-ipc/samepage/internal/slab"
 
 // Buffer is a loan that has been shared. It is a small value, and its copies share one
 // reference count. It must not be used after its last Release, since the pool then lends
-// its memory again. Until that happens, Retain and Release catch such a use and panic.
+// its memory again. Retain and Release panic at such a use, unless the memory has been lent already.
 type Buffer struct{ buffer slab.Buffer }
 
 // Valid is false for the zero Buffer, which has no other use.

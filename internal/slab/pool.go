@@ -48,8 +48,8 @@ type Pool struct {
 // multiple of [PageSize].
 func New(mem []byte) (*Pool, error) {
 	if len(mem) == 0 || len(mem) > MaxBytes || len(mem)%PageSize != 0 {
-		return nil, fmt.Errorf("%w: %d bytes is not a multiple of %d between that and %d",
-			ErrInvalid, len(mem), PageSize, MaxBytes)
+		return nil, fmt.Errorf("%w: the memory has %d bytes, and needs a multiple of %d, from %d to %d",
+			ErrInvalid, len(mem), PageSize, PageSize, MaxBytes)
 	}
 	a, err := NewArena(plainMemory(mem), len(mem), len(mem))
 	if err != nil {

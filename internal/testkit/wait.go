@@ -77,9 +77,6 @@ func (p Pending) Wait() error {
 	}
 }
 
-// Returned reports, without waiting, whether the call has returned. Call it before Wait.
-func (p Pending) Returned() bool { return len(p.result) > 0 }
-
 // Watch wraps a context, and closes waiting when the wrapper is first asked for
 // its Done channel. That is how a call shows that it is about to sleep.
 func Watch(ctx context.Context) (watched context.Context, waiting <-chan struct{}) {

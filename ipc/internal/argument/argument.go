@@ -9,8 +9,7 @@ import (
 )
 
 // ErrNilContext is returned by a method that is given a nil context, whether or not it would have waited.
-var ErrNilContext = fmt.Errorf("%w: the context is nil; pass context.Background() to wait without end, "+
-	"or call a Try method not to wait", errs.ErrInvalid)
+var ErrNilContext = fmt.Errorf("%w: the context is nil; pass context.Background() to wait without end", errs.ErrInvalid)
 
 // CheckRange returns an ErrInvalid that names a setting, unless its value is in range. For a value
 // that is too high, the error also matches ErrLimit.

@@ -80,7 +80,7 @@ func (n *Node) newPublication(config PublicationConfig) (p *Publication, err err
 	}
 	inside := config.Fanout
 	inside.Source = p.Declaration.ID
-	inside.Connect = p.connect
+	inside.SendLink = p.sendLink
 	inside.StartLinkRetries = p.retryLinksLater
 	inside.StartSearches = p.startHistorySearch
 	inside.OnCutOff = func(who string) {
@@ -161,12 +161,12 @@ func (p *Publication) startHistorySearch() {
 	})
 }
 
-// connect makes a link and sends it to a subscriber. It runs within the gate, and needs no other lock.
-func (p *Publication) connect(t *fanout.Target, l *fanout.Link, lanes link.LaneConfig) (*link.Sender, error) {
+// sendLink makes a link and sends it to a subscriber. It runs within the gate, and needs no other lock.
+func (p *Publication) sendLink(t *fanout.Target, l *fanout.Link, lanes link.LaneConfig) (*link.Sender, error) {
 	var sender *link.Sender
 	to, err := t.Address()
 	if err == nil {
-		sender, err = p.sendLink(t, l, to, lanes)
+		sender, err = p.dialAndSend(t, l, to, lanes)
 		if err != nil {
 			_ = to.Control.Close()
 		}
@@ -178,7 +178,7 @@ func (p *Publication) connect(t *fanout.Target, l *fanout.Link, lanes link.LaneC
 	return sender, err
 }
 
-func (p *Publication) sendLink(t *fanout.Target, l *fanout.Link, to link.Address, lanes link.LaneConfig) (sender *link.Sender, err error) {
+func (p *Publication) dialAndSend(t *fanout.Target, l *fanout.Link, to link.Address, lanes link.LaneConfig) (sender *link.Sender, err error) {
 	if err := p.checkRoom(t, &to); err != nil {
 		if t.Peer.Dead() { // its control block only says how things were at its end
 			return nil, errs.ErrGone

@@ -155,10 +155,10 @@ func (q *Queue) TakeFromRun(into []Sample) (n int) {
 	return n
 }
 
-// openRun points the cursor at the rest of the run whose head has just been taken from a lane and
+// openRun points the cursor at the rest of the run whose front has just been taken from a lane and
 // recorded in h. It reports false, and opens nothing, if those samples could need checks of their own.
 func (q *Queue) openRun(ln *Lane, h *HeldRun) bool {
-	l, header := ln.link, &ln.head.Run
+	l, header := ln.link, &ln.front.Run
 	switch {
 	case runEnd(header) > uint64(len(l.pool)), h.stride == 0: // some of the run may not be mapped
 		return false
@@ -183,8 +183,8 @@ func (q *Queue) openRun(ln *Lane, h *HeldRun) bool {
 	c.isRing = ln.reader.Ring != nil
 	c.contended = c.isRing || len(c.otherLanes) > 0
 	c.sequence = header.Sequence
-	c.lastEntry = ln.head.Entry
-	c.firstIndex = ln.head.Entry.Index() + 1
+	c.lastEntry = ln.front.Entry
+	c.firstIndex = ln.front.Entry.Index() + 1
 	c.nextIndex = c.firstIndex
 	c.maxUnits = min((l.maxPayloadBytes-l.heldPayloadBytes)/h.stride, uint64(q.config.MaxHeld-q.holdings.count))
 	return true

@@ -22,14 +22,19 @@
 //	Jobs        what a member of a group tells its publishers
 //	Lag         how far the subscriber is behind its publisher
 //
+// # How a link arrives
+//
+// In package discovery, acceptor.receive reads the link from its connection and maps it (link.Accept), and
+// Subscription.attach passes it to [Links.Attach]. Its lanes come later, each with a flag (Links.refresh).
+//
 // # The path of a sample
 //
 // The publisher has pushed an entry to a lane; see package link. If the sample is the first of its
 // run, [Queue.Take] receives it:
 //
-//  1. merger.next chooses the lane, whose head is a copy of its oldest entry and run header.
-//  2. checkLimits enforces the holding limit, and poolMapper.mapHead maps the payload if need be.
-//  3. [link.LaneReader.Take] removes the entry, and the head is checked against the pool's bounds.
+//  1. merger.next chooses the lane, whose front is a copy of its oldest entry and run header.
+//  2. checkLimits enforces the holding limit, and poolMapper.mapFront maps the payload if need be.
+//  3. [link.LaneReader.Take] removes the entry, and the front is checked against the pool's bounds.
 //  4. holdings.record makes a [HeldRun], and the [Sample] is a handle on one bit of that.
 //  5. openRun points the [Cursor] at the rest of the run, if there may be more.
 //
@@ -40,6 +45,15 @@
 // To release a sample of the open run, [Cursor.Release] clears its bit in the record and sets it
 // in the lane's last return. [Queue.Release] handles every other case, and ends in sendReturn. The
 // publisher reads the return, and can lend the buffer again.
+//
+// # Sleeping and waking
+//
+//  1. Take says Empty. ipc.Subscriber.receive spins for a moment, and then calls wake.Waiter.SleepUntil.
+//  2. That calls [Queue.Arm], takes once more, and sleeps on the session's bell (wake.Hub.sleep).
+//  3. After its next push the publisher finds the link armed (link.Sender.Signal). It raises the
+//     subscriber's flag and rings the bell (wake.Control.Flag), and wake.Hub.onRing ends the sleep.
+//  4. Take sees the entry, but says Behind, since a flag could also mean a new lane with an earlier sample.
+//     [Queue.CatchUp] lowers the flag and refreshes the link, and the next Take delivers the sample.
 //
 // # The path of a job
 //

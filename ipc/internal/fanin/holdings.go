@@ -45,10 +45,10 @@ func (hs *holdings) recycle(h *HeldRun) {
 	hs.free = append(hs.free, h)
 }
 
-// record returns a record in which a lane's head is live. The head has been taken and checked. The
+// record returns a record in which a lane's front is live. The front has been taken and checked. The
 // caller sets the base, and then either opens the run or calls add.
 func (hs *holdings) record(ln *Lane, attachment []byte) *HeldRun {
-	e, header := ln.head.Entry, &ln.head.Run
+	e, header := ln.front.Entry, &ln.front.Run
 	h := hs.newRecord()
 	h.lane = ln
 	h.block = header.Block

@@ -62,7 +62,7 @@ func (js *Jobs) UnreadWithoutPublisher() (jobs int) {
 		}
 		for _, ln := range l.lanes {
 			jobs += q.merger.countUnread(ln)
-			q.merger.refreshHead(ln)
+			q.merger.refreshFront(ln)
 		}
 	}
 	return jobs

@@ -24,9 +24,9 @@ func (vs *levels) leave(v *level) {
 	}
 }
 
-// follow moves a lane to the level of its head's priority, if that is another.
+// follow moves a lane to the level of its front's priority, if that is another.
 func (vs *levels) follow(ln *Lane) {
-	if int(ln.head.Run.Priority) != ln.level.priority {
+	if int(ln.front.Run.Priority) != ln.level.priority {
 		vs.move(ln)
 	}
 }
@@ -34,20 +34,20 @@ func (vs *levels) follow(ln *Lane) {
 // move is the rare part of follow. It leaves the lane out of the new level's heap.
 func (vs *levels) move(ln *Lane) {
 	waiting := ln.waiting
-	ln.clearHead()
+	ln.clearFront()
 	vs.leave(ln.level)
-	ln.level = vs.join(int(ln.head.Run.Priority))
+	ln.level = vs.join(int(ln.front.Run.Priority))
 	ln.setWaiting(waiting)
 	ln.topics.reset() // each topic has the priority in it
 }
 
 // level is the lanes of one priority.
 type level struct {
-	// heap is those that have a head, as a binary heap with the earliest ticket first.
+	// heap is those that have a front, as a binary heap with the earliest ticket first.
 	// Package container/heap would be a quarter of the cost of a receive.
 	heap     []*Lane
 	priority int
-	lanes    int // with a head or without
+	lanes    int // with a front or without
 	waiting  int // the sum of the lanes' counts
 }
 
@@ -66,16 +66,16 @@ func (v *level) remove(ln *Lane) {
 		last.heapIndex = ln.heapIndex
 		v.fix(last)
 	}
-	ln.heapIndex = noHead
+	ln.heapIndex = noFront
 }
 
-// fix moves a lane up or down the heap, from its heapIndex to the place for its head's ticket.
+// fix moves a lane up or down the heap, from its heapIndex to the place for its front's ticket.
 func (v *level) fix(ln *Lane) {
 	heap, i := v.heap, ln.heapIndex
-	ticket := ln.head.Run.Ticket
+	ticket := ln.front.Run.Ticket
 	for i > 0 {
 		parent := (i - 1) / 2
-		if ticket >= heap[parent].head.Run.Ticket {
+		if ticket >= heap[parent].front.Run.Ticket {
 			break
 		}
 		heap[parent].heapIndex = i
@@ -83,10 +83,10 @@ func (v *level) fix(ln *Lane) {
 		i = parent
 	}
 	for child := 2*i + 1; child < len(heap); child = 2*i + 1 {
-		if child+1 < len(heap) && heap[child+1].head.Run.Ticket < heap[child].head.Run.Ticket {
+		if child+1 < len(heap) && heap[child+1].front.Run.Ticket < heap[child].front.Run.Ticket {
 			child++
 		}
-		if ticket <= heap[child].head.Run.Ticket {
+		if ticket <= heap[child].front.Run.Ticket {
 			break
 		}
 		heap[child].heapIndex = i

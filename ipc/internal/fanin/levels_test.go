@@ -19,17 +19,17 @@ func TestALevelKeepsTheEarliestTicketFirst(t *testing.T) {
 		switch step := random.IntN(3); {
 		case len(lanes) == 0 || step == 0 && len(lanes) < 20:
 			ln := new(Lane)
-			ln.head.Run.Ticket = random.Uint64N(50)
+			ln.front.Run.Ticket = random.Uint64N(50)
 			v.push(ln)
 			lanes = append(lanes, ln)
 		case step == 1:
 			ln := lanes[random.IntN(len(lanes))]
-			ln.head.Run.Ticket = random.Uint64N(50)
+			ln.front.Run.Ticket = random.Uint64N(50)
 			v.fix(ln)
 		default:
 			i := random.IntN(len(lanes))
 			v.remove(lanes[i])
-			testkit.Equal(t, "a removed lane's index", lanes[i].heapIndex, noHead)
+			testkit.Equal(t, "a removed lane's index", lanes[i].heapIndex, noFront)
 			lanes = slices.Delete(lanes, i, i+1)
 		}
 		testkit.Equal(t, "lanes", len(v.heap), len(lanes))
@@ -37,8 +37,8 @@ func TestALevelKeepsTheEarliestTicketFirst(t *testing.T) {
 			testkit.Equal(t, "the lane at its index", v.heap[ln.heapIndex], ln)
 		}
 		if len(lanes) > 0 {
-			earliest := slices.MinFunc(lanes, func(a, b *Lane) int { return cmp.Compare(a.head.Run.Ticket, b.head.Run.Ticket) })
-			testkit.Equal(t, "first ticket", v.heap[0].head.Run.Ticket, earliest.head.Run.Ticket)
+			earliest := slices.MinFunc(lanes, func(a, b *Lane) int { return cmp.Compare(a.front.Run.Ticket, b.front.Run.Ticket) })
+			testkit.Equal(t, "first ticket", v.heap[0].front.Run.Ticket, earliest.front.Run.Ticket)
 		}
 	}
 }

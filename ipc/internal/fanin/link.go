@@ -16,11 +16,11 @@ type Link struct {
 	lanes    []*Lane
 
 	// These are the merger's.
-	lanesWithHead int
-	polled        bool // it is in the poll list; otherwise it is armed
-	mustPoll      bool // the next poll must look at it, even if it has no new entry
-	idlePolls     int  // since it last brought anything
-	corrupt       bool // it is cut off at the next poll, when nobody is walking its lanes
+	lanesWithFront int
+	polled         bool // it is in the poll list; otherwise it is armed
+	mustPoll       bool // the next poll must look at it, even if it has no new entry
+	idlePolls      int  // since it last brought anything
+	corrupt        bool // it is cut off at the next poll, when nobody is walking its lanes
 
 	finished  bool
 	suspended bool  // its publisher has given it up, and may make another
@@ -119,26 +119,26 @@ type Lane struct {
 	evicted    uint64 // a ring's evictions, as last counted
 	pushedUpTo uint64 // a position up to which entries are known to have been pushed
 	predictor  payloadPredictor
-	head       link.Head // a copy of the oldest entry and its run's header
-	level      *level    // that of the head's priority
+	front      link.Front // a copy of the oldest entry and its run's header
+	level      *level     // that of the front's priority
 
 	// These are unused while the lane is the merger's onlyLane.
-	heapIndex int // its place in the level's heap, or noHead
+	heapIndex int // its place in the level's heap, or noFront
 	waiting   int // how many entries it has at least, as last counted
 }
 
-// noHead is the heapIndex of a lane that was empty at the last look.
-const noHead = -1
+// noFront is the heapIndex of a lane that was empty at the last look.
+const noFront = -1
 
-// hasHead reports whether the lane is in its level's heap, ordered by its head.
-func (ln *Lane) hasHead() bool { return ln.heapIndex >= 0 }
+// hasFront reports whether the lane is in its level's heap, ordered by its front.
+func (ln *Lane) hasFront() bool { return ln.heapIndex >= 0 }
 
-// clearHead takes the lane out of its level's heap and count, as if it were empty.
-func (ln *Lane) clearHead() {
+// clearFront takes the lane out of its level's heap and count, as if it were empty.
+func (ln *Lane) clearFront() {
 	ln.setWaiting(0)
-	if ln.hasHead() {
+	if ln.hasFront() {
 		ln.level.remove(ln)
-		ln.link.lanesWithHead--
+		ln.link.lanesWithFront--
 	}
 }
 

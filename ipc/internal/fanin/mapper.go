@@ -11,7 +11,7 @@ import (
 // process is short of address space, a range beyond the view gets a window of its own instead. If
 // even that fails, the views of the pools of which nothing is held are shrunk to make room.
 type poolMapper struct {
-	// windows is those mapped for the head that is being taken. They go to its record, or are closed.
+	// windows is those mapped for the front that is being taken. They go to its record, or are closed.
 	windows []mapping.Window
 	links   *Links
 }
@@ -21,16 +21,16 @@ func runEnd(header *link.RunHeader) uint64 {
 	return header.Offset + link.MaxRun*uint64(header.Stride)*link.Unit + link.MaxEntrySize
 }
 
-// mapHead maps the topic, the envelope and the payload of a lane's head, and tries to map the rest
-// of its run if that may continue. It skips a range that lies outside the pool, since the head may
+// mapFront maps the topic, the envelope and the payload of a lane's front, and tries to map the rest
+// of its run if that may continue. It skips a range that lies outside the pool, since the front may
 // be a torn copy, and is checked only once it has been taken.
-func (m *poolMapper) mapHead(ln *Lane, payloadStart, payloadBytes uint64, mayContinue bool) error {
-	l, header := ln.link, &ln.head.Run
+func (m *poolMapper) mapFront(ln *Lane, payloadStart, payloadBytes uint64, mayContinue bool) error {
+	l, header := ln.link, &ln.front.Run
 	m.closeWindows()
 	if mayContinue {
 		l.growView(runEnd(header)) // if that fails, each sample is taken by itself
 	}
-	topic := ln.head.Entry.Topic()
+	topic := ln.front.Entry.Topic()
 	_, slowBits := cachedTopic(ln.topics.byNumber, topic)
 	if slowBits != 0 && topic != link.DefaultTopic && topic != link.TopicInEnvelope {
 		if err := m.mapCell(l, topic); err != nil {
@@ -103,14 +103,14 @@ func (m *poolMapper) slice(l *Link, start, n uint64) []byte {
 	return nil
 }
 
-// takeWindows hands over the windows of a head that has been taken.
+// takeWindows hands over the windows of a front that has been taken.
 func (m *poolMapper) takeWindows() []mapping.Window {
 	windows := m.windows
 	m.windows = nil
 	return windows
 }
 
-// closeWindows unmaps the windows of a head that has not been taken.
+// closeWindows unmaps the windows of a front that has not been taken.
 func (m *poolMapper) closeWindows() {
 	closeAll(m.windows)
 	m.windows = nil

@@ -9,7 +9,7 @@ import (
 )
 
 // merger decides which lane has the next sample: the highest priority first, and within that the
-// earliest ticket. It copies the head of each lane that has one, and keeps those lanes in a heap for
+// earliest ticket. It copies the front of each lane that has one, and keeps those lanes in a heap for
 // each priority. On the way it retires links that have been read to their end, and holds a Ring to
 // its capacity. The order is modelled in models/order.pml.
 //
@@ -24,19 +24,19 @@ type merger struct {
 	capacity int
 	draining bool
 	levels   levels
-	polled   pollList
+	pollList pollList
 }
 
 // addLane takes in a lane that has just been attached.
 func (m *merger) addLane(ln *Lane) {
-	ln.heapIndex = noHead
+	ln.heapIndex = noFront
 	ln.level = m.levels.join(0)
 	m.countEvicted(ln) // before it was attached
 }
 
 // removeLane undoes addLane.
 func (m *merger) removeLane(ln *Lane) {
-	ln.clearHead()
+	ln.clearFront()
 	m.levels.leave(ln.level)
 }
 
@@ -48,7 +48,7 @@ func (m *merger) setOnlyLane(only *Lane) {
 	}
 	m.onlyLane = only
 	if only != nil {
-		only.clearHead()
+		only.clearFront()
 	}
 	if previous != nil && !previous.link.retired {
 		m.pollSoon(previous.link)
@@ -58,11 +58,11 @@ func (m *merger) setOnlyLane(only *Lane) {
 // pollSoon has the next poll look at a link, even if that has no new entry.
 func (m *merger) pollSoon(l *Link) {
 	l.mustPoll = true
-	m.polled.add(l)
+	m.pollList.add(l)
 }
 
 // next returns the lane with the next sample, or nil if there is none. The onlyLane is returned
-// without a look, so it may be empty, and its head has yet to be copied.
+// without a look, so it may be empty, and its front has yet to be copied.
 func (m *merger) next() *Lane {
 	if m.onlyLane != nil {
 		return m.onlyLane
@@ -73,23 +73,23 @@ func (m *merger) next() *Lane {
 // merge is next for a queue that has no onlyLane, though it may end up with one.
 func (m *merger) merge() *Lane {
 	m.update()
-	// Whatever was published before a head that has been seen must be seen too. Lanes with a
-	// head are in order, but one that looked empty may have been pushed to since.
+	// Whatever was published before a front that has been seen must be seen too. Lanes with a
+	// front are in order, but one that looked empty may have been pushed to since.
 	for changed := true; changed && m.onlyLane == nil; {
 		changed = false
-		for _, l := range m.polled.links {
+		for _, l := range m.pollList.links {
 			mayReuse := m.mayReuseLanes(l)
-			if l.retired || l.lanesWithHead == len(l.lanes) && !mayReuse {
+			if l.retired || l.lanesWithFront == len(l.lanes) && !mayReuse {
 				continue
 			}
 			for _, ln := range l.lanes {
 				switch {
-				case !ln.hasHead() && !ln.reader.Empty():
-					found := m.refreshHead(ln)
+				case !ln.hasFront() && !ln.reader.Empty():
+					found := m.refreshFront(ln)
 					changed = changed || found
-				case ln.hasHead() && mayReuse:
+				case ln.hasFront() && mayReuse:
 					priority := ln.level.priority
-					found := m.refreshHead(ln)
+					found := m.refreshFront(ln)
 					changed = changed || found && ln.level.priority != priority
 				}
 			}
@@ -103,10 +103,10 @@ func (m *merger) merge() *Lane {
 	return m.onlyLane
 }
 
-// mayReuseLanes reports whether one of a link's heads could give way to one of another priority.
+// mayReuseLanes reports whether one of a link's fronts could give way to one of another priority.
 // A publisher that has run out of lanes can take back what is in a ring, and reuse the lane.
 func (m *merger) mayReuseLanes(l *Link) bool {
-	return len(l.lanes) == link.MaxLanes && l.lanesWithHead > 0 && m.kind != link.FIFO
+	return len(l.lanes) == link.MaxLanes && l.lanesWithFront > 0 && m.kind != link.FIFO
 }
 
 // update takes in the samples that have arrived, and lets go of spent links and of a Ring's excess.
@@ -119,41 +119,43 @@ func (m *merger) update() {
 
 // armAll arms every link that is not armed yet.
 func (m *merger) armAll() {
-	m.polled.recheckWithin = 0
-	m.poll(0)
+	m.pollList.recheckWithin = 0
+	m.poll(0)              // with no budget, each has used up its share
 	if m.onlyLane != nil { // perhaps only since that poll
-		m.polled.arm(m.onlyLane.link)
+		m.pollList.arm(m.onlyLane.link)
 	}
 }
 
 // poll looks at the links in the poll list. It arms those that have been idle for their share of a
 // budget, and removes them from the list, along with those that are retired.
 func (m *merger) poll(budget int) {
-	for i := len(m.polled.links) - 1; i >= 0 && m.onlyLane == nil; i-- {
-		l := m.polled.links[i]
+	for i := len(m.pollList.links) - 1; i >= 0 && m.onlyLane == nil; i-- {
+		l := m.pollList.links[i]
 		if !l.retired {
 			l.idlePolls++
-			if l.idlePolls*(len(m.polled.links)-1) >= budget {
+			others := len(m.pollList.links) - 1 // a link that is alone delays no other, and is armed only by armAll
+			if l.idlePolls*others >= budget {
 				// Arm before the look below, which finds any push that raises no flag.
-				l.polled = !m.polled.arm(l)
+				flagIsCertain := m.pollList.arm(l)
+				l.polled = !flagIsCertain
 				l.idlePolls = 0
 			}
-			// A new entry is of no interest in a FIFO whose lanes all have a head.
-			if l.mustPoll || m.draining || (l.lanesWithHead < len(l.lanes) || m.kind != link.FIFO) && l.hasNewEntry() {
+			// A new entry is of no interest in a FIFO whose lanes all have a front.
+			if l.mustPoll || m.draining || (l.lanesWithFront < len(l.lanes) || m.kind != link.FIFO) && l.hasNewEntry() {
 				m.pollLink(l)
 			}
 		}
 		if l.retired || !l.polled {
-			m.polled.removeAt(i)
+			m.pollList.removeAt(i)
 		}
 	}
 }
 
-// pollLink brings the heads and counts of a link's lanes up to date, and retires it if it is spent.
+// pollLink brings the fronts and counts of a link's lanes up to date, and retires it if it is spent.
 func (m *merger) pollLink(l *Link) {
 	l.mustPoll = l.finished
 	for _, ln := range l.lanes {
-		if !ln.hasHead() && ln.reader.Empty() {
+		if !ln.hasFront() && ln.reader.Empty() {
 			continue
 		}
 		if m.kind == link.Ring {
@@ -162,10 +164,10 @@ func (m *merger) pollLink(l *Link) {
 				ln.setWaiting(waiting)
 				l.idlePolls = 0
 			}
-		} else if ln.hasHead() && m.kind == link.FIFO {
-			continue // its head cannot have changed
+		} else if ln.hasFront() && m.kind == link.FIFO {
+			continue // its front cannot have changed
 		}
-		m.refreshHead(ln)
+		m.refreshFront(ln)
 	}
 	m.retireIfSpent(l)
 }
@@ -175,7 +177,7 @@ func (m *merger) retireIfSpent(l *Link) {
 	if l.corrupt {
 		m.queue.Links.CutOff(l, link.ErrCorrupt)
 	}
-	if l.lanesWithHead > 0 || l.retired || l.laneErr != nil {
+	if l.lanesWithFront > 0 || l.retired || l.laneErr != nil {
 		return
 	}
 	if m.draining && !l.finished {
@@ -183,25 +185,25 @@ func (m *merger) retireIfSpent(l *Link) {
 		if !ended { // one last push has got in
 			l.finish(0)
 			for _, ln := range l.lanes {
-				m.refreshHead(ln)
+				m.refreshFront(ln)
 			}
 		}
 	}
-	if l.lanesWithHead == 0 && (l.finished || m.draining) {
+	if l.lanesWithFront == 0 && (l.finished || m.draining) {
 		m.queue.Links.retire(l)
 	}
 }
 
-// refreshHead copies a lane's head anew, puts the lane in its place by that, and reports whether
+// refreshFront copies a lane's front anew, puts the lane in its place by that, and reports whether
 // it has one. For the onlyLane it does nothing, and reports false.
-func (m *merger) refreshHead(ln *Lane) (found bool) {
+func (m *merger) refreshFront(ln *Lane) (found bool) {
 	if ln == m.onlyLane {
 		return false
 	}
-	found = ln.reader.Peek(&ln.head)
+	found = ln.reader.Peek(&ln.front)
 	m.countEvicted(ln)
 	if !found {
-		ln.clearHead()
+		ln.clearFront()
 		if ln.reader.Corrupt() {
 			ln.link.corrupt = true
 			m.pollSoon(ln.link)
@@ -210,9 +212,9 @@ func (m *merger) refreshHead(ln *Lane) (found bool) {
 	}
 	m.levels.follow(ln)
 	switch {
-	case !ln.hasHead():
+	case !ln.hasFront():
 		ln.level.push(ln)
-		ln.link.lanesWithHead++
+		ln.link.lanesWithFront++
 		ln.link.idlePolls = 0
 	case len(ln.level.heap) > 1:
 		ln.level.fix(ln)
@@ -220,10 +222,10 @@ func (m *merger) refreshHead(ln *Lane) (found bool) {
 	return true
 }
 
-// refreshOnlyHead is refreshHead for the onlyLane.
-func (m *merger) refreshOnlyHead() (found bool) {
+// refreshOnlyFront is refreshFront for the onlyLane.
+func (m *merger) refreshOnlyFront() (found bool) {
 	ln := m.onlyLane
-	found = ln.reader.Peek(&ln.head)
+	found = ln.reader.Peek(&ln.front)
 	m.countEvicted(ln)
 	if !found && ln.reader.Corrupt() {
 		m.queue.Links.CutOff(ln.link, link.ErrCorrupt)
@@ -231,37 +233,37 @@ func (m *merger) refreshOnlyHead() (found bool) {
 	return found
 }
 
-// headTaken moves on to a lane's next entry, after its head has been taken.
-func (m *merger) headTaken(ln *Lane) {
+// frontTaken moves on to a lane's next entry, after its front has been taken.
+func (m *merger) frontTaken(ln *Lane) {
 	if ln != m.onlyLane {
-		m.nextHead(ln)
+		m.nextFront(ln)
 	}
 }
 
-// nextHead is headTaken for a lane that is being merged.
-func (m *merger) nextHead(ln *Lane) {
+// nextFront is frontTaken for a lane that is being merged.
+func (m *merger) nextFront(ln *Lane) {
 	ln.setWaiting(max(ln.waiting-1, 0))
 	if ln.reader.Empty() {
-		ln.clearHead()
+		ln.clearFront()
 	} else {
-		m.refreshHead(ln)
+		m.refreshFront(ln)
 	}
 	if l := ln.link; l.finished || l.corrupt || m.draining {
 		m.retireIfSpent(l)
 	}
 }
 
-// headEvicted looks at a ring again, after its publisher has turned out to have evicted its head.
-func (m *merger) headEvicted(ln *Lane) {
+// frontEvicted looks at a ring again, after its publisher has turned out to have evicted its front.
+func (m *merger) frontEvicted(ln *Lane) {
 	if ln == m.onlyLane {
-		m.refreshOnlyHead() // to move past the evictions, which PeekFast does not see
+		m.refreshOnlyFront() // to move past the evictions, which PeekFast does not see
 		return
 	}
-	m.refreshHead(ln)
+	m.refreshFront(ln)
 	m.retireIfSpent(ln.link)
 }
 
-// countUnread returns how many entries a lane has. Call refreshHead afterwards, since counting
+// countUnread returns how many entries a lane has. Call refreshFront afterwards, since counting
 // moves past a ring's evictions.
 func (m *merger) countUnread(ln *Lane) int {
 	n := ln.reader.Len()
@@ -287,23 +289,23 @@ func (m *merger) trim() {
 	if !slices.ContainsFunc(m.levels, func(v *level) bool { return v.waiting > m.capacity }) {
 		return
 	}
-	for _, l := range m.polled.links { // count again, since a publisher may have taken samples back
+	for _, l := range m.pollList.links { // count again, since a publisher may have taken samples back
 		if !l.retired && m.onlyLane == nil {
 			m.pollLink(l)
 		}
 	}
 	for i := len(m.levels) - 1; i >= 0; i-- {
 		for i < len(m.levels) && m.levels[i].waiting > m.capacity { // dropping can remove levels
-			m.dropHead(m.levels[i].heap[0])
+			m.dropFront(m.levels[i].heap[0])
 		}
 	}
 }
 
-// dropHead returns a ring's oldest sample to its publisher unread, and counts it as missed.
-func (m *merger) dropHead(ln *Lane) {
+// dropFront returns a ring's oldest sample to its publisher unread, and counts it as missed.
+func (m *merger) dropFront(ln *Lane) {
 	taken := ln.reader.Ring.Take(1)
 	if !taken {
-		m.headEvicted(ln)
+		m.frontEvicted(ln)
 		return
 	}
 	if fault.Enabled {
@@ -315,9 +317,9 @@ func (m *merger) dropHead(ln *Lane) {
 	if q.config.Member {
 		kind = link.Overflowed
 	}
-	q.sendReturn(ln, ln.head.Run.BufferID(ln.head.Entry).Set(), kind)
+	q.sendReturn(ln, ln.front.Run.BufferID(ln.front.Entry).Set(), kind)
 	if !ln.link.retired { // or else the return has failed, and the link been cut off
-		m.headTaken(ln)
+		m.frontTaken(ln)
 	}
 }
 
@@ -330,14 +332,14 @@ func (m *merger) yieldToCursor(ln *Lane, others *[]fifo.Taker[link.Entry]) bool 
 		return false
 	case m.kind == link.Ring && len(ln.level.heap) > 1: // the capacity covers the other lanes too
 		return false
-	case slices.ContainsFunc(m.polled.links, m.mayReuseLanes):
+	case slices.ContainsFunc(m.pollList.links, m.mayReuseLanes):
 		return false
 	}
-	ln.clearHead()
-	m.polled.add(ln.link) // so that the next poll finds the lane again
-	for _, l := range m.polled.links {
+	ln.clearFront()
+	m.pollList.add(ln.link) // so that the next poll finds the lane again
+	for _, l := range m.pollList.links {
 		for _, other := range l.lanes {
-			if other != ln && !other.hasHead() && !l.retired {
+			if other != ln && !other.hasFront() && !l.retired {
 				*others = append(*others, other.reader.Queue)
 			}
 		}

@@ -54,23 +54,23 @@ func (p *payloadPredictor) predict() {
 // prefetchNextRun starts to fetch the header, the payload and the envelope that the lane's next run
 // will probably have. That run need not have been published yet.
 func (ln *Lane) prefetchNextRun() {
-	prefetch.ForRead(unsafe.Pointer(ln.reader.RunAfter(ln.head.Entry, 1)))
+	prefetch.ForRead(unsafe.Pointer(ln.reader.RunAfter(ln.front.Entry, 1)))
 	ln.predictor.prefetchNext(ln.link.pool)
-	if last := &ln.head.Run; last.EnvelopeSize != 0 { // envelopes too are lent one after another
+	if last := &ln.front.Run; last.EnvelopeSize != 0 { // envelopes too are lent one after another
 		prefetch.Within(ln.link.pool, (uint64(last.Envelope)+uint64(last.EnvelopeSize))*link.Unit)
 	}
 }
 
-// prefetchBacklog starts to fetch the entries and payloads of the run after the head's, if the head
+// prefetchBacklog starts to fetch the entries and payloads of the run after the front's, if the front
 // was the first of its run and the publisher is known to be past both.
 func (ln *Lane) prefetchBacklog() {
-	e := ln.head.Entry
+	e := ln.front.Entry
 	if e.Index() != 0 || ln.pushedUpTo < ln.reader.Queue.Position()+link.MaxRun {
 		return
 	}
 	next := ln.reader.RunAfter(e, 1)
 	prefetch.ForRead(unsafe.Pointer(ln.reader.RunAfter(e, 2)))
-	ln.reader.Queue.Prefetch(min(next.Sequence-ln.head.Run.Sequence, link.MaxRun), link.MaxRun)
+	ln.reader.Queue.Prefetch(min(next.Sequence-ln.front.Run.Sequence, link.MaxRun), link.MaxRun)
 	if pool := ln.link.pool; next.Offset < uint64(len(pool)) {
 		prefetch.ReadLines(unsafe.Pointer(&pool[next.Offset]), slab.PageSize/2) // the processor fetches the rest by itself
 	}

@@ -86,7 +86,7 @@ func (q *Queue) Arm() {
 // RecheckTime returns when to arm and look again, in case an unfenced publisher has missed the
 // last Arm. It returns the zero time if every publisher is certain to raise a flag.
 func (q *Queue) RecheckTime() time.Time {
-	if within := q.merger.polled.recheckWithin; within != 0 {
+	if within := q.merger.pollList.recheckWithin; within != 0 {
 		return time.Now().Add(within)
 	}
 	return time.Time{}

@@ -33,7 +33,7 @@ func (q *Queue) Stats() Stats {
 		for _, ln := range l.lanes {
 			waiting := uint64(q.merger.countUnread(ln))
 			evicted := ln.evicted
-			q.merger.refreshHead(ln) // may find that some of them have been evicted since
+			q.merger.refreshFront(ln) // may find that some of them have been evicted since
 			stats.Waiting += int(waiting - min(waiting, ln.evicted-evicted))
 		}
 	}

@@ -18,7 +18,7 @@ type Status uint8
 // The statuses.
 const (
 	OK           Status = iota
-	Behind              // something has changed: call CatchUp, and try again
+	Behind              // a flag is up, as after every wake-up, or the generation has moved: call CatchUp, and try again
 	Empty               // no sample waits
 	AtEnd               // one of the Ends comes first
 	Disconnected        // the queue has been drained to its last sample
@@ -30,16 +30,16 @@ const (
 // Take takes the next sample. It is the slow path, which the first sample of each run goes through.
 // It is one function because each further call would slow down a sample that has a run to itself.
 func (q *Queue) Take() (Sample, Status) {
-	// Choose the lane, and have a copy of its head.
+	// Choose the lane, and have a copy of its front.
 	q.closeRun()
 	ln := q.merger.next()
 	if ln == nil || q.Ends.Len() > 0 {
 		return Sample{}, q.whyNoSample()
 	}
 	if ln == q.merger.onlyLane {
-		found := ln.reader.PeekFast(&ln.head)
+		found := ln.reader.PeekFast(&ln.front)
 		if !found {
-			found = q.merger.refreshOnlyHead()
+			found = q.merger.refreshOnlyFront()
 		}
 		if !found {
 			return Sample{}, q.whyNoSample()
@@ -55,7 +55,7 @@ func (q *Queue) Take() (Sample, Status) {
 	}
 
 	// Check that the sample may be held, and map all that it refers to.
-	l, e, header := ln.link, ln.head.Entry, &ln.head.Run
+	l, e, header := ln.link, ln.front.Entry, &ln.front.Run
 	stride := uint64(header.Stride) * link.Unit
 	start := header.Offset + e.FirstUnit()*stride
 	footprint := e.Units() * stride
@@ -74,7 +74,7 @@ func (q *Queue) Take() (Sample, Status) {
 		end = max(end, runEnd(header))
 	}
 	if _, slowBits := cachedTopic(ln.topics.byNumber, e.Topic()); slowBits != 0 || header.EnvelopeSize != 0 || end > uint64(len(l.pool)) {
-		if err := q.mapper.mapHead(ln, start, size+1, mayContinue); err != nil {
+		if err := q.mapper.mapFront(ln, start, size+1, mayContinue); err != nil {
 			q.mapErr = err
 			return Sample{}, q.unlessEvicted(ln, Unmappable)
 		}
@@ -84,7 +84,7 @@ func (q *Queue) Take() (Sample, Status) {
 	taken := ln.reader.Take(1)
 	if !taken {
 		q.mapper.closeWindows()
-		q.merger.headEvicted(ln)
+		q.merger.frontEvicted(ln)
 		return Sample{}, Behind
 	}
 	if fault.Enabled {
@@ -97,13 +97,13 @@ func (q *Queue) Take() (Sample, Status) {
 		fault.At("take/signalled")
 	}
 
-	// Decode and check the head. Only now is the copy known to be whole, so that anything wrong
+	// Decode and check the front. Only now is the copy known to be whole, so that anything wrong
 	// with it is the publisher's fault.
 	q.merger.levels.follow(ln)
 	var attachment []byte
 	topic, slowBits := cachedTopic(ln.topics.byNumber, e.Topic())
 	if slowBits != 0 || header.EnvelopeSize != 0 {
-		topic, attachment = q.topics.decodeHead(ln)
+		topic, attachment = q.topics.decodeFront(ln)
 	}
 	payload := q.mapper.slice(l, start, size+1)
 	if topic == nil || size > footprint || max(header.Offset, header.Size) > slab.MaxArenaBytes*2 || payload == nil {
@@ -137,7 +137,7 @@ func (q *Queue) Take() (Sample, Status) {
 		}
 	}
 	q.holdings.add(h)
-	q.merger.headTaken(ln)
+	q.merger.frontTaken(ln)
 	if alias.Enabled {
 		// Under SAMEPAGE_CHECK the user gets only retained handles, which have mappings of their
 		// own. So the fast paths need no test for it.
@@ -151,10 +151,10 @@ func (q *Queue) Take() (Sample, Status) {
 // minHeld is how many samples of a pool a subscriber may hold, however large they are.
 const minHeld = 2
 
-// checkLimits returns OK if the holding limit allows a lane's head, which occupies so many bytes.
+// checkLimits returns OK if the holding limit allows a lane's front, which occupies so many bytes.
 func (q *Queue) checkLimits(ln *Lane, footprint uint64) Status {
 	l := ln.link
-	envelopeBytes := uint64(ln.head.Run.EnvelopeSize) * link.Unit
+	envelopeBytes := uint64(ln.front.Run.EnvelopeSize) * link.Unit
 	switch {
 	case q.holdings.count >= q.config.MaxHeld:
 		return HoldsTooMany
@@ -174,7 +174,7 @@ func (q *Queue) PoolAtLimit() (hello *link.Hello, bytes uint64) {
 	return &l.receiver.Hello, l.heldPayloadBytes + l.heldEnvelopeBytes
 }
 
-// unlessEvicted returns the status that keeps a lane's head from being taken, or Behind if that head
+// unlessEvicted returns the status that keeps a lane's front from being taken, or Behind if that front
 // has been evicted, and so may have been a torn copy.
 func (q *Queue) unlessEvicted(ln *Lane, status Status) Status {
 	ring := ln.reader.Ring
@@ -186,7 +186,7 @@ func (q *Queue) unlessEvicted(ln *Lane, status Status) Status {
 	if ring.Missed() == before {
 		return status
 	}
-	q.merger.headEvicted(ln)
+	q.merger.frontEvicted(ln)
 	return Behind
 }
 
@@ -213,7 +213,7 @@ func (q *Queue) Peek() Status {
 	ln := q.merger.next()
 	found := ln != nil
 	if found && ln == q.merger.onlyLane {
-		found = q.merger.refreshOnlyHead()
+		found = q.merger.refreshOnlyFront()
 	}
 	if status := q.whyNoSample(); status != Empty && status != HoldsTooMany {
 		return status

@@ -59,10 +59,10 @@ const (
 	topicOverhead = 160 // the bytes that a topic takes besides its label
 )
 
-// decodeHead returns the topic and the attachment of a lane's head, which has been mapped. The
+// decodeFront returns the topic and the attachment of a lane's front, which has been mapped. The
 // topic is nil if what the publisher wrote makes no sense.
-func (tc *topicCache) decodeHead(ln *Lane) (topic *Topic, attachment []byte) {
-	l, header := ln.link, &ln.head.Run
+func (tc *topicCache) decodeFront(ln *Lane) (topic *Topic, attachment []byte) {
+	l, header := ln.link, &ln.front.Run
 	var (
 		label []byte
 		ok    bool
@@ -74,7 +74,7 @@ func (tc *topicCache) decodeHead(ln *Lane) (topic *Topic, attachment []byte) {
 			return nil, nil
 		}
 	}
-	number := ln.head.Entry.Topic()
+	number := ln.front.Entry.Topic()
 	if cached, slowBits := cachedTopic(ln.topics.byNumber, number); slowBits == 0 {
 		return cached, attachment
 	}

@@ -79,7 +79,7 @@ func (b *Backlog) End(d *Delivery) Outcome {
 // how long it is until the next bounded wait runs out, or zero if none will.
 func (b *Backlog) Advance() (nextTimeout time.Duration) {
 	round := b.links.newRound()
-	if b.redeliverer.orphans > 0 {
+	if b.redeliverer.orphanCount > 0 {
 		b.redeliverer.redeliver(round)
 	}
 	stillPending := b.pending[:0]

@@ -64,6 +64,10 @@ const (
 
 // choose returns the lane of the least loaded member that has room for a key, and that room. Failing
 // that it returns the lane of the least loaded, or nil. Members with equal loads are chosen round robin.
+// If they are Rings and all are full, the least loaded has room for one, since its oldest job gives way.
+//
+// To know the loads it reads the members' returns, which can free buffers, requeue or drop jobs, and cut a
+// member off. It also makes any link or lane that a member lacks.
 func (b *balancer) choose(q *groupQueue, key string, round uint64, kind jobKind) (best *Lane, room int) {
 	g := q.group
 	members := g.members
@@ -126,7 +130,7 @@ const maxForfeits = 1024
 
 // hasTooManyForfeits reports whether that many wait which were forfeited from a member's lane.
 func (g *group) hasTooManyForfeits(ln *Lane) bool {
-	if g.orphans.count < maxForfeits {
+	if g.orphanLedger.count < maxForfeits {
 		return false
 	}
 	q := g.findQueue(ln.priority, ln.link.subscriber)

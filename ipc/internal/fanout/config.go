@@ -25,8 +25,9 @@ type Config struct {
 	MaxDeaths        int    // how often a job may be forfeited, or its member die, before it is dropped
 	ReportEveryDrop  bool   // OnDrops wants each overflow, and not just a group's first
 
-	// Connect sends a new link to a target. It returns [errs.ErrGone] if there is no such session.
-	Connect func(t *Target, l *Link, lanes link.LaneConfig) (*link.Sender, error)
+	// SendLink sends a new link to a target. It returns [errs.ErrGone] if there is no such session.
+	// For a Ring whose session has many links waiting, it may pause briefly to see whether that runs.
+	SendLink func(t *Target, l *Link, lanes link.LaneConfig) (*link.Sender, error)
 
 	// These ask for work that needs a timer or a goroutine.
 

@@ -1,10 +1,13 @@
 // Package fanout is the inside of a publisher: it lends memory, and hands each sample to the
 // subscribers that match.
 //
-// Nothing here blocks, and every call needs the publisher's gate unless it says otherwise. Package
-// ipc takes the gate, calls in, and sleeps when a call cannot go on. Nothing that a subscriber writes
-// is trusted. A return is checked against the ledger and a cursor against the lane, and a
-// subscriber that fails a check is cut off.
+// Every call needs the publisher's gate unless it says otherwise. Nothing here waits for room: package
+// ipc takes the gate, calls in, and sleeps when a call cannot go on. The only waits are to learn whether
+// a Ring's session is stopped, as a link is made or the publisher closes, and last at most
+// wake.StalledAfter.
+//
+// Nothing that a subscriber writes is trusted. A return is checked against the ledger and a cursor
+// against the lane, and a subscriber that fails a check is cut off.
 //
 // # Parts
 //
@@ -30,16 +33,24 @@
 //	              replayer       sends them to a new subscriber
 //	              Searches       finds those that an added key expression is owed
 //
+// # How a link comes to exist
+//
+// Package discovery calls [Targets.Apply] when the publisher is declared, and whenever it finds a new
+// subscriber. Targets.makeLink then calls Links.open, and so [Config].SendLink, which is discovery's
+// Publication.sendLink. Only the publisher behind Session.Put waits for its first sample to do so. A new link
+// has no lanes: the first publish at each priority adds one (Links.laneFor), and raises the subscriber's flag.
+//
 // # One sample, from Loan to Release
 //
 //  1. Publisher.Loan cuts the loan from the pool's open hole, with [slab.Pool.Cut]. When that is used
 //     up it calls [Lender.Loan], which may reclaim returns, touch new pages or evict from Rings.
 //  2. Publisher.Publish finds no open run for the sample, and takes its slow path. [Router.Route] returns
 //     the sample's lanes. [Writer.Send] checks that they all have room (selectLanes), numbers the
-//     sample (number), writes a run's header to each lane (openRun), pushes the entry (push), and
+//     sample (number), writes a run's header to each lane (writeRunHeaders), pushes the entry (push), and
 //     wakes the subscribers that sleep (signal).
 //  3. The run stays open. The samples that follow from the same block take the fast path,
-//     [Writer.Add] and [Lane.Append], which push one entry to each lane and do nothing else.
+//     [Writer.Add] and [Lane.Append], which push one entry to each lane. Each push is followed by
+//     [Writer.Signal], with its barrier, until the link has become unfenced. After that it is the only work.
 //  4. When the run closes, Writer.chargeLedgers enters its samples in the ledger of each link. Each ledger
 //     then has one reference to each payload.
 //  5. The subscriber reads the payload in place. Its Sample.Release puts a return in the lane's return queue.
@@ -56,15 +67,18 @@
 //
 //  1. Writer.selectLanes asks balancer.assign for the lane of the least loaded member. The sample goes
 //     out as above, and the store keeps its sampleMeta, which is all that it takes to send it again.
-//  2. The member receives the job and dies. The kernel closes its connection, and the session's
-//     background goroutine calls [Links.HandleEvent], and so Links.disconnect.
-//  3. That calls Redeliverer.requeueHeld. Links.reclaimUnread settles what the member had released, and
+//  2. The member receives the job and dies. A death moves no generation and raises no flag, but the kernel
+//     closes the connection. The session's background goroutine runs the handler that discovery's
+//     Publication.dialAndSend gave it, which calls [Links.HandleEvent], and so Links.disconnect.
+//  3. That calls Redeliverer.takeBackJobs. Links.reclaimUnread settles what the member had released, and
 //     requeues what it had not read. What is left in the ledger it died holding, so Redeliverer.retry counts
 //     a failure against each such job. At [Config].MaxDeaths the job goes to the dropLog.
 //  4. Otherwise Redeliverer.requeue makes the job an orphan. It waits in the groupQueue, ahead of newer
 //     samples, and the group's own ledger keeps its payload.
-//  5. [Backlog.Advance] calls Redeliverer.redeliver, which gives the orphan to a member that has room
-//     (balancer.choose, Writer.sendTo), marked as redelivered.
-//  6. If none has room, a goroutine of the publisher's calls [Redeliverer.Step] whenever a member takes or
-//     releases, so the user need make no call. Step also drops the orphans that have no member left.
+//  5. Links.disconnect goes on to call [Backlog.Advance], and so Redeliverer.redeliver. That gives each orphan
+//     to a member that has room (balancer.choose, Writer.sendTo), marked as redelivered, whether or not
+//     the dead member had read it. Then the dead link's ledger is settled.
+//  6. The member's removal has also started a goroutine of the publisher's, which calls [Redeliverer.Step]
+//     at each flag for as long as there is work. It sends the orphans that found no room in step 5, so the
+//     user need make no call, and drops those that have no member left.
 package fanout

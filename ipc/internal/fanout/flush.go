@@ -30,7 +30,7 @@ func (fs *Flushes) eachLedger(f *Flush, visit func(who string, l *ledger)) {
 		}
 	}
 	for _, g := range fs.groups.all {
-		visit(g.who, &g.orphans)
+		visit(g.who, &g.orphanLedger)
 	}
 }
 

@@ -17,11 +17,11 @@ type group struct {
 	id       uint64 // tells it from every other group that the publisher has had
 	required bool   // samples wait for it even while it has no member
 
-	members    []*Target // replaced and never edited, since a walk can remove one
-	nextMember int       // the index of the member that wins the next tie
-	queues     []*groupQueue
-	orphans    ledger // keeps the payloads of the orphans in all the queues
-	needsCheck bool   // some orphan or delivery may have no member left to go to
+	members      []*Target // replaced and never edited, since a walk can remove one
+	nextMember   int       // the index of the member that wins the next tie
+	queues       []*groupQueue
+	orphanLedger ledger // keeps the payloads of the orphans in all the queues
+	needsCheck   bool   // some orphan or delivery may have no member left to go to
 
 	// The last of the router's lookups that found a matching member with a link, and that found only members without.
 	reachedIn, missedIn uint64
@@ -150,12 +150,12 @@ func (gs *Groups) findOrAdd(name string) *group {
 	}
 	gs.added++
 	g := &group{
-		name:        name,
-		who:         fmt.Sprintf("the group %q", name),
-		id:          gs.added,
-		required:    name == gs.config.RequireGroup,
-		orphans:     ledger{store: gs.store},
-		errNoMember: fmt.Errorf("%w: key %q: the group %q has no member; start one", errs.ErrFull, gs.config.Key, name),
+		name:         name,
+		who:          fmt.Sprintf("the group %q", name),
+		id:           gs.added,
+		required:     name == gs.config.RequireGroup,
+		orphanLedger: ledger{store: gs.store},
+		errNoMember:  fmt.Errorf("%w: key %q: the group %q has no member; start one", errs.ErrFull, gs.config.Key, name),
 	}
 	gs.all = append(gs.all, g)
 	return g
@@ -208,7 +208,7 @@ func (gs *Groups) pruneQueues() (pruned bool) {
 // removeUnused forgets the groups of which nothing is left: no member, no orphan and no former member's link.
 func (gs *Groups) removeUnused() {
 	gs.all = slices.DeleteFunc(gs.all, func(g *group) bool {
-		if g.required || g.needsCheck || len(g.members) > 0 || g.orphans.bytes > 0 {
+		if g.required || g.needsCheck || len(g.members) > 0 || g.orphanLedger.bytes > 0 {
 			return false
 		}
 		return !slices.ContainsFunc(gs.links.all, func(l *Link) bool { return l.group == g })

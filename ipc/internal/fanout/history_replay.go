@@ -22,7 +22,7 @@ func (t *Target) hasHistoryOf(key string) bool {
 
 // wasGiven reports whether a link owes a sample, or its group has ever had it.
 func (l *Link) wasGiven(s *sampleMeta) bool {
-	return l.ledger.owes(s.payload.ID()) || l.group != nil && s.jobOf(l.group.name) != nil
+	return l.ledger.owes(s.payload.ID()) || l.group != nil && s.recordOf(l.group.name) != nil
 }
 
 // forNewLink returns the samples that a target's new link begins with. It leaves out what a search is to find.

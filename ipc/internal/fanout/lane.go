@@ -73,7 +73,7 @@ func (ls *Links) laneFor(l *Link, priority int) *Lane {
 	ln := &Lane{out: out, link: l, id: ls.lanesMade, priority: priority}
 	l.lanes = append(l.lanes, ln)
 	if l.sender.SubscriberState() != link.Open { // a draining subscriber may not have seen the lane
-		ls.retireLeaving(l)
+		ls.stopSendingToLeaver(l)
 		return nil
 	}
 	return ln
@@ -116,8 +116,8 @@ func (l *Link) shortestLane() (shortest *Lane, least int) {
 	return shortest, least
 }
 
-// room returns how many samples a lane takes now. A Ring takes any number, and a link that has been
-// retired holds up nobody. The subscriber's cursor is loaded only if less than wanted is known to be free.
+// room returns how many samples a lane takes now. A Ring takes any number, and a link that gets
+// no more samples holds up nobody. The subscriber's cursor is loaded only if less than wanted is known to be free.
 func (ls *Links) room(ln *Lane, wanted int) int {
 	l := ln.link
 	if l.kind == link.Ring || l.target == nil {

@@ -109,7 +109,7 @@ func (m *Lender) Envelope(t *Topic, attachment []byte, mayEvict bool) (b slab.Bu
 func (m *Lender) onlyHistoryHasSamples() bool {
 	return m.history.bytes > 0 && len(m.backlog.pending) == 0 &&
 		!slices.ContainsFunc(m.links.all, func(l *Link) bool { return l.ledger.bytes > 0 }) &&
-		!slices.ContainsFunc(m.groups.all, func(g *group) bool { return g.orphans.bytes > 0 })
+		!slices.ContainsFunc(m.groups.all, func(g *group) bool { return g.orphanLedger.bytes > 0 })
 }
 
 func (m *Lender) growError(size int) error {

@@ -30,7 +30,7 @@ type Link struct {
 	skipped uint64 // samples that it has missed, and that no run's header has told it of yet
 
 	finished        bool // the subscriber has been told that nothing will follow
-	unreadReclaimed bool // the subscriber reads no more, and its unread samples have been taken back
+	stoppedReading  bool // the subscriber reads no more, so its unread jobs go back to their group
 	cutOff          bool // it has corrupted the link; what it owes stays reserved until it disconnects
 	awaitsHeartbeat bool // it is a remote Ring, whose session may not have run since the link was made
 
@@ -43,7 +43,7 @@ type Link struct {
 }
 
 // mayStillRead reports whether the subscriber may still read the link's lanes, and can be believed.
-func (l *Link) mayStillRead() bool { return !l.cutOff && !l.unreadReclaimed }
+func (l *Link) mayStillRead() bool { return !l.cutOff && !l.stoppedReading }
 
 // fullError returns the error for a publish that gave up waiting for room in the link.
 func (l *Link) fullError(key string) error {
@@ -109,8 +109,8 @@ func (ls *Links) newLink(t *Target) *Link {
 	return l
 }
 
-// connect sends a new link to its subscriber and adds it. Its lanes get room for so many samples beyond their capacity.
-func (ls *Links) connect(l *Link, extraCapacity int) (err error) {
+// open sends a new link to its subscriber and adds it. Its lanes get room for so many samples beyond their capacity.
+func (ls *Links) open(l *Link, extraCapacity int) (err error) {
 	l.laneCapacity = l.capacity + extraCapacity
 	// With room for all that the link can owe, and for the return that stays open, a release never waits.
 	returns := l.laneCapacity + l.target.MaxHeld + maxUnreclaimed
@@ -119,7 +119,7 @@ func (ls *Links) connect(l *Link, extraCapacity int) (err error) {
 	} else { // a job can come back in two steps, and be given again between them
 		returns *= 2
 	}
-	l.sender, err = ls.config.Connect(l.target, l, link.LaneConfig{Kind: l.kind, Capacity: l.laneCapacity, ReturnCapacity: returns})
+	l.sender, err = ls.config.SendLink(l.target, l, link.LaneConfig{Kind: l.kind, Capacity: l.laneCapacity, ReturnCapacity: returns})
 	if err != nil {
 		return err
 	}
@@ -153,28 +153,28 @@ func (ls *Links) finish(l *Link, state link.State) {
 	}
 }
 
-// retire finishes a link and forgets its target, so that the subscriber is not linked again.
-func (ls *Links) retire(l *Link) {
+// stopSending finishes a link and forgets its target, so that the subscriber is not linked again.
+func (ls *Links) stopSending(l *Link) {
 	if l.target != nil {
 		ls.targets.remove(l.target)
 	}
 }
 
-// retireLeaving retires a link whose subscriber is no longer Open. If its state is
+// stopSendingToLeaver is stopSending for a link whose subscriber is no longer Open. If its state is
 // not one that a subscriber may have, it is cut off.
-func (ls *Links) retireLeaving(l *Link) {
+func (ls *Links) stopSendingToLeaver(l *Link) {
 	if state := l.sender.SubscriberState(); state == link.Draining || state == link.Closed {
-		ls.retire(l)
+		ls.stopSending(l)
 	} else {
 		ls.cutOff(l)
 	}
 }
 
-// cutOff retires a link that its subscriber has corrupted, and stops believing anything in it.
+// cutOff stops sending on a link that its subscriber has corrupted, and stops believing anything in it.
 func (ls *Links) cutOff(l *Link) {
 	if !l.cutOff {
 		l.cutOff = true
-		ls.retire(l)
+		ls.stopSending(l)
 		ls.config.OnCutOff(l.who)
 	}
 }
@@ -198,9 +198,9 @@ func (ls *Links) Review() {
 				ls.reclaimFrom(l)
 			}
 		case link.Draining:
-			ls.retire(l)
+			ls.stopSending(l)
 		case link.Closed:
-			ls.retire(l)
+			ls.stopSending(l)
 			ls.reclaimUnread(l)
 		default:
 			ls.cutOff(l)
@@ -232,11 +232,11 @@ func (ls *Links) HandleEvent(l *Link, hangup bool) {
 
 // disconnect closes and removes a link, and frees all that it owes. A member's jobs go back to its group first.
 func (ls *Links) disconnect(l *Link) {
-	ls.retire(l)
+	ls.stopSending(l)
 	if l.group != nil && *ls.phase == running {
-		ls.redeliverer.requeueHeld(l)
+		ls.redeliverer.takeBackJobs(l)
 	}
-	ls.backlog.Advance() // while the lanes are still mapped
+	ls.backlog.Advance() // sends the orphans to other members, and withdraws offers while the lanes are still mapped
 	fault.At("close/link-retired")
 	l.ledger.settleAll()
 	l.sender.Close()

@@ -46,7 +46,7 @@ func (w *Writer) lookAhead(m *Message, size int, withRun bool) {
 		room := w.selectLanes(m, 1) // which may cut a subscriber off, and so change the route
 		if room > 0 && w.router.isCurrent(m.Route) {
 			next := sampleMeta{payload: loan.Preview(), topic: m.Topic, sequence: w.sequence + 1}
-			w.openRun(&next, link.FlagSingle)
+			w.writeRunHeaders(&next, link.FlagSingle)
 			w.row = loan.Row()
 			w.uncharged.Units = 0 // nothing has been pushed
 			a.route = m.Route

@@ -15,7 +15,7 @@ const (
 	maxEnvelopeBytes = 1 << 30
 )
 
-// memory is a publisher's segment, and the three pools in it.
+// memory is a publisher's pool: one segment, with an allocator for each of the three things that it holds.
 type memory struct {
 	segment   segment
 	arena     *slab.Arena

@@ -69,7 +69,7 @@ func (ls *Links) reclaimUnread(l *Link) {
 	if !l.mayStillRead() {
 		return
 	}
-	l.unreadReclaimed = true
+	l.stoppedReading = true
 	for _, ln := range l.lanes {
 		if ln.out.Ring != nil {
 			ls.evictAllBut(ln, 0)
@@ -98,7 +98,7 @@ func (ls *Links) settleEvicted(ln *Lane, n int) {
 // and dropped if its member's Ring has evicted it. The ID comes from an entry, which the subscriber can write.
 func (ls *Links) settleUnread(l *Link, id slab.ID) {
 	if l.group != nil && !l.cutOff && l.ledger.owes(id) {
-		if l.unreadReclaimed {
+		if l.stoppedReading {
 			ls.redeliverer.requeue(l.group, ls.store.metaOf(id), asRedelivery)
 		} else if l.kind == link.Ring {
 			ls.drops.addOverflow(l.group, ls.store.metaOf(id))

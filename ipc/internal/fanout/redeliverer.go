@@ -17,7 +17,7 @@ const (
 // Redeliverer takes the jobs that come back from members unfinished, keeps them in their groups'
 // queues as orphans, and gives them to members again.
 type Redeliverer struct {
-	orphans     int    // in all groups
+	orphanCount int    // in all groups
 	redelivered uint64 // jobs, in all groups that there have been
 
 	config   *Config
@@ -61,9 +61,10 @@ func (r *Redeliverer) handleReturn(l *Link, jobs slab.Set, kind link.ReturnKind)
 	return l.ledger.settle(jobs)
 }
 
-// requeueHeld gives a group back the jobs of a member that has hung up. Once the jobs that the member
-// had released or not read are off its ledger, the rest are those that it died holding.
-func (r *Redeliverer) requeueHeld(l *Link) {
+// takeBackJobs gives a group back the jobs of a member that has hung up. Once the jobs that the member
+// had released or not read are off its ledger, the rest are those that it died holding. They stay
+// on that ledger, for the caller to settle.
+func (r *Redeliverer) takeBackJobs(l *Link) {
 	r.links.reclaimUnread(l)
 	fault.At("group/reclaimed")
 	for jobs := range l.ledger.owed.sets() {
@@ -114,14 +115,14 @@ func (r *Redeliverer) requeueIn(q *groupQueue, s *sampleMeta, redelivered bool) 
 
 // chargeOrphan enters an orphan in its group's ledger, which takes over a reference to it.
 func (r *Redeliverer) chargeOrphan(g *group, s *sampleMeta) {
-	r.orphans++
-	g.orphans.charge(s.set(), s.payload.Footprint())
+	r.orphanCount++
+	g.orphanLedger.charge(s.set(), s.payload.Footprint())
 }
 
 // settleOrphan takes an orphan off its group's ledger, and drops that reference.
 func (r *Redeliverer) settleOrphan(g *group, s *sampleMeta) {
-	r.orphans--
-	g.orphans.settle(s.set())
+	r.orphanCount--
+	g.orphanLedger.settle(s.set())
 }
 
 // redeliver gives orphans to the members that have room.
@@ -219,7 +220,7 @@ func (r *Redeliverer) Step() (moved bool) {
 	if len(r.groups.all) == 0 {
 		return false
 	}
-	waiting := r.orphans + len(r.backlog.pending)
+	waiting := r.orphanCount + len(r.backlog.pending)
 	for _, g := range r.groups.all {
 		if g.needsCheck {
 			g.needsCheck = false
@@ -229,7 +230,7 @@ func (r *Redeliverer) Step() (moved bool) {
 	r.backlog.Advance()
 	r.drops.report()
 	r.groups.removeUnused()
-	return waiting != r.orphans+len(r.backlog.pending)
+	return waiting != r.orphanCount+len(r.backlog.pending)
 }
 
 // HasWork reports whether Step may have something to do, now or at a subscriber's next flag. That is so while
@@ -240,12 +241,12 @@ func (r *Redeliverer) HasWork() bool {
 	}
 	needsCheck := func(g *group) bool { return g.needsCheck }
 	isLeavingMember := func(l *Link) bool { return l.group != nil && l.target == nil && l.mayStillRead() }
-	return r.orphans > 0 || slices.ContainsFunc(r.groups.all, needsCheck) || slices.ContainsFunc(r.links.all, isLeavingMember)
+	return r.orphanCount > 0 || slices.ContainsFunc(r.groups.all, needsCheck) || slices.ContainsFunc(r.links.all, isLeavingMember)
 }
 
 // Arm asks subscribers to flag the publisher when they make room, if any orphan waits for that.
 func (r *Redeliverer) Arm() {
-	if r.orphans > 0 {
+	if r.orphanCount > 0 {
 		r.links.Arm()
 	}
 }
@@ -268,10 +269,10 @@ func (r *Redeliverer) dropOrphans(g *group, cause DropCause, keep func(key strin
 // given up, and returns how many jobs that still has.
 func (r *Redeliverer) hangUpOn(l *Link) (unfinishedJobs int) {
 	if l.sender.HungUp() {
-		r.requeueHeld(l)
+		r.takeBackJobs(l)
 		return 0
 	}
-	// Pairs with Receiver.Wake and Receiver.HungUp, which follow the member's stores:
+	// Pairs with Receiver.WakePublisher and Receiver.HungUp, which follow the member's stores:
 	// either the loads below find what it gave up, or it learns that nobody will.
 	l.sender.HangUp()
 	r.links.reclaimFrom(l)

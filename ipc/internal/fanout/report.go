@@ -76,7 +76,7 @@ func (g *group) report() inspect.Group {
 	r := inspect.Group{
 		Name:          g.name,
 		Members:       len(g.members),
-		OrphanedBytes: g.orphans.bytes,
+		OrphanedBytes: g.orphanLedger.bytes,
 		Redelivered:   g.redelivered,
 		Dropped:       g.dropped,
 	}
@@ -99,7 +99,7 @@ func (ls *Links) report(l *Link) inspect.Link {
 	for _, ln := range l.lanes {
 		lane := ln.report()
 		r.Lanes = append(r.Lanes, lane)
-		if !l.unreadReclaimed {
+		if !l.stoppedReading {
 			r.Queued += lane.Unread()
 		}
 	}

@@ -86,7 +86,7 @@ func (r *Router) reset() {
 	r.matched = nil
 }
 
-// invalidate makes every route out of date. It leaves them intact, for a caller that is walking one.
+// invalidate closes the open run, and makes every route out of date. It leaves them intact, for a caller that is walking one.
 func (r *Router) invalidate() {
 	r.writer.closeRun()
 	r.version++

@@ -11,33 +11,33 @@ type sampleMeta struct {
 	priority int
 	sequence uint64
 	time     int64 // Unix nanoseconds, or zero if nobody has asked
-	jobs     []job
+	groups   []groupRecord
 }
 
-// job records that one group has been given a sample. It names the group, and so outlives
+// groupRecord says that one group has been given a sample. It names the group, and so outlives
 // it: history must not give the sample again to a group that restarts.
-type job struct {
+type groupRecord struct {
 	group    string
 	failures int // how often it was forfeited, or a member died holding it
 }
 
-// jobOf returns the record for a group, or nil if that has not been given the sample.
-func (s *sampleMeta) jobOf(group string) *job {
-	for i := range s.jobs {
-		if s.jobs[i].group == group {
-			return &s.jobs[i]
+// recordOf returns the record for a group, or nil if that has not been given the sample.
+func (s *sampleMeta) recordOf(group string) *groupRecord {
+	for i := range s.groups {
+		if s.groups[i].group == group {
+			return &s.groups[i]
 		}
 	}
 	return nil
 }
 
 // markGiven records that a group has been given the sample, whatever it makes of it.
-func (s *sampleMeta) markGiven(group string) *job {
-	if j := s.jobOf(group); j != nil {
+func (s *sampleMeta) markGiven(group string) *groupRecord {
+	if j := s.recordOf(group); j != nil {
 		return j
 	}
-	s.jobs = append(s.jobs, job{group: group})
-	return &s.jobs[len(s.jobs)-1]
+	s.groups = append(s.groups, groupRecord{group: group})
+	return &s.groups[len(s.groups)-1]
 }
 
 func (s *sampleMeta) envelopeBytes() int {

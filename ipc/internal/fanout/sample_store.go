@@ -35,7 +35,7 @@ func (s *sampleStore) saveMeta(meta *sampleMeta) *sampleMeta {
 	saved.priority = meta.priority
 	saved.sequence = meta.sequence
 	saved.time = meta.time
-	saved.jobs = saved.jobs[:0]
+	saved.groups = saved.groups[:0]
 	s.hasMeta.add(id.Set())
 	if meta.envelope.Valid() {
 		meta.envelope.Retain()

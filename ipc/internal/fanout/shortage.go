@@ -53,8 +53,8 @@ func (s *Shortages) largestHolder() holder {
 		}
 	}
 	for _, g := range s.groups.all {
-		if g.orphans.bytes > largest.bytes {
-			largest = holder{who: g.who, remedy: "start a member to take what others left", bytes: g.orphans.bytes}
+		if g.orphanLedger.bytes > largest.bytes {
+			largest = holder{who: g.who, remedy: "start a member to take what others left", bytes: g.orphanLedger.bytes}
 		}
 	}
 	if payloads.Loans.Count() > 0 && 2*largest.bytes < payloads.InUse() {

@@ -248,7 +248,7 @@ func (ts *Targets) makeLink(t *Target) error {
 	if l.kind != link.Ring {
 		history = ts.replayer.forNewLink(t)
 	}
-	if err := ts.links.connect(l, len(history)); err != nil {
+	if err := ts.links.open(l, len(history)); err != nil {
 		return ts.handleLinkFailure(t, err)
 	}
 	delete(ts.linkDue, t)

@@ -156,7 +156,7 @@ func (w *Writer) Send(loans []slab.Loan, m *Message) (n int, o Outcome) {
 		flags = link.FlagSingle
 	}
 
-	timed := w.openRun(&first, flags)
+	timed := w.writeRunHeaders(&first, flags)
 	if needsMeta {
 		w.saveMeta(&first)
 	}
@@ -187,7 +187,7 @@ func (w *Writer) Send(loans []slab.Loan, m *Message) (n int, o Outcome) {
 	if w.limit == 0 && n == 1 && !m.MemoryWanted && (large || w.config.fixed()) && !first.payload.Trimmed() {
 		w.lookAhead(m, size, plain && large && m.Topic == w.topics.Default)
 	}
-	if w.redeliverer.orphans > 0 { // a member may have refused the sample
+	if w.redeliverer.orphanCount > 0 { // a member may have refused the sample
 		w.backlog.Advance()
 	}
 	return n, o
@@ -202,7 +202,7 @@ func (w *Writer) sendTo(ln *Lane, s *sampleMeta, redelivered bool) Outcome {
 	if redelivered {
 		flags |= link.FlagRedelivered
 	}
-	w.openRun(s, flags)
+	w.writeRunHeaders(s, flags)
 	w.push(1)
 	o := w.signal(callerRetries)
 	w.chargeLedgers()
@@ -246,7 +246,7 @@ func (w *Writer) selectLanes(m *Message, wanted int) (room int) {
 		}
 	}
 	for _, q := range route.groups {
-		if q.deliveries > 0 || q.group.orphans.count > 0 { // they go first
+		if q.deliveries > 0 || q.group.orphanLedger.count > 0 { // they go first
 			return 0
 		}
 		var ln *Lane
@@ -274,9 +274,9 @@ func (w *Writer) number(s *sampleMeta, l slab.Loan, m *Message) {
 	}
 }
 
-// openRun writes to each lane the header of a run that starts with a sample, and makes that
+// writeRunHeaders writes to each lane the header of a run that starts with a sample, and makes that
 // sample's entry. It reports whether any header has a time.
-func (w *Writer) openRun(s *sampleMeta, flags uint16) (timed bool) {
+func (w *Writer) writeRunHeaders(s *sampleMeta, flags uint16) (timed bool) {
 	b := &s.payload
 	span, stride := b.Span()
 	entrySize, headerSize := b.Len(), 0
@@ -290,7 +290,7 @@ func (w *Writer) openRun(s *sampleMeta, flags uint16) (timed bool) {
 		l.skipped -= skipped
 
 		// The header is written field by field, since copying a struct that has just been written stalls the processor.
-		run := ln.out.OpenRun()
+		run := ln.out.NextRunHeader()
 		run.Sequence = s.sequence
 		run.Offset = uint64(offset)
 		run.Size = uint64(headerSize)
@@ -423,11 +423,11 @@ func (w *Writer) signal(refusal onRefusal) (o Outcome) {
 	return o
 }
 
-// resolveLastPush retires the link of a subscriber that was found leaving after a push, and reports whether
+// resolveLastPush stops sending to a subscriber that was found leaving after a push, and reports whether
 // the samples will be received. If the subscriber has stopped reading, they are taken back.
 func (w *Writer) resolveLastPush(ln *Lane, refusal onRefusal) (reached bool) {
 	l := ln.link
-	w.links.retireLeaving(l)
+	w.links.stopSendingToLeaver(l)
 	if l.cutOff {
 		return false
 	}
@@ -437,7 +437,8 @@ func (w *Writer) resolveLastPush(ln *Lane, refusal onRefusal) (reached bool) {
 	if fault.Enabled {
 		fault.At("publish/refused")
 	}
-	l.unreadReclaimed = true
+	l.stoppedReading = true
+	w.chargeLedgers() // so that the ledger has the push just made
 	for id := range ln.out.Unread() {
 		if l.group != nil && refusal == requeueIfRefused && l.ledger.owes(id) {
 			if s := w.store.metaOf(id); l.group.canTake(s.topic.key) {

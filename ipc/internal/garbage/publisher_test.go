@@ -91,7 +91,7 @@ func (r *roguePublisher) sendHello() {
 // push sends one page in a run of its own, as edit leaves that.
 func (r *roguePublisher) push(edit func(*link.RunHeader, *link.Entry)) {
 	r.pushed++
-	run, e := r.lane.OpenRun(), link.NewEntry(0, 0, link.DefaultTopic, page)
+	run, e := r.lane.NextRunHeader(), link.NewEntry(0, 0, link.DefaultTopic, page)
 	*run = link.RunHeader{Sequence: uint64(r.pushed), Ticket: run.Ticket, Offset: payloadAt, Stride: page / link.Unit}
 	if edit != nil {
 		edit(run, &e)

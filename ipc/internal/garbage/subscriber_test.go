@@ -90,7 +90,7 @@ func (r *rogueSubscriber) accept() {
 }
 
 func (r *rogueSubscriber) hold() (payload []byte) {
-	var head link.Head
+	var head link.Front
 	r.lane, _, _ = r.receiver.NextLane()
 	r.lane.Peek(&head)
 	r.lane.Take(1)

@@ -5,9 +5,9 @@
 // the subscriber maps read-only. Each lane has three parts:
 //
 //	LaneWriter                                           LaneReader
-//	  Append ──────► queue of entries (ring or FIFO) ──►   Peek, Take
-//	  OpenRun ─────► array of run headers ─────────────►   Peek
-//	  NextReturn ◄── queue of returns ◄─────────────────   Return
+//	  Append ────────► queue of entries (ring or FIFO) ─►  Peek, Take
+//	  NextRunHeader ─► array of run headers ────────────►  Peek
+//	  NextReturn ◄──── queue of returns ◄────────────────  Return
 //
 // An [Entry] is one sample, in 8 bytes. A run is consecutive samples from one block of the pool,
 // and its [RunHeader] has all that they share. A [Return] names buffers that the subscriber has
@@ -22,7 +22,7 @@
 // # The path of a sample
 //
 //  1. The publisher has written the payload in its pool. If the sample starts a run, it fills in
-//     the header that [LaneWriter.OpenRun] returns.
+//     the header that [LaneWriter.NextRunHeader] returns.
 //  2. [LaneWriter.Append] pushes the entry. If the subscriber has called [Receiver.Arm], as it does
 //     before it sleeps, [Sender.Signal] raises a flag in its control block and so wakes it.
 //  3. [LaneReader.Peek] copies the entry and its header, and [LaneReader.Take] removes the entry.

@@ -27,9 +27,9 @@ const (
 	Open      State = iota
 	Closed          // either end: its user called Close
 	Ended           // publisher: its user called End
-	Unlinked        // publisher: the subscriber no longer matches, or was cut off
+	Unlinked        // publisher: the subscriber no longer matches, has left or died, or was cut off
 	Draining        // subscriber: it reads what is there and wants no more
-	Suspended       // publisher: it has given up a Ring's link, and may make another
+	Suspended       // publisher: it has given up a Ring's link for want of descriptors or mappings, and may make another
 )
 
 // The values of header.drainRace. A publisher's last push can race with the end of a subscriber's

@@ -54,15 +54,15 @@ func (r *LaneReader) Empty() bool {
 	return ahead < 0
 }
 
-// Head is a copy of a lane's oldest entry and of its run's header. The publisher of a ring can
+// Front is a copy of a lane's oldest entry and of its run's header. The publisher of a ring can
 // overwrite both meanwhile, so the copy is known to be whole only once [LaneReader.Take] has succeeded.
-type Head struct {
+type Front struct {
 	Entry Entry
 	Run   RunHeader
 }
 
-// Peek copies the lane's head, and reports whether there is one.
-func (r *LaneReader) Peek(into *Head) bool {
+// Peek copies the lane's front, and reports whether there is one.
+func (r *LaneReader) Peek(into *Front) bool {
 	if r.FIFO != nil {
 		return r.PeekFast(into)
 	}
@@ -77,7 +77,7 @@ func (r *LaneReader) Peek(into *Head) bool {
 
 // PeekFast is Peek without the check for a ring's evictions. If there have been any, either it
 // returns false or the Take after it fails.
-func (r *LaneReader) PeekFast(into *Head) bool {
+func (r *LaneReader) PeekFast(into *Front) bool {
 	front, ahead := r.Queue.At(r.Queue.Position())
 	if ahead != 0 {
 		return false

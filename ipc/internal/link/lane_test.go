@@ -33,19 +33,19 @@ func TestEveryEntryOfAFullLaneFindsItsRun(t *testing.T) {
 		var (
 			pushed, taken uint64
 			index         int
-			head          Head
+			front         Front
 		)
 		for taken < uint64(5*capacity+1000) {
 			for ; writer.Len() < capacity; pushed++ {
 				index++
 				if pushed%997 < 900 || index == MaxRun { // mostly the worst case, runs of one
 					index = 0
-					writer.OpenRun().Sequence = pushed
+					writer.NextRunHeader().Sequence = pushed
 				}
 				writer.Append(NewEntry(0, index, DefaultTopic, 0))
 			}
-			if !reader.Peek(&head) || head.Run.Sequence+head.Entry.Index() != taken {
-				t.Fatalf("capacity %d: entry %d has index %d in the run from %d", capacity, taken, head.Entry.Index(), head.Run.Sequence)
+			if !reader.Peek(&front) || front.Run.Sequence+front.Entry.Index() != taken {
+				t.Fatalf("capacity %d: entry %d has index %d in the run from %d", capacity, taken, front.Entry.Index(), front.Run.Sequence)
 			}
 			reader.Take(1)
 			taken++

@@ -25,7 +25,7 @@ type LaneWriter struct {
 	tickets    *wake.TicketCounter
 	ticket     uint64 // the open run's
 	wantData   *shm.Request
-	noSignalAt uint64 // a copy of the sender's, as of the last OpenRun or Signal
+	noSignalAt uint64 // a copy of the sender's, as of the last NextRunHeader or Signal
 
 	FIFO      *fifo.Producer[Entry]
 	Ring      *ring.Producer[Entry]
@@ -71,9 +71,9 @@ func (w *LaneWriter) initReturns(memory []byte, config LaneConfig) error {
 	return nil
 }
 
-// OpenRun starts a run at the next push, and returns its header with a current ticket. The caller
+// NextRunHeader starts a run at the next push, and returns its header with a current ticket. The caller
 // fills in all the other fields.
-func (w *LaneWriter) OpenRun() *RunHeader {
+func (w *LaneWriter) NextRunHeader() *RunHeader {
 	_, head := w.Queue.Cursors()
 	if head != w.runStart { // else the last run has had no entry, and this one takes its place
 		w.runStart = head

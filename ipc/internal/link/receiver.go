@@ -146,6 +146,7 @@ func (r *Receiver) WakePublisher() bool {
 
 // TakeFlag reports whether this link's publisher has raised its flag since the last call. The flag
 // itself cannot say, since several links share it. It pairs with the add in Sender.raiseFlag.
+// A flag also answers the last Arm, so its rechecks start over.
 func (r *Receiver) TakeFlag() bool {
 	raised := r.header.flagsRaised.Load()
 	if raised == r.flagsSeen {

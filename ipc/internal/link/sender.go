@@ -157,6 +157,7 @@ func (s *Sender) raiseFlag() {
 
 // LastPushAccepted reports whether the subscriber will read, or has read, a push after which it was
 // found to be no longer Open. Nothing more may be pushed. It pairs with [Receiver.EndDrain].
+// It is also true if the subscriber has closed, which discards the push with all else that is unread.
 func (s *Sender) LastPushAccepted(lane *LaneWriter) bool {
 	return s.header.drainRace.CompareAndSwap(undecided, pushWon) || lane.Len() == 0
 }
