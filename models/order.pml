@@ -60,7 +60,7 @@ active [2] proctype Publisher() {
 }
 
 inline refresh(l) { finished[l] = closed[l]; polled[l] = true } /* Links.refresh */
-inline look(l) { inSight[l] = committed[l] > taken[l] }         /* merger.refreshHead */
+inline look(l) { inSight[l] = committed[l] > taken[l] }         /* merger.refreshFront */
 
 /* acceptor.receive and Links.Attach */
 inline accept(l) {
@@ -117,7 +117,7 @@ inline takeRun(l) {
 			take(l)
 		:: true
 		fi
-	:: d_step { look(l); retireIfSpent(l) }       /* merger.headTaken */
+	:: d_step { look(l); retireIfSpent(l) }       /* merger.frontTaken */
 	fi;
 	goto closeRun
 }

@@ -64,7 +64,7 @@ end:	do
 	   };
 		if
 		:: last == 0 && buffer == 1 -> index++ /* Writer.Add */
-		:: atomic { true ->                   /* LaneWriter.OpenRun */
+		:: atomic { true ->                   /* LaneWriter.NextRunHeader */
 			run_ = (run_ + 1) % HEADERS; index = 0;
 			runBlock[run_] = blockOf(buffer); runSequence[run_] = head
 		   }
