@@ -274,7 +274,7 @@ func (p *Publisher) send(ctx context.Context, loans []slab.Loan, topic *fanout.T
 }
 
 // route catches up, and returns the route for a sample. Finding a route can make links, whose
-// subscribers may have announced meanwhile that they are leaving. It then catches up again.
+// subscribers may have changed their declarations meanwhile. It then catches up again.
 func (p *Publisher) route(topic *fanout.Topic, priority int) (*fanout.Route, error) {
 	for {
 		if !p.waiter.UpToDate(p.seen) {

@@ -3,6 +3,8 @@
 package faults
 
 import (
+	"os"
+	"path/filepath"
 	"sync"
 	"testing"
 
@@ -70,6 +72,91 @@ func TestALinkThatComesTooLateForAClosingSessionReachesNobody(t *testing.T) {
 	reached, err := pub.Put(f.Ctx, []byte("late"))
 	at["leave/entry-removed"].resume()
 	testkit.OK(t, <-closed)
+	testkit.OK(t, err)
+	testkit.Equal(t, "reached", reached, 0)
+	_ = f.ExpectError(sub, ipc.ErrDisconnected)
+}
+
+// putWhileWaiting starts a Put, and returns once that sleeps. The channel gets how many it reached.
+func putWhileWaiting(f *ipctest.Fixture, pub *ipc.Publisher) <-chan int {
+	ctx, waiting := testkit.Watch(f.Ctx)
+	reached := make(chan int, 1)
+	go func() {
+		n, _ := pub.Put(ctx, []byte("waits"))
+		reached <- n
+	}()
+	<-waiting
+	return reached
+}
+
+// With History, a publish that waits for one subscriber also goes to those that are linked meanwhile.
+func TestAWaitingPublishDoesNotCountALateLink(t *testing.T) {
+	for _, how := range []string{"Drain", "Session.Close"} {
+		t.Run(how, func(t *testing.T) {
+			f := ipctest.New(t)
+			pub := f.Publisher("k", ipc.PublisherConfig{History: 4})
+			slow := f.Subscriber("k", ipctest.FIFO(1))
+			f.Put(pub, "first", 1)
+			reached := putWhileWaiting(f, pub)
+			session := f.Open()
+			at := breakAt(t, "link/dialing", "leave/subscribers-closed")
+
+			late := f.SubscriberIn(session, "k", ipctest.FIFO(8))
+			<-at["link/dialing"].reached
+			left := make(chan error, 1)
+			if how == "Drain" {
+				left <- late.Drain()
+			} else {
+				go func() { left <- session.Close() }()
+				<-at["leave/subscribers-closed"].reached
+			}
+			at["link/dialing"].resume()
+			f.Recv(slow).Release()
+			f.Recv(slow).Release()
+
+			n := <-reached
+			at["leave/subscribers-closed"].resume()
+			testkit.OK(t, <-left)
+			testkit.Equal(t, "reached", n, 1)
+			_ = f.ExpectError(late, ipc.ErrDisconnected)
+		})
+	}
+}
+
+func TestARequiredGroupIsNotReachedOverALateLink(t *testing.T) {
+	f := ipctest.New(t)
+	pub := f.Publisher("k", ipc.PublisherConfig{RequireGroup: "g"})
+	reached := putWhileWaiting(f, pub)
+	at := breakAt(t, "link/dialing")
+
+	member := f.Subscriber("k", ipc.SubscriberConfig{Group: "g"})
+	<-at["link/dialing"].reached
+	testkit.OK(t, member.Drain())
+	at["link/dialing"].resume()
+
+	testkit.Equal(t, "published", pub.Stats().Published, 0) // it waits for the link to be made
+	next := f.Subscriber("k", ipc.SubscriberConfig{Group: "g"})
+	testkit.Equal(t, "redelivered", f.Recv(next).Redelivered(), false)
+	testkit.Equal(t, "reached", <-reached, 1)
+}
+
+// The publisher cannot read the retraction, and the subscriber's session is slow to hang up.
+func TestALateLinkReachesNobodyWhileTheDirectoryIsDeleted(t *testing.T) {
+	f := ipctest.New(t)
+	session := f.Open()
+	dirs := testkit.Must(filepath.Glob(filepath.Join(f.Dir, "*.session")))
+	pub := f.Publisher("k", ipc.PublisherConfig{})
+	at := breakAt(t, "link/made", "close/unmapped")
+
+	sub := f.SubscriberIn(session, "k", ipctest.FIFO(8))
+	<-at["link/made"].reached
+	testkit.OK(t, os.RemoveAll(dirs[0]))
+	testkit.OK(t, sub.Drain())
+	at["link/made"].resume()
+	<-at["close/unmapped"].reached
+
+	reached, err := pub.Put(f.Ctx, []byte("late"))
+	at["close/unmapped"].resume()
 	testkit.OK(t, err)
 	testkit.Equal(t, "reached", reached, 0)
 	_ = f.ExpectError(sub, ipc.ErrDisconnected)

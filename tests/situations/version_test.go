@@ -65,6 +65,6 @@ func TestBellOfAnotherVersion(t *testing.T) {
 	before := snapshot(entry)
 	pub := f.publisher("k")
 	pub.expectResult(0, putTexts, "unheard")
-	pub.awaitLog(future.name, "version 7", "version 2")
+	pub.awaitLog(future.name, "version 7", "version 3")
 	testkit.Equal(t, "its entry", snapshot(entry), before)
 }

@@ -94,8 +94,9 @@ func (n *Node) retractSubscribers(declarations []domain.Declaration) error {
 	return errors.Join(n.registration.retract(declarations), n.announce(declarations, hangUp))
 }
 
-// withdraw retracts all of some subscriptions' declarations, and accepts their last links. A link
-// that comes later carries nothing: its publisher checks its generation between sending it and pushing.
+// withdraw retracts all of some subscriptions' declarations, and accepts their last links. A link that
+// comes later carries nothing: its publisher asks whether the subscriber accepts, between sending it and
+// pushing (models/close.pml).
 func (n *Node) withdraw(subscriptions ...*Subscription) error {
 	var declarations []domain.Declaration
 	for _, s := range subscriptions {
@@ -104,6 +105,9 @@ func (n *Node) withdraw(subscriptions ...*Subscription) error {
 		}
 	}
 	err := n.retractSubscribers(declarations)
+	for _, s := range subscriptions {
+		n.registration.setAccepting(s, false)
+	}
 	failures := n.poll()
 	for _, s := range subscriptions {
 		err = cmp.Or(err, failures.missingLink(s))

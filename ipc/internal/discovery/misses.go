@@ -8,7 +8,8 @@ import (
 )
 
 // missCounters reads what publishers count for a Ring that they have no link to: the samples that
-// it has missed, and their own ends. A Ring has one counter in each of its session's control blocks.
+// it has missed, and their own ends. There is one counter in each of the session's control blocks.
+// Those of other kinds of queue stay at zero.
 type missCounters struct {
 	counters []wake.MissCounter
 	final    uint64 // the samples that they had counted at detach

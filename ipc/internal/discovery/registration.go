@@ -44,7 +44,7 @@ func (r *registration) enter() (*domain.SessionDir, error) {
 	return dir, nil
 }
 
-// connect listens on a new directory's sockets, and gives each Ring a miss counter in its control block.
+// connect listens on a new directory's sockets, and gives each subscriber a record in its control block.
 func (r *registration) connect(dir *domain.SessionDir) error {
 	n := r.node
 	if err := n.poller.Watch(dir.Inspectors, func(bool) { n.responder.start() }); err != nil {
@@ -57,12 +57,12 @@ func (r *registration) connect(dir *domain.SessionDir) error {
 	}
 	counters := map[*Subscription]wake.MissCounter{}
 	for _, s := range n.subscriptions {
-		if s.endpoint.Queue != link.Ring {
-			continue
-		}
-		counter, err := dir.Control.OpenMissCounter(s.endpoint.Waiter, s.endpoint.ID)
+		counter, err := dir.Control.AddSubscriber(s.endpoint.Waiter, s.endpoint.ID)
 		if err != nil {
 			return err
+		}
+		if s.withdrawn {
+			dir.Control.SetAccepting(s.endpoint.Waiter, 0)
 		}
 		counters[s] = counter
 	}
@@ -72,18 +72,31 @@ func (r *registration) connect(dir *domain.SessionDir) error {
 	return nil
 }
 
-// openMissCounters gives a new Ring a counter in each control block. That must precede its first declaration.
-func (r *registration) openMissCounters(s *Subscription) error {
+// addSubscriber gives a new subscriber a record in each control block. That must precede its first declaration.
+func (r *registration) addSubscriber(s *Subscription) error {
 	for _, dir := range r.dirs {
-		counter, err := dir.Control.OpenMissCounter(s.endpoint.Waiter, s.endpoint.ID)
+		counter, err := dir.Control.AddSubscriber(s.endpoint.Waiter, s.endpoint.ID)
 		if err != nil {
 			return err
 		}
 		s.misses.add(counter)
 	}
-	r.hasRings = true
-	r.heartbeat()
+	if s.endpoint.Queue == link.Ring {
+		r.hasRings = true
+		r.heartbeat()
+	}
 	return nil
+}
+
+// setAccepting tells publishers whether a subscriber will accept the links that they send.
+func (r *registration) setAccepting(s *Subscription, accepting bool) {
+	var id uint64
+	if accepting {
+		id = s.endpoint.ID
+	}
+	for _, dir := range r.dirs {
+		dir.Control.SetAccepting(s.endpoint.Waiter, id)
+	}
 }
 
 // heartbeat tells publishers that the session runs, and how many more links its Rings can take.
@@ -161,9 +174,6 @@ func (r *registration) replaceDir() error {
 
 // leave removes the session from the domain. Its control blocks stay mapped until close.
 func (r *registration) leave() {
-	for _, dir := range r.dirs {
-		dir.Control.MarkClosed()
-	}
 	for _, dir := range r.dirs {
 		dir.Leave()
 	}

@@ -64,9 +64,7 @@ func (n *Node) DeclareSubscription(config SubscriptionConfig) error {
 	}
 	config.Created(s)
 
-	if s.endpoint.Queue == link.Ring {
-		err = n.registration.openMissCounters(s)
-	}
+	err = n.registration.addSubscriber(s)
 	if err == nil {
 		n.subscriptions[s.endpoint.ID] = s
 		err = s.add(config.Key)
@@ -143,6 +141,7 @@ func (s *Subscription) add(key string) error {
 	if err := s.checkGroup(key); err != nil { // before any publisher can give it a sample
 		return err
 	}
+	s.node.registration.setAccepting(s, true) // a Drain may have failed halfway
 	if err := s.node.registration.declare(s.declaration(key)); err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ const (
 	maxLine = 8 * keyexpr.MaxLen // escapes take up to six bytes for one
 
 	// Version is the format version of the session directories that this program makes and reads.
-	Version = 2
+	Version = 3
 	// MaxDeclarations is the number of key expressions that a session can declare.
 	MaxDeclarations = 1 << 17
 )

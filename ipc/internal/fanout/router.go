@@ -97,8 +97,8 @@ func (r *Router) invalidate() {
 func (r *Router) isCurrent(route *Route) bool { return route.version == r.version }
 
 // Route returns the route for a sample, valid until the gate is left. It may make links, so the
-// caller must look at the session's generation again before it sends: a subscriber that is
-// leaving announces that, and then accepts its last links.
+// caller must look at the session's generation again before it sends: a subscriber may have
+// changed its declarations meanwhile.
 func (r *Router) Route(t *Topic, priority int) (*Route, error) {
 	if len(r.unlinkedRings.all) > 0 && *r.phase == running {
 		r.unlinkedRings.retryBeforePublish()

@@ -113,10 +113,7 @@ func (ts *Targets) Apply(changes []domain.Change) {
 		case c.Event == domain.Retracted:
 			ts.removeExpr(t, c.Key)
 		case t.link == nil && t.Peer == c.Peer:
-			// Its session's directory has gone. A target with a link outlives that, if the session does.
-			ts.remove(t)
-		case t.link != nil && t.link.sender.SessionClosed():
-			// The retraction went with the directory, and the link may have come too late to be accepted.
+			// Its session's directory has gone. A target with a link outlives that.
 			ts.remove(t)
 		}
 	}
@@ -239,7 +236,7 @@ func (ts *Targets) MakeLinks() (first error) {
 	return first
 }
 
-// makeLink links a target and sends it its history. A target whose session has gone is removed,
+// makeLink links a target and sends it its history. A target that has left or gone is removed,
 // and a Ring that cannot be linked does without. Neither is an error.
 func (ts *Targets) makeLink(t *Target) error {
 	l := ts.links.newLink(t)
@@ -250,6 +247,10 @@ func (ts *Targets) makeLink(t *Target) error {
 	}
 	if err := ts.links.open(l, len(history)); err != nil {
 		return ts.handleLinkFailure(t, err)
+	}
+	if !l.sender.WillBeAccepted(t.ID) { // its retraction has yet to be read, or has gone with its directory
+		ts.remove(t)
+		return nil
 	}
 	delete(ts.linkDue, t)
 	ts.router.invalidate()

@@ -75,6 +75,7 @@ func newRogueSubscriber(dir string, kind link.Kind, seed int) *rogueSubscriber {
 	}
 	_, r.sessionDir = r.enter(dir)
 	link.AdvertiseRingLinks(r.sessionDir.Control)
+	testkit.Must(r.sessionDir.Control.AddSubscriber(endpoint.Waiter, endpoint.ID))
 	testkit.Check(r.sessionDir.Declare(domain.Declaration{Endpoint: endpoint, Key: key}))
 	return r
 }

@@ -179,8 +179,11 @@ func (s *Sender) CountSkipped() {
 // SubscriberState returns the other end's state. It pairs with the store in [Receiver.Finish].
 func (s *Sender) SubscriberState() State { return State(s.header.subscriber.Load()) }
 
-// SessionClosed reports whether the subscriber's session has closed. It may then never accept the link.
-func (s *Sender) SessionClosed() bool { return s.peer.Closed() }
+// WillBeAccepted reports whether a subscriber is certain to accept the link. It is false if that
+// had begun to leave by the time that the link was sent, and then nothing may be pushed.
+func (s *Sender) WillBeAccepted(subscriber uint64) bool {
+	return s.peer.Accepts(s.peerWaiter, subscriber)
+}
 
 // Finish tells the subscriber that nothing more will be pushed, and why. It pairs with the load in
 // [Receiver.PublisherState].

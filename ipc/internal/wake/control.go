@@ -23,7 +23,7 @@ const MaxWaiters = 8192
 // Buckets is the number of flags that each waiter has. A flag stands for all the links in its bucket.
 const Buckets = 32
 
-var format = shm.Format{Name: "samepage/bell", Version: 2}
+var format = shm.Format{Name: "samepage/bell", Version: 3}
 
 // layout is a control block as it lies in its file. The owner is the session that made it.
 //
@@ -34,8 +34,6 @@ var format = shm.Format{Name: "samepage/bell", Version: 2}
 //	    | declarations   |    peers, by atomic add, before generation
 //	 16 +----------------+
 //	    | outOfMappings  |    owner
-//	 20 +----------------+
-//	    | closed         |    owner, before it removes its directory
 //	 64 +----------------+
 //	    | admission      |    see there
 //	128 +----------------+
@@ -45,22 +43,21 @@ var format = shm.Format{Name: "samepage/bell", Version: 2}
 //	    +----------------+
 //	    | tickets        |    publishers add, the owner may set byClock
 //	    +----------------+
-//	    | misses         |    one per waiter; see there
+//	    | subscribers    |    a record per waiter; see there
 //	    +----------------+
 type layout struct {
 	_             structs.HostLayout
 	generation    atomic.Uint64
 	declarations  atomic.Uint64
 	outOfMappings atomic.Uint32
-	closed        atomic.Uint32
-	_             [40]byte
+	_             [44]byte
 	admission     admission
 	_             [24]byte
 	bell          shm.Bell
 	_             [112]byte
 	flags         [MaxWaiters]atomic.Uint32
 	tickets       [64]TicketCounter
-	misses        [MaxWaiters]missWords
+	subscribers   [MaxWaiters]subscriberRecord
 }
 
 // Changing these numbers requires a new version.
@@ -106,7 +103,7 @@ func initControl(file *os.File, perm fs.FileMode) (*Control, error) {
 	if err := errors.Join(file.Chmod(perm), shm.InitFile(file, format, controlBytes)); err != nil {
 		return nil, err
 	}
-	if err := allocate(file, 0, unsafe.Offsetof(layout{}.misses)); err != nil {
+	if err := allocate(file, 0, unsafe.Offsetof(layout{}.subscribers)); err != nil {
 		return nil, err
 	}
 	return AttachControl(file)
@@ -160,14 +157,6 @@ func (c *Control) Close() error {
 
 // Generation returns a counter that moves whenever the session has something to catch up with.
 func (c *Control) Generation() uint64 { return c.shared.generation.Load() }
-
-// MarkClosed says that the owner has retracted all its declarations for good. It must precede the
-// removal of the session's directory, and pairs with the load in [Control.Closed].
-func (c *Control) MarkClosed() { c.shared.closed.Swap(1) }
-
-// Closed reports whether the session has closed. A peer that finds the session's directory gone
-// tells from this whether it was removed by its owner, or deleted from under a session that goes on.
-func (c *Control) Closed() bool { return c.shared.closed.Load() != 0 }
 
 // AnnounceLink tells the session that the caller has sent it a link. It pairs with the load
 // of the generation in every publish and receive.

@@ -1,9 +1,7 @@
 package wake
 
 import (
-	"structs"
 	"sync/atomic"
-	"unsafe"
 )
 
 // A tagged count is a word with a count in its low 48 bits, and above them a tag that says what
@@ -21,43 +19,16 @@ func countIfTagged(word uint64, tag uint32) int {
 	return int(word & maxCount)
 }
 
-// missWords is a [MissCounter] as it lies in the control block. Publishers write by compare-and-swap.
-type missWords struct {
-	_ structs.HostLayout
-	// These are tagged counts of samples, and of publishers that have called End or Close. The
-	// owner stores the subscriber's ID as their tag, before it declares the subscriber.
-	missed, ended, closed atomic.Uint64
-	// gone has a bit for each of those publishers, by its source. It is set before they are counted.
-	gone atomic.Uint64
-	// queuedBytes is a tagged count of what has been queued since the session last ran. The tag is its heartbeats.
-	queuedBytes atomic.Uint64
-}
-
 // MissCounter is where publishers that have no link to a Ring count what it has missed.
 // It is valid for as long as its control block is mapped.
 type MissCounter struct {
-	shared     *missWords
+	shared     *subscriberRecord
 	subscriber uint64
 }
 
 // MissCounter returns the counter of a subscriber, given its waiter's index and its ID.
 func (c *Control) MissCounter(waiter uint16, subscriber uint64) MissCounter {
-	return MissCounter{&c.shared.misses[waiter%MaxWaiters], subscriber}
-}
-
-// OpenMissCounter starts a subscriber's counter at zero. Only the owner calls it.
-func (c *Control) OpenMissCounter(waiter uint16, subscriber uint64) (MissCounter, error) {
-	const size = unsafe.Sizeof(missWords{})
-	if err := allocate(c.file, unsafe.Offsetof(layout{}.misses)+uintptr(waiter)*size, size); err != nil {
-		return MissCounter{}, err
-	}
-	m := c.MissCounter(waiter, subscriber)
-	for _, word := range []*atomic.Uint64{&m.shared.missed, &m.shared.ended, &m.shared.closed} {
-		word.Store(subscriber << tagShift)
-	}
-	m.shared.gone.Store(0)
-	m.shared.queuedBytes.Store(0)
-	return m, nil
+	return MissCounter{c.subscriber(waiter), subscriber}
 }
 
 // add adds to a tagged count, unless the counter has passed to another subscriber.
