@@ -17,7 +17,7 @@
 bool fair, started;
 byte leader = NOBODY;
 chan queue = [WAITERS] of { byte }; /* the parked followers, oldest first */
-bool parked[WAITERS], signalled[WAITERS], woken[WAITERS];
+bool parked[WAITERS], signalled[WAITERS];
 bool due[WAITERS], ended[WAITERS];  /* the event has come; the context has ended */
 
 /* Group.signalSuccessor */
@@ -29,12 +29,17 @@ inline offerLead() {
 }
 
 /* Group.dequeue */
-inline dequeue() { queue??eval(me); parked[me] = false; signalled[me] = false; woken[me] = false }
+inline dequeue(who) { queue??eval(who); parked[who] = false; signalled[who] = false }
 
-#define dueAndAsleep(i) (parked[i] && due[i] && !woken[i])
-
-/* Follower.Wake */
-inline wake(i) { atomic { dueAndAsleep(i) -> woken[i] = true; signalled[i] = true } }
+/* Follower.Wake. The follower then has nothing left to do but return. */
+inline wake(who) {
+	atomic {
+		parked[who] && due[who] -> dequeue(who);
+#ifndef WITHOUT_PASSING_ON_WHEN_WOKEN
+		offerLead()
+#endif
+	}
+}
 
 active [WAITERS] proctype Waiter() {
 	byte first;
@@ -47,22 +52,17 @@ active [WAITERS] proctype Waiter() {
 		fi
 	};
 	do                                            /* node.park */
+	::	!parked[me] -> goto done
 	::	atomic { signalled[me] -> signalled[me] = false };
 		atomic {
 			if
-			:: woken[me] ->
-				dequeue();
-#ifndef WITHOUT_PASSING_ON_WHEN_WOKEN
-				offerLead();
-#endif
-				goto done
-			:: !woken[me] && leader == NOBODY && (!fair || queue?[eval(me)]) -> /* Group.mayLead */
-				dequeue(); leader = me; goto lead
+			:: parked[me] && leader == NOBODY && (!fair || queue?[eval(me)]) -> /* Group.mayLead */
+				dequeue(me); leader = me; goto lead
 			:: else
 			fi
 		}
 	::	atomic {
-			ended[me] -> dequeue();
+			parked[me] && ended[me] -> dequeue(me);
 #ifndef WITHOUT_PASSING_ON_WHEN_CANCELLED
 			offerLead();
 #endif
@@ -88,10 +88,11 @@ done:	skip
 }
 
 active proctype Events() {
-	byte i;
+	byte i, first;
 	atomic { if :: fair = true :: skip fi; started = true };
 	do
 	:: atomic { select(i : 0 .. WAITERS - 1); if :: due[i] = true :: ended[i] = true fi; i = 0 }
+	:: wake(0)                                    /* Hub.wakeAll, by a goroutine that does not lead */
 	:: break
 	od
 }

@@ -31,7 +31,7 @@ bool inKernel;
 bool notified[2];
 
 /* The hub's leader.Group. A follower is signalled to wake it, or to offer it the lead. */
-bool parked[2], signalled[2], woken[2];
+bool parked[2], signalled[2];
 byte leader = NOBODY;
 
 /* Within each subscriber's gate. */
@@ -44,7 +44,7 @@ bool someoneDied;
 #define orDie(step) if :: step :: atomic { !someoneDied -> someoneDied = true; goto dead } fi
 
 /* Follower.Wake */
-inline wakeFollower(i) { woken[i] = parked[i]; signalled[i] = parked[i] }
+inline wakeFollower(i) { parked[i] = false; signalled[i] = false }
 
 /* Waiter.Notify */
 inline notify() {
@@ -110,12 +110,7 @@ inline sleep() {
 		signalled[me] ->                      /* node.park returns */
 		signalled[me] = false;
 		if
-		:: woken[me] ->
-			parked[me] = false;           /* Group.dequeue */
-			woken[me] = false;
-			offerLead();
-			break
-		:: !woken[me] && leader == NOBODY ->  /* Group.mayLead, even if it is due */
+		:: leader == NOBODY ->                /* Group.mayLead, even if it is due */
 			parked[me] = false;
 			leader = me;
 			break

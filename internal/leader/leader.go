@@ -30,11 +30,18 @@ type Follower struct{ parked *node }
 
 // Wake makes the follower's Acquire return false. It does nothing unless the follower is parked,
 // so a waiter must check for its event before Acquire, and keep the lock in between.
+//
+// The follower leaves the queue at once, since until it runs it would keep newcomers from leading.
 func (f *Follower) Wake() {
-	if n := f.parked; n != nil {
-		n.woken = true
-		n.signal()
+	n := f.parked
+	if n == nil {
+		return
 	}
+	f.parked = nil
+	n.woken = true
+	n.signal()
+	n.group.dequeue(n)
+	n.group.signalSuccessor() // it may have been offered the lead
 }
 
 // Busy reports whether any goroutine leads or is parked.
@@ -63,11 +70,14 @@ func (g *Group) Acquire(ctx context.Context, lock sync.Locker, follower *Followe
 	if follower != nil {
 		follower.parked = nil
 	}
-	g.dequeue(n)
+	if !n.woken {
+		g.dequeue(n)
+	}
+	g.recycle(n)
 	if leads {
 		g.hasLeader = true
 	} else {
-		g.signalSuccessor() // the caller may have been chosen
+		g.signalSuccessor() // the caller may have been offered the lead
 	}
 	return leads
 }
@@ -95,7 +105,7 @@ func (g *Group) signalSuccessor() {
 func (g *Group) enqueue() *node {
 	n := g.spare
 	if n == nil {
-		n = newNode()
+		n = newNode(g)
 	}
 	g.spare = n.next
 	n.prev, n.next = g.last, nil
@@ -119,21 +129,29 @@ func (g *Group) dequeue(n *node) {
 	} else {
 		n.next.prev = n.prev
 	}
-	n.reset()
+}
+
+// recycle keeps a node for the next follower, without any signal that came too late.
+func (g *Group) recycle(n *node) {
+	n.woken = false
+	if len(n.signals) > 0 {
+		<-n.signals
+	}
 	n.next = g.spare
 	g.spare = n
 }
 
 // node is one parked goroutine's place in the queue.
 type node struct {
+	group      *Group
 	prev, next *node
 	signals    chan struct{}
 	timer      *time.Timer
 	woken      bool // by Follower.Wake, and not merely offered the lead
 }
 
-func newNode() *node {
-	n := &node{signals: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)}
+func newNode(g *Group) *node {
+	n := &node{group: g, signals: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)}
 	n.timer.Stop()
 	return n
 }
@@ -160,12 +178,4 @@ func (n *node) park(ctx context.Context, lock sync.Locker, deadline time.Time) b
 	case <-ctx.Done():
 	}
 	return false
-}
-
-// reset drops a signal that came too late, so that the node can be used again.
-func (n *node) reset() {
-	n.woken = false
-	if len(n.signals) > 0 {
-		<-n.signals
-	}
 }

@@ -135,3 +135,16 @@ func TestThereIsOneLeaderAtATimeAndNoneIsStranded(t *testing.T) {
 		testkit.Equal(t, "busy", g.Busy(), false)
 	}
 }
+
+func TestAWokenFollowerHoldsUpNoNewcomer(t *testing.T) {
+	g := ledGroup(t)
+	g.Fair = true
+	var woken Follower
+	leads := g.follow(t.Context(), t, &woken, time.Time{})
+	g.locked(func() {
+		woken.Wake()
+		g.Release()
+		testkit.Equal(t, "busy before it has run", g.Busy(), false)
+	})
+	testkit.Equal(t, "it leads", <-leads, false)
+}
