@@ -34,7 +34,13 @@ func (s *Subscriber) Recv(ctx context.Context) (Sample, error) {
 
 	// The fast path takes the next sample of the open run.
 	if c := &s.queue.Cursor; c.Open() {
-		if e, ok := c.Front(); ok {
+		e, ahead := c.Front()
+		// A poll must not look at the lane twice. A sample that came in between would miss the fast path.
+		if ahead < 0 && try && s.queue.NothingElse() {
+			s.gate.Leave()
+			return Sample{}, ErrEmpty
+		}
+		if ahead == 0 {
 			topic, topicBits := c.Topic(e)
 			// The waiter is read after the lane, since a link that is not attached yet could have something earlier.
 			slowBits := c.IndexSlowBits(e) | topicBits | c.SignalSlowBits() | s.waiter.SlowBits(s.queue.Generation)

@@ -34,10 +34,11 @@ type Cursor struct {
 // Open reports whether a run is open.
 func (c *Cursor) Open() bool { return c.run != nil }
 
-// Front returns the oldest entry in the open run's lane, if there is one. A run must be open.
-func (c *Cursor) Front() (_ link.Entry, ok bool) {
+// Front returns the oldest entry in the open run's lane, if ahead is zero. It is negative if the
+// lane is empty, and positive if a ring's publisher has lapped the reader. A run must be open.
+func (c *Cursor) Front() (_ link.Entry, ahead int64) {
 	entry, ahead := c.entries.At(c.entries.Position())
-	return *entry, ahead == 0
+	return *entry, ahead
 }
 
 // IndexSlowBits returns zero if an entry continues the run.

@@ -226,12 +226,18 @@ func (q *Queue) Peek() Status {
 
 // KnownEmpty is a quick and cautious test for whether Take would say Empty: true is always right,
 // and only a queue with one lane ever gets it. Unlike Take, it leaves a run open.
+func (q *Queue) KnownEmpty() bool {
+	ln := q.merger.onlyLane
+	return ln != nil && ln.reader.Empty() && q.NothingElse()
+}
+
+// NothingElse is KnownEmpty for a caller that has just found the open run's lane empty.
 //
 // It also starts to fetch the next payload, whose cache line then crosses over together with its
 // entry instead of after it.
-func (q *Queue) KnownEmpty() bool {
+func (q *Queue) NothingElse() bool {
 	ln := q.merger.onlyLane
-	if ln == nil || !ln.reader.Empty() || !q.waiter.UpToDate(q.Generation) {
+	if ln == nil || !q.waiter.UpToDate(q.Generation) {
 		return false
 	}
 	c := &q.Cursor
